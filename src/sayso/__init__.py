@@ -1,0 +1,1 @@
+"""Sayso: no AI agent writes without a person's say-so."""

@@ -1,0 +1,1 @@
+"""The form of the log. No I/O, no clock."""

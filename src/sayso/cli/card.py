@@ -1,0 +1,162 @@
+"""A request, laid out for a terminal. All of it is shown, and no text from an agent can pass for ours."""
+
+import difflib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from sayso.core import display, jsontext, times
+from sayso.core.jsontext import Object
+
+_INLINE_CHARS = 60
+_COLOURS = {
+    **dict.fromkeys(("pending", "unknown"), "yellow"),
+    **dict.fromkeys(("approved", "running", "succeeded", "released"), "green"),
+    **dict.fromkeys(("rejected", "denied", "failed"), "red"),
+}
+
+
+def _mark(escape: str) -> str:
+    return click.style(escape, fg="yellow", reverse=True)
+
+
+def safe(text: object) -> str:
+    return display.visible_line(str(text), _mark)
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def status_text(status: str) -> str:
+    return click.style(status, fg=_COLOURS.get(status), bold=True)
+
+
+def since(moment: str) -> str:
+    return times.span(time.time() - times.from_iso(moment))
+
+
+def resume_line(request: Object) -> str:
+    return f'Call sayso_resume with the id "{request["id"]}".'
+
+
+def render(request: Object) -> str:
+    return "\n".join(_lines(request))
+
+
+def _lines(request: Object) -> Iterator[str]:
+    tool, agent, server = (click.style(safe(request[key]), bold=True) for key in ("tool", "agent", "server"))
+    yield f"Request {request['id']}  {status_text(request['status'])}"
+    yield f"{agent} wants {tool} of {server}"
+    yield ""
+    yield from fields(request["arguments"]) if request["arguments"] else [dim("  (no arguments)")]
+    if request["input"]:
+        yield "\nAnswers to the server's questions:"
+        yield from fields(request["input"])
+    if request["original_arguments"] is not None:
+        yield "\nChanged from what the agent asked for:"
+        yield from changes(request["original_arguments"], request["arguments"])
+    if earlier := request["earlier"]:
+        yield f"\nThe agent made this same call {since(earlier['created_at'])} ago: {_fate(earlier)}."
+        if earlier["edited"]:
+            yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
+    yield ""
+    for warning in request["warnings"]:
+        yield click.style("  Warning  ", fg="yellow", bold=True) + safe(warning)
+    for label, text in _facts(request):
+        yield f"  {dim(f'{label:<8}')} {text}"
+    if request["result"] is not None:
+        yield "\nResult:"
+        yield from _block(_result_text(request["result"]))
+
+
+def _fate(request: Object) -> str:
+    edited = ", after an edit" if request["edited"] else ""
+    comment = f' ("{safe(request["comment"])}")' if request["comment"] else ""
+    return f"request {request['id']}, {status_text(request['status'])}{edited}{comment}"
+
+
+def _facts(request: Object) -> Iterator[tuple[str, str]]:
+    yield "Why", safe(request["reason"])
+    yield "Server", safe(request["command"])
+    yield "Asked", f"{since(request['created_at'])} ago"
+    if request["decided_by"]:
+        yield "Decided", f"by {safe(request['decided_by'])}, {since(request['decided_at'])} ago"
+    if request["comment"]:
+        yield "Comment", safe(request["comment"])
+    if request["expires_at"]:
+        yield "Expires", f"in {times.span(times.from_iso(request['expires_at']) - time.time())}"
+        left = f"is not waiting now. Once this is approved, tell it: {resume_line(request)}"
+        yield "Agent", "is waiting" if request["agent_waiting"] else left
+
+
+def fields(values: Object) -> Iterator[str]:
+    for name, value in values.items():
+        label = "  " + click.style(safe(name), fg="cyan")
+        inline = display.json_text(value, indent=None)
+        if len(inline) <= _INLINE_CHARS and not (isinstance(value, str) and inline[1:-1] != value):
+            yield f"{label}: {inline}"
+        else:
+            yield f"{label}:"
+            yield from _block(as_text(value))
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else display.json_text(value)
+
+
+def _block(text: str) -> Iterator[str]:
+    # The gutter keeps a line of the text from looking like a line of the card.
+    for line in text.split("\n"):
+        yield dim("    │ ") + display.visible(line, _mark)
+
+
+def changes(before: Object, after: Object) -> Iterator[str]:
+    for name in {**before, **after}:
+        if (
+            name in before
+            and name in after
+            and jsontext.canonical(before[name]) == jsontext.canonical(after[name])
+        ):
+            continue
+        are_texts = isinstance(before.get(name, ""), str) and isinstance(after.get(name, ""), str)
+        show = as_text if are_texts else display.json_text
+        old, new = (show(side[name]).split("\n") if name in side else [] for side in (before, after))
+        yield "  " + click.style(safe(name), fg="cyan") + ":"
+        for line in list(difflib.unified_diff(old, new, n=2, lineterm=""))[3:]:
+            colour = {"+": "green", "-": "red"}.get(line[0])
+            yield (
+                dim("    …")
+                if line[0] == "@"
+                else click.style(f"    {line[0]} {display.visible(line[1:])}", fg=colour)
+            )
+
+
+def _result_text(result: Any) -> str:
+    content = result.get("content") if isinstance(result, dict) else None
+    if (
+        isinstance(content, list)
+        and content
+        and all(isinstance(block, dict) and "text" in block for block in content)
+    ):
+        return "\n".join(str(block["text"]) for block in content)
+    return display.json_text(result)
+
+
+def after_decision(request: Object) -> str:
+    """What the person should know once they have decided."""
+    if request["status"] == "rejected":
+        return f"Rejected {request['id']}. Nothing ran."
+    if request["status"] == "approved" and not request["agent_waiting"]:
+        return (
+            f"Approved {request['id']}. The agent has left, so nothing runs until it comes back. "
+            f"Tell it: {resume_line(request)}"
+        )
+    return f"Approved {request['id']}."
+
+
+def ending(request: Object) -> str:
+    decided = f", decided by {safe(request['decided_by'])}" if request["decided_by"] else ""
+    return f"Request {request['id']} is {status_text(request['status'])}{decided}."

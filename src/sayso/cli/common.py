@@ -1,0 +1,36 @@
+"""What a person's commands share: their credential, and how they print."""
+
+import sys
+from contextlib import AbstractContextManager
+from typing import Any
+
+import click
+
+from sayso.client import person
+from sayso.client.person import PersonApi
+from sayso.config.environment import Environment
+from sayso.core import display
+from sayso.core.errors import Forbidden
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def as_viewer(environment: Environment) -> AbstractContextManager[PersonApi]:
+    return person.connect(environment, at_terminal=False)
+
+
+def as_decider(environment: Environment) -> AbstractContextManager[PersonApi]:
+    """For whatever decides or loosens. An agent's shell has no terminal, so it cannot do so in passing."""
+    at_terminal = sys.stdin is not None and sys.stdin.isatty()
+    if not (at_terminal or environment.token or environment.url):
+        raise Forbidden("Only a person can do this. Run it in a terminal, or set SAYSO_TOKEN to your token.")
+    return person.connect(environment, at_terminal)
+
+
+def print_json(value: Any) -> None:
+    click.echo(display.json_text(value).encode())
+
+
+def tell(text: str) -> None:
+    """For what is not a command's result."""
+    click.echo(text, err=True)

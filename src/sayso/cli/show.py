@@ -1,0 +1,18 @@
+import click
+
+from sayso.cli import card, common
+from sayso.config.environment import Environment
+
+
+@click.command()
+@click.argument("request_id", metavar="ID")
+@common.json_option
+@click.pass_obj
+def command(environment: Environment, request_id: str, as_json: bool) -> None:
+    """Show all of one request, and its result if it ran."""
+    with common.as_viewer(environment) as api:
+        request = api.show(request_id)
+    if as_json:
+        common.print_json(request)
+    else:
+        click.echo(card.render(request))

@@ -1,0 +1,20 @@
+import click
+
+from sayso.cli import common
+from sayso.client import local
+from sayso.config.environment import Environment
+
+
+@click.command()
+@click.pass_obj
+def command(environment: Environment) -> None:
+    """Stop the service. Requests are kept, and a relay that still runs starts it again."""
+    if environment.url:
+        with common.as_viewer(environment) as api:
+            api.post("/stop")
+    elif found := local.find(environment.home):
+        local.stop(environment.home, found)
+    else:
+        common.tell("Sayso was not running.")
+        return
+    common.tell("Stopped.")

@@ -1,0 +1,115 @@
+"""`Gate` over HTTP, with an agent's key."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any, cast
+
+from sayso.client import local
+from sayso.client.channel import Channel
+from sayso.config.environment import Environment
+from sayso.core import gate, roles
+from sayso.core.call import Server
+from sayso.core.errors import Unauthenticated, UnknownRelay
+from sayso.core.jsontext import Object
+
+
+class AgentKey:
+    """SAYSO_AGENT_KEY, or on a laptop the agent's key in the home, made on first use."""
+
+    def __init__(self, environment: Environment, agent: str) -> None:
+        self._home = environment.home
+        self._agent = agent
+        self._file = self._home.agent_key_file(agent)
+        self._is_given = environment.agent_key is not None
+        self._key = environment.agent_key
+
+    def get(self, channel: Channel) -> str:
+        if self._key is None:
+            self._key = self._stored() or self._make(channel, instead_of=None)
+        return self._key
+
+    def replace(self, channel: Channel, unknown: str) -> bool:
+        """The store no longer knows the home's key, as after its database was deleted."""
+        if not self._is_given:
+            self._key = self._make(channel, instead_of=unknown)
+        return not self._is_given
+
+    def _stored(self) -> str | None:
+        try:
+            return self._file.read_text(encoding="utf-8-sig", errors="replace").strip() or None
+        except OSError:
+            return None
+
+    def _make(self, channel: Channel, instead_of: str | None) -> str:
+        connection = channel.connect()
+        with local.starting(self._home):
+            if (stored := self._stored()) and stored != instead_of:
+                return stored
+            with self._home.issue_pass(roles.HOME) as secret:
+                made = connection.send("POST", "/tokens", {"name": self._agent, "role": "agent"}, secret)
+            self._home.write(self._file, made["token"])
+            return str(made["token"])
+
+
+class HttpGate:
+    """`wait` may run beside the other operations; those must come from one thread at a time."""
+
+    def __init__(self, environment: Environment, agent: str, server: Server) -> None:
+        self._path = f"/relays/{uuid.uuid4()}"
+        self._server = server
+        self._key = AgentKey(environment, agent)
+        self._operations = Channel(environment)
+        self._polls = Channel(environment)
+
+    def register(self, tools: list[Object], complete: bool) -> list[str]:
+        return cast(list[str], self._post("/tools", {"tools": tools, "complete": complete})["passing"])
+
+    def submit(self, submission: gate.Submission) -> gate.RequestState | None:
+        return cast(gate.RequestState | None, self._post("/submit", dict(submission))["request"])
+
+    def resume(self, request_id: str, waiter: str, input: Object | None) -> gate.RequestState:
+        answer = self._post("/resume", {"request": request_id, "waiter": waiter, "input": input})
+        return cast(gate.RequestState, answer["request"])
+
+    def leave(self, waiter: str, answered: bool) -> None:
+        self._post("/leave", {"waiter": waiter, "answered": answered})
+
+    def claim(self, request_id: str, definition_digest: str) -> gate.ClaimAnswer:
+        return cast(
+            gate.ClaimAnswer, self._post("/claim", {"request": request_id, "definition": definition_digest})
+        )
+
+    def report(self, request_id: str, report: gate.Report) -> None:
+        self._post("/report", {"request": request_id, **report})
+
+    def log_reads(self, batch: int, reads: list[gate.Read]) -> None:
+        self._post("/reads", {"batch": batch, "reads": reads})
+
+    def wait(self, cursor: int, running: list[str]) -> gate.News:
+        fields = {"cursor": cursor, "running": running}
+        news = self._as_relay(
+            self._polls, lambda key: self._polls.poll("POST", f"{self._path}/wait", fields, key)
+        )
+        return cast(gate.News, news)
+
+    def close(self) -> None:
+        self._as_relay(self._operations, lambda key: self._operations.send("DELETE", self._path, None, key))
+
+    def _post(self, path: str, fields: Object) -> Any:
+        return self._as_relay(
+            self._operations, lambda key: self._operations.send("POST", self._path + path, fields, key)
+        )
+
+    def _as_relay(self, channel: Channel, operation: Callable[[str], Any]) -> Any:
+        """Run `operation`, first introducing this agent or this relay where the service asks who they are."""
+        key = self._key.get(channel)
+        try:
+            return operation(key)
+        except Unauthenticated:
+            if not self._key.replace(channel, key):
+                raise
+            key = self._key.get(channel)
+        except UnknownRelay:
+            pass
+        channel.send("PUT", self._path, self._server._asdict(), key)
+        return operation(key)

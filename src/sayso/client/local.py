@@ -1,0 +1,125 @@
+"""Finds the service of a home, and starts it, once, however many commands race to."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from sayso.client.connection import Connection
+from sayso.config import environment
+from sayso.config.home import Home
+from sayso.core import roles
+from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.jsontext import Object
+from sayso.core.version import VERSION
+
+READY = "ready"
+_START_SECONDS = 60
+_STOP_SECONDS = 15
+
+# The service's parent ends at once, so that a client that kills its tree of children spares the service.
+_DETACH = """
+import subprocess, sys
+flags = subprocess.DETACHED_PROCESS | subprocess.CREATE_NEW_PROCESS_GROUP if sys.platform == "win32" else 0
+subprocess.Popen(sys.argv[1:], start_new_session=True, creationflags=flags, stdout=sys.stdout, stderr=sys.stderr)
+"""
+
+
+class Found(NamedTuple):
+    connection: Connection
+    status: Object
+
+
+def find(home: Home) -> Found | None:
+    """The home's running service. No credential goes to a port before its listener has proved to be that."""
+    address = home.address()
+    if address is None:
+        return None
+    connection = Connection(address.url)
+    challenge = os.urandom(16).hex()
+    with suppress(SaysoError):
+        status = connection.send("GET", "/status", {"challenge": challenge}, None)
+        if status.pop("proof", None) == address.proof(challenge):
+            return Found(connection, status)
+    connection.close()
+    return None
+
+
+def find_or_start(home: Home) -> Found:
+    found = find(home)
+    if found and not _is_outdated(found.status):
+        return found
+    with starting(home):
+        found = find(home)
+        if found and _is_outdated(found.status):
+            stop(home, found)
+            found = None
+        if found is None:
+            failure = _launch(home)
+            # One started by hand may have won the race, which is as good.
+            found = find(home)
+            if found is None:
+                raise Unavailable(failure or f"The Sayso service did not start. See {home.service_log}.")
+        return found
+
+
+@contextmanager
+def starting(home: Home) -> Iterator[None]:
+    """Held while the service is started or an agent's first key is made."""
+    import filelock
+
+    home.prepare()
+    lock = filelock.FileLock(home.start_lock, mode=0o600)
+    with home.writing():
+        try:
+            lock.acquire(timeout=_START_SECONDS)
+        except filelock.Timeout:
+            raise Unavailable(f"The Sayso service is slow to start. See {home.service_log}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def stop(home: Home, found: Found) -> None:
+    with home.issue_pass(roles.HOME) as secret:
+        found.connection.send("POST", "/stop", None, secret)
+    found.connection.close()
+    deadline = time.monotonic() + _STOP_SECONDS
+    while (still := find(home)) and still.status["pid"] == found.status["pid"]:
+        still.connection.close()
+        if time.monotonic() > deadline:
+            raise Unavailable(f"The Sayso service (process {found.status['pid']}) does not stop.")
+        time.sleep(0.05)
+
+
+def _is_outdated(status: Object) -> bool:
+    """A service that someone started by hand is theirs to replace."""
+    return bool(status["on_demand"]) and _release(status["version"]) < _release(VERSION)
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdigit()]
+
+
+def _launch(home: Home) -> str | None:
+    """Start the service and wait until it listens. Returns its complaint, if it had one."""
+    serve = [sys.executable, "-P", "-m", "sayso", "serve", "--on-demand"]
+    with home.writing():
+        home.service_log.touch(mode=0o600)
+        with home.service_log.open("ab") as log:
+            parent = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-c", _DETACH, *serve],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=home.path,
+                env=environment.for_service(home),
+            )
+    with parent:
+        assert parent.stdout is not None
+        said = parent.stdout.readline().decode(errors="replace").strip()
+    return None if said == READY else said

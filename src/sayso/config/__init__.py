@@ -1,0 +1,1 @@
+"""Files and the environment, turned into checked values."""

@@ -1,0 +1,48 @@
+"""Sayso's environment variables, and what child processes may see of them."""
+
+import os
+from typing import NamedTuple
+
+from sayso.config.home import Home
+from sayso.core.errors import InvalidInput
+
+_OURS = ("SAYSO_HOME", "SAYSO_URL", "SAYSO_AGENT_KEY", "SAYSO_TOKEN", "SAYSO_DATABASE_URL")
+
+# The service outlives whoever started it, so it inherits only what a program needs to run.
+_SERVICE_NEEDS = (
+    *("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"),
+    *("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"),
+)
+
+
+class Environment(NamedTuple):
+    home: Home
+    url: str | None
+    agent_key: str | None
+    token: str | None
+
+    @classmethod
+    def take(cls) -> "Environment":
+        """Read Sayso's variables and remove them, so that no server, editor or browser inherits one."""
+        values = {name: os.environ.pop(name, "").strip() or None for name in _OURS}
+        url = values["SAYSO_URL"]
+        if url and not url.lower().startswith(("http://", "https://")):
+            raise InvalidInput("SAYSO_URL must start with http:// or https://.")
+        for name in ("SAYSO_AGENT_KEY", "SAYSO_TOKEN"):
+            secret = values[name]
+            if secret and not (secret.isascii() and secret.isprintable()):
+                raise InvalidInput(f"{name} holds characters that no token has. Copy it again.")
+        if values["SAYSO_DATABASE_URL"]:
+            raise InvalidInput("This version of Sayso stores in SQLite only. Unset SAYSO_DATABASE_URL.")
+        return cls(
+            home=Home.at(values["SAYSO_HOME"]),
+            url=url and url.rstrip("/"),
+            agent_key=values["SAYSO_AGENT_KEY"],
+            token=values["SAYSO_TOKEN"],
+        )
+
+
+def for_service(home: Home) -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _SERVICE_NEEDS if name in os.environ}
+    return {**inherited, "SAYSO_HOME": str(home.path)}

@@ -1,0 +1,1 @@
+"""The words and rules that every other package shares. No I/O, no clock."""

@@ -1,0 +1,86 @@
+"""A call, the tool that it uses, and the digests that tell one from another."""
+
+import hashlib
+import re
+from typing import Any, NamedTuple, TypeGuard
+
+from sayso.core import jsontext, limits
+from sayso.core.errors import InvalidInput, TooLarge
+from sayso.core.jsontext import Object
+
+RESUME_TOOL = "sayso_resume"
+
+_NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
+
+
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(jsontext.canonical(value)).hexdigest()
+
+
+def checked_name(name: str, kind: str) -> str:
+    """Names of agents, people, groups and servers appear in file names, logs and policies."""
+    if not _NAME.fullmatch(name):
+        raise InvalidInput(
+            f"{name[:80]!r} cannot name {kind}. Use up to {limits.NAME_CHARS} letters, digits and . _ @ + -, "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+def is_tool_name(name: Any) -> TypeGuard[str]:
+    return isinstance(name, str) and 0 < len(name) <= limits.TOOL_NAME_CHARS and name.isprintable()
+
+
+def is_hinted_read(definition: Object | None) -> bool:
+    """Only the JSON value `true` counts: not "true", not 1, and no other hint."""
+    return jsontext.object_at(definition, "annotations").get("readOnlyHint") is True
+
+
+class Server(NamedTuple):
+    name: str
+    fingerprint: str
+    """A digest of the command and its working directory. The command itself may hold secrets."""
+    label: str
+    """The command and its working directory for people to read, with likely secrets masked."""
+
+
+class Call(NamedTuple):
+    agent: str
+    server: Server
+    tool: str
+    definition: Object | None
+    """As the server listed it; None when it listed the tool never, or twice."""
+    arguments: Object
+    input: Object | None = None
+    """The `requestState` and `inputResponses` of a call that answers the server's `input_required`."""
+
+    def fingerprint(self) -> str:
+        """Equal for repeats of one call. Unsalted, so it never enters the log."""
+        return digest_of(
+            [self.agent, self.server.name, self.server.fingerprint, self.tool, self.arguments, self.input]
+        )
+
+    def digest(self, arguments_digest: str, input_digest: str | None) -> str:
+        """What an approval is bound to. Built from salted digests, it can be checked after an erasure."""
+        return digest_of(
+            {
+                "agent": self.agent,
+                "server": self.server.name,
+                "server_fingerprint": self.server.fingerprint,
+                "tool": self.tool,
+                "definition": digest_of(self.definition),
+                "arguments": arguments_digest,
+                "input": input_digest,
+            }
+        )
+
+
+def check_size(arguments: Object) -> None:
+    if jsontext.depth(arguments) > limits.ARGUMENTS_DEPTH:
+        raise TooLarge(
+            f"The arguments are nested more than {limits.ARGUMENTS_DEPTH} levels deep. Flatten them."
+        )
+    if len(jsontext.dump(arguments)) > limits.ARGUMENTS_BYTES:
+        raise TooLarge(
+            f"The arguments are larger than {limits.ARGUMENTS_BYTES // limits.MIB} MiB. Split the call."
+        )

@@ -1,0 +1,54 @@
+"""Text from an agent or a server, made safe to show: nothing invisible stays invisible."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from sayso.core import jsontext
+
+# Python calls these printable, yet they draw nothing: fillers, joiners, variation selectors, blank Braille.
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
+)
+_NOT_PLAIN = re.compile(r"[^\n\t -~]")
+_NAMES = {"\r": "CR", "\x1b": "ESC", "\0": "NUL", "\n": "LF", "\t": "TAB"}
+
+
+def _is_hidden(character: str) -> bool:
+    return not character.isprintable() or bool(_BLANK.match(character))
+
+
+def _escape(character: str) -> str:
+    return f"⟨{_NAMES.get(character) or f'U+{ord(character):04X}'}⟩"
+
+
+def _replace_hidden(text: str, replacement: Callable[[str], str]) -> str:
+    return _NOT_PLAIN.sub(lambda found: replacement(found[0]) if _is_hidden(found[0]) else found[0], text)
+
+
+def visible(text: str, mark: Callable[[str], str] = str) -> str:
+    """`text` with every hidden character but line feed and tab spelled out, and passed through `mark`."""
+    return _replace_hidden(text, lambda character: mark(_escape(character)))
+
+
+def visible_line(text: str, mark: Callable[[str], str] = str) -> str:
+    """As `visible`, for places where a line break could forge a second field."""
+    return visible(text, mark).replace("\n", mark(_escape("\n"))).replace("\t", mark(_escape("\t")))
+
+
+def has_hidden(text: str) -> bool:
+    """Windows line ends are shown, but are too common to warn of."""
+    return any(map(_is_hidden, set(_NOT_PLAIN.findall(text.replace("\r\n", "\n")))))
+
+
+def json_text(value: Any, indent: int | None = 2) -> str:
+    """Valid JSON for `value`, with hidden characters as escapes."""
+    return _replace_hidden(
+        jsontext.dump(value, indent).decode(), lambda character: json.dumps(character)[1:-1]
+    )
+
+
+def shortened(text: str, length: int) -> str:
+    """For summaries only. Whatever a person decides on is shown whole."""
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -1,0 +1,65 @@
+"""Errors that a person or a model can act on. Each message says what to do next."""
+
+from typing import ClassVar
+
+
+class SaysoError(Exception):
+    """The base of every expected failure. `code` names it on the wire."""
+
+    code: ClassVar[str] = "error"
+
+
+class InvalidInput(SaysoError):
+    code = "invalid_input"
+
+
+class TooLarge(InvalidInput):
+    code = "too_large"
+
+
+class Unauthenticated(SaysoError):
+    code = "unauthenticated"
+
+
+class Forbidden(SaysoError):
+    code = "forbidden"
+
+
+class NotFound(SaysoError):
+    code = "not_found"
+
+
+class UnknownRelay(NotFound):
+    code = "unknown_relay"
+
+
+class Conflict(SaysoError):
+    """The request is no longer in a state that allows this."""
+
+    code = "conflict"
+
+
+class LimitReached(SaysoError):
+    code = "limit_reached"
+
+
+class Unavailable(SaysoError):
+    """The service or its store cannot answer now. The operation may or may not have been stored."""
+
+    code = "unavailable"
+
+
+BY_CODE: dict[str, type[SaysoError]] = {
+    error.code: error
+    for error in (
+        InvalidInput,
+        TooLarge,
+        Unauthenticated,
+        Forbidden,
+        NotFound,
+        UnknownRelay,
+        Conflict,
+        LimitReached,
+        Unavailable,
+    )
+}

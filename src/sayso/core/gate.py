@@ -1,0 +1,107 @@
+"""The one interface between the agent's side and the service.
+
+Every operation can be repeated after a lost answer with no second effect.
+"""
+
+from typing import Protocol, TypedDict
+
+from sayso.core.jsontext import Object
+
+
+class RequestState(TypedDict):
+    """What a relay may know of a request."""
+
+    id: str
+    revision: int
+    status: str
+    server: str
+    tool: str
+    url: str
+    reason: str
+    expires_at: str
+    ended_at: str | None
+    decided_by: str | None
+    comment: str | None
+    edited_arguments: Object | None
+    result: str | None
+    """The server's reply as JSON text, once there is one and this relay waits for it."""
+    answered: bool
+    """Some waiter has been given the outcome."""
+    awaited_elsewhere: bool
+    turn: int | None
+    """Set while this relay may claim the request. Lower turns were approved earlier."""
+
+
+class Submission(TypedDict):
+    waiter: str
+    tool: str
+    definition: Object | None
+    arguments: Object
+    input: Object | None
+
+
+class Claim(TypedDict):
+    """The single-use right to send this call."""
+
+    tool: str
+    arguments: Object
+    input: Object | None
+
+
+class ClaimAnswer(TypedDict):
+    request: RequestState
+    claim: Claim | None
+
+
+class Question(TypedDict):
+    """What a server asked for with `input_required`."""
+
+    state: str | None
+    methods: dict[str, str]
+
+
+class Report(TypedDict):
+    status: str
+    result: str | None
+    reason: str | None
+    question: Question | None
+    answered: list[str]
+    """The waiters that were given the outcome."""
+
+
+class Read(TypedDict):
+    time: float
+    tool: str
+    arguments: str
+
+
+class News(TypedDict):
+    cursor: int
+    requests: list[RequestState]
+
+
+class Gate(Protocol):
+    """The service, as one relay sees it."""
+
+    def register(self, tools: list[Object], complete: bool) -> list[str]:
+        """Tell of listed tools. Returns the names of those that may pass without asking."""
+
+    def submit(self, submission: Submission) -> RequestState | None:
+        """Have a call judged, and start waiting for it. None means that it is a read: send it."""
+
+    def resume(self, request_id: str, waiter: str, input: Object | None) -> RequestState:
+        """Start waiting for a known request."""
+
+    def leave(self, waiter: str, answered: bool) -> None:
+        """Stop waiting, with or without having been given the outcome."""
+
+    def claim(self, request_id: str, definition_digest: str) -> ClaimAnswer: ...
+
+    def report(self, request_id: str, report: Report) -> None: ...
+
+    def log_reads(self, batch: int, reads: list[Read]) -> None: ...
+
+    def wait(self, cursor: int, running: list[str]) -> News:
+        """Block until a request of this relay changes. Renews the relay's lease and those of `running`."""
+
+    def close(self) -> None: ...

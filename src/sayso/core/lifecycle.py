@@ -1,0 +1,36 @@
+"""The life of a request. Every change of status is checked against this one table."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    RELEASED = "released"
+    REJECTED = "rejected"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+    STALE = "stale"
+
+
+_ENDS_UNRUN = {Status.DENIED, Status.EXPIRED, Status.WITHDRAWN, Status.STALE}
+
+# Nothing leads from RUNNING back to APPROVED, which is why a call is sent at most once.
+TRANSITIONS: dict[Status, set[Status]] = {
+    Status.PENDING: {Status.APPROVED, Status.REJECTED, *_ENDS_UNRUN},
+    Status.APPROVED: {Status.RUNNING, Status.RELEASED, Status.PENDING, *_ENDS_UNRUN},
+    Status.RUNNING: {Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN},
+    Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
+}
+
+UNCLAIMED = (Status.PENDING, Status.APPROVED)
+OPEN = (*UNCLAIMED, Status.RUNNING)
+
+
+def can_move(source: Status, target: Status) -> bool:
+    return target in TRANSITIONS.get(source, ())

@@ -1,0 +1,43 @@
+"""Every bound on size, count and time. docs/limits.md explains them to users."""
+
+MIB = 1024 * 1024
+MINUTE = 60
+HOUR = 60 * MINUTE
+
+# Sizes
+MESSAGE_BYTES = 64 * MIB
+MESSAGE_DEPTH = 200  # the parser's own bound
+ARGUMENTS_BYTES = 16 * MIB
+ARGUMENTS_DEPTH = 64
+# A message travels to the service inside a JSON string, where escaping can double it.
+AGENT_BODY_BYTES = 2 * MESSAGE_BYTES + 8 * MIB
+PERSON_BODY_BYTES = 4 * ARGUMENTS_BYTES
+NAME_CHARS = 64
+TOOL_NAME_CHARS = 512
+COMMENT_CHARS = 10_000
+
+# Counts
+PENDING_PER_AGENT = 2_000
+TOOL_PAGES = 200
+TOOLS_PER_SERVER = 10_000
+READS_PER_BATCH = 2_000
+SCHEMA_STEPS = 500_000
+# Past these the relay stops reading from its client until it has caught up.
+BACKLOG_CALLS = 20_000
+BACKLOG_BYTES = 4 * MIB
+
+# Seconds
+PENDING_LIFETIME = 24 * HOUR
+APPROVAL_LIFETIME = HOUR
+REJECTION_MEMORY = 10 * MINUTE
+DEFAULT_WAIT = 50
+RUN_GRACE = 1
+CLOSING_GRACE = 5
+PROGRESS_INTERVAL = 5
+LEASE = 30
+POLL = 10
+RECONNECT_GRACE = 2
+OUTAGE = 10
+LISTING_TIMEOUT = 30
+LISTING_LIFETIME = MINUTE
+IDLE_EXIT = 4 * HOUR

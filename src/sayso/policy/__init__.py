@@ -1,0 +1,1 @@
+"""Judges calls. No I/O, no clock."""

@@ -1,0 +1,80 @@
+"""Ways in which a server could read a call differently from the person who approves it."""
+
+from itertools import islice
+from typing import Any
+
+from sayso.core import display, jsontext
+from sayso.core.call import Call, check_size
+from sayso.core.errors import InvalidInput
+from sayso.core.jsontext import Object, Path
+from sayso.policy import schema
+
+_LARGEST_EXACT_DOUBLE = 2**53
+_MOST_OF_A_KIND = 5
+
+
+class InvalidEdit(InvalidInput):
+    def __init__(self, problems: list[schema.Problem]) -> None:
+        super().__init__(f"The edit does not fit the tool's schema: {'; '.join(map(str, problems))}.")
+        self.problems = problems
+
+
+def check_call(call: Call) -> None:
+    """Refuse a call that has no single meaning, or is past a limit."""
+    check_size(call.arguments)
+    if call.input is not None:
+        check_size(call.input)
+    declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
+    first_spelling: dict[str, str] = {}
+    for name in call.arguments:
+        twin = first_spelling.setdefault(name.casefold(), name)
+        if "\0" in name:
+            raise InvalidInput(f"The argument name {name[:80]!r} holds a NUL character. Remove it.")
+        if twin != name and not (twin in declared and name in declared):
+            raise InvalidInput(
+                f"The arguments {twin[:80]!r} and {name[:80]!r} differ only in letter case, "
+                "and some servers would take either. Send one of them."
+            )
+
+
+def check_edit(call: Call, arguments: Object) -> None:
+    """Refuse an edit that breaks the schema, or adds an argument that the server would not act on."""
+    check_call(call._replace(arguments=arguments))
+    problems = schema.misfits(call.definition, arguments) + [
+        schema.Problem((name,), "the tool has no such argument, so the server would ignore it")
+        for name in schema.undeclared(call.definition, arguments)
+        if name not in call.arguments
+    ]
+    if problems:
+        raise InvalidEdit(problems)
+
+
+def warnings(call: Call) -> list[str]:
+    """What a person should know before approving."""
+    found = [
+        f"The arguments do not fit the tool's schema, and the server may convert or refuse them: {problem}."
+        for problem in schema.misfits(call.definition, call.arguments)
+    ]
+    if undeclared := schema.undeclared(call.definition, call.arguments):
+        names = display.shortened(", ".join(undeclared), 300)
+        found.append(f"The tool's schema has no argument {names}. The server may ignore it and run anyway.")
+    inexact = (path for path, value in jsontext.walk(call.arguments) if _is_inexact(value))
+    found += [
+        f"{jsontext.path_text(path)} is too large for a JavaScript server, which would round it."
+        for path in islice(inexact, _MOST_OF_A_KIND)
+    ]
+    shown = {**(call.input or {}), **call.arguments}
+    hidden = (path for path, value in jsontext.walk(shown) if _hides_characters(path, value))
+    found += [
+        f"{jsontext.path_text(path)} holds invisible or control characters, shown here as ⟨…⟩."
+        for path in islice(hidden, _MOST_OF_A_KIND)
+    ]
+    return found
+
+
+def _is_inexact(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) > _LARGEST_EXACT_DOUBLE
+
+
+def _hides_characters(path: Path, value: Any) -> bool:
+    return any(isinstance(text, str) and display.has_hidden(text) for text in (*path[-1:], value))

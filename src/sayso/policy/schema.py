@@ -1,0 +1,83 @@
+"""Arguments against a tool's input schema, which comes from a server and is not trusted."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import regex
+from jsonschema import Draft202012Validator, ValidationError, validators
+from referencing import Registry
+
+from sayso.core import display, jsontext, limits
+from sayso.core.jsontext import Object, Path
+
+_MOST_PROBLEMS = 10
+_PATTERN_SECONDS = 0.5
+
+
+class Problem(NamedTuple):
+    path: Path
+    message: str
+
+    def __str__(self) -> str:
+        return f"{jsontext.path_text(self.path)}: {self.message}" if self.path else self.message
+
+
+def input_schema(definition: Object | None) -> Object:
+    return jsontext.object_at(definition, "inputSchema")
+
+
+def misfits(definition: Object | None, arguments: Object) -> list[Problem]:
+    """Where the arguments break the schema. A schema that cannot be applied is a problem too."""
+    schema = jsontext.with_floats(input_schema(definition))
+    try:
+        errors = _validator(schema).iter_errors(jsontext.with_floats(arguments))
+        return [problem for error in islice(errors, _MOST_PROBLEMS) for problem in _problems(error)]
+    except Exception as error:  # A broken schema can fail anywhere inside the library.
+        cause = display.shortened(str(error).partition("\n")[0], 120)
+        return [Problem((), f"the tool's schema cannot be applied ({cause})")]
+
+
+def undeclared(definition: Object | None, arguments: Object) -> list[str]:
+    """Arguments that the schema does not name. Most servers drop them and run the call all the same."""
+    schema = input_schema(definition)
+    is_open = schema.get("additionalProperties", False) is not False or any(
+        keyword in schema for keyword in ("patternProperties", "$ref", "allOf", "anyOf", "oneOf")
+    )
+    if definition is None or is_open:
+        return []
+    return [name for name in arguments if name not in jsontext.object_at(schema, "properties")]
+
+
+def _problems(error: ValidationError) -> list[Problem]:
+    path = tuple(error.absolute_path)
+    if error.validator == "required" and isinstance(error.validator_value, list):
+        missing = [name for name in error.validator_value if error.message.startswith(repr(name))]
+        return [Problem((*path, name), "is required") for name in missing]
+    value = repr(error.instance)
+    return [Problem(path, display.shortened(error.message.replace(value, display.shortened(value, 60)), 300))]
+
+
+def _validator(schema: Object) -> Any:
+    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    steps = iter(range(limits.SCHEMA_STEPS))
+
+    def counted(keyword: Callable[..., Any]) -> Callable[..., Any]:
+        def apply(*arguments: Any) -> Any:
+            if next(steps, None) is None:
+                raise TimeoutError("it takes too many steps")
+            return keyword(*arguments)
+
+        return apply
+
+    keywords = {**dialect.VALIDATORS, "pattern": _pattern}
+    bounded = validators.extend(dialect, {name: counted(check) for name, check in keywords.items()})  # type: ignore[no-untyped-call]
+    # With `$schema` left in, a reference to the root would go back to the unbounded class.
+    # An empty registry resolves no remote reference.
+    return bounded({key: value for key, value in schema.items() if key != "$schema"}, registry=Registry())
+
+
+def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iterator[ValidationError]:
+    """Unlike `re`, `regex` can time out, and knows JavaScript's `\\p{...}`."""
+    if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
+        yield ValidationError(f"{instance!r} does not match {pattern!r}")

@@ -1,0 +1,79 @@
+"""A server's identity, from its command."""
+
+import re
+import shlex
+
+from sayso.core import display, limits
+from sayso.core.call import Server, checked_name, digest_of
+
+_LAUNCHER = re.compile(
+    r"npx|npm|pnpm|yarn|bunx?|deno|node|tsx|uvx?|pipx|py(thon[\d.]*)?|docker|podman|env|cmd|(ba)?sh"
+)
+_NOT_A_NAME = {
+    "run",
+    "exec",
+    "dlx",
+    "tool",
+    "index",
+    "main",
+    "__main__",
+    "cli",
+    "dist",
+    "build",
+    "src",
+    "bin",
+    "c",
+}
+_DECORATION = re.compile(r"^(mcp[-_])?(server[-_])?|([-_]mcp)?([-_]server)?$")
+_EXTENSION = re.compile(r"\.(py|[cm]?js|ts|exe|cmd|bat|sh)$")
+
+_SECRET_WORD = r"[\w.-]*(?:token|key|secret|passw(?:or)?d|pwd|auth|credential|cookie)[\w.-]*"
+_SECRET_FLAG = re.compile(rf"--?{_SECRET_WORD}", re.IGNORECASE)
+_SECRET_VALUES = (
+    re.compile(r"(://[^/\s:@]*:)\S+(?=@)"),
+    re.compile(r"(://)[^/\s:@]{16,}(?=@)"),
+    re.compile(rf"""(\b{_SECRET_WORD}["']?\s*:\s*).+""", re.IGNORECASE),
+    re.compile(rf"(\b{_SECRET_WORD}=)[^\s&;]+", re.IGNORECASE),
+    re.compile(r"(^|\s)(?=[\w.-]*\d)(?=[\w.-]*[A-Za-z])[\w.-]*[A-Za-z0-9]{20}[\w.-]*(?=\s|$)"),
+)
+_MASK = "***"
+
+
+def identify(command: list[str], directory: str, name: str | None) -> Server:
+    label = f"{shlex.join(_masked(command))} (in {directory})".replace(f"'{_MASK}'", _MASK)
+    return Server(
+        name=checked_name(name, "a server") if name is not None else _guess_name(command),
+        fingerprint=digest_of([command, directory]),
+        label=display.shortened(display.visible_line(label), 2000),
+    )
+
+
+def _masked(command: list[str]) -> list[str]:
+    masked = []
+    for before, word in zip(["", *command], command, strict=False):
+        word = _MASK if _SECRET_FLAG.fullmatch(before) else word[:2000]
+        for secret in _SECRET_VALUES:
+            word = secret.sub(rf"\1{_MASK}", word)
+        masked.append(word)
+    return masked
+
+
+def _guess_name(command: list[str]) -> str:
+    """`npx -y @modelcontextprotocol/server-filesystem /docs` is "filesystem"."""
+    program = _name_in(command[0])
+    if not _LAUNCHER.fullmatch(program):
+        return program or "server"
+    words = [word for word in _masked(command)[1:] if not re.search(r"^-|(?<!=)=(?!=)|://|\s|\*", word)]
+    likely = [word for word in words if re.search("mcp|server", word.lower())]
+    names = map(_name_in, [*likely[:1], *words] if program in ("docker", "podman") else words)
+    return next((name for name in names if name and not _LAUNCHER.fullmatch(name)), program)
+
+
+def _name_in(word: str) -> str:
+    unversioned = re.sub(r"(?<=\w)(@|==|:)[\w.^~-]+$", "", word)
+    for part in reversed(re.split(r"[/\\]", unversioned)):
+        stem = _EXTENSION.sub("", part.lower().lstrip("@"))
+        name = re.sub(r"[^\w.-]+", "-", _DECORATION.sub("", stem)).strip("-.")
+        if name and name != "mcp" and name not in _NOT_A_NAME:
+            return name[: limits.NAME_CHARS]
+    return ""

@@ -1,0 +1,114 @@
+"""Lines in and out of pipes, with blocking calls: event loops cost several times as much a message."""
+
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from sayso.core import limits
+from sayso.proxy.envelope import EDGE_BYTES
+
+_CHUNK = 256 * 1024
+
+Oversized = tuple[bytes, bytes]
+"""The first and the last bytes of a line past the size limit."""
+
+
+def widen(descriptor: int) -> None:
+    """A wider pipe moves a large result in fewer turns."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _CHUNK)
+
+
+def read_lines(descriptor: int) -> Iterator[list[bytes | Oversized]]:
+    """The lines of each read, split at line feeds only. Memory stays within the size limit."""
+    parts: list[bytes] = []
+    size = 0
+    while chunk := _read(descriptor):
+        lines: list[bytes | Oversized] = []
+        start = 0
+        while end := chunk.find(b"\n", start) + 1:
+            if parts:
+                parts.append(chunk[:end])
+                lines.append(_join(parts, size + end))
+                parts, size = [], 0
+            else:
+                lines.append(chunk[start:end])
+            start = end
+        if start < len(chunk):
+            parts.append(chunk[start:])
+            size += len(chunk) - start
+            if size > limits.MESSAGE_BYTES:
+                parts = list(_edges(parts))
+        if lines:
+            yield lines
+    if parts:
+        yield [_join([*parts, b"\n"], size + 1)]
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, _CHUNK)
+    except OSError:
+        return b""
+
+
+def _join(parts: list[bytes], size: int) -> bytes | Oversized:
+    return b"".join(parts) if size <= limits.MESSAGE_BYTES + 1 else _edges(parts)
+
+
+def _edges(parts: list[bytes]) -> Oversized:
+    start = b"".join(part[:EDGE_BYTES] for part in parts[:EDGE_BYTES])[:EDGE_BYTES]
+    return start, b"".join(part[-EDGE_BYTES:] for part in parts[-EDGE_BYTES:])[-EDGE_BYTES:]
+
+
+class Outlet:
+    """Writes a queue of lines to a pipe, in order, from whichever thread has time to block."""
+
+    def __init__(self, descriptor: int, lines: deque[bytes], on_broken: Callable[[], None]) -> None:
+        self._descriptor: int | None = descriptor
+        self._lines, self._on_broken = lines, on_broken
+        self._writing = threading.Lock()
+        self._has_lines = threading.Event()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._lines and not self._writing.locked()
+
+    def flush(self) -> None:
+        lines = self._lines
+        with self._writing:
+            while lines:
+                data = (
+                    lines.popleft()
+                    if len(lines) == 1
+                    else b"".join([lines.popleft() for _ in range(len(lines))])
+                )
+                if (descriptor := self._descriptor) is None:
+                    continue
+                try:
+                    written = os.write(descriptor, data)
+                    while written < len(data):
+                        written += os.write(descriptor, memoryview(data)[written:])
+                except OSError:
+                    self._descriptor = None
+                    self._on_broken()
+
+    def stop(self) -> None:
+        """Write no more: the descriptor is about to be closed, and its number may be used again."""
+        self._descriptor = None
+
+    def nudge(self) -> None:
+        """For threads that must not block."""
+        self._has_lines.set()
+
+    def flush_when_nudged(self) -> None:
+        while True:
+            self._has_lines.wait()
+            self._has_lines.clear()
+            self.flush()

@@ -1,0 +1,74 @@
+"""A stdio server as a child process, which does not outlive the relay."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+from sayso.core.errors import NotFound
+
+_GRACE_SECONDS = 1.5
+
+# Reads until the relay's end of the pipe closes, as it does even on `kill -9`. Then it ends the server's
+# whole process group, since `npx` and its like put the real server one or two generations down.
+_WATCHDOG = 'read -r _; kill -s TERM -- "-$0" || exit; sleep 1; kill -s KILL -- "-$0"'
+
+
+class ServerProcess:
+    def __init__(self, command: list[str]) -> None:
+        # Windows finds `npx.cmd` only by its full name.
+        program = shutil.which(command[0]) if sys.platform == "win32" else None
+        try:
+            self._process = subprocess.Popen(
+                command,
+                executable=program,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise NotFound(
+                f"Cannot start {command[0]!r}: {error.strerror}. Check the command after `--`, or give its full path."
+            ) from None
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self.stdin, self.stdout = self._process.stdin, self._process.stdout
+        self._watchdog = None
+        if sys.platform != "win32":
+            self._watchdog = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHDOG, str(self._process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.defpath},
+                start_new_session=True,
+            )
+
+    def wait(self) -> int:
+        return self._process.wait()
+
+    def end(self, is_urgent: bool) -> int:
+        """Close its input, as MCP says; then ask, then force. Returns its exit code."""
+        self.stdin.close()
+        if not is_urgent:
+            self._wait_a_moment()
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self._process.pid)], capture_output=True)
+        else:
+            self._signal_group(signal.SIGTERM)
+            self._wait_a_moment()
+            self._signal_group(signal.SIGKILL)
+        if self._watchdog is not None:
+            self._watchdog.kill()
+            self._watchdog.wait()
+        return self._process.wait()
+
+    def _wait_a_moment(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GRACE_SECONDS)
+
+    def _signal_group(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)

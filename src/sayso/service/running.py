@@ -1,0 +1,57 @@
+"""The claim, with which every approved call begins, and the report that ends it."""
+
+from sayso.core import jsontext, roles
+from sayso.core.errors import Conflict
+from sayso.core.gate import Claim, ClaimAnswer, Report
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Actor
+from sayso.service import presence, records, registering, states, timers
+from sayso.service.context import Service
+from sayso.store.transaction import Row, Transaction
+
+
+def claim(
+    service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str
+) -> ClaimAnswer:
+    """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
+    with service.change() as transaction:
+        relay = presence.relay_of(transaction, agent, relay_id)
+        request = records.get(transaction, request_id, agent.name)
+        request = timers.expire_if_due(transaction, request)
+        if states.may_claim(transaction, request, relay, presence.Waiting(transaction, request)):
+            request = _start(transaction, request, relay, definition_digest)
+        granted = None
+        if request.status == Status.RUNNING and request.relay_id == relay.id:
+            call = records.call_of(transaction, request)
+            granted = Claim(tool=call.tool, arguments=call.arguments, input=call.input)
+        return ClaimAnswer(request=states.state_of(service, transaction, request, relay), claim=granted)
+
+
+def _start(transaction: Transaction, request: Row, relay: Row, definition_digest: str) -> Row:
+    if definition_digest != request.definition:
+        return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED)
+    return records.move(transaction, request, Status.RUNNING, relay.agent, relay_id=relay.id)
+
+
+def report(service: Service, agent: Actor, relay_id: str, request_id: str, outcome: Report) -> None:
+    """Record how a claimed call ended. A late report settles a request that had become `unknown`."""
+    status = Status(outcome["status"])
+    with service.change() as transaction:
+        relay = presence.relay_of(transaction, agent, relay_id)
+        request = records.get(transaction, request_id, agent.name)
+        was_claimed = request.status in (Status.RUNNING, Status.UNKNOWN, Status.SUCCEEDED, Status.FAILED)
+        if request.relay_id != relay.id or not was_claimed:
+            raise Conflict(f"This relay has no claim on request {request.id}.")
+        if request.status in (Status.RUNNING, Status.UNKNOWN) and status != request.status:
+            result, question = outcome["result"], outcome["question"]
+            records.move(
+                transaction,
+                request,
+                status,
+                agent.name,
+                result=None if result is None else transaction.keep_all([result.encode()])[0],
+                question=None if question is None else jsontext.dump(question),
+                **({"reason": outcome["reason"]} if outcome["reason"] else {}),
+            )
+        for waiter in outcome["answered"]:
+            presence.detach(transaction, relay, waiter, answered=True)

@@ -1,0 +1,83 @@
+"""Requests as a relay sees them."""
+
+import sqlalchemy as sa
+
+from sayso.core import limits, times
+from sayso.core.gate import News, RequestState
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Actor
+from sayso.service import presence, records
+from sayso.service.context import Service
+from sayso.service.presence import Presence
+from sayso.store.tables import head, requests
+from sayso.store.transaction import Row, Snapshot
+
+_REVISION = sa.select(head.c.revision)
+_CHANGED = (
+    sa.select(requests)
+    .where(requests.c.revision > sa.bindparam("cursor"), presence.concerns(sa.bindparam("relay")))
+    .order_by(requests.c.revision)
+)
+
+
+def may_claim(snapshot: Snapshot, request: Row, relay: Row, waiting: presence.Waiting) -> bool:
+    """An approved call runs only while it has a waiter, and only on its own relay while that lives."""
+    if request.status != Status.APPROVED or not waiting.relays:
+        return False
+    if request.relay_id == relay.id:
+        return True
+    return records.server_of(request) == records.server_of(relay) and presence.is_gone(
+        snapshot, request.relay_id
+    )
+
+
+def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> RequestState:
+    waiting = presence.Waiting(snapshot, request)
+    is_awaited = relay.id in waiting.owed
+    was_edited = request.arguments != request.original_arguments
+    result = snapshot.content(request.result) if is_awaited else None
+    return RequestState(
+        id=request.id,
+        revision=request.revision,
+        status=request.status,
+        server=request.server,
+        tool=request.tool,
+        url=f"{service.url}/requests/{request.id}",
+        reason=request.reason,
+        expires_at=times.iso(request.expires_at),
+        ended_at=request.ended_at and times.iso(request.ended_at),
+        decided_by=request.decided_by,
+        comment=snapshot.json_content(request.comment),
+        edited_arguments=snapshot.json_content(request.arguments) if was_edited else None,
+        result=None if result is None else result.decode(),
+        answered=waiting.answered,
+        awaited_elsewhere=bool(waiting.relays - {relay.id}),
+        turn=request.turn if may_claim(snapshot, request, relay, waiting) else None,
+    )
+
+
+def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: list[str]) -> News:
+    """What changed for a relay since `cursor`. Asking shows that the relay lives."""
+    with service.read() as snapshot:
+        relay = presence.relay_of(snapshot, agent, relay_id)
+    is_due = relay.lease_until - service.clock() < limits.LEASE - limits.POLL / 2
+    if is_due or relay.presence != Presence.HERE:
+        _renew_leases(service, agent, relay_id, running)
+    with service.read() as snapshot:
+        latest = snapshot.value(_REVISION)
+        # A cursor from the future means that the store was restored from a backup.
+        changed = snapshot.all(_CHANGED, cursor=cursor if cursor <= latest else 0, relay=relay.id)
+        return News(cursor=latest, requests=[state_of(service, snapshot, row, relay) for row in changed])
+
+
+def _renew_leases(service: Service, agent: Actor, relay_id: str, running: list[str]) -> None:
+    with service.change() as transaction:
+        relay = presence.relay_of(transaction, agent, relay_id)
+        presence.set_presence(transaction, relay, Presence.HERE, limits.LEASE)
+        if running:
+            transaction.execute(
+                requests.update()
+                .where(requests.c.id.in_(running), requests.c.relay_id == relay.id)
+                .where(requests.c.status == Status.RUNNING)
+                .values(expires_at=transaction.now + limits.LEASE)
+            )

@@ -1,0 +1,225 @@
+"""An agent's call becomes a passed read, joins the request that it repeats, or becomes a new request."""
+
+import sqlalchemy as sa
+
+from sayso.core import jsontext, lifecycle, limits, roles, times
+from sayso.core.call import Call, digest_of
+from sayso.core.errors import Conflict, LimitReached
+from sayso.core.gate import Read, RequestState, Submission
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Actor
+from sayso.core.verdict import Action, Verdict
+from sayso.policy import ambiguity, rounds
+from sayso.service import judging, presence, records, registering, states
+from sayso.service.context import Service
+from sayso.store.tables import relays, requests, waiters
+from sayso.store.transaction import Row, Transaction
+
+_SAME_FIRST_ROUND = (
+    sa.select(requests)
+    .where(requests.c.first_round == sa.bindparam("first_round"))
+    .order_by(requests.c.number.desc())
+)
+_JUST_REJECTED = (requests.c.status == Status.REJECTED) & (requests.c.ended_at > sa.bindparam("since"))
+_ANSWERED = sa.exists().where(waiters.c.request_id == requests.c.id, waiters.c.answered)
+_REPEATED = _SAME_FIRST_ROUND.where(
+    requests.c.fingerprint == sa.bindparam("fingerprint"), ~_ANSWERED | _JUST_REJECTED
+)
+_ASKING = _SAME_FIRST_ROUND.where(
+    requests.c.question.is_not(None), requests.c.ended_at > sa.bindparam("since")
+)
+_PENDING_COUNT = sa.select(sa.func.count()).where(
+    requests.c.status == Status.PENDING, requests.c.agent == sa.bindparam("agent")
+)
+
+
+def submit(service: Service, agent: Actor, relay_id: str, submission: Submission) -> RequestState | None:
+    """None means that the call is a read, and has been logged as one."""
+    with service.read() as snapshot:
+        relay = presence.relay_of(snapshot, agent, relay_id)
+    call = Call(
+        agent.name,
+        records.server_of(relay),
+        submission["tool"],
+        submission["definition"],
+        submission["arguments"],
+        submission["input"],
+    )
+    ambiguity.check_call(call)
+    with service.change() as transaction:
+        relay = presence.relay_of(transaction, agent, relay_id)
+        request = presence.attached_request(transaction, relay, submission["waiter"])
+        if request is None:
+            verdict = judging.verdict_on(transaction, call)
+            if verdict.is_read:
+                _log_reads(transaction, relay, [(transaction.now, call.tool, jsontext.dump(call.arguments))])
+                return None
+            request = _request_for(transaction, relay, call, verdict)
+            request = presence.attach(transaction, request, relay, submission["waiter"])
+        return states.state_of(service, transaction, request, relay)
+
+
+def resume(
+    service: Service, agent: Actor, relay_id: str, request_id: str, waiter: str, input: Object | None
+) -> RequestState:
+    """With `input`, the client is answering a question that the server put to the resumed call."""
+    with service.change() as transaction:
+        relay = presence.relay_of(transaction, agent, relay_id)
+        request = presence.attached_request(transaction, relay, waiter)
+        if request is None:
+            request = records.get(transaction, request_id, agent.name)
+            if input is not None:
+                _check_same_server(request, relay)
+                original = transaction.json_content(request.original_arguments)
+                call = records.call_of(transaction, request)._replace(arguments=original, input=input)
+                ambiguity.check_call(call)
+                request = _request_for(transaction, relay, call, judging.verdict_on(transaction, call))
+            elif request.status in lifecycle.UNCLAIMED and presence.is_free_for(transaction, request, relay):
+                _check_same_server(request, relay)
+                request = records.update(transaction, request, relay_id=relay.id)
+            request = presence.attach(transaction, request, relay, waiter)
+        return states.state_of(service, transaction, request, relay)
+
+
+def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, reads: list[Read]) -> None:
+    """Record reads that a relay passed by itself. A batch that arrives twice is recorded once."""
+    passed = [(read["time"], read["tool"], read["arguments"].encode()) for read in reads]
+    for _, _, arguments in passed:
+        jsontext.parse(arguments)
+    with service.change() as transaction:
+        relay = presence.relay_of(transaction, agent, relay_id)
+        if batch > relay.reads_batch:
+            transaction.execute(relays.update().where(relays.c.id == relay.id).values(reads_batch=batch))
+            _log_reads(transaction, relay, passed)
+
+
+def _log_reads(transaction: Transaction, relay: Row, reads: list[tuple[float, str, bytes]]) -> None:
+    digests = transaction.keep_all([arguments for _, _, arguments in reads])
+    agent, server = relay.agent, relay.server
+    for (time, tool, _), digest in zip(reads, digests, strict=True):
+        transaction.log(
+            "read.passed",
+            agent,
+            agent=agent,
+            server=server,
+            tool=tool,
+            called_at=times.iso(time),
+            content={"arguments": digest},
+        )
+
+
+def _check_same_server(request: Row, relay: Row) -> None:
+    if (request.server, request.server_fingerprint) != (relay.server, relay.server_fingerprint):
+        raise Conflict(
+            f"Request {request.id} can run only on the server that it was made for: {request.server}, with the "
+            "same command and working directory. Call sayso_resume of that server."
+        )
+
+
+def _request_for(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) -> Row:
+    return _repeated(transaction, relay, call) or _create(transaction, relay, call, verdict)
+
+
+def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
+    candidates = transaction.all(
+        _REPEATED,
+        first_round=call._replace(input=None).fingerprint(),
+        fingerprint=call.fingerprint(),
+        since=transaction.now - limits.REJECTION_MEMORY,
+    )
+    for request in sorted(candidates, key=lambda request: request.relay_id != relay.id):
+        was_just_rejected = (
+            request.status == Status.REJECTED and request.ended_at > transaction.now - limits.REJECTION_MEMORY
+        )
+        if not was_just_rejected and not presence.is_free_for(transaction, request, relay):
+            continue
+        if request.status not in lifecycle.UNCLAIMED:
+            return request
+        if request.definition != digest_of(call.definition):
+            return records.move(
+                transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED
+            )
+        return records.update(transaction, request, relay_id=relay.id)
+    return None
+
+
+def _create(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) -> Row:
+    first_round = call._replace(input=None).fingerprint()
+    parent = _take_question(transaction, call, first_round)
+    if parent is None:
+        original = arguments = transaction.keep(call.arguments)
+    else:
+        original, arguments = parent.original_arguments, parent.arguments
+        verdict = _verdict_on_round(parent, call)
+    if (
+        verdict.action is Action.ASK
+        and transaction.value(_PENDING_COUNT, agent=call.agent) >= limits.PENDING_PER_AGENT
+    ):
+        raise LimitReached(
+            f"{call.agent} already has {limits.PENDING_PER_AGENT} requests pending. "
+            "Wait until a person has decided some of them."
+        )
+
+    input = None if call.input is None else transaction.keep(call.input)
+    definition = transaction.keep_definition(call.definition)
+    values = {
+        "id": records.new_id(),
+        "number": transaction.log_size,
+        "revision": transaction.revision,
+        "status": Status.PENDING,
+        "reason": verdict.reason,
+        "agent": call.agent,
+        "relay_id": relay.id,
+        **records.server_columns(call.server),
+        "tool": call.tool,
+        "definition": definition,
+        "fingerprint": call.fingerprint(),
+        "first_round": first_round,
+        "digest": call.digest(arguments, input),
+        "original_arguments": original,
+        "arguments": arguments,
+        "input": input,
+        "continues": parent and parent.id,
+        "created_at": transaction.now,
+        "expires_at": transaction.now + limits.PENDING_LIFETIME,
+    }
+    request = transaction.execute(requests.insert().returning(requests), values).one()
+    records.log(
+        transaction,
+        request,
+        "request.created",
+        call.agent,
+        verdict=verdict.action,
+        reason=verdict.reason,
+        server_fingerprint=call.server.fingerprint,
+        definition=definition,
+        continues=request.continues,
+        content={"arguments": arguments} | ({"input": input} if input else {}),
+    )
+    if verdict.action is Action.ALLOW:
+        return records.move(transaction, request, Status.APPROVED, roles.SAYSO, reason=verdict.reason)
+    return request
+
+
+def _take_question(transaction: Transaction, call: Call, first_round: str) -> Row | None:
+    """The earlier round of this very call that `call.input` answers. Each can be answered once."""
+    if call.input is None:
+        return None
+    since = transaction.now - limits.APPROVAL_LIFETIME
+    for parent in transaction.all(_ASKING, first_round=first_round, since=since):
+        is_same_tool = parent.definition == digest_of(call.definition)
+        if is_same_tool and rounds.answers(jsontext.parse(parent.question), call.input):
+            records.update(transaction, parent, question=None)
+            return parent
+    return None
+
+
+def _verdict_on_round(parent: Row, call: Call) -> Verdict:
+    if rounds.needs_approval(jsontext.parse(parent.question), call.input or {}):
+        return Verdict(
+            Action.ASK, f"It goes on from request {parent.id} with values that nobody has approved."
+        )
+    return Verdict(
+        Action.ALLOW, f"It goes on from request {parent.id}, which was approved, with no new values."
+    )

@@ -1,0 +1,52 @@
+"""What time alone changes. Every deadline is in the store, so none is lost in a restart."""
+
+import sqlalchemy as sa
+
+from sayso.core import lifecycle, limits, roles
+from sayso.core.lifecycle import Status
+from sayso.service import presence, records
+from sayso.service.context import Service
+from sayso.service.presence import Presence
+from sayso.store.tables import relays, requests
+from sayso.store.transaction import Row, Transaction
+
+_LIVING = relays.c.presence.in_((Presence.HERE, Presence.DOUBTED))
+_OPEN = requests.c.status.in_(lifecycle.OPEN)
+_LAPSED_RELAYS = sa.select(relays).where(_LIVING, relays.c.lease_until <= sa.bindparam("now"))
+_DUE_REQUESTS = sa.select(requests).where(_OPEN, requests.c.expires_at <= sa.bindparam("now"))
+_ANYTHING_DUE = sa.select(_LAPSED_RELAYS.exists() | _DUE_REQUESTS.exists())
+_IN_USE = sa.select(sa.exists().where(_LIVING) | sa.exists().where(_OPEN))
+
+
+def expire_if_due(transaction: Transaction, request: Row) -> Row:
+    """Called before a decision or a claim, so that neither depends on the sweep being on time."""
+    if request.status not in lifecycle.UNCLAIMED or request.expires_at > transaction.now:
+        return request
+    reason = (
+        "Nobody decided in time."
+        if request.status == Status.PENDING
+        else "It was approved, but the agent did not come back for it in time."
+    )
+    return records.move(transaction, request, Status.EXPIRED, roles.SAYSO, reason=reason)
+
+
+def sweep(service: Service) -> None:
+    with service.read() as snapshot:
+        if not snapshot.value(_ANYTHING_DUE, now=service.clock()):
+            return
+    with service.change() as transaction:
+        for relay in transaction.all(_LAPSED_RELAYS, now=transaction.now):
+            presence.set_presence(transaction, relay, Presence.GONE)
+        # While the service was down, no relay could renew a lease.
+        has_settled = transaction.now > service.started_at + limits.RECONNECT_GRACE
+        for request in transaction.all(_DUE_REQUESTS, now=transaction.now):
+            if request.status != Status.RUNNING:
+                expire_if_due(transaction, request)
+            elif has_settled:
+                reason = "The relay that claimed the call was lost before it reported."
+                records.move(transaction, request, Status.UNKNOWN, roles.SAYSO, reason=reason)
+
+
+def is_in_use(service: Service) -> bool:
+    with service.read() as snapshot:
+        return bool(snapshot.value(_IN_USE))

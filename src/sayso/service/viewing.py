@@ -1,0 +1,126 @@
+"""Requests and the log as people see them."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from sayso.core import jsontext, lifecycle, times
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Actor, Permission
+from sayso.policy import ambiguity, schema
+from sayso.service import presence, records
+from sayso.service.context import Service
+from sayso.store.tables import entries, requests
+from sayso.store.transaction import Row, Snapshot
+
+
+def list_requests(
+    service: Service, person: Actor, status: Status | None, after: int, limit: int
+) -> list[Object]:
+    """Oldest first. `after` is the `number` of the last request of the page before."""
+    service.require(person, Permission.VIEW)
+    query = sa.select(requests).where(requests.c.number > after).order_by(requests.c.number).limit(limit)
+    if status is not None:
+        query = query.where(requests.c.status == status)
+    with service.read() as snapshot:
+        return [_summary(snapshot, request) for request in snapshot.all(query)]
+
+
+def queue(service: Service, person: Actor) -> Object:
+    """The ids of the pending requests, oldest first, and a cursor that moves whenever a request changes."""
+    service.require(person, Permission.VIEW)
+    pending = sa.select(requests.c.id).where(requests.c.status == Status.PENDING).order_by(requests.c.number)
+    with service.read() as snapshot:
+        cursor = snapshot.value(sa.select(sa.func.max(requests.c.revision)))
+        return {"cursor": cursor or 0, "pending": [request.id for request in snapshot.all(pending)]}
+
+
+def summary(service: Service, person: Actor, request_id: str) -> Object:
+    service.require(person, Permission.VIEW)
+    with service.read() as snapshot:
+        return _summary(snapshot, records.get(snapshot, request_id))
+
+
+def show(service: Service, person: Actor, request_id: str) -> Object:
+    service.require(person, Permission.VIEW)
+    with service.read() as snapshot:
+        request = records.get(snapshot, request_id)
+        call = records.call_of(snapshot, request)
+        was_edited = request.arguments != request.original_arguments
+        timeline = sa.select(entries).where(entries.c.request_id == request.id).order_by(entries.c.position)
+        shown = {
+            **_summary(snapshot, request),
+            "command": request.server_label,
+            "definition": call.definition,
+            "input_schema": schema.input_schema(call.definition),
+            "original_arguments": snapshot.json_content(request.original_arguments) if was_edited else None,
+            "input": call.input,
+            "continues": request.continues,
+            "preview": None,
+            "comment": snapshot.json_content(request.comment),
+            "result": _result(snapshot, request),
+            "earlier": _earlier(snapshot, request),
+            "timeline": [jsontext.parse(entry.line) for entry in snapshot.all(timeline)],
+        }
+    return {**shown, "warnings": ambiguity.warnings(call)}
+
+
+def read_log(
+    service: Service, person: Actor, *, request_id: str | None, after: int | None, limit: int
+) -> list[Object]:
+    """Entries in order: those that follow the index `after`, or without it the last ones."""
+    service.require(person, Permission.AUDIT)
+    query = sa.select(entries).limit(limit)
+    with service.read() as snapshot:
+        if request_id is not None:
+            query = query.where(entries.c.request_id == records.get(snapshot, request_id).id)
+        if after is None:
+            rows = snapshot.all(query.order_by(entries.c.position.desc()))[::-1]
+        else:
+            rows = snapshot.all(query.where(entries.c.position > after).order_by(entries.c.position))
+    return [jsontext.parse(row.line) for row in rows]
+
+
+def _summary(snapshot: Snapshot, request: Row) -> Object:
+    is_open = request.status in lifecycle.OPEN
+    return {
+        "id": request.id,
+        "number": request.number,
+        "status": request.status,
+        "agent": request.agent,
+        "server": request.server,
+        "tool": request.tool,
+        "arguments": snapshot.json_content(request.arguments),
+        "digest": request.digest,
+        "reason": request.reason,
+        "agent_waiting": is_open and bool(presence.Waiting(snapshot, request).relays),
+        "created_at": times.iso(request.created_at),
+        "expires_at": times.iso(request.expires_at) if request.status in lifecycle.UNCLAIMED else None,
+        "decided_by": request.decided_by,
+        "decided_at": request.decided_at and times.iso(request.decided_at),
+        "ended_at": request.ended_at and times.iso(request.ended_at),
+    }
+
+
+def _result(snapshot: Snapshot, request: Row) -> Any:
+    reply = snapshot.json_content(request.result)
+    return reply.get("result", {"error": reply.get("error")}) if isinstance(reply, dict) else reply
+
+
+def _earlier(snapshot: Snapshot, request: Row) -> Object | None:
+    """What became of this same call the last time that the agent made it."""
+    earlier = snapshot.first(
+        sa.select(requests)
+        .where(requests.c.first_round == request.first_round, requests.c.fingerprint == request.fingerprint)
+        .where(requests.c.number < request.number)
+        .order_by(requests.c.number.desc())
+        .limit(1)
+    )
+    if earlier is None:
+        return None
+    return {
+        **_summary(snapshot, earlier),
+        "edited": earlier.arguments != earlier.original_arguments,
+        "comment": snapshot.json_content(earlier.comment),
+    }

@@ -1,0 +1,160 @@
+"""The schema. A test checks that the migrations produce exactly this.
+
+Text from agents and servers is kept as bytes: JSON columns rewrite it, and PostgreSQL's TEXT refuses NUL.
+Times are seconds since the epoch.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+# Every write transaction begins by updating this one row. That puts writers in one order on any
+# database, and numbers the log's entries without gaps.
+head = Table(
+    "head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("log_size", BigInteger, nullable=False),
+    CheckConstraint("id = 1", name="one_row"),
+)
+
+entries = Table(
+    "entries",
+    metadata,
+    Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
+    Column("request_id", String, index=True),
+    Column("line", LargeBinary, nullable=False),
+)
+
+contents = Table(
+    "contents",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("salt", LargeBinary, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+principals = Table(
+    "principals",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("folded_name", String, nullable=False, unique=True),
+    Column("role", String, nullable=False),
+    Column("email", String),
+    Column("created_at", Double, nullable=False),
+)
+
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("principal", ForeignKey("principals.name"), primary_key=True),
+    Column("group_key", String, primary_key=True),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("hash", String, primary_key=True),
+    Column("principal", ForeignKey("principals.name"), nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
+definitions = Table(
+    "definitions",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+tools = Table(
+    "tools",
+    metadata,
+    Column("agent", String, primary_key=True),
+    Column("server", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("definition", ForeignKey("definitions.digest"), nullable=False),
+    Column("is_read", Boolean, nullable=False),
+)
+
+relays = Table(
+    "relays",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("agent", String, nullable=False),
+    Column("server", String, nullable=False),
+    Column("server_fingerprint", String, nullable=False),
+    Column("server_label", String, nullable=False),
+    Column("presence", String, nullable=False),
+    Column("lease_until", Double, nullable=False),
+    Column("reads_batch", BigInteger, nullable=False),
+    Index(None, "presence", "lease_until"),
+)
+
+requests = Table(
+    "requests",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("number", BigInteger, nullable=False, unique=True),  # the order of creation
+    Column("revision", BigInteger, nullable=False, index=True),  # of the last change
+    Column("status", String, nullable=False),
+    Column("reason", String, nullable=False),
+    Column("agent", String, nullable=False),
+    Column("relay_id", ForeignKey("relays.id"), nullable=False),
+    Column("server", String, nullable=False),
+    Column("server_fingerprint", String, nullable=False),
+    Column("server_label", String, nullable=False),
+    Column("tool", String, nullable=False),
+    Column("definition", ForeignKey("definitions.digest"), nullable=False),
+    Column("fingerprint", String, nullable=False),  # of the agent's original call
+    Column("first_round", String, nullable=False),  # the same, without `input`
+    Column("digest", String, nullable=False),  # of the call as it stands, edits included
+    # The next five are digests in `contents`.
+    Column("original_arguments", String, nullable=False),
+    Column("arguments", String, nullable=False),
+    Column("input", String),
+    Column("comment", String),
+    Column("result", String),
+    Column("question", LargeBinary),  # what the server asked for; cleared by the one round that answers
+    Column("continues", ForeignKey("requests.id")),
+    Column("decided_by", String),
+    Column("turn", BigInteger),  # the revision of the approval
+    Column("created_at", Double, nullable=False),
+    Column("decided_at", Double),
+    Column("ended_at", Double),
+    Column("expires_at", Double, nullable=False),  # while running, the end of the claim's lease
+    Index(None, "status", "expires_at"),
+    Index(None, "status", "agent"),
+    Index(None, "first_round", "number"),
+    CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
+)
+
+waiters = Table(
+    "waiters",
+    metadata,
+    Column("relay_id", ForeignKey("relays.id"), primary_key=True),
+    Column("key", String, primary_key=True),
+    Column("request_id", ForeignKey("requests.id"), nullable=False, index=True),
+    Column("answered", Boolean, nullable=False),
+)

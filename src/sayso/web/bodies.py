@@ -1,0 +1,143 @@
+"""The shapes of request bodies and query strings. Nothing is coerced, and an unknown field is an error."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sayso.core import jsontext, limits
+from sayso.core.errors import InvalidInput
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Role
+
+_NO_CONTROLS = r"^[^\x00-\x1f]*$"
+_LARGEST_INDEX = 2**63 - 1
+
+Object = dict[str, Any]
+Key = Annotated[str, Field(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
+ToolName = Annotated[str, Field(min_length=1, max_length=limits.TOOL_NAME_CHARS, pattern=_NO_CONTROLS)]
+Line = Annotated[str, Field(max_length=4000, pattern=_NO_CONTROLS)]
+Comment = Annotated[str, Field(max_length=limits.COMMENT_CHARS)]
+Index = Annotated[int, Field(ge=-1, le=_LARGEST_INDEX)]
+PageSize = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def checked(model: type[Model], value: Any) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        problems = (
+            f"{jsontext.path_text(each['loc']) or 'body'}: {each['msg']}" for each in error.errors()[:5]
+        )
+        raise InvalidInput("; ".join(problems)[:1000] + ".") from None
+
+
+class Nothing(Body):
+    pass
+
+
+class OpenRelay(Body):
+    name: Key
+    fingerprint: Key
+    label: Line
+
+
+class Register(Body):
+    tools: list[Object] = Field(max_length=limits.TOOLS_PER_SERVER)
+    complete: bool
+
+
+class Submit(Body):
+    waiter: Key
+    tool: ToolName
+    definition: Object | None
+    arguments: Object
+    input: Object | None
+
+
+class Resume(Body):
+    request: Key
+    waiter: Key
+    input: Object | None
+
+
+class Leave(Body):
+    waiter: Key
+    answered: bool
+
+
+class Claim(Body):
+    request: Key
+    definition: Key
+
+
+class Question(Body):
+    state: str | None
+    methods: dict[str, str]
+
+
+class Report(Body):
+    request: Key
+    status: Literal["succeeded", "failed", "unknown"]
+    result: str | None
+    reason: Line | None
+    question: Question | None
+    answered: list[Key]
+
+
+class Read(Body):
+    time: float = Field(strict=False, ge=0, le=2**33)
+    tool: ToolName
+    arguments: str
+
+
+class Reads(Body):
+    batch: Index
+    reads: list[Read] = Field(max_length=limits.READS_PER_BATCH)
+
+
+class Wait(Body):
+    cursor: Index
+    running: list[Key] = Field(max_length=limits.PENDING_PER_AGENT)
+
+
+class Reject(Body):
+    digest: Key | None = None
+    comment: Comment | None = None
+
+
+class Approve(Reject):
+    arguments: Object | None = None
+
+
+class CreateToken(Body):
+    name: Key
+    role: Role = Field(strict=False)
+    groups: list[Key] = Field(default=[], max_length=100)
+    email: Line | None = None
+
+
+class RequestsQuery(Query):
+    status: Status | None = None
+    after: Index = -1
+    limit: PageSize = 100
+
+
+class ChangesQuery(Query):
+    cursor: Index | None = None
+
+
+class LogQuery(Query):
+    request: Key | None = None
+    after: Index | None = None
+    limit: PageSize = 100

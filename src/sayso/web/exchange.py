@@ -1,0 +1,123 @@
+"""From an HTTP request to a use case and back: the credential, the strict body, the errors, long polls."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from inspect import iscoroutinefunction
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from sayso.core import errors, jsontext, limits
+from sayso.core.roles import Actor, Permission
+from sayso.service.context import Service
+from sayso.web import bodies
+
+_STATUS_CODES: dict[type[Exception], int] = {
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.InvalidInput: 422,
+    errors.LimitReached: 429,
+    errors.Unavailable: 503,
+}
+
+Answer = TypeVar("Answer")
+
+
+class Exchange(NamedTuple):
+    service: Service
+    actor: Actor
+    request: Request
+
+    def path(self, name: str) -> str:
+        return str(self.request.path_params[name])
+
+
+def json_response(value: Any, status_code: int = 200) -> Response:
+    return Response(jsontext.dump(value), status_code, media_type="application/json")
+
+
+def status_code_of(error: Exception) -> int:
+    return next((_STATUS_CODES[kind] for kind in type(error).__mro__ if kind in _STATUS_CODES), 500)
+
+
+def error_response(error: errors.SaysoError) -> Response:
+    return json_response({"error": {"code": error.code, "message": str(error)}}, status_code_of(error))
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = errors.TooLarge(f"The request's body is larger than {limit // limits.MIB} MiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+def api_route(
+    method: str, path: str, permission: Permission, model: type[BaseModel], handler: Callable[..., Any]
+) -> Route:
+    """A JSON route. `model` checks the query string of a GET, and the body of anything else."""
+    body_limit = limits.AGENT_BODY_BYTES if permission is Permission.CALL else limits.PERSON_BODY_BYTES
+
+    def admit(service: Service, request: Request) -> Actor:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise errors.Unauthenticated("Send a token or key in the header `Authorization: Bearer ...`.")
+        actor = service.authenticate(secret.strip())
+        service.require(actor, permission)
+        return actor
+
+    async def endpoint(request: Request) -> Response:
+        service: Service = request.app.state.service
+        exchange = Exchange(service, await run_in_threadpool(admit, service, request), request)
+        if method == "GET":
+            given = dict(request.query_params)
+        else:
+            given = jsontext.parse(await read_body(request, body_limit) or b"{}")
+        checked = bodies.checked(model, given)
+        if iscoroutinefunction(handler):
+            return json_response(await handler(exchange, checked))
+        return json_response(await run_in_threadpool(handler, exchange, checked))
+
+    return Route(f"/api/v1{path}", endpoint, methods=[method], name=handler.__name__)
+
+
+async def long_poll(
+    exchange: Exchange, topic: str, look: Callable[[], Answer], is_news: Callable[[Answer], object]
+) -> Answer:
+    """Look whenever `topic` is woken, until there is news or the poll's time is up."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + limits.POLL
+    woken = asyncio.Event()
+    hung_up = asyncio.ensure_future(_hang_up(exchange.request.receive))
+    hung_up.add_done_callback(lambda _: woken.set())
+    wakeups = exchange.service.wakeups
+    try:
+        with wakeups.listening(topic, lambda: loop.call_soon_threadsafe(woken.set)):
+            while True:
+                if hung_up.done():
+                    raise ClientDisconnect
+                woken.clear()
+                answer = await run_in_threadpool(look)
+                if is_news(answer) or wakeups.closed or loop.time() >= deadline:
+                    return answer
+                timer = loop.call_at(deadline, woken.set)
+                await woken.wait()
+                timer.cancel()
+    finally:
+        hung_up.cancel()
+
+
+async def _hang_up(receive: Callable[[], Awaitable[Any]]) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

@@ -1,0 +1,34 @@
+"""Keeps other web sites away from the service, which a browser on the same machine can reach."""
+
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from sayso.core.errors import Forbidden
+from sayso.web.exchange import error_response
+
+LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
+
+
+class SameOriginOnly:
+    """A foreign Host is DNS rebinding; a foreign Origin is another site's page."""
+
+    def __init__(self, app: ASGIApp, url: str) -> None:
+        self._app = app
+        self._url = url
+        self._names = {*LOOPBACK_NAMES, urlsplit(url).hostname}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        problem = self._problem(Headers(scope=scope)) if scope["type"] == "http" else None
+        app = error_response(Forbidden(problem)) if problem else self._app
+        await app(scope, receive, send)
+
+    def _problem(self, headers: Headers) -> str | None:
+        host = headers.get("host", "")
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        if name.lower() not in self._names:
+            return f"Sayso does not answer to this host name. Use {self._url}."
+        if headers.get("origin", self._url) not in (self._url, f"http://{host}"):
+            return "Sayso takes no requests from other sites."
+        return None

@@ -1,0 +1,92 @@
+"""The routes behind `sayso.core.gate.Gate`, for relays that hold an agent key."""
+
+from typing import Any, cast
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
+
+from sayso.core import gate
+from sayso.core.call import Server
+from sayso.core.jsontext import Object
+from sayso.core.roles import Actor, Permission
+from sayso.service import presence, registering, running, states, submitting
+from sayso.service.context import Service
+from sayso.service.wakeups import agent_topic
+from sayso.web import bodies
+from sayso.web.exchange import Exchange, api_route, long_poll
+
+
+def _caller(exchange: Exchange) -> tuple[Service, Actor, str]:
+    return exchange.service, exchange.actor, exchange.path("relay")
+
+
+def open_relay(exchange: Exchange, body: bodies.OpenRelay) -> Object:
+    presence.open_relay(*_caller(exchange), Server(body.name, body.fingerprint, body.label))
+    return {}
+
+
+def close_relay(exchange: Exchange, _: bodies.Nothing) -> Object:
+    presence.close_relay(*_caller(exchange))
+    return {}
+
+
+def register(exchange: Exchange, body: bodies.Register) -> Object:
+    return {"passing": registering.register(*_caller(exchange), body.tools, body.complete)}
+
+
+def submit(exchange: Exchange, body: bodies.Submit) -> Object:
+    return {"request": submitting.submit(*_caller(exchange), cast(gate.Submission, dict(body)))}
+
+
+def resume(exchange: Exchange, body: bodies.Resume) -> Object:
+    return {"request": submitting.resume(*_caller(exchange), body.request, body.waiter, body.input)}
+
+
+def leave(exchange: Exchange, body: bodies.Leave) -> Object:
+    presence.leave(*_caller(exchange), body.waiter, body.answered)
+    return {}
+
+
+def claim(exchange: Exchange, body: bodies.Claim) -> gate.ClaimAnswer:
+    return running.claim(*_caller(exchange), body.request, body.definition)
+
+
+def report(exchange: Exchange, body: bodies.Report) -> Object:
+    running.report(*_caller(exchange), body.request, cast(gate.Report, body.model_dump(exclude={"request"})))
+    return {}
+
+
+def log_reads(exchange: Exchange, body: bodies.Reads) -> Object:
+    submitting.log_reads(*_caller(exchange), body.batch, body.model_dump()["reads"])
+    return {}
+
+
+async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
+    try:
+        return await long_poll(
+            exchange,
+            agent_topic(exchange.actor.name),
+            lambda: states.news(*_caller(exchange), body.cursor, body.running),
+            lambda news: news["requests"] or body.cursor < 0,
+        )
+    except ClientDisconnect:
+        await run_in_threadpool(presence.doubt, exchange.service, exchange.path("relay"))
+        raise
+
+
+_TABLE: list[tuple[str, str, Any, Any]] = [
+    ("PUT", "", bodies.OpenRelay, open_relay),
+    ("DELETE", "", bodies.Nothing, close_relay),
+    ("POST", "/tools", bodies.Register, register),
+    ("POST", "/submit", bodies.Submit, submit),
+    ("POST", "/resume", bodies.Resume, resume),
+    ("POST", "/leave", bodies.Leave, leave),
+    ("POST", "/claim", bodies.Claim, claim),
+    ("POST", "/report", bodies.Report, report),
+    ("POST", "/reads", bodies.Reads, log_reads),
+    ("POST", "/wait", bodies.Wait, wait),
+]
+ROUTES = [
+    api_route(method, f"/relays/{{relay:uuid}}{path}", Permission.CALL, model, handler)
+    for method, path, model, handler in _TABLE
+]
