@@ -1,49 +1,22 @@
-"""The `sayso` command. Each subcommand has a module, imported only when it is used."""
+"""The `sayso` command."""
 
-import importlib
 import sys
 
-import click
-
-from sayso.config.environment import Environment
-from sayso.core import display
 from sayso.core.errors import SaysoError
-from sayso.core.version import VERSION
-
-# In the order of `--help`.
-_COMMANDS = (
-    *("run", "watch", "pending", "show", "approve", "reject"),
-    *("audit", "token", "serve", "status", "stop"),
-)
-
-
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"sayso.cli.{cmd_name}").command
-        return command
-
-
-@click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
-)
-@click.version_option(VERSION, prog_name="sayso")
-@click.pass_context
-def _sayso(context: click.Context) -> None:
-    """No AI agent writes without a person's say-so.
-
-    Put `sayso run --` in front of an MCP server's command. Reads pass, and writes wait for you.
-    """
-    context.obj = Environment.take()
 
 
 def main() -> None:
     try:
-        _sayso(prog_name="sayso")
+        if sys.argv[1:2] == ["run"]:
+            from sayso.cli import relaying
+
+            relaying.run_if_plain(sys.argv[2:])
+
+        from sayso.cli.commands import sayso
+
+        sayso(prog_name="sayso")
     except SaysoError as error:
-        click.echo(f"sayso: {display.visible_line(str(error))}", err=True)
+        from sayso.core import display
+
+        print(f"sayso: {display.visible_line(str(error))}", file=sys.stderr)
         sys.exit(1)

@@ -1,14 +1,10 @@
-import os
-import sys
-from pathlib import Path
-
 import click
 
+from sayso.cli import relaying
 from sayso.config.environment import Environment
+from sayso.core import limits
 from sayso.core.call import checked_name
 from sayso.core.errors import InvalidInput
-from sayso.core.gate import Gate
-from sayso.proxy.upstream import ServerProcess
 
 
 def _name(_context: click.Context, option: click.Parameter, name: str | None) -> str | None:
@@ -25,14 +21,14 @@ def _name(_context: click.Context, option: click.Parameter, name: str | None) ->
 @click.option(
     "--agent",
     callback=_name,
-    default="agent",
+    default=relaying.DEFAULT_AGENT,
     show_default=True,
     metavar="NAME",
     help="The agent's name, where no SAYSO_AGENT_KEY gives it.",
 )
 @click.option(
     "--wait",
-    type=click.FloatRange(0, 7 * 86400),
+    type=click.FloatRange(0, limits.LONGEST_WAIT),
     metavar="SECONDS",
     help="How long a held call stays open before it is answered 'pending'. "
     "[default: 50, or longer for a client known to allow it]",
@@ -53,21 +49,4 @@ def command(
     \b
       sayso run -- npx -y @modelcontextprotocol/server-filesystem ~/notes
     """
-    if environment.url and not environment.agent_key:
-        raise InvalidInput("SAYSO_URL is set, so the relay needs the agent's key in SAYSO_AGENT_KEY.")
-    if not environment.url:
-        environment.home.prepare()
-    # The server starts first, and everything else is imported while it does.
-    server = ServerProcess(list(server_command))
-
-    from sayso.proxy.stdio import StdioRelay
-
-    def connect() -> Gate:
-        from sayso.client.agent import HttpGate
-        from sayso.proxy.naming import identify
-
-        return HttpGate(environment, agent, identify(list(server_command), str(Path.cwd()), name))
-
-    code = StdioRelay(server, connect, wait).run()
-    sys.stderr.flush()
-    os._exit(code)  # Threads still block on pipes that only the other side can close.
+    relaying.run(environment, list(server_command), name, agent, wait)

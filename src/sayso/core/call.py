@@ -17,9 +17,13 @@ def digest_of(value: Any) -> str:
     return hashlib.sha256(jsontext.canonical(value)).hexdigest()
 
 
+def is_name(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
 def checked_name(name: str, kind: str) -> str:
     """Names of agents, people, groups and servers appear in file names, logs and policies."""
-    if not _NAME.fullmatch(name):
+    if not is_name(name):
         raise InvalidInput(
             f"{name[:80]!r} cannot name {kind}. Use up to {limits.NAME_CHARS} letters, digits and . _ @ + -, "
             "starting with a letter or a digit."

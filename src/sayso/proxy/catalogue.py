@@ -6,7 +6,6 @@ Whatever casts doubt on the listing starts a new *epoch*, and a call waits for a
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL, digest_of, is_tool_name
@@ -15,13 +14,12 @@ from sayso.proxy.outbox import Outbox
 from sayso.proxy.peers import Client, Upstream
 
 
-@dataclass
 class _Fetch:
-    epoch: int
-    deadline: float
-    request_id: str = ""
-    pages: int = 0
-    tools: list[Object] = field(default_factory=list)
+    def __init__(self, epoch: int, deadline: float) -> None:
+        self.epoch, self.deadline = epoch, deadline
+        self.request_id = ""
+        self.pages = 0
+        self.tools: list[Object] = []
 
 
 class Catalogue:

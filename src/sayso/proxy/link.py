@@ -18,6 +18,7 @@ from sayso.proxy.outbox import Ask
 from sayso.proxy.relay import Relay
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+_HEAD_START = 0.2
 _OUTAGES = (Unavailable, Unauthenticated, Forbidden)
 
 
@@ -36,6 +37,8 @@ class Link:
         self._has_work.set()
 
     def run(self, start_thread: Callable[[Callable[[], None]], None]) -> None:
+        # Connecting imports an HTTP client, which would hold up the first messages of a quick server.
+        self._has_work.wait(_HEAD_START)
         gate = self._connect()
         start_thread(lambda: self._listen(gate))
         pause = _FIRST_PAUSE

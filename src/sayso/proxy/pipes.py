@@ -10,7 +10,8 @@ from contextlib import suppress
 from sayso.core import limits
 from sayso.proxy.envelope import EDGE_BYTES
 
-_CHUNK = 256 * 1024
+_CHUNK = 64 * 1024  # larger buffers come from mmap, which would double the cost of a short message
+_PIPE_BYTES = 1024 * 1024
 
 Oversized = tuple[bytes, bytes]
 """The first and the last bytes of a line past the size limit."""
@@ -22,7 +23,7 @@ def widen(descriptor: int) -> None:
         import fcntl
 
         with suppress(OSError):
-            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _CHUNK)
+            fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def read_lines(descriptor: int) -> Iterator[list[bytes | Oversized]]:

@@ -4,8 +4,6 @@ Approved calls run one at a time, in the order of approval. The service repeats 
 the runner remembers every request that it has sent: nothing that the service says can send one again.
 """
 
-from dataclasses import dataclass
-
 from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
@@ -22,12 +20,11 @@ OVERSIZED: Object = {"error": {"message": "too large"}}
 """Stands in for a reply that was past the size limit."""
 
 
-@dataclass
 class Run:
-    state: RequestState
-    sent_as: str
-    reply: Object | None = None
-    task_id: str | None = None
+    def __init__(self, state: RequestState, sent_as: str) -> None:
+        self.state, self.sent_as = state, sent_as
+        self.reply: Object | None = None
+        self.task_id: str | None = None
 
 
 class Runner:

@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -63,7 +62,7 @@ class StdioRelay:
             try:
                 job()
             except Exception:  # A relay that has lost a thread must not go on.
-                traceback.print_exc()
+                sys.excepthook(*sys.exc_info())
                 self._has_crashed = self._is_urgent = True
                 self._ending.set()
 
@@ -92,16 +91,25 @@ class StdioRelay:
             self._link.check()
             self._relay.tick(time.time())
 
+    def _feed(
+        self,
+        lines: list[bytes | pipes.Oversized],
+        take: Callable[[bytes, float], None],
+        take_oversized: Callable[[bytes, bytes], None],
+    ) -> None:
+        now = time.time()
+        with self._lock:
+            for line in lines:
+                if isinstance(line, bytes):
+                    take(line, now)
+                else:
+                    take_oversized(*line)
+        lines.clear()  # or a large message would stay in memory while the next is read
+
     def _read_client(self) -> None:
         relay, outbox = self._relay, self._outbox
         for lines in pipes.read_lines(sys.stdin.fileno()):
-            now = time.time()
-            with self._lock:
-                for line in lines:
-                    if isinstance(line, bytes):
-                        relay.from_client(line, now)
-                    else:
-                        relay.oversized_from_client(*line)
+            self._feed(lines, relay.from_client, relay.oversized_from_client)
             self._to_server.flush()
             if outbox.client:
                 self._to_client.flush()
@@ -114,13 +122,7 @@ class StdioRelay:
     def _read_server(self) -> None:
         relay, outbox = self._relay, self._outbox
         for lines in pipes.read_lines(self._server.stdout.fileno()):
-            now = time.time()
-            with self._lock:
-                for line in lines:
-                    if isinstance(line, bytes):
-                        relay.from_server(line, now)
-                    else:
-                        relay.oversized_from_server(*line)
+            self._feed(lines, relay.from_server, relay.oversized_from_server)
             self._to_client.flush()
             if outbox.server or outbox.service or outbox.notes:
                 self._dispatch()

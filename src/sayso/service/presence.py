@@ -3,6 +3,7 @@
 A relay is *here* while it polls. When its poll breaks it is *doubted* for a moment, in which it may come
 back. After that, or when its lease lapses, it is *gone*: its waiters no longer count, and another relay
 of the same agent and server may take its requests. A gone relay that returns keeps what was not taken.
+One that has said goodbye is *closed*: gone for good, whatever its last poll still does.
 """
 
 from enum import StrEnum
@@ -24,6 +25,7 @@ class Presence(StrEnum):
     HERE = "here"
     DOUBTED = "doubted"
     GONE = "gone"
+    CLOSED = "closed"
 
 
 _RELAY = sa.select(relays).where(relays.c.id == sa.bindparam("id"))
@@ -65,6 +67,8 @@ def relay_of(snapshot: Snapshot, agent: Actor, relay_id: str) -> Row:
 
 
 def set_presence(transaction: Transaction, relay: Row, presence: Presence, lease: float = 0) -> None:
+    if relay.presence == Presence.CLOSED:
+        return
     transaction.execute(
         relays.update()
         .where(relays.c.id == relay.id)
@@ -100,12 +104,12 @@ def doubt(service: Service, relay_id: str | None = None) -> None:
 
 def close_relay(service: Service, agent: Actor, relay_id: str) -> None:
     with service.change() as transaction:
-        set_presence(transaction, relay_of(transaction, agent, relay_id), Presence.GONE)
+        set_presence(transaction, relay_of(transaction, agent, relay_id), Presence.CLOSED)
 
 
 def is_gone(snapshot: Snapshot, relay_id: str) -> bool:
     relay = snapshot.first(_RELAY, id=relay_id)
-    return relay is None or relay.presence == Presence.GONE
+    return relay is None or relay.presence in (Presence.GONE, Presence.CLOSED)
 
 
 def is_free_for(transaction: Transaction, request: Row, relay: Row) -> bool:

@@ -19,6 +19,7 @@ def create_app(service: Service) -> Starlette:
         exception_handlers={SaysoError: _on_error, ClientDisconnect: _on_disconnect},
     )
     app.state.service = service
+    app.state.overdue_polls = {}
     return app
 
 

@@ -1,12 +1,15 @@
 """The routes behind `sayso.core.gate.Gate`, for relays that hold an agent key."""
 
+import asyncio
+from contextlib import suppress
 from typing import Any, cast
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from sayso.core import gate
+from sayso.core import gate, limits
 from sayso.core.call import Server
+from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.service import presence, registering, running, states, submitting
@@ -62,16 +65,33 @@ def log_reads(exchange: Exchange, body: bodies.Reads) -> Object:
 
 
 async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
+    """A relay that lives is always polling, so one that hangs up or does not come back is in doubt."""
+    service, agent, relay_id = _caller(exchange)
+    loop = asyncio.get_running_loop()
+    overdue: dict[tuple[str, str], asyncio.TimerHandle] = exchange.request.app.state.overdue_polls
+    if timer := overdue.pop((agent.name, relay_id), None):
+        timer.cancel()
+
+    def doubt() -> None:
+        with suppress(SaysoError):  # The relay's lease will tell, a little later.
+            presence.doubt(service, relay_id)
+
+    def on_overdue() -> None:
+        overdue.pop((agent.name, relay_id), None)
+        loop.run_in_executor(None, doubt)
+
     try:
-        return await long_poll(
+        news = await long_poll(
             exchange,
-            agent_topic(exchange.actor.name),
-            lambda: states.news(*_caller(exchange), body.cursor, body.running),
+            agent_topic(agent.name),
+            lambda: states.news(service, agent, relay_id, body.cursor, body.running),
             lambda news: news["requests"] or body.cursor < 0,
         )
     except ClientDisconnect:
-        await run_in_threadpool(presence.doubt, exchange.service, exchange.path("relay"))
+        await run_in_threadpool(doubt)
         raise
+    overdue[agent.name, relay_id] = loop.call_later(limits.RECONNECT_GRACE, on_overdue)
+    return news
 
 
 _TABLE: list[tuple[str, str, Any, Any]] = [

@@ -1,0 +1,53 @@
+"""The work of `sayso run`, kept apart from click, whose import alone is a third of a relay's start."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from sayso.config.environment import Environment
+from sayso.core import limits
+from sayso.core.call import is_name
+from sayso.core.errors import InvalidInput
+from sayso.core.gate import Gate
+from sayso.proxy.upstream import ServerProcess
+
+DEFAULT_AGENT = "agent"
+
+
+def run_if_plain(words: list[str]) -> None:
+    """Run `[--name N] [--agent A] [--wait S] -- COMMAND...`. Anything else, and every mistake, is left to click."""
+    if "--" not in words[:-1] or (end := words.index("--")) % 2:
+        return
+    options = dict(zip(words[:end:2], words[1:end:2], strict=True))
+    name, agent, wait = (
+        options.pop("--name", None),
+        options.pop("--agent", DEFAULT_AGENT),
+        options.pop("--wait", None),
+    )
+    has_plain_wait = wait is None or (wait.isdecimal() and len(wait) < 9 and int(wait) <= limits.LONGEST_WAIT)
+    if not options and has_plain_wait and is_name(agent) and (name is None or is_name(name)):
+        run(Environment.take(), words[end + 1 :], name, agent, None if wait is None else int(wait))
+
+
+def run(
+    environment: Environment, command: list[str], name: str | None, agent: str, wait: float | None
+) -> NoReturn:
+    if environment.url and not environment.agent_key:
+        raise InvalidInput("SAYSO_URL is set, so the relay needs the agent's key in SAYSO_AGENT_KEY.")
+    if not environment.url:
+        environment.home.prepare()
+    # The server starts first, and everything else is imported while it does.
+    server = ServerProcess(command)
+
+    from sayso.proxy.stdio import StdioRelay
+
+    def connect() -> Gate:
+        from sayso.client.agent import HttpGate
+        from sayso.proxy.naming import identify
+
+        return HttpGate(environment, agent, identify(command, str(Path.cwd()), name))
+
+    code = StdioRelay(server, connect, wait).run()
+    sys.stderr.flush()
+    os._exit(code)  # Threads still block on pipes that only the other side can close.

@@ -1,0 +1,198 @@
+"""One user's Sayso: a home, its service, and the commands and relays that use it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import pexpect
+import psutil
+
+from sayso.client import local
+from sayso.client.person import PersonApi
+from sayso.config.environment import Environment
+from sayso.config.home import Home
+from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
+
+SAYSO = str(PYTHON_BIN / "sayso")
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Installation:
+    def __init__(self, folder, program=SAYSO):
+        self.folder = folder
+        self.program = program
+        self.home = Home(folder / "home")
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SAYSO_")}
+        self.environment = {**inherited, "SAYSO_HOME": str(self.home.path)}
+        self._clients = []
+        self._processes = []
+        self._terminals = []
+        self._simulators = 0
+
+    def run(self, *arguments, stdin="", **environment):
+        return subprocess.run(
+            [self.program, *arguments],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env={**self.environment, **environment},
+            cwd=self.folder,
+            timeout=2 * PATIENCE,
+        )
+
+    def output(self, *arguments, **environment):
+        done = self.run(*arguments, **environment)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def json(self, *arguments, **environment):
+        return json.loads(self.output(*arguments, "--json", **environment))
+
+    def spawn(self, command, **options):
+        self._processes.append(subprocess.Popen(command, env=self.environment, **options))
+        return self._processes[-1]
+
+    def terminal(self, *arguments, **environment):
+        terminal = pexpect.spawn(
+            self.program,
+            list(arguments),
+            env={**self.environment, **environment},
+            cwd=self.folder,
+            encoding="utf-8",
+            timeout=PATIENCE,
+            dimensions=(50, 200),
+        )
+        self._terminals.append(terminal)
+        return terminal
+
+    def serve_by_hand(self, *options):
+        service = self.spawn([self.program, "serve", *options], stderr=subprocess.PIPE)
+        assert b"Sayso serves" in service.stderr.readline()
+        return service
+
+    @staticmethod
+    def free_port():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    def simulator(self, *arguments, **script):
+        self._simulators += 1
+        return Simulator(self.folder / f"server{self._simulators}", *arguments, **script)
+
+    def relay(self, server, *options, wait=None, modern=False, initialize=True, **environment):
+        command = server.command if isinstance(server, Simulator) else [str(word) for word in server]
+        options = [*options, *(() if wait is None else ("--wait", str(wait)))]
+        client = RawClient(
+            [self.program, "run", *options, "--", *command],
+            {**self.environment, **environment},
+            self.folder / f"relay{len(self._clients)}.stderr",
+            self.folder,
+            modern,
+        )
+        self._clients.append(client)
+        if initialize and not modern:
+            client.initialize()
+        return client
+
+    def api(self, token):
+        return PersonApi(Environment(self.home, None, None, token), token)
+
+    def new_token(self, name, role, groups=()):
+        return self.admin.post("/tokens", name=name, role=role, groups=groups)["token"]
+
+    @cached_property
+    def token(self):
+        return self.output("token", "create", "ada", "--role", "admin").strip()
+
+    @cached_property
+    def admin(self):
+        return self.api(self.token)
+
+    def pending(self):
+        return list(self.admin.requests("pending"))
+
+    def await_pending(self, count=1):
+        return eventually(lambda: len(pending := self.pending()) >= count and pending)
+
+    def await_one(self):
+        (request,) = self.await_pending()
+        return request["id"]
+
+    def show(self, request_id):
+        return self.admin.show(request_id)
+
+    def await_status(self, request_id, status):
+        return eventually(lambda: (request := self.show(request_id))["status"] == status and request)
+
+    def approve(self, request_id, **body):
+        return self.admin.decide(request_id, "approve", **body)
+
+    def reject(self, request_id, **body):
+        return self.admin.decide(request_id, "reject", **body)
+
+    def log(self, event=None):
+        entries, after = [], -1
+        while page := self.admin.get("/log", after=after, limit=1000)["entries"]:
+            entries += page
+            after = page[-1]["index"]
+        return [entry for entry in entries if event in (None, entry["event"])]
+
+    def status(self):
+        found = local.find(self.home)
+        if found is None:
+            return None
+        found.connection.close()
+        return found.status
+
+    def kill_service(self):
+        pid = self.status()["pid"]
+        psutil.Process(pid).kill()
+        eventually(lambda: not is_alive(pid))
+
+    def start_with_shifted_clock(self):
+        self._shift = 0
+        self.pass_time(0)
+        launcher = Path(__file__).with_name("shifted_service.py")
+        service = self.spawn(
+            [sys.executable, launcher, self.home.path, self.folder / "shift"], stdout=subprocess.PIPE
+        )
+        service.stdout.readline()
+        return service
+
+    def pass_time(self, seconds):
+        self._shift += seconds
+        (self.folder / "next-shift").write_text(str(self._shift))
+        (self.folder / "next-shift").replace(self.folder / "shift")
+
+    def close(self):
+        for process in [*(client.process for client in self._clients), *self._processes]:
+            process.kill()
+            process.wait()
+        for terminal in self._terminals:
+            terminal.close(force=True)
+        for pid in self.service_pids():
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(pid).kill()
+
+    def service_pids(self):
+        """The services that were started on demand for this home, also one that does not listen yet."""
+        return [
+            process.pid
+            for process in psutil.process_iter(["cmdline", "cwd"])
+            if process.info["cwd"] == str(self.home.path) and "--on-demand" in (process.info["cmdline"] or ())
+        ]
+
+    def crashes(self):
+        logs = [*self.folder.glob("*.stderr"), *self.home.path.glob("service.log")]
+        return [text for log in logs if "Traceback" in (text := log.read_text(errors="replace"))]

@@ -1,0 +1,16 @@
+"""The real service, with a clock that a test can put forward by writing seconds into a file."""
+
+import sys
+import time
+from pathlib import Path
+
+from sayso.config.home import Home
+from sayso.web.server import serve
+
+home, shift = Path(sys.argv[1]), Path(sys.argv[2])
+serve(
+    Home(home),
+    on_demand=True,
+    on_ready=lambda url: print(url, flush=True),
+    clock=lambda: time.time() + float(shift.read_text()),
+)

@@ -1,0 +1,143 @@
+"""Promise 9, with servers that flood, crash and linger."""
+
+import json
+import signal
+
+import pytest
+
+from sayso.core import limits
+from tests.support.installation import is_alive
+from tests.support.peers import eventually, request_of, text_of
+
+
+def approved(sayso, client, arguments):
+    call = client.start_call("write", arguments)
+    request_id = sayso.await_one()
+    sayso.approve(request_id)
+    return request_id, client.reply(call)
+
+
+def test_the_clients_stream_holds_only_protocol(sayso, server):
+    client = sayso.relay(server)
+    assert text_of(client.call("read", {"do": "noise"})).startswith("ran read")
+    assert all(json.loads(line)["jsonrpc"] == "2.0" for line in client.lines)
+    assert client.stderr().count("log line") == 300_000
+    eventually(lambda: "The server printed: Listening..." in client.stderr())
+
+
+@pytest.mark.parametrize(
+    "result",
+    ['{ "content" : [], "n": 1.50, "é": "\\u00e9" }', '{"content":[{"type":"text","text":"cut \\ud83d"}]}'],
+    ids=["spacing and escapes", "half a surrogate pair"],
+)
+def test_a_reads_result_arrives_byte_for_byte_and_a_writes_in_value(sayso, server, result):
+    client = sayso.relay(server)
+    line = f'{{"result": {result}, "jsonrpc": "2.0", "id": ID}}'
+    call = client.start_call("read", {"do": "raw", "line": line})
+    client.result(call)
+    assert client.lines[-1].decode() == line.replace("ID", str(call)) + "\n"
+
+    request_id, reply = approved(sayso, client, {"do": "raw", "line": line})
+    assert reply["result"] == json.loads(result)
+    sayso.await_status(request_id, "succeeded")
+    assert "Result:" in sayso.output("show", request_id)
+
+
+def test_twenty_megabytes_arrive_whole(sayso, server):
+    client, big = sayso.relay(server), {"do": "big", "size": 20_000_000}
+    assert len(text_of(client.call("read", big))) == 20_000_000
+    request_id, reply = approved(sayso, client, big)
+    assert len(text_of(reply["result"])) == 20_000_000
+    assert len(client.resume(request_id)["content"][0]["text"]) == 20_000_000
+
+
+@pytest.mark.parametrize("id_last", [False, True])
+def test_past_the_size_limit_that_call_alone_fails_and_says_that_it_ran(sayso, server, id_last):
+    client, huge = sayso.relay(server), {"do": "big", "size": limits.MESSAGE_BYTES, "id_last": id_last}
+    bystander = client.start_call("read", {"do": "block"})
+    assert "the request ran" in client.reply(client.start_call("read", huge))["error"]["message"]
+    _, reply = approved(sayso, client, huge)
+    assert "This call ran" in text_of(reply["result"])
+
+    server.release()
+    assert "isError" not in client.result(bystander)
+
+
+def test_errors_stay_errors(sayso, server):
+    client = sayso.relay(server)
+    request_id, reply = approved(sayso, client, {"do": "fail"})
+    assert reply["result"] == {"content": [{"type": "text", "text": "it broke"}], "isError": True}
+    sayso.await_status(request_id, "failed")
+
+    request_id, reply = approved(sayso, client, {"do": "rpc_error"})
+    assert reply["error"] == {"code": -32000, "message": "it broke", "data": {"n": 1}}
+    sayso.await_status(request_id, "failed")
+
+
+def test_when_the_server_crashes_every_open_call_gets_an_answer(sayso, server):
+    client = sayso.relay(server)
+    read = client.start_call("read", {"do": "block"})
+    held, fatal = client.start_call("write"), client.start_call("write", {"do": "crash"})
+    held_id, fatal_id = (request["id"] for request in sayso.await_pending(2))
+    sayso.approve(fatal_id)
+
+    assert "exited with code 3" in client.reply(read)["error"]["message"]
+    assert request_of(client.result(fatal)) == {"id": fatal_id, "status": "unknown"}
+    assert request_of(client.result(held)) == {"id": held_id, "status": "pending"}
+    assert client.wait() == 3
+    assert sayso.show(fatal_id)["status"] == "unknown"
+
+
+def test_a_cancelled_read_is_cancelled_at_the_server(sayso, server):
+    client = sayso.relay(server)
+    call = client.start_call("read", {"do": "block"})
+    eventually(server.calls)
+    client.cancel(call)
+    client.sync()
+    assert [each["params"] for each in server.received("notifications/cancelled")] == [{"requestId": call}]
+
+
+@pytest.mark.parametrize("ending", ["close", signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
+def test_no_server_process_outlives_the_relay(sayso, ending):
+    server = sayso.simulator(stubborn=True)
+    client = sayso.relay(server)
+    client.call("read")
+    pids = server.pids()
+    assert len(pids) == 2
+    assert all(map(is_alive, pids))
+
+    if ending == "close":
+        assert client.close() == 0
+    else:
+        client.process.send_signal(ending)
+    eventually(lambda: not any(map(is_alive, pids)))
+
+
+def test_a_write_at_the_server_may_finish_when_the_client_closes(sayso, server):
+    client = sayso.relay(server)
+    client.start_call("write", {"do": "block"})
+    request_id = sayso.await_one()
+    sayso.approve(request_id)
+    eventually(server.calls)
+    client.process.stdin.close()
+    server.release()
+
+    assert client.wait() == 0
+    assert sayso.show(request_id)["status"] == "succeeded"
+
+
+def test_the_last_reads_are_logged_when_the_client_closes(sayso, server):
+    client = sayso.relay(server)
+    client.call("read")
+    client.close()
+    assert len(sayso.log("read.passed")) == 1
+
+
+def test_the_server_never_sees_saysos_keys(sayso, server):
+    key = sayso.new_token("coder", "agent")
+    client = sayso.relay(server, SAYSO_AGENT_KEY=key, SAYSO_TOKEN=sayso.token, ITS_OWN_KEY="kept")
+    environment = text_of(client.call("read", {"do": "environment"}))
+    assert "SAYSO_" not in "".join(json.loads(environment))
+    assert key not in environment
+    assert sayso.token not in environment
+    assert json.loads(environment)["ITS_OWN_KEY"] == "kept"

@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import settings
+
+from sayso.config.home import Home
+from sayso.core.call import Server
+from sayso.core.roles import PERMISSIONS, Actor, Role
+from sayso.service import presence, submitting
+from sayso.service.context import Service
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+AGENT = Actor("coder", PERMISSIONS[Role.AGENT])
+ADMIN = Actor("ada", PERMISSIONS[Role.ADMIN])
+
+
+@pytest.fixture
+def service(tmp_path):
+    service = Service(Home(tmp_path), "http://127.0.0.1:1")
+    presence.open_relay(service, AGENT, "relay", Server("sim", "fingerprint", "sim"))
+    yield service
+    service.close()
+
+
+def submit(service, waiter, tool="write", definition=None, **arguments):
+    submission = {
+        "waiter": waiter,
+        "tool": tool,
+        "definition": definition,
+        "arguments": arguments,
+        "input": None,
+    }
+    return submitting.submit(service, AGENT, "relay", submission)
