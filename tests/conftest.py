@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.installation import Installation
 
+pytest_plugins = ["tests.support.browser"]
+
 
 @pytest.fixture
 def sayso(tmp_path):

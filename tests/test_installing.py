@@ -43,5 +43,8 @@ def installed(request, tmp_path):
     assert installation.crashes() == []
 
 
-def test_the_main_job_runs(installed, files):
+def test_the_main_job_and_the_demo_run(installed, files):
     do_the_main_job(installed, files)
+    assert "3 writes held, and 2 run" in installed.output("demo")
+    for path in ("/sign-in", "/static/inbox.js"):
+        assert installed.http("GET", path).status == 200

@@ -7,7 +7,7 @@ import pytest
 
 from sayso.core import limits
 from tests.support.installation import is_alive
-from tests.support.peers import eventually, request_of, text_of
+from tests.support.peers import USUAL_TOOLS, eventually, request_of, text_of
 
 
 def approved(sayso, client, arguments):
@@ -141,3 +141,61 @@ def test_the_server_never_sees_saysos_keys(sayso, server):
     assert key not in environment
     assert sayso.token not in environment
     assert json.loads(environment)["ITS_OWN_KEY"] == "kept"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'working...{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}',
+        '{"id":ID,"result":{"content":[]}}',
+        '{"jsonrpc":"2.0","id":ID,"result":{"content":[]},"error":null}',
+    ],
+    ids=["behind unended output", "with no version", "with a null error"],
+)
+def test_a_sloppy_reply_still_ends_its_write(sayso, server, line):
+    request_id, reply = approved(sayso, sayso.relay(server), {"do": "raw", "line": line})
+    assert reply["result"] == {"content": []}
+    sayso.await_status(request_id, "succeeded")
+
+
+def test_a_person_can_give_up_on_a_write_that_blocks_the_next(sayso, server):
+    client = sayso.relay(server)
+    stuck, following = client.start_call("write", {"do": "block"}), client.start_call("write")
+    stuck_id, following_id = (request["id"] for request in sayso.await_pending(2))
+    sayso.approve(stuck_id)
+    sayso.approve(following_id)
+    eventually(server.calls)
+
+    assert "may or may not have run" in sayso.output("withdraw", stuck_id, SAYSO_TOKEN=sayso.token)
+    assert request_of(client.result(stuck))["status"] == "unknown"
+    assert text_of(client.result(following)) == "ran write with {}"
+    server.release()
+    sayso.await_status(stuck_id, "succeeded")
+
+
+def test_an_approval_outlasts_a_listing_that_fails(sayso, server):
+    client = sayso.relay(server)
+    call = client.start_call("write")
+    request_id = sayso.await_one()
+    server.set([], listing="error")
+    sayso.approve(request_id)
+    eventually(lambda: "Cannot list" in client.stderr())
+    assert server.calls() == []
+
+    server.set(USUAL_TOOLS)
+    assert text_of(client.result(call)) == "ran write with {}"
+
+
+def test_an_empty_cursor_on_the_only_page_ends_the_listing(sayso):
+    client = sayso.relay(sayso.simulator(listing="empty cursor"))
+    assert text_of(client.call("read")) == "ran read with {}"
+
+
+def test_the_server_hears_when_the_clients_response_is_refused(sayso, server):
+    client = sayso.relay(server)
+    question = '{"jsonrpc":"2.0","id":"q","method":"roots/list"}\n{"jsonrpc":"2.0","id":ID,"result":{}}'
+    client.call("read", {"do": "raw", "line": question})
+    client.send(id="q", result={"text": "cut \ud83d"})
+    client.sync()
+    (response,) = [message for message in map(json.loads, server.lines()) if message.get("id") == "q"]
+    assert "not valid JSON" in response["error"]["message"]

@@ -113,6 +113,16 @@ def test_a_key_typed_early_decides_nothing_and_a_decision_elsewhere_is_shown(say
     assert watch.wait() == 0
 
 
+def test_a_sentence_that_starts_with_a_does_not_approve(sayso, server):
+    request_id = sayso.relay(server, wait=0).hold("write")
+    watch = sayso.terminal("watch")
+    for prompt, answer in (("> ", "a typo here, do not run"), ("[y/N]", ""), ("> ", "q")):
+        watch.expect_exact(prompt)
+        watch.sendline(answer)
+    assert watch.wait() == 0
+    assert sayso.show(request_id)["status"] == "pending"
+
+
 def test_a_person_at_a_terminal_needs_no_token(sayso, server):
     request_id = sayso.relay(server, wait=0).hold("write")
     assert sayso.terminal("approve", request_id.upper()).wait() == 0

@@ -200,6 +200,15 @@ def test_a_cancelled_call_does_not_run_and_the_approver_is_told(sayso, server):
     assert not client.has_reply(call)
 
 
+def test_a_withdrawn_approval_does_not_run(sayso, server):
+    client = sayso.relay(server, wait=0)
+    request_id = client.hold("write")
+    sayso.approve(request_id)
+    sayso.output("withdraw", request_id, SAYSO_TOKEN=sayso.token)
+    assert request_of(client.resume(request_id))["status"] == "withdrawn"
+    assert server.calls() == []
+
+
 def test_a_killed_relay_is_no_waiter(sayso, server):
     client = sayso.relay(server)
     client.start_call("write")

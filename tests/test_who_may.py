@@ -1,9 +1,7 @@
 """Promise 6: nothing that an agent is given, or can read in the home, can decide."""
 
-import http.client
 import json
 import re
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -25,12 +23,6 @@ def request_id(held):
     return request_of(held)["id"]
 
 
-def http_status(sayso, method, path, headers=None, body=None):
-    connection = http.client.HTTPConnection(urlsplit(sayso.status()["url"]).netloc)
-    connection.request(method, path, body, headers or {})
-    return connection.getresponse().status
-
-
 def test_an_agents_key_can_do_nothing_that_people_do(shared_sayso, request_id):
     key = shared_sayso.home.agent_key_file("agent").read_text()
     agent = shared_sayso.api(key)
@@ -41,6 +33,9 @@ def test_an_agents_key_can_do_nothing_that_people_do(shared_sayso, request_id):
         lambda: agent.get("/log"),
         lambda: agent.post("/tokens", name="me", role="admin"),
         lambda: agent.post("/stop"),
+        lambda: agent.decide(request_id, "withdraw"),
+        lambda: agent.decide(request_id, "ask-again"),
+        lambda: agent.post("/sign-in-links"),
     ]
     for attempt in attempts:
         with pytest.raises(Forbidden):
@@ -66,7 +61,7 @@ def test_nothing_in_the_answer_or_the_home_is_a_credential(shared_sayso, held, r
                 shared_sayso.api(secret).decide(request_id, "approve")
 
 
-@pytest.mark.parametrize("command", ["approve", "reject", "watch"])
+@pytest.mark.parametrize("command", ["approve", "reject", "withdraw", "open", "watch"])
 def test_without_a_token_or_a_terminal_the_command_refuses(shared_sayso, request_id, command):
     done = shared_sayso.run(command, *([] if command == "watch" else [request_id]), stdin="a\n")
     assert (done.returncode, "Only a person" in done.stderr) == (1, True)
@@ -93,9 +88,7 @@ def test_an_agent_can_neither_claim_nor_report_what_was_not_approved(shared_says
     key = shared_sayso.home.agent_key_file("agent").read_text()
     agent = shared_sayso.api(key)
     body = json.dumps({"name": "sim", "fingerprint": "f", "label": ""})
-    assert (
-        http_status(shared_sayso, "PUT", f"/api/v1{relay}", {"Authorization": f"Bearer {key}"}, body) == 200
-    )
+    assert shared_sayso.http("PUT", f"/api/v1{relay}", {"Authorization": f"Bearer {key}"}, body).status == 200
 
     assert agent.post(f"{relay}/claim", request=request_id, definition="d")["claim"] is None
     outcome = {"status": "succeeded", "result": None, "reason": None, "question": None, "answered": []}
@@ -125,9 +118,7 @@ def test_an_agent_can_neither_claim_nor_report_what_was_not_approved(shared_says
 )
 def test_an_odd_http_request_decides_nothing(shared_sayso, request_id, method, headers, body, status):
     headers = {"Authorization": f"Bearer {shared_sayso.token}", **headers}
-    assert (
-        http_status(shared_sayso, method, f"/api/v1/requests/{request_id}/approve", headers, body) == status
-    )
+    assert shared_sayso.http(method, f"/api/v1/requests/{request_id}/approve", headers, body).status == status
 
 
 def test_tokens(shared_sayso):

@@ -1,5 +1,6 @@
 """One user's Sayso: a home, its service, and the commands and relays that use it."""
 
+import http.client
 import json
 import os
 import socket
@@ -8,6 +9,7 @@ import sys
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pexpect
 import psutil
@@ -23,7 +25,9 @@ SAYSO = str(PYTHON_BIN / "sayso")
 
 def is_alive(pid):
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        # The first thread can be a zombie while others still hold the process's sockets.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
 
@@ -34,7 +38,7 @@ class Installation:
         self.program = program
         self.home = Home(folder / "home")
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SAYSO_")}
-        self.environment = {**inherited, "SAYSO_HOME": str(self.home.path)}
+        self.environment = {**inherited, "SAYSO_HOME": str(self.home.path), "BROWSER": "false"}
         self._clients = []
         self._processes = []
         self._terminals = []
@@ -62,6 +66,14 @@ class Installation:
     def spawn(self, command, **options):
         self._processes.append(subprocess.Popen(command, env=self.environment, **options))
         return self._processes[-1]
+
+    def http(self, method, path, headers=None, body=None):
+        connection = http.client.HTTPConnection(urlsplit(self.status()["url"]).netloc)
+        connection.request(method, path, body, headers or {})
+        return connection.getresponse()
+
+    def sign_in_link(self, token=None):
+        return self.api(token or self.token).post("/sign-in-links")["url"]
 
     def terminal(self, *arguments, **environment):
         terminal = pexpect.spawn(

@@ -3,7 +3,7 @@
 Its folder holds `script.json`, read afresh for every message, and `journal`, where each line that it
 receives is appended before it acts. Tests count effects in that journal, never in Sayso's own log.
 
-The script has `tools`, and optionally `page_size`, `listing` ("error" or "endless") and `stubborn`.
+The script has `tools`, and optionally `page_size`, `listing` ("error", "endless" or "empty cursor") and `stubborn`.
 What a call does is chosen by its `do` argument; see `call`.
 """
 
@@ -52,6 +52,8 @@ def list_tools(message):
     result = {"tools": plan["tools"][start:end]}
     if end < len(plan["tools"]) or plan.get("listing") == "endless":
         result["nextCursor"] = str(end)
+    elif plan.get("listing") == "empty cursor":
+        result["nextCursor"] = ""
     return send(id=message["id"], result=result)
 
 

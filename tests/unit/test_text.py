@@ -1,19 +1,23 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
 import unicodedata
+from collections import Counter
+from html import unescape
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sayso.core import display, jsontext, limits
+from sayso.core import differences, display, jsontext, limits
 from sayso.policy import schema
 from sayso.proxy import envelope, naming, pipes
 from sayso.proxy.peers import Client
 from sayso.proxy.relay import Relay
+from sayso.web.inbox import markup
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -195,3 +199,18 @@ def test_the_relay_imports_nothing_heavy():
     code = "import sys, sayso.cli.relaying, sayso.proxy.stdio, sayso.client.agent; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not imported & {"sqlalchemy", "starlette", "pydantic", "mcp", "asyncio", "jsonschema", "click"}
+
+
+@given(st.text(), st.sampled_from([None, "sql", "python", "json", "bash", "html"]))
+def test_highlighting_adds_no_markup_of_the_texts_own_and_loses_nothing(text, language):
+    html = markup.code(text, language)
+    assert set(re.findall(r"</?(\w*)", html)) <= {"span", "mark"}
+    assert unescape(re.sub(r"<[^>]*>", "", html)) == display.visible(text)
+
+
+@given(*[st.lists(st.sampled_from("abc"), max_size=20)] * 2)
+def test_a_difference_shows_every_line_that_changes(old, new):
+    lines = list(differences.of_lines(old, new))
+    removed, added = (Counter(line.text for line in lines if line.sign == sign) for sign in "-+")
+    assert Counter(old) - removed + added == Counter(new)
+    assert bool(removed or added) == (old != new)

@@ -1,13 +1,12 @@
 """A request, laid out for a terminal. All of it is shown, and no text from an agent can pass for ours."""
 
-import difflib
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import click
 
-from sayso.core import display, jsontext, times
+from sayso.core import differences, display, times
+from sayso.core.call import resume_line
 from sayso.core.jsontext import Object
 
 _INLINE_CHARS = 60
@@ -38,10 +37,6 @@ def since(moment: str) -> str:
     return times.span(time.time() - times.from_iso(moment))
 
 
-def resume_line(request: Object) -> str:
-    return f'Call sayso_resume with the id "{request["id"]}".'
-
-
 def render(request: Object) -> str:
     return "\n".join(_lines(request))
 
@@ -69,7 +64,7 @@ def _lines(request: Object) -> Iterator[str]:
         yield f"  {dim(f'{label:<8}')} {text}"
     if request["result"] is not None:
         yield "\nResult:"
-        yield from _block(_result_text(request["result"]))
+        yield from _block(display.result_text(request["result"]))
 
 
 def _fate(request: Object) -> str:
@@ -88,7 +83,7 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
         yield "Comment", safe(request["comment"])
     if request["expires_at"]:
         yield "Expires", f"in {times.span(times.from_iso(request['expires_at']) - time.time())}"
-        left = f"is not waiting now. Once this is approved, tell it: {resume_line(request)}"
+        left = f"is not waiting now. Once this is approved, tell it: {resume_line(request['id'])}"
         yield "Agent", "is waiting" if request["agent_waiting"] else left
 
 
@@ -100,11 +95,7 @@ def fields(values: Object) -> Iterator[str]:
             yield f"{label}: {inline}"
         else:
             yield f"{label}:"
-            yield from _block(as_text(value))
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else display.json_text(value)
+            yield from _block(display.as_text(value))
 
 
 def _block(text: str) -> Iterator[str]:
@@ -114,45 +105,23 @@ def _block(text: str) -> Iterator[str]:
 
 
 def changes(before: Object, after: Object) -> Iterator[str]:
-    for name in {**before, **after}:
-        if (
-            name in before
-            and name in after
-            and jsontext.canonical(before[name]) == jsontext.canonical(after[name])
-        ):
-            continue
-        are_texts = isinstance(before.get(name, ""), str) and isinstance(after.get(name, ""), str)
-        show = as_text if are_texts else display.json_text
-        old, new = (show(side[name]).split("\n") if name in side else [] for side in (before, after))
+    for name, lines in differences.of_arguments(before, after).items():
         yield "  " + click.style(safe(name), fg="cyan") + ":"
-        for line in list(difflib.unified_diff(old, new, n=2, lineterm=""))[3:]:
-            colour = {"+": "green", "-": "red"}.get(line[0])
-            yield (
-                dim("    …")
-                if line[0] == "@"
-                else click.style(f"    {line[0]} {display.visible(line[1:])}", fg=colour)
-            )
-
-
-def _result_text(result: Any) -> str:
-    content = result.get("content") if isinstance(result, dict) else None
-    if (
-        isinstance(content, list)
-        and content
-        and all(isinstance(block, dict) and "text" in block for block in content)
-    ):
-        return "\n".join(str(block["text"]) for block in content)
-    return display.json_text(result)
+        for sign, text in lines:
+            colour = {"+": "green", "-": "red"}.get(sign)
+            yield click.style(f"    {sign} {display.visible(text)}", fg=colour, dim=sign == differences.GAP)
 
 
 def after_decision(request: Object) -> str:
     """What the person should know once they have decided."""
-    if request["status"] == "rejected":
-        return f"Rejected {request['id']}. Nothing ran."
+    if request["status"] in ("rejected", "withdrawn"):
+        return f"{request['status'].capitalize()} {request['id']}. Nothing ran."
+    if request["status"] == "unknown":
+        return f"Gave up on {request['id']}. It was sent, so it may or may not have run."
     if request["status"] == "approved" and not request["agent_waiting"]:
         return (
             f"Approved {request['id']}. The agent has left, so nothing runs until it comes back. "
-            f"Tell it: {resume_line(request)}"
+            f"Tell it: {resume_line(request['id'])}"
         )
     return f"Approved {request['id']}."
 

@@ -9,7 +9,7 @@ from sayso.core.version import VERSION
 
 # In the order of `--help`.
 _COMMANDS = (
-    *("run", "watch", "pending", "show", "approve", "reject"),
+    *("demo", "run", "open", "watch", "pending", "show", "approve", "reject", "withdraw"),
     *("audit", "token", "serve", "status", "stop"),
 )
 

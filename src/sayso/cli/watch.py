@@ -1,31 +1,8 @@
-import sys
-import threading
-import time
-
 import click
 
-from sayso.cli import card, common
-from sayso.cli.editing import Draft
-from sayso.client.person import PersonApi
+from sayso.cli import common
+from sayso.cli.review import Queue, Review
 from sayso.config.environment import Environment
-from sayso.core.errors import Conflict, InvalidInput, SaysoError, Unavailable
-from sayso.core.jsontext import Object
-
-_HELP = """\
-  a [COMMENT]   approve
-  e             edit the arguments as JSON, in $EDITOR
-  e NAME        edit one text argument as plain text
-  u             undo the edits
-  r [COMMENT]   reject; the agent reads the comment
-  s             skip: leave it pending
-  q             quit"""
-_KEYS = {
-    **{word: word[0] for word in ("approve", "edit", "undo", "reject", "skip", "quit")},
-    "y": "a",
-    "yes": "a",
-    "n": "r",
-    "no": "r",
-}
 
 
 @click.command()
@@ -33,151 +10,9 @@ _KEYS = {
 def command(environment: Environment) -> None:
     """Show each request as it comes, and decide it."""
     with common.as_decider(environment) as api:
-        queue = _Queue(api.twin())
+        queue = Queue(api.twin())
         try:
             while True:
-                _Review(api, queue, api.show(queue.next())).run()
+                Review(api, queue, api.show(queue.next())).run()
         except (EOFError, KeyboardInterrupt):
             common.tell("")
-
-
-class _Queue:
-    """The pending requests, kept up to date by a thread while the person reads and types."""
-
-    def __init__(self, api: PersonApi) -> None:
-        self._changed = threading.Condition()
-        first = api.changes(None)
-        self._pending: list[str] = first["pending"]
-        self._seen: set[str] = set()
-        self._failure: SaysoError | None = None
-        self.on_screen: str | None = None
-        threading.Thread(target=self._follow, args=(api, first["cursor"]), daemon=True).start()
-
-    @property
-    def unseen(self) -> list[str]:
-        return [request_id for request_id in self._pending if request_id not in self._seen]
-
-    def next(self) -> str:
-        with self._changed:
-            if not self.unseen:
-                common.tell(card.dim("Waiting for requests. Ctrl-C quits."))
-                while not self.unseen:
-                    if self._failure:
-                        raise self._failure
-                    self._changed.wait(1)
-                click.echo("\a", nl=False, err=True)
-            request_id = self.unseen[0]
-            self._seen.add(request_id)
-            return request_id
-
-    def _follow(self, api: PersonApi, cursor: int | None) -> None:
-        while True:
-            try:
-                changes = api.changes(cursor)
-            except Unavailable as error:
-                if cursor is not None:
-                    common.tell(f"\n{error} Trying again.")
-                cursor = None
-                time.sleep(1)
-                continue
-            except SaysoError as error:
-                self._failure = error
-                return
-            with self._changed:
-                cursor, self._pending = changes["cursor"], changes["pending"]
-                self._changed.notify()
-            if self.on_screen and self.on_screen not in self._pending:
-                common.tell(f"\nRequest {self.on_screen} is no longer pending. Press Enter.")
-                self.on_screen = None
-
-
-class _Review:
-    def __init__(self, api: PersonApi, queue: _Queue, request: Object) -> None:
-        self._api, self._queue, self._request = api, queue, request
-        self._draft = Draft(request["arguments"])
-
-    def run(self) -> None:
-        if self._request["status"] != "pending":
-            return
-        behind = len(self._queue.unseen)
-        _drop_typeahead()
-        click.echo(f"\n{card.dim('─' * 72)}\n{card.render(self._request)}\n")
-        if behind:
-            common.tell(card.dim(f"{behind} more after this one."))
-        is_done = False
-        while not is_done:
-            try:
-                is_done = self._take_answer()
-            except InvalidInput as error:
-                common.tell(
-                    click.style(f"Not done: {card.safe(error).rstrip('.')}. Your edit is kept.", fg="red")
-                )
-            except Unavailable as error:
-                common.tell(click.style(card.safe(error), fg="red"))
-            except Conflict as error:
-                common.tell(card.safe(error))
-                is_done = True
-
-    def _take_answer(self) -> bool:
-        """Whether the person is done with this request."""
-        changes = list(card.changes(self._request["arguments"], self._draft.arguments))
-        self._queue.on_screen = self._request["id"]
-        line = _ask(f"[a]pprove{' as edited' if changes else ''}  [e]dit  [r]eject  [s]kip  [q]uit  [?] > ")
-        is_over, self._queue.on_screen = self._queue.on_screen is None, None
-        word, _, rest = line.partition(" ")
-        key, rest = _KEYS.get(word.lower(), word.lower()), rest.strip()
-        if key == "q":
-            raise EOFError
-        if is_over:
-            common.tell(card.ending(self._api.show(self._request["id"])))
-            return True
-        if key == "a":
-            if self._draft.is_broken:
-                raise InvalidInput("the edit is not valid JSON; mend it with e, or undo it with u")
-            self._decide(
-                "approve", arguments=self._draft.arguments if changes else None, comment=rest or None
-            )
-        elif key == "r":
-            self._decide("reject", comment=rest or _ask("Comment for the agent (optional): ") or None)
-        elif key == "e":
-            self._edit(rest)
-        elif key == "u":
-            self._draft = Draft(self._request["arguments"])
-        elif key != "s":
-            common.tell(_HELP)
-        return key in ("a", "r", "s")
-
-    def _edit(self, name: str) -> None:
-        if name:
-            self._draft.edit_text(name)
-        else:
-            self._draft.edit_all()
-        changes = list(card.changes(self._request["arguments"], self._draft.arguments))
-        click.echo("\n".join(["Your edit:", *changes]) if changes else "Nothing changed.")
-
-    def _decide(self, decision: str, **body: object) -> None:
-        decided = self._api.decide(self._request["id"], decision, digest=self._request["digest"], **body)
-        click.echo(card.after_decision(decided))
-
-
-def _ask(prompt: str) -> str:
-    click.echo(prompt, nl=False, err=True)
-    line = sys.stdin.readline()
-    if not line:
-        raise EOFError
-    return line.strip()
-
-
-def _drop_typeahead() -> None:
-    """A key pressed before the card was there must not decide it."""
-    if not sys.stdin.isatty():
-        return
-    if sys.platform == "win32":
-        import msvcrt
-
-        while msvcrt.kbhit():
-            msvcrt.getwch()
-    else:
-        import termios
-
-        termios.tcflush(sys.stdin, termios.TCIFLUSH)

@@ -74,7 +74,7 @@ class HttpGate:
     def leave(self, waiter: str, answered: bool) -> None:
         self._post("/leave", {"waiter": waiter, "answered": answered})
 
-    def claim(self, request_id: str, definition_digest: str) -> gate.ClaimAnswer:
+    def claim(self, request_id: str, definition_digest: str | None) -> gate.ClaimAnswer:
         return cast(
             gate.ClaimAnswer, self._post("/claim", {"request": request_id, "definition": definition_digest})
         )

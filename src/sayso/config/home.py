@@ -29,6 +29,7 @@ class Home:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "sayso.db"
+        self.config = path / "config.yaml"
         self.service_log = path / "service.log"
         self.service_lock = path / "service.lock"
         self.start_lock = path / "start.lock"
@@ -41,6 +42,10 @@ class Home:
 
             path = platformdirs.user_data_dir("sayso", appauthor=False)
         return cls(Path(path).expanduser().absolute())
+
+    @property
+    def is_default(self) -> bool:
+        return self.path == Home.at(None).path
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -13,6 +13,11 @@ RESUME_TOOL = "sayso_resume"
 _NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
 
 
+def resume_line(request_id: str) -> str:
+    """For a person to paste to an agent that has stopped waiting."""
+    return f'Call {RESUME_TOOL} with the id "{request_id}".'
+
+
 def digest_of(value: Any) -> str:
     return hashlib.sha256(jsontext.canonical(value)).hexdigest()
 

@@ -49,6 +49,22 @@ def json_text(value: Any, indent: int | None = 2) -> str:
     )
 
 
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json_text(value)
+
+
+def result_text(result: Any) -> str:
+    """A tool's result: its text where it is all text, else its JSON."""
+    content = result.get("content") if isinstance(result, dict) else None
+    if (
+        isinstance(content, list)
+        and content
+        and all(isinstance(each, dict) and "text" in each for each in content)
+    ):
+        return "\n".join(str(each["text"]) for each in content)
+    return json_text(result)
+
+
 def shortened(text: str, length: int) -> str:
     """For summaries only. Whatever a person decides on is shown whole."""
     return text if len(text) <= length else text[: length - 1] + "…"

@@ -27,7 +27,8 @@ class RequestState(TypedDict):
     """The server's reply as JSON text, once there is one and this relay waits for it."""
     answered: bool
     """Some waiter has been given the outcome."""
-    awaited_elsewhere: bool
+    is_abandoned: bool
+    """A person has given up on the server's answer."""
     turn: int | None
     """Set while this relay may claim the request. Lower turns were approved earlier."""
 
@@ -95,7 +96,8 @@ class Gate(Protocol):
     def leave(self, waiter: str, answered: bool) -> None:
         """Stop waiting, with or without having been given the outcome."""
 
-    def claim(self, request_id: str, definition_digest: str) -> ClaimAnswer: ...
+    def claim(self, request_id: str, definition_digest: str | None) -> ClaimAnswer:
+        """`definition_digest` is of the tool as listed now, and None if the server would not list its tools."""
 
     def report(self, request_id: str, report: Report) -> None: ...
 

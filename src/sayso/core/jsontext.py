@@ -113,3 +113,15 @@ def is_strict(value: Any) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
+
+
+def parse_start(text: bytes) -> Object:
+    """As much as the first bytes of an object hold."""
+    whole_characters = text.decode(errors="ignore").encode()
+    try:
+        start: Object = jiter.from_json(
+            whole_characters, float_mode="lossless-float", partial_mode="trailing-strings"
+        )
+    except ValueError:
+        return {}
+    return start

@@ -29,6 +29,7 @@ TRANSITIONS: dict[Status, set[Status]] = {
 }
 
 UNCLAIMED = (Status.PENDING, Status.APPROVED)
+ASKABLE_AGAIN = (Status.REJECTED, Status.EXPIRED, Status.WITHDRAWN)
 OPEN = (*UNCLAIMED, Status.RUNNING)
 
 

@@ -34,10 +34,15 @@ _ASK_AGAIN = "If it is still needed, make the call again, and a person will be a
 _TEXTS = {
     Status.PENDING: (
         "This call is pending and has not run: it waits for a person's approval (request {id}). {reason}\n"
-        "Tell the user that they can decide it with `sayso watch`. Then call {resume} to go on waiting. "
+        "Tell the user that they can decide it at {url} or with `sayso watch`. "
+        "Then call {resume} to go on waiting. "
         "Do not try to get the same effect another way."
     ),
-    Status.APPROVED: "This call was approved (request {id}), but has not run yet. Call {resume} to run it.",
+    Status.APPROVED: (
+        "This call was approved (request {id}), but has not run yet: approved calls run one at a time. "
+        "Call {resume} to run it. If this answer keeps coming, tell the user: an earlier call may be stuck, "
+        "which they can give up on with `sayso withdraw`."
+    ),
     Status.RUNNING: (
         "This call was approved and is running (request {id}). Call {resume} for its result. Do not repeat it."
     ),
@@ -76,6 +81,7 @@ def of_status(state: RequestState, also: str = "") -> Object:
     text = _TEXTS[Status(state["status"])].format(
         id=state["id"],
         reason=state["reason"],
+        url=state["url"],
         resume=f'{RESUME_TOOL} with {{"id": "{state["id"]}"}}',
         decided_by=state["decided_by"] or "A person",
         comment=f" Their comment: {state['comment']}" if state["comment"] else "",
@@ -121,10 +127,9 @@ def of_result(reply: Object, state: RequestState, is_repeat: bool) -> Object:
         when = f", at {state['ended_at']}" if state["ended_at"] else ""
         notes.append(
             f"[Sayso] This call ran once{when} (request {state['id']}). This is its stored result; "
-            "nothing ran again."
+            "nothing ran again. If you do want it to run a second time, make the call once more."
         )
-    if "error" in reply:
-        error = reply["error"]
+    if (error := reply.get("error")) is not None:
         if notes and isinstance(error, dict):
             error = {**error, "message": "\n".join([str(error.get("message")), *notes])}
         return {"error": error}

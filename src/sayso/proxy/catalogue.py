@@ -29,6 +29,8 @@ class Catalogue:
         """None for a name that is listed twice."""
         self.passing: frozenset[str] = frozenset()
         """Empty whenever the listing is in doubt, so that the fast path needs this one look-up."""
+        self.has_failed = False
+        """The last listing did not end well, so `definitions` says nothing of the server."""
         self.epoch = 1
         self._listed_epoch = 0
         self._listed_at = self._now = 0.0
@@ -110,6 +112,14 @@ class Catalogue:
 
     def _on_page(self, fetch: _Fetch, reply: Object) -> None:
         result = jsontext.object_at(reply, "result")
+        if (
+            fetch.pages == 1
+            and result.get("nextCursor") == ""
+            and digest_of(_tools_of(result)) == digest_of(fetch.tools)
+        ):
+            # This server ends its one page with an empty cursor, and takes that cursor for none.
+            self._end_fetch(fetch, None)
+            return
         fetch.pages += 1
         fetch.tools += _tools_of(result)
         if not isinstance(result.get("tools"), list):
@@ -129,13 +139,17 @@ class Catalogue:
             self._adopt(fetch.tools, fetch.epoch)
         else:
             # A page that was not seen could list any tool a second time, so none counts as listed.
-            self._outbox.notes.append(f"Cannot list the server's tools: {failure}. Every call is held.")
+            self._outbox.notes.append(
+                f"Cannot list the server's tools: {failure}. Calls are held until it can."
+            )
+            self.has_failed = True
             self.definitions, self._allowed, self._registered = {}, frozenset(), None
             self._listed_epoch, self._listed_at = max(self._listed_epoch, fetch.epoch), self._now
         self._advance()
 
     def _adopt(self, tools: list[Object], epoch: int) -> None:
         self._listed_epoch, self._listed_at = max(self._listed_epoch, epoch), self._now
+        self.has_failed = False
         # Compared by digest, since to Python a hint of 1 equals one of true.
         listing = digest_of(tools)
         if listing == self._registered:

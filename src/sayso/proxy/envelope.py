@@ -38,6 +38,7 @@ _NOTIFICATIONS = frozenset(
 )
 _REQUEST_KEYS = frozenset({"jsonrpc", "id", "method", "params"})
 _RESPONSE_KEYS = ({"jsonrpc", "id", "result"}, {"jsonrpc", "id", "error"}, {"jsonrpc", "error"})
+_BARE_REPLY_KEYS = ({"id", "result"}, {"id", "error"})
 INPUT_KEYS = ("requestState", "inputResponses")
 _CALL_KEYS = frozenset({"name", "arguments", "_meta", "task", *INPUT_KEYS})
 
@@ -95,6 +96,21 @@ def read_client_message(line: bytes) -> Object:
     elif method not in _REQUESTS:
         raise Refusal(METHOD_NOT_FOUND, f"MCP defines no method {method[:80]!r}.", request_id)
     return message
+
+
+def read_server_line(line: bytes) -> tuple[bytes, Object | None, bytes]:
+    """What a server printed that is no protocol, and its message with that message's bytes.
+
+    A server that prints with no line end leaves its words in front of its next message.
+    """
+    start = 0 if line.startswith(b"{") else max(0, line.find(b'{"'))
+    try:
+        message = jsontext.parse_foreign(line[start:])
+    except InvalidInput:
+        message = None
+    if type(message) is dict and (message.get("jsonrpc") == "2.0" or message.keys() in _BARE_REPLY_KEYS):
+        return line[:start].strip(), message, line[start:]
+    return line.strip(), None, b""
 
 
 def _check_call(params: Object, request_id: Any) -> None:

@@ -49,6 +49,7 @@ class Relay:
         self._runner = Runner(self.outbox, self._client, self._upstream, self._catalogue, self._room)
         self._reads = ReadLog(self.outbox)
         self._forwarded: dict[Id, _Followed | None] = {}
+        self._asked_by_server: set[Id] = set()
         self.outage: SaysoError | None = None
         self._is_closing = False
         self._now = 0.0
@@ -56,8 +57,7 @@ class Relay:
     @property
     def is_congested(self) -> bool:
         """While this holds, the transport stops reading from the client."""
-        is_behind = self._reads.is_behind or len(self._room.waiters) > limits.BACKLOG_CALLS
-        return is_behind and self.outage is None
+        return (self._reads.is_behind or self._room.is_full) and self.outage is None
 
     @property
     def is_busy(self) -> bool:
@@ -75,12 +75,13 @@ class Relay:
         try:
             message = envelope.read_client_message(line)
             if "method" not in message:
-                self.outbox.to_server(message)
+                self._on_response(message)
             elif "id" in message:
                 self._on_request(message, len(line))
             else:
                 self._on_notification(message)
         except Refusal as refusal:
+            self._fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
             if refusal.code is None:
                 self.outbox.notes.append(str(refusal))
             elif line.strip():
@@ -91,6 +92,18 @@ class Relay:
         request_id = edges.get("id") if "method" in edges and envelope.is_id(edges.get("id")) else None
         text = f"the message is larger than {_SIZE_LIMIT} and was not forwarded, so nothing ran."
         self.outbox.to_client(envelope.error(request_id, envelope.INVALID_REQUEST, text))
+        self._fail_server_request(start, end, text)
+
+    def _on_response(self, message: Object) -> None:
+        if envelope.is_id(request_id := message.get("id")):
+            self._asked_by_server.discard(request_id)
+        self.outbox.to_server(message)
+
+    def _fail_server_request(self, start: bytes, end: bytes, why: str) -> None:
+        """If the refused message was the client's response to the server, the server must not wait for ever."""
+        edges = envelope.read_edges(start, end)
+        if "method" not in edges and envelope.is_id(edges.get("id")) and edges["id"] in self._asked_by_server:
+            self._on_response(envelope.error(edges["id"], envelope.INTERNAL_ERROR, why))
 
     def client_closed(self) -> None:
         """Calls that are not yet judged still get their turn, but nobody waits for a person any more."""
@@ -130,7 +143,11 @@ class Relay:
         if message["method"] == "notifications/cancelled":
             call_id = (message.get("params") or {}).get("requestId")
             # The server never hears that a write was cancelled: it would not answer, and the outcome be lost.
-            if not envelope.is_id(call_id) or self._room.cancel(call_id) or call_id not in self._forwarded:
+            if (
+                not envelope.is_id(call_id)
+                or self._room.cancel(call_id, self._now)
+                or call_id not in self._forwarded
+            ):
                 return
             del self._forwarded[call_id]
         self.outbox.to_server(message)
@@ -232,6 +249,8 @@ class Relay:
         if run := self._runner.runs.get(state["id"]):
             if run.reply is not None:
                 self._runner.answer_waiters(run, is_repeat=True)
+            elif state["is_abandoned"]:
+                self._runner.give_up(run, state)
             return
         if state["status"] not in lifecycle.OPEN:
             self._room.give_ended(state)
@@ -256,22 +275,19 @@ class Relay:
         self._reads.flush()
         self._catalogue.tick(now)
         self._room.tick(now)
+        self._runner.start_next(now)
         self._room.forget_idle_states(in_use=self._runner.current)
 
     # From the server
 
     def from_server(self, line: bytes, now: float) -> None:
         self._now = now
-        try:
-            message = jsontext.parse_foreign(line)
-        except InvalidInput:
-            message = None
-        if type(message) is not dict or message.get("jsonrpc") != "2.0":
-            if line.strip():
-                self.outbox.notes.append(
-                    f"The server printed: {line[:2000].decode(errors='replace').rstrip()}"
-                )
-        elif "method" in message:
+        noise, message, line = envelope.read_server_line(line)
+        if noise:
+            self.outbox.notes.append(f"The server printed: {noise[:2000].decode(errors='replace').rstrip()}")
+        if message is None:
+            return
+        if "method" in message:
             self._on_server_request(message, line)
         else:
             self._on_reply(message.get("id"), message, line)
@@ -315,6 +331,8 @@ class Relay:
 
     def _on_server_request(self, message: Object, line: bytes) -> None:
         method = message["method"]
+        if envelope.is_id(message.get("id")):
+            self._asked_by_server.add(message["id"])
         if method == "notifications/tools/list_changed":
             self._catalogue.hear_of_change()
         elif method == "notifications/progress":

@@ -16,6 +16,8 @@ from sayso.proxy.outbox import Outbox
 from sayso.proxy.peers import Client, Upstream
 from sayso.proxy.waiting import WaitingRoom
 
+_LISTING_RETRY_SECONDS = 2
+
 OVERSIZED: Object = {"error": {"message": "too large"}}
 """Stands in for a reply that was past the size limit."""
 
@@ -39,7 +41,7 @@ class Runner:
         self.current: str | None = None
         """The request that is being claimed or is at the server."""
         self._turns: dict[str, int] = {}
-        self._now = 0.0
+        self._now = self._not_before = 0.0
         self.is_halted = False
 
     def consider(self, state: RequestState, now: float) -> None:
@@ -51,7 +53,7 @@ class Runner:
 
     def start_next(self, now: float) -> None:
         self._now = max(self._now, now)
-        if self.current is not None or not self._turns or self.is_halted:
+        if self.current is not None or not self._turns or self.is_halted or self._now < self._not_before:
             return
         self.current = min(self._turns, key=self._turns.__getitem__)
         state = self._room.states[self.current]
@@ -63,7 +65,8 @@ class Runner:
         if self.is_halted:
             self.current = None
             return
-        request_id, definition = state["id"], digest_of(self._catalogue.definitions.get(state["tool"]))
+        request_id, listed = state["id"], self._catalogue.definitions.get(state["tool"])
+        definition = None if self._catalogue.has_failed else digest_of(listed)
         self._outbox.ask(
             lambda gate: gate.claim(request_id, definition), self._on_claim, self._on_claim_failed
         )
@@ -80,6 +83,8 @@ class Runner:
         self._turns.pop(state["id"], None)
         if answer["claim"] is None:
             self.current = None
+            if self._catalogue.has_failed:
+                self._not_before = self._now + _LISTING_RETRY_SECONDS
             if state["status"] not in (Status.PENDING, Status.APPROVED, Status.RUNNING):
                 self._room.give_ended(state)
             self.consider(state, self._now)
@@ -88,8 +93,6 @@ class Runner:
         run = self.runs[state["id"]] = Run(state, self._upstream.new_id())
         if self._upstream.is_closed:
             self._end_without_reply(run, Status.FAILED, "It was not sent, because the server had stopped.")
-        elif not self._room.of(state["id"]) and not state["awaited_elsewhere"]:
-            self._end_without_reply(run, Status.FAILED, "It was not sent, because the agent left just then.")
         else:
             params = self._params(run, answer["claim"])
             self._upstream.request(
@@ -156,7 +159,7 @@ class Runner:
             return None
         run.task_id = None
         self._end(run, outcome, _status_of(outcome), line=jsontext.dump(outcome))
-        if run.state["edited_arguments"] is None or "error" in outcome:
+        if run.state["edited_arguments"] is None or outcome.get("error") is not None:
             return None
         noted = answers.of_result(outcome, run.state, is_repeat=False)
         return {**reply, **(noted if method == "tasks/result" else {"result": {**task, **noted}})}
@@ -167,6 +170,16 @@ class Runner:
         for waiter in self._room.of(run.state["id"]):
             self._room.give_outcome(waiter, answers.of_result(run.reply, run.state, is_repeat))
             self._room.tell_left(waiter.key, answered=True)
+
+    def give_up(self, run: Run, state: RequestState) -> None:
+        """A person has given up on the answer. Should it come after all, it is still reported."""
+        self._room.give_ended(state)
+        if self.current == state["id"]:
+            cancellation = {"requestId": run.sent_as, "reason": state["reason"]}
+            self._outbox.to_server(
+                {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}
+            )
+            self._free_the_server()
 
     def abandon(self, reason: str) -> None:
         """No reply can come any more."""
@@ -216,7 +229,7 @@ class Runner:
 
 def _status_of(reply: Object) -> Status:
     result = reply.get("result")
-    is_error = "error" in reply or not isinstance(result, dict) or result.get("isError") is True
+    is_error = reply.get("error") is not None or not isinstance(result, dict) or result.get("isError") is True
     return Status.FAILED if is_error else Status.SUCCEEDED
 
 

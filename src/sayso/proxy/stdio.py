@@ -115,8 +115,8 @@ class StdioRelay:
                 self._to_client.flush()
             if outbox.service or outbox.notes:
                 self._dispatch()
-                while relay.is_congested:
-                    time.sleep(0.005)
+            while relay.is_congested:
+                time.sleep(0.005)
         self._on_client_left()
 
     def _read_server(self) -> None:

@@ -10,6 +10,7 @@ from sayso.proxy.outbox import Outbox
 from sayso.proxy.waiter import Waiter
 
 _REMEMBERED_ANSWERS = 256
+_CROSSING_SECONDS = 5
 _PROGRESS_TEXTS = {
     Status.PENDING: "Waiting for a person's approval",
     Status.APPROVED: "Approved, waiting for its turn",
@@ -23,8 +24,14 @@ class WaitingRoom:
         self.waiters: dict[envelope.Id, Waiter] = {}
         self.states: dict[str, RequestState] = {}
         self._by_request: dict[str, list[Waiter]] = {}
-        self._recently_answered: dict[envelope.Id, str] = {}
+        self._recently_answered: dict[envelope.Id, tuple[str, float]] = {}
         self._next_due = float("inf")
+        self._unjudged_bytes = 0
+        self._now = 0.0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.waiters) > limits.BACKLOG_CALLS or self._unjudged_bytes > limits.BACKLOG_BYTES
 
     def holds(self, waiter: Waiter) -> bool:
         return self.waiters.get(waiter.id) is waiter
@@ -34,16 +41,21 @@ class WaitingRoom:
 
     def admit(self, waiter: Waiter) -> None:
         self.waiters[waiter.id] = waiter
+        self._unjudged_bytes += waiter.size
         self._recently_answered.pop(waiter.id, None)
 
     def attach(self, waiter: Waiter, request_id: str) -> None:
         waiter.request_id = request_id
+        self._unjudged_bytes -= waiter.size
+        waiter.params.pop("arguments", None)  # The service has them now, and its claim says what runs.
         self._by_request.setdefault(request_id, []).append(waiter)
         self._next_due = min(self._next_due, waiter.deadline, waiter.next_progress)
 
     def remove(self, waiter: Waiter) -> None:
         del self.waiters[waiter.id]
-        if waiter.request_id is not None:
+        if waiter.request_id is None:
+            self._unjudged_bytes -= waiter.size
+        else:
             self._by_request[waiter.request_id].remove(waiter)
             if not self._by_request[waiter.request_id]:
                 del self._by_request[waiter.request_id]
@@ -72,7 +84,7 @@ class WaitingRoom:
 
     def give_outcome(self, waiter: Waiter, reply: Object) -> None:
         self.answer(waiter, reply)
-        self._recently_answered[waiter.id] = waiter.key
+        self._recently_answered[waiter.id] = (waiter.key, self._now)
         if len(self._recently_answered) > _REMEMBERED_ANSWERS:
             del self._recently_answered[next(iter(self._recently_answered))]
 
@@ -92,18 +104,21 @@ class WaitingRoom:
         if waiter.is_submitted:
             self.tell_left(waiter.key, answered=False)
 
-    def cancel(self, call_id: envelope.Id) -> bool:
+    def cancel(self, call_id: envelope.Id, now: float) -> bool:
         """Clients report their timeouts so. If it crossed the outcome, the client has thrown that away."""
         if waiter := self.waiters.get(call_id):
             self.send_away(waiter, None)
-        elif key := self._recently_answered.pop(call_id, None):
-            self.tell_left(key, answered=False)
+        elif answered := self._recently_answered.pop(call_id, None):
+            key, answered_at = answered
+            if now - answered_at < _CROSSING_SECONDS:
+                self.tell_left(key, answered=False)
         return waiter is not None
 
     def tell_left(self, key: str, answered: bool) -> None:
         self._outbox.tell(lambda gate: gate.leave(key, answered))
 
     def tick(self, now: float) -> None:
+        self._now = now
         if now < self._next_due:
             return
         self._next_due = float("inf")

@@ -8,9 +8,12 @@ from sayso.config.home import Home
 from sayso.core.errors import Forbidden
 from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
-from sayso.service.wakeups import Wakeups
+from sayso.service.wakeups import PEOPLE, Wakeups
 from sayso.store.database import Database
+from sayso.store.tables import head
 from sayso.store.transaction import Transaction
+
+_MOVE_INBOX = head.update().values(inbox_revision=head.c.revision)
 
 
 class Service:
@@ -31,6 +34,8 @@ class Service:
     def change(self) -> Iterator[Transaction]:
         with self._database.write(self.clock) as transaction:
             yield transaction
+            if PEOPLE in transaction.topics:
+                transaction.execute(_MOVE_INBOX)
         self.wakeups.wake(transaction.topics)
 
     def authenticate(self, secret: str) -> Actor:

@@ -1,15 +1,15 @@
 """A person's answer to a request."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 
-from sayso.core import jsontext, times
+from sayso.core import jsontext, lifecycle, times
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.policy import ambiguity
-from sayso.service import records, timers
+from sayso.service import judging, records, submitting, timers
 from sayso.service.context import Service
 from sayso.store.transaction import Row, Transaction
 
@@ -27,13 +27,20 @@ def approve(
     service.require(person, Permission.DECIDE)
     if arguments is not None:
         # Outside the transaction, since a server's schema can be slow to apply.
-        with service.read() as snapshot:
-            call = records.call_of(snapshot, records.get(snapshot, request_id))
-        ambiguity.check_edit(call, arguments)
+        check_edit(service, person, request_id, arguments)
     with _deciding(service, person, request_id, digest) as (transaction, request):
         if arguments is not None:
             request = _edit(transaction, request, person, arguments)
         _decide(transaction, request, Status.APPROVED, person, comment)
+
+
+def check_edit(service: Service, person: Actor, request_id: str, arguments: Object) -> list[str]:
+    """Raises `InvalidEdit`, or returns the warnings that the edited call would carry."""
+    service.require(person, Permission.DECIDE)
+    with service.read() as snapshot:
+        call = records.call_of(snapshot, records.get(snapshot, request_id))
+    ambiguity.check_edit(call, arguments)
+    return ambiguity.warnings(call._replace(arguments=arguments))
 
 
 def reject(
@@ -44,14 +51,51 @@ def reject(
         _decide(transaction, request, Status.REJECTED, person, comment)
 
 
+def withdraw(
+    service: Service, person: Actor, request_id: str, *, digest: str | None = None, comment: str | None = None
+) -> None:
+    """End a request without saying no to its call. One that is running becomes `unknown`, and frees its relay."""
+    service.require(person, Permission.DECIDE)
+    with _deciding(service, person, request_id, digest, lifecycle.OPEN) as (transaction, request):
+        if request.status == Status.RUNNING:
+            reason = f"{person.name} gave up waiting for the server's answer."
+            records.move(
+                transaction, request, Status.UNKNOWN, person.name, reason=reason, abandoned_by=person.name
+            )
+        else:
+            _decide(transaction, request, Status.WITHDRAWN, person, comment)
+
+
+def ask_again(service: Service, person: Actor, request_id: str) -> str:
+    """Make the agent's original call a new request, which the agent's repeat or resume then finds."""
+    service.require(person, Permission.DECIDE)
+    with service.change() as transaction:
+        request = records.get(transaction, request_id)
+        if request.asked_again_as:
+            return str(request.asked_again_as)
+        if request.status not in lifecycle.ASKABLE_AGAIN:
+            raise Conflict(f"Request {request.id} is {request.status}, so it cannot be asked again.")
+        call = records.original_call_of(transaction, request)
+        again = submitting.open_repeat(transaction, request) or submitting.create(
+            transaction, request.relay_id, call, judging.verdict_on(transaction, call)
+        )
+        records.update(transaction, request, asked_again_as=again.id)
+        records.log(transaction, request, "request.asked_again", person.name, again=again.id)
+        return str(again.id)
+
+
 @contextmanager
 def _deciding(
-    service: Service, person: Actor, request_id: str, digest: str | None
+    service: Service,
+    person: Actor,
+    request_id: str,
+    digest: str | None,
+    when: Container[Status] = (Status.PENDING,),
 ) -> Iterator[tuple[Transaction, Row]]:
-    """A transaction on a pending request. Otherwise the attempt is logged, and refused with the reason."""
+    """A transaction on a request that can be decided. Otherwise the attempt is logged, and refused with the reason."""
     with service.change() as transaction:
         request = timers.expire_if_due(transaction, records.get(transaction, request_id))
-        refusal = _why_not(request, digest)
+        refusal = _why_not(request, digest, when)
         if refusal is None:
             yield transaction, request
             return
@@ -59,12 +103,13 @@ def _deciding(
     raise Conflict(refusal)
 
 
-def _why_not(request: Row, digest: str | None) -> str | None:
+def _why_not(request: Row, digest: str | None, when: Container[Status]) -> str | None:
     if request.status == Status.EXPIRED:
         return f"Request {request.id} expired at {times.iso(request.ended_at)}. Nothing ran; the agent can ask again."
-    if request.status != Status.PENDING:
+    if request.status not in when:
         decided = f"was already decided by {request.decided_by} and " if request.decided_by else ""
-        return f"Request {request.id} {decided}is now {request.status}."
+        way_out = " It can still be withdrawn." if request.status == Status.APPROVED else ""
+        return f"Request {request.id} {decided}is now {request.status}.{way_out}"
     if digest not in (None, request.digest):
         return f"Request {request.id} has changed since you saw it. Look at it again."
     return None

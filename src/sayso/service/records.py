@@ -57,6 +57,10 @@ def call_of(snapshot: Snapshot, request: Row) -> Call:
     )
 
 
+def original_call_of(snapshot: Snapshot, request: Row) -> Call:
+    return call_of(snapshot, request)._replace(arguments=snapshot.json_content(request.original_arguments))
+
+
 def announce(transaction: Transaction, agent: str) -> None:
     transaction.topics.update((PEOPLE, agent_topic(agent)))
 

@@ -1,6 +1,7 @@
 """The claim, with which every approved call begins, and the report that ends it."""
 
 from sayso.core import jsontext, roles
+from sayso.core.call import digest_of
 from sayso.core.errors import Conflict
 from sayso.core.gate import Claim, ClaimAnswer, Report
 from sayso.core.lifecycle import Status
@@ -11,7 +12,7 @@ from sayso.store.transaction import Row, Transaction
 
 
 def claim(
-    service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str
+    service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str | None
 ) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
     with service.change() as transaction:
@@ -27,8 +28,10 @@ def claim(
         return ClaimAnswer(request=states.state_of(service, transaction, request, relay), claim=granted)
 
 
-def _start(transaction: Transaction, request: Row, relay: Row, definition_digest: str) -> Row:
-    if definition_digest != request.definition:
+def _start(transaction: Transaction, request: Row, relay: Row, definition_digest: str | None) -> Row:
+    if definition_digest is None and request.definition != digest_of(None):
+        return request  # Nothing shows that the tool has changed, nor that it has not. The relay tries again.
+    if definition_digest not in (None, request.definition):
         return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED)
     return records.move(transaction, request, Status.RUNNING, relay.agent, relay_id=relay.id)
 

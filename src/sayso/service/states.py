@@ -51,7 +51,7 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         edited_arguments=snapshot.json_content(request.arguments) if was_edited else None,
         result=None if result is None else result.decode(),
         answered=waiting.answered,
-        awaited_elsewhere=bool(waiting.relays - {relay.id}),
+        is_abandoned=request.abandoned_by is not None,
         turn=request.turn if may_claim(snapshot, request, relay, waiting) else None,
     )
 

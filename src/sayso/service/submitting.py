@@ -13,9 +13,11 @@ from sayso.core.verdict import Action, Verdict
 from sayso.policy import ambiguity, rounds
 from sayso.service import judging, presence, records, registering, states
 from sayso.service.context import Service
+from sayso.service.wakeups import HELD
 from sayso.store.tables import relays, requests, waiters
 from sayso.store.transaction import Row, Transaction
 
+_NEVER_RAN = (*lifecycle.ASKABLE_AGAIN, Status.STALE, Status.DENIED)
 _SAME_FIRST_ROUND = (
     sa.select(requests)
     .where(requests.c.first_round == sa.bindparam("first_round"))
@@ -24,7 +26,9 @@ _SAME_FIRST_ROUND = (
 _JUST_REJECTED = (requests.c.status == Status.REJECTED) & (requests.c.ended_at > sa.bindparam("since"))
 _ANSWERED = sa.exists().where(waiters.c.request_id == requests.c.id, waiters.c.answered)
 _REPEATED = _SAME_FIRST_ROUND.where(
-    requests.c.fingerprint == sa.bindparam("fingerprint"), ~_ANSWERED | _JUST_REJECTED
+    requests.c.fingerprint == sa.bindparam("fingerprint"),
+    requests.c.asked_again_as.is_(None),
+    ~_ANSWERED | _JUST_REJECTED,
 )
 _ASKING = _SAME_FIRST_ROUND.where(
     requests.c.question.is_not(None), requests.c.ended_at > sa.bindparam("since")
@@ -69,10 +73,11 @@ def resume(
         request = presence.attached_request(transaction, relay, waiter)
         if request is None:
             request = records.get(transaction, request_id, agent.name)
+            while request.asked_again_as:
+                request = records.get(transaction, request.asked_again_as)
             if input is not None:
                 _check_same_server(request, relay)
-                original = transaction.json_content(request.original_arguments)
-                call = records.call_of(transaction, request)._replace(arguments=original, input=input)
+                call = records.original_call_of(transaction, request)._replace(input=input)
                 ambiguity.check_call(call)
                 request = _request_for(transaction, relay, call, judging.verdict_on(transaction, call))
             elif request.status in lifecycle.UNCLAIMED and presence.is_free_for(transaction, request, relay):
@@ -118,7 +123,15 @@ def _check_same_server(request: Row, relay: Row) -> None:
 
 
 def _request_for(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) -> Row:
-    return _repeated(transaction, relay, call) or _create(transaction, relay, call, verdict)
+    return _repeated(transaction, relay, call) or create(transaction, relay.id, call, verdict)
+
+
+def open_repeat(transaction: Transaction, request: Row) -> Row | None:
+    """The request that the agent has made meanwhile for the same call, if that is still open."""
+    repeats = _SAME_FIRST_ROUND.where(
+        requests.c.fingerprint == request.fingerprint, requests.c.status.in_(lifecycle.OPEN)
+    )
+    return transaction.first(repeats, first_round=request.first_round)
 
 
 def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
@@ -132,11 +145,16 @@ def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
         was_just_rejected = (
             request.status == Status.REJECTED and request.ended_at > transaction.now - limits.REJECTION_MEMORY
         )
+        is_old_news = (
+            request.status in _NEVER_RAN and request.ended_at < transaction.now - limits.PENDING_LIFETIME
+        )
+        if is_old_news:
+            continue
         if not was_just_rejected and not presence.is_free_for(transaction, request, relay):
             continue
         if request.status not in lifecycle.UNCLAIMED:
             return request
-        if request.definition != digest_of(call.definition):
+        if call.definition is not None and request.definition != digest_of(call.definition):
             return records.move(
                 transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED
             )
@@ -144,7 +162,7 @@ def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
     return None
 
 
-def _create(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) -> Row:
+def create(transaction: Transaction, relay_id: str, call: Call, verdict: Verdict) -> Row:
     first_round = call._replace(input=None).fingerprint()
     parent = _take_question(transaction, call, first_round)
     if parent is None:
@@ -170,7 +188,7 @@ def _create(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) 
         "status": Status.PENDING,
         "reason": verdict.reason,
         "agent": call.agent,
-        "relay_id": relay.id,
+        "relay_id": relay_id,
         **records.server_columns(call.server),
         "tool": call.tool,
         "definition": definition,
@@ -197,8 +215,10 @@ def _create(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) 
         continues=request.continues,
         content={"arguments": arguments} | ({"input": input} if input else {}),
     )
+    records.announce(transaction, call.agent)
     if verdict.action is Action.ALLOW:
         return records.move(transaction, request, Status.APPROVED, roles.SAYSO, reason=verdict.reason)
+    transaction.topics.add(HELD)
     return request
 
 

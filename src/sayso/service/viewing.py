@@ -11,7 +11,7 @@ from sayso.core.roles import Actor, Permission
 from sayso.policy import ambiguity, schema
 from sayso.service import presence, records
 from sayso.service.context import Service
-from sayso.store.tables import entries, requests
+from sayso.store.tables import entries, head, requests
 from sayso.store.transaction import Row, Snapshot
 
 
@@ -28,12 +28,12 @@ def list_requests(
 
 
 def queue(service: Service, person: Actor) -> Object:
-    """The ids of the pending requests, oldest first, and a cursor that moves whenever a request changes."""
+    """The ids of the pending requests, oldest first, and a cursor that moves with whatever people see."""
     service.require(person, Permission.VIEW)
     pending = sa.select(requests.c.id).where(requests.c.status == Status.PENDING).order_by(requests.c.number)
     with service.read() as snapshot:
-        cursor = snapshot.value(sa.select(sa.func.max(requests.c.revision)))
-        return {"cursor": cursor or 0, "pending": [request.id for request in snapshot.all(pending)]}
+        cursor = snapshot.value(sa.select(head.c.inbox_revision))
+        return {"cursor": cursor, "pending": [request.id for request in snapshot.all(pending)]}
 
 
 def summary(service: Service, person: Actor, request_id: str) -> Object:
@@ -57,6 +57,8 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "original_arguments": snapshot.json_content(request.original_arguments) if was_edited else None,
             "input": call.input,
             "continues": request.continues,
+            "asked_again_as": request.asked_again_as,
+            "revision": request.revision,
             "preview": None,
             "comment": snapshot.json_content(request.comment),
             "result": _result(snapshot, request),

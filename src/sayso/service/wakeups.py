@@ -1,11 +1,15 @@
 """Tells long polls to look again. A wake-up is only a hint: the database is the truth."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from sayso.core import limits
+
 PEOPLE = "people"
+HELD = "held"
 
 
 def agent_topic(agent: str) -> str:
@@ -15,6 +19,7 @@ def agent_topic(agent: str) -> str:
 class Wakeups:
     def __init__(self) -> None:
         self.closed = False
+        self._left_at: dict[str, float] = {}
         self._lock = threading.Lock()
         self._listeners: defaultdict[str, set[Callable[[], object]]] = defaultdict(set)
 
@@ -27,6 +32,7 @@ class Wakeups:
         finally:
             with self._lock:
                 self._listeners[topic].discard(listener)
+                self._left_at[topic] = time.monotonic()
 
     def wake(self, topics: Iterable[str]) -> None:
         with self._lock:
@@ -40,4 +46,8 @@ class Wakeups:
         self.wake(list(self._listeners))
 
     def has_listener(self, topic: str) -> bool:
-        return bool(self._listeners.get(topic))
+        """Also between one poll and the next."""
+        just_left = (
+            topic in self._left_at and time.monotonic() - self._left_at[topic] < limits.RECONNECT_GRACE
+        )
+        return just_left or bool(self._listeners.get(topic))

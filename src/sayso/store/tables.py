@@ -36,6 +36,9 @@ head = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("revision", BigInteger, nullable=False),
+    Column(
+        "inbox_revision", BigInteger, nullable=False, server_default="0"
+    ),  # the last that people would see
     Column("log_size", BigInteger, nullable=False),
     CheckConstraint("id = 1", name="one_row"),
 )
@@ -78,7 +81,18 @@ tokens = Table(
     metadata,
     Column("hash", String, primary_key=True),
     Column("principal", ForeignKey("principals.name"), nullable=False),
+    Column("created_by", String, nullable=False),
     Column("created_at", Double, nullable=False),
+)
+
+# One-time links, and the browser sessions that they become.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("hash", String, primary_key=True),
+    Column("person", String, nullable=False),
+    Column("key_hash", String),  # a session has a key; a link has none
+    Column("expires_at", Double, nullable=False),
 )
 
 definitions = Table(
@@ -138,6 +152,8 @@ requests = Table(
     Column("result", String),
     Column("question", LargeBinary),  # what the server asked for; cleared by the one round that answers
     Column("continues", ForeignKey("requests.id")),
+    Column("asked_again_as", ForeignKey("requests.id")),
+    Column("abandoned_by", String),  # who gave up on the server's answer
     Column("decided_by", String),
     Column("turn", BigInteger),  # the revision of the approval
     Column("created_at", Double, nullable=False),

@@ -78,7 +78,7 @@ class Leave(Body):
 
 class Claim(Body):
     request: Key
-    definition: Key
+    definition: Key | None
 
 
 class Question(Body):
@@ -125,6 +125,10 @@ class CreateToken(Body):
     role: Role = Field(strict=False)
     groups: list[Key] = Field(default=[], max_length=100)
     email: Line | None = None
+
+
+class SignInLink(Body):
+    request: Key | None = None
 
 
 class RequestsQuery(Query):

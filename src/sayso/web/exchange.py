@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from inspect import iscoroutinefunction
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
@@ -13,6 +14,7 @@ from starlette.routing import Route
 
 from sayso.core import errors, jsontext, limits
 from sayso.core.roles import Actor, Permission
+from sayso.service import people
 from sayso.service.context import Service
 from sayso.web import bodies
 
@@ -26,6 +28,8 @@ _STATUS_CODES: dict[type[Exception], int] = {
     errors.LimitReached: 429,
     errors.Unavailable: 503,
 }
+
+SESSION_KEY_HEADER = "sayso-session-key"
 
 Answer = TypeVar("Answer")
 
@@ -52,7 +56,7 @@ def error_response(error: errors.SaysoError) -> Response:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = errors.TooLarge(f"The request's body is larger than {limit // limits.MIB} MiB.")
+    too_large = errors.TooLarge(f"The request's body is larger than {limit:,} bytes.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
@@ -63,24 +67,41 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
+def cookie_name(service: Service) -> str:
+    # Cookies ignore ports, and one machine can run several homes.
+    return f"sayso_{urlsplit(service.url).port or 'session'}"
+
+
+def admit(request: Request, permission: Permission) -> Actor:
+    """By a bearer token, or by a browser's session. To change anything, a session must also show its key."""
+    service: Service = request.app.state.service
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        actor = service.authenticate(secret.strip())
+    elif cookie := request.cookies.get(cookie_name(service)):
+        key = None if request.method in ("GET", "HEAD") else request.headers.get(SESSION_KEY_HEADER, "")
+        actor = people.signed_in(service, cookie, key)
+    else:
+        raise errors.Unauthenticated("Sign in, or send a token or key as `Authorization: Bearer ...`.")
+    service.require(actor, permission)
+    return actor
+
+
 def api_route(
-    method: str, path: str, permission: Permission, model: type[BaseModel], handler: Callable[..., Any]
+    method: str,
+    path: str,
+    permission: Permission,
+    model: type[BaseModel],
+    handler: Callable[..., Any],
+    prefix: str = "/api/v1",
 ) -> Route:
     """A JSON route. `model` checks the query string of a GET, and the body of anything else."""
     body_limit = limits.AGENT_BODY_BYTES if permission is Permission.CALL else limits.PERSON_BODY_BYTES
 
-    def admit(service: Service, request: Request) -> Actor:
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            raise errors.Unauthenticated("Send a token or key in the header `Authorization: Bearer ...`.")
-        actor = service.authenticate(secret.strip())
-        service.require(actor, permission)
-        return actor
-
     async def endpoint(request: Request) -> Response:
         service: Service = request.app.state.service
-        exchange = Exchange(service, await run_in_threadpool(admit, service, request), request)
-        if method == "GET":
+        exchange = Exchange(service, await run_in_threadpool(admit, request, permission), request)
+        if request.method in ("GET", "HEAD"):
             given = dict(request.query_params)
         else:
             given = jsontext.parse(await read_body(request, body_limit) or b"{}")
@@ -89,7 +110,7 @@ def api_route(
             return json_response(await handler(exchange, checked))
         return json_response(await run_in_threadpool(handler, exchange, checked))
 
-    return Route(f"/api/v1{path}", endpoint, methods=[method], name=handler.__name__)
+    return Route(prefix + path, endpoint, methods=[method], name=handler.__name__)
 
 
 async def long_poll(

@@ -1,18 +1,20 @@
 """The routes for people and their commands."""
 
 import os
+from collections.abc import Callable
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.core.version import VERSION
 from sayso.service import deciding, people, viewing
 from sayso.service.wakeups import PEOPLE
 from sayso.web import bodies
-from sayso.web.exchange import Exchange, api_route, json_response, long_poll
+from sayso.web.exchange import SESSION_KEY_HEADER, Exchange, api_route, json_response, long_poll
 
 
 async def status(request: Request) -> Response:
@@ -44,14 +46,23 @@ def show(exchange: Exchange, _: bodies.Nothing) -> Object:
     return viewing.show(exchange.service, exchange.actor, exchange.path("id"))
 
 
-def approve(exchange: Exchange, body: bodies.Approve) -> Object:
-    deciding.approve(exchange.service, exchange.actor, exchange.path("id"), **dict(body))
-    return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+def _decision(decide: Callable[..., None]) -> Callable[[Exchange, bodies.Reject], Object]:
+    def handle(exchange: Exchange, body: bodies.Reject) -> Object:
+        if body.digest is None and SESSION_KEY_HEADER in exchange.request.headers:
+            raise InvalidInput("A decision from the inbox must name the digest that was on screen.")
+        decide(exchange.service, exchange.actor, exchange.path("id"), **dict(body))
+        return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+
+    return handle
 
 
-def reject(exchange: Exchange, body: bodies.Reject) -> Object:
-    deciding.reject(exchange.service, exchange.actor, exchange.path("id"), **dict(body))
-    return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+def ask_again(exchange: Exchange, _: bodies.Nothing) -> Object:
+    again = deciding.ask_again(exchange.service, exchange.actor, exchange.path("id"))
+    return viewing.summary(exchange.service, exchange.actor, again)
+
+
+def sign_in_link(exchange: Exchange, body: bodies.SignInLink) -> Object:
+    return {"url": people.sign_in_link(exchange.service, exchange.actor, body.request)}
 
 
 async def changes(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
@@ -76,8 +87,15 @@ ROUTES = [
     api_route("POST", "/tokens", Permission.MANAGE, bodies.CreateToken, create_token),
     api_route("GET", "/requests", Permission.VIEW, bodies.RequestsQuery, list_requests),
     api_route("GET", "/requests/{id}", Permission.VIEW, bodies.Nothing, show),
-    api_route("POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, approve),
-    api_route("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, reject),
+    api_route(
+        "POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, _decision(deciding.approve)
+    ),
+    api_route("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _decision(deciding.reject)),
+    api_route(
+        "POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _decision(deciding.withdraw)
+    ),
+    api_route("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
+    api_route("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
     api_route("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
     api_route("GET", "/log", Permission.AUDIT, bodies.LogQuery, read_log),
 ]

@@ -15,7 +15,7 @@ import uvicorn
 from sayso.config.home import Address, Home
 from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput, Unavailable
-from sayso.service import presence, timers
+from sayso.service import attention, presence, timers
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
@@ -60,6 +60,8 @@ def serve(
         with closing(Service(home, public_url or local_url, clock)) as service:
             presence.doubt(service)
             server = _Server(service, address, on_demand)
+            if public_url is None:
+                attention.open_browser_when_unwatched(service)
             home.publish(address)
             on_ready(service.url)
             with suppress(KeyboardInterrupt):

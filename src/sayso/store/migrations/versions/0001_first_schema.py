@@ -38,6 +38,7 @@ def upgrade() -> None:
         "head",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("inbox_revision", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("log_size", sa.BigInteger(), nullable=False),
         sa.CheckConstraint("id = 1", name=op.f("ck_head_one_row")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_head")),
@@ -66,6 +67,14 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_relays_presence_lease_until"), "relays", ["presence", "lease_until"], unique=False
+    )
+    op.create_table(
+        "sign_ins",
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("person", sa.String(), nullable=False),
+        sa.Column("key_hash", sa.String(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hash", name=op.f("pk_sign_ins")),
     )
     op.create_table(
         "memberships",
@@ -98,6 +107,8 @@ def upgrade() -> None:
         sa.Column("result", sa.String(), nullable=True),
         sa.Column("question", sa.LargeBinary(), nullable=True),
         sa.Column("continues", sa.String(), nullable=True),
+        sa.Column("asked_again_as", sa.String(), nullable=True),
+        sa.Column("abandoned_by", sa.String(), nullable=True),
         sa.Column("decided_by", sa.String(), nullable=True),
         sa.Column("turn", sa.BigInteger(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -107,6 +118,7 @@ def upgrade() -> None:
         sa.CheckConstraint(
             "status <> 'running' OR turn IS NOT NULL", name=op.f("ck_requests_runs_only_if_approved")
         ),
+        sa.ForeignKeyConstraint(["asked_again_as"], ["requests.id"], name=op.f("fk_requests_asked_again_as")),
         sa.ForeignKeyConstraint(["continues"], ["requests.id"], name=op.f("fk_requests_continues")),
         sa.ForeignKeyConstraint(["definition"], ["definitions.digest"], name=op.f("fk_requests_definition")),
         sa.ForeignKeyConstraint(["relay_id"], ["relays.id"], name=op.f("fk_requests_relay_id")),
@@ -123,6 +135,7 @@ def upgrade() -> None:
         "tokens",
         sa.Column("hash", sa.String(), nullable=False),
         sa.Column("principal", sa.String(), nullable=False),
+        sa.Column("created_by", sa.String(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(["principal"], ["principals.name"], name=op.f("fk_tokens_principal")),
         sa.PrimaryKeyConstraint("hash", name=op.f("pk_tokens")),

@@ -1,0 +1,124 @@
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from sayso.cli import card
+from sayso.cli.review import Queue, Review
+from sayso.client import local, person
+from sayso.client.person import PersonApi
+from sayso.config.environment import Environment
+from sayso.config.home import Home
+from sayso.core import display
+from sayso.demo import shop
+from sayso.demo.agent import SCENES, Agent, Scene
+from sayso.notify import browser
+
+Decide = Callable[[Scene], None]
+
+
+@click.command()
+@click.option(
+    "--terminal", "place", flag_value="terminal", help="Decide in the terminal, even with a browser."
+)
+@click.option("--browser", "place", flag_value="browser", help="Decide in the inbox, by a link if need be.")
+def command(place: str | None) -> None:
+    """Try Sayso in two minutes, with a scripted agent and a scratch shop.
+
+    It needs no model, key or Node.js, and touches nothing of yours.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.echo(
+        click.style("Sayso demo", bold=True)
+        + ": an agent runs a small shop, and its writes need your say-so."
+    )
+    click.echo(card.dim("All of it is in a temporary folder, which is removed at the end. Ctrl-C quits."))
+    with suppress(EOFError, KeyboardInterrupt), _scratch_home() as home:
+        database = home.path / "shop.db"
+        shop.create(database)
+        # Nothing real is behind this home, so whoever runs the demo may decide, terminal or not.
+        with person.connect(Environment(home, None, None, None), at_terminal=True) as api:
+            with _decider(api, place) as decide, closing(Agent(home, database)) as agent:
+                for number, scene in enumerate(SCENES, 1):
+                    click.echo(
+                        click.style(f"\n{number}/{len(SCENES)}  The agent's task: “{scene.task}”", bold=True)
+                    )
+                    _play(scene, agent, decide, database)
+            _finish(api, decide is _in_the_inbox)
+
+
+@contextmanager
+def _scratch_home() -> Iterator[Home]:
+    with tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True) as folder:
+        home = Home(Path(folder))
+        home.write(home.config, "open_browser: false\n")
+        try:
+            yield home
+        finally:
+            if found := local.find(home):
+                local.stop(home, found)
+
+
+@contextmanager
+def _decider(api: PersonApi, place: str | None) -> Iterator[Decide]:
+    if place != "terminal":
+        link = api.post("/sign-in-links")["url"]
+        if browser.show(link) or place == "browser":
+            click.echo(f"\nDecide in the inbox. If it has not opened, go to {link}")
+            yield _in_the_inbox
+            return
+    queue = Queue(api.twin(), is_quiet=True)
+
+    def in_the_terminal(scene: Scene) -> None:
+        request = api.show(queue.next())
+        try:
+            while api.show(request["id"])["status"] == "pending":
+                Review(api, queue, request, advice=scene.advice).run()
+        except EOFError:
+            if sys.stdin.isatty():
+                raise
+            click.echo(f"\nThere is no input, so the demo plays your part: {scene.decision}.")
+            api.decide(request["id"], scene.decision, **scene.details)
+
+    with closing(queue):
+        yield in_the_terminal
+
+
+def _in_the_inbox(scene: Scene) -> None:
+    click.echo(click.style(f"  It waits in the inbox. {scene.advice}", fg="yellow"))
+
+
+def _play(scene: Scene, agent: Agent, decide: Decide, database: Path) -> None:
+    agent.start_call("read_table", {"table": scene.table})
+    _show(f"It reads {scene.table}. A read passes at once:", display.result_text(agent.result()))
+    click.echo(f"\n  It calls {scene.tool}. That is a write, so Sayso holds it.")
+    agent.start_call(scene.tool, scene.arguments)
+    decide(scene)
+    blocks = [block["text"].partition("\n\nThe table")[0] for block in agent.result()["content"]]
+    _show("The agent is told:", "\n".join(blocks))
+    _show(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
+
+
+def _show(title: str, text: str) -> None:
+    click.echo(f"\n  {title}")
+    for line in text.split("\n"):
+        click.echo(f"    {display.visible(line)}")
+
+
+def _finish(api: PersonApi, is_in_the_inbox: bool) -> None:
+    events = [entry["event"] for entry in api.get("/log", limit=1000)["entries"]]
+    reads, held, ran = map(events.count, ("read.passed", "request.created", "request.running"))
+    click.echo(
+        click.style(f"\nThe log shows {reads} reads passed, {held} writes held, and {ran} run.", bold=True)
+    )
+    click.echo("To protect your own agent, put `sayso run --` in front of an MCP server's command.")
+    if is_in_the_inbox and sys.stdin.isatty():
+        click.echo("Look around the inbox, then press Enter to end the demo.")
+        sys.stdin.readline()
+    elif is_in_the_inbox:
+        time.sleep(2)  # for the page to show the last outcome

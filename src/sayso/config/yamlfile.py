@@ -1,0 +1,145 @@
+"""A YAML file that a person wrote, checked against a model. Errors name the line and the likely fix."""
+
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from sayso.core import jsontext, limits
+from sayso.core.errors import InvalidInput
+
+_MOST_PROBLEMS = 10
+_MOST_NODES = 500_000
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class InvalidFile(InvalidInput):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(" ".join(problems))
+        self.problems = problems
+
+
+def read_text(file: Path) -> str | None:
+    """None if there is no such file."""
+    try:
+        if file.stat().st_size > limits.SETTINGS_BYTES:
+            raise InvalidFile([f"{file} is larger than {limits.SETTINGS_BYTES // limits.MIB} MiB."])
+        return file.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        if file.is_symlink():
+            raise InvalidFile([f"{file} is a link to a file that does not exist."]) from None
+        return None
+    except UnicodeDecodeError:
+        raise InvalidFile([f"{file} is not UTF-8. Save it again with that encoding."]) from None
+    except OSError as error:
+        raise InvalidFile([f"{file} cannot be read: {error.strerror}."]) from None
+
+
+class Document(Generic[Model]):
+    def __init__(self, name: str, text: str, model: type[Model]) -> None:
+        self._name = name
+        try:
+            self._root: Node | None = YAML(typ="safe", pure=True).compose(text)
+            self._check_size()
+            self.value = model.model_validate(self._construct())
+        except MarkedYAMLError as error:
+            raise InvalidFile([self._syntax_problem(error)]) from None
+        except (YAMLError, RecursionError) as error:
+            raise InvalidFile([f"{name} is not valid YAML: {str(error).splitlines()[0]}."]) from None
+        except ValidationError as error:
+            keys = _keys_in(model.model_json_schema())
+            problems = [self.problem(each["loc"], _explain(each, keys)) for each in error.errors()]
+            raise InvalidFile(problems[:_MOST_PROBLEMS]) from None
+
+    def problem(self, path: jsontext.Path, message: str) -> str:
+        """`message`, behind the file, line and key that `path` leads to."""
+        node, line = self._root, 1
+        for step in path:
+            if isinstance(node, MappingNode):
+                key, node = next(
+                    ((key, value) for key, value in node.value if key.value == step), (None, node)
+                )
+                line = key.start_mark.line + 1 if key else line
+            elif isinstance(node, SequenceNode) and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line + 1
+        where = f"{jsontext.path_text(path)}: " if path else ""
+        return f"{self._name}:{line}: {where}{message.rstrip('.')}{'' if message.endswith('?') else '.'}"
+
+    def _construct(self) -> Any:
+        constructor = YAML(typ="safe", pure=True).constructor
+        # A date is text here, as it is in JSON.
+        constructor.yaml_constructors = {
+            **constructor.yaml_constructors,
+            "tag:yaml.org,2002:timestamp": lambda _, node: node.value,
+        }
+        value = None if self._root is None else constructor.construct_document(self._root)
+        return {} if value is None else value
+
+    def _check_size(self) -> None:
+        """Aliases can make a short file expand without end."""
+        for count, _ in enumerate(_nodes(self._root)):
+            if count > _MOST_NODES:
+                raise InvalidFile([f"{self._name} has too many values, or an alias inside itself."])
+
+    def _syntax_problem(self, error: MarkedYAMLError) -> str:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = str(error.problem)
+        if "duplicate key" in problem:
+            problem = f"{problem.partition(' with value')[0].removeprefix('found ')}. Keep one of them"
+        elif "'\\t'" in problem:
+            problem = "YAML does not allow tabs here. Indent with spaces"
+        elif (
+            "mapping values are not allowed" in problem
+            or "alphabetic or numeric" in problem
+            or "alias" in problem
+        ):
+            problem += (
+                ". Check the indentation, and put a value that holds `: ` or starts with * or ! in quotes"
+            )
+        return f"{self._name}:{line}: {problem}."
+
+
+def _nodes(root: Node | None) -> Iterator[Node | None]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        if isinstance(node, MappingNode):
+            waiting += [value for _, value in node.value]
+        elif isinstance(node, SequenceNode):
+            waiting += node.value
+
+
+def _keys_in(schema: dict[str, Any]) -> list[str]:
+    return [key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())]
+
+
+def _explain(error: ErrorDetails, keys: list[str]) -> str:
+    match error["type"]:
+        case "extra_forbidden" if error["loc"][-1] in keys:
+            return "this key does not belong here. Check its indentation"
+        case "extra_forbidden":
+            close = difflib.get_close_matches(str(error["loc"][-1]).lower(), keys, 1)
+            return f"unknown key. Did you mean `{close[0]}`?" if close else "unknown key. Remove it"
+        case "missing":
+            return "this key is required"
+        case "model_type" | "dict_type":
+            return "write keys with values here, as `key: value`"
+        case "bool_type":
+            return "write true or false"
+        case "string_type" if error["input"] is None:
+            return "this key needs a value"
+        case "string_type":
+            return "this must be text. Put it in quotes"
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "this should")

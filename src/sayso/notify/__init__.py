@@ -1,0 +1,1 @@
+"""Ways to reach a person. They send, and never decide."""

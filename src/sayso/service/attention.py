@@ -1,0 +1,39 @@
+"""On a laptop: bring the inbox up when a call is held and nobody is looking."""
+
+import logging
+import threading
+
+from sayso.config import settings
+from sayso.core import limits, roles
+from sayso.core.errors import SaysoError
+from sayso.core.roles import PERMISSIONS, Actor, Role
+from sayso.notify import browser
+from sayso.service import people
+from sayso.service.context import Service
+from sayso.service.wakeups import HELD, PEOPLE
+
+_log = logging.getLogger("sayso")
+
+
+def open_browser_when_unwatched(service: Service) -> None:
+    if browser.exists():
+        listening = threading.Event()
+        threading.Thread(target=_follow_holds, args=(service, listening), daemon=True).start()
+        listening.wait()
+
+
+def _follow_holds(service: Service, listening: threading.Event) -> None:
+    held = threading.Event()
+    not_before = 0.0
+    with service.wakeups.listening(HELD, held.set):
+        listening.set()
+        while held.wait():
+            held.clear()
+            if service.wakeups.has_listener(PEOPLE) or service.clock() < not_before:
+                continue
+            try:
+                if settings.load(service.home).open_browser:
+                    not_before = service.clock() + limits.BROWSER_PAUSE
+                    browser.show(people.sign_in_link(service, Actor(roles.OWNER, PERMISSIONS[Role.ADMIN])))
+            except SaysoError as error:
+                _log.warning("The browser was not opened: %s", error)

@@ -1,0 +1,85 @@
+"""Arguments, arranged for reading: short values in a line, long text as text, the rest nested."""
+
+from itertools import islice
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from sayso.core import display, jsontext
+from sayso.core.errors import InvalidInput
+from sayso.core.jsontext import Object
+from sayso.web.inbox import markup
+
+_INLINE_CHARS = 120
+_MOST_NESTED_VALUES = 200
+_MOST_NESTED_LEVELS = 3
+_EXPLANATIONS = (
+    "reason",
+    "reasoning",
+    "explanation",
+    "justification",
+    "rationale",
+    "description",
+    "summary",
+    "why",
+)
+
+
+class Field(NamedTuple):
+    name: str
+    kind: str
+    """ "text", "literal", "block" or "nested"."""
+    html: Markup = Markup()
+    size: str = ""
+    inner: tuple["Field", ...] = ()
+
+    @property
+    def is_claim(self) -> bool:
+        return self.name.lower() in _EXPLANATIONS and self.kind in ("text", "block")
+
+
+def fields(arguments: Object) -> list[Field]:
+    return [_field(name, value, arguments) for name, value in arguments.items()]
+
+
+def _field(name: str, value: Any, arguments: Object) -> Field:
+    if isinstance(value, str):
+        language = markup.language_of(name, value, arguments)
+        if value.strip() and (language or "\n" in value or len(value) > _INLINE_CHARS):
+            return Field(name, "block", markup.code(value, language), _size(value))
+        if _is_plainly_text(value):
+            return Field(name, "text", markup.line(value))
+    if not isinstance(value, dict | list) or not value:
+        return Field(name, "literal", markup.json(value))
+    if jsontext.depth(value) > _MOST_NESTED_LEVELS or next(
+        islice(jsontext.walk(value), _MOST_NESTED_VALUES, None), None
+    ):
+        return Field(name, "block", markup.json(value), _size(display.json_text(value)))
+    items = (
+        value.items()
+        if isinstance(value, dict)
+        else ((f"[{index}]", item) for index, item in enumerate(value))
+    )
+    return Field(name, "nested", inner=tuple(_field(key, item, arguments) for key, item in items))
+
+
+def _is_plainly_text(value: str) -> bool:
+    """Other strings keep their quotes, so that "7" does not pass for 7, nor " a" for "a"."""
+    try:
+        jsontext.parse(value.encode())
+    except InvalidInput:
+        return bool(value) and value == value.strip()
+    return False
+
+
+def _size(value: str) -> str:
+    lines = value.count("\n") + 1
+    return f"{lines:,} lines" if lines > 12 else f"{len(value):,} characters" if len(value) > 600 else ""
+
+
+def excerpt(arguments: Object) -> str:
+    """A hint of the call for a list. Nothing is decided on it."""
+    values = (
+        value if isinstance(value, str) else display.json_text(value, None) for value in arguments.values()
+    )
+    return display.shortened(" · ".join(" ".join(value.split()) for value in values), 160)

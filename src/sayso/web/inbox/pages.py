@@ -1,0 +1,215 @@
+"""The inbox's routes. A GET only shows; decisions go to the same API as the terminal's."""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from sayso.core import differences, jsontext, limits
+from sayso.core.errors import SaysoError, Unauthenticated
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Permission
+from sayso.policy.ambiguity import InvalidEdit
+from sayso.service import browsing, deciding, people, viewing
+from sayso.service.context import Service
+from sayso.web import bodies
+from sayso.web.exchange import (
+    Exchange,
+    admit,
+    api_route,
+    cookie_name,
+    json_response,
+    read_body,
+    status_code_of,
+)
+from sayso.web.inbox import editform, markup
+from sayso.web.inbox.rendering import render
+
+_SIGN_IN_BYTES = 1024
+Filter = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
+
+
+class HistoryQuery(BaseModel):
+    model_config = ConfigDict(extra="ignore")
+
+    q: Filter = ""
+    status: Filter = ""
+    agent: Filter = ""
+    server: Filter = ""
+    before: bodies.Index | None = None
+
+
+class LiveQuery(bodies.Query):
+    request: bodies.Key | None = None
+    revision: bodies.Index | None = None
+
+
+class Edit(bodies.Body):
+    inputs: list[str | None]
+
+
+class SignIn(bodies.Body):
+    secret: bodies.Key
+
+
+def _render(exchange: Exchange, template: str, **values: Any) -> str:
+    return render(template, person=exchange.actor, now=exchange.service.clock(), **values)
+
+
+def _page_route(path: str, show: Callable[[Exchange, Object], str | Response]) -> Route:
+    def endpoint(request: Request) -> Response:
+        service: Service = request.app.state.service
+        try:
+            exchange = Exchange(service, admit(request, Permission.VIEW), request)
+            page = show(exchange, browsing.overview(service, exchange.actor))
+        except Unauthenticated:
+            card = {"request": request.path_params["id"]} if "id" in request.path_params else {}
+            return RedirectResponse(f"/sign-in?{urlencode(card)}".rstrip("?"), 303)
+        except SaysoError as error:
+            return HTMLResponse(render("error.html", message=str(error)), status_code_of(error))
+        return page if isinstance(page, Response) else HTMLResponse(page)
+
+    return Route(path, endpoint)
+
+
+def _request(exchange: Exchange, request_id: str) -> Object:
+    return viewing.show(exchange.service, exchange.actor, request_id)
+
+
+def inbox(exchange: Exchange, overview: Object) -> str:
+    if overview["queue"]:
+        request = _request(exchange, overview["queue"][0]["id"])
+        return _render(exchange, "request.html", overview=overview, request=request)
+    if not overview["has_requests"]:
+        return connect(exchange, overview)
+    recent = browsing.history(exchange.service, exchange.actor, browsing.Filters(), None)["requests"]
+    return _render(exchange, "empty.html", overview=overview, recent=recent[:5])
+
+
+def connect(exchange: Exchange, overview: Object) -> str:
+    # A desktop client has a bare PATH, so it needs the command's full path.
+    program = shutil.which("sayso", path=str(Path(sys.executable).parent)) or "sayso"
+    server = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/path/to/a/folder"]
+    entry: Object = {"command": program, "args": ["run", "--", *server]}
+    if not exchange.service.home.is_default:
+        entry["env"] = {"SAYSO_HOME": str(exchange.service.home.path)}
+    members = ",\n".join(f'      "{key}": {json.dumps(value)}' for key, value in entry.items())
+    example = markup.code('{\n  "mcpServers": {\n    "files": {\n' + members + "\n    }\n  }\n}", "json")
+    is_first_run = exchange.request.url.path == "/"
+    return _render(exchange, "connect.html", overview=overview, example=example, is_first_run=is_first_run)
+
+
+def card(exchange: Exchange, overview: Object) -> str:
+    return _render(
+        exchange, "request.html", overview=overview, request=_request(exchange, exchange.path("id"))
+    )
+
+
+def edit(exchange: Exchange, overview: Object) -> str | Response:
+    request = _request(exchange, exchange.path("id"))
+    if request["status"] != Status.PENDING or Permission.DECIDE not in exchange.actor.permissions:
+        return RedirectResponse(f"/requests/{request['id']}", 303)
+    inputs = editform.inputs(request["input_schema"], request["arguments"])
+    return _render(exchange, "edit.html", overview=overview, request=request, inputs=inputs)
+
+
+def history(exchange: Exchange, overview: Object) -> str:
+    query = bodies.checked(HistoryQuery, dict(exchange.request.query_params))
+    filters = browsing.Filters(query.q, query.status, query.agent, query.server)
+    found = browsing.history(exchange.service, exchange.actor, filters, query.before)
+    older = urlencode({**query.model_dump(exclude_defaults=True), "before": found["older_than"]})
+    return _render(exchange, "history.html", overview=overview, filters=filters, found=found, older=older)
+
+
+def live(exchange: Exchange, query: LiveQuery) -> Object:
+    """The parts of a page that change by themselves. The card comes only if it has changed."""
+    overview = browsing.overview(exchange.service, exchange.actor)
+    request = None
+    if (
+        query.request
+        and browsing.revision_of(exchange.service, exchange.actor, query.request) != query.revision
+    ):
+        request = _request(exchange, query.request)
+    return {
+        "html": _render(exchange, "live.html", overview=overview, request=request, current=query.request),
+        "count": overview["pending_count"],
+    }
+
+
+def review(exchange: Exchange, body: Edit) -> Object:
+    """Check an edit and show what it changes. Nothing is stored."""
+    request = _request(exchange, exchange.path("id"))
+    names = [each.name for each in editform.inputs(request["input_schema"], request["arguments"])]
+    try:
+        arguments = editform.read(request["input_schema"], request["arguments"], body.inputs)
+        warnings = deciding.check_edit(exchange.service, exchange.actor, request["id"], arguments)
+    except InvalidEdit as error:
+        return {
+            "problems": [
+                {
+                    "input": next(
+                        (index for index, name in enumerate(names) if each.path[:1] == (name,)), None
+                    ),
+                    "message": str(each),
+                }
+                for each in error.problems
+            ]
+        }
+    if not differences.of_arguments(request["arguments"], arguments):
+        return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
+    # As text, since JavaScript would round its numbers.
+    return {
+        "html": _render(exchange, "review.html", request=request, arguments=arguments, warnings=warnings),
+        "arguments": jsontext.dump(arguments).decode(),
+    }
+
+
+async def sign_in(request: Request) -> Response:
+    service: Service = request.app.state.service
+    if request.method != "POST":
+        card_id = request.query_params.get("request", "")
+        return HTMLResponse(render("sign_in.html", card=card_id if card_id.isalnum() else ""))
+    body = bodies.checked(SignIn, jsontext.parse(await read_body(request, _SIGN_IN_BYTES)))
+    session = await run_in_threadpool(people.sign_in, service, body.secret)
+    response = json_response({"key": session.key})
+    response.set_cookie(
+        cookie_name(service),
+        session.cookie,
+        max_age=limits.SESSION_LIFETIME,
+        httponly=True,
+        samesite="lax",
+        secure=request.headers.get("origin", "").startswith("https:"),
+    )
+    return response
+
+
+def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
+    people.sign_out(
+        exchange.service, exchange.actor, exchange.request.cookies.get(cookie_name(exchange.service), "")
+    )
+    return {}
+
+
+ROUTES: list[BaseRoute] = [
+    _page_route("/", inbox),
+    _page_route("/connect", connect),
+    _page_route("/history", history),
+    _page_route("/requests/{id}", card),
+    _page_route("/requests/{id}/edit", edit),
+    Route("/sign-in", sign_in, methods=["GET", "POST"]),
+    api_route("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
+    api_route("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
+    api_route("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
+    Mount("/static", StaticFiles(packages=[("sayso.web.inbox", "static")])),
+]

@@ -1,0 +1,77 @@
+"""Jinja, set up so that a template is safe by default."""
+
+from typing import Any
+
+import jinja2
+from markupsafe import Markup, escape
+
+from sayso.core import differences, display, lifecycle, times
+from sayso.core.call import resume_line
+from sayso.core.roles import Permission
+from sayso.web.inbox import layout, markup
+
+_EVENTS = {
+    "request.created": "{actor} asked",
+    "request.edited": "{actor} edited the arguments",
+    "request.approved": "{actor} approved",
+    "request.rejected": "{actor} rejected",
+    "request.withdrawn": "{actor} withdrew it",
+    "request.asked_again": "{actor} asked again",
+    "request.running": "Sent to the server",
+    "request.succeeded": "The server answered",
+    "request.failed": "It failed",
+    "request.unknown": "The outcome was lost",
+    "request.expired": "It expired",
+    "request.stale": "It went stale",
+    "attempt.refused": "A decision by {actor} was refused",
+}
+
+
+def _finalize(value: Any) -> Any:
+    """Whatever is not already HTML has its invisible characters spelled out, before it is escaped."""
+    return display.visible_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@jinja2.pass_context
+def _relative(context: jinja2.runtime.Context, moment: str) -> Markup:
+    ahead = times.from_iso(moment) - context["now"]
+    words = (
+        "just now"
+        if abs(ahead) < 60 and ahead <= 1
+        else f"in {times.span(ahead)}"
+        if ahead > 0
+        else f"{times.span(-ahead)} ago"
+    )
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(moment, words)
+
+
+def _event(entry: dict[str, Any]) -> str:
+    return _EVENTS.get(entry["event"], entry["event"]).format(actor=entry["actor"])
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("sayso.web.inbox"),
+    autoescape=True,
+    finalize=_finalize,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters.update(
+    text=markup.text,
+    line=markup.line,
+    json=markup.json,
+    verbatim=escape,
+    diff_lines=markup.diff_lines,
+    fields=layout.fields,
+    excerpt=layout.excerpt,
+    result_text=display.result_text,
+    relative=_relative,
+    event=_event,
+    resume_line=resume_line,
+)
+_environment.globals.update(changes=differences.of_arguments, Permission=Permission, lifecycle=lifecycle)
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment.get_template(template).render(values)

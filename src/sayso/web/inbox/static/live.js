@@ -1,0 +1,79 @@
+// Follows the service, shows when it is lost, and tells of new requests.
+import { $, $$, get } from "./common.js";
+import { announce, refresh } from "./page.js";
+
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const tabs = new BroadcastChannel("sayso");
+let cursor = Number(document.body.dataset.cursor);
+
+function showConnection(state) {
+  const line = $("#connection");
+  if (line.dataset.state === state) return;
+  if (state === "ok" && line.textContent) announce("Connected again.");
+  line.dataset.state = state;
+  line.textContent = { ok: "", lost: "Connection lost. Trying again…", out: "You are signed out. " }[state];
+  if (state === "out") line.append(Object.assign(document.createElement("a"), { href: "/sign-in", textContent: "Sign in" }));
+}
+
+async function hear(news, isLeader) {
+  if (news.state === "ok" && news.cursor !== cursor) {
+    const arrivals = await refresh();
+    cursor = news.cursor;
+    if (arrivals.length) tellOf(arrivals, isLeader);
+  }
+  showConnection(news.state);
+}
+
+function tellOf(arrivals, isLeader) {
+  const [{ id, summary }] = arrivals;
+  const text = arrivals.length > 1 ? `${summary}, and ${arrivals.length - 1} more` : summary;
+  announce(`New request: ${text}`);
+  // Names only: a notification shows on a locked screen, and arguments can be secret.
+  if (isLeader && window.Notification?.permission === "granted") notify(text, id);
+  if ("idle" in document.body.dataset) location.reload();
+}
+
+function notify(body, id) {
+  try {
+    new Notification("Sayso: a write is waiting", { body, tag: "sayso", renotify: true }).onclick = () => {
+      window.focus();
+      if (!$("#edit") && !$("dialog[open]")) location.assign(`/requests/${id}`);
+    };
+  } catch {
+    // Phones allow notifications only from a service worker.
+  }
+}
+
+async function lead() {
+  for (let isLost = false; ; ) {
+    let news;
+    try {
+      // With no cursor the answer comes at once, which shows a recovery without delay.
+      news = { state: "ok", cursor: (await get("/api/v1/changes", isLost ? {} : { cursor })).cursor };
+      tabs.postMessage(news);
+      await hear(news, true);
+    } catch (error) {
+      news = { state: error.status === 401 ? "out" : "lost" };
+      // Leaving the page also ends its poll, and that is not worth a warning.
+      await pause(isLost ? 1500 : 300);
+      if (isLost) tabs.postMessage(news), showConnection(news.state);
+    }
+    isLost = news.state !== "ok";
+  }
+}
+
+function offerNotifications() {
+  $$("[data-notify]").forEach((button) => (button.hidden = window.Notification?.permission !== "default"));
+}
+
+$$("[data-notify]").forEach((button) => {
+  button.addEventListener("click", () => Notification.requestPermission().then(offerNotifications));
+});
+offerNotifications();
+
+// One tab polls for all, since a browser allows six connections to a host.
+tabs.onmessage = ({ data }) => hear(data, false).catch(() => showConnection("lost"));
+if (navigator.locks) {
+  navigator.locks.request("sayso.poll", lead);
+  get("/api/v1/changes", {}).then(({ cursor }) => hear({ state: "ok", cursor }, false)).catch(() => {});
+} else lead();

@@ -1,0 +1,109 @@
+// Brings the page up to date without moving what the person reads, types or is about to press.
+import { $, $$, get } from "./common.js";
+
+const ARMING_MS = 700;
+const title = document.title.replace(/^\(\d+\) /, "");
+const clockSkew = Number(document.body.dataset.now) * 1000 - Date.now();
+const rendered = new Map($$("[data-live]").map((part) => [part.id, fingerprint(part)]));
+let armedAt = 0;
+let latest = 0;
+
+// A press meant for the last card, or for a button that was here a moment ago, must not land on a new one.
+export function disarm() {
+  armedAt = performance.now() + ARMING_MS;
+  const buttons = $$(".bar button");
+  buttons.forEach((button) => button.setAttribute("aria-disabled", "true"));
+  setTimeout(() => isArmed() && buttons.forEach((button) => button.removeAttribute("aria-disabled")), ARMING_MS + 20);
+}
+export const isArmed = () => performance.now() >= armedAt;
+
+export const waitingLinks = () => $$("#queue li:not(.gone) a:not([aria-current])");
+export const announce = (text) => ($("#announcer").textContent = text);
+
+export function toast(text) {
+  $("#toast").textContent = text;
+  setTimeout(() => ($("#toast").textContent = ""), 5000);
+}
+
+function fingerprint(part) {
+  return part.outerHTML.replace(/>[^<]*<\/time>/g, "");
+}
+
+// Returns the summaries of requests that are new to this page.
+export async function refresh() {
+  const turn = ++latest;
+  const card = $("#card");
+  const query = card ? { request: card.dataset.id, revision: $("#heading").dataset.revision } : {};
+  const { html, count } = await get("/inbox/live", query);
+  if (turn !== latest) return [];
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+
+  document.title = count ? `(${count}) ${title}` : title;
+  Object.assign($("#count"), { textContent: count, hidden: !count });
+  const arrivals = mergeQueue($("#queue", fresh));
+  const before = $("#heading")?.dataset.status;
+  const call = $("#call", fresh);
+  if (call && $("#call") && call.dataset.digest !== $("#call").dataset.digest) {
+    $("#call").replaceWith(call);
+    disarm();
+    announce("The arguments of this request have changed.");
+  }
+  const verdict = $("#verdict", fresh)?.textContent.replace(/\s+/g, " ").trim();
+  $$("[data-live]", fresh).forEach(replaceIfChanged);
+  if (verdict && $("#heading").dataset.status !== before) {
+    announce(verdict);
+    // An open form stays as it is, and says what has happened.
+    if (before === "pending") $$("form .problem[role=alert]").forEach((line) => (line.textContent = verdict));
+  }
+  showNext();
+  return arrivals;
+}
+
+function replaceIfChanged(part) {
+  const old = document.getElementById(part.id);
+  if (!old || rendered.get(part.id) === fingerprint(part)) return;
+  rendered.set(part.id, fingerprint(part));
+  const hadFocus = old.contains(document.activeElement);
+  old.replaceWith(part);
+  if (part.id === "actions") disarm();
+  // Only someone who has just decided here is waiting for the result, and not reading.
+  if (part.id === "outcome" && document.activeElement.id === "verdict") $(".result")?.scrollIntoView({ block: "nearest" });
+  if (hadFocus) ($("#verdict") ?? $("#main")).focus({ preventScroll: true });
+}
+
+// New requests join at the end, and decided ones keep their place, so no link moves under the pointer.
+function mergeQueue(fresh) {
+  const pending = new Map($$("li", fresh).map((item) => [item.dataset.id, item]));
+  for (const item of $$("#queue li")) item.classList.toggle("gone", !pending.delete(item.dataset.id));
+  $("#queue").append(...pending.values());
+  return [...pending.values()].map((item) => item.dataset);
+}
+
+function showNext() {
+  const [link] = waitingLinks();
+  if ($("#next")) Object.assign($("#next"), { hidden: !link, href: link?.href ?? "/" });
+}
+
+function span(seconds) {
+  const units = [["days", 86400, 2 * 86400], ["h", 3600, 5400], ["min", 60, 60], ["s", 1, 0]];
+  const [unit, size] = units.find(([, , threshold]) => seconds >= threshold);
+  return `${Math.round(seconds / size)} ${unit}`;
+}
+
+function updateTimes() {
+  for (const time of $$("time")) {
+    const moment = new Date(time.dateTime);
+    const ahead = (moment - Date.now() - clockSkew) / 1000;
+    const words = ahead > 1 ? `in ${span(ahead)}` : ahead > -60 ? "just now" : `${span(-ahead)} ago`;
+    if (time.textContent !== words) time.textContent = words;
+    time.title = moment.toLocaleString();
+  }
+}
+
+disarm();
+showNext();
+updateTimes();
+setInterval(updateTimes, 15_000);
+// A page that comes to the front by itself may land under a finger that is already on its way.
+addEventListener("focus", disarm);
+document.addEventListener("visibilitychange", disarm);

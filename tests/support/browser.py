@@ -1,0 +1,70 @@
+"""Fixtures for tests in a real Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.peers import NODE
+
+PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+expect.set_options(timeout=20_000)
+
+
+def launch(playwright):
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    assert program, "These tests need Chromium. Install it, or set CHROMIUM to its path."
+    return playwright.chromium.launch(executable_path=program, args=_QUIET)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def new_page(browser):
+    """Opens a link in a browser of its own. A script error, or a breach of the content policy, fails the test."""
+    contexts, complaints = [], []
+
+    def open_page(link, **options):
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on(
+            "console",
+            lambda message: "Content Security Policy" in message.text and complaints.append(message),
+        )
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or complaints.append(request.url))
+        page.goto(link)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert complaints == []
+
+
+def signed_in(page):
+    expect(page.get_by_role("navigation")).to_be_visible()
+    return page
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def serious_findings(page):
+    expect(page.locator("[aria-disabled]")).to_have_count(0)
+    page.evaluate((NODE / "node_modules" / "axe-core" / "axe.min.js").read_text())
+    page.evaluate("Promise.all(document.getAnimations().map((animation) => animation.finished))")
+    found = page.evaluate("axe.run({preload: false})")["violations"]
+    return [
+        (each["id"], [node["html"][:120] for node in each["nodes"]])
+        for each in found
+        if each["impact"] in ("moderate", "serious", "critical")
+    ]

@@ -1,0 +1,92 @@
+"""`sayso demo`, in a terminal and in a browser."""
+
+import asyncio
+import sys
+
+import pexpect
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from sayso.demo import shop
+from tests.support.browser import button
+from tests.support.peers import eventually, text_of
+from tests.test_real_peers import plain, python_client
+from tests.test_terminal import editor
+
+
+@pytest.fixture
+def scratch(sayso):
+    """The demo leaves nothing: no file, no process, and no trace in the person's own home."""
+    folder = sayso.folder / "tmp"
+    folder.mkdir()
+    sayso.environment["TMPDIR"] = str(folder)
+    yield
+    assert list(folder.iterdir()) == []
+    assert not sayso.home.path.exists()
+    eventually(
+        lambda: not [each for each in psutil.process_iter(["cwd"]) if str(folder) in (each.info["cwd"] or "")]
+    )
+
+
+def test_in_a_terminal(sayso, scratch):
+    demo = sayso.terminal("demo", **editor(sayso, "text.replace('0.1', '0.9')"))
+    for answers, table in [
+        (["a"], "Teapot +40.00 +40.00"),
+        (["e sql", "a"], "mugs +10.80"),
+        (["r No WHERE"], "No WHERE.*three@"),
+    ]:
+        for answer in answers:
+            demo.expect_exact("> ")
+            demo.sendline(answer)
+        demo.expect(table)
+    demo.expect_exact("3 reads passed, 3 writes held, and 2 run")
+    assert demo.wait() == 0
+
+
+def test_in_a_browser(sayso, scratch, new_page):
+    demo = sayso.terminal("demo", "--browser")
+    demo.expect(r"(http://\S+)\r")
+    page = new_page(demo.match[1])
+    button(page, "Approve").click()
+    expect(page.locator(".result")).to_contain_text("arrived broken")
+
+    page.get_by_role("link", name="Next request").click()
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("sql").fill("UPDATE products SET price = price * 0.5 WHERE category = 'mugs'")
+    button(page, "Review the change").click()
+    button(page, "Approve as edited").click()
+    expect(page.locator(".result")).to_contain_text("6.00")
+
+    page.get_by_role("link", name="Next request").click()
+    button(page, "Reject").click()
+    page.keyboard.press("Enter")
+    demo.expect("three@example.com.*rejected this call.*three@example.com.*press Enter")
+    demo.sendline()
+    assert demo.wait() == 0
+
+
+def test_ctrl_c_tidies_up(sayso, scratch):
+    demo = sayso.terminal("demo")
+    demo.expect_exact("> ")
+    demo.sendintr()
+    demo.expect(pexpect.EOF)
+    assert "Traceback" not in demo.before
+
+
+def test_the_shop_is_a_real_mcp_server_that_reaches_no_other_file(sayso):
+    shop.create(sayso.folder / "shop.db")
+
+    async def agent():
+        async with python_client(
+            sayso, [sys.executable, "-m", "sayso.demo.shop", sayso.folder / "shop.db"]
+        ) as client:
+            assert len((await client.list_tools()).tools) == 3
+            assert "Teapot" in text_of(plain(await client.call_tool("read_table", {"table": "orders"})))
+            for sql in ("ATTACH '{}' AS other", "VACUUM INTO '{}'"):
+                assert (
+                    await client.call_tool("execute_sql", {"sql": sql.format(sayso.folder / "other.db")})
+                ).is_error
+
+    asyncio.run(agent())
+    assert not (sayso.folder / "other.db").exists()
