@@ -23,6 +23,7 @@ def go(page, path):
 
 def armed(page):
     expect(page.locator(".bar").first).to_be_visible()
+    page.wait_for_load_state()
     expect(page.locator("[aria-disabled]")).to_have_count(0)
     return page
 
@@ -37,7 +38,7 @@ def test_hold_edit_approve_and_reject_on_the_filesystem_server(sayso, files, inb
     expect(page.locator("#heading")).to_contain_text("coder wants filesystem to run")
     expect(page.locator("#heading")).to_contain_text("Agent is waiting")
     expect(page).to_have_title("(1) write_file · Sayso")
-    page.get_by_role("link", name="Edit").click()
+    page.locator(".bar").get_by_role("link", name="Edit").click()
     page.get_by_label("content").fill("one\n2\n")
     button(page, "Review the change").click()
     expect(page.locator("del")).to_contain_text("two")
@@ -81,11 +82,12 @@ def test_an_invalid_edit_keeps_what_was_typed_and_a_cut_shows_the_next_time(says
     button(page, "Approve as edited").click()
     client.result(call)
     assert server.calls() == [{"amount": 50, "note": "capped"}]
+    expect(page.locator("#verdict")).to_be_visible()
 
     client.start_call("refund", {"amount": 500})
     go(page, f"/requests/{sayso.await_one()}")
     earlier = page.locator(".note", has_text="Asked before")
-    expect(earlier.locator("del")).to_have_text("500")
+    expect(earlier.locator("del").first).to_have_text("500")
     expect(earlier.locator("ins").first).to_have_text("50")
 
 

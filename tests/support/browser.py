@@ -51,6 +51,7 @@ def new_page(browser):
 
 def signed_in(page):
     expect(page.get_by_role("navigation")).to_be_visible()
+    page.wait_for_load_state()
     return page
 
 

@@ -20,7 +20,6 @@ _HEADERS = [
     (b"referrer-policy", b"same-origin"),
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"cross-origin-opener-policy", b"same-origin"),
-    (b"cache-control", b"no-store"),
 ]
 
 
@@ -36,9 +35,11 @@ class SameOriginOnly:
         problem = self._problem(Headers(scope=scope)) if scope["type"] == "http" else None
         app = error_response(Forbidden(problem)) if problem else self._app
 
+        caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS]
+                message["headers"] = [*message.get("headers", ()), *_HEADERS, (b"cache-control", caching)]
             await send(message)
 
         await app(scope, receive, send_with_headers)

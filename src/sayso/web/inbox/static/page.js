@@ -11,9 +11,9 @@ let latest = 0;
 // A press meant for the last card, or for a button that was here a moment ago, must not land on a new one.
 export function disarm() {
   armedAt = performance.now() + ARMING_MS;
-  const buttons = $$(".bar button");
-  buttons.forEach((button) => button.setAttribute("aria-disabled", "true"));
-  setTimeout(() => isArmed() && buttons.forEach((button) => button.removeAttribute("aria-disabled")), ARMING_MS + 20);
+  const buttons = () => $$(".bar button:not([data-copy])");
+  buttons().forEach((button) => button.setAttribute("aria-disabled", "true"));
+  setTimeout(() => isArmed() && buttons().forEach((button) => button.removeAttribute("aria-disabled")), ARMING_MS + 20);
 }
 export const isArmed = () => performance.now() >= armedAt;
 

@@ -1,0 +1,31 @@
+"""Makes docs/inbox.png from the demo's shop: .venv/bin/python -m scripts.screenshot"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from sayso.demo import shop
+from sayso.demo.agent import SCENES
+from tests.support.browser import launch, signed_in
+from tests.support.installation import Installation
+
+with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    sayso = Installation(Path(folder))
+    try:
+        database = sayso.folder / "shop.db"
+        shop.create(database)
+        agent = sayso.relay([sys.executable, "-m", "sayso.demo.shop", database], "--agent", "demo-agent")
+        for scene in (SCENES[1], SCENES[0], SCENES[2]):
+            agent.start_call(scene.tool, scene.arguments)
+        with sayso.home.issue_pass("owner") as owner:
+            page = launch(playwright).new_page(
+                viewport={"width": 1040, "height": 540}, device_scale_factor=1.5
+            )
+            page.goto(sayso.sign_in_link(owner))
+        expect(signed_in(page).locator("#queue li")).to_have_count(3)
+        expect(page.locator("[aria-disabled]")).to_have_count(0)
+        page.screenshot(path=Path(__file__).parent.parent / "docs" / "inbox.png", animations="disabled")
+    finally:
+        sayso.close()
