@@ -1,0 +1,166 @@
+"""Splits text into tokens as the engine would, and refuses text that an engine could split in two ways."""
+
+import re
+from typing import Literal, NamedTuple
+
+from sayso.policy.sql.results import Dialect, NotUnderstood
+
+Kind = Literal["word", "quoted", "string", "number", "parameter", "symbol"]
+
+
+class Token(NamedTuple):
+    kind: Kind
+    text: str  # without quotes
+    key: str = ""  # an ASCII word in lower case, or a symbol; empty for what can be no keyword
+    follows_gap: bool = False
+
+
+def _pattern(**alternatives: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?P<{name}>{body})" for name, body in alternatives.items()), re.DOTALL)
+
+
+_SPACE = r"[ \t\r\n\f]+"
+_WORD = r"[^\W0-9][\w$]*"
+_NUMBER = r"(?>0x[0-9a-fA-F]+|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?![\w$])"
+_PLAIN_STRING = r"'(?:[^']|'')*+'"
+_DOUBLE_QUOTED = r'"(?:[^"]|"")*+"'
+_BACKTICKED = r"`(?:[^`]|``)*+`"
+_ESCAPED = {quote: rf"{quote}(?:[^{quote}\\]|\\.|{quote}{quote})*+{quote}" for quote in "'\""}
+_WITH_ESCAPES = {quote: re.compile(body, re.DOTALL) for quote, body in _ESCAPED.items()}
+_TOKENS: dict[Dialect, re.Pattern[str]] = {
+    "postgres": _pattern(
+        space=_SPACE,
+        line=r"--[^\n]*",
+        block=r"/\*",
+        refused=r"[uU]&['\"]",
+        escaped="[eE]" + _ESCAPED["'"],
+        string="[bBxXnN]?" + _PLAIN_STRING,
+        dollar=r"\$(?:[A-Za-z_][A-Za-z_0-9]*)?\$",
+        quoted=_DOUBLE_QUOTED,
+        word=_WORD,
+        number=_NUMBER,
+        parameter=r"\$[0-9]+(?![\w$])",
+        operator=r"(?:(?!--|/\*)[-+*/<>=~!@#%^&|`?]){1,32}",
+        symbol=r"::|:(?!=)|[(),;.\[\]]",
+    ),
+    "mysql": _pattern(
+        space=_SPACE,
+        line=r"(?:#|--(?=[ \t\r\n]|\Z))[^\n]*",
+        refused=r"/\*(?:[!+]|[mM]!)|--[^!-~]",
+        block=r"/\*",
+        string="[bBxXnN]?" + _PLAIN_STRING,
+        quoted=f"{_BACKTICKED}|{_DOUBLE_QUOTED}",  # ANSI_QUOTES makes a name of "..."
+        word=_WORD,
+        number=_NUMBER,
+        parameter=r"\?|@@?[A-Za-z_][A-Za-z_0-9.]*+(?![\w$])",
+        symbol=r"<=>|->>|->|<>|!=|<=|>=|<<|>>|&&|\|\||[-+*/%<>=~!^&|(),;.]",
+    ),
+    "sqlite": _pattern(
+        space=_SPACE,
+        line=r"--[^\n]*",
+        block=r"/\*",
+        string="[xX]?" + _PLAIN_STRING,
+        quoted=rf"{_DOUBLE_QUOTED}|{_BACKTICKED}|\[[^\]]*\]",
+        word=_WORD,
+        number=_NUMBER,
+        # A parameter's name runs on through "::" and parentheses, swallowing any quote in them.
+        parameter=r"\?[0-9]*|[:@$][A-Za-z_0-9]++(?![\w$(:])",
+        symbol=r"->>|->|<>|!=|==|<=|>=|<<|>>|\|\||[-+*/%<>=~&|(),;.]",
+    ),
+}
+# Any other operator is a user's function under another name.
+_POSTGRES_OPERATORS = frozenset(
+    {"+", "-", "*", "/", "%", "^", "<", ">", "=", "<=", ">=", "<>", "!=", "=>", "||", "&", "|", "#"}
+    | {"~", "~*", "!~", "!~*", "~~", "~~*", "!~~", "!~~*", "^@", "<<", ">>", "<<=", ">>=", "&&", "&<", "&>"}
+    | {"->", "->>", "#>", "#>>", "#-", "@>", "<@", "?", "?|", "?&", "@?", "@@", "-|-", "<->"}
+)
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_UNSENDABLE = re.compile(r"[\x00\ud800-\udfff]")
+# In GBK and Shift JIS a backslash can be taken for the second half of the character before it.
+_SWALLOWED_BACKSLASH = re.compile(r"[^\x00-\x7f]\\+['\"]")
+_AMBIGUOUS = "The SQL has a comment, quote or character that the database may read in another way."
+
+
+def statements(text: str, dialect: Dialect) -> list[list[Token]]:
+    """The tokens of each statement that has any."""
+    if _UNSENDABLE.search(text) or _SWALLOWED_BACKSLASH.search(text):
+        raise NotUnderstood(_AMBIGUOUS)
+    found: list[list[Token]] = [[]]
+    position, follows_gap = 0, False
+    while position < len(text):
+        match = _TOKENS[dialect].match(text, position)
+        if match is None:
+            raise NotUnderstood(_AMBIGUOUS)
+        token, position = _read(match, dialect)
+        if token and token.key == ";":
+            found.append([])
+        elif token:
+            found[-1].append(token._replace(follows_gap=follows_gap))
+        follows_gap = token is None
+    return [tokens for tokens in found if tokens]
+
+
+def _read(match: re.Match[str], dialect: Dialect) -> tuple[Token | None, int]:
+    """The token that starts at the match, if it is no gap, and where it ends."""
+    text, end = match.group(), match.end()
+    match match.lastgroup:
+        case "space":
+            return None, end
+        case "line" if "\r" not in text.rstrip("\r"):
+            return None, end
+        case "block":
+            return None, _end_of_comment(match.string, end, dialect)
+        case "word":
+            return Token("word", text, text.lower() if text.isascii() else ""), end
+        case "symbol":
+            return Token("symbol", text, text), end
+        case "number":
+            return Token("number", text), end
+        case "parameter":
+            return Token("parameter", text), end
+        case "escaped":
+            return Token("string", text[2:-1]), end
+        case "dollar" if (close := match.string.find(text, end)) >= 0:
+            return Token("string", match.string[end:close]), close + len(text)
+        case "operator":
+            operator = _postgres_operator(text)
+            return Token("symbol", operator, operator), match.start() + len(operator)
+        case "string" | "quoted":
+            return _quoted(match, dialect), end
+    raise NotUnderstood(_AMBIGUOUS)
+
+
+def _end_of_comment(text: str, start: int, dialect: Dialect) -> int:
+    depth = 1
+    for mark in _COMMENT_MARK.finditer(text, start):
+        if mark.group() == "*/":
+            depth -= 1
+        elif dialect == "postgres":
+            depth += 1
+        else:
+            break  # whether comments nest differs between engines
+        if depth == 0:
+            return mark.end()
+    raise NotUnderstood(_AMBIGUOUS)
+
+
+def _postgres_operator(run: str) -> str:
+    if not any(character in "~!@#%^&|`?" for character in run):
+        run = run.rstrip("+-") or run[0]  # a=-1 is a = -1
+    if run not in _POSTGRES_OPERATORS:
+        raise NotUnderstood("The SQL uses an operator that is not known to be harmless.")
+    return run
+
+
+def _quoted(match: re.Match[str], dialect: Dialect) -> Token:
+    text = match.group().lstrip("bBxXnN")
+    quote = text[0]
+    may_have_escapes = {"postgres": "'", "mysql": "'\"", "sqlite": ""}[dialect]
+    if "\\" in text and quote in may_have_escapes and not _WITH_ESCAPES[quote].fullmatch(text):
+        raise NotUnderstood("A backslash stands before a quote, so a setting decides where the string ends.")
+    content = text[1:-1] if quote == "[" else text[1:-1].replace(quote * 2, quote)
+    return Token("string" if quote == "'" else "quoted", content)
+
+
+def key_at(tokens: list[Token], index: int) -> str:
+    return tokens[index].key if 0 <= index < len(tokens) else ""

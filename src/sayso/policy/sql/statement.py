@@ -1,0 +1,70 @@
+"""Works out what one statement does."""
+
+from sqlglot import exp
+
+from sayso.policy.sql import calls, commands, nodes, parsing, tables, wording, writes
+from sayso.policy.sql.lexing import Token, key_at
+from sayso.policy.sql.results import Dialect, Effect, NotUnderstood, Statement
+from sayso.policy.sql.vocabulary import words
+
+_QUERIES_AND_WRITES = words("( select with values table insert replace update delete merge")
+_DEFINITIONS = words("create alter drop truncate grant revoke")
+_UNKNOWN_SYNTAX = "The SQL uses syntax that Sayso does not know to be harmless."
+# Should sqlglot ever take one of these keywords for a name, no kind will account for it.
+_KINDS_BEHIND = {
+    "insert": words("insert"),
+    "update": words("update lock"),
+    "delete": words("delete"),
+    "into": words("insert merge create"),
+}
+
+
+def understand(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> Statement:
+    if explained := commands.explained(tokens):
+        inner_tokens, is_run = explained
+        inner = _parsed(inner_tokens, dialect, harmless)
+        phrase = "runs and measures a statement" if is_run else "shows the plan of a statement"
+        first, *rest = sorted(inner.effects, key=lambda effect: not effect.phrase)
+        first = first._replace(phrase=f"{phrase} that {first.phrase}")
+        return inner._replace(effects=(Effect("explain", "", is_read=True), first, *rest))
+    if tokens[0].key in _QUERIES_AND_WRITES or tokens[0].key in _DEFINITIONS:
+        return _parsed(tokens, dialect, harmless)
+    return commands.understand(tokens, dialect)
+
+
+def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> Statement:
+    first = tokens[0].key
+    if first == "replace":
+        tokens = [Token("word", word, word) for word in ("insert", "or")] + tokens
+    elif first not in _QUERIES_AND_WRITES and first not in _DEFINITIONS:
+        raise NotUnderstood(_UNKNOWN_SYNTAX)
+    tree = parsing.parse(tokens, dialect)
+    keywords = {token.key for at, token in enumerate(tokens) if key_at(tokens, at - 1) != "."}
+    effects = [effect for node in tree.nodes for effect in writes.of_rows(node, dialect)]
+    if first in _DEFINITIONS:
+        if "execute" in keywords or any(
+            isinstance(node, exp.Command | exp.NextValueFor) for node in tree.nodes
+        ):
+            raise NotUnderstood(_UNKNOWN_SYNTAX)
+        effects[:0] = writes.of_definitions(tree.root, keywords)
+    else:
+        _check_all_is_known(tree, keywords, {effect.kind for effect in effects})
+
+    named = tables.named(tree, dialect)
+    if isinstance(tree.root, exp.Query | exp.Values):
+        phrase = f"reads {wording.names(named)}" if named else "reads no table"
+        has_writes = any(effect.written_tables for effect in effects)
+        effects.insert(0, Effect("select", "" if has_writes else phrase, is_read=True))
+    elif not effects:
+        raise NotUnderstood(_UNKNOWN_SYNTAX)
+    if functions := calls.unknown_functions(tokens, tree, dialect, harmless):
+        effects.append(Effect("function", f"calls {wording.names(functions)} (not known to be harmless)"))
+    return Statement(tuple(effects), named, functions)
+
+
+def _check_all_is_known(tree: parsing.Tree, keywords: set[str], kinds: set[str]) -> None:
+    known = nodes.IN_WRITES if kinds else nodes.IN_QUERIES
+    if any(type(node).__name__ not in known for node in tree.nodes) or any(
+        keyword in keywords and not kinds & behind for keyword, behind in _KINDS_BEHIND.items()
+    ):
+        raise NotUnderstood(_UNKNOWN_SYNTAX)
