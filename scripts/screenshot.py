@@ -16,7 +16,10 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     try:
         database = sayso.folder / "shop.db"
         shop.create(database)
-        agent = sayso.relay([sys.executable, "-m", "sayso.demo.shop", database], "--agent", "demo-agent", "--name", "shop")
+        sayso.write_policy(shop.POLICY)
+        agent = sayso.relay(
+            [sys.executable, "-m", "sayso.demo.shop", database], "--agent", "demo-agent", "--name", "shop"
+        )
         for scene in (SCENES[1], SCENES[0], SCENES[2]):
             agent.start_call(scene.tool, scene.arguments)
         with sayso.home.issue_pass("owner") as owner:

@@ -49,7 +49,7 @@ def test_hold_edit_approve_and_reject_on_the_filesystem_server(sayso, files, inb
     assert notes.read_bytes() == b"one\r\n2\r\n"
     expect(page.locator("#verdict")).to_contain_text("Approved by ada, with an edit. It ran once.")
     expect(page.locator(".result")).to_contain_text("Successfully wrote")
-    expect(page.locator(".timeline li")).to_have_count(5)
+    expect(page.locator(".timeline li")).to_have_count(6)
 
     call = client.start_call("write_file", {"path": str(notes), "content": "gone"})
     page.get_by_role("link", name="Next request").click()
@@ -356,3 +356,38 @@ def test_axe_finds_nothing_serious(sayso, server, new_page, inbox, options):
     button(page, "Review the change").click()
     expect(page.locator("#confirm")).to_be_visible()
     assert findings + serious_findings(page) == []
+
+
+@pytest.mark.parametrize("typed", ["rbad path", "hello again", "/table"])
+def test_running_text_never_approves(sayso, server, inbox, typed):
+    request_id = sayso.relay(server, wait=0).hold("write")
+    page = armed(inbox())
+    if typed.startswith("r"):
+        page.evaluate("dispatchEvent(new Event('focus'))")
+    page.route("**/history", lambda route: None)  # the next page is slow to come
+    page.evaluate(
+        """async (text) => { for (const key of text) {
+            document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+            await new Promise((resolve) => setTimeout(resolve, 150));
+        } }""",
+        typed,
+    )
+    assert sayso.show(request_id)["status"] == "pending"
+
+
+def test_every_button_is_on_the_narrowest_phone(sayso, server, inbox):
+    sayso.relay(server, wait=0).hold("write")
+    page = armed(inbox(**{**PHONE, "viewport": {"width": 320, "height": 600}}))
+    boxes = [each.bounding_box() for each in page.locator(".bar .buttons > *, .top nav a, .person").all()]
+    assert len(boxes) == 8
+    assert all(0 <= box["x"] <= 320 - box["width"] for box in boxes)
+
+
+def test_a_failure_is_told_to_an_approver_who_has_moved_on(sayso, server, inbox):
+    client = sayso.relay(server)
+    client.start_call("write", {"do": "fail"})
+    client.start_call("refund", {"amount": 1})
+    sayso.await_pending(2)
+    page = inbox()
+    button(page, "Approve").click()
+    expect(page.locator("#toast")).to_contain_text("The last write ended as failed")

@@ -176,6 +176,7 @@ def test_json_output_and_the_log(sayso, server):
     ]
     assert [(entry["event"], entry["actor"]) for entry in entries] == [
         ("request.created", "agent"),
+        ("request.voted", "ada"),
         ("request.approved", "ada"),
         ("request.running", "agent"),
         ("request.succeeded", "agent"),

@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+import textwrap
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -66,6 +67,16 @@ class Installation:
     def spawn(self, command, **options):
         self._processes.append(subprocess.Popen(command, env=self.environment, **options))
         return self._processes[-1]
+
+    def write_policy(self, text):
+        """Returns once a running service has read it."""
+        self.home.prepare()
+        self.home.write(self.home.policy, textwrap.dedent(text))
+        if self.status():
+            self.admin.get("/policy")
+
+    def person(self, name, *groups):
+        return self.api(self.new_token(name, "approver", groups))
 
     def http(self, method, path, headers=None, body=None):
         connection = http.client.HTTPConnection(urlsplit(self.status()["url"]).netloc)

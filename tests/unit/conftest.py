@@ -6,6 +6,7 @@ from sayso.core.call import Server
 from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.service import presence, submitting
 from sayso.service.context import Service
+from sayso.service.reloading import PolicyFollower
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -17,6 +18,7 @@ ADMIN = Actor("ada", PERMISSIONS[Role.ADMIN])
 @pytest.fixture
 def service(tmp_path):
     service = Service(Home(tmp_path), "http://127.0.0.1:1")
+    PolicyFollower(service)
     presence.open_relay(service, AGENT, "relay", Server("sim", "fingerprint", "sim"))
     yield service
     service.close()

@@ -25,7 +25,9 @@ def rows(service, table):
 
 
 def events(service):
-    return [json.loads(entry.line)["event"] for entry in rows(service, tables.entries)]
+    return [json.loads(entry.line)["event"] for entry in rows(service, tables.entries)][
+        1:
+    ]  # after the policy
 
 
 def test_the_migrations_make_the_declared_schema(service):
@@ -53,19 +55,25 @@ def test_entries_are_gapless_ascii_lines_that_hold_only_salted_digests(service):
 
     lines = [entry.line for entry in rows(service, tables.entries)]
     entries = [json.loads(line) for line in lines]
-    assert [entry["index"] for entry in entries] == list(range(5))
+    assert [entry["index"] for entry in entries] == list(range(7))
     assert all(line.isascii() and b"\n" not in line and b"hunter" not in line for line in lines)
 
     kept = {
         hashlib.sha256(row.salt + row.body).hexdigest(): row.body for row in rows(service, tables.contents)
     }
     cited = [kept[digest] for entry in entries for digest in entry.get("content", {}).values()]
-    assert cited == [b'{"secret":"hunter2"}', b'{"secret":"hunter3"}', b'"hunter4"', b'{"result":"hunter5"}']
+    assert cited == [
+        b'""',
+        b'{"secret":"hunter2"}',
+        b'{"secret":"hunter3"}',
+        b'"hunter4"',
+        b'{"result":"hunter5"}',
+    ]
 
 
 def test_an_approvals_digest_can_be_worked_out_from_the_entries_alone(service):
     deciding.approve(service, ADMIN, submit(service, "w", n=1)["id"], arguments={"n": 2})
-    created, edited, approved = (json.loads(entry.line) for entry in rows(service, tables.entries))
+    _, created, edited, _, approved = (json.loads(entry.line) for entry in rows(service, tables.entries))
     facts = {key: created[key] for key in ("agent", "server", "server_fingerprint", "tool", "definition")}
     text = json.dumps(
         {**facts, "arguments": edited["content"]["arguments"], "input": None},
@@ -96,7 +104,7 @@ def test_every_operation_can_be_repeated_after_a_lost_answer(service):
 
     assert running.claim(service, AGENT, "relay", request_id, digest_of(None))["claim"] is None
     assert events(service) == [
-        *("request.created", "request.approved", "request.running", "request.succeeded"),
+        *("request.created", "request.voted", "request.approved", "request.running", "request.succeeded"),
         "read.passed",
     ]
 

@@ -6,6 +6,7 @@ import sys
 import threading
 import unicodedata
 from collections import Counter
+from functools import partial
 from html import unescape
 
 import pytest
@@ -17,7 +18,7 @@ from sayso.policy import schema
 from sayso.proxy import envelope, naming, pipes
 from sayso.proxy.peers import Client
 from sayso.proxy.relay import Relay
-from sayso.web.inbox import markup
+from sayso.web.inbox import editform, markup
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),
@@ -205,7 +206,8 @@ def test_the_relay_imports_nothing_heavy():
 def test_highlighting_adds_no_markup_of_the_texts_own_and_loses_nothing(text, language):
     html = markup.code(text, language)
     assert set(re.findall(r"</?(\w*)", html)) <= {"span", "mark"}
-    assert unescape(re.sub(r"<[^>]*>", "", html)) == display.visible(text)
+    spelled_out = partial(re.sub, "[\ufe0f\u200d]|⟨U\\+(FE0F|200D)⟩", "")  # a token can end inside an emoji
+    assert spelled_out(unescape(re.sub(r"<[^>]*>", "", html))) == spelled_out(display.visible(text))
 
 
 @given(*[st.lists(st.sampled_from("abc"), max_size=20)] * 2)
@@ -214,3 +216,19 @@ def test_a_difference_shows_every_line_that_changes(old, new):
     removed, added = (Counter(line.text for line in lines if line.sign == sign) for sign in "-+")
     assert Counter(old) - removed + added == Counter(new)
     assert bool(removed or added) == (old != new)
+
+
+def test_emoji_are_not_hidden_characters_but_a_selector_after_a_letter_is():
+    assert not display.has_hidden("\u26a0\ufe0f \u2764\ufe0f\u200d\U0001f525 \U0001f469\u200d\U0001f4bb")
+    for smuggled in ("a\ufe0f", "\u2764\ufe0f\ufe0f", "\u2764\u200da", "\u2764\ufe01"):
+        assert display.has_hidden(smuggled)
+
+
+def test_the_form_sees_through_or_null_and_references():
+    properties = {
+        "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "count": {"type": ["integer", "null"]},
+        "mode": {"anyOf": [{"$ref": "#/$defs/Mode"}, {"type": "null"}]},
+    }
+    form = editform.inputs({"properties": properties, "$defs": {"Mode": {"enum": ["a"]}}}, {})
+    assert [each.kind for each in form] == ["line", "number", "choice"]

@@ -2,27 +2,48 @@ import click
 
 from sayso.cli import card, common, editing
 from sayso.config.environment import Environment
-from sayso.core.errors import InvalidInput
+from sayso.core import limits, times
 from sayso.core.jsontext import Object
 
 
-def _arguments(_context: click.Context, _option: click.Parameter, text: str | None) -> Object | None:
-    try:
-        return None if text is None else editing.parse_arguments(text)
-    except InvalidInput as error:
-        raise click.BadParameter(str(error)) from None
+def _seconds(text: str) -> int:
+    return max(1, round(times.duration(text, limits.LONGEST_LIFETIME)))
+
+
+def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all(name and folder for name, _, folder in (pair.partition("=") for pair in pairs)):
+        raise click.BadParameter("write ARGUMENT=FOLDER, such as path=/home/me/project")
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 @click.command()
 @click.argument("request_id", metavar="ID")
 @click.option(
     "--arguments",
-    callback=_arguments,
+    callback=common.parsed_by(editing.parse_arguments),
     metavar="JSON",
     help="Run the call with these arguments, all of them, in place of the agent's.",
 )
 @click.option("--comment", help="A note for the agent and the log.")
 @click.option("--digest", help="Approve only if the request still has this digest, from `show --json`.")
+@click.option(
+    "--for",
+    "seconds",
+    callback=common.parsed_by(_seconds),
+    metavar="TIME",
+    help="Also allow this agent's calls of this tool for so long, such as 30m. [with --uses alone: 1h]",
+)
+@click.option("--uses", type=click.IntRange(1), metavar="N", help="Also allow up to N more such calls.")
+@click.option(
+    "--same", multiple=True, metavar="ARGUMENT", help="Only calls in which this argument is as here."
+)
+@click.option(
+    "--under",
+    multiple=True,
+    callback=_folders,
+    metavar="ARGUMENT=FOLDER",
+    help="Only calls whose path is under FOLDER.",
+)
 @click.pass_obj
 def command(
     environment: Environment,
@@ -30,8 +51,22 @@ def command(
     arguments: Object | None,
     comment: str | None,
     digest: str | None,
+    seconds: int | None,
+    uses: int | None,
+    same: tuple[str, ...],
+    under: dict[str, str],
 ) -> None:
-    """Approve a request, as it is or edited."""
+    """Approve a request, as it is or edited, and optionally more calls like it."""
+    grant = None
+    if seconds or uses:
+        grant = {"seconds": seconds or limits.GRANT_LIFETIME, "uses": uses, "same": same, "under": under}
+    elif same or under:
+        raise click.UsageError("--same and --under bound a grant, so they need --for or --uses.")
     with common.as_decider(environment) as api:
-        request = api.decide(request_id, "approve", arguments=arguments, comment=comment, digest=digest)
-    click.echo(card.after_decision(request))
+        request = api.decide(
+            request_id, "approve", arguments=arguments, comment=comment, digest=digest, grant=grant
+        )
+        click.echo(card.after_decision(request))
+        for given in api.get("/grants")["grants"] if grant else ():
+            if given["id"] == request["new_grant"]:
+                click.echo(f"Granted: {card.grant_line(given)}")

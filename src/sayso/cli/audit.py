@@ -44,6 +44,7 @@ def _line(entry: Object) -> str:
         "tool" in entry and f"{entry['server']}.{entry['tool']}",
         "principal" in entry and f"{entry['principal']} ({entry['role']})",
         entry.get("attempt"),
+        "grant" in entry and f"grant {entry['grant']}",
         entry.get("reason"),
     ]
     what = card.safe("  ".join(str(part) for part in subject if part))

@@ -45,6 +45,8 @@ def _lines(request: Object) -> Iterator[str]:
     tool, agent, server = (click.style(safe(request[key]), bold=True) for key in ("tool", "agent", "server"))
     yield f"Request {request['id']}  {status_text(request['status'])}"
     yield f"{agent} wants {tool} of {server}"
+    for sentence in request["sql"]["summary"] if request["sql"] else ():
+        yield safe(sentence)
     yield ""
     yield from fields(request["arguments"]) if request["arguments"] else [dim("  (no arguments)")]
     if request["input"]:
@@ -58,10 +60,13 @@ def _lines(request: Object) -> Iterator[str]:
         if earlier["edited"]:
             yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
     yield ""
-    for warning in request["warnings"]:
+    for warning in filter(None, [*request["warnings"], request["quorum_problem"], request["halt"]]):
         yield click.style("  Warning  ", fg="yellow", bold=True) + safe(warning)
     for label, text in _facts(request):
         yield f"  {dim(f'{label:<8}')} {text}"
+    if request["suggested_entry"]:
+        yield dim("\n  This looks like SQL. To let its proven reads pass, add to policy.yaml:")
+        yield from (dim(f"    {safe(line)}") for line in request["suggested_entry"].split("\n"))
     if request["result"] is not None:
         yield "\nResult:"
         yield from _block(display.result_text(request["result"]))
@@ -75,6 +80,9 @@ def _fate(request: Object) -> str:
 
 def _facts(request: Object) -> Iterator[tuple[str, str]]:
     yield "Why", safe(request["reason"])
+    if request["still_needs"]:
+        so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
+        yield "Needs", safe(request["still_needs"] + so_far)
     yield "Server", safe(request["command"])
     yield "Asked", f"{since(request['created_at'])} ago"
     if request["decided_by"]:
@@ -116,6 +124,10 @@ def after_decision(request: Object) -> str:
     """What the person should know once they have decided."""
     if request["status"] in ("rejected", "withdrawn"):
         return f"{request['status'].capitalize()} {request['id']}. Nothing ran."
+    if request["status"] == "pending":
+        return f"Recorded for {request['id']}. It still needs {safe(request['still_needs'])}."
+    if request["status"] == "denied":
+        return f"Request {request['id']} is denied. {safe(request['reason'])}"
     if request["status"] == "unknown":
         return f"Gave up on {request['id']}. It was sent, so it may or may not have run."
     if request["status"] == "approved" and not request["agent_waiting"]:
@@ -129,3 +141,14 @@ def after_decision(request: Object) -> str:
 def ending(request: Object) -> str:
     decided = f", decided by {safe(request['decided_by'])}" if request["decided_by"] else ""
     return f"Request {request['id']} is {status_text(request['status'])}{decided}."
+
+
+def grant_line(grant: Object) -> str:
+    uses = f"{grant['used']} of {grant['uses']} uses" if grant["uses"] else count(grant["used"], "use")
+    left = times.span(times.from_iso(grant["expires_at"]) - time.time())
+    what = f"{grant['agent']} may run {grant['server']}.{grant['tool']} with {grant['bounds']}"
+    return f"{grant['id']}  {safe(what)}  {dim(safe(f'{uses}, {left} left, by ' + grant['granted_by']))}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

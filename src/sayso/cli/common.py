@@ -1,6 +1,7 @@
 """What a person's commands share: their credential, and how they print."""
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,9 +11,21 @@ from sayso.client import person
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import display
-from sayso.core.errors import Forbidden
+from sayso.core.errors import Forbidden, InvalidInput
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
+    """A callback for an option, to which `InvalidInput` is bad usage."""
+
+    def callback(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+        try:
+            return None if text is None else parse(text)
+        except InvalidInput as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
 
 
 def as_viewer(environment: Environment) -> AbstractContextManager[PersonApi]:

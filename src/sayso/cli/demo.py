@@ -57,6 +57,7 @@ def _scratch_home() -> Iterator[Home]:
     with tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True) as folder:
         home = Home(Path(folder))
         home.write(home.config, "open_browser: false\n")
+        home.write(home.policy, shop.POLICY)
         try:
             yield home
         finally:
@@ -82,7 +83,7 @@ def _decider(api: PersonApi, place: str | None) -> Iterator[Decide]:
         except EOFError:
             if sys.stdin.isatty():
                 raise
-            click.echo(f"\nThere is no input, so the demo plays your part: {scene.decision}.")
+            click.echo("\nThere is no input, so the demo plays your part, and does so.")
             api.decide(request["id"], scene.decision, **scene.details)
 
     with closing(queue):

@@ -9,7 +9,7 @@ import click
 from sayso.cli import card, common
 from sayso.cli.editing import Draft
 from sayso.client.person import PersonApi
-from sayso.core.errors import Conflict, InvalidInput, SaysoError, Unavailable
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 
 _HELP = """\
@@ -36,8 +36,8 @@ class Queue:
         self._is_quiet = is_quiet
         self._changed = threading.Condition()
         first = api.changes(None)
-        self._pending: list[str] = first["pending"]
-        self._seen: set[str] = set()
+        self._pending: dict[str, str] = first["pending"]
+        self._seen: dict[str, str] = {}
         self._failure: SaysoError | None = None
         self.on_screen: str | None = None
         self._is_closed = False
@@ -45,7 +45,10 @@ class Queue:
 
     @property
     def unseen(self) -> list[str]:
-        return [request_id for request_id in self._pending if request_id not in self._seen]
+        """One that was edited, or that needs another vote after all, counts as unseen again."""
+        return [
+            request_id for request_id, digest in self._pending.items() if self._seen.get(request_id) != digest
+        ]
 
     def next(self) -> str:
         with self._changed:
@@ -58,7 +61,7 @@ class Queue:
                     self._changed.wait(1)
                 click.echo("\a", nl=False, err=True)
             request_id = self.unseen[0]
-            self._seen.add(request_id)
+            self._seen[request_id] = self._pending[request_id]
             return request_id
 
     def close(self) -> None:
@@ -80,6 +83,7 @@ class Queue:
                 return
             with self._changed:
                 cursor, self._pending = changes["cursor"], changes["pending"]
+                self._seen = {key: digest for key, digest in self._seen.items() if key in self._pending}
                 self._changed.notify()
             if self.on_screen and self.on_screen not in self._pending:
                 common.tell(f"\nRequest {self.on_screen} is no longer pending. Press Enter.")
@@ -93,6 +97,12 @@ class Review:
 
     def run(self) -> None:
         if self._request["status"] != "pending":
+            return
+        if not self._request["may_vote"] or self._request["has_voted"]:
+            needs = card.safe(self._request["still_needs"])
+            common.tell(card.dim(f"Request {self._request['id']} waits for others: {needs}."))
+            if self._request["quorum_problem"]:
+                common.tell(card.safe(self._request["quorum_problem"]))
             return
         behind = len(self._queue.unseen)
         _drop_typeahead()
@@ -111,7 +121,7 @@ class Review:
                 common.tell(click.style(f"Not done: {card.safe(error).rstrip('.')}.{kept}", fg="red"))
             except Unavailable as error:
                 common.tell(click.style(card.safe(error), fg="red"))
-            except Conflict as error:
+            except (Conflict, Forbidden) as error:
                 common.tell(card.safe(error))
                 is_done = True
 

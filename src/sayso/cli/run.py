@@ -1,26 +1,21 @@
 import click
 
-from sayso.cli import relaying
+from sayso.cli import common, relaying
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.call import checked_name
-from sayso.core.errors import InvalidInput
-
-
-def _name(_context: click.Context, option: click.Parameter, name: str | None) -> str | None:
-    try:
-        return (
-            None if name is None else checked_name(name, "an agent" if option.name == "agent" else "a server")
-        )
-    except InvalidInput as error:
-        raise click.BadParameter(str(error)) from None
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--name", callback=_name, metavar="NAME", help="The server's name. [default: from its command]")
+@click.option(
+    "--name",
+    callback=common.parsed_by(lambda name: checked_name(name, "a server")),
+    metavar="NAME",
+    help="The server's name. [default: from its command]",
+)
 @click.option(
     "--agent",
-    callback=_name,
+    callback=common.parsed_by(lambda name: checked_name(name, "an agent")),
     default=relaying.DEFAULT_AGENT,
     show_default=True,
     metavar="NAME",

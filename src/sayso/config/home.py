@@ -29,6 +29,7 @@ class Home:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "sayso.db"
+        self.policy = path / "policy.yaml"
         self.config = path / "config.yaml"
         self.service_log = path / "service.log"
         self.service_lock = path / "service.lock"

@@ -49,18 +49,23 @@ def read_text(file: Path) -> str | None:
 class Document(Generic[Model]):
     def __init__(self, name: str, text: str, model: type[Model]) -> None:
         self._name = name
+        self._lines = [*text.split("\n"), ""]
         try:
             self._root: Node | None = YAML(typ="safe", pure=True).compose(text)
-            self._check_size()
+            self._check_nodes()
             self.value = model.model_validate(self._construct())
         except MarkedYAMLError as error:
             raise InvalidFile([self._syntax_problem(error)]) from None
-        except (YAMLError, RecursionError) as error:
-            raise InvalidFile([f"{name} is not valid YAML: {str(error).splitlines()[0]}."]) from None
         except ValidationError as error:
-            keys = _keys_in(model.model_json_schema())
-            problems = [self.problem(each["loc"], _explain(each, keys)) for each in error.errors()]
-            raise InvalidFile(problems[:_MOST_PROBLEMS]) from None
+            raise InvalidFile(self._problems_of(error, model)) from None
+        except (YAMLError, RecursionError, ValueError, TypeError) as error:
+            raise InvalidFile([f"{name} is not valid YAML: {str(error).splitlines()[0]}."]) from None
+
+    def _problems_of(self, error: ValidationError, model: type[Model]) -> list[str]:
+        keys = _keys_in(model.model_json_schema())
+        # A misspelt key also leaves a required one missing, and is the more useful thing to hear.
+        errors = sorted(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        return [self.problem(each["loc"], _explain(each, keys)) for each in errors[:_MOST_PROBLEMS]]
 
     def problem(self, path: jsontext.Path, message: str) -> str:
         """`message`, behind the file, line and key that `path` leads to."""
@@ -71,7 +76,7 @@ class Document(Generic[Model]):
                     ((key, value) for key, value in node.value if key.value == step), (None, node)
                 )
                 line = key.start_mark.line + 1 if key else line
-            elif isinstance(node, SequenceNode) and isinstance(step, int):
+            elif isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
                 node = node.value[step]
                 line = node.start_mark.line + 1
         where = f"{jsontext.path_text(path)}: " if path else ""
@@ -87,11 +92,17 @@ class Document(Generic[Model]):
         value = None if self._root is None else constructor.construct_document(self._root)
         return {} if value is None else value
 
-    def _check_size(self) -> None:
-        """Aliases can make a short file expand without end."""
-        for count, _ in enumerate(_nodes(self._root)):
+    def _check_nodes(self) -> None:
+        for count, node in enumerate(_nodes(self._root)):
+            # Aliases can make a short file expand without end.
             if count > _MOST_NODES:
                 raise InvalidFile([f"{self._name} has too many values, or an alias inside itself."])
+            # YAML would take `when: ! x` for "x", and drop the "not".
+            if node is not None and self._lines[node.start_mark.line][node.start_mark.column :].startswith(
+                "!"
+            ):
+                line = node.start_mark.line + 1
+                raise InvalidFile([f"{self._name}:{line}: put a value that starts with ! in quotes."])
 
     def _syntax_problem(self, error: MarkedYAMLError) -> str:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -136,6 +147,8 @@ def _explain(error: ErrorDetails, keys: list[str]) -> str:
             return "this key is required"
         case "model_type" | "dict_type":
             return "write keys with values here, as `key: value`"
+        case "list_type":
+            return "write a list here, with `- ` in front of each item"
         case "bool_type":
             return "write true or false"
         case "string_type" if error["input"] is None:

@@ -11,7 +11,15 @@ from sayso.core import jsontext
 _BLANK = re.compile(
     r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc\U000e0100-\U000e01ef]"
 )
-_NOT_PLAIN = re.compile(r"[^\n\t -~]")
+_PICTURE = (
+    r"[\u203c\u2049\u2122\u2139\u2194-\u21aa\u231a-\u23fa\u25aa-\u27bf\u2b05-\u2b55\U0001f170-\U0001faff]"
+)
+# Part of an emoji, and seen as that: one selector behind a picture, or one joiner between two.
+_IN_EMOJI = rf"(?<={_PICTURE})\ufe0f|(?:(?<={_PICTURE})|(?<={_PICTURE}\ufe0f))\u200d(?={_PICTURE})"
+_NOT_PLAIN = re.compile(rf"(?=[^\n\t -~])(?!{_IN_EMOJI}).", re.DOTALL)
+_RIGHT_TO_LEFT = re.compile(
+    r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+)
 _NAMES = {"\r": "CR", "\x1b": "ESC", "\0": "NUL", "\n": "LF", "\t": "TAB"}
 
 
@@ -40,6 +48,11 @@ def visible_line(text: str, mark: Callable[[str], str] = str) -> str:
 def has_hidden(text: str) -> bool:
     """Windows line ends are shown, but are too common to warn of."""
     return any(map(_is_hidden, set(_NOT_PLAIN.findall(text.replace("\r\n", "\n")))))
+
+
+def may_be_reordered(text: str) -> bool:
+    """Between right-to-left letters, "100 - 200" is drawn as "200 - 100", with no control character."""
+    return bool(_RIGHT_TO_LEFT.search(text) and re.search("[0-9]", text))
 
 
 def json_text(value: Any, indent: int | None = 2) -> str:

@@ -18,9 +18,12 @@ class RequestState(TypedDict):
     tool: str
     url: str
     reason: str
+    halt: str | None
+    """Why no write can start now."""
     expires_at: str
     ended_at: str | None
     decided_by: str | None
+    edited_by: str | None
     comment: str | None
     edited_arguments: Object | None
     result: str | None
@@ -78,6 +81,8 @@ class Read(TypedDict):
 
 class News(TypedDict):
     cursor: int
+    gate_revision: int
+    """When this moves, the relay must ask again which tools pass."""
     requests: list[RequestState]
 
 

@@ -30,6 +30,7 @@ TRANSITIONS: dict[Status, set[Status]] = {
 
 UNCLAIMED = (Status.PENDING, Status.APPROVED)
 ASKABLE_AGAIN = (Status.REJECTED, Status.EXPIRED, Status.WITHDRAWN)
+NEVER_RAN = (*ASKABLE_AGAIN, Status.STALE, Status.DENIED)
 OPEN = (*UNCLAIMED, Status.RUNNING)
 
 

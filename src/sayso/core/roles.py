@@ -15,15 +15,16 @@ class Permission(Enum):
     CALL = "make an agent's calls"
     VIEW = "see requests"
     DECIDE = "decide requests"
+    RESTRICT = "pause writes or revoke grants"
     AUDIT = "read the log"
     MANAGE = "manage the service"
 
 
 PERMISSIONS = {
     Role.AGENT: frozenset({Permission.CALL}),
-    Role.APPROVER: frozenset({Permission.VIEW, Permission.DECIDE}),
+    Role.APPROVER: frozenset({Permission.VIEW, Permission.DECIDE, Permission.RESTRICT}),
     Role.AUDITOR: frozenset({Permission.VIEW, Permission.AUDIT}),
-    Role.ADMIN: frozenset({Permission.VIEW, Permission.DECIDE, Permission.AUDIT, Permission.MANAGE}),
+    Role.ADMIN: frozenset(Permission) - {Permission.CALL},
 }
 
 

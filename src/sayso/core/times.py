@@ -1,6 +1,9 @@
 """Times as text. Inside Sayso a time is seconds since the epoch."""
 
+import re
 from datetime import UTC, datetime
+
+from sayso.core.errors import InvalidInput
 
 
 def iso(time: float) -> str:
@@ -18,3 +21,22 @@ def span(seconds: float) -> str:
         if seconds >= threshold:
             return f"{round(seconds / size)} {unit}"
     return f"{round(seconds)} s"
+
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_PART = (
+    r"(\d{1,9}(?:\.\d+)?) ?(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?) ?"
+)
+
+
+def duration(text: str, longest: float) -> float:
+    """Seconds, from such as "90s", "30m", "1h30m" or "7 days"."""
+    tidy = text.strip().lower()
+    if not re.fullmatch(f"(?:{_PART})+", tidy):
+        raise InvalidInput(
+            f"{text[:40]!r} is no length of time. Write it with a unit, such as 30m, 24h or 7d"
+        )
+    seconds = sum(float(number) * _UNIT_SECONDS[unit[0]] for number, unit in re.findall(_PART, tidy))
+    if not 0 < seconds <= longest:
+        raise InvalidInput(f"the time must be more than 0 and at most {span(longest)}")
+    return seconds

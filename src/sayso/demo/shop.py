@@ -21,6 +21,7 @@ CREATE TABLE orders (id INTEGER PRIMARY KEY, customer INTEGER, item TEXT, total 
 INSERT INTO orders VALUES
     (1041, 1, 'Enamel mug', 12, 0, ''), (1042, 2, 'Teapot', 40, 0, 'arrived broken');
 """
+POLICY = "servers: {shop: {sql: {tool: execute_sql, argument: sql, dialect: sqlite}}}\n"
 _TABLES = ("orders", "products", "customers")
 _REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 
@@ -44,7 +45,13 @@ TOOLS = [
         amount={"type": "number", "exclusiveMinimum": 0, "description": "In euros."},
         reason={"type": "string"},
     ),
-    _tool("execute_sql", "Run one SQL statement on the shop's database.", False, sql={"type": "string"}),
+    _tool(
+        "execute_sql",
+        "Run one SQL statement on the shop's database.",
+        False,
+        sql={"type": "string"},
+        reason={"type": "string"},
+    ),
 ]
 
 

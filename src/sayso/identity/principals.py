@@ -45,3 +45,11 @@ def groups_of(snapshot: Snapshot, name: str) -> set[str]:
     return {
         row.group_key for row in snapshot.all(sa.select(memberships).where(memberships.c.principal == name))
     }
+
+
+def everyone(snapshot: Snapshot) -> dict[str, set[str]]:
+    """Each person who is in a group, with their groups."""
+    people: dict[str, set[str]] = {}
+    for row in snapshot.all(sa.select(memberships)):
+        people.setdefault(row.principal, set()).add(row.group_key)
+    return people

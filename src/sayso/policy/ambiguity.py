@@ -69,7 +69,15 @@ def warnings(call: Call) -> list[str]:
         f"{jsontext.path_text(path)} holds invisible or control characters, shown here as ⟨…⟩."
         for path in islice(hidden, _MOST_OF_A_KIND)
     ]
-    return found
+    reordered = (
+        path
+        for path, value in jsontext.walk(shown)
+        if isinstance(value, str) and display.may_be_reordered(value)
+    )
+    return found + [
+        f"{jsontext.path_text(path)} mixes right-to-left letters and digits, which may be drawn out of their order."
+        for path in islice(reordered, _MOST_OF_A_KIND)
+    ]
 
 
 def _is_inexact(value: Any) -> bool:

@@ -1,15 +1,256 @@
-"""From a call and what is known of its tool to a verdict."""
+"""From a call to a verdict.
 
+Of the rules that match, `deny` beats `ask`, and `ask` beats `allow`. With none, hinted and proven reads
+pass and all else is held. Doubt never allows: a rule that cannot be evaluated, or that meets arguments
+which do not fit the tool's schema, applies if it restricts and does not if it allows.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from sayso.core import display, jsontext, times
 from sayso.core.call import Call, is_hinted_read
-from sayso.core.verdict import Action, Verdict
+from sayso.core.jsontext import Object
+from sayso.core.verdict import Action, Charge, Verdict
+from sayso.policy import schema, statements
+from sayso.policy.conditions import Scope, Undecidable
+from sayso.policy.rules import Policy, Rule, Terms
+
+_MOST_CITED = 3
+_VERBS = {Action.ALLOW: "allows it", Action.ASK: "asks for approval", Action.DENY: "denies it"}
 
 
-def judge(call: Call, settled_as_read: bool) -> Verdict:
-    """`settled_as_read`: the tool was hinted read-only when first listed, and in every listing since."""
-    if call.definition is None:
+class Change(StrEnum):
+    NEW = "new"
+    CHANGED = "changed"
+
+
+class Standing(NamedTuple):
+    """What Sayso remembers of a tool."""
+
+    is_read: bool
+    """It was hinted read-only when it was first listed or last accepted, and in every listing since."""
+    change: Change | None = None
+    """What a person has yet to accept."""
+
+
+class Finding(NamedTuple):
+    """How one rule whose agent, server and tool match fares with a call."""
+
+    rule: Rule
+    applies: bool
+    doubt: str | None = None
+    charge: Charge | None = None
+
+
+def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) -> bool:
+    """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
+    is_untouched = not terms.sql and all(
+        rule.then is Action.ALLOW and not rule.budget for rule in terms.rules
+    )
+    return (
+        is_untouched
+        and (_by_pin(terms, definition, standing) or _by_hint(terms, definition, standing)).is_read
+    )
+
+
+def treatment(terms: Terms, definition: Object | None, standing: Standing) -> str:
+    """In a word or two, what happens to calls of the tool."""
+    always = {rule.then for rule in terms.rules if not rule.expressions}
+    if Action.DENY in always:
+        return "denied"
+    if passes_unasked(terms, definition, standing):
+        return "passes"
+    if Action.ASK in always or _by_pin(terms, definition, standing):
+        return "held"
+    if terms.sql:
+        return "by its SQL"
+    if any(rule.expressions for rule in terms.rules):
+        return "by its arguments"
+    return "allowed" if always else "held"
+
+
+def judge(policy: Policy, call: Call, standing: Standing) -> Verdict:
+    return Hearing(policy, call, standing).verdict()
+
+
+class Hearing:
+    """One call before one policy. What is costly is worked out only if a rule needs it."""
+
+    def __init__(self, policy: Policy, call: Call, standing: Standing) -> None:
+        self._call, self._standing = call, standing
+        self.terms = policy.terms(call.agent, call.server.name, call.tool)
+
+    @cached_property
+    def statement(self) -> statements.Statement | None:
+        return statements.of_call(self.terms.sql, self._call.arguments) if self.terms.sql else None
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return [
+            self._try_allow(rule) if rule.then is Action.ALLOW else self._try_restriction(rule)
+            for rule in self.terms.rules
+        ]
+
+    def verdict(self) -> Verdict:
+        applied = {
+            action: [each for each in self.findings if each.applies and each.rule.then is action]
+            for action in Action
+        }
+        if applied[Action.DENY]:
+            return _by_rules(Action.DENY, applied[Action.DENY])
+        if applied[Action.ASK]:
+            return _by_rules(Action.ASK, applied[Action.ASK])
+        if held := _by_pin(self.terms, self._call.definition, self._standing):
+            return held
+        default = self._by_default()
+        # A budget that cannot be counted holds the call, as one that is used up does.
+        uncounted = [each for each in self.findings if each.doubt and each.rule.budget]
+        if applied[Action.ALLOW] and not uncounted:
+            allowed = _by_rules(Action.ALLOW, applied[Action.ALLOW])
+            return allowed._replace(is_read=default.is_read and not allowed.charges)
+        doubted = uncounted or [each for each in self.findings if each.doubt]
+        if doubted and (uncounted or not default.is_read):
+            reason = f"Rule {doubted[0].rule.name} cannot allow it: {doubted[0].doubt}."
+            return Verdict(Action.ASK, reason, (doubted[0].rule.name,))
+        return default
+
+    @cached_property
+    def misfit(self) -> str | None:
+        """Servers convert "500" to 500, which a condition would have seen as text."""
+        problems = schema.misfits(self._call.definition, self._call.arguments)
+        paths = [problem.path for problem in problems] or schema.miscased(
+            self._call.definition, self._call.arguments
+        )
+        if not paths:
+            return None
+        return f"{display.shortened(jsontext.path_text(paths[0]), 80) or 'the call'} does not fit the tool's schema"
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why nothing but a person can allow this call."""
+        if self._call.definition is None:
+            return "the server does not list this tool"
+        undeclared = schema.undeclared(self._call.definition, self._call.arguments)
+        return self.misfit or (
+            f"the tool has no argument {display.shortened(undeclared[0], 80)}" if undeclared else None
+        )
+
+    @cached_property
+    def _scope(self) -> Scope:
+        call = self._call
+        variables = {
+            "args": call.arguments,
+            "agent": call.agent,
+            "server": call.server.name,
+            "tool": call.tool,
+        }
+        return Scope({**variables, "sql": self.statement.variable} if self.statement else variables)
+
+    def _try_restriction(self, rule: Rule) -> Finding:
+        try:
+            if rule.when is None or rule.when.holds(self._scope):
+                return Finding(rule, True)
+        except Undecidable as error:
+            return Finding(rule, True, str(error))
+        misfit = self.misfit if rule.when.variables & {"args", "sql"} else None
+        return Finding(rule, misfit is not None, misfit)
+
+    def _try_allow(self, rule: Rule) -> Finding:
+        try:
+            if rule.when is not None and not rule.when.holds(self._scope):
+                return Finding(rule, False)
+            amount = rule.budget.sum.amount(self._scope) if rule.budget else None
+        except Undecidable as error:
+            return Finding(rule, False, str(error))
+        if self.obstacle:
+            return Finding(rule, False, self.obstacle)
+        if self._call.input is not None and rule.expressions:
+            return Finding(rule, False, "the call carries answers to the server that no condition can see")
+        if rule.budget is None or amount is None:
+            return Finding(rule, True)
+        charge = Charge(
+            rule.name, max(amount, Decimal(0)), rule.budget.limit, rule.budget.window, rule.lifetime
+        )
+        return Finding(rule, True, charge=charge)
+
+    def _by_default(self) -> Verdict:
+        if self.statement is None or self._call.definition is None:
+            return _by_hint(self.terms, self._call.definition, self._standing)
+        if not self.statement.is_read:
+            return Verdict(Action.ASK, self.statement.reason)
+        if self.obstacle:
+            return Verdict(Action.ASK, f"The SQL is a read, but {self.obstacle}.")
+        if self._standing.change is Change.NEW:
+            return _NEW_TOOL
+        return Verdict(Action.ALLOW, self.statement.reason, is_read=True)
+
+
+_ACCEPT = "A person can accept it with `sayso tools accept`."
+_NEW_TOOL = Verdict(Action.ASK, f"The server added this tool after it had listed its tools. {_ACCEPT}")
+
+
+def _by_pin(terms: Terms, definition: Object | None, standing: Standing) -> Verdict | None:
+    if not terms.pins_strictly or standing.change is None or definition is None:
+        return None
+    if standing.change is Change.NEW:
+        return _NEW_TOOL
+    return Verdict(
+        Action.ASK, f"The server changed this tool's definition, and its pinning is strict. {_ACCEPT}"
+    )
+
+
+def _by_hint(terms: Terms, definition: Object | None, standing: Standing) -> Verdict:
+    if definition is None:
         return Verdict(Action.ASK, "The server does not list this tool, or lists it more than once.")
-    if not is_hinted_read(call.definition):
+    if not is_hinted_read(definition):
         return Verdict(Action.ASK, "The server does not mark this tool as read-only.")
-    if not settled_as_read:
-        return Verdict(Action.ASK, "The server marks this tool as read-only now, but did not always.")
+    if not terms.trusts_hints:
+        return Verdict(Action.ASK, "The policy believes none of this server's hints.")
+    if standing.change is Change.NEW:
+        return _NEW_TOOL
+    if not standing.is_read:
+        return Verdict(
+            Action.ASK, f"The server marks this tool as read-only now, but did not always. {_ACCEPT}"
+        )
     return Verdict(Action.ALLOW, "The server marks this tool as read-only.", is_read=True)
+
+
+def _by_rules(action: Action, findings: list[Finding]) -> Verdict:
+    quorum: dict[str, int] = {}
+    for finding in findings:
+        for group, count in finding.rule.approvers.items():
+            quorum[group] = max(count, quorum.get(group, 0))
+    sentences = [_cite(finding) for finding in findings[:_MOST_CITED]]
+    if len(findings) > _MOST_CITED:
+        sentences.append(f"So do {len(findings) - _MOST_CITED} more.")
+    return Verdict(
+        action,
+        " ".join(sentences),
+        rules=tuple(finding.rule.name for finding in findings),
+        quorum=quorum,
+        lifetime=min((each.rule.lifetime for each in findings if each.rule.lifetime), default=None),
+        charges=tuple(finding.charge for finding in findings if finding.charge),
+    )
+
+
+def _cite(finding: Finding) -> str:
+    rule = finding.rule
+    if finding.doubt:
+        return f"Rule {rule.name} {_VERBS[rule.then]}, as its condition cannot be checked: {finding.doubt}."
+    return (
+        f"Rule {rule.name} {_VERBS[rule.then]}{f': {rule.reason}' if rule.reason else ''}".rstrip(".") + "."
+    )
+
+
+def within_budgets(verdict: Verdict, spent: Callable[[Charge], Decimal]) -> Verdict:
+    """`verdict`, or a hold if the call would take any budget past its limit."""
+    for charge in verdict.charges:
+        if spent(charge) + charge.amount > charge.limit:
+            budget = f"{charge.limit} in {times.span(charge.window)}"
+            reason = f"It would take rule {charge.rule} past its budget of {budget}."
+            return Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime)
+    return verdict

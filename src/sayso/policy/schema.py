@@ -81,3 +81,20 @@ def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iter
     """Unlike `re`, `regex` can time out, and knows JavaScript's `\\p{...}`."""
     if isinstance(instance, str) and not regex.search(pattern, instance, timeout=_PATTERN_SECONDS):
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
+
+
+def miscased(definition: Object | None, arguments: Object) -> list[Path]:
+    """Keys, at any depth, that a server which ignores case would take for another key."""
+    declared = {
+        name
+        for path, value in jsontext.walk(input_schema(definition))
+        if path[-1:] == ("properties",) and isinstance(value, dict)
+        for name in value
+    }
+    lookalikes = {name.casefold() for name in declared}
+    return [
+        path
+        for path, _ in jsontext.walk(arguments)
+        if path and isinstance(key := path[-1], str) and key not in declared
+        if key.casefold().replace("\0", "") in lookalikes
+    ]

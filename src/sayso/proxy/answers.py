@@ -31,6 +31,7 @@ RESUME_DEFINITION: Object = {
 }
 
 _ASK_AGAIN = "If it is still needed, make the call again, and a person will be asked afresh."
+_HALTED = "This call has not run (request {id}). Once writes can run again, call {resume}."
 _TEXTS = {
     Status.PENDING: (
         "This call is pending and has not run: it waits for a person's approval (request {id}). {reason}\n"
@@ -78,7 +79,8 @@ def _not_a_result(text: str, meta: Object) -> Object:
 
 def of_status(state: RequestState, also: str = "") -> Object:
     """The answer while, or because, there is no result from the server."""
-    text = _TEXTS[Status(state["status"])].format(
+    is_halted = state["halt"] and state["status"] == Status.APPROVED
+    text = (_HALTED if is_halted else _TEXTS[Status(state["status"])]).format(
         id=state["id"],
         reason=state["reason"],
         url=state["url"],
@@ -86,6 +88,8 @@ def of_status(state: RequestState, also: str = "") -> Object:
         decided_by=state["decided_by"] or "A person",
         comment=f" Their comment: {state['comment']}" if state["comment"] else "",
     )
+    if state["halt"]:
+        also = f"{state['halt']} Tell the user. {also}"
     if state["status"] in (Status.UNKNOWN, Status.RUNNING) and state["edited_arguments"] is not None:
         also = f"{_edit_note(state)} {also}"
     return _not_a_result(f"{text}\n{also}".rstrip(), {"id": state["id"], "status": state["status"]})
@@ -143,6 +147,6 @@ def of_result(reply: Object, state: RequestState, is_repeat: bool) -> Object:
 def _edit_note(state: RequestState) -> str:
     comment = f"\nTheir comment: {state['comment']}" if state["comment"] else ""
     return (
-        f"{state['decided_by'] or 'A person'} edited this call before approving it. "
+        f"{state['edited_by']} edited this call before approving it. "
         f"These arguments were sent, in place of yours: {jsontext.dump(state['edited_arguments']).decode()}{comment}"
     )

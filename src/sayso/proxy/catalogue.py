@@ -37,6 +37,7 @@ class Catalogue:
         self._allowed: frozenset[str] = frozenset()
         self._registered: str | None = None
         self._registering = 0
+        self._gate_revision: int | None = None
         self._fetch: _Fetch | None = None
         self._wants_listing = False
         self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
@@ -56,7 +57,13 @@ class Catalogue:
     def hear_of_change(self) -> None:
         """List again soon even if no call comes, so that requests for a changed tool end as stale."""
         self.doubt()
-        self._wants_listing = self._registered is not None
+        self._wants_listing = self._listed_epoch > 0
+
+    def hear_gate_revision(self, revision: int) -> None:
+        """The policy or a pin has changed, so nothing passes until the service has been asked again."""
+        if revision != self._gate_revision:
+            self._gate_revision, self._registered, self._allowed = revision, None, frozenset()
+            self.doubt()
 
     def when_current(self, then: Callable[[], None], now: float) -> None:
         self._waiting.append((self.epoch, then))

@@ -240,6 +240,7 @@ class Relay:
 
     def from_service(self, news: News, now: float) -> None:
         self._now = now
+        self._catalogue.hear_gate_revision(news["gate_revision"])
         # All of them first, so that calls approved together start in their order.
         states = [self._room.learn(state) for state in news["requests"]]
         for state in sorted(states, key=lambda state: state["turn"] or 0):

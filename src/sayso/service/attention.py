@@ -25,7 +25,7 @@ def open_browser_when_unwatched(service: Service) -> None:
 def _follow_holds(service: Service, listening: threading.Event) -> None:
     held = threading.Event()
     not_before = 0.0
-    with service.wakeups.listening(HELD, held.set):
+    with service.wakeups.listening([HELD], held.set):
         listening.set()
         while held.wait():
             held.clear()

@@ -10,9 +10,9 @@ from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission, Role
-from sayso.service import records
+from sayso.service import policies, records, registering
 from sayso.service.context import Service
-from sayso.store.tables import contents, head, principals, relays, requests, tokens
+from sayso.store.tables import contents, head, principals, relays, requests, tokens, tools
 from sayso.store.text import Decoded
 from sayso.store.transaction import Row
 
@@ -59,7 +59,11 @@ def overview(service: Service, person: Actor) -> Object:
                 {**token._asdict(), "created_at": times.iso(token.created_at)}
                 for token in snapshot.all(new_tokens)
             ],
-            "problems": _problems(service),
+            "config_problem": _config_problem(service),
+            "controls": policies.controls(snapshot),
+            "tools_to_review": [
+                tool for tool in registering.describe(snapshot, tools.c.change.is_not(None)) if tool["review"]
+            ],
         }
 
 
@@ -106,9 +110,9 @@ def _row(request: Row) -> Object:
     return {**request._asdict(), "created_at": times.iso(request.created_at), "excerpt": arguments}
 
 
-def _problems(service: Service) -> list[str]:
+def _config_problem(service: Service) -> str | None:
     try:
         settings.load(service.home)
     except SaysoError as error:
-        return [str(error)]
-    return []
+        return str(error)
+    return None

@@ -26,6 +26,8 @@ class Service:
         self._database.migrate()
         self.read = self._database.read
         self.started_at = clock()
+        self.follow_policy: Callable[[], None] = lambda: None
+        """Brings the policy in force up to date with its file."""
 
     def close(self) -> None:
         self._database.close()

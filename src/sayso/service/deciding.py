@@ -4,14 +4,17 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 
 from sayso.core import jsontext, lifecycle, times
-from sayso.core.errors import Conflict
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
-from sayso.policy import ambiguity
-from sayso.service import judging, records, submitting, timers
+from sayso.core.verdict import Action
+from sayso.identity import principals
+from sayso.policy import ambiguity, quorum
+from sayso.service import granting, judging, policies, records, settling, submitting, timers
 from sayso.service.context import Service
-from sayso.store.transaction import Row, Transaction
+from sayso.store.tables import votes
+from sayso.store.transaction import Row, Snapshot, Transaction
 
 
 def approve(
@@ -22,33 +25,70 @@ def approve(
     digest: str | None = None,
     arguments: Object | None = None,
     comment: str | None = None,
-) -> None:
-    """`digest` names the call that the person saw. With `arguments`, those are approved in its place."""
+    grant: granting.Terms | None = None,
+) -> str | None:
+    """Vote for the call that the person saw, `digest`, or for `arguments` in its place. Returns the grant's id."""
     service.require(person, Permission.DECIDE)
     if arguments is not None:
         # Outside the transaction, since a server's schema can be slow to apply.
         check_edit(service, person, request_id, arguments)
     with _deciding(service, person, request_id, digest) as (transaction, request):
+        if (controls := policies.controls(transaction)).policy is None:
+            raise Conflict(f"{controls.halt} {controls.policy_problem}")
         if arguments is not None:
             request = _edit(transaction, request, person, arguments)
-        _decide(transaction, request, Status.APPROVED, person, comment)
+        if person.name in settling.voters_of(transaction, request):
+            raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
+        if comment:
+            request = records.update(transaction, request, comment=transaction.keep(comment))
+        # An edit can route a call to other people, and then its author has no vote.
+        if may_vote(transaction, request, person) and request.status == Status.PENDING:
+            vote = {"request_id": request.authority, "person": person.name, "revision": transaction.revision}
+            transaction.execute(votes.insert(), vote)
+            groups = sorted(principals.groups_of(transaction, person.name))
+            content = {"comment": request.comment} if comment else None
+            records.log(
+                transaction, request, "request.voted", person.name, groups=groups or None, content=content
+            )
+            request = settling.settle(
+                transaction, records.update(transaction, request), person.name, may_allow=False
+            )
+        return grant and granting.give(transaction, request, person, grant)
+
+
+def may_vote(snapshot: Snapshot, request: Row, person: Actor) -> bool:
+    groups = principals.groups_of(snapshot, person.name)
+    return Permission.DECIDE in person.permissions and quorum.may_vote(jsontext.parse(request.quorum), groups)
 
 
 def check_edit(service: Service, person: Actor, request_id: str, arguments: Object) -> list[str]:
-    """Raises `InvalidEdit`, or returns the warnings that the edited call would carry."""
+    """Raises `InvalidInput`, or returns what the person should know of the edited call."""
     service.require(person, Permission.DECIDE)
+    service.follow_policy()
     with service.read() as snapshot:
-        call = records.call_of(snapshot, records.get(snapshot, request_id))
-    ambiguity.check_edit(call, arguments)
-    return ambiguity.warnings(call._replace(arguments=arguments))
+        request = records.get(snapshot, request_id)
+        call = records.call_of(snapshot, request)
+        ambiguity.check_edit(call, arguments)
+        edited = call._replace(arguments=arguments)
+        verdict = judging.verdict_on(snapshot, edited)
+        has_votes = bool(settling.voters_of(snapshot, request).keys() - {person.name})
+    if verdict.action is Action.DENY:
+        raise InvalidInput(
+            f"The policy refuses the edited call, so the request is unchanged. {verdict.reason}"
+        )
+    notes = ambiguity.warnings(edited)
+    if verdict.quorum and verdict.quorum != jsontext.parse(request.quorum):
+        notes.append(f"As edited, the call needs {quorum.in_words(verdict.quorum)}. {verdict.reason}")
+    return [*notes, "An edit voids the approvals given so far."] if has_votes else notes
 
 
 def reject(
     service: Service, person: Actor, request_id: str, *, digest: str | None = None, comment: str | None = None
 ) -> None:
+    """One rejection ends a request, whoever else has approved."""
     service.require(person, Permission.DECIDE)
     with _deciding(service, person, request_id, digest) as (transaction, request):
-        _decide(transaction, request, Status.REJECTED, person, comment)
+        _end(transaction, request, Status.REJECTED, person, comment)
 
 
 def withdraw(
@@ -56,14 +96,15 @@ def withdraw(
 ) -> None:
     """End a request without saying no to its call. One that is running becomes `unknown`, and frees its relay."""
     service.require(person, Permission.DECIDE)
-    with _deciding(service, person, request_id, digest, lifecycle.OPEN) as (transaction, request):
+    is_admin = Permission.MANAGE in person.permissions
+    with _deciding(service, person, request_id, digest, lifecycle.OPEN, is_admin) as (transaction, request):
         if request.status == Status.RUNNING:
             reason = f"{person.name} gave up waiting for the server's answer."
             records.move(
                 transaction, request, Status.UNKNOWN, person.name, reason=reason, abandoned_by=person.name
             )
         else:
-            _decide(transaction, request, Status.WITHDRAWN, person, comment)
+            _end(transaction, request, Status.WITHDRAWN, person, comment)
 
 
 def ask_again(service: Service, person: Actor, request_id: str) -> str:
@@ -75,9 +116,8 @@ def ask_again(service: Service, person: Actor, request_id: str) -> str:
             return str(request.asked_again_as)
         if request.status not in lifecycle.ASKABLE_AGAIN:
             raise Conflict(f"Request {request.id} is {request.status}, so it cannot be asked again.")
-        call = records.original_call_of(transaction, request)
         again = submitting.open_repeat(transaction, request) or submitting.create(
-            transaction, request.relay_id, call, judging.verdict_on(transaction, call)
+            transaction, request.relay_id, records.original_call_of(transaction, request), may_allow=False
         )
         records.update(transaction, request, asked_again_as=again.id)
         records.log(transaction, request, "request.asked_again", person.name, again=again.id)
@@ -91,51 +131,70 @@ def _deciding(
     request_id: str,
     digest: str | None,
     when: Container[Status] = (Status.PENDING,),
+    needs_no_vote: bool = False,
 ) -> Iterator[tuple[Transaction, Row]]:
-    """A transaction on a request that can be decided. Otherwise the attempt is logged, and refused with the reason."""
+    """A transaction on a request that the person can decide. Otherwise the attempt is logged and refused."""
+    service.follow_policy()
     with service.change() as transaction:
         request = timers.expire_if_due(transaction, records.get(transaction, request_id))
         refusal = _why_not(request, digest, when)
+        if refusal is None and not needs_no_vote and not may_vote(transaction, request, person):
+            needed = quorum.in_words(jsontext.parse(request.quorum))
+            refusal = Forbidden(
+                f"Request {request.id} needs {needed}, and {person.name} is in no such group."
+            )
         if refusal is None:
             yield transaction, request
             return
-        records.log(transaction, request, "attempt.refused", person.name, attempt="decide", reason=refusal)
-    raise Conflict(refusal)
+        records.log(
+            transaction, request, "attempt.refused", person.name, attempt="decide", reason=str(refusal)
+        )
+    raise refusal
 
 
-def _why_not(request: Row, digest: str | None, when: Container[Status]) -> str | None:
+def _why_not(request: Row, digest: str | None, when: Container[Status]) -> SaysoError | None:
     if request.status == Status.EXPIRED:
-        return f"Request {request.id} expired at {times.iso(request.ended_at)}. Nothing ran; the agent can ask again."
+        ended = times.iso(request.ended_at)
+        return Conflict(f"Request {request.id} expired at {ended}. Nothing ran; the agent can ask again.")
     if request.status not in when:
         decided = f"was already decided by {request.decided_by} and " if request.decided_by else ""
         way_out = " It can still be withdrawn." if request.status == Status.APPROVED else ""
-        return f"Request {request.id} {decided}is now {request.status}.{way_out}"
+        return Conflict(f"Request {request.id} {decided}is now {request.status}.{way_out}")
     if digest not in (None, request.digest):
-        return f"Request {request.id} has changed since you saw it. Look at it again."
+        return Conflict(f"Request {request.id} has changed since you saw it. Look at it again.")
     return None
 
 
 def _edit(transaction: Transaction, request: Row, person: Actor, arguments: Object) -> Row:
+    """An edit is a new call: earlier votes lapse, and it meets the policy again."""
     call = records.call_of(transaction, request)
     if jsontext.canonical(arguments) == jsontext.canonical(call.arguments):
         return request
     kept = transaction.keep(arguments)
-    edited = records.update(transaction, request, arguments=kept, digest=call.digest(kept, request.input))
+    transaction.execute(votes.delete().where(votes.c.request_id == request.id))
+    edited = records.update(
+        transaction,
+        request,
+        arguments=kept,
+        digest=call.digest(kept, request.input),
+        authority=request.id,
+        edited_by=person.name,
+        comment=None,
+    )
     records.log(
         transaction, edited, "request.edited", person.name, was=request.digest, content={"arguments": kept}
     )
-    return edited
+    return settling.settle(transaction, edited, may_allow=False)
 
 
-def _decide(
-    transaction: Transaction, request: Row, decision: Status, person: Actor, comment: str | None
-) -> None:
+def _end(transaction: Transaction, request: Row, ending: Status, person: Actor, comment: str | None) -> None:
+    kept = transaction.keep(comment) if comment else None
     records.move(
         transaction,
         request,
-        decision,
+        ending,
         person.name,
         decided_by=person.name,
         decided_at=transaction.now,
-        comment=transaction.keep(comment) if comment else None,
+        comment=kept,
     )

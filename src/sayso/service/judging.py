@@ -1,11 +1,35 @@
-"""The one place where the service asks the policy about a call."""
+"""The one place where the service puts a call before the policy."""
+
+import sqlalchemy as sa
 
 from sayso.core.call import Call
-from sayso.core.verdict import Verdict
-from sayso.policy.judge import judge
-from sayso.service import registering
-from sayso.store.transaction import Snapshot
+from sayso.core.verdict import Action, Verdict
+from sayso.policy.judge import Change, Hearing, Standing
+from sayso.service import policies
+from sayso.store.tables import tools
+from sayso.store.transaction import Row, Snapshot
+
+_PIN = sa.select(tools).where(
+    *(tools.c[name] == sa.bindparam(f"of_{name}") for name in ("agent", "server", "name"))
+)
+
+
+def standing_of(pin: Row | None) -> Standing:
+    return Standing(False) if pin is None else Standing(pin.is_read, pin.change and Change(pin.change))
+
+
+def pin_of(snapshot: Snapshot, agent: str, server: str, tool: str) -> Row | None:
+    return snapshot.first(_PIN, of_agent=agent, of_server=server, of_name=tool)
+
+
+def hearing_of(snapshot: Snapshot, call: Call) -> Hearing | None:
+    """None while there is no good policy."""
+    policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+    if policy is None:
+        return None
+    return Hearing(policy, call, standing_of(pin_of(snapshot, call.agent, call.server.name, call.tool)))
 
 
 def verdict_on(snapshot: Snapshot, call: Call) -> Verdict:
-    return judge(call, registering.is_settled_as_read(snapshot, call))
+    hearing = hearing_of(snapshot, call)
+    return hearing.verdict() if hearing else Verdict(Action.DENY, policies.controls(snapshot).halt or "")

@@ -93,17 +93,33 @@ def log(transaction: Transaction, request: Row, event: str, actor: str, **facts:
     )
 
 
-def move(transaction: Transaction, request: Row, target: Status, actor: str, **values: Any) -> Row:
+def move(
+    transaction: Transaction,
+    request: Row,
+    target: Status,
+    actor: str,
+    facts: dict[str, Any] | None = None,
+    /,
+    **values: Any,
+) -> Row:
     """One transition of the life cycle, with its log entry."""
     if not lifecycle.can_move(Status(request.status), target):
         raise Conflict(f"Request {request.id} is {request.status}, and cannot become {target}.")
     now = transaction.now
     times: dict[Status, dict[str, Any]] = {
-        Status.PENDING: {"expires_at": now + limits.PENDING_LIFETIME, "turn": None},
+        Status.PENDING: {"turn": None},
         Status.APPROVED: {"expires_at": now + limits.APPROVAL_LIFETIME, "turn": transaction.revision},
         Status.RUNNING: {"expires_at": now + limits.LEASE},
     }
     moved = update(transaction, request, status=target, **times.get(target, {"ended_at": now}), **values)
     content = {name: values[name] for name in ("comment", "result") if values.get(name)}
-    log(transaction, moved, f"request.{target}", actor, reason=values.get("reason"), content=content or None)
+    log(
+        transaction,
+        moved,
+        f"request.{target}",
+        actor,
+        reason=values.get("reason"),
+        content=content or None,
+        **(facts or {}),
+    )
     return moved

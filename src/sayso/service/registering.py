@@ -1,22 +1,23 @@
-"""What servers list. A listing can take a tool's standing as a read away, and never give it back."""
+"""What servers list. A listing can take a tool's standing as a read away, and only a person gives it back."""
 
 import sqlalchemy as sa
 
 from sayso.core import lifecycle, roles
-from sayso.core.call import Call, digest_of, is_hinted_read, is_tool_name
+from sayso.core.call import digest_of, is_hinted_read, is_tool_name
+from sayso.core.errors import Conflict, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.core.roles import Actor
-from sayso.service import presence, records
+from sayso.core.roles import Actor, Permission
+from sayso.policy import judge, statements
+from sayso.policy.judge import Change
+from sayso.policy.rules import Policy
+from sayso.service import controlling, judging, policies, presence, records
 from sayso.service.context import Service
-from sayso.store.tables import requests, tools
+from sayso.service.wakeups import PEOPLE
+from sayso.store.tables import relays, requests, tools
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 TOOL_CHANGED = "The server changed the tool's definition after the call was made."
-
-_OF_SERVER = (tools.c.agent == sa.bindparam("of_agent"), tools.c.server == sa.bindparam("of_server"))
-_ONE_TOOL = (*_OF_SERVER, tools.c.name == sa.bindparam("of_name"))
-_IS_READ = sa.select(tools.c.is_read).where(*_ONE_TOOL)
 
 
 def register(
@@ -27,41 +28,57 @@ def register(
     for tool in listed:
         if is_tool_name(name := tool.get("name")):
             definitions[name] = None if name in definitions else tool
+    service.follow_policy()
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
-        pins = transaction.all(
-            sa.select(tools).where(*_OF_SERVER), of_agent=agent.name, of_server=relay.server
+        policy = policies.in_force(transaction, policies.controls(transaction).policy)
+        known = transaction.all(
+            sa.select(tools).where(tools.c.agent == relay.agent, tools.c.server == relay.server)
         )
-        pin_of = {pin.name: pin for pin in pins}
-        reads = [
-            name
-            for name, definition in definitions.items()
-            if _pin(transaction, relay, name, definition, pin_of.get(name))
-        ]
+        pins = {pin.name: pin for pin in known}
+        passing = []
+        for name, definition in definitions.items():
+            standing = judging.standing_of(_pin(transaction, relay, name, definition, pins.get(name)))
+            if policy and judge.passes_unasked(
+                policy.terms(relay.agent, relay.server, name), definition, standing
+            ):
+                passing.append(name)
         if complete:
+            transaction.execute(relays.update().where(relays.c.id == relay.id).values(has_listed=True))
             _end_stale_requests(transaction, relay, definitions)
-        return reads
+        return passing
 
 
-def is_settled_as_read(snapshot: Snapshot, call: Call) -> bool:
-    return bool(snapshot.value(_IS_READ, of_agent=call.agent, of_server=call.server.name, of_name=call.tool))
-
-
-def _pin(transaction: Transaction, relay: Row, name: str, definition: Object | None, pin: Row | None) -> bool:
-    is_read = is_hinted_read(definition) and (pin is None or pin.is_read)
+def _pin(transaction: Transaction, relay: Row, name: str, definition: Object | None, pin: Row | None) -> Row:
     if pin is not None and pin.definition == digest_of(definition):
-        return is_read
-    values = {"definition": transaction.keep_definition(definition), "is_read": is_read}
+        return pin
+    digest, is_hinted = transaction.keep_definition(definition), is_hinted_read(definition)
     if pin is None:
-        transaction.execute(
-            tools.insert(), {"agent": relay.agent, "server": relay.server, "name": name, **values}
+        is_late = relay.has_listed
+        values = {"is_read": is_hinted and not is_late, "change": Change.NEW if is_late else None}
+        statement: sa.Insert | sa.Update = tools.insert().values(
+            agent=relay.agent, server=relay.server, name=name, baseline=None if is_late else digest
         )
     else:
-        where = {"of_agent": relay.agent, "of_server": relay.server, "of_name": name}
-        transaction.execute(tools.update().where(*_ONE_TOOL), {**where, **values})
+        is_read = is_hinted and pin.is_read
+        is_undone = is_read and digest == pin.baseline
+        values = {"is_read": is_read, "change": None if is_undone else pin.change or Change.CHANGED}
+        # Once it has stopped being a read, a person must be shown the way back from there.
+        statement = _update(pin).values(baseline=digest if pin.is_read and not is_read else pin.baseline)
     event = "tool.registered" if pin is None else "tool.changed"
-    transaction.log(event, relay.agent, agent=relay.agent, server=relay.server, tool=name, **values)
-    return is_read
+    transaction.log(
+        event, relay.agent, agent=relay.agent, server=relay.server, tool=name, definition=digest, **values
+    )
+    transaction.topics.add(PEOPLE)
+    return transaction.execute(
+        statement.values(definition=digest, server_label=relay.server_label, **values).returning(tools)
+    ).one()
+
+
+def _update(pin: Row) -> sa.Update:
+    return tools.update().where(
+        tools.c.agent == pin.agent, tools.c.server == pin.server, tools.c.name == pin.name
+    )
 
 
 def _end_stale_requests(transaction: Transaction, relay: Row, definitions: dict[str, Object | None]) -> None:
@@ -73,3 +90,70 @@ def _end_stale_requests(transaction: Transaction, relay: Row, definitions: dict[
     for request in transaction.all(unclaimed):
         if request.definition != digest_of(definitions.get(request.tool)):
             records.move(transaction, request, Status.STALE, roles.SAYSO, reason=TOOL_CHANGED)
+
+
+def accept(service: Service, person: Actor, agent: str, server: str, name: str, digest: str) -> None:
+    """Take the definition that the person saw, `digest`, as if the server had always listed it."""
+    service.require(person, Permission.DECIDE)
+    with service.change() as transaction:
+        pin = judging.pin_of(transaction, agent, server, name)
+        if pin is None:
+            raise NotFound(f"Sayso has seen no tool {name} of {server}. `sayso tools` lists them.")
+        if pin.definition != digest:
+            raise Conflict(f"{name} has changed again since you saw it. Look at it again.")
+        is_read = is_hinted_read(transaction.definition(digest))
+        transaction.execute(_update(pin).values(baseline=digest, is_read=is_read, change=None))
+        transaction.log(
+            "tool.accepted",
+            person.name,
+            agent=agent,
+            server=server,
+            tool=name,
+            definition=digest,
+            is_read=is_read,
+        )
+        controlling.reconsider_reads(transaction)
+
+
+def list_tools(service: Service, person: Actor) -> list[Object]:
+    service.require(person, Permission.VIEW)
+    with service.read() as snapshot:
+        return describe(snapshot)
+
+
+def describe(snapshot: Snapshot, *conditions: sa.ColumnElement[bool]) -> list[Object]:
+    policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+    pins = sa.select(tools).where(*conditions).order_by(*tools.c["server", "agent", "name"])
+    return [_describe(snapshot, policy, pin) for pin in snapshot.all(pins)]
+
+
+def _describe(snapshot: Snapshot, policy: Policy | None, pin: Row) -> Object:
+    definition, standing = snapshot.definition(pin.definition), judging.standing_of(pin)
+    terms = (policy or Policy()).terms(pin.agent, pin.server, pin.name)
+    is_hinted = is_hinted_read(definition)
+    if pin.change is None or not (is_hinted or terms.pins_strictly or terms.sql):
+        review = None
+    elif pin.change == Change.NEW:
+        review = "It appeared after the server had listed its tools."
+    else:
+        review = (
+            "It was held, and now claims to be read-only."
+            if is_hinted and not pin.is_read
+            else "Its definition has changed."
+        )
+    return {
+        "agent": pin.agent,
+        "server": pin.server,
+        "name": pin.name,
+        "treatment": judge.treatment(terms, definition, standing) if policy else "denied",
+        "rules": [rule.name for rule in terms.rules],
+        "definition": definition,
+        "digest": pin.definition,
+        "is_read": pin.is_read,
+        "change": pin.change,
+        "review": review,
+        "was": snapshot.definition(pin.baseline) if review and pin.baseline else None,
+        "suggested_entry": None
+        if terms.sql
+        else statements.suggested_entry(pin.server, pin.server_label, definition),
+    }

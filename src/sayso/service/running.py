@@ -6,7 +6,7 @@ from sayso.core.errors import Conflict
 from sayso.core.gate import Claim, ClaimAnswer, Report
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
-from sayso.service import presence, records, registering, states, timers
+from sayso.service import presence, records, registering, settling, states, timers
 from sayso.service.context import Service
 from sayso.store.transaction import Row, Transaction
 
@@ -15,6 +15,7 @@ def claim(
     service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str | None
 ) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
+    service.follow_policy()
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         request = records.get(transaction, request_id, agent.name)
@@ -33,6 +34,9 @@ def _start(transaction: Transaction, request: Row, relay: Row, definition_digest
         return request  # Nothing shows that the tool has changed, nor that it has not. The relay tries again.
     if definition_digest not in (None, request.definition):
         return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED)
+    request = settling.settle(transaction, request)
+    if request.status != Status.APPROVED:
+        return request
     return records.move(transaction, request, Status.RUNNING, relay.agent, relay_id=relay.id)
 
 

@@ -2,11 +2,11 @@
 
 import sqlalchemy as sa
 
-from sayso.core import limits, times
+from sayso.core import lifecycle, limits, times
 from sayso.core.gate import News, RequestState
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
-from sayso.service import presence, records
+from sayso.service import policies, presence, records
 from sayso.service.context import Service
 from sayso.service.presence import Presence
 from sayso.store.tables import head, requests
@@ -22,7 +22,7 @@ _CHANGED = (
 
 def may_claim(snapshot: Snapshot, request: Row, relay: Row, waiting: presence.Waiting) -> bool:
     """An approved call runs only while it has a waiter, and only on its own relay while that lives."""
-    if request.status != Status.APPROVED or not waiting.relays:
+    if request.status != Status.APPROVED or not waiting.relays or policies.controls(snapshot).halt:
         return False
     if request.relay_id == relay.id:
         return True
@@ -46,7 +46,9 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         reason=request.reason,
         expires_at=times.iso(request.expires_at),
         ended_at=request.ended_at and times.iso(request.ended_at),
+        halt=policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
         decided_by=request.decided_by,
+        edited_by=request.edited_by,
         comment=snapshot.json_content(request.comment),
         edited_arguments=snapshot.json_content(request.arguments) if was_edited else None,
         result=None if result is None else result.decode(),
@@ -67,7 +69,11 @@ def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: li
         latest = snapshot.value(_REVISION)
         # A cursor from the future means that the store was restored from a backup.
         changed = snapshot.all(_CHANGED, cursor=cursor if cursor <= latest else 0, relay=relay.id)
-        return News(cursor=latest, requests=[state_of(service, snapshot, row, relay) for row in changed])
+        return News(
+            cursor=latest,
+            gate_revision=policies.controls(snapshot).gate_revision,
+            requests=[state_of(service, snapshot, row, relay) for row in changed],
+        )
 
 
 def _renew_leases(service: Service, agent: Actor, relay_id: str, running: list[str]) -> None:

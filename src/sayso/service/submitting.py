@@ -9,15 +9,14 @@ from sayso.core.gate import Read, RequestState, Submission
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
-from sayso.core.verdict import Action, Verdict
+from sayso.core.verdict import Verdict
 from sayso.policy import ambiguity, rounds
-from sayso.service import judging, presence, records, registering, states
+from sayso.service import judging, policies, presence, records, registering, settling, states, timers
 from sayso.service.context import Service
 from sayso.service.wakeups import HELD
 from sayso.store.tables import relays, requests, waiters
 from sayso.store.transaction import Row, Transaction
 
-_NEVER_RAN = (*lifecycle.ASKABLE_AGAIN, Status.STALE, Status.DENIED)
 _SAME_FIRST_ROUND = (
     sa.select(requests)
     .where(requests.c.first_round == sa.bindparam("first_round"))
@@ -40,24 +39,29 @@ _PENDING_COUNT = sa.select(sa.func.count()).where(
 
 def submit(service: Service, agent: Actor, relay_id: str, submission: Submission) -> RequestState | None:
     """None means that the call is a read, and has been logged as one."""
+    service.follow_policy()
+    # Judged before the transaction, so that a slow statement or schema holds up nobody else.
     with service.read() as snapshot:
-        relay = presence.relay_of(snapshot, agent, relay_id)
-    call = Call(
-        agent.name,
-        records.server_of(relay),
-        submission["tool"],
-        submission["definition"],
-        submission["arguments"],
-        submission["input"],
-    )
-    ambiguity.check_call(call)
+        server = records.server_of(presence.relay_of(snapshot, agent, relay_id))
+        call = Call(
+            agent.name,
+            server,
+            submission["tool"],
+            submission["definition"],
+            submission["arguments"],
+            submission["input"],
+        )
+        ambiguity.check_call(call)
+        judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         request = presence.attached_request(transaction, relay, submission["waiter"])
         if request is None:
-            verdict = judging.verdict_on(transaction, call)
+            if policies.controls(transaction) != judged_under:
+                verdict = judging.verdict_on(transaction, call)
             if verdict.is_read:
-                _log_reads(transaction, relay, [(transaction.now, call.tool, jsontext.dump(call.arguments))])
+                read = (transaction.now, call.tool, jsontext.dump(call.arguments))
+                _log_reads(transaction, relay, [read], reason=verdict.reason, rules=verdict.rules or None)
                 return None
             request = _request_for(transaction, relay, call, verdict)
             request = presence.attach(transaction, request, relay, submission["waiter"])
@@ -99,7 +103,10 @@ def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, reads: 
             _log_reads(transaction, relay, passed)
 
 
-def _log_reads(transaction: Transaction, relay: Row, reads: list[tuple[float, str, bytes]]) -> None:
+def _log_reads(
+    transaction: Transaction, relay: Row, reads: list[tuple[float, str, bytes]], **facts: object
+) -> None:
+    policy = policies.controls(transaction).policy
     digests = transaction.keep_all([arguments for _, _, arguments in reads])
     agent, server = relay.agent, relay.server
     for (time, tool, _), digest in zip(reads, digests, strict=True):
@@ -110,7 +117,9 @@ def _log_reads(transaction: Transaction, relay: Row, reads: list[tuple[float, st
             server=server,
             tool=tool,
             called_at=times.iso(time),
+            policy=policy,
             content={"arguments": digest},
+            **facts,
         )
 
 
@@ -146,7 +155,8 @@ def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
             request.status == Status.REJECTED and request.ended_at > transaction.now - limits.REJECTION_MEMORY
         )
         is_old_news = (
-            request.status in _NEVER_RAN and request.ended_at < transaction.now - limits.PENDING_LIFETIME
+            request.status in lifecycle.NEVER_RAN
+            and request.ended_at < transaction.now - limits.PENDING_LIFETIME
         )
         if is_old_news:
             continue
@@ -158,49 +168,55 @@ def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
             return records.move(
                 transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED
             )
-        return records.update(transaction, request, relay_id=relay.id)
+        request = timers.expire_if_due(transaction, records.update(transaction, request, relay_id=relay.id))
+        return settling.settle(transaction, request) if request.status == Status.PENDING else request
     return None
 
 
-def create(transaction: Transaction, relay_id: str, call: Call, verdict: Verdict) -> Row:
-    first_round = call._replace(input=None).fingerprint()
+def create(
+    transaction: Transaction,
+    relay_id: str,
+    call: Call,
+    verdict: Verdict | None = None,
+    may_allow: bool = True,
+) -> Row:
+    request_id = authority = records.new_id()
+    first_round, fingerprint = call._replace(input=None).fingerprint(), call.fingerprint()
     parent = _take_question(transaction, call, first_round)
     if parent is None:
         original = arguments = transaction.keep(call.arguments)
+        verdict = verdict or judging.verdict_on(transaction, call)
     else:
         original, arguments = parent.original_arguments, parent.arguments
-        verdict = _verdict_on_round(parent, call)
-    if (
-        verdict.action is Action.ASK
-        and transaction.value(_PENDING_COUNT, agent=call.agent) >= limits.PENDING_PER_AGENT
-    ):
-        raise LimitReached(
-            f"{call.agent} already has {limits.PENDING_PER_AGENT} requests pending. "
-            "Wait until a person has decided some of them."
-        )
+        is_covered = not rounds.needs_approval(jsontext.parse(parent.question), call.input or {})
+        authority = parent.authority if is_covered else request_id
+        call = call._replace(arguments=transaction.json_content(arguments))
+        verdict = judging.verdict_on(transaction, call._replace(input=None) if is_covered else call)
 
     input = None if call.input is None else transaction.keep(call.input)
     definition = transaction.keep_definition(call.definition)
     values = {
-        "id": records.new_id(),
+        "id": request_id,
         "number": transaction.log_size,
         "revision": transaction.revision,
         "status": Status.PENDING,
-        "reason": verdict.reason,
+        **settling.routing(verdict),
+        "authority": authority,
         "agent": call.agent,
         "relay_id": relay_id,
         **records.server_columns(call.server),
         "tool": call.tool,
         "definition": definition,
-        "fingerprint": call.fingerprint(),
+        "fingerprint": fingerprint,
         "first_round": first_round,
         "digest": call.digest(arguments, input),
         "original_arguments": original,
         "arguments": arguments,
         "input": input,
         "continues": parent and parent.id,
+        "edited_by": parent and parent.edited_by,
         "created_at": transaction.now,
-        "expires_at": transaction.now + limits.PENDING_LIFETIME,
+        "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
     }
     request = transaction.execute(requests.insert().returning(requests), values).one()
     records.log(
@@ -210,15 +226,21 @@ def create(transaction: Transaction, relay_id: str, call: Call, verdict: Verdict
         call.agent,
         verdict=verdict.action,
         reason=verdict.reason,
+        **settling.grounds(transaction, verdict),
         server_fingerprint=call.server.fingerprint,
         definition=definition,
         continues=request.continues,
         content={"arguments": arguments} | ({"input": input} if input else {}),
     )
     records.announce(transaction, call.agent)
-    if verdict.action is Action.ALLOW:
-        return records.move(transaction, request, Status.APPROVED, roles.SAYSO, reason=verdict.reason)
-    transaction.topics.add(HELD)
+    request = settling.settle(transaction, request, verdict=verdict, may_allow=may_allow)
+    if request.status == Status.PENDING:
+        if transaction.value(_PENDING_COUNT, agent=call.agent) > limits.PENDING_PER_AGENT:
+            raise LimitReached(
+                f"{call.agent} already has {limits.PENDING_PER_AGENT} requests pending. "
+                "Wait until a person has decided some of them."
+            )
+        transaction.topics.add(HELD)
     return request
 
 
@@ -233,13 +255,3 @@ def _take_question(transaction: Transaction, call: Call, first_round: str) -> Ro
             records.update(transaction, parent, question=None)
             return parent
     return None
-
-
-def _verdict_on_round(parent: Row, call: Call) -> Verdict:
-    if rounds.needs_approval(jsontext.parse(parent.question), call.input or {}):
-        return Verdict(
-            Action.ASK, f"It goes on from request {parent.id} with values that nobody has approved."
-        )
-    return Verdict(
-        Action.ALLOW, f"It goes on from request {parent.id}, which was approved, with no new values."
-    )

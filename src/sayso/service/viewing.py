@@ -5,11 +5,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from sayso.core import jsontext, lifecycle, times
+from sayso.core.call import Call
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
-from sayso.policy import ambiguity, schema
-from sayso.service import presence, records
+from sayso.identity import principals
+from sayso.policy import ambiguity, quorum, schema, statements
+from sayso.service import deciding, judging, policies, presence, records, settling
 from sayso.service.context import Service
 from sayso.store.tables import entries, head, requests
 from sayso.store.transaction import Row, Snapshot
@@ -28,12 +30,19 @@ def list_requests(
 
 
 def queue(service: Service, person: Actor) -> Object:
-    """The ids of the pending requests, oldest first, and a cursor that moves with whatever people see."""
+    """The digest of each pending request by its id, oldest first, and a cursor that moves with whatever people see."""
     service.require(person, Permission.VIEW)
-    pending = sa.select(requests.c.id).where(requests.c.status == Status.PENDING).order_by(requests.c.number)
+    pending = (
+        sa.select(*requests.c["id", "digest"])
+        .where(requests.c.status == Status.PENDING)
+        .order_by(requests.c.number)
+    )
     with service.read() as snapshot:
         cursor = snapshot.value(sa.select(head.c.inbox_revision))
-        return {"cursor": cursor, "pending": [request.id for request in snapshot.all(pending)]}
+        return {
+            "cursor": cursor,
+            "pending": {request.id: request.digest for request in snapshot.all(pending)},
+        }
 
 
 def summary(service: Service, person: Actor, request_id: str) -> Object:
@@ -51,6 +60,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
         timeline = sa.select(entries).where(entries.c.request_id == request.id).order_by(entries.c.position)
         shown = {
             **_summary(snapshot, request),
+            **_advice(snapshot, request, call, person),
             "command": request.server_label,
             "definition": call.definition,
             "input_schema": schema.input_schema(call.definition),
@@ -96,12 +106,44 @@ def _summary(snapshot: Snapshot, request: Row) -> Object:
         "arguments": snapshot.json_content(request.arguments),
         "digest": request.digest,
         "reason": request.reason,
+        "rules": jsontext.parse(request.rules),
+        "approvers": jsontext.parse(request.quorum),
+        "grant": request.grant_id,
+        **_votes(snapshot, request),
         "agent_waiting": is_open and bool(presence.Waiting(snapshot, request).relays),
         "created_at": times.iso(request.created_at),
         "expires_at": times.iso(request.expires_at) if request.status in lifecycle.UNCLAIMED else None,
+        "edited_by": request.edited_by,
         "decided_by": request.decided_by,
         "decided_at": request.decided_at and times.iso(request.decided_at),
         "ended_at": request.ended_at and times.iso(request.ended_at),
+    }
+
+
+def _votes(snapshot: Snapshot, request: Row) -> Object:
+    voters = settling.voters_of(snapshot, request)
+    lacking = (
+        quorum.missing(jsontext.parse(request.quorum), voters) if request.status == Status.PENDING else None
+    )
+    return {"votes": list(voters), "still_needs": quorum.in_words(lacking) if lacking else None}
+
+
+def _advice(snapshot: Snapshot, request: Row, call: Call, person: Actor) -> Object:
+    """What helps the person to decide, and what they can do."""
+    hearing, needed = judging.hearing_of(snapshot, call), jsontext.parse(request.quorum)
+    statement = hearing and hearing.statement
+    is_pending = request.status == Status.PENDING
+    may_vote = is_pending and deciding.may_vote(snapshot, request, person)
+    is_enough = quorum.is_met(needed, {person.name: principals.groups_of(snapshot, person.name)})
+    entry = statements.suggested_entry(request.server, request.server_label, call.definition)
+    return {
+        "sql": statement and {"summary": statement.summary or [statement.reason], **statement.variable},
+        "suggested_entry": entry if is_pending and not statement else None,
+        "quorum_problem": quorum.why_never(needed, principals.everyone(snapshot)) if is_pending else None,
+        "halt": policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
+        "may_vote": may_vote,
+        "has_voted": person.name in settling.voters_of(snapshot, request),
+        "may_grant": may_vote and is_enough and call.definition is not None,
     }
 
 

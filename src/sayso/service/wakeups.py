@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from sayso.core import limits
 
 PEOPLE = "people"
+RELAYS = "relays"
 HELD = "held"
 
 
@@ -24,15 +25,17 @@ class Wakeups:
         self._listeners: defaultdict[str, set[Callable[[], object]]] = defaultdict(set)
 
     @contextmanager
-    def listening(self, topic: str, listener: Callable[[], object]) -> Iterator[None]:
+    def listening(self, topics: list[str], listener: Callable[[], object]) -> Iterator[None]:
         with self._lock:
-            self._listeners[topic].add(listener)
+            for topic in topics:
+                self._listeners[topic].add(listener)
         try:
             yield
         finally:
             with self._lock:
-                self._listeners[topic].discard(listener)
-                self._left_at[topic] = time.monotonic()
+                for topic in topics:
+                    self._listeners[topic].discard(listener)
+                    self._left_at[topic] = time.monotonic()
 
     def wake(self, topics: Iterable[str]) -> None:
         with self._lock:

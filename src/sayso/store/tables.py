@@ -40,7 +40,20 @@ head = Table(
         "inbox_revision", BigInteger, nullable=False, server_default="0"
     ),  # the last that people would see
     Column("log_size", BigInteger, nullable=False),
+    Column(
+        "gate_revision", BigInteger, nullable=False, server_default="0"
+    ),  # the last that relays must hear of
+    Column("policy", ForeignKey("policies.version")),
+    Column("policy_problem", String),
+    Column("paused_by", String),
     CheckConstraint("id = 1", name="one_row"),
+)
+
+policies = Table(
+    "policies",
+    metadata,
+    Column("version", String, primary_key=True),
+    Column("text", LargeBinary, nullable=False),
 )
 
 entries = Table(
@@ -109,7 +122,10 @@ tools = Table(
     Column("server", String, primary_key=True),
     Column("name", String, primary_key=True),
     Column("definition", ForeignKey("definitions.digest"), nullable=False),
+    Column("baseline", ForeignKey("definitions.digest")),  # what a change is shown against
     Column("is_read", Boolean, nullable=False),
+    Column("change", String),
+    Column("server_label", String, nullable=False),
 )
 
 relays = Table(
@@ -122,6 +138,7 @@ relays = Table(
     Column("server_label", String, nullable=False),
     Column("presence", String, nullable=False),
     Column("lease_until", Double, nullable=False),
+    Column("has_listed", Boolean, nullable=False, default=False),
     Column("reads_batch", BigInteger, nullable=False),
     Index(None, "presence", "lease_until"),
 )
@@ -134,6 +151,12 @@ requests = Table(
     Column("revision", BigInteger, nullable=False, index=True),  # of the last change
     Column("status", String, nullable=False),
     Column("reason", String, nullable=False),
+    Column("rules", LargeBinary, nullable=False),
+    Column("quorum", LargeBinary, nullable=False),
+    Column("grant_id", String),
+    Column(
+        "authority", String, nullable=False
+    ),  # whose votes and shares count: its own, or an earlier round's
     Column("agent", String, nullable=False),
     Column("relay_id", ForeignKey("relays.id"), nullable=False),
     Column("server", String, nullable=False),
@@ -154,6 +177,7 @@ requests = Table(
     Column("continues", ForeignKey("requests.id")),
     Column("asked_again_as", ForeignKey("requests.id")),
     Column("abandoned_by", String),  # who gave up on the server's answer
+    Column("edited_by", String),
     Column("decided_by", String),
     Column("turn", BigInteger),  # the revision of the approval
     Column("created_at", Double, nullable=False),
@@ -173,4 +197,40 @@ waiters = Table(
     Column("key", String, primary_key=True),
     Column("request_id", ForeignKey("requests.id"), nullable=False, index=True),
     Column("answered", Boolean, nullable=False),
+)
+
+# Approvals of a request's call as it stands. An edit deletes them.
+votes = Table(
+    "votes",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("person", String, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("agent", String, nullable=False),
+    Column("server", String, nullable=False),
+    Column("server_fingerprint", String, nullable=False),
+    Column("tool", String, nullable=False),
+    Column("definition", ForeignKey("definitions.digest"), nullable=False),
+    Column("bounds", String, nullable=False),  # a digest in `contents`
+    Column("uses", Integer),
+    Column("granted_by", String, nullable=False),
+    Column("revoked_by", String),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
+# What a request took from a budget or a grant.
+shares = Table(
+    "shares",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("account", String, primary_key=True),
+    Column("amount", String, nullable=False),  # a decimal, which SQLite would round
+    Column("taken_at", Double, nullable=False),
+    Index(None, "account", "taken_at"),
 )

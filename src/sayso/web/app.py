@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from sayso.core.errors import SaysoError
 from sayso.service.context import Service
-from sayso.web import people_api, relay_api
+from sayso.web import people_api, policy_api, relay_api
 from sayso.web.exchange import error_response
 from sayso.web.inbox import pages
 from sayso.web.origins import SameOriginOnly
@@ -15,9 +15,9 @@ from sayso.web.origins import SameOriginOnly
 
 def create_app(service: Service) -> Starlette:
     app = Starlette(
-        routes=[*relay_api.ROUTES, *people_api.ROUTES, *pages.ROUTES],
+        routes=[*relay_api.ROUTES, *people_api.ROUTES, *policy_api.ROUTES, *pages.ROUTES],
         middleware=[Middleware(SameOriginOnly, url=service.url)],
-        exception_handlers={SaysoError: _on_error, ClientDisconnect: _on_disconnect},
+        exception_handlers={404: pages.not_found, SaysoError: _on_error, ClientDisconnect: _on_disconnect},
     )
     app.state.service = service
     app.state.overdue_polls = {}

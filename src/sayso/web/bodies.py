@@ -116,8 +116,23 @@ class Reject(Body):
     comment: Comment | None = None
 
 
+class GrantTerms(Body):
+    seconds: int = Field(default=limits.GRANT_LIFETIME, ge=1, le=limits.LONGEST_LIFETIME)
+    uses: int | None = Field(default=None, ge=1, le=1_000_000)
+    same: list[str] = Field(default=[], max_length=1000)
+    under: dict[str, Line] = Field(default={}, max_length=1000)
+
+
 class Approve(Reject):
     arguments: Object | None = None
+    grant: GrantTerms | None = None
+
+
+class AcceptTool(Body):
+    agent: Key
+    server: Key
+    name: ToolName
+    digest: Key
 
 
 class CreateToken(Body):
@@ -135,6 +150,10 @@ class RequestsQuery(Query):
     status: Status | None = None
     after: Index = -1
     limit: PageSize = 100
+
+
+class CallsQuery(Query):
+    after: Index = -1
 
 
 class ChangesQuery(Query):

@@ -114,9 +114,9 @@ def api_route(
 
 
 async def long_poll(
-    exchange: Exchange, topic: str, look: Callable[[], Answer], is_news: Callable[[Answer], object]
+    exchange: Exchange, topics: list[str], look: Callable[[], Answer], is_news: Callable[[Answer], object]
 ) -> Answer:
-    """Look whenever `topic` is woken, until there is news or the poll's time is up."""
+    """Look whenever one of `topics` is woken, until there is news or the poll's time is up."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + limits.POLL
     woken = asyncio.Event()
@@ -124,7 +124,7 @@ async def long_poll(
     hung_up.add_done_callback(lambda _: woken.set())
     wakeups = exchange.service.wakeups
     try:
-        with wakeups.listening(topic, lambda: loop.call_soon_threadsafe(woken.set)):
+        with wakeups.listening(topics, lambda: loop.call_soon_threadsafe(woken.set)):
             while True:
                 if hung_up.done():
                     raise ClientDisconnect

@@ -11,7 +11,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.core.version import VERSION
-from sayso.service import deciding, people, viewing
+from sayso.service import deciding, granting, people, viewing
 from sayso.service.wakeups import PEOPLE
 from sayso.web import bodies
 from sayso.web.exchange import SESSION_KEY_HEADER, Exchange, api_route, json_response, long_poll
@@ -46,12 +46,15 @@ def show(exchange: Exchange, _: bodies.Nothing) -> Object:
     return viewing.show(exchange.service, exchange.actor, exchange.path("id"))
 
 
-def _decision(decide: Callable[..., None]) -> Callable[[Exchange, bodies.Reject], Object]:
+def _decision(decide: Callable[..., str | None]) -> Callable[[Exchange, bodies.Reject], Object]:
     def handle(exchange: Exchange, body: bodies.Reject) -> Object:
         if body.digest is None and SESSION_KEY_HEADER in exchange.request.headers:
             raise InvalidInput("A decision from the inbox must name the digest that was on screen.")
-        decide(exchange.service, exchange.actor, exchange.path("id"), **dict(body))
-        return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+        fields = dict(body)
+        if terms := fields.get("grant"):
+            fields["grant"] = granting.Terms(**dict(terms))
+        grant = decide(exchange.service, exchange.actor, exchange.path("id"), **fields)
+        return {**viewing.summary(exchange.service, exchange.actor, exchange.path("id")), "new_grant": grant}
 
     return handle
 
@@ -68,7 +71,7 @@ def sign_in_link(exchange: Exchange, body: bodies.SignInLink) -> Object:
 async def changes(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
     return await long_poll(
         exchange,
-        PEOPLE,
+        [PEOPLE],
         lambda: viewing.queue(exchange.service, exchange.actor),
         lambda queue: queue["cursor"] != query.cursor,
     )

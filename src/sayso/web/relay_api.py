@@ -14,7 +14,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.service import presence, registering, running, states, submitting
 from sayso.service.context import Service
-from sayso.service.wakeups import agent_topic
+from sayso.service.wakeups import RELAYS, agent_topic
 from sayso.web import bodies
 from sayso.web.exchange import Exchange, api_route, long_poll
 
@@ -83,9 +83,9 @@ async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
     try:
         news = await long_poll(
             exchange,
-            agent_topic(agent.name),
+            [agent_topic(agent.name), RELAYS],
             lambda: states.news(service, agent, relay_id, body.cursor, body.running),
-            lambda news: news["requests"] or body.cursor < 0,
+            lambda news: news["requests"] or body.cursor < news["gate_revision"],
         )
     except ClientDisconnect:
         await run_in_threadpool(doubt)

@@ -17,11 +17,12 @@ from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput, Unavailable
 from sayso.service import attention, presence, timers
 from sayso.service.context import Service
+from sayso.service.reloading import PolicyFollower
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
 from sayso.web.origins import LOOPBACK_NAMES
 
-_SWEEP_SECONDS = 0.5
+_SWEEP_SECONDS = 0.4
 _HANDOVER_SECONDS = 3
 
 _log = logging.getLogger("sayso")
@@ -58,6 +59,7 @@ def serve(
         local_url = f"http://[{local_host}]:{port}" if ":" in local_host else f"http://{local_host}:{port}"
         address = Address(local_url, port, secrets.token_hex(16))
         with closing(Service(home, public_url or local_url, clock)) as service:
+            service.follow_policy = PolicyFollower(service).catch_up
             presence.doubt(service)
             server = _Server(service, address, on_demand)
             if public_url is None:
@@ -122,6 +124,7 @@ class _Server(uvicorn.Server):
             time.sleep(_SWEEP_SECONDS)
             try:
                 timers.sweep(service)
+                service.follow_policy()
                 if self._on_demand and service.clock() > checked_at + limits.MINUTE:
                     checked_at = service.clock()
                     if service.wakeups.has_listener(PEOPLE) or timers.is_in_use(service):

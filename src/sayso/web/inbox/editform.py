@@ -29,12 +29,29 @@ def inputs(schema: Object, arguments: Object) -> list[Input]:
     return [
         _input(
             name,
-            jsontext.object_at(properties, name),
+            _plain(jsontext.object_at(properties, name), schema),
             arguments,
             isinstance(required, list) and name in required,
         )
         for name in {**arguments, **properties}
     ]
+
+
+def _plain(declared: Object, root: Object) -> Object:
+    """Through a local reference and "or null", as schemas made from Python types have them."""
+    for keyword in ("anyOf", "oneOf", "type"):
+        options = declared.get(keyword)
+        rest = (
+            [each for each in options if each not in ("null", {"type": "null"})]
+            if isinstance(options, list)
+            else []
+        )
+        if len(rest) == 1:
+            declared = (
+                {**rest[0], **declared} if isinstance(rest[0], dict) else {**declared, keyword: rest[0]}
+            )
+    _, _, name = str(declared.get("$ref")).partition("#/$defs/")
+    return {**jsontext.object_at(root.get("$defs"), name), **declared}
 
 
 def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> Input:

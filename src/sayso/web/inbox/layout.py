@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
-from sayso.core import display, jsontext
+from sayso.core import differences, display, jsontext
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.web.inbox import markup
@@ -32,6 +32,8 @@ class Field(NamedTuple):
     html: Markup = Markup()
     size: str = ""
     inner: tuple["Field", ...] = ()
+    replacement: tuple[Object, Object] | None = None
+    """Where the value is an old and a new text, the two sides of their difference."""
 
     @property
     def is_claim(self) -> bool:
@@ -46,9 +48,16 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
     if isinstance(value, str):
         language = markup.language_of(name, value, arguments)
         if value.strip() and (language or "\n" in value or len(value) > _INLINE_CHARS):
-            return Field(name, "block", markup.code(value, language), _size(value))
+            return _block(name, value, language)
         if _is_plainly_text(value):
             return Field(name, "text", markup.line(value))
+    if (
+        isinstance(value, dict)
+        and value.keys() == {"oldText", "newText"}
+        and _fits_a_difference(value["oldText"], value["newText"])
+    ):
+        label = "oldText → newText"
+        return Field(name, "nested", replacement=({label: value["oldText"]}, {label: value["newText"]}))
     if not isinstance(value, dict | list) or not value:
         return Field(name, "literal", markup.json(value))
     if jsontext.depth(value) > _MOST_NESTED_LEVELS or next(
@@ -63,6 +72,23 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
     return Field(name, "nested", inner=tuple(_field(key, item, arguments) for key, item in items))
 
 
+def _fits_a_difference(one: Any, other: Any) -> bool:
+    """Only if no unchanged line would be left out."""
+    if not (isinstance(one, str) and isinstance(other, str)) or one == other:
+        return False
+    return all(
+        line.sign != differences.GAP for line in differences.of_lines(one.split("\n"), other.split("\n"))
+    )
+
+
+def _block(name: str, value: str, language: str | None) -> Field:
+    """Where every line ends as on Windows, that is said once, so that a real stray character stands out."""
+    if not 0 < value.count("\r\n") == value.count("\n"):
+        return Field(name, "block", markup.code(value, language), _size(value))
+    size = ", ".join(filter(None, [_size(value), "Windows line ends"]))
+    return Field(name, "block", markup.code(value.replace("\r\n", "\n"), language), size)
+
+
 def _is_plainly_text(value: str) -> bool:
     """Other strings keep their quotes, so that "7" does not pass for 7, nor " a" for "a"."""
     try:
@@ -73,7 +99,7 @@ def _is_plainly_text(value: str) -> bool:
 
 
 def _size(value: str) -> str:
-    lines = value.count("\n") + 1
+    lines = value.removesuffix("\n").count("\n") + 1
     return f"{lines:,} lines" if lines > 12 else f"{len(value):,} characters" if len(value) > 600 else ""
 
 

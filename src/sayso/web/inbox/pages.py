@@ -16,12 +16,11 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from sayso.core import differences, jsontext, limits
-from sayso.core.errors import SaysoError, Unauthenticated
+from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
-from sayso.core.lifecycle import Status
 from sayso.core.roles import Permission
 from sayso.policy.ambiguity import InvalidEdit
-from sayso.service import browsing, deciding, people, viewing
+from sayso.service import browsing, controlling, deciding, granting, people, registering, viewing
 from sayso.service.context import Service
 from sayso.web import bodies
 from sayso.web.exchange import (
@@ -29,6 +28,7 @@ from sayso.web.exchange import (
     admit,
     api_route,
     cookie_name,
+    error_response,
     json_response,
     read_body,
     status_code_of,
@@ -118,7 +118,7 @@ def card(exchange: Exchange, overview: Object) -> str:
 
 def edit(exchange: Exchange, overview: Object) -> str | Response:
     request = _request(exchange, exchange.path("id"))
-    if request["status"] != Status.PENDING or Permission.DECIDE not in exchange.actor.permissions:
+    if not request["may_vote"]:
         return RedirectResponse(f"/requests/{request['id']}", 303)
     inputs = editform.inputs(request["input_schema"], request["arguments"])
     return _render(exchange, "edit.html", overview=overview, request=request, inputs=inputs)
@@ -130,6 +130,18 @@ def history(exchange: Exchange, overview: Object) -> str:
     found = browsing.history(exchange.service, exchange.actor, filters, query.before)
     older = urlencode({**query.model_dump(exclude_defaults=True), "before": found["older_than"]})
     return _render(exchange, "history.html", overview=overview, filters=filters, found=found, older=older)
+
+
+def controls(exchange: Exchange, overview: Object) -> str:
+    service, person = exchange.service, exchange.actor
+    return _render(
+        exchange,
+        "controls.html",
+        overview=overview,
+        policy=controlling.policy_in_force(service, person),
+        allowances=granting.in_force(service, person),
+        tools=registering.list_tools(service, person),
+    )
 
 
 def live(exchange: Exchange, query: LiveQuery) -> Object:
@@ -201,9 +213,16 @@ def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
     return {}
 
 
+async def not_found(request: Request, _: Exception) -> Response:
+    if "text/html" not in request.headers.get("accept", ""):
+        return error_response(NotFound("There is no such route."))
+    return HTMLResponse(render("error.html", message="There is no such page."), 404)
+
+
 ROUTES: list[BaseRoute] = [
     _page_route("/", inbox),
     _page_route("/connect", connect),
+    _page_route("/controls", controls),
     _page_route("/history", history),
     _page_route("/requests/{id}", card),
     _page_route("/requests/{id}/edit", edit),

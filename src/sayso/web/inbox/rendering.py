@@ -8,12 +8,17 @@ from markupsafe import Markup, escape
 from sayso.core import differences, display, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
-from sayso.web.inbox import layout, markup
+from sayso.web.inbox import grantform, layout, markup
 
 _EVENTS = {
     "request.created": "{actor} asked",
     "request.edited": "{actor} edited the arguments",
-    "request.approved": "{actor} approved",
+    "request.voted": "{actor} approved",
+    "request.approved": "Cleared to run",
+    "request.pending": "Held again",
+    "request.judged": "Judged again",
+    "request.denied": "The policy denied it",
+    "grant.created": "{actor} allowed more like it",
     "request.rejected": "{actor} rejected",
     "request.withdrawn": "{actor} withdrew it",
     "request.asked_again": "{actor} asked again",
@@ -61,6 +66,8 @@ _environment.filters.update(
     text=markup.text,
     line=markup.line,
     json=markup.json,
+    code=markup.code,
+    bounds=grantform.bounds,
     verbatim=escape,
     diff_lines=markup.diff_lines,
     fields=layout.fields,

@@ -35,13 +35,10 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_entries_request_id"), "entries", ["request_id"], unique=False)
     op.create_table(
-        "head",
-        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("revision", sa.BigInteger(), nullable=False),
-        sa.Column("inbox_revision", sa.BigInteger(), server_default="0", nullable=False),
-        sa.Column("log_size", sa.BigInteger(), nullable=False),
-        sa.CheckConstraint("id = 1", name=op.f("ck_head_one_row")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_head")),
+        "policies",
+        sa.Column("version", sa.String(), nullable=False),
+        sa.Column("text", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("version", name=op.f("pk_policies")),
     )
     op.create_table(
         "principals",
@@ -62,6 +59,7 @@ def upgrade() -> None:
         sa.Column("server_label", sa.String(), nullable=False),
         sa.Column("presence", sa.String(), nullable=False),
         sa.Column("lease_until", sa.Double(), nullable=False),
+        sa.Column("has_listed", sa.Boolean(), nullable=False),
         sa.Column("reads_batch", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_relays")),
     )
@@ -77,6 +75,37 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash", name=op.f("pk_sign_ins")),
     )
     op.create_table(
+        "grants",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("server", sa.String(), nullable=False),
+        sa.Column("server_fingerprint", sa.String(), nullable=False),
+        sa.Column("tool", sa.String(), nullable=False),
+        sa.Column("definition", sa.String(), nullable=False),
+        sa.Column("bounds", sa.String(), nullable=False),
+        sa.Column("uses", sa.Integer(), nullable=True),
+        sa.Column("granted_by", sa.String(), nullable=False),
+        sa.Column("revoked_by", sa.String(), nullable=True),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["definition"], ["definitions.digest"], name=op.f("fk_grants_definition")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_grants")),
+    )
+    op.create_index(op.f("ix_grants_expires_at"), "grants", ["expires_at"], unique=False)
+    op.create_table(
+        "head",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("inbox_revision", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("log_size", sa.BigInteger(), nullable=False),
+        sa.Column("gate_revision", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("policy", sa.String(), nullable=True),
+        sa.Column("policy_problem", sa.String(), nullable=True),
+        sa.Column("paused_by", sa.String(), nullable=True),
+        sa.CheckConstraint("id = 1", name=op.f("ck_head_one_row")),
+        sa.ForeignKeyConstraint(["policy"], ["policies.version"], name=op.f("fk_head_policy")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_head")),
+    )
+    op.create_table(
         "memberships",
         sa.Column("principal", sa.String(), nullable=False),
         sa.Column("group_key", sa.String(), nullable=False),
@@ -90,6 +119,10 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("rules", sa.LargeBinary(), nullable=False),
+        sa.Column("quorum", sa.LargeBinary(), nullable=False),
+        sa.Column("grant_id", sa.String(), nullable=True),
+        sa.Column("authority", sa.String(), nullable=False),
         sa.Column("agent", sa.String(), nullable=False),
         sa.Column("relay_id", sa.String(), nullable=False),
         sa.Column("server", sa.String(), nullable=False),
@@ -109,6 +142,7 @@ def upgrade() -> None:
         sa.Column("continues", sa.String(), nullable=True),
         sa.Column("asked_again_as", sa.String(), nullable=True),
         sa.Column("abandoned_by", sa.String(), nullable=True),
+        sa.Column("edited_by", sa.String(), nullable=True),
         sa.Column("decided_by", sa.String(), nullable=True),
         sa.Column("turn", sa.BigInteger(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -146,9 +180,31 @@ def upgrade() -> None:
         sa.Column("server", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("definition", sa.String(), nullable=False),
+        sa.Column("baseline", sa.String(), nullable=True),
         sa.Column("is_read", sa.Boolean(), nullable=False),
+        sa.Column("change", sa.String(), nullable=True),
+        sa.Column("server_label", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["baseline"], ["definitions.digest"], name=op.f("fk_tools_baseline")),
         sa.ForeignKeyConstraint(["definition"], ["definitions.digest"], name=op.f("fk_tools_definition")),
         sa.PrimaryKeyConstraint("agent", "server", "name", name=op.f("pk_tools")),
+    )
+    op.create_table(
+        "shares",
+        sa.Column("request_id", sa.String(), nullable=False),
+        sa.Column("account", sa.String(), nullable=False),
+        sa.Column("amount", sa.String(), nullable=False),
+        sa.Column("taken_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["request_id"], ["requests.id"], name=op.f("fk_shares_request_id")),
+        sa.PrimaryKeyConstraint("request_id", "account", name=op.f("pk_shares")),
+    )
+    op.create_index(op.f("ix_shares_account_taken_at"), "shares", ["account", "taken_at"], unique=False)
+    op.create_table(
+        "votes",
+        sa.Column("request_id", sa.String(), nullable=False),
+        sa.Column("person", sa.String(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["request_id"], ["requests.id"], name=op.f("fk_votes_request_id")),
+        sa.PrimaryKeyConstraint("request_id", "person", name=op.f("pk_votes")),
     )
     op.create_table(
         "waiters",

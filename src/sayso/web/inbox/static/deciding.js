@@ -1,5 +1,5 @@
 // Approve, reject, withdraw and ask again. A decision names the digest that is on screen.
-import { $, post } from "./common.js";
+import { $, $$, get, post } from "./common.js";
 import { isArmed, refresh, toast, waitingLinks } from "./page.js";
 
 const DONE = { approve: "Approved", reject: "Rejected", withdraw: "Withdrawn" };
@@ -7,7 +7,8 @@ const FLASH = "sayso.flash";
 let isDeciding = false;
 
 async function decide(decision, form) {
-  if (isDeciding || !isArmed()) return;
+  // Opening a dialog and sending its form is no slip of the finger.
+  if (isDeciding || !(isArmed() || form?.closest("dialog"))) return;
   isDeciding = true;
   const problem = form ? $(".problem[role=alert]", form) : $("#problem");
   problem.textContent = "";
@@ -24,9 +25,21 @@ async function decide(decision, form) {
 function body(decision, form) {
   if (decision === "ask-again") return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
-  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null });
+  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form) });
   // The edited arguments stay text all the way, since JavaScript would round their numbers.
   return form?.editedArguments ? `${fields.slice(0, -1)},"arguments":${form.editedArguments}}` : fields;
+}
+
+function grantIn(form) {
+  if (!form?.elements.seconds) return undefined;
+  const chosen = (choice) => $$(".bound", form).filter((bound) => $("select", bound).value === choice);
+  const nameOf = (bound) => JSON.parse(bound.dataset.argument);
+  return {
+    seconds: Number(form.elements.seconds.value),
+    uses: Number(form.elements.uses.value),
+    same: chosen("same").map(nameOf),
+    under: Object.fromEntries(chosen("under").map((bound) => [nameOf(bound), $("input", bound).value.trim()])),
+  };
 }
 
 // Whether another page is loading.
@@ -34,9 +47,10 @@ async function moveOn(decision, request, form) {
   const [next] = waitingLinks();
   const needsMore = request.status === "pending" || (request.status === "approved" && !request.agent_waiting);
   if (next && !needsMore) {
-    sessionStorage.setItem(FLASH, `${DONE[decision]} ${request.tool}. This is the next request.`);
+    sessionStorage.setItem(FLASH, JSON.stringify({ id: request.id, text: `${DONE[decision]} ${request.tool}.` }));
     location.assign(next.href);
   } else if (request.id !== $("#card").dataset.id || $("#edit")) {
+    sessionStorage.setItem(FLASH, JSON.stringify({ id: request.id }));
     location.replace(`/requests/${request.id}`);
   } else {
     form?.closest("dialog")?.close();
@@ -51,8 +65,9 @@ async function moveOn(decision, request, form) {
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.decide) decide(button.dataset.decide);
-  else if (button?.dataset.open && isArmed()) document.getElementById(button.dataset.open).showModal();
-  else if (button && "close" in button.dataset) button.closest("dialog").close();
+  if (button?.matches("[data-open], [data-close], dialog [data-decide]")) button.closest("dialog")?.close();
+  // Also while disarmed: the letters of a comment must land in its box, and not on shortcuts.
+  if (button?.dataset.open) document.getElementById(button.dataset.open).showModal();
 });
 
 document.addEventListener("submit", (event) => {
@@ -62,18 +77,34 @@ document.addEventListener("submit", (event) => {
 });
 
 // The buttons stay in view, so say when the end of the call has not been.
-function watchForTheEnd() {
-  const hint = $("#unread");
+function watchForTheEnd(hint) {
+  let seen;
   const update = () => {
-    if (hint.dataset.seen === $("#call").dataset.digest) return;
-    const isSeen = $("#end-of-call").getBoundingClientRect().top <= $("#actions").getBoundingClientRect().top;
-    if (isSeen) hint.dataset.seen = $("#call").dataset.digest;
-    hint.hidden = isSeen || $("#heading").dataset.status !== "pending";
+    const end = $("#end-of-call");
+    if (!end?.offsetParent || end === seen) return;
+    if (end.getBoundingClientRect().top <= hint.parentElement.getBoundingClientRect().top + 1) seen = end;
+    hint.hidden = end === seen || $("#heading").dataset.status !== "pending";
   };
   addEventListener("scroll", update, { passive: true });
   new ResizeObserver(update).observe($("#card"));
 }
 
-if ($("#unread")) watchForTheEnd();
-if (sessionStorage.getItem(FLASH)) toast(sessionStorage.getItem(FLASH));
+// The person has moved on, but must hear if the call that they just approved goes wrong.
+async function followUp({ id, text }) {
+  if (!text) {
+    $("#verdict")?.focus({ preventScroll: true });
+    $(".result")?.scrollIntoView({ block: "nearest" });
+    return;
+  }
+  toast(text, id);
+  for (const ms of [500, 1500, 4000, 15_000]) {
+    await new Promise((resolve) => setTimeout(resolve, ms));
+    const { status, tool } = await get(`/api/v1/requests/${id}`, {});
+    if (["failed", "unknown", "stale", "denied"].includes(status)) toast(`The last ${tool} ended as ${status}.`, id, 30_000);
+    if (!["approved", "running"].includes(status)) return;
+  }
+}
+
+if ($("#unread")) watchForTheEnd($("#unread"));
+if (sessionStorage.getItem(FLASH)) followUp(JSON.parse(sessionStorage.getItem(FLASH))).catch(() => {});
 sessionStorage.removeItem(FLASH);

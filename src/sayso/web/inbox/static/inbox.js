@@ -1,4 +1,5 @@
 import { $, KEY, post } from "./common.js";
+import "./controls.js";
 import "./deciding.js";
 import "./editing.js";
 import "./keys.js";

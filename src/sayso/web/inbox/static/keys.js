@@ -1,5 +1,6 @@
 // Keyboard shortcuts. They can be switched off, since speech input and screen readers send single keys too.
 import { $, $$ } from "./common.js";
+import { disarm, isArmed } from "./page.js";
 
 const SETTING = "sayso.keys";
 const toggle = $("#use-keys");
@@ -19,14 +20,17 @@ document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.repeat || event.isComposing || event.altKey) return;
   const withCommand = event.ctrlKey || event.metaKey;
-  if (key === "Enter" && target.form && (withCommand || ("enterSubmits" in target.dataset && !event.shiftKey))) {
+  const form = target.closest("form");
+  if (key === "Enter" && form && (withCommand || ("enterSubmits" in target.dataset && !event.shiftKey))) {
     event.preventDefault();
-    target.form.requestSubmit();
+    form.requestSubmit();
   }
   // Beside an edit form, a stray key would throw the edit away.
-  if (withCommand || !toggle.checked || target.matches("input, textarea, select") || $("dialog[open], #edit")) return;
+  if (withCommand || !toggle.checked || target.matches("input, textarea, select") || $("dialog[open], :popover-open, #edit")) return;
   const button = $$("[data-key]").find((each) => each.dataset.key === key.toLowerCase());
   const action = ACTIONS[key.toLowerCase()] ?? (button && (() => button.click()));
+  // Running text, typed into the wrong window, must never reach its first "a" armed.
+  if (key.length === 1 && !(action && isArmed())) disarm();
   if (!action) return;
   event.preventDefault();
   action();

@@ -30,6 +30,7 @@ function tellOf(arrivals, isLeader) {
   announce(`New request: ${text}`);
   // Names only: a notification shows on a locked screen, and arguments can be secret.
   if (isLeader && window.Notification?.permission === "granted") notify(text, id);
+  if ($("#newer")) $("#newer").hidden = false;
   if ("idle" in document.body.dataset) location.reload();
 }
 

@@ -2,6 +2,7 @@
 import { $, $$, get } from "./common.js";
 
 const ARMING_MS = 700;
+const LEAVING_MS = 15_000;
 const title = document.title.replace(/^\(\d+\) /, "");
 const clockSkew = Number(document.body.dataset.now) * 1000 - Date.now();
 const rendered = new Map($$("[data-live]").map((part) => [part.id, fingerprint(part)]));
@@ -9,20 +10,21 @@ let armedAt = 0;
 let latest = 0;
 
 // A press meant for the last card, or for a button that was here a moment ago, must not land on a new one.
-export function disarm() {
-  armedAt = performance.now() + ARMING_MS;
+export function disarm(ms = ARMING_MS) {
+  armedAt = Math.max(armedAt, performance.now() + ms);
   const buttons = () => $$(".bar button:not([data-copy])");
   buttons().forEach((button) => button.setAttribute("aria-disabled", "true"));
-  setTimeout(() => isArmed() && buttons().forEach((button) => button.removeAttribute("aria-disabled")), ARMING_MS + 20);
+  setTimeout(() => isArmed() && buttons().forEach((button) => button.removeAttribute("aria-disabled")), ms + 20);
 }
 export const isArmed = () => performance.now() >= armedAt;
 
 export const waitingLinks = () => $$("#queue li:not(.gone) a:not([aria-current])");
 export const announce = (text) => ($("#announcer").textContent = text);
 
-export function toast(text) {
-  $("#toast").textContent = text;
-  setTimeout(() => ($("#toast").textContent = ""), 5000);
+export function toast(text, requestId, ms = 6000) {
+  const link = Object.assign(document.createElement("a"), { href: `/requests/${requestId}`, textContent: "See it" });
+  $("#toast").replaceChildren(`${text} `, link);
+  setTimeout(() => link.isConnected && $("#toast").replaceChildren(), ms);
 }
 
 function fingerprint(part) {
@@ -48,12 +50,13 @@ export async function refresh() {
     disarm();
     announce("The arguments of this request have changed.");
   }
-  const verdict = $("#verdict", fresh)?.textContent.replace(/\s+/g, " ").trim();
+  const verdict = $(".settled #verdict", fresh)?.textContent.replace(/\s+/g, " ").trim();
   $$("[data-live]", fresh).forEach(replaceIfChanged);
   if (verdict && $("#heading").dataset.status !== before) {
     announce(verdict);
     // An open form stays as it is, and says what has happened.
-    if (before === "pending") $$("form .problem[role=alert]").forEach((line) => (line.textContent = verdict));
+    $$("form .problem[role=alert]").forEach((line) => (line.textContent = verdict));
+    $$("#card form, dialog form[data-decide]").forEach((form) => ($("button:not([type])", form).disabled = true));
   }
   showNext();
   return arrivals;
@@ -64,8 +67,9 @@ function replaceIfChanged(part) {
   if (!old || rendered.get(part.id) === fingerprint(part)) return;
   rendered.set(part.id, fingerprint(part));
   const hadFocus = old.contains(document.activeElement);
+  const barTop = $(".bar")?.getBoundingClientRect().top;
   old.replaceWith(part);
-  if (part.id === "actions") disarm();
+  if (part.id === "actions" || $(".bar")?.getBoundingClientRect().top !== barTop) disarm();
   // Only someone who has just decided here is waiting for the result, and not reading.
   if (part.id === "outcome" && document.activeElement.id === "verdict") $(".result")?.scrollIntoView({ block: "nearest" });
   if (hadFocus) ($("#verdict") ?? $("#main")).focus({ preventScroll: true });
@@ -105,5 +109,9 @@ showNext();
 updateTimes();
 setInterval(updateTimes, 15_000);
 // A page that comes to the front by itself may land under a finger that is already on its way.
-addEventListener("focus", disarm);
-document.addEventListener("visibilitychange", disarm);
+addEventListener("focus", () => disarm());
+document.addEventListener("visibilitychange", () => disarm());
+// What is typed while the next page loads is meant for that page.
+addEventListener("beforeunload", () => disarm(LEAVING_MS));
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+$("#queue [aria-current]")?.closest("aside")?.scrollTo(0, $("#queue [aria-current]").offsetTop - innerHeight / 2);

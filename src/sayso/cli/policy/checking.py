@@ -1,0 +1,35 @@
+import sys
+from pathlib import Path
+
+import click
+
+from sayso.cli import card
+from sayso.cli.policy import sources
+from sayso.config.environment import Environment
+from sayso.policy import lint
+
+
+@click.command()
+@click.argument("file", type=sources.FILE, required=False)
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@click.pass_obj
+def check(environment: Environment, file: Path | None, strict: bool) -> None:
+    """Find mistakes, rules that can never match, and quorums that can never be met."""
+    loaded = sources.load(environment, file)
+    known = sources.knowledge(environment)
+    tools = [lint.KnownTool(tool["server"], tool["name"], tool["definition"]) for tool in known.tools]
+    warnings = [
+        loaded.document.problem(("servers", name), f"warning: {warning}")
+        for name, warning in lint.of_servers(loaded.policy, tools)
+    ]
+    for index, rule in enumerate(loaded.rules):
+        found = lint.of_rule(rule, loaded.policy, tools, known.groups)
+        warnings += [
+            loaded.document.problem(("rules", index), f"warning on {rule.name}: {each}") for each in found
+        ]
+    for warning in warnings:
+        click.echo(card.safe(warning))
+    click.echo(
+        f"The policy is valid: {card.count(len(loaded.rules), 'rule')}, {card.count(len(warnings), 'warning')}."
+    )
+    sys.exit(1 if strict and warnings else 0)

@@ -1,0 +1,212 @@
+"""policy.yaml: its shape, which is also its JSON Schema, and how it becomes a `Policy`."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, field_validator
+
+from sayso.config.yamlfile import Document, InvalidFile, Section
+from sayso.core import jsontext, limits, times
+from sayso.core.call import checked_name
+from sayso.core.errors import InvalidInput
+from sayso.core.verdict import Action
+from sayso.policy import rules
+from sayso.policy.conditions import Expression
+
+Item = TypeVar("Item")
+
+
+class _OneOrMore:
+    """Marks a list for which the file may give a single item."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        many = handler(schema)
+        return {"anyOf": [many["items"], many]}
+
+
+def _or_else(empty: Callable[[], object]) -> BeforeValidator:
+    """A key whose items are all commented out has no value."""
+    return BeforeValidator(lambda value: empty() if value is None else value)
+
+
+def _word(value: Any) -> Any:
+    word = value.strip().lower() if isinstance(value, str) else value
+    return {"postgresql": "postgres", "sqlite3": "sqlite"}.get(word, word) if isinstance(word, str) else word
+
+
+def _source(value: Any) -> Any:
+    return jsontext.dump(value).decode() if isinstance(value, bool | int | float) else value
+
+
+AnyCase = BeforeValidator(_word)
+Several = Annotated[
+    list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value]), _OneOrMore()
+]
+Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00]*$")]
+Globs = Annotated[Several[Text], Field(min_length=1)]
+Source = Annotated[str, BeforeValidator(_source, json_schema_input_type=str | bool | float)]
+Duration = Annotated[str, BeforeValidator(_source), Field(examples=["30m", "24h", "7d"])]
+
+
+class Sql(Section):
+    tool: Globs = Field(description="The tool that takes SQL: a glob, or a list of them.")
+    argument: Text = Field(description="The argument that holds the SQL.")
+    dialect: Annotated[Literal["postgres", "mysql", "sqlite"], AnyCase]
+    harmless_functions: Several[Text] = Field([], description="Your own functions that write nothing.")
+
+
+class Server(Section):
+    trust: Annotated[Literal["hints", "none"], AnyCase] = Field(
+        "hints", description="With none, no hint is believed."
+    )
+    pinning: Annotated[Literal["notice", "strict"], AnyCase] = Field(
+        "notice",
+        description="With strict, a tool whose definition changed is held until a person accepts it.",
+    )
+    sql: Several[Sql] = Field([], description="Proven reads of these tools pass, and the rest is held.")
+
+
+class Budget(Section):
+    sum: Source = Field(
+        description="CEL for the amount of one call, such as args.amount, or 1 to count calls."
+    )
+    limit: float = Field(ge=0, allow_inf_nan=False)
+    per: Duration = Field(description="The sliding window.")
+
+
+class Rule(Section):
+    name: Text = Field(description="Shown to the approver and the agent, and kept in the log.")
+    agent: Globs = Field(["*"], description="A glob, or a list of them.")
+    server: Globs = Field(["*"], description="A glob, or a list of them.")
+    tool: Globs = Field(["*"], description="A glob, or a list of them.")
+    when: Source = Field("true", description="CEL over args, agent, server, tool and sql.")
+    then: Annotated[Literal["allow", "ask", "deny"], AnyCase]
+    reason: Text | None = Field(None, description="Told to the approver and the agent.")
+    approvers: dict[str, Annotated[int, Field(ge=1, le=limits.LARGEST_QUORUM)]] = Field(
+        {}, min_length=1, description="With ask: how many people of each group must approve."
+    )
+    expires: Duration | None = Field(None, description="How long this rule's requests stay pending.")
+    budget: Budget | None = Field(None, description="With allow: past this sum, calls are held.")
+
+    @field_validator("budget", "expires", mode="before")
+    @classmethod
+    def _has_a_value(cls, value: Any) -> Any:
+        if value is None:
+            raise ValueError("this key needs a value")
+        return value
+
+
+class PolicyFile(Section):
+    """A Sayso policy. Of the rules that match a call, deny beats ask, and ask beats allow."""
+
+    version: Literal[1] = 1
+    servers: Annotated[dict[str, Annotated[Server, _or_else(dict)]], _or_else(dict)] = Field(
+        {}, description="By the server's name, or a glob."
+    )
+    rules: Annotated[list[Rule], _or_else(list)] = Field([], max_length=limits.RULES)
+
+
+def json_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **PolicyFile.model_json_schema()}
+
+
+def version_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class Loaded:
+    """Raises `InvalidFile` with every mistake that it finds."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.document = Document(name, text, PolicyFile)
+        self._problems: list[str] = []
+        self._servers = [_server(name, server) for name, server in self.document.value.servers.items()]
+        self.rules: list[rules.Rule] = []
+        """In the order of the file."""
+        self._names: set[str] = set()
+        for index, rule in enumerate(self.document.value.rules):
+            self.rules.append(self._rule(("rules", index), rule))
+        if self._problems:
+            raise InvalidFile(self._problems[:10])
+        self.policy = rules.Policy(self.rules, self._servers)
+
+    @contextmanager
+    def _at(self, *path: str | int) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as error:
+            self._problems.append(self.document.problem(path, str(error)))
+
+    def _rule(self, path: jsontext.Path, given: Rule) -> rules.Rule:
+        rule = rules.Rule(
+            given.name,
+            Action(given.then),
+            tuple(given.agent),
+            tuple(given.server),
+            tuple(given.tool),
+            reason=given.reason,
+        )
+        with self._at(*path, "name"):
+            if given.name in self._names:
+                raise InvalidInput(f"another rule is named {given.name}. Rename one")
+            self._names.add(given.name)
+        with self._at(*path, "when"):
+            rule = rule._replace(when=None if given.when == "true" else Expression(given.when))
+        with self._at(*path, "approvers"):
+            rule = rule._replace(approvers=_quorum(given))
+        with self._at(*path, "expires"):
+            if given.expires is not None:
+                if given.then != "ask" and not given.budget:
+                    raise InvalidInput("only a rule that holds calls can have an expiry. Remove it")
+                rule = rule._replace(lifetime=times.duration(given.expires, limits.LONGEST_LIFETIME))
+        with self._at(*path, "budget"):
+            rule = rule._replace(budget=_budget(given))
+        with self._at(*path, "when"):
+            if rule.uses_sql and not self._has_sql_entry(rule):
+                raise InvalidInput(
+                    "`sql` is known only for tools with a `sql` entry under `servers`. "
+                    "This rule matches none: add one"
+                )
+        return rule
+
+    def _has_sql_entry(self, rule: rules.Rule) -> bool:
+        return any(
+            rules.may_overlap(rule.server, (server.name,)) and rules.may_overlap(rule.tool, entry.tool)
+            for server in self._servers
+            for entry in server.sql
+        )
+
+
+def _server(name: str, given: Server) -> rules.ServerEntry:
+    entries = tuple(
+        rules.SqlEntry(
+            tuple(sql.tool), sql.argument, sql.dialect, frozenset(map(str.lower, sql.harmless_functions))
+        )
+        for sql in given.sql
+    )
+    return rules.ServerEntry(name, given.trust == "hints", given.pinning == "strict", entries)
+
+
+def _quorum(given: Rule) -> dict[str, int]:
+    if given.approvers and given.then != "ask":
+        raise InvalidInput(
+            f"nobody is asked where a rule says {given.then}. Write `then: ask`, or remove this"
+        )
+    quorum = {checked_name(group, "a group").casefold(): count for group, count in given.approvers.items()}
+    if len(quorum) < len(given.approvers):
+        raise InvalidInput("two groups differ only in letter case, and so are one. Keep one of them")
+    return quorum
+
+
+def _budget(given: Rule) -> rules.Budget | None:
+    if given.budget is None:
+        return None
+    if given.then != "allow":
+        raise InvalidInput("a budget caps what a rule allows. Write `then: allow`, or remove this")
+    limit = Decimal(repr(given.budget.limit).removesuffix(".0"))
+    return rules.Budget(
+        Expression(given.budget.sum), limit, times.duration(given.budget.per, limits.LONGEST_WINDOW)
+    )

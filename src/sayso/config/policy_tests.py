@@ -1,0 +1,29 @@
+"""A file of calls with the verdicts that a policy should give them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from sayso.config.policy_file import AnyCase
+from sayso.config.yamlfile import Section
+
+
+class Case(Section):
+    name: str | None = None
+    agent: str = "agent"
+    server: str
+    tool: str
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    read_only: bool = False
+    """Whether the server hints so."""
+    input_schema: dict[str, Any] = Field(default_factory=lambda: {"additionalProperties": True})
+    expect: Annotated[Literal["allow", "ask", "deny"], AnyCase]
+    rule: str | None = None
+    approvers: dict[str, int] | None = None
+
+
+class Cases(Section):
+    version: Literal[1] = 1
+    policy: str | None = None
+    """Its path, from this file's folder."""
+    tests: list[Case] = Field(min_length=1)

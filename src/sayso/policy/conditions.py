@@ -1,0 +1,151 @@
+"""CEL expressions. An evaluation gives a value or an error that names the field at fault."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from functools import cache
+from itertools import accumulate
+from typing import Any
+
+from sayso.core import jsontext
+from sayso.core.errors import InvalidInput
+from sayso.core.jsontext import Object
+from sayso.policy import folders
+
+VARIABLES = ("args", "agent", "server", "tool", "sql")
+SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "functions")
+
+# The library's parser recurses, and takes the interpreter with it when it goes too deep.
+_LONGEST, _DEEPEST, _MOST_OPERATORS = 10_000, 24, 200
+_TYPES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
+_BUILT_IN = (
+    *("size", "contains", "startsWith", "endsWith", "matches", "timestamp", "duration"),
+    *("int", "uint", "double", "string", "bytes", "type"),
+    *("getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear"),
+    *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+)
+_STRING = re.compile(r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
+_BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(\w+)\s*,")
+_KINDS = {str: "text", type(None): "null", list: "a list", dict: "an object", bool: "true or false"}
+
+
+@cache
+def _added_functions() -> dict[str, Callable[..., Any]]:
+    from cel import stdlib
+
+    return {
+        "under": folders.is_under,
+        "lowerAscii": stdlib.lower_ascii,
+        "upperAscii": stdlib.upper_ascii,
+        **{name: getattr(stdlib, name) for name in ("trim", "split", "replace", "substring")},
+        "sum": stdlib.sum_,
+        "min": stdlib.min_,
+        "max": stdlib.max_,
+    }
+
+
+class Undecidable(Exception):
+    """The expression has no value for this call."""
+
+
+class Scope:
+    """The variables of one call, converted once for all rules."""
+
+    def __init__(self, variables: Object) -> None:
+        import cel
+
+        self.variables = jsontext.with_floats(variables)
+        self.context = cel.Context(self.variables, _added_functions())
+
+
+class Expression:
+    def __init__(self, source: str) -> None:
+        # A quarter of a second to import, which a policy with no conditions is spared.
+        import cel
+
+        self.source = source
+        self._code = _STRING.sub('""', source)
+        _check_size(source, self._code)
+        try:
+            self._program = cel.compile(source)
+        except ValueError as error:
+            raise InvalidInput(_syntax_problem(self._code, str(error))) from None
+        self.variables = set(self._program.variables()) - {*_TYPES, *_BOUND.findall(self._code)}
+        called = (name for name in self._program.functions() if name[0].isalpha())
+        _check_names("variable", self.variables, VARIABLES, "For an argument, write args.{}")
+        _check_names(
+            "function", called, (*_BUILT_IN, *_added_functions()), "See the functions in docs/policy.md"
+        )
+        sql_fields = (path[0] for path in self.paths("sql"))
+        _check_names("field of sql", sql_fields, SQL_FIELDS, f"It has {', '.join(SQL_FIELDS)}")
+
+    def paths(self, variable: str) -> list[list[str]]:
+        """The fields of `variable` that the expression spells out, as `args.order.total` does."""
+        found = re.findall(rf"(?<![\w.]){variable}((?:\.\w+\b(?!\s*\())+)", self._code)
+        return [path[1:].split(".") for path in dict.fromkeys(found)]
+
+    def holds(self, scope: Scope) -> bool:
+        value = self._value(scope)
+        if type(value) is not bool:
+            raise Undecidable(self._suspects(scope) or "it gives neither true nor false")
+        return value
+
+    def amount(self, scope: Scope) -> Decimal:
+        value = self._value(scope)
+        if type(value) not in (int, float) or not Decimal(repr(value)).is_finite():
+            raise Undecidable(self._suspects(scope) or "it gives no finite number")
+        return Decimal(repr(value))
+
+    def _value(self, scope: Scope) -> Any:
+        try:
+            return self._program.execute(scope.context)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in the library is no Exception.
+            is_sql_unknown = "sql" in self.variables and "kinds" not in scope.variables.get("sql", ())
+            cause = "the SQL is not fully understood" if is_sql_unknown else self._suspects(scope)
+            raise Undecidable(cause or f"it fails with {type(error).__name__}") from None
+
+    def _suspects(self, scope: Scope) -> str:
+        """The fields that are missing, or else the types of those that the expression uses."""
+        missing, kinds = [], []
+        for path in self.paths("args"):
+            value, name = scope.variables["args"], ".".join(["args", *path])
+            try:
+                for step in path:
+                    value = value[step]
+            except (KeyError, TypeError):
+                missing.append(f"{name} is missing")
+            else:
+                kinds.append(f"{name} is {_KINDS.get(type(value), 'a number')}")
+        return ", ".join(missing or kinds)
+
+
+def _check_size(source: str, code: str) -> None:
+    depth = max(accumulate((each in "([{") - (each in ")]}") for each in code), default=0)
+    if (
+        len(source) > _LONGEST
+        or depth > _DEEPEST
+        or len(re.findall(r"[-+*/%!?.<>=&|\[]", code)) > _MOST_OPERATORS
+    ):
+        raise InvalidInput("the expression is too long or too deeply nested. Split it into several rules")
+
+
+def _check_names(kind: str, used: Iterable[str], known: tuple[str, ...], advice: str) -> None:
+    if unknown := min((name for name in used if name not in known), default=None):
+        close = difflib.get_close_matches(unknown, known, 1)
+        fix = f"Did you mean `{close[0]}`?" if close else advice.format(unknown)
+        raise InvalidInput(f"there is no {kind} `{unknown}`. {fix}")
+
+
+def _syntax_problem(code: str, error: str) -> str:
+    place = re.search(r"<input>:\d+:(\d+)", error)
+    fixes = (
+        (r"\band\b|\bor\b|\bnot\b", "Write &&, || and ! for and, or and not"),
+        (r"(?<![=!<>])=(?!=)", "Write == to compare"),
+        (r"[“”‘’]", "Use straight quotes"),  # noqa: RUF001
+    )
+    fix = next((fix for mistake, fix in fixes if re.search(mistake, code, re.IGNORECASE)), None)
+    where = f" at character {place[1]}" if place else ""
+    return f"the expression is not valid CEL{where}. {fix or 'Check its brackets, quotes and operators'}"

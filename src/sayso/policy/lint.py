@@ -1,0 +1,89 @@
+"""What is valid in a policy, and yet cannot do what its author meant."""
+
+import difflib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sayso.core import jsontext
+from sayso.core.jsontext import Object
+from sayso.core.verdict import Action
+from sayso.policy import quorum, schema
+from sayso.policy.conditions import Scope, Undecidable
+from sayso.policy.rules import Policy, Rule, covers, matches
+
+
+class KnownTool(NamedTuple):
+    server: str
+    name: str
+    definition: Object | None
+
+
+def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum.People) -> Iterator[str]:
+    if never := quorum.why_never(rule.approvers, everyone):
+        yield never
+    if rule.when and not rule.when.variables and not _is_always_true(rule):
+        yield "This rule can never match: its condition is never true."
+    if stronger := next((other for other in policy.rules if _overrules(other, rule)), None):
+        yield f"This rule can never decide: {stronger.name} matches all that it does, and says {stronger.then}."
+    yield from _against_known_tools(rule, tools)
+
+
+def of_servers(policy: Policy, tools: list[KnownTool]) -> Iterator[tuple[str, str]]:
+    for entry in policy.servers:
+        own = [tool for tool in tools if matches((entry.name,), tool.server)]
+        if tools and not own:
+            yield entry.name, _unseen("server", (entry.name,), [tool.server for tool in tools])
+        for sql in entry.sql if own else ():
+            named = [tool for tool in own if matches(sql.tool, tool.name)]
+            if not named:
+                yield entry.name, _unseen("tool", sql.tool, [tool.name for tool in own])
+            elif not any(sql.argument in _properties(tool) for tool in named):
+                yield (
+                    entry.name,
+                    f"{named[0].name} has no argument {sql.argument}, so all its calls are held.",
+                )
+
+
+def _is_always_true(rule: Rule) -> bool:
+    try:
+        return rule.when is None or (not rule.when.variables and rule.when.holds(Scope({"args": {}})))
+    except Undecidable:
+        return False
+
+
+def _overrules(other: Rule, rule: Rule) -> bool:
+    strength = list(Action).index
+    return (
+        strength(other.then) > strength(rule.then)
+        and (
+            _is_always_true(other) or bool(other.when and rule.when and other.when.source == rule.when.source)
+        )
+        and all(covers(getattr(other, part), getattr(rule, part)) for part in ("agent", "server", "tool"))
+    )
+
+
+def _against_known_tools(rule: Rule, tools: list[KnownTool]) -> Iterator[str]:
+    of_server = [tool for tool in tools if matches(rule.server, tool.server)]
+    selected = [tool for tool in of_server if rule.selects(None, tool.server, tool.name)]
+    if tools and not of_server:
+        yield _unseen("server", rule.server, [tool.server for tool in tools])
+    elif tools and not selected:
+        yield _unseen("tool", rule.tool, [tool.name for tool in of_server])
+    effect = "allows nothing" if rule.then is Action.ALLOW else "applies to every call"
+    for name in dict.fromkeys(path[0] for each in rule.expressions for path in each.paths("args")):
+        if selected and all(schema.undeclared(tool.definition, {name: None}) for tool in selected):
+            close = difflib.get_close_matches(
+                name, [key for tool in selected for key in _properties(tool)], 1
+            )
+            fix = f" Did you mean `{close[0]}`?" if close else ""
+            yield f"No tool that this rule matches has an argument {name}. A condition that fails {effect}.{fix}"
+
+
+def _properties(tool: KnownTool) -> Object:
+    return jsontext.object_at(schema.input_schema(tool.definition), "properties")
+
+
+def _unseen(kind: str, globs: tuple[str, ...], seen: list[str]) -> str:
+    close = difflib.get_close_matches(globs[0].lower(), seen, 1)
+    fix = f"Did you mean `{close[0]}`?" if close else "`sayso tools` lists those that it has."
+    return f"This can never match so far: Sayso has seen no {kind} {' or '.join(globs)}. {fix}"

@@ -1,0 +1,119 @@
+"""A policy, checked and ready to apply."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from sayso.core.verdict import Action, Quorum
+from sayso.policy.conditions import Expression
+
+Globs = tuple[str, ...]
+ANY: Globs = ("*",)
+
+_REMEMBERED_TOOLS = 4096
+
+
+def matches(globs: Globs, name: str, ignore_case: bool = True) -> bool:
+    if ignore_case:
+        return any(fnmatchcase(name.casefold(), glob.casefold()) for glob in globs)
+    return any(fnmatchcase(name, glob) for glob in globs)
+
+
+def may_overlap(one: Globs, other: Globs) -> bool:
+    """False only where no name can match both."""
+    return any(
+        matches((a,), b) or matches((b,), a) or (_is_pattern(a) and _is_pattern(b))
+        for a in one
+        for b in other
+    )
+
+
+def covers(wide: Globs, narrow: Globs) -> bool:
+    """True only where `wide` matches every name that `narrow` does."""
+    return "*" in wide or all(glob in wide if _is_pattern(glob) else matches(wide, glob) for glob in narrow)
+
+
+def _is_pattern(glob: str) -> bool:
+    return bool(set(glob) & set("*?["))
+
+
+class Budget(NamedTuple):
+    sum: Expression
+    limit: Decimal
+    window: float
+
+
+class Rule(NamedTuple):
+    name: str
+    then: Action
+    agent: Globs = ANY
+    server: Globs = ANY
+    tool: Globs = ANY
+    when: Expression | None = None
+    reason: str | None = None
+    approvers: Quorum = {}
+    lifetime: float | None = None
+    budget: Budget | None = None
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [each for each in (self.when, self.budget and self.budget.sum) if each]
+
+    @property
+    def uses_sql(self) -> bool:
+        return any("sql" in each.variables for each in self.expressions)
+
+    def selects(self, agent: str | None, server: str, tool: str) -> bool:
+        # Two tools can differ only in case. Allowing one must not allow the other.
+        return (
+            (agent is None or matches(self.agent, agent))
+            and matches(self.server, server)
+            and matches(self.tool, tool, ignore_case=self.then is not Action.ALLOW)
+        )
+
+
+class SqlEntry(NamedTuple):
+    tool: Globs
+    argument: str
+    dialect: Literal["postgres", "mysql", "sqlite"]
+    harmless: frozenset[str]
+
+
+class ServerEntry(NamedTuple):
+    name: str
+    trusts_hints: bool
+    pins_strictly: bool
+    sql: tuple[SqlEntry, ...]
+
+
+class Terms(NamedTuple):
+    """All of a policy that bears on one agent's use of one tool."""
+
+    rules: tuple[Rule, ...]
+    trusts_hints: bool
+    pins_strictly: bool
+    sql: tuple[SqlEntry, ...]
+
+
+class Policy:
+    def __init__(self, rules: Iterable[Rule] = (), servers: Iterable[ServerEntry] = ()) -> None:
+        # By name, so that no verdict depends on the order of the file, not even in its wording.
+        self.rules = tuple(sorted(rules, key=lambda rule: rule.name))
+        self.servers = tuple(servers)
+        self.terms = lru_cache(_REMEMBERED_TOOLS)(self._terms)
+
+    def _terms(self, agent: str, server: str, tool: str) -> Terms:
+        entries = [entry for entry in self.servers if matches((entry.name,), server)]
+        sql = tuple(each for entry in entries for each in entry.sql if matches(each.tool, tool))
+        return Terms(
+            rules=tuple(
+                rule
+                for rule in self.rules
+                if rule.selects(agent, server, tool) and (sql or not rule.uses_sql)
+            ),
+            trusts_hints=all(entry.trusts_hints for entry in entries),
+            pins_strictly=any(entry.pins_strictly for entry in entries),
+            sql=sql,
+        )

@@ -1,0 +1,80 @@
+"""The SQL in a call: what it does, and for a tool with no `sql` entry, the entry to add."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from sayso.core import jsontext
+from sayso.core.jsontext import Object
+from sayso.policy import schema
+from sayso.policy.rules import SqlEntry
+
+if TYPE_CHECKING:
+    from sayso.policy.sql import Analysis
+
+_REMEMBERED = 128
+_DIALECT_WORDS = (("postgres", "postgres|supabase|neon"), ("mysql", "mysql|mariadb"), ("sqlite", "sqlite"))
+
+
+class Statement(NamedTuple):
+    is_read: bool
+    reason: str
+    summary: tuple[str, ...] = ()
+    facts: Object | None = None
+
+    @property
+    def variable(self) -> Object:
+        """`sql` in a condition. Where the text is not understood its facts are missing, so using one is an error."""
+        return {"is_read": self.is_read, **(self.facts or {})}
+
+
+def of_call(entries: tuple[SqlEntry, ...], arguments: Object) -> Statement:
+    if len(set(entries)) > 1:
+        return Statement(False, "The policy has more than one `sql` entry for this tool.")
+    entry = entries[0]
+    text = arguments.get(entry.argument)
+    if not isinstance(text, str):
+        return Statement(False, f"The argument {entry.argument} holds no SQL text.")
+
+    from sayso.policy import sql
+
+    analyse = _remembering() if len(text) <= sql.SIZE_LIMIT else sql.analyse
+    analysis = analyse(text, entry.dialect, entry.harmless)
+    facts = analysis.facts and {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in analysis.facts._asdict().items()
+    }
+    return Statement(analysis.is_read, analysis.reason, analysis.summary, facts)
+
+
+@lru_cache(1)
+def _remembering() -> "Callable[..., Analysis]":
+    """A held statement is judged again for each card, vote and claim."""
+    from sayso.policy import sql
+
+    return lru_cache(_REMEMBERED)(sql.analyse)
+
+
+def suggested_entry(server: str, command: str, definition: Object | None) -> str | None:
+    """YAML for policy.yaml, if the tool looks as if it takes SQL."""
+    if definition is None:
+        return None
+    about = f"{definition.get('name')} {definition.get('description')}"
+    for name, declared in jsontext.object_at(schema.input_schema(definition), "properties").items():
+        if not isinstance(declared, dict) or declared.get("type", "string") != "string":
+            continue
+        mentions_sql = "sql" in f"{about} {declared.get('description')}".lower()
+        if name.lower() == "sql" or (name.lower() in ("query", "statement") and mentions_sql):
+            clues = f"{server} {command} {about}".lower()
+            guess = next((dialect for dialect, words in _DIALECT_WORDS if re.search(words, clues)), None)
+            entry = f"tool: {_scalar(definition['name'])}, argument: {name}, dialect: {guess or 'postgres'}"
+            return f"servers:\n  {_scalar(server)}:\n    sql: {{{entry}}}{'' if guess else '  # or mysql, or sqlite'}"
+    return None
+
+
+def _scalar(name: str) -> str:
+    """A name from a server, as YAML that matches that name alone."""
+    is_plain = re.fullmatch(r"[a-z][\w.-]*", name, re.ASCII) and name not in ("true", "false", "null")
+    return name if is_plain else json.dumps(re.sub(r"([*?\[])", r"[\1]", name))

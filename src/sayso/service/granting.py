@@ -1,0 +1,110 @@
+"""Grants: a person's standing approval for a bounded set of calls."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from sayso.core import jsontext, times
+from sayso.core.errors import Forbidden, NotFound
+from sayso.core.jsontext import Object
+from sayso.core.roles import Actor, Permission
+from sayso.identity import principals
+from sayso.policy import quorum, schema
+from sayso.policy.grants import Bounds
+from sayso.service import allowances, policies, records, settling
+from sayso.service.context import Service
+from sayso.service.wakeups import PEOPLE
+from sayso.store.tables import grants, requests
+from sayso.store.transaction import Row, Snapshot, Transaction
+
+
+class Terms(NamedTuple):
+    seconds: float
+    uses: int | None
+    same: list[str]
+    under: dict[str, str]
+
+
+def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) -> str:
+    """Allow calls like that of `request`, which `person` has just approved."""
+    needed = jsontext.parse(request.quorum)
+    if not quorum.is_met(needed, {person.name: principals.groups_of(transaction, person.name)}):
+        raise Forbidden(
+            f"This call needs {quorum.in_words(needed)}, and nobody can grant what they could not approve alone. "
+            "Nothing was decided: approve it without a grant."
+        )
+    call = records.call_of(transaction, request)
+    declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
+    bounds = transaction.keep(Bounds.around(call.arguments, declared, terms.same, terms.under))
+    grant_id, expires_at = records.new_id(), transaction.now + terms.seconds
+    transaction.execute(
+        grants.insert().values(
+            id=grant_id,
+            **allowances.same_tool(request),
+            bounds=bounds,
+            uses=terms.uses,
+            granted_by=person.name,
+            expires_at=expires_at,
+        )
+    )
+    facts = {
+        "grant": grant_id,
+        "until": times.iso(expires_at),
+        "uses": terms.uses,
+        "content": {"bounds": bounds},
+    }
+    records.log(transaction, request, "grant.created", person.name, **facts)
+    settling.settle_all(
+        transaction, requests.c.agent == request.agent, requests.c.tool == request.tool, may_allow=True
+    )
+    return grant_id
+
+
+def revoke(service: Service, person: Actor, grant_id: str) -> None:
+    """Calls that the grant had allowed, and that have not been sent, are held again."""
+    service.require(person, Permission.RESTRICT)
+    with service.change() as transaction:
+        tidy_id = grant_id.strip().lower()
+        grant = (
+            transaction.first(sa.select(grants).where(grants.c.id == tidy_id)) if tidy_id.isalnum() else None
+        )
+        if grant is None:
+            raise NotFound(f"There is no grant {grant_id[:40]!r}. `sayso grants` lists them.")
+        if grant.revoked_by is None:
+            transaction.execute(grants.update().where(grants.c.id == grant.id).values(revoked_by=person.name))
+            transaction.log("grant.revoked", person.name, grant=grant.id)
+            transaction.topics.add(PEOPLE)
+            settling.settle_all(transaction, requests.c.grant_id == grant.id, may_allow=False)
+
+
+def in_force(service: Service, person: Actor) -> Object:
+    """The grants that can still allow a call, and the policy's budgets."""
+    service.require(person, Permission.VIEW)
+    now = service.clock()
+    with service.read() as snapshot:
+        live = (_describe(snapshot, grant) for grant in snapshot.all(allowances.LIVE_GRANTS, now=now))
+        policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+        return {
+            "grants": [grant for grant in live if grant["uses"] is None or grant["used"] < grant["uses"]],
+            "budgets": [
+                {
+                    "rule": rule.name,
+                    "spent": allowances.used(
+                        snapshot, allowances.budget_account(rule.name), now - rule.budget.window
+                    ),
+                    "limit": rule.budget.limit,
+                    "per": times.span(rule.budget.window),
+                }
+                for rule in (policy.rules if policy else ())
+                if rule.budget
+            ],
+        }
+
+
+def _describe(snapshot: Snapshot, grant: Row) -> Object:
+    return {
+        **{name: getattr(grant, name) for name in ("id", "agent", "server", "tool", "granted_by", "uses")},
+        "bounds": str(allowances.bounds_of(snapshot, grant)),
+        "used": int(allowances.used(snapshot, allowances.grant_account(grant.id))),
+        "expires_at": times.iso(grant.expires_at),
+    }

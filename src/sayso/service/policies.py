@@ -1,0 +1,59 @@
+"""The policy in force, and what stops every write: a pause, or a policy that was broken from the start.
+
+The store holds the policy's text, so that a transaction and the policy that it applies belong together.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from sayso.config import policy_file
+from sayso.policy.rules import Policy
+from sayso.store.tables import head, policies
+from sayso.store.transaction import Snapshot
+
+_CONTROLS = sa.select(*head.c["policy", "policy_problem", "paused_by", "gate_revision"])
+_TEXT = sa.select(policies.c.text).where(policies.c.version == sa.bindparam("version"))
+
+
+class Controls(NamedTuple):
+    policy: str | None
+    """Its version. None while the service has had no good policy since it started."""
+    policy_problem: str | None
+    paused_by: str | None
+    gate_revision: int
+    """Moves whenever the reads that relays may pass unasked could have changed."""
+
+    @property
+    def halt(self) -> str | None:
+        """Why no write can start now."""
+        if self.policy is None:
+            return "The policy file has a mistake, so nothing runs until a person mends it."
+        return f"{self.paused_by} has paused all writes." if self.paused_by else None
+
+
+def controls(snapshot: Snapshot) -> Controls:
+    return Controls(*snapshot.execute(_CONTROLS).one())
+
+
+def text_of(snapshot: Snapshot, version: str) -> str:
+    return str(snapshot.value(_TEXT, version=version).decode())
+
+
+@lru_cache(4)
+def _compiled(version: str) -> list[Policy]:
+    """A slot for each recent version, so that the text is neither fetched nor parsed twice."""
+    return []
+
+
+def remember(version: str, policy: Policy) -> None:
+    _compiled(version)[:] = [policy]
+
+
+def in_force(snapshot: Snapshot, version: str | None) -> Policy | None:
+    if version is None:
+        return None
+    if not _compiled(version):
+        remember(version, policy_file.Loaded("policy.yaml", text_of(snapshot, version)).policy)
+    return _compiled(version)[0]

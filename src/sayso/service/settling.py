@@ -1,0 +1,145 @@
+"""Gives an unclaimed request the status that the policy, the votes, the budgets and the grants call for.
+
+It is the only code that approves. It runs when a request is made, at each vote, when the policy or a
+grant changes, and once more inside the claim.
+"""
+
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from sayso.core import jsontext, lifecycle, limits, roles, times
+from sayso.core.call import Call
+from sayso.core.lifecycle import Status
+from sayso.core.verdict import Action, Charge, Verdict
+from sayso.identity import principals
+from sayso.policy import judge, quorum
+from sayso.service import allowances, judging, policies, records
+from sayso.service.wakeups import HELD
+from sayso.store.tables import requests, votes
+from sayso.store.transaction import Row, Snapshot, Transaction
+
+_VOTES = sa.select(votes).where(votes.c.request_id == sa.bindparam("id")).order_by(votes.c.revision)
+
+
+class _Ruling(NamedTuple):
+    status: Status
+    verdict: Verdict
+    voters: tuple[str, ...] = ()
+    grant: str | None = None
+
+
+def voters_of(snapshot: Snapshot, request: Row) -> dict[str, set[str]]:
+    """Who has approved the call as it stands, with the groups that they belong to now."""
+    cast = snapshot.all(_VOTES, id=request.authority)
+    return {vote.person: principals.groups_of(snapshot, vote.person) for vote in cast}
+
+
+def judged_call(snapshot: Snapshot, request: Row) -> Call:
+    """A later round that its first round's approval covers is judged as that first round."""
+    call = records.call_of(snapshot, request)
+    return call if request.authority == request.id else call._replace(input=None)
+
+
+def settle(
+    transaction: Transaction,
+    request: Row,
+    actor: str = roles.SAYSO,
+    *,
+    verdict: Verdict | None = None,
+    may_allow: bool = True,
+) -> Row:
+    """`verdict` saves judging again. Without `may_allow`, a request that people were asked about stays theirs."""
+    if verdict is None and policies.controls(transaction).policy is None:
+        return request
+    call = judged_call(transaction, request)
+    may_allow = may_allow or request.status == Status.APPROVED
+    status, verdict, voters, grant = _rule(
+        transaction, request, call, verdict or judging.verdict_on(transaction, call), may_allow
+    )
+    values = {**routing(verdict), "grant_id": grant}
+    facts = {**grounds(transaction, verdict), "grant": grant}
+    if status != request.status:
+        if status == Status.PENDING:
+            transaction.topics.add(HELD)
+            values["expires_at"] = transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME)
+        values |= {"decided_by": ", ".join(voters) or None, "decided_at": transaction.now if voters else None}
+        return records.move(
+            transaction, request, status, actor, {**facts, "voters": voters or None}, **values
+        )
+    if any(getattr(request, name) != value for name, value in values.items()):
+        if status == Status.PENDING and verdict.lifetime:
+            values["expires_at"] = transaction.now + verdict.lifetime
+        request = records.update(transaction, request, **values)
+        records.log(
+            transaction,
+            request,
+            "request.judged",
+            roles.SAYSO,
+            verdict=verdict.action,
+            reason=verdict.reason,
+            **facts,
+        )
+    return request
+
+
+def routing(verdict: Verdict) -> dict[str, Any]:
+    """A verdict, as columns of its request."""
+    return {
+        "reason": verdict.reason,
+        "rules": jsontext.dump(verdict.rules),
+        "quorum": jsontext.canonical(verdict.quorum),
+    }
+
+
+def grounds(snapshot: Snapshot, verdict: Verdict) -> dict[str, Any]:
+    """A verdict, as facts of a log entry."""
+    return {
+        "policy": policies.controls(snapshot).policy,
+        "rules": verdict.rules or None,
+        "quorum": verdict.quorum or None,
+    }
+
+
+def settle_all(transaction: Transaction, *conditions: sa.ColumnElement[bool], may_allow: bool) -> None:
+    unclaimed = sa.select(requests).where(requests.c.status.in_(lifecycle.UNCLAIMED), *conditions)
+    for request in transaction.all(
+        unclaimed.where(requests.c.expires_at > transaction.now).order_by(requests.c.number)
+    ):
+        settle(transaction, request, may_allow=may_allow)
+
+
+def _rule(transaction: Transaction, request: Row, call: Call, verdict: Verdict, may_allow: bool) -> _Ruling:
+    if verdict.action is Action.DENY:
+        return _Ruling(Status.DENIED, verdict)
+    voters = voters_of(transaction, request)
+    if quorum.is_met(verdict.quorum, voters):
+        allowances.take(transaction, request, ())
+        return _Ruling(Status.APPROVED, verdict, tuple(voters))
+
+    def spent(charge: Charge) -> Decimal:
+        account = allowances.budget_account(charge.rule)
+        return allowances.used(transaction, account, transaction.now - charge.window, request.authority)
+
+    verdict = judge.within_budgets(verdict, spent)
+    if may_allow and verdict.action is Action.ALLOW:
+        charges = ((allowances.budget_account(charge.rule), charge.amount) for charge in verdict.charges)
+        allowances.take(transaction, request, charges)
+        return _Ruling(Status.APPROVED, verdict)
+    if may_allow and (grant := _usable_grant(transaction, request, call, verdict)):
+        allowances.take(transaction, request, [(allowances.grant_account(grant.id), Decimal(1))])
+        reason = (
+            f"Grant {grant.id}, given by {grant.granted_by} until {times.iso(grant.expires_at)}, allows it."
+        )
+        return _Ruling(Status.APPROVED, verdict._replace(reason=reason), grant=grant.id)
+    allowances.take(transaction, request, ())
+    return _Ruling(
+        Status.PENDING, verdict if verdict.action is Action.ASK else verdict._replace(reason=request.reason)
+    )
+
+
+def _usable_grant(transaction: Transaction, request: Row, call: Call, verdict: Verdict) -> Row | None:
+    grant = allowances.grant_for(transaction, request, call, verdict.quorum) if call.input is None else None
+    hearing = grant and judging.hearing_of(transaction, call)
+    return grant if hearing and hearing.obstacle is None else None

@@ -1,0 +1,14 @@
+// Buttons that post to the API and then show the page afresh: pause, accept, revoke.
+import { $, post } from "./common.js";
+
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("[data-post]");
+  if (!button) return;
+  try {
+    await post(button.dataset.post, button.dataset.body ?? {});
+    location.reload();
+  } catch (error) {
+    $("#problem").textContent = error.message;
+    $("#problem").scrollIntoView({ block: "nearest" });
+  }
+});

@@ -1,0 +1,57 @@
+"""The routes for the policy, tools, grants and the pause."""
+
+from sayso.core.jsontext import Object
+from sayso.core.roles import Permission
+from sayso.service import controlling, granting, registering, replaying
+from sayso.web import bodies
+from sayso.web.exchange import Exchange, api_route
+
+
+def policy(exchange: Exchange, _: bodies.Nothing) -> Object:
+    exchange.service.follow_policy()
+    return controlling.policy_in_force(exchange.service, exchange.actor)
+
+
+def pause(exchange: Exchange, _: bodies.Nothing) -> Object:
+    controlling.set_paused(exchange.service, exchange.actor, True)
+    return {}
+
+
+def unpause(exchange: Exchange, _: bodies.Nothing) -> Object:
+    controlling.set_paused(exchange.service, exchange.actor, False)
+    return {}
+
+
+def list_tools(exchange: Exchange, _: bodies.Nothing) -> Object:
+    exchange.service.follow_policy()
+    return {"tools": registering.list_tools(exchange.service, exchange.actor)}
+
+
+def accept_tool(exchange: Exchange, body: bodies.AcceptTool) -> Object:
+    registering.accept(exchange.service, exchange.actor, **dict(body))
+    return {}
+
+
+def list_grants(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return granting.in_force(exchange.service, exchange.actor)
+
+
+def revoke_grant(exchange: Exchange, _: bodies.Nothing) -> Object:
+    granting.revoke(exchange.service, exchange.actor, exchange.path("id"))
+    return {}
+
+
+def recorded_calls(exchange: Exchange, query: bodies.CallsQuery) -> Object:
+    return replaying.recorded_calls(exchange.service, exchange.actor, query.after)
+
+
+ROUTES = [
+    api_route("GET", "/policy", Permission.VIEW, bodies.Nothing, policy),
+    api_route("POST", "/pause", Permission.RESTRICT, bodies.Nothing, pause),
+    api_route("POST", "/unpause", Permission.DECIDE, bodies.Nothing, unpause),
+    api_route("GET", "/tools", Permission.VIEW, bodies.Nothing, list_tools),
+    api_route("POST", "/tools/accept", Permission.DECIDE, bodies.AcceptTool, accept_tool),
+    api_route("GET", "/grants", Permission.VIEW, bodies.Nothing, list_grants),
+    api_route("POST", "/grants/{id}/revoke", Permission.RESTRICT, bodies.Nothing, revoke_grant),
+    api_route("GET", "/calls", Permission.AUDIT, bodies.CallsQuery, recorded_calls),
+]
