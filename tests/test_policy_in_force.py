@@ -16,7 +16,10 @@ rules:
   - {name: large, tool: refund, when: args.amount > 1000, then: ask, approvers: {finance: 1, managers: 1}}
   - {name: huge, tool: refund, when: args.amount > 9000, then: deny, reason: Call the bank}
 """
-BUDGET = "rules: [{name: small, tool: write, when: args.amount <= 50, then: allow, budget: {sum: args.amount, limit: %s, per: 24h}}]"
+BUDGET = """
+rules:
+  - {name: small, tool: write, when: args.amount <= 50, then: allow, budget: {sum: args.amount, limit: %s, per: 24h}}
+"""
 
 
 def status_of(result):

@@ -11,6 +11,7 @@ from pathlib import Path
 PATIENCE = 40
 NODE = Path(__file__).parent.parent / "node"
 NODE_BIN = NODE / "node_modules" / ".bin"
+TOOLS = Path(__file__).parent.parent.parent / ".tools"
 PYTHON_BIN = Path(sys.executable).parent
 MODERN_META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",

@@ -21,9 +21,7 @@ def command(context: click.Context, as_json: bool) -> None:
         click.echo(card.grant_line(grant))
     for budget in found["budgets"]:
         click.echo(
-            card.safe(
-                f"Budget of rule {budget['rule']}: {budget['spent']} of {budget['limit']} used in the last {budget['per']}"
-            )
+            card.safe("Budget of rule {rule}: {spent} of {limit} used in the last {per}".format(**budget))
         )
     if not found["grants"]:
         common.tell("No grant is in force. `sayso approve ID --for 30m` gives one.")

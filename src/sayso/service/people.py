@@ -4,7 +4,7 @@ from sayso.core import roles
 from sayso.core.errors import Forbidden
 from sayso.core.roles import Actor, Permission, Role
 from sayso.identity import principals, sign_ins, tokens
-from sayso.service import records
+from sayso.service import controlling, records
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
 
@@ -18,6 +18,8 @@ def create_token(
         member_of = sorted(principals.groups_of(transaction, name))
         transaction.log("token.created", actor.name, principal=name, role=role, groups=member_of or None)
         transaction.topics.add(PEOPLE)
+        if groups:
+            controlling.touch_unclaimed(transaction)  # A quorum may have come within reach.
         return tokens.issue(transaction, name, role, actor.name)
 
 
