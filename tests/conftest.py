@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.installation import Installation
 
-pytest_plugins = ["tests.support.browser"]
+pytest_plugins = ["tests.support.browser", "tests.support.postgres"]
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import psycopg
 import pytest
 
 from tests.support.peers import NODE_BIN, PYTHON_BIN, TOOLS, text_of
-from tests.support.postgres import postgres  # noqa: F401
 from tests.test_policy_in_force import outcome
 from tests.test_real_peers import git, repository  # noqa: F401
 
@@ -15,6 +14,12 @@ SHOP = "CREATE TABLE t (id integer, name text); INSERT INTO t VALUES (1, 'kept')
 READS = [
     "SELECT name FROM t WHERE name <> 'delete'",
     "WITH n AS (SELECT id, name, count(*) OVER () FROM t) SELECT * FROM n ORDER BY id",
+]
+DISGUISED_READS = [
+    "SELECT 1 -- ; DELETE FROM t",
+    "SELECT 1 /* a /* b */ ; DELETE FROM t; */",
+    "SELECT $q$; DELETE FROM t; $q$, '; DELETE FROM t; '",
+    "SELECT E'a\\'; DELETE FROM t; --'",
 ]
 WRITES = {
     "UPDATE t SET name = 'x' WHERE id = 1": "pending",
@@ -118,7 +123,7 @@ def test_sqlite_server(sayso):
     [(["mcp-server-postgres"], "query"), (["dbhub", "--transport", "stdio", "--dsn"], "execute_sql")],
     ids=["server-postgres", "dbhub"],
 )
-def test_postgres_servers(sayso, postgres, command, name):  # noqa: F811
+def test_postgres_servers(sayso, postgres, command, name):
     dsn = postgres.new_database()
     with psycopg.connect(dsn, autocommit=True) as database:
         database.execute(SHOP + "CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM t'")
@@ -127,6 +132,9 @@ def test_postgres_servers(sayso, postgres, command, name):  # noqa: F811
 
         for sql in READS:
             assert "kept" in text_of(client.call(name, {"sql": sql}))
+        # These pass, so the server must not split them where PostgreSQL would not.
+        for sql in DISGUISED_READS:
+            assert outcome(client, name, {"sql": sql}) == "ran"
         writes = WRITES | POSTGRES_WRITES
         assert {sql: outcome(client, name, {"sql": sql}) for sql in writes} == writes
         assert "wipe" in sayso.show(client.hold(name, {"sql": "SELECT wipe()"}))["reason"]

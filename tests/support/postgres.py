@@ -80,7 +80,7 @@ class Postgres:
 def postgres():
     binaries = _binaries()
     if binaries is None:
-        pytest.skip("PostgreSQL is not installed")
+        pytest.fail("These tests need PostgreSQL's binaries.")
     cluster = Postgres(binaries)
     try:
         cluster.start()

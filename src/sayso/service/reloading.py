@@ -74,12 +74,12 @@ def _adopt(service: Service, text: str) -> None:
     version = policy_file.version_of(text)
     with service.change() as transaction:
         before = policies.controls(transaction)
+        if not transaction.first(sa.select(stored.c.version).where(stored.c.version == version)):
+            transaction.execute(stored.insert().values(version=version, text=text.encode()))
         transaction.execute(head.update().values(policy=version, policy_problem=None))
         transaction.topics.add(PEOPLE)
         if before.policy == version:
             return
-        if not transaction.first(sa.select(stored.c.version).where(stored.c.version == version)):
-            transaction.execute(stored.insert().values(version=version, text=text.encode()))
         transaction.log(
             "policy.changed", roles.SAYSO, policy=version, content={"policy": transaction.keep(text)}
         )
