@@ -31,5 +31,6 @@ def submit(service, waiter, tool="write", definition=None, **arguments):
         "definition": definition,
         "arguments": arguments,
         "input": None,
+        "idempotency_key": None,
     }
     return submitting.submit(service, AGENT, "relay", submission)

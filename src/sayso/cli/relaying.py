@@ -7,12 +7,10 @@ from typing import NoReturn
 
 from sayso.config.environment import Environment
 from sayso.core import limits
-from sayso.core.call import is_name
+from sayso.core.call import DEFAULT_AGENT, is_name
 from sayso.core.errors import InvalidInput
 from sayso.core.gate import Gate
 from sayso.proxy.upstream import ServerProcess
-
-DEFAULT_AGENT = "agent"
 
 
 def run_if_plain(words: list[str]) -> None:

@@ -3,7 +3,7 @@ import click
 from sayso.cli import common, relaying
 from sayso.config.environment import Environment
 from sayso.core import limits
-from sayso.core.call import checked_name
+from sayso.core.call import DEFAULT_AGENT, checked_name
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -16,7 +16,7 @@ from sayso.core.call import checked_name
 @click.option(
     "--agent",
     callback=common.parsed_by(lambda name: checked_name(name, "an agent")),
-    default=relaying.DEFAULT_AGENT,
+    default=DEFAULT_AGENT,
     show_default=True,
     metavar="NAME",
     help="The agent's name, where no SAYSO_AGENT_KEY gives it.",

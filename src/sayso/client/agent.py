@@ -7,7 +7,7 @@ from typing import Any, cast
 from sayso.client import local
 from sayso.client.channel import Channel
 from sayso.config.environment import Environment
-from sayso.core import gate, roles
+from sayso.core import gate, limits, roles
 from sayso.core.call import Server
 from sayso.core.errors import Unauthenticated, UnknownRelay
 from sayso.core.jsontext import Object
@@ -17,6 +17,8 @@ class AgentKey:
     """SAYSO_AGENT_KEY, or on a laptop the agent's key in the home, made on first use."""
 
     def __init__(self, environment: Environment, agent: str) -> None:
+        if environment.url and not environment.agent_key:
+            raise Unauthenticated("SAYSO_URL is set, so the agent needs its key in SAYSO_AGENT_KEY.")
         self._home = environment.home
         self._agent = agent
         self._file = self._home.agent_key_file(agent)
@@ -28,11 +30,16 @@ class AgentKey:
             self._key = self._stored() or self._make(channel, instead_of=None)
         return self._key
 
-    def replace(self, channel: Channel, unknown: str) -> bool:
-        """The store no longer knows the home's key, as after its database was deleted."""
-        if not self._is_given:
-            self._key = self._make(channel, instead_of=unknown)
-        return not self._is_given
+    def use(self, channel: Channel, operation: Callable[[str], Any]) -> Any:
+        key = self.get(channel)
+        try:
+            return operation(key)
+        except Unauthenticated:
+            if self._is_given:
+                raise
+        # The store no longer knows the home's key, as after its database was deleted.
+        self._key = self._make(channel, instead_of=key)
+        return operation(self._key)
 
     def _stored(self) -> str | None:
         try:
@@ -85,8 +92,11 @@ class HttpGate:
     def log_reads(self, batch: int, reads: list[gate.Read]) -> None:
         self._post("/reads", {"batch": batch, "reads": reads})
 
-    def wait(self, cursor: int, running: list[str]) -> gate.News:
-        fields = {"cursor": cursor, "running": running}
+    def key(self) -> str:
+        return self._key.get(self._operations)
+
+    def wait(self, cursor: int, running: list[str], seconds: float = limits.POLL) -> gate.News:
+        fields = {"cursor": cursor, "running": running, "seconds": seconds}
         news = self._as_relay(
             self._polls, lambda key: self._polls.poll("POST", f"{self._path}/wait", fields, key)
         )
@@ -101,15 +111,10 @@ class HttpGate:
         )
 
     def _as_relay(self, channel: Channel, operation: Callable[[str], Any]) -> Any:
-        """Run `operation`, first introducing this agent or this relay where the service asks who they are."""
-        key = self._key.get(channel)
+        """Run `operation`, first introducing this relay if the service does not know it."""
         try:
-            return operation(key)
-        except Unauthenticated:
-            if not self._key.replace(channel, key):
-                raise
-            key = self._key.get(channel)
+            return self._key.use(channel, operation)
         except UnknownRelay:
-            pass
-        channel.send("PUT", self._path, self._server._asdict(), key)
-        return operation(key)
+            key = self._key.get(channel)
+            channel.send("PUT", self._path, self._server._asdict(), key)
+            return operation(key)

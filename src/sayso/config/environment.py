@@ -28,7 +28,14 @@ class Environment(NamedTuple):
     @classmethod
     def take(cls) -> "Environment":
         """Read Sayso's variables and remove them, so that no server, editor or browser inherits one."""
-        values = {name: os.environ.pop(name, "").strip() or None for name in _OURS}
+        environment = cls.read()
+        for name in _OURS:
+            os.environ.pop(name, None)
+        return environment
+
+    @classmethod
+    def read(cls) -> "Environment":
+        values = {name: os.environ.get(name, "").strip() or None for name in _OURS}
         url = values["SAYSO_URL"]
         if url and not url.lower().startswith(("http://", "https://")):
             raise InvalidInput("SAYSO_URL must start with http:// or https://.")

@@ -9,6 +9,7 @@ from sayso.core.errors import InvalidInput, TooLarge
 from sayso.core.jsontext import Object
 
 RESUME_TOOL = "sayso_resume"
+DEFAULT_AGENT = "agent"
 
 _NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
 

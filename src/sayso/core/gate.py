@@ -42,6 +42,8 @@ class Submission(TypedDict):
     definition: Object | None
     arguments: Object
     input: Object | None
+    idempotency_key: str | None
+    """With one, the call joins the request that has this key, for ever, and no other."""
 
 
 class Claim(TypedDict):
@@ -108,7 +110,7 @@ class Gate(Protocol):
 
     def log_reads(self, batch: int, reads: list[Read]) -> None: ...
 
-    def wait(self, cursor: int, running: list[str]) -> News:
+    def wait(self, cursor: int, running: list[str], seconds: float = ...) -> News:
         """Block until a request of this relay changes. Renews the relay's lease and those of `running`."""
 
     def close(self) -> None: ...

@@ -1,7 +1,6 @@
 """Carries a relay's operations to the service, in order, and brings the service's news back.
 
-This is the only retry loop on the agent's side. It can retry because every operation of `Gate` is
-idempotent.
+It retries through an outage, which is safe because every operation of `Gate` is idempotent.
 """
 
 import threading
@@ -11,13 +10,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
+from sayso.client.patience import pauses
 from sayso.core import limits
 from sayso.core.errors import Forbidden, SaysoError, Unauthenticated, Unavailable
 from sayso.core.gate import Gate
 from sayso.proxy.outbox import Ask
 from sayso.proxy.relay import Relay
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 _HEAD_START = 0.2
 _OUTAGES = (Unavailable, Unauthenticated, Forbidden)
 
@@ -41,16 +40,15 @@ class Link:
         self._has_work.wait(_HEAD_START)
         gate = self._connect()
         start_thread(lambda: self._listen(gate))
-        pause = _FIRST_PAUSE
+        waits = pauses()
         while True:
             self._has_work.wait()
             self._has_work.clear()
             while self._asks:
                 if self._try(gate, self._asks[0]):
-                    pause = _FIRST_PAUSE
+                    waits = pauses()
                 else:
-                    time.sleep(pause)
-                    pause = min(2 * pause, _LONGEST_PAUSE)
+                    time.sleep(next(waits))
 
     def check(self) -> None:
         """Tell the relay whether the service is lost. Must run inside a step."""
@@ -106,7 +104,7 @@ class Link:
             del self._failures["operations"]
 
     def _listen(self, gate: Gate) -> None:
-        cursor, pause = -1, _FIRST_PAUSE
+        cursor, waits = -1, pauses()
         while not self._is_closed:
             with self._step():
                 running = self._relay.running
@@ -118,10 +116,9 @@ class Link:
                     # A poll is rightly silent for a while, so its outage begins only after that.
                     self._note_failure("polls", min(time.monotonic(), started + limits.POLL), error)
                 cursor = -1
-                time.sleep(pause)
-                pause = min(2 * pause, _LONGEST_PAUSE)
+                time.sleep(next(waits))
                 continue
-            cursor, pause = news["cursor"], _FIRST_PAUSE
+            cursor, waits = news["cursor"], pauses()
             with self._step():
                 self._note_success("polls")
                 self._relay.from_service(news, time.time())

@@ -196,6 +196,7 @@ class Relay:
             definition=self._catalogue.definitions.get(waiter.params["name"]),
             arguments=waiter.params.get("arguments") or {},
             input=waiter.input,
+            idempotency_key=None,
         )
         check_size(submission["arguments"])
         waiter.is_submitted = True

@@ -37,6 +37,13 @@ def get(snapshot: Snapshot, request_id: str, agent: str | None = None) -> Row:
     return request
 
 
+def latest(snapshot: Snapshot, request: Row) -> Row:
+    """The request itself, or the one that a person has made by asking again."""
+    while request.asked_again_as:
+        request = get(snapshot, request.asked_again_as)
+    return request
+
+
 def server_of(row: Row) -> Server:
     return Server(row.server, row.server_fingerprint, row.server_label)
 

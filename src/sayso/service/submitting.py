@@ -63,7 +63,7 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
                 read = (transaction.now, call.tool, jsontext.dump(call.arguments))
                 _log_reads(transaction, relay, [read], reason=verdict.reason, rules=verdict.rules or None)
                 return None
-            request = _request_for(transaction, relay, call, verdict)
+            request = _request_for(transaction, relay, call, verdict, submission["idempotency_key"])
             request = presence.attach(transaction, request, relay, submission["waiter"])
         return states.state_of(service, transaction, request, relay)
 
@@ -76,9 +76,7 @@ def resume(
         relay = presence.relay_of(transaction, agent, relay_id)
         request = presence.attached_request(transaction, relay, waiter)
         if request is None:
-            request = records.get(transaction, request_id, agent.name)
-            while request.asked_again_as:
-                request = records.get(transaction, request.asked_again_as)
+            request = records.latest(transaction, records.get(transaction, request_id, agent.name))
             if input is not None:
                 _check_same_server(request, relay)
                 call = records.original_call_of(transaction, request)._replace(input=input)
@@ -131,8 +129,26 @@ def _check_same_server(request: Row, relay: Row) -> None:
         )
 
 
-def _request_for(transaction: Transaction, relay: Row, call: Call, verdict: Verdict) -> Row:
-    return _repeated(transaction, relay, call) or create(transaction, relay.id, call, verdict)
+def _request_for(
+    transaction: Transaction, relay: Row, call: Call, verdict: Verdict, key: str | None = None
+) -> Row:
+    known = _repeated(transaction, relay, call) if key is None else with_key(transaction, call, key)
+    if known is None:
+        return create(transaction, relay.id, call, verdict, idempotency_key=key)
+    if key and known.status in lifecycle.UNCLAIMED and presence.is_free_for(transaction, known, relay):
+        return records.update(transaction, known, relay_id=relay.id)
+    return known
+
+
+def with_key(transaction: Transaction, call: Call, key: str) -> Row | None:
+    request = transaction.first(
+        sa.select(requests).where(requests.c.agent == call.agent, requests.c.idempotency_key == key)
+    )
+    if request is not None and request.fingerprint != call.fingerprint():
+        raise Conflict(
+            f"This idempotency key belongs to request {request.id}, which asked for something else. Use a new key."
+        )
+    return request and records.latest(transaction, request)
 
 
 def open_repeat(transaction: Transaction, request: Row) -> Row | None:
@@ -179,6 +195,7 @@ def create(
     call: Call,
     verdict: Verdict | None = None,
     may_allow: bool = True,
+    **columns: object,
 ) -> Row:
     request_id = authority = records.new_id()
     first_round, fingerprint = call._replace(input=None).fingerprint(), call.fingerprint()
@@ -213,6 +230,7 @@ def create(
         "original_arguments": original,
         "arguments": arguments,
         "input": input,
+        **columns,
         "continues": parent and parent.id,
         "edited_by": parent and parent.edited_by,
         "created_at": transaction.now,

@@ -165,6 +165,7 @@ requests = Table(
     Column("tool", String, nullable=False),
     Column("definition", ForeignKey("definitions.digest"), nullable=False),
     Column("fingerprint", String, nullable=False),  # of the agent's original call
+    Column("idempotency_key", String),
     Column("first_round", String, nullable=False),  # the same, without `input`
     Column("digest", String, nullable=False),  # of the call as it stands, edits included
     # The next five are digests in `contents`.
@@ -187,6 +188,7 @@ requests = Table(
     Index(None, "status", "expires_at"),
     Index(None, "status", "agent"),
     Index(None, "first_round", "number"),
+    Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
 )
 

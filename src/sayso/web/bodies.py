@@ -63,6 +63,7 @@ class Submit(Body):
     definition: Object | None
     arguments: Object
     input: Object | None
+    idempotency_key: Key | None = None
 
 
 class Resume(Body):
@@ -108,6 +109,7 @@ class Reads(Body):
 
 class Wait(Body):
     cursor: Index
+    seconds: float = Field(default=limits.POLL, strict=False, ge=0, le=limits.POLL)
     running: list[Key] = Field(max_length=limits.PENDING_PER_AGENT)
 
 

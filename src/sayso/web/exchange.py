@@ -114,11 +114,15 @@ def api_route(
 
 
 async def long_poll(
-    exchange: Exchange, topics: list[str], look: Callable[[], Answer], is_news: Callable[[Answer], object]
+    exchange: Exchange,
+    topics: list[str],
+    look: Callable[[], Answer],
+    is_news: Callable[[Answer], object],
+    seconds: float = limits.POLL,
 ) -> Answer:
     """Look whenever one of `topics` is woken, until there is news or the poll's time is up."""
     loop = asyncio.get_running_loop()
-    deadline = loop.time() + limits.POLL
+    deadline = loop.time() + seconds
     woken = asyncio.Event()
     hung_up = asyncio.ensure_future(_hang_up(exchange.request.receive))
     hung_up.add_done_callback(lambda _: woken.set())

@@ -86,6 +86,7 @@ async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
             [agent_topic(agent.name), RELAYS],
             lambda: states.news(service, agent, relay_id, body.cursor, body.running),
             lambda news: news["requests"] or body.cursor < news["gate_revision"],
+            body.seconds,
         )
     except ClientDisconnect:
         await run_in_threadpool(doubt)

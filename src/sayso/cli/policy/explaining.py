@@ -4,10 +4,9 @@ import click
 
 from sayso.cli import card, common, editing
 from sayso.cli.policy import sources
-from sayso.cli.relaying import DEFAULT_AGENT
 from sayso.config.environment import Environment
 from sayso.core import times
-from sayso.core.call import Call, Server
+from sayso.core.call import DEFAULT_AGENT, Call, Server
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import quorum

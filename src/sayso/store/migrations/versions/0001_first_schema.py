@@ -131,6 +131,7 @@ def upgrade() -> None:
         sa.Column("tool", sa.String(), nullable=False),
         sa.Column("definition", sa.String(), nullable=False),
         sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.Column("idempotency_key", sa.String(), nullable=True),
         sa.Column("first_round", sa.String(), nullable=False),
         sa.Column("digest", sa.String(), nullable=False),
         sa.Column("original_arguments", sa.String(), nullable=False),
@@ -158,6 +159,9 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["relay_id"], ["relays.id"], name=op.f("fk_requests_relay_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_requests")),
         sa.UniqueConstraint("number", name=op.f("uq_requests_number")),
+    )
+    op.create_index(
+        op.f("ix_requests_agent_idempotency_key"), "requests", ["agent", "idempotency_key"], unique=True
     )
     op.create_index(
         op.f("ix_requests_first_round_number"), "requests", ["first_round", "number"], unique=False

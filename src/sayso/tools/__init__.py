@@ -1,0 +1,1 @@
+"""The MCP server whose tools let a model ask a person."""

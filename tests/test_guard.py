@@ -1,0 +1,293 @@
+"""`guard()` on sync and async functions."""
+
+import asyncio
+import inspect
+import pickle
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from pydantic import BaseModel
+
+import sayso as public
+from sayso import AlreadyRan, Denied, Expired, Pending, Rejected, Unavailable, guard
+from sayso.core import limits
+from sayso.core.errors import InvalidInput
+from tests.support.peers import PYTHON_BIN, eventually
+
+
+@dataclass
+class Line:
+    item: str
+    price: Decimal
+
+
+class Address(BaseModel):
+    city: str
+    since: date
+
+
+@pytest.fixture(autouse=True)
+def in_its_home(sayso, monkeypatch):
+    for name in ("SAYSO_URL", "SAYSO_AGENT_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("SAYSO_HOME", "BROWSER"):
+        monkeypatch.setenv(name, sayso.environment[name])
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def refund(ran):
+    def refund(customer: str, amount: int = 20) -> Line:
+        """Pay money back."""
+        ran.append((customer, amount))
+        return Line(customer, Decimal("1.10"))
+
+    return refund
+
+
+def pending(function, *args, **kwargs):
+    with pytest.raises(Pending) as caught:
+        function(*args, **kwargs)
+    return caught.value
+
+
+def test_the_approver_sees_the_final_values_and_those_run(sayso, ran):
+    @guard
+    def notify(people: list[str], urgent=False, *more: int, **options: str):
+        ran.append((people, urgent, more, options))
+        return "sent"
+
+    people = ["ada"]
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(notify, people, channel="mail")
+        (request,) = sayso.await_pending()
+        people.append("everyone")
+        assert request["arguments"] == {
+            "people": ["ada"],
+            "urgent": False,
+            "more": [],
+            "options": {"channel": "mail"},
+        }
+        assert (request["server"], request["tool"], request["agent_waiting"], ran) == (
+            "python",
+            "notify",
+            True,
+            [],
+        )
+        sayso.approve(request["id"])
+        assert call.result() == "sent"
+    assert ran == [(["ada"], False, (), {"channel": "mail"})]
+    assert sayso.show(request["id"])["result"] == "sent"
+
+
+def test_edits_come_back_as_the_functions_own_types(sayso, ran):
+    @guard(wait=0)
+    def order(lines: list[Line], address: Address, due: date, total: Decimal, untyped):
+        ran.append((lines, address, due, total, untyped))
+
+    held = pending(
+        order,
+        [Line("mug", Decimal("9.90"))],
+        Address(city="Oslo", since=date(2020, 1, 1)),
+        date(2026, 1, 1),
+        Decimal(5),
+        date(2026, 2, 2),
+    )
+    assert '"price": 9.90' in sayso.output("show", held.id, "--json")
+    with pytest.raises(InvalidInput, match="address"):
+        sayso.approve(held.id, arguments={**sayso.show(held.id)["arguments"], "address": {"city": 7}})
+    edit = (
+        '{"lines": [{"item": "mug", "price": 0.10}], "address": {"city": "Bergen", "since": "2021-03-04"},'
+        ' "due": "2026-05-06", "total": 12345678901234567890.12, "untyped": "2026-07-08"}'
+    )
+    sayso.output("approve", held.id, "--arguments", edit, SAYSO_TOKEN=sayso.token)
+    held.resume()
+
+    address = Address(city="Bergen", since=date(2021, 3, 4))
+    expected = (
+        [Line("mug", Decimal("0.10"))],
+        address,
+        date(2026, 5, 6),
+        Decimal("12345678901234567890.12"),
+        date(2026, 7, 8),
+    )
+    assert repr(ran) == repr([expected])
+
+
+def test_each_way_of_not_running_has_its_error(sayso, refund, ran):
+    sayso.write_policy("""
+        rules:
+          - {name: small, when: args.amount < 10, then: allow}
+          - {name: brief, when: args.amount == 11, then: ask, expires: 1s}
+          - {name: huge, when: args.amount > 1000, then: deny}
+    """)
+    with pytest.raises(Denied, match="Rule huge"):
+        guard(refund)("ada", 5000)
+    with pytest.raises(Expired):
+        guard(refund)("ada", 11)
+    held = pending(guard(wait=0.2)(refund), "ada")
+    assert pickle.loads(pickle.dumps(held)).id == held.id
+    sayso.reject(held.id, comment="Not her")
+    with pytest.raises(Rejected, match="Not her") as rejected:
+        held.resume()
+    assert (rejected.value.comment, rejected.value.decided_by, ran) == ("Not her", "ada", [])
+
+    guard(refund)("ada", 9)
+    assert ran == [("ada", 9)]
+
+
+def test_calls_join_only_by_key_and_a_key_runs_once(sayso, refund, ran):
+    plain, keyed = (
+        guard(wait=0)(refund),
+        guard(wait=0, idempotency_key=lambda customer, amount=0: customer)(refund),
+    )
+    assert pending(plain, "ada").id != pending(plain, "ada").id
+    request_id = pending(keyed, "bo").id
+    assert pending(keyed, "bo").id == request_id
+    with pytest.raises(Denied, match="asked for something else"):
+        keyed("bo", 200)
+
+    sayso.approve(request_id)
+    with ThreadPoolExecutor() as pool:
+        results = list(pool.map(lambda _: public.resume(keyed, request_id), range(4)))
+    assert [*results, keyed("bo")] == [Line("bo", Decimal("1.10"))] * 5
+    assert ran == [("bo", 20)]
+
+
+def test_a_function_that_raises_is_failed_and_is_not_run_again(sayso, ran):
+    @guard(wait=0)
+    def fragile():
+        ran.append(1)
+        raise OSError("the bank is down")
+
+    held = pending(fragile)
+    sayso.approve(held.id)
+    with pytest.raises(OSError, match="bank"):
+        held.resume()
+    with pytest.raises(AlreadyRan):
+        held.resume()
+    assert (sayso.show(held.id)["status"], ran) == ("failed", [1])
+
+
+def test_a_request_is_resumed_in_another_process(sayso):
+    (sayso.folder / "shop.py").write_text(
+        textwrap.dedent("""
+        from datetime import date
+        import sayso
+
+        @sayso.guard(wait=0, secret=["card"])
+        def charge(card: str, day: date):
+            print(card, repr(day), file=open("charged", "a"))
+
+        if __name__ == "__main__":
+            try:
+                charge("4242", date(2026, 1, 2))
+            except sayso.Pending as pending:
+                print(pending.id)
+        """)
+    )
+
+    def python(*arguments):
+        return subprocess.check_output([sys.executable, *arguments], cwd=sayso.folder, text=True).strip()
+
+    request_id = python("shop.py")
+    sayso.approve(request_id)
+    for _ in range(2):
+        python("-c", f"import sayso, shop; sayso.resume(shop.charge, '{request_id}', card='4242')")
+    assert (sayso.folder / "charged").read_text() == "4242 datetime.date(2026, 1, 2)\n"
+
+
+def test_a_secret_reaches_no_store_and_cannot_be_swapped(sayso, ran):
+    class Bank:
+        @guard(wait=0, secret=["password"], ignore=["connection"])
+        def pay(self, connection, amount: int, password: str):
+            ran.append((self, connection, password))
+            return f"paid with {password}"
+
+    bank, connection = Bank(), object()
+    first, second = (pending(bank.pay, connection, 5, "hunter2") for _ in range(2))
+    assert sayso.show(first.id)["arguments"].keys() == {"amount", "password"}
+    for held in (first, second):
+        sayso.approve(held.id)
+    with pytest.raises(Denied, match="not the one that was approved"):
+        public.resume(bank.pay, first.id, connection=connection, password="other")
+    assert second.resume() == "paid with hunter2"
+    assert ran == [(bank, connection, "hunter2")]
+    assert not any(b"hunter2" in file.read_bytes() for file in sayso.home.path.rglob("*") if file.is_file())
+
+
+def test_async_calls_wait_side_by_side_and_a_cancelled_one_does_not_run(sayso, ran):
+    @guard
+    async def send(number: int) -> int:
+        ran.append(number)
+        return number
+
+    async def agent():
+        calls = [asyncio.create_task(send(number)) for number in range(12)]
+        requests = await asyncio.to_thread(sayso.await_pending, 12)
+        calls[0].cancel()
+        await asyncio.wait(calls[:1])
+        for request in requests:
+            sayso.approve(request["id"])
+        return await asyncio.gather(*calls[1:])
+
+    assert inspect.iscoroutinefunction(send)
+    assert asyncio.run(agent()) == sorted(ran) == list(range(1, 12))
+
+
+def test_a_waiting_call_survives_kill_9_of_the_service(sayso, refund, ran):
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(guard(refund), "ada")
+        request_id = sayso.await_one()
+        sayso.kill_service()
+        eventually(sayso.status)
+        sayso.approve(request_id)
+        call.result()
+    assert ran == [("ada", 20)]
+
+
+def test_with_the_service_unreachable_nothing_runs(sayso, refund, ran, monkeypatch):
+    monkeypatch.setattr(limits, "OUTAGE", 0.3)
+    monkeypatch.setenv("SAYSO_URL", f"http://127.0.0.1:{sayso.free_port()}")
+    with pytest.raises(Unavailable, match="SAYSO_AGENT_KEY"):
+        guard(refund)("ada")
+    monkeypatch.setenv("SAYSO_AGENT_KEY", "sayso_agent_key")
+    with pytest.raises(Unavailable, match="does not answer"):
+        guard(refund)("ada")
+    assert ran == []
+
+
+def test_what_cannot_be_shown_or_guarded_is_a_type_error(refund):
+    with pytest.raises(TypeError, match=r'guard\(ignore=\["customer"\]\)'):
+        guard(refund)(object())
+    with pytest.raises(TypeError, match="no parameter pasword"):
+        guard(secret=["pasword"])(refund)
+    with pytest.raises(TypeError, match="generator"):
+        guard(lambda: (yield))
+
+
+def test_the_signature_and_the_types_are_kept_and_the_import_is_bare(refund, tmp_path):
+    assert inspect.signature(guard(refund)) == inspect.signature(refund)
+    code = "import sys; before = set(sys.modules); import sayso; print(*set(sys.modules) - before)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "sayso\n"
+
+    (tmp_path / "use.py").write_text(
+        "from sayso import guard\n@guard(wait=1)\ndef f(a: int) -> str: return ''\nf('x')\n"
+    )
+    checked = subprocess.run(
+        [PYTHON_BIN / "mypy", "--follow-imports=silent", "use.py"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert 'use.py:4: error: Argument 1 to "f" has incompatible type "str"; expected "int"' in checked.stdout
