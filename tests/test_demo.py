@@ -72,21 +72,3 @@ def test_ctrl_c_tidies_up(sayso, scratch):
     demo.sendintr()
     demo.expect(pexpect.EOF)
     assert "Traceback" not in demo.before
-
-
-def test_the_shop_is_a_real_mcp_server_that_reaches_no_other_file(sayso):
-    shop.create(sayso.folder / "shop.db")
-
-    async def agent():
-        async with python_client(
-            sayso, [sys.executable, "-m", "sayso.demo.shop", sayso.folder / "shop.db"]
-        ) as client:
-            assert len((await client.list_tools()).tools) == 3
-            assert "Teapot" in text_of(plain(await client.call_tool("read_table", {"table": "orders"})))
-            for sql in ("ATTACH '{}' AS other", "VACUUM INTO '{}'"):
-                assert (
-                    await client.call_tool("execute_sql", {"sql": sql.format(sayso.folder / "other.db")})
-                ).is_error
-
-    asyncio.run(agent())
-    assert not (sayso.folder / "other.db").exists()

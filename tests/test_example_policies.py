@@ -107,7 +107,7 @@ def test_sqlite_server(sayso):
 
     offered = sayso.show(client.hold("read_query", {"query": "SELECT 0"}))["suggested_entry"]
     assert offered == "servers:\n  sqlite:\n    sql: {tool: read_query, argument: query, dialect: sqlite}"
-    assert offered in sayso.output("tools")
+    assert "      - {tool: write_query, argument: query, dialect: sqlite}" in sayso.output("tools")
     sayso.write_policy(offered)
     assert "kept" in text_of(client.call("read_query", {"query": READS[0]}))
 

@@ -97,12 +97,13 @@ def test_a_page_that_only_the_client_saw_counts_as_listed(sayso):
 
 @pytest.mark.parametrize("hint", [False, 1])
 @pytest.mark.parametrize("how", ["notice", "listing"])
-def test_a_later_listing_tightens_at_once(sayso, server, how, hint):
+def test_a_later_listing_tightens_at_once(sayso, how, hint):
+    server = sayso.simulator([tool("helper", True), tool("read", True)])
     client = sayso.relay(server, wait=0)
     client.call("read")
     server.set([tool("helper", True), tool("read", hint)])
     if how == "notice":
-        client.call("read", {"do": "announce"})
+        client.call("helper", {"do": "announce"})
         assert len(client.notifications("notifications/tools/list_changed")) == 1
     else:
         client.request("tools/list")

@@ -122,7 +122,7 @@ def test_news_disturbs_nothing(sayso, server, inbox):
     page = inbox()
     go(page, f"/requests/{second}")
     places = [
-        page.locator(f"[data-id={third}]"),
+        page.locator(f"[data-id='{third}']"),
         page.locator("[data-decide=approve]"),
         page.locator("#call"),
     ]
@@ -364,14 +364,9 @@ def test_running_text_never_approves(sayso, server, inbox, typed):
     page = armed(inbox())
     if typed.startswith("r"):
         page.evaluate("dispatchEvent(new Event('focus'))")
-    page.route("**/history", lambda route: None)  # the next page is slow to come
-    page.evaluate(
-        """async (text) => { for (const key of text) {
-            document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
-            await new Promise((resolve) => setTimeout(resolve, 150));
-        } }""",
-        typed,
-    )
+    # The next page is slow to come, so the card stays and hears every key.
+    page.route(re.compile("/history|/edit"), lambda route: route.fulfill(status=204))
+    page.keyboard.type(typed, delay=100)
     assert sayso.show(request_id)["status"] == "pending"
 
 

@@ -143,6 +143,23 @@ def test_a_quorum_counts_each_person_once_and_survives_kill_9(sayso, server):
     assert len(server.calls()) == 1
 
 
+def test_a_looser_policy_does_not_approve_a_half_voted_request(sayso, server):
+    sayso.write_policy(TIERS)
+    client, finance = sayso.relay(server, wait=0), sayso.person("fi", "finance")
+    request_id = client.hold("refund", {"amount": 2000})
+    finance.decide(request_id, "approve")
+    sayso.write_policy("version: 1")
+    assert client.hold("refund", {"amount": 2000}) == request_id
+    assert finance.decide(request_id, "approve")["status"] == "approved"
+
+
+def test_strict_pinning_holds_a_tool_that_came_with_an_upgrade(sayso, server):
+    sayso.write_policy("servers: {simulator: {pinning: strict}}")
+    sayso.relay(server).call("read")
+    server.set([*USUAL_TOOLS, tool("renamed", True)])
+    sayso.relay(server, wait=0).hold("renamed")
+
+
 def test_one_rejection_ends_a_request(sayso, server):
     sayso.write_policy(TIERS)
     request_id = sayso.relay(server, wait=0).hold("refund", {"amount": 2000})

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import subprocess
+import sys
 
 import pytest
 from mcp import Client, StdioServerParameters, types
 
+from sayso.demo import shop
 from tests.support.peers import NODE, NODE_BIN, PYTHON_BIN, eventually, request_of, text_of
 
 EVERYTHING = [NODE_BIN / "mcp-server-everything", "stdio"]
@@ -221,3 +223,21 @@ def test_the_everything_servers_own_task_runs_after_approval(sayso):
     assert client.request("tasks/get", taskId=task_id)["taskId"] == task_id
     assert "gates" in text_of(client.request("tasks/result", taskId=task_id))
     sayso.await_status(request_id, "succeeded")
+
+
+def test_the_demos_shop_is_a_real_mcp_server_that_reaches_no_other_file(sayso):
+    shop.create(sayso.folder / "shop.db")
+
+    async def agent():
+        async with python_client(
+            sayso, [sys.executable, "-m", "sayso.demo.shop", sayso.folder / "shop.db"]
+        ) as client:
+            assert len((await client.list_tools()).tools) == 3
+            assert "Teapot" in text_of(plain(await client.call_tool("read_table", {"table": "orders"})))
+            for sql in ("ATTACH '{}' AS other", "VACUUM INTO '{}'"):
+                assert (
+                    await client.call_tool("execute_sql", {"sql": sql.format(sayso.folder / "other.db")})
+                ).is_error
+
+    asyncio.run(agent())
+    assert not (sayso.folder / "other.db").exists()

@@ -128,11 +128,17 @@ class Installation:
             client.initialize()
         return client
 
+    def approval_tools(self, *options, **environment):
+        errors = self.folder / f"relay{len(self._clients)}.stderr"
+        self._clients.append(RawClient([self.program, "mcp", *options], {**self.environment, **environment}, errors, self.folder))
+        self._clients[-1].initialize()
+        return self._clients[-1]
+
     def api(self, token):
         return PersonApi(Environment(self.home, None, None, token), token)
 
-    def new_token(self, name, role, groups=()):
-        return self.admin.post("/tokens", name=name, role=role, groups=groups)["token"]
+    def new_token(self, name, role, groups=(), email=None):
+        return self.admin.post("/tokens", name=name, role=role, groups=groups, email=email)["token"]
 
     @cached_property
     def token(self):

@@ -175,6 +175,12 @@ def test_rules_on_what_a_statement_does(sql, action, words):
         ("rules: [{name: a, then: ask, approvers: {dba: 0}}]", r"greater than or equal to 1"),
         ("rules: [{name: a, then: ask, expires: 30}]", r"with a unit"),
         ("rules: [{name: a, then: ask, budget: {sum: 1, limit: 1, per: 1h}}]", r"Write `then: allow`"),
+        ("rules: [{name: a, then: allow, budget: {sum: 1, limit: 1, per: 1M}}]", "minutes or months"),
+        ("rules: [{name: a, then: deny, agent: 'planner, critic'}]", "write a list"),
+        ("rules: [{name: a, action: deny}]", "Did you mean `then`"),
+        ("rules: [&a {name: a, then: ask}, {<<: *a, name: b, tool: x, tool: y}]", "duplicate key"),
+        (SQL + """rules: [{name: a, then: deny, when: '"public.Pay" in sql.tables'}]""", 'Write "pay"'),
+        (SQL + """rules: [{name: a, then: deny, when: 'sql.kinds == "drop"'}]""", "is a list"),
         ("a: &a [*a]", r"alias inside itself"),
     ],
     ids=lambda value: value[:40],
@@ -285,3 +291,21 @@ def test_a_quorum_is_met_exactly_when_different_people_can_take_all_its_seats(ne
 )
 def test_under_a_folder(path, folder, is_under):
     assert folders.is_under(path, folder) is is_under
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/a/pub/../private/s",
+        "/a/./private/s",
+        "/a//private/s",
+        "private/s",
+        "/a/PRIVATE/s",
+        ["/a/pub", "/a/private/s"],
+    ],
+)
+def test_a_path_that_may_be_under_a_folder_is_denied_and_not_allowed(path):
+    rule = "rules: [{name: r, when: '%sunder(args.path, \"/a/private\")', then: %s}]"
+    assert verdict(rule % ("", "deny"), {"path": path}, tool("read", True)).action == "deny"
+    assert verdict(rule % ("!", "allow"), {"path": path}, tool("write")).action == "ask"
+    assert verdict(rule % ("", "deny"), {"path": "/a/public/s"}, tool("read", True)).action == "allow"

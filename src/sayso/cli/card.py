@@ -44,10 +44,16 @@ def render(request: Object) -> str:
 def _lines(request: Object) -> Iterator[str]:
     tool, agent, server = (click.style(safe(request[key]), bold=True) for key in ("tool", "agent", "server"))
     yield f"Request {request['id']}  {status_text(request['status'])}"
-    yield f"{agent} wants {tool} of {server}"
+    if request["brief"]:
+        yield f"{agent} asks for approval, in its own words:"
+        yield ""
+        yield from fields(request["brief"])
+        yield "\nPayload:"
+    else:
+        yield f"{agent} wants {tool} of {server}"
     for sentence in request["sql"]["summary"] if request["sql"] else ():
         yield safe(sentence)
-    yield ""
+    yield from [] if request["brief"] else [""]
     yield from fields(request["arguments"]) if request["arguments"] else [dim("  (no arguments)")]
     if request["input"]:
         yield "\nAnswers to the server's questions:"
@@ -83,7 +89,8 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["still_needs"]:
         so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
         yield "Needs", safe(request["still_needs"] + so_far)
-    yield "Server", safe(request["command"])
+    if not request["brief"]:
+        yield "Server", safe(request["command"])
     yield "Asked", f"{since(request['created_at'])} ago"
     if request["decided_by"]:
         yield "Decided", f"by {safe(request['decided_by'])}, {since(request['decided_at'])} ago"
@@ -91,6 +98,7 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
         yield "Comment", safe(request["comment"])
     if request["expires_at"]:
         yield "Expires", f"in {times.span(times.from_iso(request['expires_at']) - time.time())}"
+    if request["expires_at"] and not request["brief"]:
         left = f"is not waiting now. Once this is approved, tell it: {resume_line(request['id'])}"
         yield "Agent", "is waiting" if request["agent_waiting"] else left
 
@@ -130,7 +138,7 @@ def after_decision(request: Object) -> str:
         return f"Request {request['id']} is denied. {safe(request['reason'])}"
     if request["status"] == "unknown":
         return f"Gave up on {request['id']}. It was sent, so it may or may not have run."
-    if request["status"] == "approved" and not request["agent_waiting"]:
+    if request["status"] == "approved" and not request["agent_waiting"] and not request["brief"]:
         return (
             f"Approved {request['id']}. The agent has left, so nothing runs until it comes back. "
             f"Tell it: {resume_line(request['id'])}"

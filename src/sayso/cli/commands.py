@@ -9,7 +9,7 @@ from sayso.core.version import VERSION
 
 # In the order of `--help`.
 _COMMANDS = (
-    *("demo", "run", "open", "watch", "pending", "show", "approve", "reject", "withdraw"),
+    *("demo", "run", "mcp", "open", "watch", "pending", "show", "approve", "reject", "withdraw"),
     *("policy", "tools", "grants", "pause", "unpause"),
     *("audit", "token", "serve", "status", "stop"),
 )

@@ -40,6 +40,16 @@ def as_decider(environment: Environment) -> AbstractContextManager[PersonApi]:
     return person.connect(environment, at_terminal)
 
 
+def warn_of_controls(api: PersonApi) -> None:
+    """A person at a terminal must not believe that a rule is in force, or that writes run, when it is not so."""
+    policy = api.get("/policy")
+    if policy["problem"]:
+        effect = "the last good one stays in force" if policy["version"] else "nothing runs"
+        tell(f"The policy has a mistake, so {effect}: {display.visible_line(policy['problem'])}")
+    if policy["paused_by"]:
+        tell(f"{policy['paused_by']} has paused all writes. `sayso unpause` ends that.")
+
+
 def print_json(value: Any) -> None:
     click.echo(display.json_text(value).encode())
 

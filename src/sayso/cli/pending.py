@@ -11,13 +11,19 @@ from sayso.core import display
 def command(environment: Environment, as_json: bool) -> None:
     """List the requests that wait for a decision, oldest first."""
     with common.as_viewer(environment) as api:
+        common.warn_of_controls(api)
         requests = list(api.requests("pending"))
     if as_json:
         common.print_json(requests)
         return
     for request in requests:
         call = card.safe(f"{request['agent']}: {request['server']}.{request['tool']}")
-        arguments = display.shortened(display.json_text(request["arguments"], indent=None), 60)
+        arguments = display.shortened(
+            display.json_text(
+                request["brief"]["summary"] if request["brief"] else request["arguments"], indent=None
+            ),
+            60,
+        )
         click.echo(
             f"{request['id']}  {card.since(request['created_at']):>6} ago  {call}  {card.dim(arguments)}"
         )

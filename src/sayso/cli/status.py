@@ -1,4 +1,5 @@
 import sys
+from contextlib import suppress
 
 import click
 
@@ -6,6 +7,7 @@ from sayso.cli import common
 from sayso.client import local
 from sayso.client.connection import Connection
 from sayso.config.environment import Environment
+from sayso.core.errors import SaysoError
 
 
 @click.command()
@@ -28,4 +30,7 @@ def command(environment: Environment, as_json: bool) -> None:
         click.echo("Sayso is not running. The first command that needs it starts it.")
     if not as_json and "home" in status:
         click.echo(f"Its home is {home.path}")
+    if is_running and not as_json:
+        with suppress(SaysoError), common.as_viewer(environment) as api:
+            common.warn_of_controls(api)
     sys.exit(0 if is_running else 1)

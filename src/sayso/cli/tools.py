@@ -8,6 +8,7 @@ from sayso.config.environment import Environment
 from sayso.core import display
 from sayso.core.errors import NotFound
 from sayso.core.jsontext import Object
+from sayso.policy import statements
 
 
 @click.group(invoke_without_command=True)
@@ -30,9 +31,9 @@ def command(context: click.Context, as_json: bool) -> None:
             rules = card.dim(f"  ({card.safe(', '.join(tool['rules']))})") if tool["rules"] else ""
             click.echo(f"  {card.safe(tool['name'].ljust(width))}  {tool['treatment']}{rules}")
         click.echo()
-    for entry in dict.fromkeys(tool["suggested_entry"] for tool in tools if tool["suggested_entry"]):
+    if entries := statements.merged(tool["suggested_entry"] for tool in tools):
         click.echo(
-            f"This looks like a SQL tool. To let its proven reads pass, add to policy.yaml:\n{display.visible(entry)}\n"
+            f"To let the proven reads of these SQL tools pass, add to policy.yaml:\n{display.visible(entries)}\n"
         )
     changed = [tool for tool in tools if tool["review"]]
     for tool in changed:

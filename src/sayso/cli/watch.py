@@ -10,6 +10,7 @@ from sayso.config.environment import Environment
 def command(environment: Environment) -> None:
     """Show each request as it comes, and decide it."""
     with common.as_decider(environment) as api:
+        common.warn_of_controls(api)
         queue = Queue(api.twin())
         try:
             while True:

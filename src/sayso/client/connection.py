@@ -35,10 +35,16 @@ class Connection:
         self._http.close()
 
     def send(
-        self, method: str, path: str, fields: Object | None, secret: str | None, timeout: float = _TIMEOUT
+        self,
+        method: str,
+        path: str,
+        fields: Object | None,
+        secret: str | None,
+        timeout: float = _TIMEOUT,
+        headers: dict[str, str] | None = None,
     ) -> Any:
         """`fields` go into the query string of a GET, and into the body of anything else."""
-        headers = {"Authorization": f"Bearer {secret}"} if secret else {}
+        headers = {**(headers or {}), **({"Authorization": f"Bearer {secret}"} if secret else {})}
         body = None
         if method != "GET":
             headers["Content-Type"] = "application/json"

@@ -149,6 +149,10 @@ class Loaded:
             tuple(given.tool),
             reason=given.reason,
         )
+        for part in ("agent", "server", "tool"):
+            with self._at(*path, part):
+                if listed := next((glob for glob in getattr(given, part) if "," in glob), None):
+                    raise InvalidInput(f"for several, write a list: [{listed.strip('{}')}]")
         with self._at(*path, "name"):
             if given.name in self._names:
                 raise InvalidInput(f"another rule is named {given.name}. Rename one")

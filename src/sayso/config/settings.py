@@ -1,14 +1,48 @@
 """config.yaml: how the service itself behaves."""
 
+import re
 from typing import Literal
+
+from pydantic import Field, field_validator
 
 from sayso.config import yamlfile
 from sayso.config.home import Home
+
+_ADDRESS = re.compile(
+    r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?([/?][\w.~:/?@!$&'()*+,;=%-]*)?", re.ASCII
+)
+
+
+class Webhooks(yamlfile.Section):
+    secret: str = Field(repr=False)
+    allow: list[str]
+    """The addresses under which an agent's `webhook_url` must lie."""
+
+    @field_validator("secret")
+    @classmethod
+    def _is_a_key(cls, secret: str) -> str:
+        if not re.fullmatch(r"whsec_([A-Za-z0-9+/]{4}){8,22}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?", secret):
+            raise ValueError("write whsec_ and then the output of `openssl rand -base64 32`")
+        return secret
+
+    @field_validator("allow")
+    @classmethod
+    def _are_addresses(cls, allow: list[str]) -> list[str]:
+        if not all(_ADDRESS.fullmatch(address) for address in allow):
+            raise ValueError("write whole addresses, such as https://hooks.example.com/sayso")
+        return allow
+
+    def allows(self, url: str) -> bool:
+        """Only plain addresses, on which every parser agrees about the host."""
+        if not _ADDRESS.fullmatch(url) or re.search(r"/\.\.?(/|\?|$)|%2[ef]|%5c", url, re.IGNORECASE):
+            return False
+        return any(re.match(re.escape(address.rstrip("/")) + r"($|[/?])", url) for address in self.allow)
 
 
 class Settings(yamlfile.Section):
     version: Literal[1] = 1
     open_browser: bool = True
+    webhooks: Webhooks | None = None
 
 
 def load(home: Home) -> Settings:

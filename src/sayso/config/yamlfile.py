@@ -14,6 +14,7 @@ from sayso.core import jsontext, limits
 from sayso.core.errors import InvalidInput
 
 _MOST_PROBLEMS = 10
+_OTHER_WORDS = {"action": "then", "effect": "then", "decision": "then", "if": "when", "condition": "when"}
 _MOST_NODES = 500_000
 
 
@@ -97,6 +98,12 @@ class Document(Generic[Model]):
             # Aliases can make a short file expand without end.
             if count > _MOST_NODES:
                 raise InvalidFile([f"{self._name} has too many values, or an alias inside itself."])
+            # The library lets a duplicate through where a mapping also has a merge key.
+            keys = [key.value for key, _ in node.value] if isinstance(node, MappingNode) else []
+            if isinstance(node, MappingNode) and "<<" in keys and len(set(map(str, keys))) < len(keys):
+                raise InvalidFile(
+                    [f"{self._name}:{node.start_mark.line + 1}: duplicate key. Keep one of them."]
+                )
             # YAML would take `when: ! x` for "x", and drop the "not".
             if node is not None and self._lines[node.start_mark.line][node.start_mark.column :].startswith(
                 "!"
@@ -109,6 +116,10 @@ class Document(Generic[Model]):
         problem = str(error.problem)
         if "duplicate key" in problem:
             problem = f"{problem.partition(' with value')[0].removeprefix('found ')}. Keep one of them"
+        elif "another document" in problem:
+            problem = "a second `---` starts another document. Remove it"
+        elif "found '<scalar>'" in problem:
+            problem = "there is text after a closing quote. Put the whole value in single quotes"
         elif "'\\t'" in problem:
             problem = "YAML does not allow tabs here. Indent with spaces"
         elif (
@@ -141,7 +152,8 @@ def _explain(error: ErrorDetails, keys: list[str]) -> str:
         case "extra_forbidden" if error["loc"][-1] in keys:
             return "this key does not belong here. Check its indentation"
         case "extra_forbidden":
-            close = difflib.get_close_matches(str(error["loc"][-1]).lower(), keys, 1)
+            key = str(error["loc"][-1]).lower()
+            close = difflib.get_close_matches(_OTHER_WORDS.get(key, key), keys, 1)
             return f"unknown key. Did you mean `{close[0]}`?" if close else "unknown key. Remove it"
         case "missing":
             return "this key is required"

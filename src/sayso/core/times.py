@@ -31,6 +31,8 @@ _PART = (
 
 def duration(text: str, longest: float) -> float:
     """Seconds, from such as "90s", "30m", "1h30m" or "7 days"."""
+    if re.search(r"\d ?M\b", text):
+        raise InvalidInput("M could mean minutes or months. Write m for minutes, or days as in 30d")
     tidy = text.strip().lower()
     if not re.fullmatch(f"(?:{_PART})+", tidy):
         raise InvalidInput(

@@ -36,3 +36,4 @@ class Verdict(NamedTuple):
     quorum: Quorum = {}
     lifetime: float | None = None
     charges: tuple[Charge, ...] = ()
+    is_over_budget: bool = False

@@ -1,6 +1,7 @@
 """People and agents, and the groups that people belong to."""
 
 import re
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -9,7 +10,7 @@ from sayso.core.call import checked_name
 from sayso.core.errors import Conflict, InvalidInput
 from sayso.core.roles import Role
 from sayso.store.tables import memberships, principals
-from sayso.store.transaction import Snapshot, Transaction
+from sayso.store.transaction import Row, Snapshot, Transaction
 
 _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
 
@@ -47,9 +48,16 @@ def groups_of(snapshot: Snapshot, name: str) -> set[str]:
     }
 
 
+def deciders(snapshot: Snapshot) -> Sequence[Row]:
+    return snapshot.all(sa.select(principals).where(principals.c.role.in_((Role.APPROVER, Role.ADMIN))))
+
+
 def everyone(snapshot: Snapshot) -> dict[str, set[str]]:
-    """Each person who is in a group, with their groups."""
-    people: dict[str, set[str]] = {}
+    """Each person who can decide, with their groups."""
+    people: dict[str, set[str]] = {
+        roles.OWNER: set(),
+        **{person.name: set() for person in deciders(snapshot)},
+    }
     for row in snapshot.all(sa.select(memberships)):
-        people.setdefault(row.principal, set()).add(row.group_key)
+        people[row.principal].add(row.group_key)
     return people

@@ -94,7 +94,7 @@ class Signature:
                 if annotation is Any and not isinstance(original.get(name), _JSON_TYPES):
                     annotation = type(original[name])
                 final[name] = _rebuilt(annotation, approved[name])
-        bound = inspect.BoundArguments(self._signature, final)  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, final)
         return bound.args, bound.kwargs
 
     def result_from(self, stored: Any) -> Any:

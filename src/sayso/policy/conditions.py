@@ -35,7 +35,7 @@ def _added_functions() -> dict[str, Callable[..., Any]]:
     from cel import stdlib
 
     return {
-        "under": folders.is_under,
+        "under": folders.is_surely_under,
         "lowerAscii": stdlib.lower_ascii,
         "upperAscii": stdlib.upper_ascii,
         **{name: getattr(stdlib, name) for name in ("trim", "split", "replace", "substring")},
@@ -80,6 +80,8 @@ class Expression:
         sql_fields = (path[0] for path in self.paths("sql"))
         _check_names("field of sql", sql_fields, SQL_FIELDS, f"It has {', '.join(SQL_FIELDS)}")
 
+        _check_literals(source)
+
     def paths(self, variable: str) -> list[list[str]]:
         """The fields of `variable` that the expression spells out, as `args.order.total` does."""
         found = re.findall(rf"(?<![\w.]){variable}((?:\.\w+\b(?!\s*\())+)", self._code)
@@ -105,6 +107,8 @@ class Expression:
         except BaseException as error:  # A panic in the library is no Exception.
             is_sql_unknown = "sql" in self.variables and "kinds" not in scope.variables.get("sql", ())
             cause = "the SQL is not fully understood" if is_sql_unknown else self._suspects(scope)
+            if "may or may not be under" in str(error):
+                cause = "a path is relative, has `..` or the like, or is only partly under the folder"
             raise Undecidable(cause or f"it fails with {type(error).__name__}") from None
 
     def _suspects(self, scope: Scope) -> str:
@@ -132,6 +136,16 @@ def _check_size(source: str, code: str) -> None:
         raise InvalidInput("the expression is too long or too deeply nested. Split it into several rules")
 
 
+def _check_literals(source: str) -> None:
+    """Comparisons that are valid, and yet never true."""
+    lists = r"sql\.(?:kinds|tables|written_tables)"
+    if re.search(rf"""{lists}\s*(?:[=!]=\s*["']|\.\s*(?:contains|startsWith|endsWith|matches)\b)""", source):
+        raise InvalidInput('this field of sql is a list. Write, for example, "drop" in sql.kinds')
+    for name in re.findall(rf"""["']([^"']*)["']\s+in\s+{lists}""", source):
+        if name != (plain := name.lower().rpartition(".")[2]):
+            raise InvalidInput(f'kinds and tables are in lower case and have no schema. Write "{plain}"')
+
+
 def _check_names(kind: str, used: Iterable[str], known: tuple[str, ...], advice: str) -> None:
     if unknown := min((name for name in used if name not in known), default=None):
         close = difflib.get_close_matches(unknown, known, 1)
@@ -144,6 +158,7 @@ def _syntax_problem(code: str, error: str) -> str:
     fixes = (
         (r"\band\b|\bor\b|\bnot\b", "Write &&, || and ! for and, or and not"),
         (r"(?<![=!<>])=(?!=)", "Write == to compare"),
+        (r"matches\(", 'Write a pattern that has backslashes as r"..."'),
         (r"[“”‘’]", "Use straight quotes"),  # noqa: RUF001
     )
     fix = next((fix for mistake, fix in fixes if re.search(mistake, code, re.IGNORECASE)), None)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from sayso.core import display, jsontext, times
 from sayso.core.call import Call, is_hinted_read
 from sayso.core.jsontext import Object
-from sayso.core.verdict import Action, Charge, Verdict
+from sayso.core.verdict import Action, Charge, Quorum, Verdict
 from sayso.policy import schema, statements
 from sayso.policy.conditions import Scope, Undecidable
 from sayso.policy.rules import Policy, Rule, Terms
@@ -117,6 +117,13 @@ class Hearing:
             reason = f"Rule {doubted[0].rule.name} cannot allow it: {doubted[0].doubt}."
             return Verdict(Action.ASK, reason, (doubted[0].rule.name,))
         return default
+
+    def verdict_for_people(self, asked: Quorum) -> Verdict:
+        """On a request that only people decide. Rules can say who must, and nothing else."""
+        asking = [each for each in self.findings if each.applies and each.rule.then is Action.ASK]
+        verdict = _by_rules(Action.ASK, asking)
+        reason = f"The agent asks for a person's approval. {verdict.reason}".rstrip()
+        return verdict._replace(reason=reason, quorum={**verdict.quorum, **asked})
 
     @cached_property
     def misfit(self) -> str | None:
@@ -252,5 +259,5 @@ def within_budgets(verdict: Verdict, spent: Callable[[Charge], Decimal]) -> Verd
         if spent(charge) + charge.amount > charge.limit:
             budget = f"{charge.limit} in {times.span(charge.window)}"
             reason = f"It would take rule {charge.rule} past its budget of {budget}."
-            return Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime)
+            return Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime, is_over_budget=True)
     return verdict

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sayso.core import jsontext
+from sayso.core.call import DEFAULT_AGENT
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action
 from sayso.policy import quorum, schema
@@ -16,6 +17,7 @@ class KnownTool(NamedTuple):
     server: str
     name: str
     definition: Object | None
+    agent: str = DEFAULT_AGENT
 
 
 def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum.People) -> Iterator[str]:
@@ -65,6 +67,8 @@ def _overrules(other: Rule, rule: Rule) -> bool:
 def _against_known_tools(rule: Rule, tools: list[KnownTool]) -> Iterator[str]:
     of_server = [tool for tool in tools if matches(rule.server, tool.server)]
     selected = [tool for tool in of_server if rule.selects(None, tool.server, tool.name)]
+    if tools and not any(matches(rule.agent, tool.agent) for tool in tools):
+        yield _unseen("agent", rule.agent, [tool.agent for tool in tools])
     if tools and not of_server:
         yield _unseen("server", rule.server, [tool.server for tool in tools])
     elif tools and not selected:

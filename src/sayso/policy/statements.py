@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,8 +31,8 @@ class Statement(NamedTuple):
 
 
 def of_call(entries: tuple[SqlEntry, ...], arguments: Object) -> Statement:
-    if len(set(entries)) > 1:
-        return Statement(False, "The policy has more than one `sql` entry for this tool.")
+    if len({(entry.argument, entry.dialect) for entry in entries}) > 1:
+        return Statement(False, "The policy has `sql` entries for this tool that disagree.")
     entry = entries[0]
     text = arguments.get(entry.argument)
     if not isinstance(text, str):
@@ -41,7 +41,7 @@ def of_call(entries: tuple[SqlEntry, ...], arguments: Object) -> Statement:
     from sayso.policy import sql
 
     analyse = _remembering() if len(text) <= sql.SIZE_LIMIT else sql.analyse
-    analysis = analyse(text, entry.dialect, entry.harmless)
+    analysis = analyse(text, entry.dialect, frozenset().union(*(each.harmless for each in entries)))
     facts = analysis.facts and {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in analysis.facts._asdict().items()
@@ -72,6 +72,19 @@ def suggested_entry(server: str, command: str, definition: Object | None) -> str
             entry = f"tool: {_scalar(definition['name'])}, argument: {name}, dialect: {guess or 'postgres'}"
             return f"servers:\n  {_scalar(server)}:\n    sql: {{{entry}}}{'' if guess else '  # or mysql, or sqlite'}"
     return None
+
+
+def merged(suggestions: Iterable[str | None]) -> str:
+    """Several suggested entries as one piece of YAML, since a key may stand only once."""
+    by_server: dict[str, dict[str, None]] = {}
+    for _, server, entry in (each.split("\n") for each in suggestions if each):
+        by_server.setdefault(server, {})[entry.removeprefix("    sql: ")] = None
+    blocks = [
+        f"{server}\n    sql:"
+        + ("".join(f"\n      - {entry}" for entry in entries) if len(entries) > 1 else f" {min(entries)}")
+        for server, entries in by_server.items()
+    ]
+    return "\n".join(["servers:", *blocks]) if blocks else ""
 
 
 def _scalar(name: str) -> str:

@@ -17,6 +17,12 @@ _LONGER_WAITS = {
 _PROTOCOL_META = (envelope.PROTOCOL_VERSION, envelope.CLIENT_INFO, envelope.CLIENT_CAPABILITIES)
 
 
+def patience_of(client_name: str) -> float:
+    return next(
+        (wait for known, wait in _LONGER_WAITS.items() if client_name.startswith(known)), limits.DEFAULT_WAIT
+    )
+
+
 class Client:
     """The relay speaks whichever era the client does: with `initialize`, or with `_meta` on each request."""
 
@@ -40,12 +46,7 @@ class Client:
 
     @property
     def wait(self) -> float:
-        if self._wait is not None:
-            return self._wait
-        name = str(self._info.get("name"))
-        return next(
-            (wait for known, wait in _LONGER_WAITS.items() if name.startswith(known)), limits.DEFAULT_WAIT
-        )
+        return patience_of(str(self._info.get("name"))) if self._wait is None else self._wait
 
 
 OnReply = Callable[[Object, bytes], None]

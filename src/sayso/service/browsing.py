@@ -20,10 +20,18 @@ PAGE = 50
 _QUEUE_LENGTH = 200
 _EXCERPT_BYTES = 400
 
+_IS_APPROVAL = requests.c.relay_id.is_(None)
+_STATUS = sa.case(
+    (_IS_APPROVAL & (requests.c.status == Status.RELEASED), Status.APPROVED.value), else_=requests.c.status
+)
 _ROWS = sa.select(
-    *requests.c["id", "number", "status", "agent", "server", "tool", "created_at", "decided_by"],
+    *requests.c["id", "number", "status", "agent", "server", "tool", "created_at", "decided_by", "relay_id"],
     sa.func.substr(contents.c.body, 1, _EXCERPT_BYTES, type_=sa.LargeBinary).label("excerpt"),
-).outerjoin_from(requests, contents, contents.c.digest == requests.c.arguments)
+).outerjoin_from(
+    requests,
+    contents,
+    contents.c.digest == sa.case((_IS_APPROVAL, requests.c.input), else_=requests.c.arguments),
+)
 
 
 class Filters(NamedTuple):
@@ -79,7 +87,7 @@ def history(service: Service, person: Actor, filters: Filters, before: int | Non
     query = _ROWS.order_by(requests.c.number.desc()).limit(PAGE + 1)
     for name in ("status", "agent", "server"):
         if wanted := getattr(filters, name):
-            query = query.where(requests.c[name] == wanted)
+            query = query.where((_STATUS if name == "status" else requests.c[name]) == wanted)
     for word in filters.text.split():
         query = query.where(_mentions(word))
     if before is not None:
@@ -98,7 +106,9 @@ def history(service: Service, person: Actor, filters: Filters, before: int | Non
 def _mentions(word: str) -> sa.ColumnElement[bool]:
     kept = contents.alias()
     in_content = sa.exists().where(
-        kept.c.digest.in_([requests.c.arguments, requests.c.original_arguments, requests.c.comment]),
+        kept.c.digest.in_(
+            [requests.c.arguments, requests.c.original_arguments, requests.c.comment, requests.c.input]
+        ),
         Decoded(kept.c.body).icontains(jsontext.dump(word).decode()[1:-1], autoescape=True),
     )
     names = requests.c["id", "agent", "server", "tool", "decided_by"]
@@ -107,7 +117,14 @@ def _mentions(word: str) -> sa.ColumnElement[bool]:
 
 def _row(request: Row) -> Object:
     arguments = jsontext.parse_start(request.excerpt or b"{}")
-    return {**request._asdict(), "created_at": times.iso(request.created_at), "excerpt": arguments}
+    if records.is_approval(request):
+        arguments = {"summary": jsontext.object_at(arguments, "brief").get("summary", "")}
+    return {
+        **request._asdict(),
+        "status": records.status_of(request),
+        "created_at": times.iso(request.created_at),
+        "excerpt": arguments,
+    }
 
 
 def _config_problem(service: Service) -> str | None:

@@ -6,7 +6,7 @@ from sayso.core import lifecycle
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
-from sayso.service import policies
+from sayso.service import policies, settling
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE, RELAYS
 from sayso.store.tables import head, requests
@@ -32,6 +32,7 @@ def set_paused(service: Service, person: Actor, is_paused: bool) -> None:
             transaction.execute(head.update().values(paused_by=person.name if is_paused else None))
             transaction.log("writes.paused" if is_paused else "writes.unpaused", person.name)
             touch_unclaimed(transaction)
+            settling.settle_all(transaction, requests.c.relay_id.is_(None), may_allow=False)
 
 
 def policy_in_force(service: Service, person: Actor) -> Object:

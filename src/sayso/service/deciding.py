@@ -11,7 +11,7 @@ from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action
 from sayso.identity import principals
 from sayso.policy import ambiguity, quorum
-from sayso.service import granting, judging, policies, records, settling, submitting, timers
+from sayso.service import granting, policies, records, settling, submitting, timers
 from sayso.service.context import Service
 from sayso.store.tables import votes
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -37,13 +37,16 @@ def approve(
             raise Conflict(f"{controls.halt} {controls.policy_problem}")
         if arguments is not None:
             request = _edit(transaction, request, person, arguments)
-        if person.name in settling.voters_of(transaction, request):
+        if has_voted(transaction, request, person):
             raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
         if comment:
             request = records.update(transaction, request, comment=transaction.keep(comment))
         # An edit can route a call to other people, and then its author has no vote.
         if may_vote(transaction, request, person) and request.status == Status.PENDING:
             vote = {"request_id": request.authority, "person": person.name, "revision": transaction.revision}
+            transaction.execute(
+                votes.delete().where(votes.c.request_id == request.authority, votes.c.person == person.name)
+            )
             transaction.execute(votes.insert(), vote)
             groups = sorted(principals.groups_of(transaction, person.name))
             content = {"comment": request.comment} if comment else None
@@ -51,14 +54,26 @@ def approve(
                 transaction, request, "request.voted", person.name, groups=groups or None, content=content
             )
             request = settling.settle(
-                transaction, records.update(transaction, request), person.name, may_allow=False
+                transaction,
+                records.update(transaction, request),
+                person.name,
+                may_allow=False,
+                is_voting=True,
             )
         return grant and granting.give(transaction, request, person, grant)
 
 
+def has_voted(snapshot: Snapshot, request: Row, person: Actor) -> bool:
+    """False again once a looser policy has made the votes enough, so that a voter can confirm."""
+    voters = settling.voters_of(snapshot, request)
+    return person.name in voters and not quorum.is_met(jsontext.parse(request.quorum), voters)
+
+
 def may_vote(snapshot: Snapshot, request: Row, person: Actor) -> bool:
     groups = principals.groups_of(snapshot, person.name)
-    return Permission.DECIDE in person.permissions and quorum.may_vote(jsontext.parse(request.quorum), groups)
+    return Permission.DECIDE in person.permissions and quorum.may_vote(
+        jsontext.parse(request.quorum), person.name, groups
+    )
 
 
 def check_edit(service: Service, person: Actor, request_id: str, arguments: Object) -> list[str]:
@@ -70,7 +85,7 @@ def check_edit(service: Service, person: Actor, request_id: str, arguments: Obje
         call = records.call_of(snapshot, request)
         ambiguity.check_edit(call, arguments)
         edited = call._replace(arguments=arguments)
-        verdict = judging.verdict_on(snapshot, edited)
+        verdict = settling.verdict_on(snapshot, request, edited)
         has_votes = bool(settling.voters_of(snapshot, request).keys() - {person.name})
     if verdict.action is Action.DENY:
         raise InvalidInput(
@@ -114,7 +129,7 @@ def ask_again(service: Service, person: Actor, request_id: str) -> str:
         request = records.get(transaction, request_id)
         if request.asked_again_as:
             return str(request.asked_again_as)
-        if request.status not in lifecycle.ASKABLE_AGAIN:
+        if request.status not in lifecycle.ASKABLE_AGAIN or records.is_approval(request):
             raise Conflict(f"Request {request.id} is {request.status}, so it cannot be asked again.")
         again = submitting.open_repeat(transaction, request) or submitting.create(
             transaction, request.relay_id, records.original_call_of(transaction, request), may_allow=False
@@ -159,7 +174,7 @@ def _why_not(request: Row, digest: str | None, when: Container[Status]) -> Sayso
     if request.status not in when:
         decided = f"was already decided by {request.decided_by} and " if request.decided_by else ""
         way_out = " It can still be withdrawn." if request.status == Status.APPROVED else ""
-        return Conflict(f"Request {request.id} {decided}is now {request.status}.{way_out}")
+        return Conflict(f"Request {request.id} {decided}is now {records.status_of(request)}.{way_out}")
     if digest not in (None, request.digest):
         return Conflict(f"Request {request.id} has changed since you saw it. Look at it again.")
     return None

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from sayso.core import jsontext, times
 from sayso.core.errors import Forbidden, NotFound
 from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
 from sayso.policy import quorum, schema
@@ -27,6 +28,8 @@ class Terms(NamedTuple):
 
 def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) -> str:
     """Allow calls like that of `request`, which `person` has just approved."""
+    if records.is_approval(request):
+        raise Forbidden("Only people decide this kind of request, one at a time. Approve it without a grant.")
     needed = jsontext.parse(request.quorum)
     if not quorum.is_met(needed, {person.name: principals.groups_of(transaction, person.name)}):
         raise Forbidden(
@@ -35,7 +38,8 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
         )
     call = records.call_of(transaction, request)
     declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
-    bounds = transaction.keep(Bounds.around(call.arguments, declared, terms.same, terms.under))
+    around = Bounds.around(call.arguments, declared, terms.same, terms.under)
+    bounds = transaction.keep(around)
     grant_id, expires_at = records.new_id(), transaction.now + terms.seconds
     transaction.execute(
         grants.insert().values(
@@ -54,9 +58,12 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
         "content": {"bounds": bounds},
     }
     records.log(transaction, request, "grant.created", person.name, **facts)
-    settling.settle_all(
-        transaction, requests.c.agent == request.agent, requests.c.tool == request.tool, may_allow=True
-    )
+    same_tool = (requests.c[name] == value for name, value in allowances.same_tool(request).items())
+    for other in transaction.all(
+        sa.select(requests).where(requests.c.status == Status.PENDING, *same_tool).order_by(requests.c.number)
+    ):
+        if other.expires_at > transaction.now and around.admit(transaction.json_content(other.arguments)):
+            settling.settle(transaction, other)
     return grant_id
 
 

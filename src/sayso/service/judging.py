@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from sayso.core.call import Call
+from sayso.core.errors import Unavailable
 from sayso.core.verdict import Action, Verdict
 from sayso.policy.judge import Change, Hearing, Standing
 from sayso.service import policies
@@ -33,3 +34,10 @@ def hearing_of(snapshot: Snapshot, call: Call) -> Hearing | None:
 def verdict_on(snapshot: Snapshot, call: Call) -> Verdict:
     hearing = hearing_of(snapshot, call)
     return hearing.verdict() if hearing else Verdict(Action.DENY, policies.controls(snapshot).halt or "")
+
+
+def verdict_on_approval(snapshot: Snapshot, call: Call) -> Verdict:
+    hearing = hearing_of(snapshot, call)
+    if hearing is None:
+        raise Unavailable(policies.controls(snapshot).halt)
+    return hearing.verdict_for_people((call.input or {})["asked_of"])

@@ -9,8 +9,8 @@ from sayso.core import lifecycle, limits
 from sayso.core.call import Call, Server
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.lifecycle import Status
-from sayso.service.wakeups import PEOPLE, agent_topic
-from sayso.store.tables import requests
+from sayso.service.wakeups import OUTBOX, PEOPLE, agent_topic
+from sayso.store.tables import outbox, requests
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 _ID_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # nothing that is misread when typed
@@ -42,6 +42,18 @@ def latest(snapshot: Snapshot, request: Row) -> Row:
     while request.asked_again_as:
         request = get(snapshot, request.asked_again_as)
     return request
+
+
+def is_approval(request: Row) -> bool:
+    """A question to people, with no call behind it. Its arguments are the payload, and its input the brief."""
+    return request.relay_id is None
+
+
+def status_of(request: Row) -> str:
+    """An approval is stored as released once it is approved, since that is final."""
+    return (
+        Status.APPROVED if is_approval(request) and request.status == Status.RELEASED else str(request.status)
+    )
 
 
 def server_of(row: Row) -> Server:
@@ -129,4 +141,7 @@ def move(
         content=content or None,
         **(facts or {}),
     )
+    if moved.webhook_url and moved.status not in lifecycle.OPEN:
+        transaction.execute(outbox.insert().values(id=new_id(), request_id=moved.id, attempts=0, due_at=now))
+        transaction.topics.add(OUTBOX)
     return moved

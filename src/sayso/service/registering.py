@@ -18,6 +18,13 @@ from sayso.store.tables import relays, requests, tools
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 TOOL_CHANGED = "The server changed the tool's definition after the call was made."
+_EVER_LISTED = sa.select(
+    sa.exists().where(
+        relays.c.agent == sa.bindparam("agent"),
+        relays.c.server == sa.bindparam("server"),
+        relays.c.has_listed,
+    )
+)
 
 
 def register(
@@ -36,12 +43,16 @@ def register(
             sa.select(tools).where(tools.c.agent == relay.agent, tools.c.server == relay.server)
         )
         pins = {pin.name: pin for pin in known}
+        is_server_known = transaction.value(_EVER_LISTED, agent=relay.agent, server=relay.server)
         passing = []
         for name, definition in definitions.items():
-            standing = judging.standing_of(_pin(transaction, relay, name, definition, pins.get(name)))
-            if policy and judge.passes_unasked(
-                policy.terms(relay.agent, relay.server, name), definition, standing
-            ):
+            terms = (policy or Policy()).terms(relay.agent, relay.server, name)
+            # Under strict pinning, a server does not escape its pins by an upgrade or a new name for a tool.
+            is_late = relay.has_listed or (terms.pins_strictly and is_server_known)
+            standing = judging.standing_of(
+                _pin(transaction, relay, name, definition, pins.get(name), is_late)
+            )
+            if policy and judge.passes_unasked(terms, definition, standing):
                 passing.append(name)
         if complete:
             transaction.execute(relays.update().where(relays.c.id == relay.id).values(has_listed=True))
@@ -49,12 +60,13 @@ def register(
         return passing
 
 
-def _pin(transaction: Transaction, relay: Row, name: str, definition: Object | None, pin: Row | None) -> Row:
+def _pin(
+    transaction: Transaction, relay: Row, name: str, definition: Object | None, pin: Row | None, is_late: bool
+) -> Row:
     if pin is not None and pin.definition == digest_of(definition):
         return pin
     digest, is_hinted = transaction.keep_definition(definition), is_hinted_read(definition)
     if pin is None:
-        is_late = relay.has_listed
         values = {"is_read": is_hinted and not is_late, "change": Change.NEW if is_late else None}
         statement: sa.Insert | sa.Update = tools.insert().values(
             agent=relay.agent, server=relay.server, name=name, baseline=None if is_late else digest

@@ -27,7 +27,7 @@ def recorded_calls(service: Service, person: Actor, after: int) -> Object:
                 continue
             pin = judging.pin_of(snapshot, entry["agent"], entry["server"], entry["tool"])
             arguments = snapshot.content(entry["content"]["arguments"])
-            if pin is None or arguments is None:
+            if pin is None or arguments is None:  # an approval has no tool
                 continue
             size += len(arguments)
             digest = entry.get("definition", pin.definition)
@@ -39,6 +39,7 @@ def recorded_calls(service: Service, person: Actor, after: int) -> Object:
                     "arguments": jsontext.parse(arguments),
                     "definition": digest,
                     "is_read": pin.is_read,
+                    "change": pin.change if "request" in entry and digest == pin.definition else None,
                     "verdict": entry.get("verdict", Action.ALLOW),
                     "quorum": entry.get("quorum", {}),
                 }

@@ -16,6 +16,7 @@ from sayso.core.verdict import Action, Charge, Verdict
 from sayso.identity import principals
 from sayso.policy import judge, quorum
 from sayso.service import allowances, judging, policies, records
+from sayso.service.records import is_approval
 from sayso.service.wakeups import HELD
 from sayso.store.tables import requests, votes
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -49,14 +50,20 @@ def settle(
     *,
     verdict: Verdict | None = None,
     may_allow: bool = True,
+    is_voting: bool = False,
 ) -> Row:
-    """`verdict` saves judging again. Without `may_allow`, a request that people were asked about stays theirs."""
+    """`verdict` saves judging again. Without `may_allow`, a request that people were asked about stays theirs.
+
+    Votes approve a pending request only as one is cast: those who voted under a larger quorum counted on others.
+    """
     if verdict is None and policies.controls(transaction).policy is None:
         return request
     call = judged_call(transaction, request)
     may_allow = may_allow or request.status == Status.APPROVED
+    counts_votes = is_voting or request.status == Status.APPROVED or request.authority != request.id
+    verdict = verdict or verdict_on(transaction, request, call)
     status, verdict, voters, grant = _rule(
-        transaction, request, call, verdict or judging.verdict_on(transaction, call), may_allow
+        transaction, request, call, verdict, may_allow and not is_approval(request), counts_votes
     )
     values = {**routing(verdict), "grant_id": grant}
     facts = {**grounds(transaction, verdict), "grant": grant}
@@ -65,23 +72,25 @@ def settle(
             transaction.topics.add(HELD)
             values["expires_at"] = transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME)
         values |= {"decided_by": ", ".join(voters) or None, "decided_at": transaction.now if voters else None}
-        return records.move(
+        request = records.move(
             transaction, request, status, actor, {**facts, "voters": voters or None}, **values
         )
-    if any(getattr(request, name) != value for name, value in values.items()):
+    else:
         if status == Status.PENDING and verdict.lifetime:
-            values["expires_at"] = transaction.now + verdict.lifetime
-        request = records.update(transaction, request, **values)
-        records.log(
-            transaction,
-            request,
-            "request.judged",
-            roles.SAYSO,
-            verdict=verdict.action,
-            reason=verdict.reason,
-            **facts,
-        )
+            values["expires_at"] = min(request.expires_at, transaction.now + verdict.lifetime)
+        if any(getattr(request, name) != value for name, value in values.items()):
+            request = records.update(transaction, request, **values)
+            facts |= {"verdict": verdict.action, "reason": verdict.reason}
+            records.log(transaction, request, "request.judged", roles.SAYSO, **facts)
+    if request.status == Status.APPROVED and is_approval(request) and not policies.controls(transaction).halt:
+        return records.move(transaction, request, Status.RELEASED, roles.SAYSO)
     return request
+
+
+def verdict_on(snapshot: Snapshot, request: Row, call: Call) -> Verdict:
+    if is_approval(request):
+        return judging.verdict_on_approval(snapshot, call)
+    return judging.verdict_on(snapshot, call)
 
 
 def routing(verdict: Verdict) -> dict[str, Any]:
@@ -110,19 +119,16 @@ def settle_all(transaction: Transaction, *conditions: sa.ColumnElement[bool], ma
         settle(transaction, request, may_allow=may_allow)
 
 
-def _rule(transaction: Transaction, request: Row, call: Call, verdict: Verdict, may_allow: bool) -> _Ruling:
+def _rule(
+    transaction: Transaction, request: Row, call: Call, verdict: Verdict, may_allow: bool, counts_votes: bool
+) -> _Ruling:
     if verdict.action is Action.DENY:
         return _Ruling(Status.DENIED, verdict)
     voters = voters_of(transaction, request)
-    if quorum.is_met(verdict.quorum, voters):
+    if counts_votes and quorum.is_met(verdict.quorum, voters):
         allowances.take(transaction, request, ())
         return _Ruling(Status.APPROVED, verdict, tuple(voters))
-
-    def spent(charge: Charge) -> Decimal:
-        account = allowances.budget_account(charge.rule)
-        return allowances.used(transaction, account, transaction.now - charge.window, request.authority)
-
-    verdict = judge.within_budgets(verdict, spent)
+    verdict = within_budgets(transaction, verdict, request.authority)
     if may_allow and verdict.action is Action.ALLOW:
         charges = ((allowances.budget_account(charge.rule), charge.amount) for charge in verdict.charges)
         allowances.take(transaction, request, charges)
@@ -139,7 +145,19 @@ def _rule(transaction: Transaction, request: Row, call: Call, verdict: Verdict, 
     )
 
 
+def within_budgets(transaction: Transaction, verdict: Verdict, authority: str) -> Verdict:
+    def spent(charge: Charge) -> Decimal:
+        account = allowances.budget_account(charge.rule)
+        return allowances.used(transaction, account, transaction.now - charge.window, authority)
+
+    return judge.within_budgets(verdict, spent)
+
+
 def _usable_grant(transaction: Transaction, request: Row, call: Call, verdict: Verdict) -> Row | None:
-    grant = allowances.grant_for(transaction, request, call, verdict.quorum) if call.input is None else None
+    grant = (
+        allowances.grant_for(transaction, request, call, verdict.quorum)
+        if call.input is None and not verdict.is_over_budget
+        else None
+    )
     hearing = grant and judging.hearing_of(transaction, call)
     return grant if hearing and hearing.obstacle is None else None

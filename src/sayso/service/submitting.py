@@ -77,6 +77,10 @@ def resume(
         request = presence.attached_request(transaction, relay, waiter)
         if request is None:
             request = records.latest(transaction, records.get(transaction, request_id, agent.name))
+            if records.is_approval(request):
+                raise Conflict(
+                    f"Request {request.id} has nothing to run. Read it with check_approval or get_approval."
+                )
             if input is not None:
                 _check_same_server(request, relay)
                 call = records.original_call_of(transaction, request)._replace(input=input)
@@ -191,7 +195,7 @@ def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
 
 def create(
     transaction: Transaction,
-    relay_id: str,
+    relay_id: str | None,
     call: Call,
     verdict: Verdict | None = None,
     may_allow: bool = True,
@@ -210,6 +214,7 @@ def create(
         call = call._replace(arguments=transaction.json_content(arguments))
         verdict = judging.verdict_on(transaction, call._replace(input=None) if is_covered else call)
 
+    verdict = settling.within_budgets(transaction, verdict, authority)
     input = None if call.input is None else transaction.keep(call.input)
     definition = transaction.keep_definition(call.definition)
     values = {
@@ -230,11 +235,11 @@ def create(
         "original_arguments": original,
         "arguments": arguments,
         "input": input,
-        **columns,
         "continues": parent and parent.id,
         "edited_by": parent and parent.edited_by,
         "created_at": transaction.now,
         "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
+        **columns,
     }
     request = transaction.execute(requests.insert().returning(requests), values).one()
     records.log(

@@ -65,7 +65,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "definition": call.definition,
             "input_schema": schema.input_schema(call.definition),
             "original_arguments": snapshot.json_content(request.original_arguments) if was_edited else None,
-            "input": call.input,
+            "input": None if records.is_approval(request) else call.input,
             "continues": request.continues,
             "asked_again_as": request.asked_again_as,
             "revision": request.revision,
@@ -99,11 +99,13 @@ def _summary(snapshot: Snapshot, request: Row) -> Object:
     return {
         "id": request.id,
         "number": request.number,
-        "status": request.status,
+        "kind": "approval" if records.is_approval(request) else "call",
+        "status": records.status_of(request),
         "agent": request.agent,
         "server": request.server,
         "tool": request.tool,
         "arguments": snapshot.json_content(request.arguments),
+        "brief": _brief(snapshot, request),
         "digest": request.digest,
         "reason": request.reason,
         "rules": jsontext.parse(request.rules),
@@ -118,6 +120,13 @@ def _summary(snapshot: Snapshot, request: Row) -> Object:
         "decided_at": request.decided_at and times.iso(request.decided_at),
         "ended_at": request.ended_at and times.iso(request.ended_at),
     }
+
+
+def _brief(snapshot: Snapshot, request: Row) -> Object | None:
+    brief: Object | None = (
+        snapshot.json_content(request.input)["brief"] if records.is_approval(request) else None
+    )
+    return brief
 
 
 def _votes(snapshot: Snapshot, request: Row) -> Object:
@@ -142,8 +151,11 @@ def _advice(snapshot: Snapshot, request: Row, call: Call, person: Actor) -> Obje
         "quorum_problem": quorum.why_never(needed, principals.everyone(snapshot)) if is_pending else None,
         "halt": policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
         "may_vote": may_vote,
-        "has_voted": person.name in settling.voters_of(snapshot, request),
-        "may_grant": may_vote and is_enough and call.definition is not None,
+        "has_voted": deciding.has_voted(snapshot, request, person),
+        "may_grant": may_vote
+        and is_enough
+        and call.definition is not None
+        and not records.is_approval(request),
     }
 
 

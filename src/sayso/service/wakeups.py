@@ -10,6 +10,7 @@ from sayso.core import limits
 
 PEOPLE = "people"
 RELAYS = "relays"
+OUTBOX = "outbox"
 HELD = "held"
 
 

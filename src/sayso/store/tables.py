@@ -158,7 +158,9 @@ requests = Table(
         "authority", String, nullable=False
     ),  # whose votes and shares count: its own, or an earlier round's
     Column("agent", String, nullable=False),
-    Column("relay_id", ForeignKey("relays.id"), nullable=False),
+    Column("relay_id", ForeignKey("relays.id")),  # none for an approval, which has nothing to run
+    Column("webhook_url", String),
+    Column("collected_at", Double),  # when the agent first read an approval's outcome
     Column("server", String, nullable=False),
     Column("server_fingerprint", String, nullable=False),
     Column("server_label", String, nullable=False),
@@ -235,4 +237,14 @@ shares = Table(
     Column("amount", String, nullable=False),  # a decimal, which SQLite would round
     Column("taken_at", Double, nullable=False),
     Index(None, "account", "taken_at"),
+)
+
+# Notices that have yet to be delivered. A row is written with the change that it tells of.
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("request_id", ForeignKey("requests.id"), nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("due_at", Double, nullable=False, index=True),
 )

@@ -4,29 +4,46 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.routing import Match
 
 from sayso.core.errors import SaysoError
 from sayso.service.context import Service
-from sayso.web import people_api, policy_api, relay_api
+from sayso.web import approvals_api, openapi, people_api, policy_api, raposa_api, relay_api
 from sayso.web.exchange import error_response
 from sayso.web.inbox import pages
 from sayso.web.origins import SameOriginOnly
 
 
 def create_app(service: Service) -> Starlette:
+    api = [*approvals_api.ROUTES, *people_api.ROUTES, *policy_api.ROUTES, *relay_api.ROUTES]
     app = Starlette(
-        routes=[*relay_api.ROUTES, *people_api.ROUTES, *policy_api.ROUTES, *pages.ROUTES],
+        routes=[*api, openapi.route_for(api), *raposa_api.ROUTES, *pages.ROUTES],
         middleware=[Middleware(SameOriginOnly, url=service.url)],
-        exception_handlers={404: pages.not_found, SaysoError: _on_error, ClientDisconnect: _on_disconnect},
+        exception_handlers={
+            404: pages.not_found,
+            405: _on_wrong_method,
+            SaysoError: _on_error,
+            ClientDisconnect: _on_disconnect,
+        },
     )
+    app.router.redirect_slashes = False
     app.state.service = service
     app.state.overdue_polls = {}
     return app
 
 
-async def _on_error(_: Request, error: Exception) -> Response:
+async def _on_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, SaysoError)
-    return error_response(error)
+    return error_response(error, request.url.path)
+
+
+async def _on_wrong_method(request: Request, _: Exception) -> Response:
+    """Starlette would name the methods of only the first route on this path."""
+    routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
+    return Response(
+        status_code=405,
+        headers={"Allow": ", ".join(sorted({each for route in routes for each in route.methods}))},
+    )
 
 
 async def _on_disconnect(_: Request, __: Exception) -> Response:

@@ -1,16 +1,16 @@
 """The shapes of request bodies and query strings. Nothing is coerced, and an unknown field is an error."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from sayso.core import jsontext, limits
-from sayso.core.errors import InvalidInput
+from sayso.core import limits
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Role
+from sayso.core.shapes import Strict
 
 _NO_CONTROLS = r"^[^\x00-\x1f]*$"
-_LARGEST_INDEX = 2**63 - 1
+_LARGEST_INDEX = 2**53
 
 Object = dict[str, Any]
 Key = Annotated[str, Field(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
@@ -21,25 +21,11 @@ Index = Annotated[int, Field(ge=-1, le=_LARGEST_INDEX)]
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
+Body = Strict
 
 
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid")
-
-
-Model = TypeVar("Model", bound=BaseModel)
-
-
-def checked(model: type[Model], value: Any) -> Model:
-    try:
-        return model.model_validate(value)
-    except ValidationError as error:
-        problems = (
-            f"{jsontext.path_text(each['loc']) or 'body'}: {each['msg']}" for each in error.errors()[:5]
-        )
-        raise InvalidInput("; ".join(problems)[:1000] + ".") from None
 
 
 class Nothing(Body):

@@ -12,11 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from sayso.core import errors, jsontext, limits
+from sayso.core import errors, jsontext, limits, shapes
 from sayso.core.roles import Actor, Permission
 from sayso.service import people
 from sayso.service.context import Service
-from sayso.web import bodies
 
 _STATUS_CODES: dict[type[Exception], int] = {
     errors.Unauthenticated: 401,
@@ -29,6 +28,7 @@ _STATUS_CODES: dict[type[Exception], int] = {
     errors.Unavailable: 503,
 }
 
+API, RAPOSA = "/api/v1", "/raposa/v1"
 SESSION_KEY_HEADER = "sayso-session-key"
 
 Answer = TypeVar("Answer")
@@ -51,8 +51,16 @@ def status_code_of(error: Exception) -> int:
     return next((_STATUS_CODES[kind] for kind in type(error).__mro__ if kind in _STATUS_CODES), 500)
 
 
-def error_response(error: errors.SaysoError) -> Response:
-    return json_response({"error": {"code": error.code, "message": str(error)}}, status_code_of(error))
+def error_response(error: errors.SaysoError, path: str = API) -> Response:
+    body = (
+        {"detail": str(error)}
+        if path.startswith(RAPOSA)
+        else {"error": {"code": error.code, "message": str(error)}}
+    )
+    response = json_response(body, status_code_of(error))
+    if isinstance(error, errors.LimitReached | errors.Unavailable):
+        response.headers["Retry-After"] = "5"
+    return response
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -72,7 +80,7 @@ def cookie_name(service: Service) -> str:
     return f"sayso_{urlsplit(service.url).port or 'session'}"
 
 
-def admit(request: Request, permission: Permission) -> Actor:
+def admit(request: Request, permission: Permission | None) -> Actor:
     """By a bearer token, or by a browser's session. To change anything, a session must also show its key."""
     service: Service = request.app.state.service
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
@@ -83,34 +91,50 @@ def admit(request: Request, permission: Permission) -> Actor:
         actor = people.signed_in(service, cookie, key)
     else:
         raise errors.Unauthenticated("Sign in, or send a token or key as `Authorization: Bearer ...`.")
-    service.require(actor, permission)
+    if permission is not None:
+        service.require(actor, permission)
     return actor
 
 
-def api_route(
-    method: str,
-    path: str,
-    permission: Permission,
-    model: type[BaseModel],
-    handler: Callable[..., Any],
-    prefix: str = "/api/v1",
-) -> Route:
+class ApiRoute(Route):
     """A JSON route. `model` checks the query string of a GET, and the body of anything else."""
-    body_limit = limits.AGENT_BODY_BYTES if permission is Permission.CALL else limits.PERSON_BODY_BYTES
 
-    async def endpoint(request: Request) -> Response:
-        service: Service = request.app.state.service
-        exchange = Exchange(service, await run_in_threadpool(admit, request, permission), request)
-        if request.method in ("GET", "HEAD"):
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        permission: Permission | None,
+        model: type[BaseModel],
+        handler: Callable[..., Any],
+        prefix: str = API,
+        gives: type[BaseModel] | None = None,
+    ) -> None:
+        super().__init__(prefix + path, self._serve, methods=[method], name=handler.__name__)
+        self.method, self.permission, self.model, self.handler, self.gives = (
+            method,
+            permission,
+            model,
+            handler,
+            gives,
+        )
+
+    async def _serve(self, request: Request) -> Response:
+        exchange = Exchange(
+            request.app.state.service, await run_in_threadpool(admit, request, self.permission), request
+        )
+        if self.method == "GET":
             given = dict(request.query_params)
+            if len(given) < len(request.query_params.multi_items()):
+                raise errors.InvalidInput("A query parameter is given twice.")
         else:
-            given = jsontext.parse(await read_body(request, body_limit) or b"{}")
-        checked = bodies.checked(model, given)
-        if iscoroutinefunction(handler):
-            return json_response(await handler(exchange, checked))
-        return json_response(await run_in_threadpool(handler, exchange, checked))
-
-    return Route(prefix + path, endpoint, methods=[method], name=handler.__name__)
+            limit = (
+                limits.AGENT_BODY_BYTES if self.permission is Permission.CALL else limits.PERSON_BODY_BYTES
+            )
+            given = jsontext.parse(await read_body(request, limit) or b"{}")
+        checked = shapes.checked(self.model, given)
+        if iscoroutinefunction(self.handler):
+            return json_response(await self.handler(exchange, checked))
+        return json_response(await run_in_threadpool(self.handler, exchange, checked))
 
 
 async def long_poll(

@@ -14,7 +14,7 @@ from sayso.core.version import VERSION
 from sayso.service import deciding, granting, people, viewing
 from sayso.service.wakeups import PEOPLE
 from sayso.web import bodies
-from sayso.web.exchange import SESSION_KEY_HEADER, Exchange, api_route, json_response, long_poll
+from sayso.web.exchange import SESSION_KEY_HEADER, ApiRoute, Exchange, json_response, long_poll
 
 
 async def status(request: Request) -> Response:
@@ -56,6 +56,7 @@ def _decision(decide: Callable[..., str | None]) -> Callable[[Exchange, bodies.R
         grant = decide(exchange.service, exchange.actor, exchange.path("id"), **fields)
         return {**viewing.summary(exchange.service, exchange.actor, exchange.path("id")), "new_grant": grant}
 
+    handle.__name__ = decide.__name__
     return handle
 
 
@@ -86,19 +87,19 @@ def read_log(exchange: Exchange, query: bodies.LogQuery) -> Object:
 
 ROUTES = [
     Route("/api/v1/status", status),
-    api_route("POST", "/stop", Permission.MANAGE, bodies.Nothing, stop),
-    api_route("POST", "/tokens", Permission.MANAGE, bodies.CreateToken, create_token),
-    api_route("GET", "/requests", Permission.VIEW, bodies.RequestsQuery, list_requests),
-    api_route("GET", "/requests/{id}", Permission.VIEW, bodies.Nothing, show),
-    api_route(
+    ApiRoute("POST", "/stop", Permission.MANAGE, bodies.Nothing, stop),
+    ApiRoute("POST", "/tokens", Permission.MANAGE, bodies.CreateToken, create_token),
+    ApiRoute("GET", "/requests", Permission.VIEW, bodies.RequestsQuery, list_requests),
+    ApiRoute("GET", "/requests/{id}", Permission.VIEW, bodies.Nothing, show),
+    ApiRoute(
         "POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, _decision(deciding.approve)
     ),
-    api_route("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _decision(deciding.reject)),
-    api_route(
+    ApiRoute("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _decision(deciding.reject)),
+    ApiRoute(
         "POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _decision(deciding.withdraw)
     ),
-    api_route("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
-    api_route("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
-    api_route("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
-    api_route("GET", "/log", Permission.AUDIT, bodies.LogQuery, read_log),
+    ApiRoute("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
+    ApiRoute("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
+    ApiRoute("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
+    ApiRoute("GET", "/log", Permission.AUDIT, bodies.LogQuery, read_log),
 ]

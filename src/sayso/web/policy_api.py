@@ -4,7 +4,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.service import controlling, granting, registering, replaying
 from sayso.web import bodies
-from sayso.web.exchange import Exchange, api_route
+from sayso.web.exchange import ApiRoute, Exchange
 
 
 def policy(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -46,12 +46,12 @@ def recorded_calls(exchange: Exchange, query: bodies.CallsQuery) -> Object:
 
 
 ROUTES = [
-    api_route("GET", "/policy", Permission.VIEW, bodies.Nothing, policy),
-    api_route("POST", "/pause", Permission.RESTRICT, bodies.Nothing, pause),
-    api_route("POST", "/unpause", Permission.DECIDE, bodies.Nothing, unpause),
-    api_route("GET", "/tools", Permission.VIEW, bodies.Nothing, list_tools),
-    api_route("POST", "/tools/accept", Permission.DECIDE, bodies.AcceptTool, accept_tool),
-    api_route("GET", "/grants", Permission.VIEW, bodies.Nothing, list_grants),
-    api_route("POST", "/grants/{id}/revoke", Permission.RESTRICT, bodies.Nothing, revoke_grant),
-    api_route("GET", "/calls", Permission.AUDIT, bodies.CallsQuery, recorded_calls),
+    ApiRoute("GET", "/policy", Permission.VIEW, bodies.Nothing, policy),
+    ApiRoute("POST", "/pause", Permission.RESTRICT, bodies.Nothing, pause),
+    ApiRoute("POST", "/unpause", Permission.DECIDE, bodies.Nothing, unpause),
+    ApiRoute("GET", "/tools", Permission.VIEW, bodies.Nothing, list_tools),
+    ApiRoute("POST", "/tools/accept", Permission.DECIDE, bodies.AcceptTool, accept_tool),
+    ApiRoute("GET", "/grants", Permission.VIEW, bodies.Nothing, list_grants),
+    ApiRoute("POST", "/grants/{id}/revoke", Permission.RESTRICT, bodies.Nothing, revoke_grant),
+    ApiRoute("GET", "/calls", Permission.AUDIT, bodies.CallsQuery, recorded_calls),
 ]

@@ -16,7 +16,7 @@ from sayso.service import presence, registering, running, states, submitting
 from sayso.service.context import Service
 from sayso.service.wakeups import RELAYS, agent_topic
 from sayso.web import bodies
-from sayso.web.exchange import Exchange, api_route, long_poll
+from sayso.web.exchange import ApiRoute, Exchange, long_poll
 
 
 def _caller(exchange: Exchange) -> tuple[Service, Actor, str]:
@@ -108,6 +108,6 @@ _TABLE: list[tuple[str, str, Any, Any]] = [
     ("POST", "/wait", bodies.Wait, wait),
 ]
 ROUTES = [
-    api_route(method, f"/relays/{{relay:uuid}}{path}", Permission.CALL, model, handler)
+    ApiRoute(method, f"/relays/{{relay:uuid}}{path}", Permission.CALL, model, handler)
     for method, path, model, handler in _TABLE
 ]

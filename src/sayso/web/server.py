@@ -15,7 +15,7 @@ import uvicorn
 from sayso.config.home import Address, Home
 from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput, Unavailable
-from sayso.service import attention, presence, timers
+from sayso.service import attention, delivering, presence, timers
 from sayso.service.context import Service
 from sayso.service.reloading import PolicyFollower
 from sayso.service.wakeups import PEOPLE
@@ -61,6 +61,7 @@ def serve(
         with closing(Service(home, public_url or local_url, clock)) as service:
             service.follow_policy = PolicyFollower(service).catch_up
             presence.doubt(service)
+            delivering.start(service)
             server = _Server(service, address, on_demand)
             if public_url is None:
                 attention.open_browser_when_unwatched(service)

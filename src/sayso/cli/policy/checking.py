@@ -17,7 +17,10 @@ def check(environment: Environment, file: Path | None, strict: bool) -> None:
     """Find mistakes, rules that can never match, and quorums that can never be met."""
     loaded = sources.load(environment, file)
     known = sources.knowledge(environment)
-    tools = [lint.KnownTool(tool["server"], tool["name"], tool["definition"]) for tool in known.tools]
+    tools = [
+        lint.KnownTool(tool["server"], tool["name"], tool["definition"], tool["agent"])
+        for tool in known.tools
+    ]
     warnings = [
         loaded.document.problem(("servers", name), f"warning: {warning}")
         for name, warning in lint.of_servers(loaded.policy, tools)

@@ -14,7 +14,7 @@ from sayso.core.call import Call, Server
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Charge, Quorum, Verdict
 from sayso.policy import quorum
-from sayso.policy.judge import Standing, judge, within_budgets
+from sayso.policy.judge import Change, Standing, judge, within_budgets
 from sayso.policy.rules import Policy
 
 _EXAMPLES = 3
@@ -93,7 +93,11 @@ class _Replayer:
         call = Call(
             recorded["agent"], server, recorded["tool"], recorded["definition"], recorded["arguments"]
         )
-        verdict = judge(self._policy, call, Standing(recorded["is_read"]))
+        verdict = judge(
+            self._policy,
+            call,
+            Standing(recorded["is_read"], recorded["change"] and Change(recorded["change"])),
+        )
         verdict = within_budgets(verdict, lambda charge: self._spent(charge, now))
         for charge in verdict.charges if verdict.action is Action.ALLOW else ():
             self._shares[charge.rule].append((now, charge.amount))

@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import differences, jsontext, limits
+from sayso.core import differences, jsontext, limits, shapes
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
@@ -24,9 +24,9 @@ from sayso.service import browsing, controlling, deciding, granting, people, reg
 from sayso.service.context import Service
 from sayso.web import bodies
 from sayso.web.exchange import (
+    ApiRoute,
     Exchange,
     admit,
-    api_route,
     cookie_name,
     error_response,
     json_response,
@@ -125,7 +125,7 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
 
 
 def history(exchange: Exchange, overview: Object) -> str:
-    query = bodies.checked(HistoryQuery, dict(exchange.request.query_params))
+    query = shapes.checked(HistoryQuery, dict(exchange.request.query_params))
     filters = browsing.Filters(query.q, query.status, query.agent, query.server)
     found = browsing.history(exchange.service, exchange.actor, filters, query.before)
     older = urlencode({**query.model_dump(exclude_defaults=True), "before": found["older_than"]})
@@ -192,7 +192,7 @@ async def sign_in(request: Request) -> Response:
     if request.method != "POST":
         card_id = request.query_params.get("request", "")
         return HTMLResponse(render("sign_in.html", card=card_id if card_id.isalnum() else ""))
-    body = bodies.checked(SignIn, jsontext.parse(await read_body(request, _SIGN_IN_BYTES)))
+    body = shapes.checked(SignIn, jsontext.parse(await read_body(request, _SIGN_IN_BYTES)))
     session = await run_in_threadpool(people.sign_in, service, body.secret)
     response = json_response({"key": session.key})
     response.set_cookie(
@@ -215,7 +215,7 @@ def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 async def not_found(request: Request, _: Exception) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
-        return error_response(NotFound("There is no such route."))
+        return error_response(NotFound("There is no such route."), request.url.path)
     return HTMLResponse(render("error.html", message="There is no such page."), 404)
 
 
@@ -227,8 +227,8 @@ ROUTES: list[BaseRoute] = [
     _page_route("/requests/{id}", card),
     _page_route("/requests/{id}/edit", edit),
     Route("/sign-in", sign_in, methods=["GET", "POST"]),
-    api_route("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
-    api_route("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
-    api_route("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
+    ApiRoute("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
+    ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
+    ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
     Mount("/static", StaticFiles(packages=[("sayso.web.inbox", "static")])),
 ]

@@ -8,6 +8,7 @@ from markupsafe import Markup, escape
 from sayso.core import differences, display, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
+from sayso.policy import statements
 from sayso.web.inbox import grantform, layout, markup
 
 _EVENTS = {
@@ -22,6 +23,7 @@ _EVENTS = {
     "request.rejected": "{actor} rejected",
     "request.withdrawn": "{actor} withdrew it",
     "request.asked_again": "{actor} asked again",
+    "request.released": "Given to the agent",
     "request.running": "Sent to the server",
     "request.succeeded": "The server answered",
     "request.failed": "It failed",
@@ -67,6 +69,8 @@ _environment.filters.update(
     line=markup.line,
     json=markup.json,
     code=markup.code,
+    as_text=display.as_text,
+    merged=statements.merged,
     bounds=grantform.bounds,
     verbatim=escape,
     diff_lines=markup.diff_lines,

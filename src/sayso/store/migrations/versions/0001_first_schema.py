@@ -124,7 +124,9 @@ def upgrade() -> None:
         sa.Column("grant_id", sa.String(), nullable=True),
         sa.Column("authority", sa.String(), nullable=False),
         sa.Column("agent", sa.String(), nullable=False),
-        sa.Column("relay_id", sa.String(), nullable=False),
+        sa.Column("relay_id", sa.String(), nullable=True),
+        sa.Column("webhook_url", sa.String(), nullable=True),
+        sa.Column("collected_at", sa.Double(), nullable=True),
         sa.Column("server", sa.String(), nullable=False),
         sa.Column("server_fingerprint", sa.String(), nullable=False),
         sa.Column("server_label", sa.String(), nullable=False),
@@ -192,6 +194,16 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["definition"], ["definitions.digest"], name=op.f("fk_tools_definition")),
         sa.PrimaryKeyConstraint("agent", "server", "name", name=op.f("pk_tools")),
     )
+    op.create_table(
+        "outbox",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("request_id", sa.String(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["request_id"], ["requests.id"], name=op.f("fk_outbox_request_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_outbox")),
+    )
+    op.create_index(op.f("ix_outbox_due_at"), "outbox", ["due_at"], unique=False)
     op.create_table(
         "shares",
         sa.Column("request_id", sa.String(), nullable=False),

@@ -45,7 +45,7 @@ function grantIn(form) {
 // Whether another page is loading.
 async function moveOn(decision, request, form) {
   const [next] = waitingLinks();
-  const needsMore = request.status === "pending" || (request.status === "approved" && !request.agent_waiting);
+  const needsMore = request.status === "pending" || (request.status === "approved" && !request.agent_waiting && !request.brief);
   if (next && !needsMore) {
     sessionStorage.setItem(FLASH, JSON.stringify({ id: request.id, text: `${DONE[decision]} ${request.tool}.` }));
     location.assign(next.href);

@@ -1,0 +1,79 @@
+"""What an agent sends to ask people for an approval, and what it gets back. Shared by HTTP and MCP."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from sayso.core import jsontext, limits
+from sayso.core.errors import InvalidInput
+
+Model = TypeVar("Model", bound=BaseModel)
+Risk = Literal["low", "medium", "high"]
+
+
+def _whole(value: Any) -> Any:
+    """JSON Schema counts 60.0 as an integer."""
+    number = float(value) if isinstance(value, float | jsontext.Number) else None
+    return int(number) if number is not None and number.is_integer() else value
+
+
+Whole = BeforeValidator(_whole)
+Name = Annotated[str, Field(min_length=1, max_length=320)]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+def checked(model: type[Model], value: Any) -> Model:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        problems = (
+            f"{jsontext.path_text(each['loc']) or 'body'}: {each['msg']}" for each in error.errors()[:5]
+        )
+        raise InvalidInput("; ".join(problems)[:1000] + ".") from None
+
+
+class Ask(Strict):
+    summary: str = Field(min_length=1, max_length=500, description="The one line that the person reads.")
+    payload: dict[str, Any] = Field(
+        default_factory=dict, description="The exact action. The person can edit it."
+    )
+    risk: Risk | None = None
+    context: str | None = Field(None, max_length=4000)
+    reasoning: str | None = Field(None, max_length=10_000)
+    recent_actions: list[Any] = Field(default_factory=list, max_length=10)
+    requested_by: str | None = Field(None, max_length=200)
+    approvers: list[Name] = Field(
+        default_factory=list, max_length=50, description="Names or e-mail addresses, or a single `group:KEY`."
+    )
+    required: Annotated[
+        int, Field(ge=1, le=limits.LARGEST_QUORUM, description="How many of them must approve."), Whole
+    ] = 1
+    expires_in_sec: Annotated[int, Field(ge=60, le=limits.LONGEST_LIFETIME), Whole] = limits.PENDING_LIFETIME
+    webhook_url: str | None = Field(
+        None, max_length=2000, description="It must be on the operator's allow-list."
+    )
+    join: bool = Field(False, description="Join the same request, if that is open or its outcome is unread.")
+
+
+class Approval(BaseModel):
+    id: str
+    number: int = Field(
+        description="Rises with each request. Give the last one as `after` for the next page."
+    )
+    status: Literal["pending", "approved", "rejected", "expired", "withdrawn"]
+    approved: bool = Field(description="True only when people approved.")
+    summary: str
+    payload: dict[str, Any] = Field(description="With the approver's edits. Act on this one.")
+    edited: bool
+    decided_by: str | None
+    decided_at: str | None
+    comment: str | None
+    expires_at: str
+    url: str = Field(description="The card. It only points there, and signs nobody in.")
+
+
+class Approvals(BaseModel):
+    approvals: list[Approval]

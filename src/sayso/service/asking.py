@@ -1,0 +1,204 @@
+"""Approvals: an agent asks people about an action that it will carry out itself."""
+
+import sqlalchemy as sa
+
+from sayso.config import settings
+from sayso.core import lifecycle, limits, roles, times
+from sayso.core.call import Call, Server, digest_of
+from sayso.core.errors import InvalidInput, NotFound
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Actor, Permission
+from sayso.core.shapes import Ask
+from sayso.core.verdict import Quorum
+from sayso.identity import principals
+from sayso.policy import ambiguity, quorum
+from sayso.service import judging, records, submitting, timers
+from sayso.service.context import Service
+from sayso.store.tables import requests
+from sayso.store.transaction import Row, Snapshot, Transaction
+
+# The names by which a policy's rules can select these requests.
+SERVER = Server("sayso", digest_of("approvals"), "None: the agent acts on the answer itself.")
+TOOL = "request_approval"
+_DEFINITION: Object = {"name": TOOL, "inputSchema": {"type": "object", "additionalProperties": True}}
+_BRIEF = ("summary", "risk", "context", "reasoning", "recent_actions", "requested_by")
+_GROUP = "group:"
+_APPROVALS = sa.select(requests).where(requests.c.relay_id.is_(None)).order_by(requests.c.number)
+
+
+def ask(service: Service, agent: Actor, asked: Ask, idempotency_key: str | None = None) -> Object:
+    service.require(agent, Permission.CALL)
+    service.follow_policy()
+    if asked.webhook_url is not None:
+        _check_webhook(service, asked.webhook_url)
+    key = idempotency_key and digest_of(["approval", idempotency_key])
+    with service.change() as transaction:
+        brief = {name: value for name in _BRIEF if (value := getattr(asked, name))}
+        if asked.approvers:
+            brief["meant_for"] = ", ".join(asked.approvers)
+        about = {"brief": brief, "asked_of": _asked_of(transaction, asked)}
+        call = Call(agent.name, SERVER, TOOL, _DEFINITION, asked.payload, about)
+        ambiguity.check_call(call)
+        request = submitting.with_key(transaction, call, key) if key else None
+        if request is None and asked.join:
+            request = _joinable(transaction, call)
+        if request is None:
+            verdict = judging.verdict_on_approval(transaction, call)
+            lifetime = min(asked.expires_in_sec, verdict.lifetime or asked.expires_in_sec)
+            request = submitting.create(
+                transaction,
+                None,
+                call,
+                verdict,
+                idempotency_key=key,
+                webhook_url=asked.webhook_url,
+                expires_at=transaction.now + lifetime,
+            )
+        return describe(
+            service, transaction, _collected(transaction, timers.expire_if_due(transaction, request))
+        )
+
+
+def get(service: Service, agent: Actor, request_id: str, collect: bool = True) -> Object:
+    service.require(agent, Permission.CALL)
+    with service.read() as snapshot:
+        request = approval_of(snapshot, request_id, agent.name)
+        if request.status in lifecycle.OPEN or request.collected_at or not collect:
+            return describe(service, snapshot, request)
+    with service.change() as transaction:
+        return describe(
+            service, transaction, _collected(transaction, approval_of(transaction, request_id, agent.name))
+        )
+
+
+def look(service: Service, actor: Actor, request_id: str) -> Object:
+    """For an agent its own approval, and for a person any."""
+    if Permission.CALL in actor.permissions:
+        return get(service, actor, request_id)
+    service.require(actor, Permission.VIEW)
+    with service.read() as snapshot:
+        return describe(service, snapshot, approval_of(snapshot, request_id))
+
+
+def list_approvals(
+    service: Service, actor: Actor, status: str | None, after: int, limit: int
+) -> list[Object]:
+    query = _APPROVALS.where(requests.c.number > after).limit(limit)
+    if Permission.CALL in actor.permissions:
+        query = query.where(requests.c.agent == actor.name)
+    else:
+        service.require(actor, Permission.VIEW)
+    if status is not None:
+        stored = {"pending": lifecycle.UNCLAIMED, "approved": (Status.RELEASED,)}.get(status, (status,))
+        query = query.where(requests.c.status.in_(stored))
+    with service.read() as snapshot:
+        return [describe(service, snapshot, request) for request in snapshot.all(query)]
+
+
+def approvers(service: Service) -> list[str]:
+    with service.read() as snapshot:
+        return sorted(person.name for person in principals.deciders(snapshot)) or [roles.OWNER]
+
+
+def approval_of(snapshot: Snapshot, request_id: str, agent: str | None = None) -> Row:
+    request = records.get(snapshot, request_id, agent)
+    if not records.is_approval(request):
+        raise NotFound(
+            f"Request {request.id} is a held call, and no approval. An agent resumes it with sayso_resume."
+        )
+    return request
+
+
+def describe(service: Service, snapshot: Snapshot, request: Row) -> Object:
+    # While writes are paused, an approval is kept from the agent.
+    is_open = request.status in lifecycle.OPEN
+    return {
+        "id": request.id,
+        "number": request.number,
+        "status": Status.PENDING if is_open else records.status_of(request),
+        "approved": request.status == Status.RELEASED,
+        "summary": snapshot.json_content(request.input)["brief"]["summary"],
+        "payload": snapshot.json_content(request.original_arguments if is_open else request.arguments),
+        "edited": not is_open and request.arguments != request.original_arguments,
+        "decided_by": None if is_open else request.decided_by,
+        "decided_at": None if is_open else request.decided_at and times.iso(request.decided_at),
+        "comment": None if is_open else snapshot.json_content(request.comment),
+        "expires_at": times.iso(request.expires_at),
+        "url": f"{service.url}/requests/{request.id}",
+    }
+
+
+def _collected(transaction: Transaction, request: Row) -> Row:
+    if request.status not in lifecycle.OPEN and request.collected_at is None:
+        transaction.execute(
+            requests.update().where(requests.c.id == request.id).values(collected_at=transaction.now)
+        )
+    return request
+
+
+def _joinable(transaction: Transaction, call: Call) -> Row | None:
+    """So that the retry of a client that gave up finds its request, and a rejected one pages nobody."""
+    is_unread = requests.c.collected_at.is_(None) & (
+        requests.c.ended_at > transaction.now - limits.APPROVAL_LIFETIME
+    )
+    was_just_rejected = (requests.c.status == Status.REJECTED) & (
+        requests.c.ended_at > transaction.now - limits.REJECTION_MEMORY
+    )
+    same = (
+        requests.c.first_round == call._replace(input=None).fingerprint(),
+        requests.c.fingerprint == call.fingerprint(),
+    )
+    return transaction.first(
+        _APPROVALS.where(*same, requests.c.status.in_(lifecycle.OPEN) | is_unread | was_just_rejected)
+    )
+
+
+def _check_webhook(service: Service, url: str) -> None:
+    try:
+        webhooks = settings.load(service.home).webhooks
+    except InvalidInput:
+        webhooks = None
+    if webhooks is None or not webhooks.allows(url):
+        raise InvalidInput(
+            "webhook_url: it is not on the allow-list under `webhooks` in config.yaml. Leave it out, and poll."
+        )
+
+
+def _asked_of(snapshot: Snapshot, asked: Ask) -> Quorum:
+    people, everyone = principals.deciders(snapshot), principals.everyone(snapshot)
+    named = [name.strip().casefold() for name in asked.approvers]
+    if not named:
+        return _enough(asked, [person.name for person in people]) if asked.required > 1 else {}
+    # On a laptop there is one person to ask, whatever they are called.
+    is_laptop = not people or (
+        len(people) == 1 and people[0].email is None and all("@" in name for name in named)
+    )
+    if is_laptop and asked.required == 1:
+        return {}
+    if any(name.startswith(_GROUP) for name in named):
+        if len(named) > 1:
+            raise InvalidInput("approvers: give people, or one group.")
+        group = named[0].removeprefix(_GROUP).strip()
+        if (size := sum(group in groups for groups in everyone.values())) < asked.required:
+            known = ", ".join(sorted({each for groups in everyone.values() for each in groups})) or "none"
+            raise InvalidInput(
+                f"The group {group!r} has {size} approvers, and {asked.required} are needed. Groups: {known}."
+            )
+        return {quorum.asked_of_group(group): asked.required}
+    by_name = {name.casefold(): name for name in everyone} | {
+        each.email.casefold(): each.name for each in people if each.email
+    }
+    if unknown := [name for name in named if name not in by_name]:
+        raise InvalidInput(
+            f"There is no approver {unknown[0]!r}. Name one of: {', '.join(sorted(everyone))}; or group:KEY."
+        )
+    return _enough(asked, sorted({by_name[name] for name in named}))
+
+
+def _enough(asked: Ask, names: list[str]) -> Quorum:
+    if asked.required > len(names):
+        raise InvalidInput(
+            f"required: {asked.required} is more than the {len(names)} approvers there are to ask."
+        )
+    return {quorum.asked_of_people(names): asked.required}

@@ -1,0 +1,101 @@
+"""Raposa Aval's routes, for its clients. A field that Sayso does not honour is refused, never ignored."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from sayso.core import limits
+from sayso.core.jsontext import Object
+from sayso.core.roles import Permission
+from sayso.core.shapes import Ask, Name, Risk
+from sayso.service import asking, deciding
+from sayso.web import bodies
+from sayso.web.approvals_api import idempotency_key
+from sayso.web.exchange import RAPOSA, ApiRoute, Exchange
+
+_PAGE = 1000
+
+
+class Create(bodies.Body):
+    action: str = Field(min_length=1, max_length=200)
+    context: str = Field(min_length=1, max_length=4000)
+    risk: Risk
+    requested_by: str | None = Field(None, max_length=200)
+    expires_in_sec: int = Field(limits.PENDING_LIFETIME, ge=60, le=limits.LONGEST_LIFETIME)
+    webhook_url: str | None = Field(None, max_length=2000)
+    approvers: list[Name] = Field([], max_length=50)
+    required: int = Field(1, ge=1, le=limits.LARGEST_QUORUM)
+
+
+class ListQuery(bodies.Query):
+    status: Literal["pending", "approved", "rejected", "expired"] | None = None
+
+
+class Decision(bodies.Body):
+    decision: Literal["approve", "reject"]
+    comment: bodies.Comment | None = None
+
+
+def _as_raposas(approval: Object) -> Object:
+    # Its clients cannot hear of an edit, so an edited approval must not read as a yes to the original.
+    status = (
+        "rejected"
+        if approval["status"] == "withdrawn" or (approval["approved"] and approval["edited"])
+        else approval["status"]
+    )
+    return {
+        "id": approval["id"],
+        "action": approval["summary"],
+        "status": status,
+        "decided_by": approval["decided_by"],
+        "decided_at": approval["decided_at"],
+        "decision_comment": approval["comment"],
+    }
+
+
+def create(exchange: Exchange, body: Create) -> Object:
+    asked = Ask(summary=body.action, **body.model_dump(exclude={"action"}))
+    approval = _as_raposas(asking.ask(exchange.service, exchange.actor, asked, idempotency_key(exchange)))
+    return {"id": approval["id"], "status": approval["status"]}
+
+
+def get(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return _as_raposas(asking.look(exchange.service, exchange.actor, exchange.path("id")))
+
+
+def list_all(exchange: Exchange, query: ListQuery) -> Object:
+    def every() -> Iterator[Object]:
+        after, stored = -1, query.status if query.status != "rejected" else None
+        while page := asking.list_approvals(exchange.service, exchange.actor, stored, after, _PAGE):
+            yield from map(_as_raposas, page)
+            after = page[-1]["number"]
+
+    return {"approvals": [approval for approval in every() if query.status in (None, approval["status"])]}
+
+
+def decide(exchange: Exchange, body: Decision) -> Object:
+    request_id = get(exchange, bodies.Nothing())["id"]
+    if body.decision == "approve":
+        deciding.approve(exchange.service, exchange.actor, request_id, comment=body.comment)
+    else:
+        deciding.reject(exchange.service, exchange.actor, request_id, comment=body.comment)
+    return get(exchange, bodies.Nothing())
+
+
+def approvers(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return {"approvers": asking.approvers(exchange.service)}
+
+
+def me(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return {"name": exchange.actor.name, "may": sorted(each.value for each in exchange.actor.permissions)}
+
+
+ROUTES = [
+    ApiRoute("POST", "/approvals", Permission.CALL, Create, create, RAPOSA),
+    ApiRoute("GET", "/approvals", None, ListQuery, list_all, RAPOSA),
+    ApiRoute("GET", "/approvals/{id}", None, bodies.Nothing, get, RAPOSA),
+    ApiRoute("POST", "/approvals/{id}/decision", Permission.DECIDE, Decision, decide, RAPOSA),
+    ApiRoute("GET", "/approvers", None, bodies.Nothing, approvers, RAPOSA),
+    ApiRoute("GET", "/me", None, bodies.Nothing, me, RAPOSA),
+]
