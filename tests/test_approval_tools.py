@@ -42,15 +42,26 @@ def test_every_tool_is_fully_described(tools):
             assert all(each["description"] for each in schema["properties"].values())
     inputs = listed["request_approval"]["inputSchema"]
     assert inputs["required"] == ["summary", "notify"]
-    assert (inputs["properties"]["ttl_minutes"]["minimum"], inputs["properties"]["recent_actions"]["maxItems"]) == (5, 10)
+    assert (
+        inputs["properties"]["ttl_minutes"]["minimum"],
+        inputs["properties"]["recent_actions"]["maxItems"],
+    ) == (5, 10)
     assert listed["create_approval"]["inputSchema"]["properties"]["risk"]["enum"] == ["low", "medium", "high"]
 
 
 @pytest.mark.parametrize(
     ("name", "arguments", "complaint"),
     [
-        ("request_approval", {**CONFIRM, "ttl_minutes": 4}, "ttl_minutes: Input should be greater than or equal to 5"),
-        ("request_approval", {**CONFIRM, "recent_actions": ["a"] * 11}, "recent_actions: List should have at most 10"),
+        (
+            "request_approval",
+            {**CONFIRM, "ttl_minutes": 4},
+            "ttl_minutes: Input should be greater than or equal to 5",
+        ),
+        (
+            "request_approval",
+            {**CONFIRM, "recent_actions": ["a"] * 11},
+            "recent_actions: List should have at most 10",
+        ),
         ("create_approval", {**RAPOSA, "action": "x" * 201}, "action: String should have at most 200"),
         ("create_approval", {**RAPOSA, "risk": "huge"}, "'low', 'medium' or 'high'"),
         ("create_approval", {**RAPOSA, "webhook_url": "http://127.0.0.1:9/"}, "allow-list"),
@@ -58,7 +69,9 @@ def test_every_tool_is_fully_described(tools):
         ("get_approval", {"approval_id": "../status"}, "Fix the id"),
     ],
 )
-def test_bad_input_is_refused_with_the_field_its_bound_and_what_to_do(shared_sayso, tools, name, arguments, complaint):
+def test_bad_input_is_refused_with_the_field_its_bound_and_what_to_do(
+    shared_sayso, tools, name, arguments, complaint
+):
     result = tools.call(name, arguments)
     assert result["isError"]
     assert complaint in text_of(result)
@@ -69,23 +82,40 @@ def test_bad_input_is_refused_with_the_field_its_bound_and_what_to_do(shared_say
 def test_on_a_laptop_the_owner_sees_the_brief_and_edits_the_payload(sayso):
     async def agent():
         async with python_client(sayso, [sayso.program, "mcp", "--only", "confirm"]) as client:
-            assert [tool.name for tool in (await client.list_tools()).tools] == ["request_approval", "check_approval"]
+            assert [tool.name for tool in (await client.list_tools()).tools] == [
+                "request_approval",
+                "check_approval",
+            ]
             assert "request_approval" in client.instructions
             progress = asyncio.Event()
 
             async def on_progress(*_):
                 progress.set()
 
-            call = asyncio.create_task(client.call_tool("request_approval", CONFIRM, progress_callback=on_progress))
+            call = asyncio.create_task(
+                client.call_tool("request_approval", CONFIRM, progress_callback=on_progress)
+            )
             await progress.wait()
             (request,) = sayso.json("pending")
             card = sayso.output("show", request["id"])
-            assert all(words in card for words in ("Refund 500 EUR", "arrived broken", "Read order 1042", "amount: 500"))
-            assert sayso.terminal("approve", request["id"], "--arguments", '{"order": 1042, "amount": 50}').wait() == 0
+            assert all(
+                words in card
+                for words in ("Refund 500 EUR", "arrived broken", "Read order 1042", "amount: 500")
+            )
+            assert (
+                sayso.terminal(
+                    "approve", request["id"], "--arguments", '{"order": 1042, "amount": 50}'
+                ).wait()
+                == 0
+            )
             return (await call).structured_content
 
     result = asyncio.run(agent())
-    assert (result["status"], result["effectivePayload"], result["decided_by"]) == ("APPROVED", {"order": 1042, "amount": 50}, "owner")
+    assert (result["status"], result["effectivePayload"], result["decided_by"]) == (
+        "APPROVED",
+        {"order": 1042, "amount": 50},
+        "owner",
+    )
     assert sayso.show(result["id"])["status"] == "approved"
 
 
@@ -98,7 +128,12 @@ def test_a_client_that_gives_up_joins_its_request_again_even_once_it_is_decided(
     sayso.approve(request_id, comment="Go")
 
     decided = answer(client.call("request_human_approval", RAPOSA))
-    assert (decided["id"], decided["approved"], decided["decided_by"], decided["comment"]) == (request_id, True, "ada", "Go")
+    assert (decided["id"], decided["approved"], decided["decided_by"], decided["comment"]) == (
+        request_id,
+        True,
+        "ada",
+        "Go",
+    )
     again = answer(client.call("request_human_approval", {**RAPOSA, "wait_sec": 0}))
     assert (again["id"] != request_id, again["status"], again["approved"]) == (True, "timeout", False)
 
@@ -114,7 +149,11 @@ def test_rejected_expired_and_pending(sayso):
 
     sayso.reject(created, comment="Not on a Friday")
     rejected = answer(tools.call("request_human_approval", {"approval_id": created}))
-    assert (rejected["status"], rejected["approved"], rejected["comment"]) == ("rejected", False, "Not on a Friday")
+    assert (rejected["status"], rejected["approved"], rejected["comment"]) == (
+        "rejected",
+        False,
+        "Not on a Friday",
+    )
     sayso.approve(twin)
     sayso.pass_time(2 * limits.APPROVAL_LIFETIME)
     eventually(lambda: answer(tools.call("check_approval", {"id": pending["id"]}))["status"] == "EXPIRED")
@@ -132,7 +171,10 @@ def test_notify_adds_to_the_policy_and_only_people_decide(sayso):
     ops = sayso.api(sayso.new_token("olu", "approver", ["ops"], "Ops@example.com"))
     finance = sayso.person("fi", "finance")
     tools = sayso.approval_tools("--wait", "0")
-    for unknown, complaint in (("nobody@example.com", "no approver 'nobody@example.com'"), ("group:legal", "Groups: finance, ops")):
+    for unknown, complaint in (
+        ("nobody@example.com", "no approver 'nobody@example.com'"),
+        ("group:legal", "Groups: finance, ops"),
+    ):
         assert complaint in text_of(tools.call("request_approval", {**CONFIRM, "notify": unknown}))
 
     request_id = answer(tools.call("request_approval", CONFIRM))["id"]

@@ -1,17 +1,12 @@
 """`sayso demo`, in a terminal and in a browser."""
 
-import asyncio
-import sys
-
 import pexpect
 import psutil
 import pytest
 from playwright.sync_api import expect
 
-from sayso.demo import shop
 from tests.support.browser import button
-from tests.support.peers import eventually, text_of
-from tests.test_real_peers import plain, python_client
+from tests.support.peers import eventually
 from tests.test_terminal import editor
 
 

@@ -21,7 +21,8 @@ SECRET = "whsec_" + base64.b64encode(b"a key that is used only in tests").decode
 RAPOSA_SCRIPT = """
 import sys, raposa
 try:
-    print(raposa.Raposa(poll_sec=0.1).guard("Deploy", "2.0", "high", "ci", wait_sec=int(sys.argv[1]), expires_in_sec=60)["status"])
+    gate = raposa.Raposa(poll_sec=0.1)
+    print(gate.guard("Deploy", "2.0", "high", "ci", wait_sec=int(sys.argv[1]), expires_in_sec=60)["status"])
 except raposa.Denied as denied:
     print(denied.status, denied.decided_by, denied.comment)
 except raposa.TimedOut:
@@ -30,7 +31,9 @@ except raposa.TimedOut:
 
 
 def send(sayso, token, method, path, body=None, **headers):
-    response = sayso.http(method, path, {"Authorization": f"Bearer {token}", **headers}, body and json.dumps(body))
+    response = sayso.http(
+        method, path, {"Authorization": f"Bearer {token}", **headers}, body and json.dumps(body)
+    )
     return response.status, json.loads(response.read())
 
 
@@ -38,18 +41,25 @@ def test_asking_with_a_key_long_polling_and_paging(sayso):
     key = sayso.new_token("coder", "agent")
     agent, other = sayso.api(key), sayso.api(sayso.new_token("other", "agent"))
     once = {"Idempotency-Key": "deploy-7"}
-    first, retry = (send(sayso, key, "POST", "/api/v1/approvals", {"summary": "Deploy"}, **once)[1] for _ in range(2))
+    first, retry = (
+        send(sayso, key, "POST", "/api/v1/approvals", {"summary": "Deploy"}, **once)[1] for _ in range(2)
+    )
     assert first == retry
     assert send(sayso, key, "POST", "/api/v1/approvals", {"summary": "Drop"}, **once)[0] == 409
     second = agent.post("/approvals", summary="Deploy", payload={"n": 1})
 
-    assert [each["id"] for each in agent.get("/approvals", after=first["number"], limit=1)["approvals"]] == [second["id"]]
+    assert [each["id"] for each in agent.get("/approvals", after=first["number"], limit=1)["approvals"]] == [
+        second["id"]
+    ]
     assert other.get("/approvals") == {"approvals": []}
     with pytest.raises(NotFound):
         other.get(f"/approvals/{first['id']}")
     with pytest.raises(Forbidden):
         agent.decide(first["id"], "approve")
-    assert send(sayso, key, "POST", f"/raposa/v1/approvals/{first['id']}/decision", {"decision": "approve"})[0] == 403
+    assert (
+        send(sayso, key, "POST", f"/raposa/v1/approvals/{first['id']}/decision", {"decision": "approve"})[0]
+        == 403
+    )
 
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(agent.get, f"/approvals/{second['id']}", wait=9)
@@ -60,7 +70,11 @@ def test_asking_with_a_key_long_polling_and_paging(sayso):
 
 def test_the_card_of_an_approval(sayso, new_page):
     agent = sayso.api(sayso.new_token("coder", "agent"))
-    brief = {"risk": "high", "reasoning": "<b>It broke</b>\u202e", "recent_actions": ["Read it", {"tool": "ls"}]}
+    brief = {
+        "risk": "high",
+        "reasoning": "<b>It broke</b>\u202e",
+        "recent_actions": ["Read it", {"tool": "ls"}],
+    }
     asked = agent.post("/approvals", summary="Refund 500 EUR", payload={"amount": 500}, **brief)
     page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
     expect(page.get_by_role("heading", level=1)).to_have_text("Refund 500 EUR")
@@ -79,7 +93,10 @@ def test_the_card_of_an_approval(sayso, new_page):
 @pytest.mark.parametrize("client", ["raposa", "raposa-mcp"])
 def test_raposas_own_clients_get_every_answer(sayso, client):
     sayso.start_with_shifted_clock()
-    base = {"RAPOSA_API_KEY": sayso.new_token("ci", "agent"), "RAPOSA_API_BASE": sayso.status()["url"] + "/raposa"}
+    base = {
+        "RAPOSA_API_KEY": sayso.new_token("ci", "agent"),
+        "RAPOSA_API_BASE": sayso.status()["url"] + "/raposa",
+    }
     sayso.environment |= base
     programs = TOOLS / "raposa" / "bin"
     decisions = [
@@ -90,7 +107,11 @@ def test_raposas_own_clients_get_every_answer(sayso, client):
     if client == "raposa":
         heard = []
         for decide in [*decisions, None]:
-            asking = sayso.spawn([programs / "python", "-c", RAPOSA_SCRIPT, "30" if decide else "0"], stdout=subprocess.PIPE, text=True)
+            asking = sayso.spawn(
+                [programs / "python", "-c", RAPOSA_SCRIPT, "30" if decide else "0"],
+                stdout=subprocess.PIPE,
+                text=True,
+            )
             if decide:
                 decide(sayso.await_one())
             heard.append(asking.communicate()[0].strip())
@@ -101,7 +122,9 @@ def test_raposas_own_clients_get_every_answer(sayso, client):
     try:
         tools.initialize()
         for decide, status in zip(decisions, ("approved", "rejected", "expired"), strict=True):
-            asked = json.loads(text_of(tools.call("request_human_approval", {**RAPOSA, "wait_sec": 0, "expires_in_sec": 60})))
+            asked = json.loads(
+                text_of(tools.call("request_human_approval", {**RAPOSA, "wait_sec": 0, "expires_in_sec": 60}))
+            )
             assert (asked["status"], asked["approved"]) == ("timeout", False)
             decide(asked["id"])
             sayso.await_status(asked["id"], status)
@@ -112,9 +135,17 @@ def test_raposas_own_clients_get_every_answer(sayso, client):
 
 
 def test_raposas_routes(sayso):
-    key, people = sayso.new_token("ci", "agent"), {name: sayso.new_token(name, "approver") for name in ("bo", "mo", "oz")}
+    key, people = (
+        sayso.new_token("ci", "agent"),
+        {name: sayso.new_token(name, "approver") for name in ("bo", "mo", "oz")},
+    )
     approvals = "/raposa/v1/approvals"
-    for odd in ({"remind_after_sec": 60}, {"escalate_to": "x"}, {"approvers": ["bo"], "required": 2}, {"approvers": ["zed"]}):
+    for odd in (
+        {"remind_after_sec": 60},
+        {"escalate_to": "x"},
+        {"approvers": ["bo"], "required": 2},
+        {"approvers": ["zed"]},
+    ):
         status, body = send(sayso, key, "POST", approvals, {**RAPOSA, **odd})
         assert (status, list(body)) == (422, ["detail"])
     assert send(sayso, "wrong", "GET", "/raposa/v1/me")[0] == 401
@@ -122,10 +153,21 @@ def test_raposas_routes(sayso):
 
     created = send(sayso, key, "POST", approvals, {**RAPOSA, "approvers": ["bo", "mo"], "required": 2})[1]
     assert created == {"id": created["id"], "status": "pending"}
-    assert [each["action"] for each in send(sayso, people["bo"], "GET", f"{approvals}?status=pending")[1]["approvals"]] == ["Deploy 2.0"]
+    assert [
+        each["action"]
+        for each in send(sayso, people["bo"], "GET", f"{approvals}?status=pending")[1]["approvals"]
+    ] == ["Deploy 2.0"]
     assert send(sayso, sayso.new_token("other", "agent"), "GET", f"{approvals}/{created['id']}")[0] == 404
-    votes = [send(sayso, people[name], "POST", f"{approvals}/{created['id']}/decision", {"decision": "approve"}) for name in ("oz", "bo", "mo", "mo")]
-    assert [(status, body.get("status")) for status, body in votes] == [(403, None), (200, "pending"), (200, "approved"), (409, None)]
+    votes = [
+        send(sayso, people[name], "POST", f"{approvals}/{created['id']}/decision", {"decision": "approve"})
+        for name in ("oz", "bo", "mo", "mo")
+    ]
+    assert [(status, body.get("status")) for status, body in votes] == [
+        (403, None),
+        (200, "pending"),
+        (200, "approved"),
+        (409, None),
+    ]
 
 
 def test_a_webhook_is_signed_follows_no_redirect_and_outlives_kill_9(sayso):
@@ -133,7 +175,9 @@ def test_a_webhook_is_signed_follows_no_redirect_and_outlives_kill_9(sayso):
 
     class Receiver(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
-            heard.append((self.path, dict(self.headers), self.rfile.read(int(self.headers["Content-Length"]))))
+            heard.append(
+                (self.path, dict(self.headers), self.rfile.read(int(self.headers["Content-Length"])))
+            )
             self.send_response(307 if len(heard) == 1 else 204)
             self.send_header("Location", "/hooks/elsewhere")
             self.end_headers()
@@ -143,7 +187,9 @@ def test_a_webhook_is_signed_follows_no_redirect_and_outlives_kill_9(sayso):
         url = f"http://127.0.0.1:{receiver.server_port}/hooks"
         agent = sayso.api(sayso.new_token("ci", "agent"))
         sayso.home.config.write_text(f"webhooks: {{secret: {SECRET}, allow: ['{url}']}}")
-        asked = agent.post("/approvals", summary="Deploy", payload={"password": "hunter2"}, webhook_url=f"{url}/7")
+        asked = agent.post(
+            "/approvals", summary="Deploy", payload={"password": "hunter2"}, webhook_url=f"{url}/7"
+        )
         sayso.approve(asked["id"])
         eventually(lambda: sayso.log("webhook.failed"))
         sayso.kill_service()
@@ -153,7 +199,9 @@ def test_a_webhook_is_signed_follows_no_redirect_and_outlives_kill_9(sayso):
     assert [path for path, _, _ in heard] == ["/hooks/7"] * 2
     assert len({headers["webhook-id"] for _, headers, _ in heard}) == 1
     _, headers, body = heard[-1]
-    assert Webhook(SECRET).verify(body, headers)["data"].items() >= {"id": asked["id"], "approved": True}.items()
+    assert (
+        Webhook(SECRET).verify(body, headers)["data"].items() >= {"id": asked["id"], "approved": True}.items()
+    )
     assert b"hunter2" not in body
 
 
@@ -186,8 +234,19 @@ def test_schemathesis_finds_nothing(sayso, role):
     )
     done = subprocess.run(
         [
-            *(TOOLS / "schemathesis" / "bin" / "schemathesis", "run", f"{sayso.status()['url']}/api/v1/openapi.json"),
-            *("--header", f"Authorization: Bearer {token}", "--checks", "all", "--phases", "coverage,fuzzing"),
+            *(
+                TOOLS / "schemathesis" / "bin" / "schemathesis",
+                "run",
+                f"{sayso.status()['url']}/api/v1/openapi.json",
+            ),
+            *(
+                "--header",
+                f"Authorization: Bearer {token}",
+                "--checks",
+                "all",
+                "--phases",
+                "coverage,fuzzing",
+            ),
             *("--max-examples", "8", "--generation-deterministic", "--request-timeout", "60", "--no-color"),
             *("--include-path-regex" if role == "agent" else "--exclude-path-regex", "approvals|relays"),
         ],

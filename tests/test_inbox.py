@@ -325,6 +325,7 @@ def test_an_auditor_sees_the_card_and_no_buttons(sayso, server, inbox):
 def test_axe_finds_nothing_serious(sayso, server, new_page, inbox, options):
     page = inbox(**options)
     findings = serious_findings(page) + serious_findings(new_page(sayso.status()["url"], **options))
+    go(page, "/history")  # An idle inbox would load the next request by itself.
     client = sayso.relay(server, wait=0)
     arguments = {
         "sql": "UPDATE t SET a = 'x', b = 1 -- note\u200b",

@@ -130,7 +130,11 @@ class Installation:
 
     def approval_tools(self, *options, **environment):
         errors = self.folder / f"relay{len(self._clients)}.stderr"
-        self._clients.append(RawClient([self.program, "mcp", *options], {**self.environment, **environment}, errors, self.folder))
+        self._clients.append(
+            RawClient(
+                [self.program, "mcp", *options], {**self.environment, **environment}, errors, self.folder
+            )
+        )
         self._clients[-1].initialize()
         return self._clients[-1]
 

@@ -63,7 +63,10 @@ def _unfilled(quorum: Quorum, people: People) -> dict[str, int]:
 
 
 def in_words(quorum: Quorum) -> str:
-    return " and ".join(_seats_in_words(seat, count) for seat, count in sorted(quorum.items())) or "any one approver"
+    return (
+        " and ".join(_seats_in_words(seat, count) for seat, count in sorted(quorum.items()))
+        or "any one approver"
+    )
 
 
 def _seats_in_words(seat: str, count: int) -> str:

@@ -51,7 +51,10 @@ def route_for(routes: Iterable[BaseRoute]) -> Route:
 
 
 def _document(routes: list[ApiRoute]) -> Object:
-    models: set[type[BaseModel]] = {Error, *(model for route in routes for model in (route.model, route.gives) if model)}
+    models: set[type[BaseModel]] = {
+        Error,
+        *(model for route in routes for model in (route.model, route.gives) if model),
+    }
     ordered = sorted(models, key=lambda model: model.__name__)
     _, shared = models_json_schema(
         [(model, "validation") for model in ordered], ref_template="#/components/schemas/{model}"
