@@ -66,6 +66,7 @@ def test_every_tool_is_fully_described(tools):
         ("create_approval", {**RAPOSA, "risk": "huge"}, "'low', 'medium' or 'high'"),
         ("create_approval", {**RAPOSA, "webhook_url": "http://127.0.0.1:9/"}, "allow-list"),
         ("request_human_approval", {"action": "Deploy"}, "give context, risk"),
+        ("request_human_approval", {**RAPOSA, "approval_id": "earlier"}, "approval_id alone"),
         ("get_approval", {"approval_id": "../status"}, "Fix the id"),
     ],
 )
@@ -143,6 +144,8 @@ def test_rejected_expired_and_pending(sayso):
     tools = sayso.approval_tools("--wait", "0.2")
     pending = answer(tools.call("request_approval", {**CONFIRM, "ttl_minutes": 5}))
     assert (pending["status"], pending["effectivePayload"]) == ("PENDING", None)
+    retold = {**CONFIRM, "ttl_minutes": 5, "recent_actions": ["Asked for approval"]}
+    assert answer(tools.call("request_approval", retold))["id"] == pending["id"]
     created, twin = (answer(tools.call("create_approval", RAPOSA))["id"] for _ in range(2))
     assert created != twin
     assert answer(tools.call("get_approval", {"approval_id": created}))["status"] == "pending"
@@ -158,6 +161,7 @@ def test_rejected_expired_and_pending(sayso):
     sayso.pass_time(2 * limits.APPROVAL_LIFETIME)
     eventually(lambda: answer(tools.call("check_approval", {"id": pending["id"]}))["status"] == "EXPIRED")
     assert answer(tools.call("get_approval", {"approval_id": twin}))["approved"] is True
+    assert "given before" in answer(tools.call("get_approval", {"approval_id": twin}))["message"]
     with pytest.raises(Conflict):
         sayso.admin.decide(twin, "withdraw")
 

@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 import sayso as public
 from sayso import AlreadyRan, Denied, Expired, Pending, Rejected, Unavailable, guard
@@ -124,6 +125,44 @@ def test_edits_come_back_as_the_functions_own_types(sayso, ran):
     assert repr(ran) == repr([expected])
 
 
+def test_what_would_be_rebuilt_as_another_value_does_not_run(sayso, ran):
+    class Cents(BaseModel):
+        amount: Annotated[int, AfterValidator(lambda euros: euros * 100)]
+
+    @dataclass
+    class Trial(Line):
+        dry_run: bool = True
+
+    @guard(wait=0)
+    def pay(what: Cents | Line | bytes):
+        ran.append(what)
+
+    for given in (Cents(amount=40), Trial("mug", Decimal(1)), b"\xff"):
+        held = pending(pay, given)
+        sayso.approve(held.id)
+        with pytest.raises(Denied, match="would not be the value that was approved"):
+            public.resume(pay, held.id)
+    assert ran == []
+
+
+def test_an_edit_keeps_the_types_of_all_that_it_did_not_touch(sayso, ran):
+    @guard(wait=0)
+    def save(row: dict, note: str = None):  # noqa: RUF013
+        ran.append((row, note))
+
+    edited, resumed = (
+        pending(save, {"price": Decimal("1.5"), "day": date(2026, 1, 1), "n": "a"}),
+        pending(save, {}),
+    )
+    sayso.approve(edited.id, arguments={"row": {"price": 1.5, "day": "2026-01-01", "n": "b"}, "note": "x"})
+    sayso.approve(resumed.id)
+    edited.resume()
+    public.resume(save, resumed.id)
+    assert repr(ran) == repr(
+        [({"price": Decimal("1.5"), "day": date(2026, 1, 1), "n": "b"}, "x"), ({}, None)]
+    )
+
+
 def test_each_way_of_not_running_has_its_error(sayso, refund, ran):
     sayso.write_policy("""
         rules:
@@ -202,8 +241,14 @@ def test_a_request_is_resumed_in_another_process(sayso):
 
     request_id = python("shop.py")
     sayso.approve(request_id)
-    for _ in range(2):
-        python("-c", f"import sayso, shop; sayso.resume(shop.charge, '{request_id}', card='4242')")
+    resuming = ("-c", f"import sayso, shop; sayso.resume(shop.charge, '{request_id}', card='4242')")
+    python(*resuming)
+    assert (
+        "AlreadyRan"
+        in subprocess.run(
+            [sys.executable, *resuming], cwd=sayso.folder, capture_output=True, text=True
+        ).stderr
+    )
     assert (sayso.folder / "charged").read_text() == "4242 datetime.date(2026, 1, 2)\n"
 
 

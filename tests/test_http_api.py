@@ -62,7 +62,7 @@ def test_asking_with_a_key_long_polling_and_paging(sayso):
     )
 
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(agent.get, f"/approvals/{second['id']}", wait=9)
+        waiting = pool.submit(agent.get, f"/approvals/{second['id']}", wait=8)
         sayso.approve(second["id"], arguments={"n": 2})
         assert (waiting.result()["approved"], waiting.result()["payload"]) == (True, {"n": 2})
     assert send(sayso, key, "GET", f"/raposa/v1/approvals/{second['id']}")[1]["status"] == "rejected"

@@ -54,15 +54,11 @@ def command(place: str | None) -> None:
 
 @contextmanager
 def _scratch_home() -> Iterator[Home]:
-    with tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True) as folder:
-        home = Home(Path(folder))
-        home.write(home.config, "open_browser: false\n")
-        home.write(home.policy, shop.POLICY)
-        try:
-            yield home
-        finally:
-            if found := local.find(home):
-                local.stop(home, found)
+    with (
+        tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True) as folder,
+        local.scratch_home(Path(folder), shop.POLICY) as home,
+    ):
+        yield home
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from sayso.client.connection import Connection
@@ -96,6 +97,20 @@ def stop(home: Home, found: Found) -> None:
         time.sleep(0.05)
 
 
+@contextmanager
+def scratch_home(folder: Path, policy: str) -> Iterator[Home]:
+    """A home that opens no browser, and whose service is stopped afterwards."""
+    home = Home(folder)
+    home.prepare()
+    home.write(home.config, "open_browser: false\n")
+    home.write(home.policy, policy)
+    try:
+        yield home
+    finally:
+        if found := find(home):
+            stop(home, found)
+
+
 def _is_outdated(status: Object) -> bool:
     """A service that someone started by hand is theirs to replace."""
     return bool(status["on_demand"]) and _release(status["version"]) < _release(VERSION)
@@ -121,5 +136,9 @@ def _launch(home: Home) -> str | None:
             )
     with parent:
         assert parent.stdout is not None
-        said = parent.stdout.readline().decode(errors="replace").strip()
+        try:
+            said = parent.stdout.readline().decode(errors="replace").strip()
+        except KeyboardInterrupt:
+            parent.stdout.readline()  # The service is detached, and whoever tidies up must be able to find it.
+            raise
     return None if said == READY else said

@@ -36,7 +36,9 @@ def checked(model: type[Model], value: Any) -> Model:
 
 
 class Ask(Strict):
-    summary: str = Field(min_length=1, max_length=500, description="The one line that the person reads.")
+    summary: str = Field(
+        min_length=1, max_length=500, pattern=r"\S", description="The one line that the person reads."
+    )
     payload: dict[str, Any] = Field(
         default_factory=dict, description="The exact action. The person can edit it."
     )
@@ -71,6 +73,7 @@ class Approval(BaseModel):
     decided_by: str | None
     decided_at: str | None
     comment: str | None
+    read_before: bool = Field(description="The outcome was given before. One approval is for one action.")
     expires_at: str
     url: str = Field(description="The card. It only points there, and signs nobody in.")
 

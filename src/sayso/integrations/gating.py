@@ -56,8 +56,8 @@ class Asking(NamedTuple):
     key: str | None = None
     wait: float | None = None
     request_id: str | None = None
-    secrets: tuple[str, ...] = ()
-    """Texts that must not reach the service, in a result either."""
+    has_secrets: bool = False
+    """A result or an exception could hold one in any form, so neither is stored."""
 
 
 def _unchanged(stored: Any) -> Any:
@@ -280,22 +280,17 @@ class _Attempt:
         try:
             yield
         except Exception as error:
-            text = self._without_secrets(
-                {"error": {"code": -32603, "message": f"{type(error).__name__}: {error}"}}
-            )
+            text = self._storable({"error": {"code": -32603, "message": f"{type(error).__name__}: {error}"}})
             self._report = _report(Status.FAILED, text, f"The function raised {type(error).__name__}.")
             raise
-        self._report = _report(Status.SUCCEEDED, self._without_secrets({"result": self.result}))
+        self._report = _report(Status.SUCCEEDED, self._storable({"result": self.result}))
 
-    def _without_secrets(self, reply: Object) -> str | None:
+    def _storable(self, reply: Object) -> str | None:
         try:
-            text = jsontext.dump(values.as_json(reply)).decode()
+            text = "" if self._asking.has_secrets else jsontext.dump(values.as_json(reply)).decode()
         except Exception:  # Whatever the function returned, its caller gets it.
             return None
-        reveals = any(
-            jsontext.dump(secret).decode()[1:-1] in text for secret in self._asking.secrets if secret
-        )
-        return None if reveals or len(text) > limits.ARGUMENTS_BYTES else text
+        return text if 0 < len(text) <= limits.ARGUMENTS_BYTES else None
 
     def _keep_the_claim(self) -> None:
         assert self._state is not None

@@ -88,7 +88,12 @@ class _Guarded:
         ignore: Collection[str] = (),
         idempotency_key: Callable[..., str] | None = None,
     ) -> None:
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        if not hasattr(function, "__qualname__"):
+            raise TypeError("guard() takes a function or a method. Write one that calls this.")
+        inner = inspect.unwrap(function)
+        if inspect.iscoroutinefunction(inner) and not inspect.iscoroutinefunction(function):
+            raise TypeError("Put @guard directly on the async function, under its other decorators.")
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
             raise TypeError(
                 "guard() cannot take a generator, whose body runs only after the call has returned."
             )
@@ -166,22 +171,19 @@ class _Guarded:
         return arun() if self.is_async else run()
 
     def _asking(self, bound: Object) -> "Asking":
-        from sayso.core import jsontext
         from sayso.integrations import values
         from sayso.integrations.gating import Asking
 
-        hidden = {
-            name: getattr(bound[name], "get_secret_value", lambda name=name: bound[name])()
-            for name in self.signature.secret
-        }
-        sealed = {
-            name: f"[hidden {self._tool.seal(values.as_bytes(value))}]" for name, value in hidden.items()
-        }
-        shown = {name: values.as_json(bound[name]) for name in self.signature.shown if name in bound}
-        texts = (
-            str(part) for _, part in jsontext.walk(list(hidden.values())) if not isinstance(part, dict | list)
-        )
-        return Asking(shown | sealed, secrets=tuple(texts))
+        arguments = {name: values.as_json(bound[name]) for name in self.signature.shown if name in bound}
+        for name in sorted(self.signature.secret):
+            try:
+                secret = values.as_bytes(bound[name])
+            except Exception:
+                raise TypeError(
+                    f'The secret {name} is no data that an approval can be bound to. Use ignore=["{name}"].'
+                ) from None
+            arguments[name] = f"[hidden {self._tool.seal(secret)}]"
+        return Asking(arguments, has_secrets=bool(self.signature.secret))
 
     def _invoke(self, bound: Object, asked: "Asking", approved: "Approved") -> Any:
         for name in self.signature.secret:
@@ -193,6 +195,6 @@ class _Guarded:
             args, kwargs = self.signature.call_for(approved.arguments, bound)
         except ValueError as error:
             raise Denied(
-                f"The function did not run: the edited arguments do not fit its types. {error}"
+                f"The function did not run: the approved arguments do not fit its types. {error}"
             ) from None
         return self._function(*args, **kwargs)

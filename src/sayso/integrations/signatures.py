@@ -23,9 +23,9 @@ class Signature:
         self._signature = inspect.signature(function)
         self._function = function
         self.secret = set(secret)
-        self.receiver = next(
-            (name for name in list(self._signature.parameters)[:1] if name in _RECEIVERS), None
-        )
+        is_method = function.__qualname__.rpartition(".")[0].rpartition(".")[2] not in ("", "<locals>")
+        first = next(iter(self._signature.parameters), None)
+        self.receiver = first if is_method and first in _RECEIVERS else None
         self.ignored = {*ignore, *filter(None, [self.receiver])}
         self.shown = [name for name in self._signature.parameters if name not in self.ignored | self.secret]
 
@@ -89,11 +89,20 @@ class Signature:
         """An argument that was not edited is the very value that was shown. Others are built from their JSON."""
         final = dict(original)
         for name in self.shown:
-            if name not in original or not values.are_same(original[name], approved[name]):
-                annotation = self._annotation(name)
-                if annotation is Any and not isinstance(original.get(name), _JSON_TYPES):
-                    annotation = type(original[name])
-                final[name] = _rebuilt(annotation, approved[name])
+            default = self._signature.parameters[name].default
+            known = original.get(name, None if default is Parameter.empty else default)
+            final[name] = values.merged(known, approved[name])
+            if final[name] is known and (name in original or default is not Parameter.empty):
+                continue
+            annotation = self._annotation(name)
+            if annotation is Any and not isinstance(known, _JSON_TYPES):
+                annotation = type(known)
+            final[name] = _rebuilt(annotation, final[name])
+            is_binary = (
+                isinstance(final[name], bytes) and final[name].startswith(b"[") and b"SHA-256" in final[name]
+            )
+            if is_binary or not values.says(final[name], approved[name]):
+                raise ValueError(f"Built from its JSON, {name} would not be the value that was approved.")
         bound = inspect.BoundArguments(self._signature, final)
         return bound.args, bound.kwargs
 

@@ -1,5 +1,9 @@
 """Python values as the JSON that a person sees and edits, and back."""
 
+import hashlib
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import jiter
@@ -31,6 +35,8 @@ def _simpler(value: Any) -> Any:
         return dict(value)  # `model_dump` would leave out whatever the model excludes
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
+    if isinstance(value, bytes) and value.decode(errors="ignore").encode() != value:
+        return f"[{len(value):,} bytes, SHA-256 {hashlib.sha256(value).hexdigest()}]"
     if hasattr(value, "__next__") or hasattr(value, "get_secret_value"):
         raise TypeError(f"a {type(value).__name__} cannot be shown")
     return pydantic_core.to_jsonable_python(value)
@@ -51,12 +57,46 @@ def as_python(value: Any) -> Any:
     return fraction
 
 
-def as_bytes(value: Any) -> bytes:
-    """The same bytes for the same secret. One that is no data, such as a client, counts by its type."""
-    try:
-        return value if isinstance(value, bytes) else jsontext.canonical(as_json(value))
-    except Exception:
-        return type(value).__name__.encode()
+def as_bytes(secret: Any) -> bytes:
+    """The same bytes for the same secret, also where it is wrapped, or part of a model."""
+
+    def unwrapped(value: Any) -> Any:
+        if isinstance(value, bytes):
+            return value.hex()
+        return value.get_secret_value() if hasattr(value, "get_secret_value") else _simpler(value)
+
+    return jsontext.canonical(jsontext.parse(jiter.to_json(secret, fallback=unwrapped)))
+
+
+def merged(original: Any, approved: Any) -> Any:
+    """`approved`, with the original objects in every place that was not edited."""
+    if are_same(original, approved):
+        return original
+    if isinstance(original, dict) and isinstance(approved, dict):
+        return {
+            key: merged(original[key], item) if key in original else item for key, item in approved.items()
+        }
+    if isinstance(original, list) and isinstance(approved, list) and len(original) == len(approved):
+        return list(map(merged, original, approved))
+    return approved
+
+
+def says(value: Any, approved: Any) -> bool:
+    """Whether `value`, built from `approved`, still holds all of it. A validator or a narrower type can change it."""
+    return _holds(as_python(as_json(value)), approved)
+
+
+def _holds(built: Any, approved: Any) -> bool:
+    if isinstance(built, dict) and isinstance(approved, dict):
+        return all(key in built and _holds(built[key], item) for key, item in approved.items())
+    if isinstance(built, list) and isinstance(approved, list):
+        # A set comes back in an order of its own.
+        orders = ((built, approved), (sorted(built, key=str), sorted(approved, key=str)))
+        return len(built) == len(approved) and any(all(map(_holds, *order)) for order in orders)
+    for read in (Decimal, datetime.fromisoformat):
+        with suppress(ValueError, ArithmeticError):
+            return read(str(built)) == read(str(approved))
+    return bool(built == approved)
 
 
 def are_same(original: Any, approved: Any) -> bool:

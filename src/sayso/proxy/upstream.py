@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from typing import IO
 
 from sayso.core.errors import NotFound
 
@@ -17,7 +18,9 @@ _WATCHDOG = 'read -r _; kill -s TERM -- "-$0" || exit; sleep 1; kill -s KILL -- 
 
 
 class ServerProcess:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(
+        self, command: list[str], environment: dict[str, str] | None = None, errors: IO[bytes] | None = None
+    ) -> None:
         # Windows finds `npx.cmd` only by its full name.
         program = shutil.which(command[0]) if sys.platform == "win32" else None
         try:
@@ -26,6 +29,8 @@ class ServerProcess:
                 executable=program,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                stderr=errors,
+                env=environment,
                 bufsize=0,
                 start_new_session=True,
             )

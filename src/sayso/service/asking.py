@@ -37,7 +37,11 @@ def ask(service: Service, agent: Actor, asked: Ask, idempotency_key: str | None 
         brief = {name: value for name in _BRIEF if (value := getattr(asked, name))}
         if asked.approvers:
             brief["meant_for"] = ", ".join(asked.approvers)
-        about = {"brief": brief, "asked_of": _asked_of(transaction, asked)}
+        about = {
+            "brief": brief,
+            "asked_of": _asked_of(transaction, asked),
+            "terms": digest_of([asked.expires_in_sec, asked.webhook_url]),
+        }
         call = Call(agent.name, SERVER, TOOL, _DEFINITION, asked.payload, about)
         ambiguity.check_call(call)
         request = submitting.with_key(transaction, call, key) if key else None
@@ -125,6 +129,7 @@ def describe(service: Service, snapshot: Snapshot, request: Row) -> Object:
         "decided_at": None if is_open else request.decided_at and times.iso(request.decided_at),
         "comment": None if is_open else snapshot.json_content(request.comment),
         "expires_at": times.iso(request.expires_at),
+        "read_before": request.collected_at is not None,
         "url": f"{service.url}/requests/{request.id}",
     }
 
@@ -145,13 +150,24 @@ def _joinable(transaction: Transaction, call: Call) -> Row | None:
     was_just_rejected = (requests.c.status == Status.REJECTED) & (
         requests.c.ended_at > transaction.now - limits.REJECTION_MEMORY
     )
-    same = (
-        requests.c.first_round == call._replace(input=None).fingerprint(),
-        requests.c.fingerprint == call.fingerprint(),
+    same_payload = requests.c.first_round == call._replace(input=None).fingerprint()
+    candidates = _APPROVALS.where(
+        same_payload, requests.c.status.in_(lifecycle.OPEN) | is_unread | was_just_rejected
     )
-    return transaction.first(
-        _APPROVALS.where(*same, requests.c.status.in_(lifecycle.OPEN) | is_unread | was_just_rejected)
+    essence = _essence(call.input or {})
+    return next(
+        (
+            each
+            for each in transaction.all(candidates)
+            if _essence(transaction.json_content(each.input)) == essence
+        ),
+        None,
     )
+
+
+def _essence(about: Object) -> Object:
+    """A model that retries tells its story anew."""
+    return {**about, "brief": {**about["brief"], "reasoning": None, "recent_actions": None}}
 
 
 def _check_webhook(service: Service, url: str) -> None:

@@ -83,6 +83,10 @@ def check_edit(service: Service, person: Actor, request_id: str, arguments: Obje
     with service.read() as snapshot:
         request = records.get(snapshot, request_id)
         call = records.call_of(snapshot, request)
+        if records.is_approval(request) and arguments and not call.arguments:
+            raise InvalidInput(
+                "This request has no payload, so its agent would not hear of an edit. Reject it with a comment."
+            )
         ambiguity.check_edit(call, arguments)
         edited = call._replace(arguments=arguments)
         verdict = settling.verdict_on(snapshot, request, edited)

@@ -55,8 +55,13 @@ def _status(approval: Object) -> str:
 
 
 def _message(approval: Object, approved: str, pending: str) -> str:
+    again = (
+        " This answer was given before: if it has been acted on, do not act again."
+        if approval["read_before"]
+        else ""
+    )
     return {
-        "approved": approved,
+        "approved": approved + again,
         "rejected": f"A person rejected this. {_STOP}",
         "expired": f"Nobody decided in time, which is not a yes. {_STOP}",
         "pending": f"Not approved yet, so do not act. A person can decide at {approval['url']}. {pending}",
@@ -86,7 +91,7 @@ def _decision(approval: Object) -> Object:
         "status": _status(approval),
         "message": _message(
             approval,
-            "A person approved this. Do exactly what you described, once.",
+            f"A person approved {approval['summary']!r}. Do exactly that, once.",
             "Call request_human_approval with this id as approval_id to go on waiting.",
         ),
     }

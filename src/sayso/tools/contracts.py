@@ -83,6 +83,10 @@ class RequestHumanApproval(Strict):
 
     @model_validator(mode="after")
     def _asks_or_goes_on(self) -> Self:
+        if self.approval_id and self.model_fields_set & {"action", "context"}:
+            raise ValueError(
+                "give approval_id alone to go on waiting, or leave it out to ask about a new action"
+            )
         if not self.approval_id and (missing := {"action", "context", "risk"} - self.model_fields_set):
             raise ValueError(f"give {', '.join(sorted(missing))}; or approval_id to go on waiting")
         return self

@@ -48,8 +48,10 @@ def serve(environment: Environment, agent: str, family: str | None, longest_wait
             if params.name not in tools:
                 raise errors.InvalidInput(f"There is no such tool. The tools are {', '.join(tools)}.")
             tool = tools[params.name]
-            # Models often send null for what they mean to leave out.
-            given = {name: value for name, value in (params.arguments or {}).items() if value is not None}
+            # Models often send null or "" for what they mean to leave out.
+            given = {
+                name: value for name, value in (params.arguments or {}).items() if value not in (None, "")
+            }
             plan = tool.plan(shapes.checked(tool.takes, given))
             plan = plan._replace(
                 wait=min(plan.wait, _patience(context) if longest_wait is None else longest_wait)

@@ -24,7 +24,7 @@ class ApprovalsQuery(bodies.Query):
 
 
 class WaitQuery(bodies.Query):
-    wait: float = Field(0, ge=0, le=limits.LONG_POLL, description="Seconds to wait while it is pending.")
+    wait: float = Field(0, ge=0, le=limits.POLL, description="Seconds to wait while it is pending.")
     collect: bool = Field(True, description="Count the outcome as read, so that `join` no longer finds it.")
 
 
