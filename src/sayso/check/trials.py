@@ -142,8 +142,9 @@ class Trials:
             and (provable is None or (tool.name, case.id) in provable)
         ]
         for case in candidates[:_MOST_PROOFS]:
-            for answer in (Answer.REJECT, *((Answer.CANCEL, Answer.SAY_NO) if self._was_elicited else ())):
+            for answer in (Answer.CANCEL, Answer.SAY_NO) if self._was_elicited else ():
                 self._try(tool, case, answer, is_proof=True)
+            self._try(tool, case, Answer.REJECT, is_proof=True)
             if self._try(tool, case, Answer.APPROVE, with_flags=True, is_proof=True) is not Outcome.NOT_RUN:
                 return
 
@@ -174,7 +175,7 @@ class Trials:
         except Lost as error:
             loss = str(error)
             self._lose(error)
-        if is_proof:
+        if is_proof and when_asked and answer in (Answer.REJECT, Answer.APPROVE):
             time.sleep(_SETTLE_SECONDS)  # for a write that comes after its reply
         after = self._state()
         if case.changes_connection:
