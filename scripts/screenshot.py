@@ -24,10 +24,11 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
             agent.start_call(scene.tool, scene.arguments)
         with sayso.home.issue_pass("owner") as owner:
             page = launch(playwright).new_page(
-                viewport={"width": 1040, "height": 540}, device_scale_factor=1.5
+                viewport={"width": 1040, "height": 830}, device_scale_factor=1.5
             )
             page.goto(sayso.sign_in_link(owner))
         expect(signed_in(page).locator("#queue li")).to_have_count(3)
+        expect(page.locator(".sample")).to_be_visible()
         expect(page.locator("[aria-disabled]")).to_have_count(0)
         page.screenshot(path=Path(__file__).parent.parent / "docs" / "inbox.png", animations="disabled")
     finally:

@@ -30,12 +30,14 @@ def test_in_a_terminal(sayso, scratch):
         (["a"], "Teapot +40.00 +40.00"),
         (["e sql", "a"], "mugs +10.80"),
         (["r No WHERE"], "No WHERE.*three@"),
+        (["a"], "is stale"),
+        (["r Fix the dates first"], "Fix the dates first.*one@.*two@.*three@"),
     ]:
         for answer in answers:
             demo.expect_exact("> ")
             demo.sendline(answer)
         demo.expect(table)
-    demo.expect_exact("3 reads passed, 3 writes held, and 2 run")
+    demo.expect_exact("4 reads passed, 5 writes held, and 2 run")
     assert demo.wait() == 0
 
 
@@ -56,7 +58,17 @@ def test_in_a_browser(sayso, scratch, new_page):
     page.get_by_role("link", name="Next request").click()
     button(page, "Reject").click()
     page.keyboard.press("Enter")
-    demo.expect("three@example.com.*rejected this call.*three@example.com.*press Enter")
+    demo.expect_exact("a faulty import")
+
+    page.get_by_role("link", name="Next request").click()
+    expect(page.locator("#preview")).to_contain_text("Deletes 1 row of customers")
+    button(page, "Approve").click()
+    demo.expect_exact("one row had become three")
+    page.get_by_role("link", name="See the new request").click()
+    expect(page.locator("#preview")).to_contain_text("Deletes 3 rows of customers")
+    button(page, "Reject").click()
+    page.keyboard.press("Enter")
+    demo.expect("rejected this call.*three@example.com.*press Enter")
     demo.sendline()
     assert demo.wait() == 0
 

@@ -1,7 +1,7 @@
 """A request, laid out for a terminal. All of it is shown, and no text from an agent can pass for ours."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import click
 
@@ -55,6 +55,10 @@ def _lines(request: Object) -> Iterator[str]:
         yield safe(sentence)
     yield from [] if request["brief"] else [""]
     yield from fields(request["arguments"]) if request["arguments"] else [dim("  (no arguments)")]
+    if request["preview"]:
+        yield from _preview(request["preview"], request["replaces"])
+    if (repeat := request["likely_repeat_of"]) and repeat["id"] != (request["earlier"] or {}).get("id"):
+        yield f"\nLikely a repeat of request {repeat['id']}, {since(repeat['created_at'])} ago: {status_text(repeat['status'])}."
     if request["input"]:
         yield "\nAnswers to the server's questions:"
         yield from fields(request["input"])
@@ -123,9 +127,34 @@ def _block(text: str) -> Iterator[str]:
 def changes(before: Object, after: Object) -> Iterator[str]:
     for name, lines in differences.of_arguments(before, after).items():
         yield "  " + click.style(safe(name), fg="cyan") + ":"
-        for sign, text in lines:
-            colour = {"+": "green", "-": "red"}.get(sign)
-            yield click.style(f"    {sign} {display.visible(text)}", fg=colour, dim=sign == differences.GAP)
+        yield from _coloured(lines)
+
+
+def _coloured(lines: Iterable[differences.Line]) -> Iterator[str]:
+    for sign, text in lines:
+        colour = {"+": "green", "-": "red"}.get(sign)
+        yield click.style(f"    {sign} {display.visible(text)}", fg=colour, dim=sign == differences.GAP)
+
+
+def _preview(preview: Object, replaces: str | None) -> Iterator[str]:
+    if replaces:
+        yield click.style(f"\nRequest {replaces} was approved and did not run: its target had moved.", fg="yellow")
+        yield from _coloured(differences.unpacked(preview.get("moved", ())))
+    if preview["status"] != "measured":
+        yield dim(f"\nNo preview{' yet.' if preview['status'] == 'pending' else ': ' + safe(preview['reason'])}")
+        return
+    yield f"\nPreview: {click.style(safe(preview['summary']), bold=True)}"
+    yield from _coloured(differences.unpacked(preview.get("diff", ())))
+    for row in preview.get("sample", ()):
+        sides = ((sign, row[side]) for sign, side in (("-", "before"), ("+", "after")) if row[side])
+        yield from _coloured(
+            differences.Line(sign, display.visible_line(", ".join(f"{name}: {cell}" for name, cell in cells.items())))
+            for sign, cells in sides
+        )
+    if (unshown := preview.get("rows", 0) - len(preview.get("sample", ()))) and preview.get("sample"):
+        yield dim(f"    and {count(unshown, 'more row')}")
+    yield from fields(preview.get("fields", {}))
+    yield dim(f"  {preview.get('note', '')} It is checked again just before the call is sent.".replace("   ", "  "))
 
 
 def after_decision(request: Object) -> str:
@@ -133,7 +162,7 @@ def after_decision(request: Object) -> str:
     if request["status"] in ("rejected", "withdrawn"):
         return f"{request['status'].capitalize()} {request['id']}. Nothing ran."
     if request["status"] == "pending":
-        return f"Recorded for {request['id']}. It still needs {safe(request['still_needs'])}."
+        return f"Recorded for {request['id']}. It still needs {safe(request['still_needs'] or 'its preview')}."
     if request["status"] == "denied":
         return f"Request {request['id']} is denied. {safe(request['reason'])}"
     if request["status"] == "unknown":

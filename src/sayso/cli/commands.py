@@ -9,7 +9,7 @@ from sayso.core.version import VERSION
 
 # In the order of `--help`.
 _COMMANDS = (
-    *("demo", "run", "mcp", "open", "watch", "pending", "show", "approve", "reject", "withdraw"),
+    *("demo", "run", "mcp", "open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle"),
     *("policy", "tools", "grants", "pause", "unpause"),
     *("check", "explain", "audit", "token", "serve", "status", "stop"),
 )

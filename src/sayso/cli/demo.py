@@ -14,7 +14,9 @@ from sayso.client import local, person
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.config.home import Home
-from sayso.core import display
+from sayso.core import display, limits
+from sayso.core.call import RESUME_TOOL
+from sayso.core.jsontext import Object
 from sayso.demo import shop
 from sayso.demo.agent import SCENES, Agent, Scene
 from sayso.notify import browser
@@ -48,7 +50,7 @@ def command(place: str | None) -> None:
                     click.echo(
                         click.style(f"\n{number}/{len(SCENES)}  The agent's task: “{scene.task}”", bold=True)
                     )
-                    _play(scene, agent, decide, database)
+                    _play(scene, agent, decide, database, api)
             _finish(api, decide is _in_the_inbox)
 
 
@@ -90,15 +92,36 @@ def _in_the_inbox(scene: Scene) -> None:
     click.echo(click.style(f"  It waits in the inbox. {scene.advice}", fg="yellow"))
 
 
-def _play(scene: Scene, agent: Agent, decide: Decide, database: Path) -> None:
+def _play(scene: Scene, agent: Agent, decide: Decide, database: Path, api: PersonApi) -> None:
     agent.start_call("read_table", {"table": scene.table})
     _show(f"It reads {scene.table}. A read passes at once:", display.result_text(agent.result()))
     click.echo(f"\n  It calls {scene.tool}. That is a write, so Sayso holds it.")
     agent.start_call(scene.tool, scene.arguments)
+    if scene.meanwhile:
+        _await_preview(api)
+        shop.write(database, scene.meanwhile[0])
+        click.echo(f"  While the card waits, {scene.meanwhile[1]}.")
     decide(scene)
-    blocks = [block["text"].partition("\n\nThe table")[0] for block in agent.result()["content"]]
-    _show("The agent is told:", "\n".join(blocks))
+    result = _hear(agent)
+    if (request := result.get("_meta", {}).get("sayso/request", {})).get("status") == "stale":
+        agent.start_call(RESUME_TOOL, {"id": request["id"]})
+        decide(scene._replace(advice="Nothing ran: one row had become three. Reject this one.", decision="reject"))
+        _hear(agent)
     _show(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
+
+
+def _await_preview(api: PersonApi) -> None:
+    deadline = time.monotonic() + limits.PREVIEW_TIME
+    while time.monotonic() < deadline:
+        if any((api.show(each["id"])["preview"] or {}).get("status") != "pending" for each in api.requests("pending")):
+            return
+        time.sleep(0.02)
+
+
+def _hear(agent: Agent) -> Object:
+    result = agent.result()
+    _show("The agent is told:", "\n".join(block["text"].partition("\n\nThe table")[0] for block in result["content"]))
+    return result
 
 
 def _show(title: str, text: str) -> None:

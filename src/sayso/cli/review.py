@@ -12,6 +12,7 @@ from sayso.client.person import PersonApi
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 
+_PREVIEW_PATIENCE = 1
 _HELP = """\
   a [COMMENT]   approve
   e             edit the arguments as JSON, in $EDITOR
@@ -104,6 +105,12 @@ class Review:
             if self._request["quorum_problem"]:
                 common.tell(card.safe(self._request["quorum_problem"]))
             return
+        # A quick preview is worth a moment, since a printed card cannot be brought up to date.
+        deadline = time.monotonic() + _PREVIEW_PATIENCE
+        while (self._request["preview"] or {}).get("status") == "pending" and time.monotonic() < deadline:
+            time.sleep(0.05)
+            self._request = self._api.show(self._request["id"])
+        self._draft = Draft(self._request["arguments"])
         behind = len(self._queue.unseen)
         _drop_typeahead()
         click.echo(f"\n{card.dim('─' * 72)}\n{card.render(self._request)}\n")
@@ -149,8 +156,7 @@ class Review:
             if rest and _ask(f"Approve, with the comment {rest!r}? [y/N] ").lower() not in ("y", "yes"):
                 return False
             self._decide(
-                "approve", arguments=self._draft.arguments if changes else None, comment=rest or None
-            )
+                "approve", arguments=self._draft.arguments if changes else None, comment=rest or None, preview=(self._request["preview"] or {}).get("digest") or "none")
         elif key == "r":
             self._decide("reject", comment=rest or _ask("Comment for the agent (optional): ") or None)
         elif key == "e":

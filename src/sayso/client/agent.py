@@ -81,10 +81,13 @@ class HttpGate:
     def leave(self, waiter: str, answered: bool) -> None:
         self._post("/leave", {"waiter": waiter, "answered": answered})
 
-    def claim(self, request_id: str, definition_digest: str | None) -> gate.ClaimAnswer:
+    def claim(self, request_id: str, definition_digest: str | None, sights: list[gate.Sight] | None = None) -> gate.ClaimAnswer:
         return cast(
-            gate.ClaimAnswer, self._post("/claim", {"request": request_id, "definition": definition_digest})
+            gate.ClaimAnswer, self._post("/claim", {"request": request_id, "definition": definition_digest, "sights": sights})
         )
+
+    def preview(self, request_id: str, stamp: str, sights: list[gate.Sight]) -> None:
+        self._post("/preview", {"request": request_id, "stamp": stamp, "sights": sights})
 
     def report(self, request_id: str, report: gate.Report) -> None:
         self._post("/report", {"request": request_id, **report})

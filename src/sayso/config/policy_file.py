@@ -77,12 +77,18 @@ class Budget(Section):
     per: Duration = Field(description="The sliding window.")
 
 
+class Preview(Section):
+    tool: Text = Field(description="A read-only tool of the same server.")
+    arguments: dict[str, Source] = Field({}, description="For each of its arguments, CEL such as args.customer.")
+    fields: Several[Text] = Field([], description="The parts of its answer that matter, such as head.sha. By default all.")
+
+
 class Rule(Section):
     name: Text = Field(description="Shown to the approver and the agent, and kept in the log.")
     agent: Globs = Field(["*"], description="A glob, or a list of them.")
     server: Globs = Field(["*"], description="A glob, or a list of them.")
     tool: Globs = Field(["*"], description="A glob, or a list of them.")
-    when: Source = Field("true", description="CEL over args, agent, server, tool and sql.")
+    when: Source = Field("true", description="CEL over args, agent, server, tool, sql and preview.")
     then: Annotated[Literal["allow", "ask", "deny"], AnyCase]
     reason: Text | None = Field(None, description="Told to the approver and the agent.")
     approvers: dict[str, Annotated[int, Field(ge=1, le=limits.LARGEST_QUORUM)]] = Field(
@@ -91,7 +97,9 @@ class Rule(Section):
     expires: Duration | None = Field(None, description="How long this rule's requests stay pending.")
     budget: Budget | None = Field(None, description="With allow: past this sum, calls are held.")
 
-    @field_validator("budget", "expires", mode="before")
+    preview: Preview | None = Field(None, description="How to preview the calls that agent, server and tool select.")
+
+    @field_validator("budget", "expires", "preview", mode="before")
     @classmethod
     def _has_a_value(cls, value: Any) -> Any:
         if value is None:
@@ -166,6 +174,10 @@ class Loaded:
                 if given.then != "ask" and not given.budget:
                     raise InvalidInput("only a rule that holds calls can have an expiry. Remove it")
                 rule = rule._replace(lifetime=times.duration(given.expires, limits.LONGEST_LIFETIME))
+        with self._at(*path, "preview"):
+            if probe := given.preview:
+                arguments = {name: Expression(source) for name, source in probe.arguments.items()}
+                rule = rule._replace(preview=rules.Probe(probe.tool, arguments, tuple(probe.fields)))
         with self._at(*path, "budget"):
             rule = rule._replace(budget=_budget(given))
         with self._at(*path, "when"):

@@ -63,6 +63,8 @@ class Call(NamedTuple):
     arguments: Object
     input: Object | None = None
     """The `requestState` and `inputResponses` of a call that answers the server's `input_required`."""
+    preview: Object | None = None
+    """What its preview measured, for rules. No part of its identity."""
 
     def fingerprint(self) -> str:
         """Equal for repeats of one call. Unsalted, so it never enters the log."""

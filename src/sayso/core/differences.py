@@ -1,7 +1,7 @@
 """What an edit changes, line by line."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sayso.core import display, jsontext
@@ -16,6 +16,11 @@ class Line(NamedTuple):
     sign: str
     """ "+", "-", " " for context, or `GAP` for unchanged lines that are left out."""
     text: str
+
+
+def unpacked(lines: Iterable[str]) -> list[Line]:
+    """From lines that start with their sign, as in a preview."""
+    return [Line(line[:1], line[1:]) for line in lines]
 
 
 def of_arguments(before: Object, after: Object) -> dict[str, list[Line]]:

@@ -8,6 +8,27 @@ from typing import Protocol, TypedDict
 from sayso.core.jsontext import Object
 
 
+class Look(TypedDict):
+    """One read for a preview."""
+
+    tool: str
+    arguments: Object
+    unless: str | None
+    """Skip it if the text of the reply before matches this pattern."""
+
+
+class Looks(TypedDict):
+    stamp: str
+    calls: list[Look]
+
+
+class Sight(TypedDict):
+    """The server's reply to a look as JSON text, or why there is none."""
+
+    reply: str | None
+    failure: str | None
+
+
 class RequestState(TypedDict):
     """What a relay may know of a request."""
 
@@ -32,6 +53,9 @@ class RequestState(TypedDict):
     """Some waiter has been given the outcome."""
     is_abandoned: bool
     """A person has given up on the server's answer."""
+    looks: Looks | None
+    """For the request's preview; or, with `turn`, for the second look that its claim must bring."""
+    replaced_by: str | None
     turn: int | None
     """Set while this relay may claim the request. Lower turns were approved earlier."""
 
@@ -103,8 +127,10 @@ class Gate(Protocol):
     def leave(self, waiter: str, answered: bool) -> None:
         """Stop waiting, with or without having been given the outcome."""
 
-    def claim(self, request_id: str, definition_digest: str | None) -> ClaimAnswer:
+    def claim(self, request_id: str, definition_digest: str | None, sights: list[Sight] | None = None) -> ClaimAnswer:
         """`definition_digest` is of the tool as listed now, and None if the server would not list its tools."""
+
+    def preview(self, request_id: str, stamp: str, sights: list[Sight]) -> None: ...
 
     def report(self, request_id: str, report: Report) -> None: ...
 

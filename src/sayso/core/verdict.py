@@ -36,4 +36,6 @@ class Verdict(NamedTuple):
     quorum: Quorum = {}
     lifetime: float | None = None
     charges: tuple[Charge, ...] = ()
-    is_over_budget: bool = False
+    needs_a_person: bool = False
+    """No grant stands in for one."""
+    uses_preview: bool = False

@@ -79,7 +79,7 @@ def _cell(value: Any) -> str:
     return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
-def _write(file: Path, statement: str, *parameters: Any) -> str:
+def write(file: Path, statement: str, *parameters: Any) -> str:
     written: list[str] = []
 
     def authorize(action: int, table: str | None, *_: str | None) -> int:
@@ -107,9 +107,13 @@ def _call(file: Path, name: str, arguments: Object) -> str:
         return table_text(file, arguments["table"])
     if name == "refund_order":
         refund = "UPDATE orders SET refunded = refunded + ? WHERE id = ?"
-        return _write(file, refund, arguments["amount"], arguments["order"])
+        return write(file, refund, arguments["amount"], arguments["order"])
+    if name == "execute_sql" and arguments["sql"].lstrip().upper().startswith("SELECT"):
+        with closing(sqlite3.connect(file)) as database:
+            database.row_factory = sqlite3.Row
+            return json.dumps([dict(row) for row in database.execute(arguments["sql"])], default=repr)
     if name == "execute_sql":
-        return _write(file, arguments["sql"])
+        return write(file, arguments["sql"])
     raise ValueError(f"There is no tool {name}.")
 
 

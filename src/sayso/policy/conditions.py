@@ -13,7 +13,8 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.policy import folders
 
-VARIABLES = ("args", "agent", "server", "tool", "sql")
+VARIABLES = ("args", "agent", "server", "tool", "sql", "preview")
+PREVIEW_FIELDS = ("rows", "added", "removed", "is_new", "files", "fields")
 SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "functions")
 
 # The library's parser recurses, and takes the interpreter with it when it goes too deep.
@@ -80,6 +81,8 @@ class Expression:
         sql_fields = (path[0] for path in self.paths("sql"))
         _check_names("field of sql", sql_fields, SQL_FIELDS, f"It has {', '.join(SQL_FIELDS)}")
 
+        preview_fields = (path[0] for path in self.paths("preview"))
+        _check_names("field of preview", preview_fields, PREVIEW_FIELDS, f"It has {', '.join(PREVIEW_FIELDS)}")
         _check_literals(source)
 
     def paths(self, variable: str) -> list[list[str]]:
@@ -88,18 +91,18 @@ class Expression:
         return [path[1:].split(".") for path in dict.fromkeys(found)]
 
     def holds(self, scope: Scope) -> bool:
-        value = self._value(scope)
+        value = self.value(scope)
         if type(value) is not bool:
             raise Undecidable(self._suspects(scope) or "it gives neither true nor false")
         return value
 
     def amount(self, scope: Scope) -> Decimal:
-        value = self._value(scope)
+        value = self.value(scope)
         if type(value) not in (int, float) or not Decimal(repr(value)).is_finite():
             raise Undecidable(self._suspects(scope) or "it gives no finite number")
         return Decimal(repr(value))
 
-    def _value(self, scope: Scope) -> Any:
+    def value(self, scope: Scope) -> Any:
         try:
             return self._program.execute(scope.context)
         except (KeyboardInterrupt, SystemExit):
@@ -107,6 +110,8 @@ class Expression:
         except BaseException as error:  # A panic in the library is no Exception.
             is_sql_unknown = "sql" in self.variables and "kinds" not in scope.variables.get("sql", ())
             cause = "the SQL is not fully understood" if is_sql_unknown else self._suspects(scope)
+            if "preview" in self.variables and (not cause or "preview" not in scope.variables):
+                cause = "no preview has measured that"
             if "may or may not be under" in str(error):
                 cause = "a path is relative, has `..` or the like, or is only partly under the folder"
             raise Undecidable(cause or f"it fails with {type(error).__name__}") from None

@@ -48,9 +48,7 @@ class Finding(NamedTuple):
 
 def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) -> bool:
     """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
-    is_untouched = not terms.sql and all(
-        rule.then is Action.ALLOW and not rule.budget for rule in terms.rules
-    )
+    is_untouched = not terms.sql and all(rule.uses_preview or (rule.then is Action.ALLOW and not rule.budget) for rule in terms.rules)
     return (
         is_untouched
         and (_by_pin(terms, definition, standing) or _by_hint(terms, definition, standing)).is_read
@@ -90,12 +88,17 @@ class Hearing:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return [
-            self._try_allow(rule) if rule.then is Action.ALLOW else self._try_restriction(rule)
-            for rule in self.terms.rules
-        ]
+        rules = self.terms.rules
+        if any(rule.uses_preview for rule in rules) and self._by_default().is_read:
+            rules = tuple(rule for rule in rules if not rule.uses_preview)  # A read changes nothing to preview.
+        return [self._try_allow(rule) if rule.then is Action.ALLOW else self._try_restriction(rule) for rule in rules]
 
     def verdict(self) -> Verdict:
+        on_preview = [each for each in self.findings if each.rule.uses_preview]
+        is_unmeasured = any(each.doubt and each.applies for each in on_preview)
+        return self._verdict()._replace(uses_preview=bool(on_preview), needs_a_person=is_unmeasured)
+
+    def _verdict(self) -> Verdict:
         applied = {
             action: [each for each in self.findings if each.applies and each.rule.then is action]
             for action in Action
@@ -155,6 +158,8 @@ class Hearing:
             "server": call.server.name,
             "tool": call.tool,
         }
+        if call.preview is not None:
+            variables["preview"] = call.preview
         return Scope({**variables, "sql": self.statement.variable} if self.statement else variables)
 
     def _try_restriction(self, rule: Rule) -> Finding:
@@ -162,7 +167,9 @@ class Hearing:
             if rule.when is None or rule.when.holds(self._scope):
                 return Finding(rule, True)
         except Undecidable as error:
-            return Finding(rule, True, str(error))
+            # A missing preview is not the agent's doing, so people decide, with the strictest quorum that could apply.
+            is_unmeasured = rule.uses_preview and self.misfit is None
+            return Finding(rule._replace(then=Action.ASK) if is_unmeasured else rule, True, str(error))
         misfit = self.misfit if rule.when.variables & {"args", "sql"} else None
         return Finding(rule, misfit is not None, misfit)
 
@@ -259,5 +266,5 @@ def within_budgets(verdict: Verdict, spent: Callable[[Charge], Decimal]) -> Verd
         if spent(charge) + charge.amount > charge.limit:
             budget = f"{charge.limit} in {times.span(charge.window)}"
             reason = f"It would take rule {charge.rule} past its budget of {budget}."
-            return Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime, is_over_budget=True)
+            return Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime, needs_a_person=True)
     return verdict

@@ -45,6 +45,14 @@ class Budget(NamedTuple):
     window: float
 
 
+class Probe(NamedTuple):
+    """How to preview a call with one of the server's read-only tools."""
+
+    tool: str
+    arguments: dict[str, Expression]
+    fields: tuple[str, ...]
+
+
 class Rule(NamedTuple):
     name: str
     then: Action
@@ -56,6 +64,7 @@ class Rule(NamedTuple):
     approvers: Quorum = {}
     lifetime: float | None = None
     budget: Budget | None = None
+    preview: Probe | None = None
 
     @property
     def expressions(self) -> list[Expression]:
@@ -64,6 +73,10 @@ class Rule(NamedTuple):
     @property
     def uses_sql(self) -> bool:
         return any("sql" in each.variables for each in self.expressions)
+
+    @property
+    def uses_preview(self) -> bool:
+        return any("preview" in each.variables for each in self.expressions)
 
     def selects(self, agent: str | None, server: str, tool: str) -> bool:
         # Two tools can differ only in case. Allowing one must not allow the other.

@@ -3,7 +3,7 @@
 A `tools/call` reaches the server in one of three ways, and no other:
 
 1. its tool is in `Catalogue.passing`, the reads that the service lets pass unasked;
-2. the service judged this very call to be a read;
+2. the service judged this very call to be a read, the client's or one that `Looker` makes for a preview;
 3. `Runner` holds a claim on it.
 
 Towards the server goes only Sayso's own serialisation of what it parsed. Towards the client go the
@@ -20,6 +20,7 @@ from sayso.core.jsontext import Object
 from sayso.proxy import answers, envelope
 from sayso.proxy.catalogue import Catalogue
 from sayso.proxy.envelope import Id, Refusal
+from sayso.proxy.looker import Looker
 from sayso.proxy.outbox import Outbox
 from sayso.proxy.peers import Client, Upstream
 from sayso.proxy.readlog import ReadLog
@@ -46,7 +47,8 @@ class Relay:
         self._upstream = Upstream(self.outbox, id_prefix)
         self._catalogue = Catalogue(self.outbox, self._client, self._upstream)
         self._room = WaitingRoom(self.outbox)
-        self._runner = Runner(self.outbox, self._client, self._upstream, self._catalogue, self._room)
+        self._looker = Looker(self.outbox, self._client, self._upstream)
+        self._runner = Runner(self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker)
         self._reads = ReadLog(self.outbox)
         self._forwarded: dict[Id, _Followed | None] = {}
         self._asked_by_server: set[Id] = set()
@@ -256,6 +258,7 @@ class Relay:
             return
         if state["status"] not in lifecycle.OPEN:
             self._room.give_ended(state)
+        self._looker.consider(state, self._now)
         self._runner.consider(state, self._now)
 
     def service_lost(self, error: SaysoError) -> None:
@@ -276,6 +279,7 @@ class Relay:
         self._now = now
         self._reads.flush()
         self._catalogue.tick(now)
+        self._looker.tick(now)
         self._room.tick(now)
         self._runner.start_next(now)
         self._room.forget_idle_states(in_use=self._runner.current)

@@ -7,11 +7,12 @@ the runner remembers every request that it has sent: nothing that the service sa
 from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
-from sayso.core.gate import Claim, ClaimAnswer, Question, Report, RequestState
+from sayso.core.gate import Claim, ClaimAnswer, Question, Report, RequestState, Sight
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.proxy import answers
 from sayso.proxy.catalogue import Catalogue
+from sayso.proxy.looker import Looker
 from sayso.proxy.outbox import Outbox
 from sayso.proxy.peers import Client, Upstream
 from sayso.proxy.waiting import WaitingRoom
@@ -31,10 +32,9 @@ class Run:
 
 class Runner:
     def __init__(
-        self, outbox: Outbox, client: Client, upstream: Upstream, catalogue: Catalogue, room: WaitingRoom
-    ) -> None:
+        self, outbox: Outbox, client: Client, upstream: Upstream, catalogue: Catalogue, room: WaitingRoom, looker: Looker) -> None:
         self._outbox, self._client, self._upstream = outbox, client, upstream
-        self._catalogue, self._room = catalogue, room
+        self._catalogue, self._room, self._looker = catalogue, room, looker
         self.runs: dict[str, Run] = {}
         """From the claim until the service has stored the outcome."""
         self._claimed: set[str] = set()
@@ -59,16 +59,22 @@ class Runner:
         state = self._room.states[self.current]
         # The tool may have changed, unannounced, in the hours that the request waited.
         self._catalogue.doubt()
-        self._catalogue.when_current(lambda: self._claim(state), self._now)
+        self._catalogue.when_current(lambda: self._look_again(state), self._now)
 
-    def _claim(self, state: RequestState) -> None:
+    def _look_again(self, state: RequestState) -> None:
+        if state["looks"] is None or self.is_halted:
+            self._claim(state, None)
+        else:
+            self._looker.look(state["looks"]["calls"], lambda sights: self._claim(state, sights), self._now)
+
+    def _claim(self, state: RequestState, sights: list[Sight] | None) -> None:
         if self.is_halted:
             self.current = None
             return
         request_id, listed = state["id"], self._catalogue.definitions.get(state["tool"])
         definition = None if self._catalogue.has_failed else digest_of(listed)
         self._outbox.ask(
-            lambda gate: gate.claim(request_id, definition), self._on_claim, self._on_claim_failed
+            lambda gate: gate.claim(request_id, definition, sights), self._on_claim, self._on_claim_failed
         )
 
     def _on_claim_failed(self, error: SaysoError) -> None:

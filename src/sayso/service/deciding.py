@@ -11,8 +11,10 @@ from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action
 from sayso.identity import principals
 from sayso.policy import ambiguity, quorum
-from sayso.service import granting, policies, records, settling, submitting, timers
+from sayso.service import granting, looks, policies, records, settling, submitting, timers
 from sayso.service.context import Service
+from sayso.policy.likeness import likeness
+from sayso.service.looks import PreviewState
 from sayso.store.tables import votes
 from sayso.store.transaction import Row, Snapshot, Transaction
 
@@ -26,8 +28,12 @@ def approve(
     arguments: Object | None = None,
     comment: str | None = None,
     grant: granting.Terms | None = None,
+    preview: str | None = None,
 ) -> str | None:
-    """Vote for the call that the person saw, `digest`, or for `arguments` in its place. Returns the grant's id."""
+    """Vote for the call that the person saw, `digest`, or for `arguments` in its place. Returns the grant's id.
+
+    `preview` is the digest of the preview that they saw, or "none". Without it, they are taken to have seen the current one.
+    """
     service.require(person, Permission.DECIDE)
     if arguments is not None:
         # Outside the transaction, since a server's schema can be slow to apply.
@@ -50,12 +56,12 @@ def approve(
             transaction.execute(votes.insert(), vote)
             groups = sorted(principals.groups_of(transaction, person.name))
             content = {"comment": request.comment} if comment else None
-            records.log(
-                transaction, request, "request.voted", person.name, groups=groups or None, content=content
-            )
+            has_seen = request.preview_state == PreviewState.MEASURED and preview in (None, request.preview)
+            seen = request.preview if has_seen else "none"
+            records.log(transaction, request, "request.voted", person.name, groups=groups or None, preview=seen, content=content)
             request = settling.settle(
                 transaction,
-                records.update(transaction, request),
+                records.update(transaction, request, is_bound=request.is_bound or has_seen),
                 person.name,
                 may_allow=False,
                 is_voting=True,
@@ -88,7 +94,7 @@ def check_edit(service: Service, person: Actor, request_id: str, arguments: Obje
                 "This request has no payload, so its agent would not hear of an edit. Reject it with a comment."
             )
         ambiguity.check_edit(call, arguments)
-        edited = call._replace(arguments=arguments)
+        edited = call._replace(arguments=arguments, preview=None)
         verdict = settling.verdict_on(snapshot, request, edited)
         has_votes = bool(settling.voters_of(snapshot, request).keys() - {person.name})
     if verdict.action is Action.DENY:
@@ -124,6 +130,15 @@ def withdraw(
             )
         else:
             _end(transaction, request, Status.WITHDRAWN, person, comment)
+
+
+def settle_unknown(service: Service, person: Actor, request_id: str, ran: bool) -> None:
+    """A person has checked the effect of a call whose outcome was lost."""
+    service.require(person, Permission.DECIDE)
+    is_admin = Permission.MANAGE in person.permissions
+    with _deciding(service, person, request_id, None, (Status.UNKNOWN,), is_admin) as (transaction, request):
+        reason = f"Its outcome was lost, and {person.name} found that it {'ran' if ran else 'did not run'}."
+        records.move(transaction, request, Status.SUCCEEDED if ran else Status.FAILED, person.name, reason=reason)
 
 
 def ask_again(service: Service, person: Actor, request_id: str) -> str:
@@ -199,6 +214,8 @@ def _edit(transaction: Transaction, request: Row, person: Actor, arguments: Obje
         authority=request.id,
         edited_by=person.name,
         comment=None,
+        likeness=likeness(call._replace(arguments=arguments)),
+        **looks.fresh_columns(transaction, call._replace(arguments=arguments), is_wanted=not records.is_approval(request)),
     )
     records.log(
         transaction, edited, "request.edited", person.name, was=request.digest, content={"arguments": kept}

@@ -73,11 +73,12 @@ def call_of(snapshot: Snapshot, request: Row) -> Call:
         definition=snapshot.definition(request.definition),
         arguments=snapshot.json_content(request.arguments),
         input=snapshot.json_content(request.input),
+        preview=snapshot.json_content(request.preview_facts),
     )
 
 
 def original_call_of(snapshot: Snapshot, request: Row) -> Call:
-    return call_of(snapshot, request)._replace(arguments=snapshot.json_content(request.original_arguments))
+    return call_of(snapshot, request)._replace(arguments=snapshot.json_content(request.original_arguments), preview=None)
 
 
 def announce(transaction: Transaction, agent: str) -> None:

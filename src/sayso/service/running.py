@@ -3,17 +3,16 @@
 from sayso.core import jsontext, roles
 from sayso.core.call import digest_of
 from sayso.core.errors import Conflict
-from sayso.core.gate import Claim, ClaimAnswer, Report
+from sayso.core.gate import Claim, ClaimAnswer, Report, Sight
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
-from sayso.service import presence, records, registering, settling, states, timers
+from sayso.service import presence, previewing, records, registering, settling, states, timers
 from sayso.service.context import Service
 from sayso.store.transaction import Row, Transaction
 
 
 def claim(
-    service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str | None
-) -> ClaimAnswer:
+    service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str | None, sights: list[Sight] | None = None) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
     service.follow_policy()
     with service.change() as transaction:
@@ -21,7 +20,7 @@ def claim(
         request = records.get(transaction, request_id, agent.name)
         request = timers.expire_if_due(transaction, request)
         if states.may_claim(transaction, request, relay, presence.Waiting(transaction, request)):
-            request = _start(transaction, request, relay, definition_digest)
+            request = _start(transaction, request, relay, definition_digest, sights)
         granted = None
         if request.status == Status.RUNNING and request.relay_id == relay.id:
             call = records.call_of(transaction, request)
@@ -29,12 +28,16 @@ def claim(
         return ClaimAnswer(request=states.state_of(service, transaction, request, relay), claim=granted)
 
 
-def _start(transaction: Transaction, request: Row, relay: Row, definition_digest: str | None) -> Row:
+def _start(transaction: Transaction, request: Row, relay: Row, definition_digest: str | None, sights: list[Sight] | None) -> Row:
     if definition_digest is None and request.definition != digest_of(None):
         return request  # Nothing shows that the tool has changed, nor that it has not. The relay tries again.
     if definition_digest not in (None, request.definition):
         return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED)
     request = settling.settle(transaction, request)
+    if request.status == Status.APPROVED and request.is_bound:
+        if sights is None:
+            return request  # The answer tells the relay which looks to bring.
+        request = previewing.look_again(transaction, request, sights)
     if request.status != Status.APPROVED:
         return request
     return records.move(transaction, request, Status.RUNNING, relay.agent, relay_id=relay.id)

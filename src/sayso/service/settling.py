@@ -16,12 +16,16 @@ from sayso.core.verdict import Action, Charge, Verdict
 from sayso.identity import principals
 from sayso.policy import judge, quorum
 from sayso.service import allowances, judging, policies, records
+from sayso.service.looks import PreviewState
 from sayso.service.records import is_approval
 from sayso.service.wakeups import HELD
 from sayso.store.tables import requests, votes
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 _VOTES = sa.select(votes).where(votes.c.request_id == sa.bindparam("id")).order_by(votes.c.revision)
+_UNKNOWN_LIKE_IT = sa.select(requests.c.id).where(
+    requests.c.likeness == sa.bindparam("likeness"), requests.c.status == Status.UNKNOWN
+)
 
 
 class _Ruling(NamedTuple):
@@ -66,6 +70,8 @@ def settle(
         transaction, request, call, verdict, may_allow and not is_approval(request), counts_votes
     )
     values = {**routing(verdict), "grant_id": grant}
+    if verdict.uses_preview and request.preview_state == PreviewState.MEASURED:
+        values["is_bound"] = True
     facts = {**grounds(transaction, verdict), "grant": grant}
     if status != request.status:
         if status == Status.PENDING:
@@ -85,6 +91,14 @@ def settle(
     if request.status == Status.APPROVED and is_approval(request) and not policies.controls(transaction).halt:
         return records.move(transaction, request, Status.RELEASED, roles.SAYSO)
     return request
+
+
+def settle_after_preview(transaction: Transaction, request: Row) -> None:
+    """Once the preview is in or late, the rules that use it can be applied, and the votes that waited count."""
+    hearing = judging.hearing_of(transaction, judged_call(transaction, request))
+    if hearing and any(rule.uses_preview for rule in hearing.terms.rules) and request.expires_at > transaction.now:
+        has_waited = transaction.now <= request.preview_due + limits.RECONNECT_GRACE
+        settle(transaction, request, is_voting=has_waited)
 
 
 def verdict_on(snapshot: Snapshot, request: Row, call: Call) -> Verdict:
@@ -124,11 +138,16 @@ def _rule(
 ) -> _Ruling:
     if verdict.action is Action.DENY:
         return _Ruling(Status.DENIED, verdict)
+    if verdict.uses_preview and request.preview_state == PreviewState.WANTED:
+        return _Ruling(Status.PENDING, verdict)  # Votes are kept, and count once the preview is in or late.
     voters = voters_of(transaction, request)
     if counts_votes and quorum.is_met(verdict.quorum, voters):
         allowances.take(transaction, request, ())
         return _Ruling(Status.APPROVED, verdict, tuple(voters))
     verdict = within_budgets(transaction, verdict, request.authority)
+    if lost := transaction.value(_UNKNOWN_LIKE_IT, likeness=request.likeness):
+        reason = f"It looks like a repeat of request {lost}, whose outcome is unknown, so only a person can allow it."
+        verdict = verdict._replace(action=Action.ASK, reason=reason, needs_a_person=True)
     if may_allow and verdict.action is Action.ALLOW:
         charges = ((allowances.budget_account(charge.rule), charge.amount) for charge in verdict.charges)
         allowances.take(transaction, request, charges)
@@ -156,7 +175,7 @@ def within_budgets(transaction: Transaction, verdict: Verdict, authority: str) -
 def _usable_grant(transaction: Transaction, request: Row, call: Call, verdict: Verdict) -> Row | None:
     grant = (
         allowances.grant_for(transaction, request, call, verdict.quorum)
-        if call.input is None and not verdict.is_over_budget
+        if call.input is None and not verdict.needs_a_person
         else None
     )
     hearing = grant and judging.hearing_of(transaction, call)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from sayso.core import lifecycle, limits, times
-from sayso.core.gate import News, RequestState
+from sayso.core.gate import Looks, News, RequestState
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
 from sayso.service import policies, presence, records
@@ -36,6 +36,9 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
     is_awaited = relay.id in waiting.owed
     was_edited = request.arguments != request.original_arguments
     result = snapshot.content(request.result) if is_awaited else None
+    can_claim = may_claim(snapshot, request, relay, waiting)
+    is_unseen = request.status == Status.PENDING and request.looks and not request.preview and request.relay_id == relay.id
+    must_look = request.is_bound if can_claim else is_unseen
     return RequestState(
         id=request.id,
         revision=request.revision,
@@ -54,7 +57,9 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         result=None if result is None else result.decode(),
         answered=waiting.answered,
         is_abandoned=request.abandoned_by is not None,
-        turn=request.turn if may_claim(snapshot, request, relay, waiting) else None,
+        looks=Looks(stamp=request.looks, calls=snapshot.json_content(request.looks)) if must_look else None,
+        replaced_by=request.asked_again_as,
+        turn=request.turn if can_claim else None,
     )
 
 

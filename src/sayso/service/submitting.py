@@ -9,9 +9,10 @@ from sayso.core.gate import Read, RequestState, Submission
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
-from sayso.core.verdict import Verdict
+from sayso.core.verdict import Action, Verdict
 from sayso.policy import ambiguity, rounds
-from sayso.service import judging, policies, presence, records, registering, settling, states, timers
+from sayso.policy.likeness import likeness
+from sayso.service import judging, looks, policies, presence, records, registering, settling, states, timers
 from sayso.service.context import Service
 from sayso.service.wakeups import HELD
 from sayso.store.tables import relays, requests, waiters
@@ -239,6 +240,8 @@ def create(
         "edited_by": parent and parent.edited_by,
         "created_at": transaction.now,
         "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
+        "likeness": likeness(call),
+        **looks.fresh_columns(transaction, call, is_wanted=verdict.action is Action.ASK and relay_id is not None),
         **columns,
     }
     request = transaction.execute(requests.insert().returning(requests), values).one()

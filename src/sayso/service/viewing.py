@@ -4,14 +4,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import jsontext, lifecycle, times
+from sayso.core import jsontext, lifecycle, limits, times
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
 from sayso.policy import ambiguity, quorum, schema, statements
-from sayso.service import deciding, judging, policies, presence, records, settling
+from sayso.service import deciding, judging, policies, presence, previewing, records, settling
 from sayso.service.context import Service
 from sayso.store.tables import entries, head, requests
 from sayso.store.transaction import Row, Snapshot
@@ -69,7 +69,9 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "continues": request.continues,
             "asked_again_as": request.asked_again_as,
             "revision": request.revision,
-            "preview": None,
+            "preview": previewing.shown(snapshot, request),
+            "replaces": request.replaces,
+            "likely_repeat_of": _likely_repeat_of(snapshot, request),
             "comment": snapshot.json_content(request.comment),
             "result": _result(snapshot, request),
             "earlier": _earlier(snapshot, request),
@@ -180,3 +182,19 @@ def _earlier(snapshot: Snapshot, request: Row) -> Object | None:
         "edited": earlier.arguments != earlier.original_arguments,
         "comment": snapshot.json_content(earlier.comment),
     }
+
+
+def _likely_repeat_of(snapshot: Snapshot, request: Row) -> Object | None:
+    """The call that was sent lately and differs at most in ids, timestamps and keys. An unknown outcome comes first."""
+    is_unknown = requests.c.status == Status.UNKNOWN
+    was_sent = requests.c.status.in_((Status.RUNNING, Status.SUCCEEDED, Status.FAILED))
+    is_recent = requests.c.created_at > request.created_at - limits.REPEAT_MEMORY
+    like_it = snapshot.first(
+        sa.select(requests)
+        .where(requests.c.likeness == request.likeness, requests.c.number < request.number, is_unknown | (was_sent & is_recent))
+        .order_by(is_unknown.desc(), requests.c.number.desc())
+        .limit(1)
+    )
+    if like_it is None or request.continues:
+        return None
+    return {"id": like_it.id, "status": like_it.status, "created_at": times.iso(like_it.created_at)}

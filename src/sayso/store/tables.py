@@ -180,6 +180,15 @@ requests = Table(
     Column("continues", ForeignKey("requests.id")),
     Column("asked_again_as", ForeignKey("requests.id")),
     Column("abandoned_by", String),  # who gave up on the server's answer
+    Column("preview_state", String),
+    Column("preview_due", Double),
+    # The next three are digests in `contents`.
+    Column("looks", String),
+    Column("preview", String),
+    Column("preview_facts", String),
+    Column("is_bound", Boolean, nullable=False),  # its approval rests on the preview, so it gets a second look
+    Column("replaces", ForeignKey("requests.id")),  # the stale request whose place it takes
+    Column("likeness", String, nullable=False),
     Column("edited_by", String),
     Column("decided_by", String),
     Column("turn", BigInteger),  # the revision of the approval
@@ -190,6 +199,8 @@ requests = Table(
     Index(None, "status", "expires_at"),
     Index(None, "status", "agent"),
     Index(None, "first_round", "number"),
+    Index(None, "likeness", "status"),
+    Index(None, "preview_state", "status"),
     Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
 )

@@ -63,9 +63,21 @@ class Leave(Body):
     answered: bool
 
 
+class Sight(Body):
+    reply: str | None
+    failure: Line | None
+
+
+class Preview(Body):
+    request: Key
+    stamp: Key
+    sights: list[Sight] = Field(max_length=10)
+
+
 class Claim(Body):
     request: Key
     definition: Key | None
+    sights: list[Sight] | None = Field(default=None, max_length=10)
 
 
 class Question(Body):
@@ -114,6 +126,11 @@ class GrantTerms(Body):
 class Approve(Reject):
     arguments: Object | None = None
     grant: GrantTerms | None = None
+    preview: Key | None = Field(default=None, description='The digest of the preview that was seen, or "none".')
+
+
+class Settle(Body):
+    ran: bool
 
 
 class AcceptTool(Body):

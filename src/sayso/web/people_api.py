@@ -60,6 +60,11 @@ def _decision(decide: Callable[..., str | None]) -> Callable[[Exchange, bodies.R
     return handle
 
 
+def settle(exchange: Exchange, body: bodies.Settle) -> Object:
+    deciding.settle_unknown(exchange.service, exchange.actor, exchange.path("id"), body.ran)
+    return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+
+
 def ask_again(exchange: Exchange, _: bodies.Nothing) -> Object:
     again = deciding.ask_again(exchange.service, exchange.actor, exchange.path("id"))
     return viewing.summary(exchange.service, exchange.actor, again)
@@ -99,6 +104,7 @@ ROUTES = [
         "POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _decision(deciding.withdraw)
     ),
     ApiRoute("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
+    ApiRoute("POST", "/requests/{id}/settle", Permission.DECIDE, bodies.Settle, settle),
     ApiRoute("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
     ApiRoute("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
     ApiRoute("GET", "/log", Permission.AUDIT, bodies.LogQuery, read_log),

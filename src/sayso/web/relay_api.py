@@ -12,7 +12,7 @@ from sayso.core.call import Server
 from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
-from sayso.service import presence, registering, running, states, submitting
+from sayso.service import presence, previewing, registering, running, states, submitting
 from sayso.service.context import Service
 from sayso.service.wakeups import RELAYS, agent_topic
 from sayso.web import bodies
@@ -51,7 +51,12 @@ def leave(exchange: Exchange, body: bodies.Leave) -> Object:
 
 
 def claim(exchange: Exchange, body: bodies.Claim) -> gate.ClaimAnswer:
-    return running.claim(*_caller(exchange), body.request, body.definition)
+    return running.claim(*_caller(exchange), body.request, body.definition, body.model_dump()["sights"])
+
+
+def preview(exchange: Exchange, body: bodies.Preview) -> Object:
+    previewing.take(*_caller(exchange), body.request, body.stamp, body.model_dump()["sights"])
+    return {}
 
 
 def report(exchange: Exchange, body: bodies.Report) -> Object:
@@ -103,6 +108,7 @@ _TABLE: list[tuple[str, str, Any, Any]] = [
     ("POST", "/resume", bodies.Resume, resume),
     ("POST", "/leave", bodies.Leave, leave),
     ("POST", "/claim", bodies.Claim, claim),
+    ("POST", "/preview", bodies.Preview, preview),
     ("POST", "/report", bodies.Report, report),
     ("POST", "/reads", bodies.Reads, log_reads),
     ("POST", "/wait", bodies.Wait, wait),

@@ -3,7 +3,7 @@ import { $, post } from "./common.js";
 
 document.addEventListener("click", async ({ target }) => {
   const button = target.closest("[data-post]");
-  if (!button) return;
+  if (!button || button.hasAttribute("aria-disabled")) return;
   try {
     await post(button.dataset.post, button.dataset.body ?? {});
     location.reload();

@@ -25,7 +25,8 @@ async function decide(decision, form) {
 function body(decision, form) {
   if (decision === "ask-again") return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
-  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form) });
+  const preview = decision === "approve" ? ($("#preview")?.dataset.digest ?? "none") : undefined;
+  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview });
   // The edited arguments stay text all the way, since JavaScript would round their numbers.
   return form?.editedArguments ? `${fields.slice(0, -1)},"arguments":${form.editedArguments}}` : fields;
 }
@@ -81,9 +82,11 @@ function watchForTheEnd(hint) {
   let seen;
   const update = () => {
     const end = $("#end-of-call");
-    if (!end?.offsetParent || end === seen) return;
-    if (end.getBoundingClientRect().top <= hint.parentElement.getBoundingClientRect().top + 1) seen = end;
-    hint.hidden = end === seen || $("#heading").dataset.status !== "pending";
+    // A preview that arrives later is more to see.
+    const last = $("#preview") ?? end;
+    if (!end?.offsetParent || last === seen) return;
+    if (end.getBoundingClientRect().top <= hint.parentElement.getBoundingClientRect().top + 1) seen = last;
+    hint.hidden = last === seen || $("#heading").dataset.status !== "pending";
   };
   addEventListener("scroll", update, { passive: true });
   new ResizeObserver(update).observe($("#card"));

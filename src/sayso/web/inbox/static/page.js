@@ -47,6 +47,7 @@ export async function refresh() {
   const call = $("#call", fresh);
   if (call && $("#call") && call.dataset.digest !== $("#call").dataset.digest) {
     $("#call").replaceWith(call);
+    rendered.set("preview", fingerprint($("#preview")));
     disarm();
     announce("The arguments of this request have changed.");
   }
@@ -69,7 +70,7 @@ function replaceIfChanged(part) {
   const hadFocus = old.contains(document.activeElement);
   const barTop = $(".bar")?.getBoundingClientRect().top;
   old.replaceWith(part);
-  if (part.id === "actions" || $(".bar")?.getBoundingClientRect().top !== barTop) disarm();
+  if (part.id === "actions" || part.id === "preview" || $(".bar")?.getBoundingClientRect().top !== barTop) disarm();
   // Only someone who has just decided here is waiting for the result, and not reading.
   if (part.id === "outcome" && document.activeElement.id === "verdict") $(".result")?.scrollIntoView({ block: "nearest" });
   if (hadFocus) ($("#verdict") ?? $("#main")).focus({ preventScroll: true });

@@ -1,0 +1,16 @@
+import click
+
+from sayso.cli import card, common
+from sayso.config.environment import Environment
+
+
+@click.command()
+@click.argument("request_id", metavar="ID")
+@click.option("--ran/--not-run", default=None, help="What you found when you checked its effect.")
+@click.pass_obj
+def command(environment: Environment, request_id: str, ran: bool | None) -> None:
+    """Say whether a call with an unknown outcome ran. Nothing is sent."""
+    if ran is None:
+        raise click.UsageError("Give --ran or --not-run.")
+    with common.as_decider(environment) as api:
+        click.echo(card.ending(api.decide(request_id, "settle", ran=ran)))

@@ -1,0 +1,85 @@
+"""Previews for the tools of the reference filesystem server."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from sayso.core import differences
+from sayso.core.call import Call
+from sayso.core.jsontext import Object
+from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, look
+
+_INFO, _READ = "get_file_info", "read_text_file"
+_LARGEST_TEXT = 999_999
+_TOO_LARGE = r"(?m)^size: \d{7,}"
+_ABSENT = "(no such file)"
+
+
+def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
+    if not (_INFO in listed and _READ in listed):
+        return None
+    arguments = call.arguments
+    path = arguments.get("destination" if call.tool == "move_file" else "path")
+    looks = [look(_INFO, {"path": path}), look(_READ, {"path": path}, unless=_TOO_LARGE)]
+    match call.tool, arguments:
+        case "write_file", {"path": str(), "content": str(content)}:
+            return Plan("file", looks, partial(_write, content))
+        case "edit_file", {"path": str(), "edits": list(edits)}:
+            return Plan("file", looks, partial(_edit, edits))
+        case "move_file", {"source": str(source), "destination": str()}:
+            return Plan("file", [*looks, look(_INFO, {"path": source})], _move)
+    return None
+
+
+def _is_absent(info: Reply) -> bool:
+    return info.failure is not None and "ENOENT" in info.text
+
+
+def _text_of(info: Reply, content: Reply) -> str:
+    if re.search(_TOO_LARGE, info.require().text):
+        raise NoPreview("The file is 1 MB or larger.")
+    if "\0" in content.require().text or "\ufffd" in content.text:
+        raise NoPreview("The file is binary, or is not UTF-8.")
+    return content.text
+
+
+def _measured(summary: str, old: str, new: str, target: str) -> Measurement:
+    if len(new) > _LARGEST_TEXT:
+        raise NoPreview("The new text is 1 MB or larger.")
+    lines = list(differences.of_lines(*(text.split("\n") if text else [] for text in (old, new))))
+    added, removed = (sum(line.sign == sign for line in lines) for sign in "+-")
+    shown = {"summary": summary.format(f"+{added} -{removed} lines"), "diff": [sign + text for sign, text in lines]}
+    return Measurement(shown, target, {"added": added, "removed": removed, "is_new": target == _ABSENT})
+
+
+def _write(new: str, info: Reply, content: Reply) -> Measurement:
+    if _is_absent(info):
+        return _measured("Creates the file ({}).", "", new, _ABSENT)
+    old = _text_of(info, content)
+    return _measured("Leaves the file as it is." if old == new else "Overwrites the file ({}).", old, new, f"file:\n{old}")
+
+
+def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
+    """Only the text being changed counts, so that edits to other parts of the file do not make this one stale."""
+    text = old = _text_of(info, content).replace("\r\n", "\n")
+    covered = []
+    for edit in edits:
+        if not (isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("oldText", "newText"))):
+            raise NoPreview("An edit lacks its oldText or newText.")
+        before, after = (edit[key].replace("\r\n", "\n") for key in ("oldText", "newText"))
+        if before not in text:
+            raise NoPreview("The text to replace is not in the file, letter for letter.")
+        covered.append(f"found {text.count(before)} times:\n{before}")
+        text = text.replace(before, after, 1)
+    return _measured("Changes the file ({}).", old, text, "\n".join(covered))
+
+
+def _move(info: Reply, content: Reply, source: Reply) -> Measurement:
+    moved = "source " + " ".join(re.findall(r"(?m)^(?:size|modified|isDirectory): .*", source.require().text))
+    if _is_absent(info):
+        shown = {"summary": "Nothing is at the destination, so nothing is overwritten."}
+        return Measurement(shown, f"{moved}\n{_ABSENT}", {"added": 0, "removed": 0, "is_new": True})
+    old = _text_of(info, content)
+    summary = "The destination exists. The server will refuse the move, or overwrite this ({})."
+    return _measured(summary, old, "", f"{moved}\n{old}")
