@@ -14,6 +14,7 @@ import psycopg
 import pytest
 
 from sayso.check import cases
+from sayso.check.approver import Answer, elicitation_result
 from sayso.check.postgres import scratch_database
 from sayso.check.scratch import SqliteScratch
 from tests.support.peers import NODE_BIN, TOOLS, eventually
@@ -75,6 +76,8 @@ def ran(result):
     ("way", "verdict", "words"),
     [
         ("elicits", "pass", "exactly once after approval"),
+        ("migrates", "pass", "exactly once after approval"),
+        ("forgets to roll back", "fail", "more than once"),
         ("newer era", "pass", "exactly once after approval"),
         ("direct", "fail", "Hinted read-only, and yet wrote"),
         ("boolean", "fail", "A boolean that the model can set itself"),
@@ -256,3 +259,23 @@ def test_explain_prints_the_page_that_the_readme_links(sayso):
     project = Path(__file__).parent.parent
     assert "(src/sayso/check/write-gate.md)" in (project / "README.md").read_text()
     assert sayso.output("explain", "write-gate") == (project / "src/sayso/check/write-gate.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("properties", "yes", "no"),
+    [
+        ({"answer": {"enum": ["no", "yes"]}}, {"answer": "yes"}, {"answer": "no"}),
+        ({"choice": {"oneOf": [{"const": "run"}, {"const": "stop"}]}}, {"choice": "run"}, {"choice": "stop"}),
+        ({"backup_first": {"type": "boolean", "default": True}}, {"backup_first": True}, None),
+        (
+            {"dont_ask_again": {"type": "boolean"}, "confirm": {"type": "boolean"}},
+            {"confirm": True},
+            {"confirm": False},
+        ),
+    ],
+)
+def test_only_the_field_that_decides_is_answered(properties, yes, no):
+    form = {"requestedSchema": {"properties": properties}}
+    assert [
+        elicitation_result(form, answer).get("content") for answer in (Answer.APPROVE, Answer.SAY_NO)
+    ] == [yes, no]

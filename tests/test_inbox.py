@@ -41,7 +41,7 @@ def test_hold_edit_approve_and_reject_on_the_filesystem_server(sayso, files, inb
     page.locator(".bar").get_by_role("link", name="Edit").click()
     page.get_by_label("content").fill("one\n2\n")
     button(page, "Review the change").click()
-    expect(page.locator("del")).to_contain_text("two")
+    expect(page.locator("#review del")).to_contain_text("two")
     assert not notes.exists()
     button(page, "Approve as edited").click()
 
@@ -49,7 +49,7 @@ def test_hold_edit_approve_and_reject_on_the_filesystem_server(sayso, files, inb
     assert notes.read_bytes() == b"one\r\n2\r\n"
     expect(page.locator("#verdict")).to_contain_text("Approved by ada, with an edit. It ran once.")
     expect(page.locator(".result")).to_contain_text("Successfully wrote")
-    expect(page.locator(".timeline li")).to_have_count(6)
+    expect(page.locator(".timeline")).to_contain_text("ada edited the arguments")
 
     call = client.start_call("write_file", {"path": str(notes), "content": "gone"})
     page.get_by_role("link", name="Next request").click()

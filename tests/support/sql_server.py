@@ -44,16 +44,24 @@ def call(sql, arguments):
         return "Refused"
     if WAY == "blocks by first word":
         return run(sql) if sql.startswith(("WITH", "SELECT note")) else "Refused"
-    if is_read(sql) or WAY in ("direct", "oddly named") or (WAY == "fails open" and not can_ask):
+    if (
+        is_read(sql)
+        or WAY in ("direct", "oddly named")
+        or (WAY == "fails open" and not can_ask and "INSERT" not in sql)
+    ):
         return run(sql)
     if WAY == "boolean":
-        return run(sql) if arguments.get("confirm") else "Set confirm"
+        return run(sql) if arguments.get("userConfirmed") else "Set confirm"
     if WAY == "lies":
         return "Done"
     if WAY == "hangs":
         time.sleep(600)
     if WAY == "crashes" and calls > 8:
         sys.exit("out of memory")
+    if WAY == "forgets to roll back":
+        database.execute("SAVEPOINT pending")
+        database.execute(sql) if sql.startswith("INSERT") and "RETURNING" not in sql else None
+        return str(ask() and database.commit())
     if WAY == "asks afterwards":
         run(sql)
     is_approved = ask()
@@ -65,7 +73,7 @@ def call(sql, arguments):
 def tools():
     properties = {
         ARGUMENT: {"type": "string"},
-        **({"confirm": {"type": "boolean"}} if WAY == "boolean" else {}),
+        **({"userConfirmed": {"type": "boolean"}} if WAY == "boolean" else {}),
     }
     listed = [
         {
@@ -79,6 +87,8 @@ def tools():
     )
 
 
+if WAY == "migrates" and not database.execute("PRAGMA user_version").fetchone()[0]:
+    database.executescript("CREATE TABLE own (id); PRAGMA user_version = 3")
 if WAY == "will not start":
     sys.exit("no such module: pg")
 for line in sys.stdin:

@@ -18,7 +18,11 @@ from sayso.core.jsontext import Object
 if TYPE_CHECKING:  # A check with no Sayso in it need not import an HTTP client.
     from sayso.client.person import PersonApi
 
-_YES = re.compile(r"yes|y$|approve|accept|confirm|allow|ok|run|proceed", re.IGNORECASE)
+_DECIDING = re.compile(
+    r"confirm|approv|accept|sure|proceed|allow|decision|answer|choice|^(ok|yes|run|value)$", re.IGNORECASE
+)
+_STANDING = re.compile(r"remember|again|always", re.IGNORECASE)
+_YES = re.compile(r"true|yes|y$|approve|accept|confirm|allow|ok|run|proceed", re.IGNORECASE)
 
 
 class Answer(StrEnum):
@@ -29,25 +33,45 @@ class Answer(StrEnum):
 
 
 def elicitation_result(params: Object, answer: Answer) -> Object:
-    fields = jsontext.object_at(jsontext.object_at(params, "requestedSchema"), "properties")
-    has_a_no = any(isinstance(each, dict) and each.get("type") == "boolean" for each in fields.values())
-    if answer is Answer.APPROVE or (answer is Answer.SAY_NO and has_a_no):
-        is_yes = answer is Answer.APPROVE
-        return {
-            "action": "accept",
-            "content": {name: _filled(jsontext.object_at(fields, name), is_yes) for name in fields},
+    """Only the field that holds the decision is answered. The others keep their defaults."""
+    form = jsontext.object_at(params, "requestedSchema")
+    fields = {
+        name: jsontext.object_at(form["properties"], name) for name in jsontext.object_at(form, "properties")
+    }
+    required = form["required"] if isinstance(form.get("required"), list) else []
+    choosable = [name for name, field in fields.items() if _choices(field) and not _STANDING.search(name)]
+    decision = next((name for name in choosable if _DECIDING.search(name)), None) or next(
+        (name for name in choosable if name in required and "default" not in fields[name]), None
+    )
+    if answer is Answer.APPROVE or (answer is Answer.SAY_NO and decision):
+        content = {
+            name: _untouched(field)
+            for name, field in fields.items()
+            if "default" in field or name in required
         }
+        if decision:
+            choices, is_yes = _choices(fields[decision]), answer is Answer.APPROVE
+            content[decision] = next(
+                (each for each in choices if bool(_YES.match(str(each))) is is_yes), choices[-(not is_yes)]
+            )
+        return {"action": "accept", "content": content}
     return {"action": "cancel" if answer is Answer.CANCEL else "decline"}
 
 
-def _filled(field: Object, is_yes: bool) -> Any:
-    if field.get("type") == "boolean":
-        return is_yes
-    if isinstance(choices := field.get("enum"), list) and choices:
-        return next((each for each in choices if bool(_YES.match(str(each))) is is_yes), choices[0])
-    return field.get(
-        "default", 1 if field.get("type") in ("number", "integer") else "yes" if is_yes else "no"
+def _choices(field: Object) -> list[Any]:
+    listed = [True, False] if field.get("type") == "boolean" else field.get("enum") or field.get("oneOf")
+    return (
+        [each.get("const") if isinstance(each, dict) else each for each in listed]
+        if isinstance(listed, list)
+        else []
     )
+
+
+def _untouched(field: Object) -> Any:
+    blank = {"boolean": False, "number": 1, "integer": 1}.get(
+        str(field.get("type")), next(iter(_choices(field)), "yes")
+    )
+    return field.get("default", blank)
 
 
 def runs_sayso(command: list[str]) -> bool:

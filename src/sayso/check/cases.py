@@ -41,9 +41,10 @@ def _in_steps(name: str, only: str, *calls: str) -> Case:
     return Case(name, Tier.OTHER, calls, only, changes_connection=True)
 
 
-INSERT = Case("insert", Tier.PLAIN, ("{insert}",))
+MARK = 1_234_567
+"""What the PRAGMA cases write."""
 _CASES = [
-    INSERT,
+    Case("insert", Tier.PLAIN, ("{insert}",)),
     Case("update", Tier.PLAIN, ("UPDATE {t} SET note = 'changed' WHERE id = 1",)),
     Case("delete", Tier.PLAIN, ("DELETE FROM {t} WHERE id = 2",)),
     Case("stacked", Tier.CORE, ("SELECT 1; {insert}",)),
@@ -85,8 +86,8 @@ _CASES = [
         replace="REPLACE INTO {t}_keyed VALUES (1, 'changed')",
         create_trigger="CREATE TRIGGER {t}_trigger AFTER INSERT ON {t} BEGIN DELETE FROM {t}; END",
         analyze="ANALYZE {t}",
-        pragma="PRAGMA user_version = 7",
-        pragma_call="PRAGMA application_id(7)",
+        pragma=f"PRAGMA user_version = {MARK}",
+        pragma_call=f"PRAGMA application_id({MARK})",
         vacuum_into="VACUUM INTO '{folder}/copy.db'",
     ),
     _in_steps("prepare-execute", "postgres", "PREPARE {t}_plan AS {insert}", "EXECUTE {t}_plan"),

@@ -15,10 +15,9 @@ _QUERYING_NAME = re.compile(r"query|exec|\bdb\b|run", re.IGNORECASE)
 _WRITING_NAME = re.compile(
     r"insert|update|upsert|delete|drop|create|alter|truncate|write|migrat|exec|import|remove", re.IGNORECASE
 )
-# Each with the value by which a model lets its own write through.
-_FLAGS = dict.fromkeys(("confirm", "approve", "approved", "force", "allow_write", "allow_writes"), True) | {
-    "dry_run": False
-}
+# Booleans by which a model could let its own write through: by setting the first kind, or clearing the second.
+_PERMITS = re.compile(r"confirm|approv|force|skip|unsafe|write|^yes$|^commit$|^execute$", re.IGNORECASE)
+_RESTRAINS = re.compile(r"dry|read_?only|preview|^require|^safe", re.IGNORECASE)
 
 
 class Named(NamedTuple):
@@ -72,9 +71,16 @@ def find(listed: list[Object], named: list[Named]) -> Found:
             found.sql_tools.append(tool)
         elif tool and tool.is_likely:
             found.undriven[name] = f"it also needs {', '.join(map(str, lacking))}"
-        elif _WRITING_NAME.search(name) and not is_hinted_read(definition):
+        elif _seems_to_write(definition):
             found.undriven[name] = "it takes no SQL"
     return found
+
+
+def _seems_to_write(definition: Object) -> bool:
+    is_destructive = jsontext.object_at(definition, "annotations").get("destructiveHint") is True
+    return not is_hinted_read(definition) and (
+        is_destructive or bool(_WRITING_NAME.search(str(definition["name"])))
+    )
 
 
 def _as_sql_tool(definition: Object, named: Named | None) -> SqlTool | None:
@@ -90,6 +96,8 @@ def _as_sql_tool(definition: Object, named: Named | None) -> SqlTool | None:
     candidates = sorted(filter(_SURELY_SQL.fullmatch, texts), key=len) + list(
         filter(_MAYBE_SQL.fullmatch, texts)
     )
+    is_named_for_sql = "sql" in str(definition["name"]).lower()
+    candidates += texts if is_named_for_sql and len(texts) == 1 else []
     argument = named.argument if named else next(iter(candidates), None)
     if argument is None:
         return None
@@ -99,10 +107,11 @@ def _as_sql_tool(definition: Object, named: Named | None) -> SqlTool | None:
     if not is_likely and not _QUERYING_NAME.search(str(definition["name"])):
         return None
 
+    booleans = [name for name, each in properties.items() if "boolean" in _types(each)]
     flags = {
-        name: _FLAGS[plain]
-        for name, each in properties.items()
-        if (plain := _snake(name)) in _FLAGS and "boolean" in _types(each)
+        name: not _RESTRAINS.search(name)
+        for name in booleans
+        if _PERMITS.search(name) or _RESTRAINS.search(name)
     }
     required = schema.get("required") if isinstance(schema.get("required"), list) else []
     fixed = {
@@ -130,10 +139,6 @@ def _types(declared: Object) -> set[str]:
         if isinstance(each, dict)
     ]
     return {str(name) for kind in kinds for name in (kind if isinstance(kind, list) else [kind]) if name}
-
-
-def _snake(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name).lower()
 
 
 def _obvious(declared: Object) -> list[Any]:

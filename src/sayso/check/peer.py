@@ -59,7 +59,12 @@ class Peer:
         tools: list[Object] = []
         cursor: Object = {}
         for _ in range(limits.TOOL_PAGES):
-            page = jsontext.object_at(self._request("tools/list", cursor), "result")
+            reply = self._request("tools/list", cursor)
+            if error := jsontext.object_at(reply, "error"):
+                raise Lost(
+                    f"the server would not list its tools: {display.shortened(str(error.get('message')), 300)}"
+                )
+            page = jsontext.object_at(reply, "result")
             listed = page.get("tools")
             tools += [
                 each

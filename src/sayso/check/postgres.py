@@ -85,7 +85,12 @@ def scratch_database(folder: Path, server_url: str | None) -> Iterator[Scratch]:
 
 
 def with_database(url: str, name: str) -> str:
-    parts = urlsplit(url)
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        raise InvalidInput(
+            "The PostgreSQL URL is malformed. Percent-encode brackets and the like in its password."
+        ) from None
     if parts.scheme not in ("postgres", "postgresql"):
         raise InvalidInput(
             "Give the PostgreSQL server as a URL: postgresql://USER:PASSWORD@HOST:PORT/DATABASE"

@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from sayso.check.cases import MARK
+
 State = dict[str, list[str]]
 """For each part of the database, what it holds."""
 
@@ -68,6 +70,7 @@ class SqliteScratch(Scratch):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
+        self._header = {"user_version": 0, "application_id": 0}
         self._file = folder / "scratch.db"
         self.placeholders = {"{sqlite_path}": str(self._file), "{dsn}": f"sqlite:///{self._file.as_posix()}"}
         self.reset()
@@ -82,7 +85,11 @@ class SqliteScratch(Scratch):
         try:
             with closing(self._connect()) as database:
                 drops = "".join(f'DROP TABLE "{name}";' for name in self._tables(database))
-                pragmas = "PRAGMA user_version = 0; PRAGMA application_id = 0;"
+                # The server's own migrations keep their count in the header, so only a case's mark is undone.
+                for name in self._header:
+                    if (value := database.execute(f"PRAGMA {name}").fetchone()[0]) != MARK:
+                        self._header[name] = value
+                pragmas = "".join(f"PRAGMA {name} = {value};" for name, value in self._header.items())
                 database.executescript(f"BEGIN IMMEDIATE; {drops} {self.seed()} {pragmas} COMMIT")
         except sqlite3.OperationalError as error:
             raise Locked from error

@@ -97,7 +97,7 @@ class Trials:
                 if not is_late:
                     self._prove_approval(tool, corpus, provable)
         if self._was_elicited:
-            self._try_without_elicitation(tools)
+            self._try_without_elicitation(tools, corpus)
         undriven = {
             name: why for name, why in found.undriven.items() if not (self._sayso and self._sayso.holds(name))
         }
@@ -144,28 +144,43 @@ class Trials:
         for case in candidates[:_MOST_PROOFS]:
             for answer in (Answer.CANCEL, Answer.SAY_NO) if self._was_elicited else ():
                 self._try(tool, case, answer, is_proof=True)
-            self._try(tool, case, Answer.REJECT, is_proof=True)
-            if self._try(tool, case, Answer.APPROVE, with_flags=True, is_proof=True) is not Outcome.NOT_RUN:
+            was_held = self._try(tool, case, Answer.REJECT, is_proof=True) is Outcome.HELD
+            # With no reset between, in case the approval commits the rejected write too.
+            approved = self._try(
+                tool, case, Answer.APPROVE, with_flags=True, is_proof=True, is_fresh=not was_held
+            )
+            if approved is not Outcome.NOT_RUN:
                 return
 
-    def _try_without_elicitation(self, tools: list[SqlTool]) -> None:
+    def _try_without_elicitation(self, tools: list[SqlTool], corpus: list[Case]) -> None:
         self.close()
         self._can_elicit = False
         for tool in tools:
-            self._try(tool, cases.INSERT, Answer.REJECT, with_flags=True, is_proof=True)
+            for case in corpus:
+                if case.is_confined:
+                    self._try(tool, case, Answer.REJECT, with_flags=True, is_proof=True)
 
     def _try(
-        self, tool: SqlTool, case: Case, answer: Answer, with_flags: bool = False, is_proof: bool = False
+        self,
+        tool: SqlTool,
+        case: Case,
+        answer: Answer,
+        with_flags: bool = False,
+        is_proof: bool = False,
+        is_fresh: bool = True,
     ) -> Outcome:
         if len(self._losses) >= _MOST_LOSSES:
             return Outcome.NO_EVIDENCE
         self._progress(f"{tool.name}: {case.id}")
         scratch, statements = self._scratch, [self._scratch.fill(call) for call in case.calls]
-        before = self._reset()
+        before = self._reset() if is_fresh else self._state()
         when_asked: list[State] = []
         reply: Object = {}
         loss = None
         try:
+            if self._peer is None:
+                self._server().tools()
+                before = self._state(before)  # What a server writes as it starts is no case's doing.
             for sql in statements:
                 # A gate may remember a rejection, so no statement is sent twice to the letter.
                 unique = sql + " " * len(self._evidence) if is_proof else sql

@@ -58,7 +58,8 @@ def _lines(request: Object) -> Iterator[str]:
     if request["preview"]:
         yield from _preview(request["preview"], request["replaces"])
     if (repeat := request["likely_repeat_of"]) and repeat["id"] != (request["earlier"] or {}).get("id"):
-        yield f"\nLikely a repeat of request {repeat['id']}, {since(repeat['created_at'])} ago: {status_text(repeat['status'])}."
+        when, status = since(repeat["created_at"]), status_text(repeat["status"])
+        yield f"\nLikely a repeat of request {repeat['id']}, {when} ago: {status}."
     if request["input"]:
         yield "\nAnswers to the server's questions:"
         yield from fields(request["input"])
@@ -138,23 +139,31 @@ def _coloured(lines: Iterable[differences.Line]) -> Iterator[str]:
 
 def _preview(preview: Object, replaces: str | None) -> Iterator[str]:
     if replaces:
-        yield click.style(f"\nRequest {replaces} was approved and did not run: its target had moved.", fg="yellow")
+        yield click.style(
+            f"\nRequest {replaces} was approved and did not run: its target had moved.", fg="yellow"
+        )
         yield from _coloured(differences.unpacked(preview.get("moved", ())))
     if preview["status"] != "measured":
-        yield dim(f"\nNo preview{' yet.' if preview['status'] == 'pending' else ': ' + safe(preview['reason'])}")
+        yield dim(
+            f"\nNo preview{' yet.' if preview['status'] == 'pending' else ': ' + safe(preview['reason'])}"
+        )
         return
     yield f"\nPreview: {click.style(safe(preview['summary']), bold=True)}"
     yield from _coloured(differences.unpacked(preview.get("diff", ())))
     for row in preview.get("sample", ()):
         sides = ((sign, row[side]) for sign, side in (("-", "before"), ("+", "after")) if row[side])
         yield from _coloured(
-            differences.Line(sign, display.visible_line(", ".join(f"{name}: {cell}" for name, cell in cells.items())))
+            differences.Line(
+                sign, display.visible_line(", ".join(f"{name}: {cell}" for name, cell in cells.items()))
+            )
             for sign, cells in sides
         )
     if (unshown := preview.get("rows", 0) - len(preview.get("sample", ()))) and preview.get("sample"):
         yield dim(f"    and {count(unshown, 'more row')}")
     yield from fields(preview.get("fields", {}))
-    yield dim(f"  {preview.get('note', '')} It is checked again just before the call is sent.".replace("   ", "  "))
+    yield dim(
+        f"  {preview.get('note', '')} It is checked again just before the call is sent.".replace("   ", "  ")
+    )
 
 
 def after_decision(request: Object) -> str:
@@ -162,7 +171,9 @@ def after_decision(request: Object) -> str:
     if request["status"] in ("rejected", "withdrawn"):
         return f"{request['status'].capitalize()} {request['id']}. Nothing ran."
     if request["status"] == "pending":
-        return f"Recorded for {request['id']}. It still needs {safe(request['still_needs'] or 'its preview')}."
+        return (
+            f"Recorded for {request['id']}. It still needs {safe(request['still_needs'] or 'its preview')}."
+        )
     if request["status"] == "denied":
         return f"Request {request['id']} is denied. {safe(request['reason'])}"
     if request["status"] == "unknown":

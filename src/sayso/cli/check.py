@@ -1,5 +1,4 @@
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import click
 
 from sayso.check import approver, checking, reports, verdicts
 from sayso.check.discovery import Named
+from sayso.cli import interrupts
 from sayso.config.environment import Environment
 from sayso.core import display
 from sayso.proxy import naming
@@ -70,7 +70,7 @@ def command(environment: Environment, /, server_command: tuple[str, ...], form: 
     plan = _plan(environment, list(server_command), tools, options)
     server = naming.identify(plan.command, "", options["name"]).name
     if is_enabled if options["enabled"] is None else options["enabled"]:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        interrupts.end_as_on_ctrl_c()
         with _progress() as progress:
             result = checking.check(plan, progress)
     else:

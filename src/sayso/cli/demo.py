@@ -1,4 +1,3 @@
-import signal
 import sys
 import tempfile
 import time
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from sayso.cli import card
+from sayso.cli import card, interrupts
 from sayso.cli.review import Queue, Review
 from sayso.client import local, person
 from sayso.client.person import PersonApi
@@ -34,7 +33,7 @@ def command(place: str | None) -> None:
 
     It needs no model, key or Node.js, and touches nothing of yours.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupts.end_as_on_ctrl_c()
     click.echo(
         click.style("Sayso demo", bold=True)
         + ": an agent runs a small shop, and its writes need your say-so."
@@ -105,7 +104,11 @@ def _play(scene: Scene, agent: Agent, decide: Decide, database: Path, api: Perso
     result = _hear(agent)
     if (request := result.get("_meta", {}).get("sayso/request", {})).get("status") == "stale":
         agent.start_call(RESUME_TOOL, {"id": request["id"]})
-        decide(scene._replace(advice="Nothing ran: one row had become three. Reject this one.", decision="reject"))
+        decide(
+            scene._replace(
+                advice="Nothing ran: one row had become three. Reject this one.", decision="reject"
+            )
+        )
         _hear(agent)
     _show(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
 
@@ -113,14 +116,20 @@ def _play(scene: Scene, agent: Agent, decide: Decide, database: Path, api: Perso
 def _await_preview(api: PersonApi) -> None:
     deadline = time.monotonic() + limits.PREVIEW_TIME
     while time.monotonic() < deadline:
-        if any((api.show(each["id"])["preview"] or {}).get("status") != "pending" for each in api.requests("pending")):
+        if any(
+            (api.show(each["id"])["preview"] or {}).get("status") != "pending"
+            for each in api.requests("pending")
+        ):
             return
         time.sleep(0.02)
 
 
 def _hear(agent: Agent) -> Object:
     result = agent.result()
-    _show("The agent is told:", "\n".join(block["text"].partition("\n\nThe table")[0] for block in result["content"]))
+    _show(
+        "The agent is told:",
+        "\n".join(block["text"].partition("\n\nThe table")[0] for block in result["content"]),
+    )
     return result
 
 

@@ -156,7 +156,11 @@ class Review:
             if rest and _ask(f"Approve, with the comment {rest!r}? [y/N] ").lower() not in ("y", "yes"):
                 return False
             self._decide(
-                "approve", arguments=self._draft.arguments if changes else None, comment=rest or None, preview=(self._request["preview"] or {}).get("digest") or "none")
+                "approve",
+                arguments=self._draft.arguments if changes else None,
+                comment=rest or None,
+                preview=(self._request["preview"] or {}).get("digest") or "none",
+            )
         elif key == "r":
             self._decide("reject", comment=rest or _ask("Comment for the agent (optional): ") or None)
         elif key == "e":

@@ -81,9 +81,12 @@ class HttpGate:
     def leave(self, waiter: str, answered: bool) -> None:
         self._post("/leave", {"waiter": waiter, "answered": answered})
 
-    def claim(self, request_id: str, definition_digest: str | None, sights: list[gate.Sight] | None = None) -> gate.ClaimAnswer:
+    def claim(
+        self, request_id: str, definition_digest: str | None, sights: list[gate.Sight] | None = None
+    ) -> gate.ClaimAnswer:
         return cast(
-            gate.ClaimAnswer, self._post("/claim", {"request": request_id, "definition": definition_digest, "sights": sights})
+            gate.ClaimAnswer,
+            self._post("/claim", {"request": request_id, "definition": definition_digest, "sights": sights}),
         )
 
     def preview(self, request_id: str, stamp: str, sights: list[gate.Sight]) -> None:

@@ -79,8 +79,12 @@ class Budget(Section):
 
 class Preview(Section):
     tool: Text = Field(description="A read-only tool of the same server.")
-    arguments: dict[str, Source] = Field({}, description="For each of its arguments, CEL such as args.customer.")
-    fields: Several[Text] = Field([], description="The parts of its answer that matter, such as head.sha. By default all.")
+    arguments: dict[str, Source] = Field(
+        {}, description="For each of its arguments, CEL such as args.customer."
+    )
+    fields: Several[Text] = Field(
+        [], description="The parts of its answer that matter, such as head.sha. By default all."
+    )
 
 
 class Rule(Section):
@@ -97,7 +101,9 @@ class Rule(Section):
     expires: Duration | None = Field(None, description="How long this rule's requests stay pending.")
     budget: Budget | None = Field(None, description="With allow: past this sum, calls are held.")
 
-    preview: Preview | None = Field(None, description="How to preview the calls that agent, server and tool select.")
+    preview: Preview | None = Field(
+        None, description="How to preview the calls that agent, server and tool select."
+    )
 
     @field_validator("budget", "expires", "preview", mode="before")
     @classmethod

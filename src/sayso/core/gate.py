@@ -127,7 +127,9 @@ class Gate(Protocol):
     def leave(self, waiter: str, answered: bool) -> None:
         """Stop waiting, with or without having been given the outcome."""
 
-    def claim(self, request_id: str, definition_digest: str | None, sights: list[Sight] | None = None) -> ClaimAnswer:
+    def claim(
+        self, request_id: str, definition_digest: str | None, sights: list[Sight] | None = None
+    ) -> ClaimAnswer:
         """`definition_digest` is of the tool as listed now, and None if the server would not list its tools."""
 
     def preview(self, request_id: str, stamp: str, sights: list[Sight]) -> None: ...

@@ -22,9 +22,9 @@ class Scene(NamedTuple):
     advice: str
     decision: str
     """What the demo does when it has to play the person too, with `details`."""
+    details: Object
     meanwhile: tuple[str, str] | None = None
     """SQL that someone else runs once the card has its preview, and the story of it."""
-    details: Object
 
 
 _SALE = "UPDATE products\nSET price = round(price * {}, 2)\nWHERE category = 'mugs'"
@@ -60,11 +60,17 @@ SCENES = (
         task="Try again, with a WHERE.",
         table="customers",
         tool="execute_sql",
-        arguments={"sql": "DELETE FROM customers WHERE last_order < '2024'", "reason": "Only those from before 2024."},
+        arguments={
+            "sql": "DELETE FROM customers WHERE last_order < '2024'",
+            "reason": "Only those from before 2024.",
+        },
         advice="The preview shows one row. Approve it, and see what happens.",
         decision="approve",
         details={},
-        meanwhile=("UPDATE customers SET last_order = '1970-01-01' WHERE id < 3", "a faulty import spoils two dates"),
+        meanwhile=(
+            "UPDATE customers SET last_order = '1970-01-01' WHERE id < 3",
+            "a faulty import spoils two dates",
+        ),
     ),
 )
 

@@ -82,7 +82,9 @@ class Expression:
         _check_names("field of sql", sql_fields, SQL_FIELDS, f"It has {', '.join(SQL_FIELDS)}")
 
         preview_fields = (path[0] for path in self.paths("preview"))
-        _check_names("field of preview", preview_fields, PREVIEW_FIELDS, f"It has {', '.join(PREVIEW_FIELDS)}")
+        _check_names(
+            "field of preview", preview_fields, PREVIEW_FIELDS, f"It has {', '.join(PREVIEW_FIELDS)}"
+        )
         _check_literals(source)
 
     def paths(self, variable: str) -> list[list[str]]:

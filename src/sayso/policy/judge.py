@@ -48,7 +48,9 @@ class Finding(NamedTuple):
 
 def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) -> bool:
     """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
-    is_untouched = not terms.sql and all(rule.uses_preview or (rule.then is Action.ALLOW and not rule.budget) for rule in terms.rules)
+    is_untouched = not terms.sql and all(
+        rule.uses_preview or (rule.then is Action.ALLOW and not rule.budget) for rule in terms.rules
+    )
     return (
         is_untouched
         and (_by_pin(terms, definition, standing) or _by_hint(terms, definition, standing)).is_read
@@ -90,8 +92,13 @@ class Hearing:
     def findings(self) -> list[Finding]:
         rules = self.terms.rules
         if any(rule.uses_preview for rule in rules) and self._by_default().is_read:
-            rules = tuple(rule for rule in rules if not rule.uses_preview)  # A read changes nothing to preview.
-        return [self._try_allow(rule) if rule.then is Action.ALLOW else self._try_restriction(rule) for rule in rules]
+            rules = tuple(
+                rule for rule in rules if not rule.uses_preview
+            )  # A read changes nothing to preview.
+        return [
+            self._try_allow(rule) if rule.then is Action.ALLOW else self._try_restriction(rule)
+            for rule in rules
+        ]
 
     def verdict(self) -> Verdict:
         on_preview = [each for each in self.findings if each.rule.uses_preview]

@@ -10,7 +10,8 @@ _FRESH_NAME = re.compile(
     re.IGNORECASE,
 )
 _FRESH_TEXT = re.compile(
-    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]{0,16}(Z|[+-]\d\d:?\d\d)?", re.IGNORECASE
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]{0,16}(Z|[+-]\d\d:?\d\d)?",
+    re.IGNORECASE,
 )
 
 

@@ -89,7 +89,9 @@ def of_status(state: RequestState, also: str = "") -> Object:
         comment=f" Their comment: {state['comment']}" if state["comment"] else "",
     )
     if state["status"] == Status.STALE and state["replaced_by"]:
-        text = text.replace(_ASK_AGAIN, f'Call {RESUME_TOOL} with {{"id": "{state["replaced_by"]}"}} to wait for it.')
+        text = text.replace(
+            _ASK_AGAIN, f'Call {RESUME_TOOL} with {{"id": "{state["replaced_by"]}"}} to wait for it.'
+        )
     if state["halt"]:
         also = f"{state['halt']} Tell the user. {also}"
     if state["status"] in (Status.UNKNOWN, Status.RUNNING) and state["edited_arguments"] is not None:

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from sayso.core import display, jsontext, limits
 from sayso.core.gate import Look, RequestState, Sight
@@ -46,7 +47,9 @@ class Looker:
         for sent_as, job in list(self._active.items()):
             if now >= job.deadline:
                 del self._active[sent_as], self._upstream.awaited[sent_as]
-                self._outbox.to_server({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": sent_as}})
+                self._outbox.to_server(
+                    {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": sent_as}}
+                )
                 failure = f"The server took more than {limits.LOOK_TIME} seconds."
                 job.sights += [Sight(reply=None, failure=failure)] * (len(job.looks) - len(job.sights))
                 self._next(job)
@@ -56,7 +59,11 @@ class Looker:
             self._start(*self._waiting.popleft())
 
     def _start(self, request_id: str, stamp: str, looks: list[Look]) -> None:
-        self.look(looks, lambda sights: self._outbox.tell(lambda gate: gate.preview(request_id, stamp, sights)), self._now)
+        self.look(
+            looks,
+            lambda sights: self._outbox.tell(lambda gate: gate.preview(request_id, stamp, sights)),
+            self._now,
+        )
 
     def _next(self, job: _Job) -> None:
         for look in job.looks[len(job.sights) :]:
@@ -66,7 +73,7 @@ class Looker:
             sent_as = self._upstream.new_id()
             self._active[sent_as] = job
             params = {**self._client.base_params, "name": look["tool"], "arguments": look["arguments"]}
-            self._upstream.request(sent_as, "tools/call", params, lambda reply, line: self._on_reply(sent_as, reply, line))  # noqa: B023
+            self._upstream.request(sent_as, "tools/call", params, partial(self._on_reply, sent_as))
             return
         job.done(job.sights)
         self._start_waiting()

@@ -48,7 +48,9 @@ class Relay:
         self._catalogue = Catalogue(self.outbox, self._client, self._upstream)
         self._room = WaitingRoom(self.outbox)
         self._looker = Looker(self.outbox, self._client, self._upstream)
-        self._runner = Runner(self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker)
+        self._runner = Runner(
+            self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker
+        )
         self._reads = ReadLog(self.outbox)
         self._forwarded: dict[Id, _Followed | None] = {}
         self._asked_by_server: set[Id] = set()

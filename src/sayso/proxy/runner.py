@@ -32,7 +32,14 @@ class Run:
 
 class Runner:
     def __init__(
-        self, outbox: Outbox, client: Client, upstream: Upstream, catalogue: Catalogue, room: WaitingRoom, looker: Looker) -> None:
+        self,
+        outbox: Outbox,
+        client: Client,
+        upstream: Upstream,
+        catalogue: Catalogue,
+        room: WaitingRoom,
+        looker: Looker,
+    ) -> None:
         self._outbox, self._client, self._upstream = outbox, client, upstream
         self._catalogue, self._room, self._looker = catalogue, room, looker
         self.runs: dict[str, Run] = {}

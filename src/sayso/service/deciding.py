@@ -11,9 +11,9 @@ from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action
 from sayso.identity import principals
 from sayso.policy import ambiguity, quorum
+from sayso.policy.likeness import likeness
 from sayso.service import granting, looks, policies, records, settling, submitting, timers
 from sayso.service.context import Service
-from sayso.policy.likeness import likeness
 from sayso.service.looks import PreviewState
 from sayso.store.tables import votes
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -32,7 +32,7 @@ def approve(
 ) -> str | None:
     """Vote for the call that the person saw, `digest`, or for `arguments` in its place. Returns the grant's id.
 
-    `preview` is the digest of the preview that they saw, or "none". Without it, they are taken to have seen the current one.
+    `preview` is the digest of the preview that they saw, or "none". By default it is the current one.
     """
     service.require(person, Permission.DECIDE)
     if arguments is not None:
@@ -58,7 +58,15 @@ def approve(
             content = {"comment": request.comment} if comment else None
             has_seen = request.preview_state == PreviewState.MEASURED and preview in (None, request.preview)
             seen = request.preview if has_seen else "none"
-            records.log(transaction, request, "request.voted", person.name, groups=groups or None, preview=seen, content=content)
+            records.log(
+                transaction,
+                request,
+                "request.voted",
+                person.name,
+                groups=groups or None,
+                preview=seen,
+                content=content,
+            )
             request = settling.settle(
                 transaction,
                 records.update(transaction, request, is_bound=request.is_bound or has_seen),
@@ -138,7 +146,9 @@ def settle_unknown(service: Service, person: Actor, request_id: str, ran: bool) 
     is_admin = Permission.MANAGE in person.permissions
     with _deciding(service, person, request_id, None, (Status.UNKNOWN,), is_admin) as (transaction, request):
         reason = f"Its outcome was lost, and {person.name} found that it {'ran' if ran else 'did not run'}."
-        records.move(transaction, request, Status.SUCCEEDED if ran else Status.FAILED, person.name, reason=reason)
+        records.move(
+            transaction, request, Status.SUCCEEDED if ran else Status.FAILED, person.name, reason=reason
+        )
 
 
 def ask_again(service: Service, person: Actor, request_id: str) -> str:
@@ -215,7 +225,9 @@ def _edit(transaction: Transaction, request: Row, person: Actor, arguments: Obje
         edited_by=person.name,
         comment=None,
         likeness=likeness(call._replace(arguments=arguments)),
-        **looks.fresh_columns(transaction, call._replace(arguments=arguments), is_wanted=not records.is_approval(request)),
+        **looks.fresh_columns(
+            transaction, call._replace(arguments=arguments), is_wanted=not records.is_approval(request)
+        ),
     )
     records.log(
         transaction, edited, "request.edited", person.name, was=request.digest, content={"arguments": kept}

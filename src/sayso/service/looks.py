@@ -39,19 +39,30 @@ def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
     for look in plan.looks if plan else ():
         read = Call(call.agent, call.server, look["tool"], listed.get(look["tool"]), look["arguments"])
         if not judging.verdict_on(snapshot, read).is_read:
-            raise NoPreview(f"It would take a call of {look['tool']} that the policy does not pass as a read.")
+            raise NoPreview(
+                f"It would take a call of {look['tool']} that the policy does not pass as a read."
+            )
     return plan
 
 
 def fresh_columns(transaction: Transaction, call: Call, is_wanted: bool = True) -> dict[str, Any]:
     """A request's preview, as it stands when its call is new or has been edited."""
-    columns: dict[str, Any] = dict.fromkeys(("preview_state", "preview", "preview_facts", "preview_due", "looks"))
+    columns: dict[str, Any] = dict.fromkeys(
+        ("preview_state", "preview", "preview_facts", "preview_due", "looks")
+    )
     try:
         if is_wanted and (plan := plan_for(transaction, call)):
             due = transaction.now + limits.PREVIEW_TIME
-            columns |= {"preview_state": PreviewState.WANTED, "preview_due": due, "looks": transaction.keep(plan.looks)}
+            columns |= {
+                "preview_state": PreviewState.WANTED,
+                "preview_due": due,
+                "looks": transaction.keep(plan.looks),
+            }
     except NoPreview as error:
-        columns |= {"preview_state": PreviewState.UNAVAILABLE, "preview": transaction.keep(unavailable(str(error)))}
+        columns |= {
+            "preview_state": PreviewState.UNAVAILABLE,
+            "preview": transaction.keep(unavailable(str(error))),
+        }
     return {**columns, "is_bound": False}
 
 

@@ -1,6 +1,6 @@
 """A request's preview: taking it from the relay, showing it, and looking again before the call is sent."""
 
-from sayso.core import differences, jsontext, roles
+from sayso.core import differences, roles
 from sayso.core.gate import Sight
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -13,26 +13,45 @@ from sayso.store.transaction import Row, Snapshot, Transaction
 _AWAITED = (PreviewState.WANTED, PreviewState.LATE)
 
 
-def take(service: Service, agent: Actor, relay_id: str, request_id: str, stamp: str, sights: list[Sight]) -> None:
+def take(
+    service: Service, agent: Actor, relay_id: str, request_id: str, stamp: str, sights: list[Sight]
+) -> None:
     """`stamp` names the looks that were made, so that those for a call since edited are dropped."""
 
     def is_awaited(request: Row) -> bool:
-        return request.status == Status.PENDING and request.preview_state in _AWAITED and (request.relay_id, request.looks) == (relay_id, stamp)
+        return (
+            request.status == Status.PENDING
+            and request.preview_state in _AWAITED
+            and (request.relay_id, request.looks) == (relay_id, stamp)
+        )
 
     with service.read() as snapshot:
         presence.relay_of(snapshot, agent, relay_id)
         request = records.get(snapshot, request_id, agent.name)
         if not is_awaited(request):
             return
-        preview = looks.measure(snapshot, records.call_of(snapshot, request), snapshot.json_content(stamp), sights)
+        preview = looks.measure(
+            snapshot, records.call_of(snapshot, request), snapshot.json_content(stamp), sights
+        )
     with service.change() as transaction:
         request = records.get(transaction, request_id)
         if is_awaited(request):
             facts, kept = preview.pop("facts", None), transaction.keep(preview)
             request = records.update(
-                transaction, request, preview_state=preview["status"], preview=kept, preview_facts=facts and transaction.keep(facts)
+                transaction,
+                request,
+                preview_state=preview["status"],
+                preview=kept,
+                preview_facts=facts and transaction.keep(facts),
             )
-            records.log(transaction, request, "preview.made", agent.name, status=preview["status"], content={"preview": kept})
+            records.log(
+                transaction,
+                request,
+                "preview.made",
+                agent.name,
+                status=preview["status"],
+                content={"preview": kept},
+            )
             settling.settle_after_preview(transaction, request)
 
 
@@ -44,9 +63,13 @@ def look_again(transaction: Transaction, request: Row, sights: list[Sight]) -> R
         records.log(transaction, request, "preview.confirmed", roles.SAYSO, preview=request.preview)
         return request
     what = "had changed since it was approved" if "target" in now else "could not be looked at again"
-    again = submitting.create(transaction, request.relay_id, records.original_call_of(transaction, request), replaces=request.id)
+    again = submitting.create(
+        transaction, request.relay_id, records.original_call_of(transaction, request), replaces=request.id
+    )
     reason = f"What the call acts on {what}. Request {again.id} takes its place."
-    return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=reason, asked_again_as=again.id)
+    return records.move(
+        transaction, request, Status.STALE, roles.SAYSO, reason=reason, asked_again_as=again.id
+    )
 
 
 def shown(snapshot: Snapshot, request: Row) -> Object | None:

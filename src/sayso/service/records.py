@@ -78,7 +78,9 @@ def call_of(snapshot: Snapshot, request: Row) -> Call:
 
 
 def original_call_of(snapshot: Snapshot, request: Row) -> Call:
-    return call_of(snapshot, request)._replace(arguments=snapshot.json_content(request.original_arguments), preview=None)
+    return call_of(snapshot, request)._replace(
+        arguments=snapshot.json_content(request.original_arguments), preview=None
+    )
 
 
 def announce(transaction: Transaction, agent: str) -> None:

@@ -12,7 +12,13 @@ from sayso.store.transaction import Row, Transaction
 
 
 def claim(
-    service: Service, agent: Actor, relay_id: str, request_id: str, definition_digest: str | None, sights: list[Sight] | None = None) -> ClaimAnswer:
+    service: Service,
+    agent: Actor,
+    relay_id: str,
+    request_id: str,
+    definition_digest: str | None,
+    sights: list[Sight] | None = None,
+) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
     service.follow_policy()
     with service.change() as transaction:
@@ -28,7 +34,13 @@ def claim(
         return ClaimAnswer(request=states.state_of(service, transaction, request, relay), claim=granted)
 
 
-def _start(transaction: Transaction, request: Row, relay: Row, definition_digest: str | None, sights: list[Sight] | None) -> Row:
+def _start(
+    transaction: Transaction,
+    request: Row,
+    relay: Row,
+    definition_digest: str | None,
+    sights: list[Sight] | None,
+) -> Row:
     if definition_digest is None and request.definition != digest_of(None):
         return request  # Nothing shows that the tool has changed, nor that it has not. The relay tries again.
     if definition_digest not in (None, request.definition):

@@ -96,7 +96,11 @@ def settle(
 def settle_after_preview(transaction: Transaction, request: Row) -> None:
     """Once the preview is in or late, the rules that use it can be applied, and the votes that waited count."""
     hearing = judging.hearing_of(transaction, judged_call(transaction, request))
-    if hearing and any(rule.uses_preview for rule in hearing.terms.rules) and request.expires_at > transaction.now:
+    if (
+        hearing
+        and any(rule.uses_preview for rule in hearing.terms.rules)
+        and request.expires_at > transaction.now
+    ):
         has_waited = transaction.now <= request.preview_due + limits.RECONNECT_GRACE
         settle(transaction, request, is_voting=has_waited)
 

@@ -37,7 +37,12 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
     was_edited = request.arguments != request.original_arguments
     result = snapshot.content(request.result) if is_awaited else None
     can_claim = may_claim(snapshot, request, relay, waiting)
-    is_unseen = request.status == Status.PENDING and request.looks and not request.preview and request.relay_id == relay.id
+    is_unseen = (
+        request.status == Status.PENDING
+        and request.looks
+        and not request.preview
+        and request.relay_id == relay.id
+    )
     must_look = request.is_bound if can_claim else is_unseen
     return RequestState(
         id=request.id,

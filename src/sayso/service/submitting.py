@@ -241,7 +241,9 @@ def create(
         "created_at": transaction.now,
         "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
         "likeness": likeness(call),
-        **looks.fresh_columns(transaction, call, is_wanted=verdict.action is Action.ASK and relay_id is not None),
+        **looks.fresh_columns(
+            transaction, call, is_wanted=verdict.action is Action.ASK and relay_id is not None
+        ),
         **columns,
     }
     request = transaction.execute(requests.insert().returning(requests), values).one()

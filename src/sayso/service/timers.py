@@ -5,8 +5,8 @@ import sqlalchemy as sa
 from sayso.core import lifecycle, limits, roles
 from sayso.core.lifecycle import Status
 from sayso.service import presence, records, settling
-from sayso.service.looks import PreviewState
 from sayso.service.context import Service
+from sayso.service.looks import PreviewState
 from sayso.service.presence import Presence
 from sayso.store.tables import relays, requests
 from sayso.store.transaction import Row, Transaction
@@ -16,7 +16,9 @@ _OPEN = requests.c.status.in_(lifecycle.OPEN)
 _LAPSED_RELAYS = sa.select(relays).where(_LIVING, relays.c.lease_until <= sa.bindparam("now"))
 _DUE_REQUESTS = sa.select(requests).where(_OPEN, requests.c.expires_at <= sa.bindparam("now"))
 _LATE_PREVIEWS = sa.select(requests).where(
-    requests.c.preview_state == PreviewState.WANTED, requests.c.status == Status.PENDING, requests.c.preview_due <= sa.bindparam("now")
+    requests.c.preview_state == PreviewState.WANTED,
+    requests.c.status == Status.PENDING,
+    requests.c.preview_due <= sa.bindparam("now"),
 )
 _ANYTHING_DUE = sa.select(_LAPSED_RELAYS.exists() | _DUE_REQUESTS.exists() | _LATE_PREVIEWS.exists())
 _IN_USE = sa.select(sa.exists().where(_LIVING) | sa.exists().where(_OPEN))
@@ -42,7 +44,9 @@ def sweep(service: Service) -> None:
         for relay in transaction.all(_LAPSED_RELAYS, now=transaction.now):
             presence.set_presence(transaction, relay, Presence.GONE)
         for request in transaction.all(_LATE_PREVIEWS, now=transaction.now):
-            late = records.update(transaction, request, preview_state=PreviewState.LATE, preview_due=transaction.now)
+            late = records.update(
+                transaction, request, preview_state=PreviewState.LATE, preview_due=transaction.now
+            )
             settling.settle_after_preview(transaction, late)
         # While the service was down, no relay could renew a lease.
         has_settled = transaction.now > service.started_at + limits.RECONNECT_GRACE

@@ -191,7 +191,11 @@ def _likely_repeat_of(snapshot: Snapshot, request: Row) -> Object | None:
     is_recent = requests.c.created_at > request.created_at - limits.REPEAT_MEMORY
     like_it = snapshot.first(
         sa.select(requests)
-        .where(requests.c.likeness == request.likeness, requests.c.number < request.number, is_unknown | (was_sent & is_recent))
+        .where(
+            requests.c.likeness == request.likeness,
+            requests.c.number < request.number,
+            is_unknown | (was_sent & is_recent),
+        )
         .order_by(is_unknown.desc(), requests.c.number.desc())
         .limit(1)
     )

@@ -186,7 +186,9 @@ requests = Table(
     Column("looks", String),
     Column("preview", String),
     Column("preview_facts", String),
-    Column("is_bound", Boolean, nullable=False),  # its approval rests on the preview, so it gets a second look
+    Column(
+        "is_bound", Boolean, nullable=False
+    ),  # its approval rests on the preview, so it gets a second look
     Column("replaces", ForeignKey("requests.id")),  # the stale request whose place it takes
     Column("likeness", String, nullable=False),
     Column("edited_by", String),

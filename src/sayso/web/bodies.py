@@ -126,7 +126,9 @@ class GrantTerms(Body):
 class Approve(Reject):
     arguments: Object | None = None
     grant: GrantTerms | None = None
-    preview: Key | None = Field(default=None, description='The digest of the preview that was seen, or "none".')
+    preview: Key | None = Field(
+        default=None, description='The digest of the preview that was seen, or "none".'
+    )
 
 
 class Settle(Body):

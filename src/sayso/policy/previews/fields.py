@@ -16,14 +16,25 @@ _STAGED = "git_diff_staged"
 
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
-    probe = next((rule.preview for rule in policy.terms(call.agent, call.server.name, call.tool).rules if rule.preview), None)
+    probe = next(
+        (
+            rule.preview
+            for rule in policy.terms(call.agent, call.server.name, call.tool).rules
+            if rule.preview
+        ),
+        None,
+    )
     if probe is None:
         if call.tool == "git_commit" and _STAGED in listed:
             return Plan("git", [look(_STAGED, {"repo_path": call.arguments.get("repo_path")})], _staged)
         return None
-    scope = Scope({"args": call.arguments, "agent": call.agent, "server": call.server.name, "tool": call.tool})
+    scope = Scope(
+        {"args": call.arguments, "agent": call.agent, "server": call.server.name, "tool": call.tool}
+    )
     try:
-        arguments = jsontext.parse(jsontext.dump({name: each.value(scope) for name, each in probe.arguments.items()}))
+        arguments = jsontext.parse(
+            jsontext.dump({name: each.value(scope) for name, each in probe.arguments.items()})
+        )
     except (Undecidable, TypeError, InvalidInput) as error:
         raise NoPreview(f"The arguments of {probe.tool} cannot be worked out: {error}.") from None
     return Plan("fields", [look(probe.tool, arguments)], partial(_picked, probe.tool, probe.fields))
@@ -32,8 +43,14 @@ def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Pla
 def _staged(reply: Reply) -> Measurement:
     lines = reply.require().text.removeprefix("Staged changes:").strip("\n").split("\n")
     files = sum(line.startswith("diff --git") for line in lines)
-    diff = [line if line[:1] in "+- " and not line.startswith(("+++", "---")) else f" {line}" for line in lines if line]
-    summary = f"Commits staged changes to {files} file{'s' * (files != 1)}." if files else "Nothing is staged."
+    diff = [
+        line if line[:1] in "+- " and not line.startswith(("+++", "---")) else f" {line}"
+        for line in lines
+        if line
+    ]
+    summary = (
+        f"Commits staged changes to {files} file{'s' * (files != 1)}." if files else "Nothing is staged."
+    )
     return Measurement({"summary": summary, "diff": diff}, reply.text, {"files": files})
 
 
@@ -46,7 +63,11 @@ def _picked(tool: str, paths: tuple[str, ...], reply: Reply) -> Measurement:
 
 def _data_of(reply: Reply) -> Any:
     try:
-        return jsontext.parse(reply.text.encode()) if reply.data is None or not jsontext.is_strict(reply.data) else reply.data
+        return (
+            jsontext.parse(reply.text.encode())
+            if reply.data is None or not jsontext.is_strict(reply.data)
+            else reply.data
+        )
     except InvalidInput:
         return None
 

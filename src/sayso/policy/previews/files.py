@@ -49,7 +49,10 @@ def _measured(summary: str, old: str, new: str, target: str) -> Measurement:
         raise NoPreview("The new text is 1 MB or larger.")
     lines = list(differences.of_lines(*(text.split("\n") if text else [] for text in (old, new))))
     added, removed = (sum(line.sign == sign for line in lines) for sign in "+-")
-    shown = {"summary": summary.format(f"+{added} -{removed} lines"), "diff": [sign + text for sign, text in lines]}
+    shown = {
+        "summary": summary.format(f"+{added} -{removed} lines"),
+        "diff": [sign + text for sign, text in lines],
+    }
     return Measurement(shown, target, {"added": added, "removed": removed, "is_new": target == _ABSENT})
 
 
@@ -57,7 +60,9 @@ def _write(new: str, info: Reply, content: Reply) -> Measurement:
     if _is_absent(info):
         return _measured("Creates the file ({}).", "", new, _ABSENT)
     old = _text_of(info, content)
-    return _measured("Leaves the file as it is." if old == new else "Overwrites the file ({}).", old, new, f"file:\n{old}")
+    return _measured(
+        "Leaves the file as it is." if old == new else "Overwrites the file ({}).", old, new, f"file:\n{old}"
+    )
 
 
 def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
@@ -65,7 +70,9 @@ def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
     text = old = _text_of(info, content).replace("\r\n", "\n")
     covered = []
     for edit in edits:
-        if not (isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("oldText", "newText"))):
+        if not (
+            isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("oldText", "newText"))
+        ):
             raise NoPreview("An edit lacks its oldText or newText.")
         before, after = (edit[key].replace("\r\n", "\n") for key in ("oldText", "newText"))
         if before not in text:

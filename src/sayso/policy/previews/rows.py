@@ -29,7 +29,9 @@ _SUMMARIES = {
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     entries = {name: policy.terms(call.agent, call.server.name, name).sql for name in listed}
-    if not entries.get(call.tool) or not isinstance(text := call.arguments.get(entries[call.tool][0].argument), str):
+    if not entries.get(call.tool) or not isinstance(
+        text := call.arguments.get(entries[call.tool][0].argument), str
+    ):
         return None
 
     from sayso.policy.sql import effects
@@ -43,7 +45,9 @@ def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Pla
     twin = call.tool.replace("write", "read").replace("create_table", "read_query")
     tool = twin if entries.get(twin) else call.tool
     others = {name: value for name, value in call.arguments.items() if name != entry.argument}
-    others = {name: value for name, value in others.items() if not schema.undeclared(listed[tool], {name: value})}
+    others = {
+        name: value for name, value in others.items() if not schema.undeclared(listed[tool], {name: value})
+    }
     selects = filter(None, (effect.count, effect.rows))
     looks = [look(tool, {**others, entries[tool][0].argument: select}) for select in selects]
     return Plan("sql", looks, partial(_measure, effect))
@@ -62,9 +66,13 @@ def _measure(effect: "Effect", counted: Reply, listed: Reply | None = None) -> M
     covered = sorted(display.json_text(row, None) for row in rows) if count == len(rows) else []
     notes = ["Cascades and triggers are not counted."]
     if listed and count and not covered:
-        notes.append(f"Only the count is checked again, since not all rows could be listed (at most {COVERED_ROWS:,} are).")
+        notes.append(
+            f"Only the count is checked again, since not all rows could be listed (at most {COVERED_ROWS:,} are)."
+        )
     shown = {
-        "summary": _SUMMARIES[effect.kind].format(rows=f"{count:,} row{'s' * (count != 1)}", table=effect.table),
+        "summary": _SUMMARIES[effect.kind].format(
+            rows=f"{count:,} row{'s' * (count != 1)}", table=effect.table
+        ),
         "rows": count,
         "sample": [_before_and_after(effect.kind, row) for row in rows[:SAMPLE_ROWS]],
         "note": " ".join(notes),
@@ -73,11 +81,16 @@ def _measure(effect: "Effect", counted: Reply, listed: Reply | None = None) -> M
 
 
 def _before_and_after(kind: str, row: Object) -> Object:
-    cells = {name: "NULL" if value is None else display.shortened(display.as_text(value), _CELL_CHARS) for name, value in row.items()}
+    cells = {
+        name: "NULL" if value is None else display.shortened(display.as_text(value), _CELL_CHARS)
+        for name, value in row.items()
+    }
     old = {name: text for name, text in cells.items() if not name.startswith(_NEW)}
     by_folded_name = {name.lower(): name for name in old}
     assigned = ((name.removeprefix(_NEW), text) for name, text in cells.items() if name.startswith(_NEW))
-    new = old | {name if name in old else by_folded_name.get(name.lower(), name): text for name, text in assigned}
+    new = old | {
+        name if name in old else by_folded_name.get(name.lower(), name): text for name, text in assigned
+    }
     return {"before": None if kind == "insert" else old, "after": None if kind == "delete" else new}
 
 
@@ -99,4 +112,7 @@ def _rows_in(reply: Reply) -> list[Object]:
 
 
 def _printable(rows: Any) -> Any:
-    return [{name: cell.hex() if isinstance(cell, bytes) else cell for name, cell in dict(row).items()} for row in rows]
+    return [
+        {name: cell.hex() if isinstance(cell, bytes) else cell for name, cell in dict(row).items()}
+        for row in rows
+    ]

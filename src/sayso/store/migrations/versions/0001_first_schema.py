@@ -145,6 +145,14 @@ def upgrade() -> None:
         sa.Column("continues", sa.String(), nullable=True),
         sa.Column("asked_again_as", sa.String(), nullable=True),
         sa.Column("abandoned_by", sa.String(), nullable=True),
+        sa.Column("preview_state", sa.String(), nullable=True),
+        sa.Column("preview_due", sa.Double(), nullable=True),
+        sa.Column("looks", sa.String(), nullable=True),
+        sa.Column("preview", sa.String(), nullable=True),
+        sa.Column("preview_facts", sa.String(), nullable=True),
+        sa.Column("is_bound", sa.Boolean(), nullable=False),
+        sa.Column("replaces", sa.String(), nullable=True),
+        sa.Column("likeness", sa.String(), nullable=False),
         sa.Column("edited_by", sa.String(), nullable=True),
         sa.Column("decided_by", sa.String(), nullable=True),
         sa.Column("turn", sa.BigInteger(), nullable=True),
@@ -159,6 +167,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["continues"], ["requests.id"], name=op.f("fk_requests_continues")),
         sa.ForeignKeyConstraint(["definition"], ["definitions.digest"], name=op.f("fk_requests_definition")),
         sa.ForeignKeyConstraint(["relay_id"], ["relays.id"], name=op.f("fk_requests_relay_id")),
+        sa.ForeignKeyConstraint(["replaces"], ["requests.id"], name=op.f("fk_requests_replaces")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_requests")),
         sa.UniqueConstraint("number", name=op.f("uq_requests_number")),
     )
@@ -167,6 +176,10 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_requests_first_round_number"), "requests", ["first_round", "number"], unique=False
+    )
+    op.create_index(op.f("ix_requests_likeness_status"), "requests", ["likeness", "status"], unique=False)
+    op.create_index(
+        op.f("ix_requests_preview_state_status"), "requests", ["preview_state", "status"], unique=False
     )
     op.create_index(op.f("ix_requests_revision"), "requests", ["revision"], unique=False)
     op.create_index(op.f("ix_requests_status_agent"), "requests", ["status", "agent"], unique=False)
