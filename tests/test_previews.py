@@ -8,6 +8,7 @@ import psycopg
 import pytest
 from playwright.sync_api import expect
 
+from sayso.core.errors import Conflict
 from tests.support.browser import PHONE, button, serious_findings, signed_in
 from tests.support.peers import NODE_BIN, PYTHON_BIN, TOOLS, eventually, request_of, text_of, tool
 from tests.test_policy_in_force import outcome, status_of
@@ -65,6 +66,38 @@ def test_a_file_that_changes_after_its_preview_is_not_overwritten(sayso, files, 
     assert notes.read_text() == "one\ntwo\n"
     assert sayso.log("request.voted")[-1]["preview"] == sayso.show(again)["preview"]["digest"]
     assert not any(b"secret" in line for line in filesystem.lines)
+
+
+def test_an_edit_stays_bound_and_its_replacement_keeps_the_edit_and_needs_a_person(sayso, files, filesystem):
+    notes = files / "notes.txt"
+    notes.write_text("old")
+    write = {"path": str(notes), "content": "the agent's"}
+    request_id = filesystem.hold("write_file", write)
+    preview_of(sayso, request_id)
+    with pytest.raises(Conflict, match="not the one that you saw"):
+        sayso.approve(request_id, preview="another")
+    notes.write_text("mine")
+    sayso.approve(request_id, arguments={**write, "content": "edited"}, grant={})
+    assert status_of(filesystem.resume(request_id)) == "stale"
+
+    again = filesystem.hold("write_file", write)
+    assert notes.read_text() == "mine"
+    assert "edited this call" in text_of(approved_after(sayso, filesystem, again, lambda: None))
+    assert notes.read_text() == "edited"
+
+
+def test_an_edit_of_repeated_text_is_bound_to_its_place(sayso, files, filesystem):
+    (files / "a.ini").write_text("[staging]\ndebug=0\n[prod]\ndebug=0")
+    request_id = filesystem.hold(
+        "edit_file", {"path": str(files / "a.ini"), "edits": [{"oldText": "debug=0", "newText": "debug=1"}]}
+    )
+    swapped = "[prod]\ndebug=0\n[staging]\ndebug=0"
+    assert (
+        status_of(
+            approved_after(sayso, filesystem, request_id, lambda: (files / "a.ini").write_text(swapped))
+        )
+        == "stale"
+    )
 
 
 def test_three_edits_to_one_file_do_not_make_each_other_stale(sayso, files, filesystem):
@@ -175,6 +208,7 @@ def test_rows_are_previewed_and_every_one_is_checked_again(sayso, database):
         "after"
     ] == {"id": "1", "price": "2"}
     for sql in (
+        "UPDATE t SET nope = 1 WHERE id = 1",
         "DELETE FROM missing WHERE id = 1",
         "DELETE FROM t WHERE random() > 0.5",
         "DELETE FROM t WHERE wipe() = 1",

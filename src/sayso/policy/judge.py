@@ -174,9 +174,14 @@ class Hearing:
             if rule.when is None or rule.when.holds(self._scope):
                 return Finding(rule, True)
         except Undecidable as error:
-            # A missing preview is not the agent's doing, so people decide, with the strictest quorum that could apply.
-            is_unmeasured = rule.uses_preview and self.misfit is None
-            return Finding(rule._replace(then=Action.ASK) if is_unmeasured else rule, True, str(error))
+            # With no preview people decide, and are told what the rule might have said.
+            if rule.uses_preview and rule.then is Action.DENY and self.misfit is None:
+                return Finding(
+                    rule._replace(then=Action.ASK),
+                    True,
+                    f"{error}; if it were true, the call would be denied",
+                )
+            return Finding(rule, True, str(error))
         misfit = self.misfit if rule.when.variables & {"args", "sql"} else None
         return Finding(rule, misfit is not None, misfit)
 

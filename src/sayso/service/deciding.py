@@ -41,8 +41,12 @@ def approve(
     with _deciding(service, person, request_id, digest) as (transaction, request):
         if (controls := policies.controls(transaction)).policy is None:
             raise Conflict(f"{controls.halt} {controls.policy_problem}")
+        seen = _seen_preview(request, preview)
         if arguments is not None:
-            request = _edit(transaction, request, person, arguments)
+            edited = _edit(transaction, request, person, arguments)
+            # An edit with the same target, such as new text for one file, stays bound to what was seen of it.
+            has_same_target = transaction.content(edited.looks) == transaction.content(request.looks)
+            request, seen = edited, seen if has_same_target else None
         if has_voted(transaction, request, person):
             raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
         if comment:
@@ -56,25 +60,30 @@ def approve(
             transaction.execute(votes.insert(), vote)
             groups = sorted(principals.groups_of(transaction, person.name))
             content = {"comment": request.comment} if comment else None
-            has_seen = request.preview_state == PreviewState.MEASURED and preview in (None, request.preview)
-            seen = request.preview if has_seen else "none"
             records.log(
                 transaction,
                 request,
                 "request.voted",
                 person.name,
                 groups=groups or None,
-                preview=seen,
+                preview=seen or "none",
                 content=content,
             )
             request = settling.settle(
                 transaction,
-                records.update(transaction, request, is_bound=request.is_bound or has_seen),
+                records.update(transaction, request, bound_to=request.bound_to or seen),
                 person.name,
                 may_allow=False,
                 is_voting=True,
             )
         return grant and granting.give(transaction, request, person, grant)
+
+
+def _seen_preview(request: Row, named: str | None) -> str | None:
+    current = request.preview if request.preview_state == PreviewState.MEASURED else None
+    if named not in (None, "none", current):
+        raise Conflict(f"The preview of request {request.id} is not the one that you saw. Look at it again.")
+    return None if named == "none" else current
 
 
 def has_voted(snapshot: Snapshot, request: Row, person: Actor) -> bool:

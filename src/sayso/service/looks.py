@@ -63,7 +63,7 @@ def fresh_columns(transaction: Transaction, call: Call, is_wanted: bool = True) 
             "preview_state": PreviewState.UNAVAILABLE,
             "preview": transaction.keep(unavailable(str(error))),
         }
-    return {**columns, "is_bound": False}
+    return {**columns, "bound_to": None}
 
 
 def unavailable(reason: str) -> Object:

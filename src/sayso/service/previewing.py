@@ -59,12 +59,19 @@ def look_again(transaction: Transaction, request: Row, sights: list[Sight]) -> R
     """The request itself if its target is as it was shown. Else it is stale, and a new one takes its place."""
     call = records.call_of(transaction, request)
     now = looks.measure(transaction, call, transaction.json_content(request.looks), sights)
-    if now.get("target") == transaction.json_content(request.preview)["target"]:
-        records.log(transaction, request, "preview.confirmed", roles.SAYSO, preview=request.preview)
+    if now.get("target") == transaction.json_content(request.bound_to)["target"]:
+        records.log(transaction, request, "preview.confirmed", roles.SAYSO, preview=request.bound_to)
         return request
     what = "had changed since it was approved" if "target" in now else "could not be looked at again"
+    # It keeps the person's edit, and what a person decided goes back to a person.
+    kept = ("fingerprint", "first_round", "original_arguments", "edited_by") if request.edited_by else ()
     again = submitting.create(
-        transaction, request.relay_id, records.original_call_of(transaction, request), replaces=request.id
+        transaction,
+        request.relay_id,
+        call._replace(preview=None),
+        may_allow=request.decided_by is None,
+        replaces=request.id,
+        **{name: getattr(request, name) for name in kept},
     )
     reason = f"What the call acts on {what}. Request {again.id} takes its place."
     return records.move(
@@ -84,7 +91,7 @@ def shown(snapshot: Snapshot, request: Row) -> Object | None:
         return looks.unavailable("The server has not answered in time.") if is_late else {"status": "pending"}
     preview: Object = snapshot.json_content(request.preview)
     target = preview.pop("target", None)
-    before = request.replaces and snapshot.json_content(records.get(snapshot, request.replaces).preview)
+    before = request.replaces and snapshot.json_content(records.get(snapshot, request.replaces).bound_to)
     if target is not None and before and "target" in before:
         moved = differences.of_lines(before["target"].split("\n"), target.split("\n"))
         preview["moved"] = [sign + text for sign, text in moved]

@@ -46,7 +46,7 @@ def _start(
     if definition_digest not in (None, request.definition):
         return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED)
     request = settling.settle(transaction, request)
-    if request.status == Status.APPROVED and request.is_bound:
+    if request.status == Status.APPROVED and request.bound_to:
         if sights is None:
             return request  # The answer tells the relay which looks to bring.
         request = previewing.look_again(transaction, request, sights)

@@ -67,11 +67,16 @@ def settle(
     counts_votes = is_voting or request.status == Status.APPROVED or request.authority != request.id
     verdict = verdict or verdict_on(transaction, request, call)
     status, verdict, voters, grant = _rule(
-        transaction, request, call, verdict, may_allow and not is_approval(request), counts_votes
+        transaction,
+        request,
+        call,
+        verdict,
+        may_allow and not (is_approval(request) or request.needs_a_person),
+        counts_votes,
     )
     values = {**routing(verdict), "grant_id": grant}
     if verdict.uses_preview and request.preview_state == PreviewState.MEASURED:
-        values["is_bound"] = True
+        values["bound_to"] = request.bound_to or request.preview
     facts = {**grounds(transaction, verdict), "grant": grant}
     if status != request.status:
         if status == Status.PENDING:

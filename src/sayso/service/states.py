@@ -43,7 +43,7 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         and not request.preview
         and request.relay_id == relay.id
     )
-    must_look = request.is_bound if can_claim else is_unseen
+    must_look = request.bound_to if can_claim else is_unseen
     return RequestState(
         id=request.id,
         revision=request.revision,

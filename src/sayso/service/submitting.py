@@ -241,8 +241,11 @@ def create(
         "created_at": transaction.now,
         "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
         "likeness": likeness(call),
+        "needs_a_person": not may_allow,
         **looks.fresh_columns(
-            transaction, call, is_wanted=verdict.action is Action.ASK and relay_id is not None
+            transaction,
+            call,
+            is_wanted=(verdict.action is Action.ASK or not may_allow) and relay_id is not None,
         ),
         **columns,
     }

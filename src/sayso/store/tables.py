@@ -186,9 +186,8 @@ requests = Table(
     Column("looks", String),
     Column("preview", String),
     Column("preview_facts", String),
-    Column(
-        "is_bound", Boolean, nullable=False
-    ),  # its approval rests on the preview, so it gets a second look
+    Column("bound_to", String),  # the preview that its approval rests on, and that the second look must match
+    Column("needs_a_person", Boolean, nullable=False),  # no rule or grant may allow it
     Column("replaces", ForeignKey("requests.id")),  # the stale request whose place it takes
     Column("likeness", String, nullable=False),
     Column("edited_by", String),

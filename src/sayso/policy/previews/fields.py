@@ -43,11 +43,10 @@ def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Pla
 def _staged(reply: Reply) -> Measurement:
     lines = reply.require().text.removeprefix("Staged changes:").strip("\n").split("\n")
     files = sum(line.startswith("diff --git") for line in lines)
-    diff = [
-        line if line[:1] in "+- " and not line.startswith(("+++", "---")) else f" {line}"
-        for line in lines
-        if line
-    ]
+    diff, is_in_hunk = [], False
+    for line in filter(None, lines):
+        is_in_hunk = line.startswith("@@") or (is_in_hunk and not line.startswith("diff --git"))
+        diff.append(line if is_in_hunk and line[0] in "+- " else f" {line}")
     summary = (
         f"Commits staged changes to {files} file{'s' * (files != 1)}." if files else "Nothing is staged."
     )

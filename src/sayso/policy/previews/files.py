@@ -33,7 +33,7 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
 
 
 def _is_absent(info: Reply) -> bool:
-    return info.failure is not None and "ENOENT" in info.text
+    return info.failure is not None and re.match(r"(Error: )?ENOENT: ", info.text) is not None
 
 
 def _text_of(info: Reply, content: Reply) -> str:
@@ -78,15 +78,28 @@ def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
         if before not in text:
             raise NoPreview("The text to replace is not in the file, letter for letter.")
         covered.append(f"found {text.count(before)} times:\n{before}")
+        if text.count(before) > 1:  # Only what comes before it tells which of them is meant.
+            covered.append(f"after:\n{text[: text.index(before)]}")
         text = text.replace(before, after, 1)
     return _measured("Changes the file ({}).", old, text, "\n".join(covered))
 
 
+def _described(info: Reply) -> str:
+    return ", ".join(re.findall(r"(?m)^(?:size|modified|isDirectory): .*", info.require().text))
+
+
 def _move(info: Reply, content: Reply, source: Reply) -> Measurement:
-    moved = "source " + " ".join(re.findall(r"(?m)^(?:size|modified|isDirectory): .*", source.require().text))
+    moved = f"source {_described(source)}"
     if _is_absent(info):
         shown = {"summary": "Nothing is at the destination, so nothing is overwritten."}
         return Measurement(shown, f"{moved}\n{_ABSENT}", {"added": 0, "removed": 0, "is_new": True})
-    old = _text_of(info, content)
+    try:
+        old = _text_of(info, content)
+    except NoPreview:
+        there = _described(info)
+        shown = {
+            "summary": f"The destination exists ({there}). The server will refuse the move, or overwrite it."
+        }
+        return Measurement(shown, f"{moved}\ndestination {there}", {"is_new": False})
     summary = "The destination exists. The server will refuse the move, or overwrite this ({})."
     return _measured(summary, old, "", f"{moved}\n{old}")

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +63,14 @@ def _measure(effect: "Effect", counted: Reply, listed: Reply | None = None) -> M
     except ValueError:
         raise NoPreview("The server's answer holds no count that Sayso can read.") from None
     # Too many or too large rows leave the count, which is worth more than no preview.
-    rows = _rows_in(listed) if listed and count and listed.failure is None else []
+    rows: list[Object] = []
+    with suppress(NoPreview):
+        rows = _rows_in(listed) if listed and count else []
+    columns = {name.lower() for row in rows[:1] for name in row}
+    if unknown := [
+        name for name in columns if name.startswith(_NEW) and name.removeprefix(_NEW) not in columns
+    ]:
+        raise NoPreview(f"The table has no column {unknown[0].removeprefix(_NEW)}.")
     covered = sorted(display.json_text(row, None) for row in rows) if count == len(rows) else []
     notes = ["Cascades and triggers are not counted."]
     if listed and count and not covered:

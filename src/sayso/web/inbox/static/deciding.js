@@ -25,7 +25,7 @@ async function decide(decision, form) {
 function body(decision, form) {
   if (decision === "ask-again") return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
-  const preview = decision === "approve" ? ($("#preview")?.dataset.digest ?? "none") : undefined;
+  const preview = decision === "approve" ? ($("#preview")?.dataset.digest ?? $("#edit").dataset.preview) : undefined;
   const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview });
   // The edited arguments stay text all the way, since JavaScript would round their numbers.
   return form?.editedArguments ? `${fields.slice(0, -1)},"arguments":${form.editedArguments}}` : fields;

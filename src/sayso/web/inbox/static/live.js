@@ -4,6 +4,9 @@ import { announce, refresh } from "./page.js";
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const tabs = new BroadcastChannel("sayso");
+// A reload must not cancel a link that the person has just followed.
+let isLeaving = false;
+addEventListener("beforeunload", () => (isLeaving = true));
 let cursor = Number(document.body.dataset.cursor);
 
 function showConnection(state) {
@@ -31,7 +34,7 @@ function tellOf(arrivals, isLeader) {
   // Names only: a notification shows on a locked screen, and arguments can be secret.
   if (isLeader && window.Notification?.permission === "granted") notify(text, id);
   if ($("#newer")) $("#newer").hidden = false;
-  if ("idle" in document.body.dataset) location.reload();
+  if ("idle" in document.body.dataset && !isLeaving) location.reload();
 }
 
 function notify(body, id) {
