@@ -11,6 +11,7 @@ from sayso.client import person
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import display
+from sayso.core.call import DEFAULT_AGENT, checked_name
 from sayso.core.errors import Forbidden, InvalidInput
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -26,6 +27,16 @@ def parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Par
             raise click.BadParameter(str(error)) from None
 
     return callback
+
+
+agent_option = click.option(
+    "--agent",
+    callback=parsed_by(lambda name: checked_name(name, "an agent")),
+    default=DEFAULT_AGENT,
+    show_default=True,
+    metavar="NAME",
+    help="The agent's name, where no SAYSO_AGENT_KEY gives it.",
+)
 
 
 def as_viewer(environment: Environment) -> AbstractContextManager[PersonApi]:

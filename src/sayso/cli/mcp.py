@@ -5,7 +5,6 @@ import click
 from sayso.cli import common
 from sayso.config.environment import Environment
 from sayso.core import limits
-from sayso.core.call import DEFAULT_AGENT, checked_name
 
 
 @click.command()
@@ -15,14 +14,7 @@ from sayso.core.call import DEFAULT_AGENT, checked_name
     type=click.Choice(["confirm", "raposa"], case_sensitive=False),
     help="Offer only the tools of confirm-mcp, or only those of Raposa Aval.",
 )
-@click.option(
-    "--agent",
-    callback=common.parsed_by(lambda name: checked_name(name, "an agent")),
-    default=DEFAULT_AGENT,
-    show_default=True,
-    metavar="NAME",
-    help="The agent's name, where no SAYSO_AGENT_KEY gives it.",
-)
+@common.agent_option
 @click.option(
     "--wait",
     type=click.FloatRange(0, limits.LONGEST_WAIT),

@@ -3,7 +3,7 @@ import click
 from sayso.cli import common, relaying
 from sayso.config.environment import Environment
 from sayso.core import limits
-from sayso.core.call import DEFAULT_AGENT, checked_name
+from sayso.core.call import checked_name
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -13,14 +13,7 @@ from sayso.core.call import DEFAULT_AGENT, checked_name
     metavar="NAME",
     help="The server's name. [default: from its command]",
 )
-@click.option(
-    "--agent",
-    callback=common.parsed_by(lambda name: checked_name(name, "an agent")),
-    default=DEFAULT_AGENT,
-    show_default=True,
-    metavar="NAME",
-    help="The agent's name, where no SAYSO_AGENT_KEY gives it.",
-)
+@common.agent_option
 @click.option(
     "--wait",
     type=click.FloatRange(0, limits.LONGEST_WAIT),

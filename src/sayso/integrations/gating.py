@@ -1,63 +1,24 @@
-"""A tool that Python code runs itself, behind the same gate as a relay's: submit, wait, claim, report.
-
-Each call opens a relay of its own and closes it, so calls share nothing across threads, forks or processes.
-"""
+"""A tool that Python code runs itself, behind the same gate as a relay's, for sync and async callers."""
 
 import asyncio
 import hashlib
 import hmac
 import threading
-import time
-import uuid
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from sayso.client.agent import HttpGate
 from sayso.client.patience import persistently
 from sayso.config.environment import Environment
-from sayso.core import jsontext, lifecycle, limits
-from sayso.core.call import DEFAULT_AGENT, Server, check_size, checked_name, digest_of
-from sayso.core.errors import (
-    Conflict,
-    Forbidden,
-    InvalidInput,
-    LimitReached,
-    NotFound,
-    SaysoError,
-    Unauthenticated,
-    Unavailable,
-)
-from sayso.core.gate import Report, RequestState, Submission
+from sayso.core.call import DEFAULT_AGENT, Server, checked_name, digest_of
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.integrations import values
-from sayso.integrations.errors import AlreadyRan, Denied, Expired, NotRun, Pending, Rejected
+from sayso.integrations.attempt import Approved, Asking, Attempt, Identity, translated
+from sayso.integrations.errors import NotRun
 
 Result = TypeVar("Result")
-
-_WAITER = "caller"
-_FIRST_HEARTBEAT_SECONDS = 5
-_registered: set[tuple[object, ...]] = set()
-
-
-class Approved(NamedTuple):
-    arguments: Object
-    """What must run, with the person's edits."""
-    note: str | None
-    """If there was an edit, what the model should be told."""
-
-
-class Asking(NamedTuple):
-    """A call to make, or with `request_id` a request to go on with."""
-
-    arguments: Object
-    key: str | None = None
-    wait: float | None = None
-    request_id: str | None = None
-    has_secrets: bool = False
-    """A result or an exception could hold one in any form, so neither is stored."""
 
 
 def _unchanged(stored: Any) -> Any:
@@ -75,10 +36,12 @@ class GatedTool:
         agent: str = DEFAULT_AGENT,
         origin: str = "an agent framework",
     ) -> None:
-        self.name, self.agent = name, checked_name(agent, "an agent")
-        self.server = Server(checked_name(server, "a server"), digest_of(origin), f"Python code in {origin}")
-        self.definition = values.as_json(
-            {"name": name, "description": description, "inputSchema": input_schema}
+        self.name = name
+        self._identity = Identity(
+            checked_name(agent, "an agent"),
+            Server(checked_name(server, "a server"), digest_of(origin), f"Python code in {origin}"),
+            name,
+            values.as_json({"name": name, "description": description, "inputSchema": input_schema}),
         )
 
     def run(
@@ -106,7 +69,7 @@ class GatedTool:
 
     async def ais_pending(self, arguments: Object, *, key: str) -> bool:
         """Make the request, or find it by its `key`, and run nothing."""
-        attempt = _Attempt(self, Asking(values.as_json(arguments), key))
+        attempt = Attempt(self._identity, Asking(values.as_json(arguments), key))
         try:
             state = await _in_a_thread(attempt.submit)
         except NotRun:
@@ -118,7 +81,7 @@ class GatedTool:
     def ask(
         self, asking: Asking, invoke: Callable[[Approved], Result], restore: Callable[[Any], Result]
     ) -> Result:
-        attempt = _Attempt(self, asking)
+        attempt = Attempt(self._identity, asking)
         try:
             approved = attempt.wait_and_claim()
             if approved is None:
@@ -135,7 +98,7 @@ class GatedTool:
         invoke: Callable[[Approved], Awaitable[Result]],
         restore: Callable[[Any], Result],
     ) -> Result:
-        attempt = _Attempt(self, asking)
+        attempt = Attempt(self._identity, asking)
         try:
             approved = await _in_a_thread(attempt.wait_and_claim)
             if approved is None:
@@ -148,8 +111,8 @@ class GatedTool:
 
     def seal(self, secret: bytes) -> str:
         """Stands for a hidden value. It binds the approval to that value, and only the agent's key can test a guess."""
-        with _translated():
-            key = persistently(HttpGate(Environment.read(), self.agent, self.server).key)
+        with translated():
+            key = persistently(HttpGate(Environment.read(), self._identity.agent, self._identity.server).key)
         return hmac.new(key.encode(), secret, hashlib.sha256).hexdigest()[:16]
 
 
@@ -166,180 +129,3 @@ async def _in_a_thread(job: Callable[[], Result]) -> Result:
 
     threading.Thread(target=work, daemon=True).start()
     return await asyncio.wrap_future(future)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except (Unauthenticated, Forbidden) as error:
-        raise Unavailable(str(error)) from None
-    except (InvalidInput, Conflict, LimitReached, NotFound) as error:
-        raise Denied(f"The call did not run. {error}") from None
-
-
-class _Attempt:
-    def __init__(self, tool: GatedTool, asking: Asking) -> None:
-        self._tool, self._asking = tool, asking
-        with _translated():
-            self._environment = Environment.read()
-            self._gate = HttpGate(self._environment, tool.agent, tool.server)
-        self._state: RequestState | None = None
-        self._report: Report | None = None
-        self._is_over = threading.Event()
-        # A cancelled caller closes from another thread than the one that waits.
-        self._operating = threading.Lock()
-        self.result: Any = None
-
-    def submit(self) -> RequestState | None:
-        with _translated(), self._operating:
-            self._state = self._submit()
-        return self._state
-
-    def _submit(self) -> RequestState | None:
-        tool, gate, request_id = self._tool, self._gate, self._asking.request_id
-        if request_id is not None:
-            return persistently(lambda: gate.resume(request_id, _WAITER, None))
-        check_size(self._asking.arguments)
-        known_as = (
-            self._environment.url,
-            self._environment.home.path,
-            tool.agent,
-            tool.server,
-            digest_of(tool.definition),
-        )
-        if known_as not in _registered:
-            persistently(lambda: gate.register([tool.definition], complete=False))
-            _registered.add(known_as)
-        submission = Submission(
-            waiter=_WAITER,
-            tool=tool.name,
-            definition=tool.definition,
-            arguments=self._asking.arguments,
-            input=None,
-            idempotency_key=digest_of([tool.name, self._asking.key or uuid.uuid4().hex]),
-        )
-        return persistently(lambda: gate.submit(submission))
-
-    def wait_and_claim(self) -> Approved | None:
-        """None if the request has already run."""
-        wait = self._asking.wait
-        state = self.submit()
-        deadline, cursor = time.monotonic() + (float("inf") if wait is None else wait), -1
-        if state is None:
-            return Approved(jsontext.with_floats(self._asking.arguments), None)
-        if state["tool"] != self._tool.name:
-            raise Denied(
-                f"Request {state['id']} is for {state['tool']}, not for {self._tool.name}.", state["id"]
-            )
-        with _translated():
-            while state["status"] in lifecycle.OPEN:
-                if state["turn"] is not None:
-                    state, approved = self._claim(state)
-                    if approved:
-                        return approved
-                    continue
-                left = deadline - time.monotonic()
-                if left <= 0 or self._is_over.is_set():
-                    break
-                news = persistently(lambda: self._gate.wait(cursor, [], min(left, limits.POLL)))  # noqa: B023
-                cursor = news["cursor"]
-                state = self._state = next(
-                    (each for each in news["requests"] if each["id"] == state["id"]), state
-                )
-        if state["status"] == Status.SUCCEEDED:
-            return None
-        raise _refusal(state)
-
-    def _claim(self, state: RequestState) -> tuple[RequestState, Approved | None]:
-        with self._operating:
-            if self._is_over.is_set():
-                raise _refusal(state)
-            answer = persistently(lambda: self._gate.claim(state["id"], digest_of(self._tool.definition)))
-            self._state = claimed = answer["request"]
-            if answer["claim"] is None:
-                return claimed, None
-            self._report = _report(
-                Status.FAILED, reason="It did not start, because its caller left just then."
-            )
-        note = None
-        if claimed["edited_arguments"] is not None:
-            edited = jsontext.dump(claimed["edited_arguments"]).decode()
-            note = (
-                f"[Sayso] {claimed['edited_by']} edited this call before approving it. It ran with: {edited}"
-            )
-        return claimed, Approved(values.as_python(answer["claim"]["arguments"]), note)
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        if self._report is None:  # a read, which has no claim
-            yield
-            return
-        threading.Thread(target=self._keep_the_claim, daemon=True).start()
-        self._report = _report(Status.UNKNOWN, reason="The function was interrupted.")
-        try:
-            yield
-        except Exception as error:
-            text = self._storable({"error": {"code": -32603, "message": f"{type(error).__name__}: {error}"}})
-            self._report = _report(Status.FAILED, text, f"The function raised {type(error).__name__}.")
-            raise
-        self._report = _report(Status.SUCCEEDED, self._storable({"result": self.result}))
-
-    def _storable(self, reply: Object) -> str | None:
-        try:
-            text = "" if self._asking.has_secrets else jsontext.dump(values.as_json(reply)).decode()
-        except Exception:  # Whatever the function returned, its caller gets it.
-            return None
-        return text if 0 < len(text) <= limits.ARGUMENTS_BYTES else None
-
-    def _keep_the_claim(self) -> None:
-        assert self._state is not None
-        cursor, pause = -1, _FIRST_HEARTBEAT_SECONDS
-        while not self._is_over.wait(pause):
-            pause = 1
-            with suppress(SaysoError):
-                cursor = self._gate.wait(cursor, [self._state["id"]])["cursor"]
-
-    def stored_result(self) -> Any:
-        assert self._state is not None
-        if self._state["result"] is None:
-            raise _refusal(self._state)
-        return values.as_python(jsontext.parse(self._state["result"].encode())["result"])
-
-    def close(self) -> None:
-        """A report that fails never keeps the result from the caller: the request then becomes `unknown`."""
-        self._is_over.set()
-        with self._operating, suppress(SaysoError):
-            if self._state and (report := self._report):
-                request_id = self._state["id"]
-                persistently(lambda: self._gate.report(request_id, report))
-            if self._state:
-                self._gate.close()
-
-
-def _report(status: Status, result: str | None = None, reason: str | None = None) -> Report:
-    return Report(status=status, result=result, reason=reason, question=None, answered=[_WAITER])
-
-
-def _refusal(state: RequestState) -> NotRun:
-    status, comment = state["status"], f" Their comment: {state['comment']}" if state["comment"] else ""
-    kind: type[NotRun]
-    if status in lifecycle.OPEN:
-        kind, text = Pending, f"is {status}. {state['halt'] or 'A person can see it at ' + state['url']}"
-    elif status in (Status.REJECTED, Status.WITHDRAWN):
-        kind, text = (
-            Rejected,
-            f"was {status} by {state['decided_by']}, and did not run. Do not repeat it.{comment}",
-        )
-    elif status in (Status.EXPIRED, Status.STALE, Status.DENIED):
-        kind, text = (
-            Denied if status == Status.DENIED else Expired,
-            f"is {status}, and did not run. {state['reason']}",
-        )
-    else:
-        kind, text = (
-            AlreadyRan,
-            f"was run before, with the outcome {status}. It has no result, and will not run again.",
-        )
-    message = f"The call of {state['tool']} (request {state['id']}) {text}"
-    return kind(message, state["id"], status, state["comment"], state["decided_by"])

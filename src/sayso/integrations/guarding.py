@@ -11,7 +11,8 @@ from sayso.core.jsontext import Object
 from sayso.integrations.errors import Denied, Pending
 
 if TYPE_CHECKING:
-    from sayso.integrations.gating import Approved, Asking, GatedTool
+    from sayso.integrations.attempt import Approved, Asking
+    from sayso.integrations.gating import GatedTool
     from sayso.integrations.signatures import Signature
 
 Parameters = ParamSpec("Parameters")
@@ -172,7 +173,7 @@ class _Guarded:
 
     def _asking(self, bound: Object) -> "Asking":
         from sayso.integrations import values
-        from sayso.integrations.gating import Asking
+        from sayso.integrations.attempt import Asking
 
         arguments = {name: values.as_json(bound[name]) for name in self.signature.shown if name in bound}
         for name in sorted(self.signature.secret):

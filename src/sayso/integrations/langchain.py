@@ -10,8 +10,9 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from sayso.core.call import DEFAULT_AGENT
+from sayso.integrations.attempt import Approved
 from sayso.integrations.errors import NotRun, Pending
-from sayso.integrations.gating import Approved, GatedTool
+from sayso.integrations.gating import GatedTool
 
 Result = ToolMessage | Command[Any]
 

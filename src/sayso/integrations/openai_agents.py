@@ -11,8 +11,9 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
 from sayso.core.call import DEFAULT_AGENT
+from sayso.integrations.attempt import Approved
 from sayso.integrations.errors import NotRun
-from sayso.integrations.gating import Approved, GatedTool
+from sayso.integrations.gating import GatedTool
 
 
 def guard_tool(

@@ -12,8 +12,9 @@ from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from sayso.core.call import DEFAULT_AGENT
+from sayso.integrations.attempt import Approved
 from sayso.integrations.errors import NotRun, Pending
-from sayso.integrations.gating import Approved, GatedTool
+from sayso.integrations.gating import GatedTool
 
 
 @dataclass
