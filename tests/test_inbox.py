@@ -114,6 +114,7 @@ def test_an_edit_changes_only_what_was_touched(sayso, inbox):
     button(page, "Approve as edited").click()
     client.result(call)
     assert server.calls() == [{**untouched, "mode": "b", "force": False}]
+    expect(page.locator("#verdict")).to_contain_text("with an edit")
 
 
 def test_news_disturbs_nothing(sayso, server, inbox):
@@ -123,7 +124,7 @@ def test_news_disturbs_nothing(sayso, server, inbox):
     go(page, f"/requests/{second}")
     places = [
         page.locator(f"[data-id='{third}']"),
-        page.locator("[data-decide=approve]"),
+        button(page, "Approve"),
         page.locator("#call"),
     ]
     before = [place.bounding_box() for place in places]
@@ -226,7 +227,7 @@ def test_repeats_make_one_card_and_one_notification_and_ask_again_reopens(sayso,
     again = sayso.await_one()
     assert client.hold("write", {"password": "hunter2"}) == again != request_id
     button(page, "Approve").click()
-    sayso.await_status(again, "approved")
+    expect(page.locator("#verdict")).to_contain_text("Approved by ada")
     assert text_of(client.resume(request_id)).startswith("ran write")
     assert len(server.calls()) == 1
 

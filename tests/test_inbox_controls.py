@@ -26,6 +26,7 @@ def test_two_people_make_a_quorum_and_an_edit_replaces_the_others_card(sayso, se
     button(page, "Approve").click()
     client.result(call)
     assert server.calls() == [{"amount": 1500}]
+    expect(page.locator("#verdict")).to_contain_text("Approved by")
 
 
 def test_a_grant_from_the_card_and_its_revocation(sayso, server, new_page):
