@@ -210,6 +210,10 @@ class Installation:
 
     def close(self):
         for process in [*(client.process for client in self._clients), *self._processes]:
+            # A relay that outlived its client would start the service again.
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children() if process.poll() is None else ():
+                    child.kill()
             process.kill()
             process.wait()
         for terminal in self._terminals:
