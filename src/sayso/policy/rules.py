@@ -72,11 +72,17 @@ class Rule(NamedTuple):
 
     @property
     def uses_sql(self) -> bool:
-        return any("sql" in each.variables for each in self.expressions)
+        return self._uses("sql")
 
     @property
     def uses_preview(self) -> bool:
-        return any("preview" in each.variables for each in self.expressions)
+        return self._uses("preview")
+
+    def _uses(self, variable: str) -> bool:
+        # Asked of every rule on every call, so it builds nothing.
+        return (self.when is not None and variable in self.when.variables) or (
+            self.budget is not None and variable in self.budget.sum.variables
+        )
 
     def selects(self, agent: str | None, server: str, tool: str) -> bool:
         # Two tools can differ only in case. Allowing one must not allow the other.
