@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ import click
 from sayso.client import person
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
-from sayso.core import display
+from sayso.core import display, limits
 from sayso.core.call import DEFAULT_AGENT, checked_name
 from sayso.core.errors import Forbidden, InvalidInput
 
@@ -36,6 +37,9 @@ agent_option = click.option(
     show_default=True,
     metavar="NAME",
     help="The agent's name, where no SAYSO_AGENT_KEY gives it.",
+)
+wait_option = partial(
+    click.option, "--wait", type=click.FloatRange(0, limits.LONGEST_WAIT), metavar="SECONDS"
 )
 
 

@@ -4,7 +4,6 @@ import click
 
 from sayso.cli import common
 from sayso.config.environment import Environment
-from sayso.core import limits
 
 
 @click.command()
@@ -15,10 +14,7 @@ from sayso.core import limits
     help="Offer only the tools of confirm-mcp, or only those of Raposa Aval.",
 )
 @common.agent_option
-@click.option(
-    "--wait",
-    type=click.FloatRange(0, limits.LONGEST_WAIT),
-    metavar="SECONDS",
+@common.wait_option(
     help="The longest that a call stays open. [default: what the client is known to allow]",
 )
 @click.option("--skill", is_flag=True, help="Print the agent skill, SKILL.md, and exit.")

@@ -2,7 +2,6 @@ import click
 
 from sayso.cli import common, relaying
 from sayso.config.environment import Environment
-from sayso.core import limits
 from sayso.core.call import checked_name
 
 
@@ -14,10 +13,7 @@ from sayso.core.call import checked_name
     help="The server's name. [default: from its command]",
 )
 @common.agent_option
-@click.option(
-    "--wait",
-    type=click.FloatRange(0, limits.LONGEST_WAIT),
-    metavar="SECONDS",
+@common.wait_option(
     help="How long a held call stays open before it is answered 'pending'. "
     "[default: 50, or longer for a client known to allow it]",
 )
