@@ -338,6 +338,7 @@ def test_axe_finds_nothing_serious(sayso, server, new_page, inbox, options):
     client.resume(done)
     go(page, "/")
     findings += serious_findings(page)
+    go(page, "/history")  # Idle again, and its reload would abort the next navigation.
     rejected, pending = client.hold("refund"), client.hold("write", arguments)
     sayso.reject(rejected, comment="No")
     for path in (
