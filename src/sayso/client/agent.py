@@ -9,7 +9,7 @@ from sayso.client.channel import Channel
 from sayso.config.environment import Environment
 from sayso.core import gate, limits, roles
 from sayso.core.call import Server
-from sayso.core.errors import Unauthenticated, UnknownRelay
+from sayso.core.errors import Revoked, Unauthenticated, UnknownRelay
 from sayso.core.jsontext import Object
 
 
@@ -34,6 +34,9 @@ class AgentKey:
         key = self.get(channel)
         try:
             return operation(key)
+        except Revoked:
+            if self._is_given or self._stored() == key:
+                raise
         except Unauthenticated:
             if self._is_given:
                 raise

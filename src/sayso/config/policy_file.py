@@ -12,7 +12,7 @@ from sayso.config.yamlfile import Document, InvalidFile, Section
 from sayso.core import jsontext, limits, times
 from sayso.core.call import checked_name
 from sayso.core.errors import InvalidInput
-from sayso.core.verdict import Action
+from sayso.core.verdict import Action, Escalation, Routing
 from sayso.policy import rules
 from sayso.policy.conditions import Expression
 
@@ -67,6 +67,7 @@ class Server(Section):
         description="With strict, a tool whose definition changed is held until a person accepts it.",
     )
     sql: Several[Sql] = Field([], description="Proven reads of these tools pass, and the rest is held.")
+    secret: Several[Text] = Field([], description="Globs for the names of arguments that no notice may hold.")
 
 
 class Budget(Section):
@@ -87,6 +88,13 @@ class Preview(Section):
     )
 
 
+class Escalate(Section):
+    after: Duration = Field(description="How long the request has been pending.")
+    to: Text = Field(
+        description="The group that is then asked too, and can stand in for the rule's approvers."
+    )
+
+
 class Rule(Section):
     name: Text = Field(description="Shown to the approver and the agent, and kept in the log.")
     agent: Globs = Field(["*"], description="A glob, or a list of them.")
@@ -98,6 +106,13 @@ class Rule(Section):
     approvers: dict[str, Annotated[int, Field(ge=1, le=limits.LARGEST_QUORUM)]] = Field(
         {}, min_length=1, description="With ask: how many people of each group must approve."
     )
+    self_approval: bool = Field(
+        True, description="With ask: false bars the person for whom the agent works, even an admin."
+    )
+    remind: Duration | None = Field(
+        None, description="With ask: remind after this long, then ever less often."
+    )
+    escalate: Escalate | None = Field(None, description="With ask: who else is asked after a time.")
     expires: Duration | None = Field(None, description="How long this rule's requests stay pending.")
     budget: Budget | None = Field(None, description="With allow: past this sum, calls are held.")
 
@@ -105,7 +120,7 @@ class Rule(Section):
         None, description="How to preview the calls that agent, server and tool select."
     )
 
-    @field_validator("budget", "expires", "preview", mode="before")
+    @field_validator("budget", "expires", "preview", "remind", "escalate", mode="before")
     @classmethod
     def _has_a_value(cls, value: Any) -> Any:
         if value is None:
@@ -180,6 +195,7 @@ class Loaded:
                 if given.then != "ask" and not given.budget:
                     raise InvalidInput("only a rule that holds calls can have an expiry. Remove it")
                 rule = rule._replace(lifetime=times.duration(given.expires, limits.LONGEST_LIFETIME))
+        rule = rule._replace(routing=self._routing(path, given, rule))
         with self._at(*path, "preview"):
             if probe := given.preview:
                 arguments = {name: Expression(source) for name, source in probe.arguments.items()}
@@ -193,6 +209,29 @@ class Loaded:
                     "This rule matches none: add one"
                 )
         return rule
+
+    def _routing(self, path: jsontext.Path, given: Rule, rule: rules.Rule) -> Routing:
+        for key in sorted({"self_approval", "remind", "escalate"} & given.model_fields_set):
+            with self._at(*path, key):
+                _check_that_it_asks(given)
+
+        def delay(text: str) -> float:
+            lifetime = rule.lifetime or limits.PENDING_LIFETIME
+            if (seconds := times.duration(text, limits.LONGEST_LIFETIME)) >= lifetime:
+                raise InvalidInput(
+                    f"the request expires after {times.span(lifetime)}. Shorten this, or raise `expires`"
+                )
+            return seconds
+
+        routing = Routing(bars_requester=not given.self_approval)
+        with self._at(*path, "remind"):
+            routing = routing._replace(remind_after=delay(given.remind) if given.remind else None)
+        with self._at(*path, "escalate"):
+            if step := given.escalate:
+                to = checked_name(step.to, "a group").casefold()
+                escalation = Escalation(delay(step.after), to, tuple(sorted(rule.approvers)))
+                routing = routing._replace(escalations=(escalation,))
+        return routing
 
     def _has_sql_entry(self, rule: rules.Rule) -> bool:
         return any(
@@ -209,14 +248,21 @@ def _server(name: str, given: Server) -> rules.ServerEntry:
         )
         for sql in given.sql
     )
-    return rules.ServerEntry(name, given.trust == "hints", given.pinning == "strict", entries)
+    return rules.ServerEntry(
+        name, given.trust == "hints", given.pinning == "strict", entries, tuple(given.secret)
+    )
 
 
-def _quorum(given: Rule) -> dict[str, int]:
-    if given.approvers and given.then != "ask":
+def _check_that_it_asks(given: Rule) -> None:
+    if given.then != "ask":
         raise InvalidInput(
             f"nobody is asked where a rule says {given.then}. Write `then: ask`, or remove this"
         )
+
+
+def _quorum(given: Rule) -> dict[str, int]:
+    if given.approvers:
+        _check_that_it_asks(given)
     quorum = {checked_name(group, "a group").casefold(): count for group, count in given.approvers.items()}
     if len(quorum) < len(given.approvers):
         raise InvalidInput("two groups differ only in letter case, and so are one. Keep one of them")

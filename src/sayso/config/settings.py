@@ -6,7 +6,10 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from sayso.config import yamlfile
+from sayso.config.channels import Channel
 from sayso.config.home import Home
+from sayso.config.sign_in import SignIn
+from sayso.core.errors import InvalidInput
 
 _ADDRESS = re.compile(
     r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?([/?][\w.~:/?@!$&'()*+,;=%-]*)?", re.ASCII
@@ -14,7 +17,7 @@ _ADDRESS = re.compile(
 
 
 class Webhooks(yamlfile.Section):
-    secret: str = Field(repr=False)
+    secret: yamlfile.Expanded = Field(repr=False)
     allow: list[str]
     """The addresses under which an agent's `webhook_url` must lie."""
 
@@ -42,8 +45,38 @@ class Webhooks(yamlfile.Section):
 class Settings(yamlfile.Section):
     version: Literal[1] = 1
     open_browser: bool = True
+    public_url: yamlfile.Expanded | None = None
+    rate_limit: int | None = Field(default=None, ge=1)
+    """Requests a second, for each key or token."""
     webhooks: Webhooks | None = None
+    sign_in: SignIn = SignIn()
+    notify: dict[str, Channel] = {}
 
 
 def load(home: Home) -> Settings:
     return yamlfile.Document(str(home.config), yamlfile.read_text(home.config) or "", Settings).value
+
+
+class Follower:
+    """config.yaml as it stands. It is parsed again only when its text has changed."""
+
+    def __init__(self, home: Home) -> None:
+        self._file = home.config
+        self._state: tuple[str | None, Settings, str | None] = (None, Settings(), None)
+
+    def last_good(self) -> Settings:
+        return self._current()[1]
+
+    def problem(self) -> str | None:
+        return self._current()[2]
+
+    def _current(self) -> tuple[str | None, Settings, str | None]:
+        seen, good, _ = self._state
+        text = None
+        try:
+            text = yamlfile.read_text(self._file) or ""
+            if text != seen:
+                self._state = text, yamlfile.Document(str(self._file), text, Settings).value, None
+        except InvalidInput as error:
+            self._state = text, good, str(error)
+        return self._state

@@ -1,11 +1,13 @@
 """A YAML file that a person wrote, checked against a model. Errors name the line and the likely fix."""
 
 import difflib
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -21,6 +23,18 @@ _MOST_NODES = 500_000
 class Section(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
+
+def _expand(text: str) -> str:
+    def value_of(found: re.Match[str]) -> str:
+        if found[1] not in os.environ:
+            raise ValueError(f"{found[1]} is not set. Set it in the environment of `sayso serve`")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{([A-Za-z_]\w*)\}", value_of, text)
+
+
+Expanded = Annotated[str, AfterValidator(_expand)]
+"""Text in which `${NAME}` stands for an environment variable, so that the file need hold no secret."""
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -21,6 +21,12 @@ class Unauthenticated(SaysoError):
     code = "unauthenticated"
 
 
+class Revoked(Unauthenticated):
+    """The credential is known, and has been ended."""
+
+    code = "revoked"
+
+
 class Forbidden(SaysoError):
     code = "forbidden"
 
@@ -55,6 +61,7 @@ BY_CODE: dict[str, type[SaysoError]] = {
         InvalidInput,
         TooLarge,
         Unauthenticated,
+        Revoked,
         Forbidden,
         NotFound,
         UnknownRelay,

@@ -31,6 +31,8 @@ PERMISSIONS = {
 class Actor(NamedTuple):
     name: str
     permissions: frozenset[Permission]
+    token: str | None = None
+    """The hash of the token behind this actor, so that a transaction can see whether it still holds."""
 
 
 # Actors that have no token. No principal can take their names.

@@ -21,6 +21,9 @@ Whole = BeforeValidator(_whole)
 Name = Annotated[str, Field(min_length=1, max_length=320)]
 
 
+Seconds = Annotated[int, Field(ge=1, le=limits.LONGEST_LIFETIME), Whole]
+
+
 class Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
@@ -54,6 +57,13 @@ class Ask(Strict):
         int, Field(ge=1, le=limits.LARGEST_QUORUM, description="How many of them must approve."), Whole
     ] = 1
     expires_in_sec: Annotated[int, Field(ge=60, le=limits.LONGEST_LIFETIME), Whole] = limits.PENDING_LIFETIME
+    remind_after_sec: Seconds | None = Field(None, description="Remind the approvers after this long.")
+    escalate_to: list[Name] = Field(
+        default_factory=list,
+        max_length=50,
+        description="People, or a single `group:KEY`, who are also asked after `remind_after_sec`, "
+        "or else after half the time.",
+    )
     webhook_url: str | None = Field(
         None, max_length=2000, description="It must be on the operator's allow-list."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Quorum = Mapping[str, int]
 """How many people of each group must approve. Empty means any one approver."""
@@ -26,6 +26,38 @@ class Charge(NamedTuple):
     """Of the request, should it be over the budget."""
 
 
+class Escalation(NamedTuple):
+    after: float
+    to: str
+    """A seat. Whoever fits it is told, and can stand in for `seats`."""
+    seats: tuple[str, ...]
+
+
+class Routing(NamedTuple):
+    """What a held call's rules say of people, besides its quorum."""
+
+    bars_requester: bool = False
+    remind_after: float | None = None
+    escalations: tuple[Escalation, ...] = ()
+
+    def joined(self, other: "Routing") -> "Routing":
+        return Routing(
+            self.bars_requester or other.bars_requester,
+            min(filter(None, (self.remind_after, other.remind_after)), default=None),
+            tuple(sorted({*self.escalations, *other.escalations})),
+        )
+
+    @classmethod
+    def of(cls, stored: list[Any] | None) -> "Routing":
+        """From its own JSON."""
+        bars, remind_after, escalations = stored or cls()
+        return cls(
+            bars,
+            remind_after and float(remind_after),
+            tuple(Escalation(float(after), to, tuple(seats)) for after, to, seats in escalations),
+        )
+
+
 class Verdict(NamedTuple):
     action: Action
     reason: str
@@ -34,6 +66,7 @@ class Verdict(NamedTuple):
     is_read: bool = False
     """An allowed read needs no request and no claim, only a line in the log."""
     quorum: Quorum = {}
+    routing: Routing = Routing()
     lifetime: float | None = None
     charges: tuple[Charge, ...] = ()
     needs_a_person: bool = False

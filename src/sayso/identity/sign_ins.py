@@ -14,11 +14,12 @@ import sqlalchemy as sa
 from sayso.core import limits
 from sayso.core.errors import Unauthenticated
 from sayso.core.roles import Actor
-from sayso.identity.tokens import actor_named, hashed
+from sayso.identity.tokens import actor_named, hashed, holder_of
 from sayso.store.tables import sign_ins
-from sayso.store.transaction import Snapshot, Transaction
+from sayso.store.transaction import Row, Snapshot, Transaction
 
 LINK_PREFIX = "sayso_link_"
+_SIGNED_OUT = "You are signed out. Sign in again."
 
 
 class Session(NamedTuple):
@@ -26,28 +27,43 @@ class Session(NamedTuple):
     key: str
 
 
-def issue_link(transaction: Transaction, person: str) -> str:
+class Pass(NamedTuple):
+    """What a session is opened on."""
+
+    person: str
+    token: str | None = None
+    lifetime: float = limits.SESSION_LIFETIME
+
+
+def issue_link(transaction: Transaction, to: Pass, seconds: float) -> str:
     secret = LINK_PREFIX + secrets.token_hex(24)
-    _store(transaction, secret, person, None, limits.SIGN_IN_LINK_LIFETIME)
+    _store(transaction, secret, to, None, seconds)
     return secret
 
 
-def use_link(transaction: Transaction, secret: str) -> str:
-    person = transaction.value(
+def use_link(transaction: Transaction, secret: str) -> Pass:
+    link = transaction.first(
         sign_ins.delete()
         .where(sign_ins.c.hash == hashed(secret), sign_ins.c.key_hash.is_(None))
         .where(sign_ins.c.expires_at > transaction.now)
-        .returning(sign_ins.c.person)
+        .returning(sign_ins)
     )
-    if person is None:
-        raise Unauthenticated("This link has been used, or has expired. Run `sayso open` for a new one.")
-    return str(person)
+    if link is None:
+        raise Unauthenticated(
+            "This link has been used, or has expired. Sign in another way, or get a new link."
+        )
+    _actor_of(transaction, link, transaction.now)
+    return Pass(link.person, link.token, link.lifetime or limits.SESSION_LIFETIME)
 
 
-def open_session(transaction: Transaction, person: str) -> Session:
+def open_session(transaction: Transaction, on: Pass) -> Session:
     session = Session(secrets.token_hex(32), secrets.token_hex(32))
-    _store(transaction, session.cookie, person, hashed(session.key), limits.SESSION_LIFETIME)
+    _store(transaction, session.cookie, on, hashed(session.key), on.lifetime)
     return session
+
+
+def end_all(transaction: Transaction, person: str) -> None:
+    transaction.execute(sign_ins.delete().where(sign_ins.c.person == person))
 
 
 def close_session(transaction: Transaction, cookie: str) -> None:
@@ -59,16 +75,24 @@ def holder(snapshot: Snapshot, cookie: str, key: str | None, now: float) -> Acto
     session = snapshot.first(
         sa.select(sign_ins).where(sign_ins.c.hash == hashed(cookie), sign_ins.c.expires_at > now)
     )
-    is_valid = session and session.key_hash and (key is None or hashed(key) == session.key_hash)
-    if session and is_valid and (actor := actor_named(snapshot, session.person)):
-        return actor
-    raise Unauthenticated("You are signed out. Run `sayso open` to sign in again.")
+    if not (session and session.key_hash and (key is None or hashed(key) == session.key_hash)):
+        raise Unauthenticated(_SIGNED_OUT)
+    return _actor_of(snapshot, session, now)
 
 
-def _store(transaction: Transaction, secret: str, person: str, key_hash: str | None, lifetime: float) -> None:
+def _actor_of(snapshot: Snapshot, sign_in: Row, now: float) -> Actor:
+    actor = (
+        holder_of(snapshot, sign_in.token, now) if sign_in.token else actor_named(snapshot, sign_in.person)
+    )
+    if actor is None:
+        raise Unauthenticated(_SIGNED_OUT)
+    return actor
+
+
+def _store(transaction: Transaction, secret: str, on: Pass, key_hash: str | None, seconds: float) -> None:
     transaction.execute(sign_ins.delete().where(sign_ins.c.expires_at <= transaction.now))
     transaction.execute(
         sign_ins.insert().values(
-            hash=hashed(secret), person=person, key_hash=key_hash, expires_at=transaction.now + lifetime
+            hash=hashed(secret), **on._asdict(), key_hash=key_hash, expires_at=transaction.now + seconds
         )
     )

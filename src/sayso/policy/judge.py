@@ -8,13 +8,13 @@ which do not fit the tool's schema, applies if it restricts and does not if it a
 from collections.abc import Callable
 from decimal import Decimal
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from sayso.core import display, jsontext, times
 from sayso.core.call import Call, is_hinted_read
 from sayso.core.jsontext import Object
-from sayso.core.verdict import Action, Charge, Quorum, Verdict
+from sayso.core.verdict import Action, Charge, Escalation, Quorum, Routing, Verdict
 from sayso.policy import schema, statements
 from sayso.policy.conditions import Scope, Undecidable
 from sayso.policy.rules import Policy, Rule, Terms
@@ -128,12 +128,14 @@ class Hearing:
             return Verdict(Action.ASK, reason, (doubted[0].rule.name,))
         return default
 
-    def verdict_for_people(self, asked: Quorum) -> Verdict:
+    def verdict_for_people(self, asked: Quorum, routing: Routing) -> Verdict:
         """On a request that only people decide. Rules can say who must, and nothing else."""
         asking = [each for each in self.findings if each.applies and each.rule.then is Action.ASK]
         verdict = _by_rules(Action.ASK, asking)
         reason = f"The agent asks for a person's approval. {verdict.reason}".rstrip()
-        return verdict._replace(reason=reason, quorum={**verdict.quorum, **asked})
+        return verdict._replace(
+            reason=reason, quorum={**verdict.quorum, **asked}, routing=verdict.routing.joined(routing)
+        )
 
     @cached_property
     def misfit(self) -> str | None:
@@ -258,9 +260,29 @@ def _by_rules(action: Action, findings: list[Finding]) -> Verdict:
         " ".join(sentences),
         rules=tuple(finding.rule.name for finding in findings),
         quorum=quorum,
+        routing=_routing_of([finding.rule for finding in findings]),
         lifetime=min((each.rule.lifetime for each in findings if each.rule.lifetime), default=None),
         charges=tuple(finding.charge for finding in findings if finding.charge),
     )
+
+
+def _routing_of(rules: list[Rule]) -> Routing:
+    """One rule's escalation does not loosen another rule: a seat opens only when all that name it agree."""
+    routing = reduce(Routing.joined, (rule.routing for rule in rules), Routing())
+
+    def is_open(seat: str, step: Escalation) -> bool:
+        return all(
+            any(own.to == step.to and own.after <= step.after for own in rule.routing.escalations)
+            for rule in rules
+            if seat in rule.approvers
+        )
+
+    named = sorted({seat for rule in rules for seat in rule.approvers}) if routing.escalations else []
+    steps = {
+        step._replace(seats=tuple(seat for seat in named if is_open(seat, step)))
+        for step in routing.escalations
+    }
+    return routing._replace(escalations=tuple(sorted(steps)))
 
 
 def _cite(finding: Finding) -> str:

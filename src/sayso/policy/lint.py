@@ -23,6 +23,9 @@ class KnownTool(NamedTuple):
 def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum.People) -> Iterator[str]:
     if never := quorum.why_never(rule.approvers, everyone):
         yield never
+    for step in rule.routing.escalations:
+        if not any(step.to in groups for groups in everyone.values()):
+            yield f"It escalates to {step.to}, and nobody is in that group."
     if rule.when and not rule.when.variables and not _is_always_true(rule):
         yield "This rule can never match: its condition is never true."
     if stronger := next((other for other in policy.rules if _overrules(other, rule)), None):

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
+from typing import NamedTuple
 
-from sayso.core.verdict import Quorum
+from sayso.core.verdict import Escalation, Quorum
 
 People = Mapping[str, Set[str]]
 """Each person's groups."""
@@ -12,6 +13,9 @@ People = Mapping[str, Set[str]]
 # Seats that an agent asked for. They are filled apart from the policy's, so that they add to those and
 # cannot stand in for them, and so that one person can do for both.
 _ASKED_GROUP, _ASKED_PEOPLE = "asked:group:", "asked:people:"
+
+
+_ADD_PEOPLE = "Add people with `sayso people add NAME --role approver --group GROUP`."
 
 
 def asked_of_group(group: str) -> str:
@@ -23,13 +27,59 @@ def asked_of_people(names: Iterable[str]) -> str:
 
 
 def _fits(seat: str, person: str, groups: Set[str]) -> bool:
+    if seat in groups:
+        return True
     if seat.startswith(_ASKED_PEOPLE):
         return person in seat.removeprefix(_ASKED_PEOPLE).split(",")
     return seat.removeprefix(_ASKED_GROUP) in groups
 
 
-def may_vote(quorum: Quorum, person: str, groups: Set[str]) -> bool:
-    return not quorum or any(_fits(seat, person, groups) for seat in quorum)
+def named_by(seat: str) -> tuple[list[str], list[str]]:
+    """The people and the groups that fit a seat."""
+    if seat.startswith(_ASKED_PEOPLE):
+        return seat.removeprefix(_ASKED_PEOPLE).split(","), []
+    return [], [seat.removeprefix(_ASKED_GROUP)]
+
+
+class Panel(NamedTuple):
+    """Who can decide one request."""
+
+    needed: Quorum
+    barred: Set[str] = frozenset()
+    escalations: tuple[Escalation, ...] = ()
+    """Those that have happened."""
+
+    @property
+    def seats(self) -> list[str]:
+        return [*self.needed, *(step.to for step in self.escalations)]
+
+    def may_vote(self, person: str, groups: Set[str]) -> bool:
+        counted = self._counted({person: groups})
+        return bool(counted) and (
+            not self.needed or any(_fits(seat, person, counted[person]) for seat in self.needed)
+        )
+
+    def is_met(self, people: People) -> bool:
+        return is_met(self.needed, self._counted(people))
+
+    def missing(self, people: People) -> dict[str, int]:
+        return missing(self.needed, self._counted(people))
+
+    def why_never(self, everyone: People) -> str | None:
+        if self.barred and not (self.needed or self._counted(everyone)):
+            return f"Only the agent's own person could decide this, and the rule bars them. {_ADD_PEOPLE}"
+        return why_never(self.needed, self._counted(everyone))
+
+    def _counted(self, people: People) -> People:
+        """Without the barred, and with the seats that each can stand in for."""
+        return {
+            person: {
+                *groups,
+                *(seat for step in self.escalations if _fits(step.to, person, groups) for seat in step.seats),
+            }
+            for person, groups in people.items()
+            if person not in self.barred
+        }
 
 
 def is_met(quorum: Quorum, people: People) -> bool:
@@ -79,7 +129,7 @@ def _seats_in_words(seat: str, count: int) -> str:
 def why_never(quorum: Quorum, everyone: People) -> str | None:
     if lacking := missing(quorum, everyone):
         return (
-            f"This quorum can never be met: with everyone who has a token, it still lacks {in_words(lacking)}. "
-            "Add people with `sayso token create NAME --role approver --group GROUP`."
+            f"This quorum can never be met: with everyone who can decide, it still lacks {in_words(lacking)}. "
+            + _ADD_PEOPLE
         )
     return None

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from sayso.core.verdict import Action, Quorum
+from sayso.core.verdict import Action, Quorum, Routing
 from sayso.policy.conditions import Expression
 
 Globs = tuple[str, ...]
@@ -62,6 +62,7 @@ class Rule(NamedTuple):
     when: Expression | None = None
     reason: str | None = None
     approvers: Quorum = {}
+    routing: Routing = Routing()
     lifetime: float | None = None
     budget: Budget | None = None
     preview: Probe | None = None
@@ -105,6 +106,7 @@ class ServerEntry(NamedTuple):
     trusts_hints: bool
     pins_strictly: bool
     sql: tuple[SqlEntry, ...]
+    secret: Globs = ()
 
 
 class Terms(NamedTuple):
@@ -114,6 +116,7 @@ class Terms(NamedTuple):
     trusts_hints: bool
     pins_strictly: bool
     sql: tuple[SqlEntry, ...]
+    secret: Globs = ()
 
 
 class Policy:
@@ -135,4 +138,5 @@ class Policy:
             trusts_hints=all(entry.trusts_hints for entry in entries),
             pins_strictly=any(entry.pins_strictly for entry in entries),
             sql=sql,
+            secret=tuple(glob for entry in entries for glob in entry.secret),
         )

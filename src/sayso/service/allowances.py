@@ -10,10 +10,9 @@ import sqlalchemy as sa
 
 from sayso.core import lifecycle
 from sayso.core.call import Call
-from sayso.core.verdict import Quorum
 from sayso.identity import principals
-from sayso.policy import quorum
 from sayso.policy.grants import Bounds
+from sayso.policy.quorum import Panel
 from sayso.store.tables import grants, requests, shares
 from sayso.store.transaction import Row, Snapshot, Transaction
 
@@ -67,11 +66,15 @@ def bounds_of(snapshot: Snapshot, grant: Row) -> Bounds:
     return Bounds(*snapshot.json_content(grant.bounds))
 
 
-def grant_for(transaction: Transaction, request: Row, call: Call, needed: Quorum) -> Row | None:
+def giver_of(snapshot: Snapshot, grant_id: str) -> str:
+    return str(snapshot.value(sa.select(grants.c.granted_by).where(grants.c.id == grant_id)))
+
+
+def grant_for(transaction: Transaction, request: Row, call: Call, panel: Panel) -> Row | None:
     """A grant stands for the vote of the person who gave it, so it is enough only where that vote would be."""
     for grant in transaction.all(_GRANTS_FOR, now=transaction.now, **same_tool(request)):
         giver = {grant.granted_by: principals.groups_of(transaction, grant.granted_by)}
-        if not quorum.is_met(needed, giver) or not bounds_of(transaction, grant).admit(call.arguments):
+        if not panel.is_met(giver) or not bounds_of(transaction, grant).admit(call.arguments):
             continue
         if (
             grant.uses is None

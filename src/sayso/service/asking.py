@@ -2,7 +2,6 @@
 
 import sqlalchemy as sa
 
-from sayso.config import settings
 from sayso.core import lifecycle, limits, roles, times
 from sayso.core.call import Call, Server, digest_of
 from sayso.core.errors import InvalidInput, NotFound
@@ -10,10 +9,9 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.core.shapes import Ask
-from sayso.core.verdict import Quorum
 from sayso.identity import principals
-from sayso.policy import ambiguity, quorum
-from sayso.service import judging, records, submitting, timers
+from sayso.policy import ambiguity
+from sayso.service import addressing, judging, panels, records, submitting, timers
 from sayso.service.context import Service
 from sayso.store.tables import requests
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -23,7 +21,6 @@ SERVER = Server("sayso", digest_of("approvals"), "None: the agent acts on the an
 TOOL = "request_approval"
 _DEFINITION: Object = {"name": TOOL, "inputSchema": {"type": "object", "additionalProperties": True}}
 _BRIEF = ("summary", "risk", "context", "reasoning", "recent_actions", "requested_by")
-_GROUP = "group:"
 _APPROVALS = sa.select(requests).where(requests.c.relay_id.is_(None)).order_by(requests.c.number)
 
 
@@ -39,8 +36,8 @@ def ask(service: Service, agent: Actor, asked: Ask, idempotency_key: str | None 
             brief["meant_for"] = ", ".join(asked.approvers)
         about = {
             "brief": brief,
-            "asked_of": _asked_of(transaction, asked),
             "terms": digest_of([asked.expires_in_sec, asked.webhook_url]),
+            **addressing.of(transaction, asked),
         }
         call = Call(agent.name, SERVER, TOOL, _DEFINITION, asked.payload, about)
         ambiguity.check_call(call)
@@ -82,7 +79,9 @@ def look(service: Service, actor: Actor, request_id: str) -> Object:
         return get(service, actor, request_id)
     service.require(actor, Permission.VIEW)
     with service.read() as snapshot:
-        return describe(service, snapshot, approval_of(snapshot, request_id))
+        return describe(
+            service, snapshot, approval_of(snapshot, panels.visible(snapshot, actor, request_id).id)
+        )
 
 
 def list_approvals(
@@ -97,6 +96,8 @@ def list_approvals(
         stored = {"pending": lifecycle.UNCLAIMED, "approved": (Status.RELEASED,)}.get(status, (status,))
         query = query.where(requests.c.status.in_(stored))
     with service.read() as snapshot:
+        if Permission.CALL not in actor.permissions:
+            query = query.where(panels.seen_by(snapshot, actor))
         return [describe(service, snapshot, request) for request in snapshot.all(query)]
 
 
@@ -154,12 +155,12 @@ def _joinable(transaction: Transaction, call: Call) -> Row | None:
     candidates = _APPROVALS.where(
         same_payload, requests.c.status.in_(lifecycle.OPEN) | is_unread | was_just_rejected
     )
-    essence = _essence(call.input or {})
+    essence = digest_of(_essence(call.input or {}))
     return next(
         (
             each
             for each in transaction.all(candidates)
-            if _essence(transaction.json_content(each.input)) == essence
+            if digest_of(_essence(transaction.json_content(each.input))) == essence
         ),
         None,
     )
@@ -171,50 +172,8 @@ def _essence(about: Object) -> Object:
 
 
 def _check_webhook(service: Service, url: str) -> None:
-    try:
-        webhooks = settings.load(service.home).webhooks
-    except InvalidInput:
-        webhooks = None
+    webhooks = None if service.settings_problem() else service.settings().webhooks
     if webhooks is None or not webhooks.allows(url):
         raise InvalidInput(
             "webhook_url: it is not on the allow-list under `webhooks` in config.yaml. Leave it out, and poll."
         )
-
-
-def _asked_of(snapshot: Snapshot, asked: Ask) -> Quorum:
-    people, everyone = principals.deciders(snapshot), principals.everyone(snapshot)
-    named = [name.strip().casefold() for name in asked.approvers]
-    if not named:
-        return _enough(asked, [person.name for person in people]) if asked.required > 1 else {}
-    # On a laptop there is one person to ask, whatever they are called.
-    is_laptop = not people or (
-        len(people) == 1 and people[0].email is None and all("@" in name for name in named)
-    )
-    if is_laptop and asked.required == 1:
-        return {}
-    if any(name.startswith(_GROUP) for name in named):
-        if len(named) > 1:
-            raise InvalidInput("approvers: give people, or one group.")
-        group = named[0].removeprefix(_GROUP).strip()
-        if (size := sum(group in groups for groups in everyone.values())) < asked.required:
-            known = ", ".join(sorted({each for groups in everyone.values() for each in groups})) or "none"
-            raise InvalidInput(
-                f"The group {group!r} has {size} approvers, and {asked.required} are needed. Groups: {known}."
-            )
-        return {quorum.asked_of_group(group): asked.required}
-    by_name = {name.casefold(): name for name in everyone} | {
-        each.email.casefold(): each.name for each in people if each.email
-    }
-    if unknown := [name for name in named if name not in by_name]:
-        raise InvalidInput(
-            f"There is no approver {unknown[0]!r}. Name one of: {', '.join(sorted(everyone))}; or group:KEY."
-        )
-    return _enough(asked, sorted({by_name[name] for name in named}))
-
-
-def _enough(asked: Ask, names: list[str]) -> Quorum:
-    if asked.required > len(names):
-        raise InvalidInput(
-            f"required: {asked.required} is more than the {len(names)} approvers there are to ask."
-        )
-    return {quorum.asked_of_people(names): asked.required}

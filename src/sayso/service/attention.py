@@ -8,7 +8,7 @@ from sayso.core import limits, roles
 from sayso.core.errors import SaysoError
 from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.notify import browser
-from sayso.service import people
+from sayso.service import signing_in
 from sayso.service.context import Service
 from sayso.service.wakeups import HELD, PEOPLE
 
@@ -34,6 +34,6 @@ def _follow_holds(service: Service, listening: threading.Event) -> None:
             try:
                 if settings.load(service.home).open_browser:
                     not_before = service.clock() + limits.BROWSER_PAUSE
-                    browser.show(people.sign_in_link(service, Actor(roles.OWNER, PERMISSIONS[Role.ADMIN])))
+                    browser.show(signing_in.link(service, Actor(roles.OWNER, PERMISSIONS[Role.ADMIN])))
             except SaysoError as error:
                 _log.warning("The browser was not opened: %s", error)

@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.config import settings
 from sayso.core import jsontext, limits, times
-from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission, Role
-from sayso.service import policies, records, registering
+from sayso.service import panels, policies, records, registering
 from sayso.service.context import Service
 from sayso.store.tables import contents, head, principals, relays, requests, tokens, tools
 from sayso.store.text import Decoded
@@ -44,21 +42,25 @@ class Filters(NamedTuple):
 def overview(service: Service, person: Actor) -> Object:
     """What every page of the inbox shows: the queue, and what a person should know of the service."""
     service.require(person, Permission.VIEW)
-    is_pending = requests.c.status == Status.PENDING
     new_tokens = (
         sa.select(tokens.c.principal, tokens.c.created_by, tokens.c.created_at, principals.c.role)
         .join_from(tokens, principals)
         .where(
             principals.c.role != Role.AGENT, tokens.c.created_at > service.clock() - limits.NEW_TOKEN_NOTICE
         )
+        .where(tokens.c.revoked_at.is_(None))
         .order_by(tokens.c.created_at.desc())
     )
     with service.read() as snapshot:
+        theirs = panels.seen_by(snapshot, person)
+        is_pending = (requests.c.status == Status.PENDING) & theirs
         queue = snapshot.all(_ROWS.where(is_pending).order_by(requests.c.number).limit(_QUEUE_LENGTH))
         return {
             "cursor": snapshot.value(sa.select(head.c.inbox_revision)),
             "queue": [_row(request) for request in queue],
-            "pending_count": snapshot.value(sa.select(sa.func.count()).where(is_pending)),
+            "pending_count": snapshot.value(
+                sa.select(sa.func.count()).select_from(requests).where(is_pending)
+            ),
             "has_requests": snapshot.value(sa.select(sa.exists().select_from(requests))),
             "servers": [
                 row.server for row in snapshot.all(sa.select(relays.c.server).distinct().limit(PAGE))
@@ -67,7 +69,7 @@ def overview(service: Service, person: Actor) -> Object:
                 {**token._asdict(), "created_at": times.iso(token.created_at)}
                 for token in snapshot.all(new_tokens)
             ],
-            "config_problem": _config_problem(service),
+            "config_problem": service.settings_problem(),
             "controls": policies.controls(snapshot),
             "tools_to_review": [
                 tool for tool in registering.describe(snapshot, tools.c.change.is_not(None)) if tool["review"]
@@ -78,7 +80,7 @@ def overview(service: Service, person: Actor) -> Object:
 def revision_of(service: Service, person: Actor, request_id: str) -> int:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
-        return int(records.get(snapshot, request_id).revision)
+        return int(panels.visible(snapshot, person, request_id).revision)
 
 
 def history(service: Service, person: Actor, filters: Filters, before: int | None) -> Object:
@@ -93,7 +95,7 @@ def history(service: Service, person: Actor, filters: Filters, before: int | Non
     if before is not None:
         query = query.where(requests.c.number < before)
     with service.read() as snapshot:
-        found = snapshot.all(query)
+        found = snapshot.all(query.where(panels.seen_by(snapshot, person)))
         sources = snapshot.all(sa.select(relays.c.agent, relays.c.server).distinct())
     return {
         "requests": [_row(request) for request in found[:PAGE]],
@@ -125,11 +127,3 @@ def _row(request: Row) -> Object:
         "created_at": times.iso(request.created_at),
         "excerpt": arguments,
     }
-
-
-def _config_problem(service: Service) -> str | None:
-    try:
-        settings.load(service.home)
-    except SaysoError as error:
-        return str(error)
-    return None

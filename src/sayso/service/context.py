@@ -1,17 +1,21 @@
 """What every use case works with: the store, the clock, and the means to wake those who wait."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+import sqlalchemy as sa
+
+from sayso.config import settings
 from sayso.config.home import Home
 from sayso.core.errors import Forbidden
 from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
+from sayso.service import outgoing
 from sayso.service.wakeups import PEOPLE, Wakeups
 from sayso.store.database import Database
 from sayso.store.tables import head
-from sayso.store.transaction import Transaction
+from sayso.store.transaction import Row, Transaction
 
 _MOVE_INBOX = head.update().values(inbox_revision=head.c.revision)
 
@@ -22,6 +26,8 @@ class Service:
         self.url = url
         self.clock = clock
         self.wakeups = Wakeups()
+        follower = settings.Follower(home)
+        self.settings, self.settings_problem = follower.last_good, follower.problem
         self._database = Database(home.database)
         self._database.migrate()
         self.read = self._database.read
@@ -36,13 +42,20 @@ class Service:
     def change(self) -> Iterator[Transaction]:
         with self._database.write(self.clock) as transaction:
             yield transaction
+            if transaction.notices and (self.settings().notify or self.settings_problem()):
+                outgoing.queue_notices(transaction)
             if PEOPLE in transaction.topics:
                 transaction.execute(_MOVE_INBOX)
         self.wakeups.wake(transaction.topics)
 
+    def lease(
+        self, table: sa.Table, *conditions: sa.ColumnElement[bool], seconds: float, limit: int = 1
+    ) -> Sequence[Row]:
+        return self._database.lease(table, *conditions, now=self.clock(), seconds=seconds, limit=limit)
+
     def authenticate(self, secret: str) -> Actor:
         with self.read() as snapshot:
-            return tokens.authenticate(snapshot, self.home, secret)
+            return tokens.authenticate(snapshot, self.home, secret, self.clock())
 
     def require(self, actor: Actor, permission: Permission) -> None:
         if permission not in actor.permissions:

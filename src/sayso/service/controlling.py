@@ -39,7 +39,7 @@ def policy_in_force(service: Service, person: Actor) -> Object:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
         controls = policies.controls(snapshot)
-        policy = policies.in_force(snapshot, controls.policy)
+        policy = policies.in_force(snapshot)
         return {
             "version": controls.policy,
             "text": controls.policy and policies.text_of(snapshot, controls.policy),

@@ -9,12 +9,13 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action
-from sayso.identity import principals
+from sayso.identity import principals, tokens
 from sayso.policy import ambiguity, quorum
 from sayso.policy.likeness import likeness
-from sayso.service import granting, looks, policies, records, settling, submitting, timers
+from sayso.service import granting, looks, panels, policies, records, settling, submitting, timers
 from sayso.service.context import Service
 from sayso.service.looks import PreviewState
+from sayso.service.outgoing import Kind
 from sayso.store.tables import votes
 from sayso.store.transaction import Row, Snapshot, Transaction
 
@@ -36,6 +37,8 @@ def approve(
     """
     service.require(person, Permission.DECIDE)
     if arguments is not None:
+        with _deciding(service, person, request_id, digest):
+            pass  # Whoever may not decide hears why, and nothing of the call.
         # Outside the transaction, since a server's schema can be slow to apply.
         check_edit(service, person, request_id, arguments)
     with _deciding(service, person, request_id, digest) as (transaction, request):
@@ -49,6 +52,8 @@ def approve(
             request, seen = edited, seen if has_same_target else None
         if has_voted(transaction, request, person):
             raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
+        panels.admit(transaction, request, person.name)
+        transaction.notices.add((request.id, Kind.CHANGED))
         if comment:
             request = records.update(transaction, request, comment=transaction.keep(comment))
         # An edit can route a call to other people, and then its author has no vote.
@@ -88,15 +93,13 @@ def _seen_preview(request: Row, named: str | None) -> str | None:
 
 def has_voted(snapshot: Snapshot, request: Row, person: Actor) -> bool:
     """False again once a looser policy has made the votes enough, so that a voter can confirm."""
-    voters = settling.voters_of(snapshot, request)
-    return person.name in voters and not quorum.is_met(jsontext.parse(request.quorum), voters)
+    voters = panels.voters_of(snapshot, request)
+    return person.name in voters and not panels.panel_of(request).is_met(voters)
 
 
 def may_vote(snapshot: Snapshot, request: Row, person: Actor) -> bool:
     groups = principals.groups_of(snapshot, person.name)
-    return Permission.DECIDE in person.permissions and quorum.may_vote(
-        jsontext.parse(request.quorum), person.name, groups
-    )
+    return Permission.DECIDE in person.permissions and panels.panel_of(request).may_vote(person.name, groups)
 
 
 def check_edit(service: Service, person: Actor, request_id: str, arguments: Object) -> list[str]:
@@ -104,7 +107,7 @@ def check_edit(service: Service, person: Actor, request_id: str, arguments: Obje
     service.require(person, Permission.DECIDE)
     service.follow_policy()
     with service.read() as snapshot:
-        request = records.get(snapshot, request_id)
+        request = panels.visible(snapshot, person, request_id)
         call = records.call_of(snapshot, request)
         if records.is_approval(request) and arguments and not call.arguments:
             raise InvalidInput(
@@ -113,7 +116,7 @@ def check_edit(service: Service, person: Actor, request_id: str, arguments: Obje
         ambiguity.check_edit(call, arguments)
         edited = call._replace(arguments=arguments, preview=None)
         verdict = settling.verdict_on(snapshot, request, edited)
-        has_votes = bool(settling.voters_of(snapshot, request).keys() - {person.name})
+        has_votes = bool(panels.voters_of(snapshot, request).keys() - {person.name})
     if verdict.action is Action.DENY:
         raise InvalidInput(
             f"The policy refuses the edited call, so the request is unchanged. {verdict.reason}"
@@ -138,8 +141,10 @@ def withdraw(
 ) -> None:
     """End a request without saying no to its call. One that is running becomes `unknown`, and frees its relay."""
     service.require(person, Permission.DECIDE)
-    is_admin = Permission.MANAGE in person.permissions
-    with _deciding(service, person, request_id, digest, lifecycle.OPEN, is_admin) as (transaction, request):
+    with _deciding(service, person, request_id, digest, lifecycle.OPEN, is_tidying=True) as (
+        transaction,
+        request,
+    ):
         if request.status == Status.RUNNING:
             reason = f"{person.name} gave up waiting for the server's answer."
             records.move(
@@ -152,8 +157,10 @@ def withdraw(
 def settle_unknown(service: Service, person: Actor, request_id: str, ran: bool) -> None:
     """A person has checked the effect of a call whose outcome was lost."""
     service.require(person, Permission.DECIDE)
-    is_admin = Permission.MANAGE in person.permissions
-    with _deciding(service, person, request_id, None, (Status.UNKNOWN,), is_admin) as (transaction, request):
+    with _deciding(service, person, request_id, None, (Status.UNKNOWN,), is_tidying=True) as (
+        transaction,
+        request,
+    ):
         reason = f"Its outcome was lost, and {person.name} found that it {'ran' if ran else 'did not run'}."
         records.move(
             transaction, request, Status.SUCCEEDED if ran else Status.FAILED, person.name, reason=reason
@@ -164,7 +171,7 @@ def ask_again(service: Service, person: Actor, request_id: str) -> str:
     """Make the agent's original call a new request, which the agent's repeat or resume then finds."""
     service.require(person, Permission.DECIDE)
     with service.change() as transaction:
-        request = records.get(transaction, request_id)
+        request = panels.visible(transaction, person, request_id)
         if request.asked_again_as:
             return str(request.asked_again_as)
         if request.status not in lifecycle.ASKABLE_AGAIN or records.is_approval(request):
@@ -172,6 +179,7 @@ def ask_again(service: Service, person: Actor, request_id: str) -> str:
         again = submitting.open_repeat(transaction, request) or submitting.create(
             transaction, request.relay_id, records.original_call_of(transaction, request), may_allow=False
         )
+        panels.admit(transaction, again, person.name)
         records.update(transaction, request, asked_again_as=again.id)
         records.log(transaction, request, "request.asked_again", person.name, again=again.id)
         return str(again.id)
@@ -184,18 +192,22 @@ def _deciding(
     request_id: str,
     digest: str | None,
     when: Container[Status] = (Status.PENDING,),
-    needs_no_vote: bool = False,
+    is_tidying: bool = False,
 ) -> Iterator[tuple[Transaction, Row]]:
-    """A transaction on a request that the person can decide. Otherwise the attempt is logged and refused."""
+    """A transaction on a request that the person can decide. Otherwise the attempt is logged and refused.
+
+    What approves nothing, `is_tidying`, is also open to admins and to the agent's own person.
+    """
     service.follow_policy()
     with service.change() as transaction:
+        tokens.check_standing(transaction, person, Permission.DECIDE, transaction.now)
         request = timers.expire_if_due(transaction, records.get(transaction, request_id))
+        is_entitled = (
+            may_vote(transaction, request, person) and panels.concerns(transaction, person, request)
+        ) or (is_tidying and (Permission.MANAGE in person.permissions or person.name == request.requester))
         refusal = _why_not(request, digest, when)
-        if refusal is None and not needs_no_vote and not may_vote(transaction, request, person):
-            needed = quorum.in_words(jsontext.parse(request.quorum))
-            refusal = Forbidden(
-                f"Request {request.id} needs {needed}, and {person.name} is in no such group."
-            )
+        if not is_entitled and not (refusal and panels.concerns(transaction, person, request)):
+            refusal = Forbidden(_why_not_theirs(request, person))
         if refusal is None:
             yield transaction, request
             return
@@ -203,6 +215,20 @@ def _deciding(
             transaction, request, "attempt.refused", person.name, attempt="decide", reason=str(refusal)
         )
     raise refusal
+
+
+def _why_not_theirs(request: Row, person: Actor) -> str:
+    panel = panels.panel_of(request)
+    if person.name in panel.barred:
+        return (
+            f"{request.agent} works for {request.requester}, and the rule for request {request.id} "
+            "needs someone else to decide it, under their own name."
+        )
+    if not panel.needed:
+        return f"{person.name} was not asked about request {request.id}."
+    return (
+        f"Request {request.id} needs {quorum.in_words(panel.needed)}, and {person.name} is in no such group."
+    )
 
 
 def _why_not(request: Row, digest: str | None, when: Container[Status]) -> SaysoError | None:
@@ -246,6 +272,7 @@ def _edit(transaction: Transaction, request: Row, person: Actor, arguments: Obje
 
 def _end(transaction: Transaction, request: Row, ending: Status, person: Actor, comment: str | None) -> None:
     kept = transaction.keep(comment) if comment else None
+    panels.admit(transaction, request, person.name)
     records.move(
         transaction,
         request,

@@ -12,7 +12,7 @@ from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
 from sayso.policy import quorum, schema
 from sayso.policy.grants import Bounds
-from sayso.service import allowances, policies, records, settling
+from sayso.service import allowances, panels, policies, records, settling
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
 from sayso.store.tables import grants, requests
@@ -30,10 +30,10 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
     """Allow calls like that of `request`, which `person` has just approved."""
     if records.is_approval(request):
         raise Forbidden("Only people decide this kind of request, one at a time. Approve it without a grant.")
-    needed = jsontext.parse(request.quorum)
-    if not quorum.is_met(needed, {person.name: principals.groups_of(transaction, person.name)}):
+    panel = panels.panel_of(request)
+    if not panel.is_met({person.name: principals.groups_of(transaction, person.name)}):
         raise Forbidden(
-            f"This call needs {quorum.in_words(needed)}, and nobody can grant what they could not approve alone. "
+            f"This call needs {quorum.in_words(panel.needed)}, and nobody can grant what they could not approve alone. "
             "Nothing was decided: approve it without a grant."
         )
     call = records.call_of(transaction, request)
@@ -48,6 +48,7 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
             bounds=bounds,
             uses=terms.uses,
             granted_by=person.name,
+            request_id=request.id,
             expires_at=expires_at,
         )
     )
@@ -78,10 +79,14 @@ def revoke(service: Service, person: Actor, grant_id: str) -> None:
         if grant is None:
             raise NotFound(f"There is no grant {grant_id[:40]!r}. `sayso grants` lists them.")
         if grant.revoked_by is None:
-            transaction.execute(grants.update().where(grants.c.id == grant.id).values(revoked_by=person.name))
-            transaction.log("grant.revoked", person.name, grant=grant.id)
-            transaction.topics.add(PEOPLE)
-            settling.settle_all(transaction, requests.c.grant_id == grant.id, may_allow=False)
+            end(transaction, grant, person)
+
+
+def end(transaction: Transaction, grant: Row, person: Actor) -> None:
+    transaction.execute(grants.update().where(grants.c.id == grant.id).values(revoked_by=person.name))
+    transaction.log("grant.revoked", person.name, grant=grant.id)
+    transaction.topics.add(PEOPLE)
+    settling.settle_all(transaction, requests.c.grant_id == grant.id, may_allow=False)
 
 
 def in_force(service: Service, person: Actor) -> Object:
@@ -89,8 +94,11 @@ def in_force(service: Service, person: Actor) -> Object:
     service.require(person, Permission.VIEW)
     now = service.clock()
     with service.read() as snapshot:
-        live = (_describe(snapshot, grant) for grant in snapshot.all(allowances.LIVE_GRANTS, now=now))
-        policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+        theirs = allowances.LIVE_GRANTS.where(
+            (grants.c.granted_by == person.name) | panels.seen_by(snapshot, person, grants.c.request_id)
+        )
+        live = (_describe(snapshot, grant) for grant in snapshot.all(theirs, now=now))
+        policy = policies.in_force(snapshot)
         return {
             "grants": [grant for grant in live if grant["uses"] is None or grant["used"] < grant["uses"]],
             "budgets": [

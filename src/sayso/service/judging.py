@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from sayso.core.call import Call
 from sayso.core.errors import Unavailable
-from sayso.core.verdict import Action, Verdict
+from sayso.core.verdict import Action, Routing, Verdict
 from sayso.policy.judge import Change, Hearing, Standing
 from sayso.service import policies
 from sayso.store.tables import tools
@@ -25,7 +25,7 @@ def pin_of(snapshot: Snapshot, agent: str, server: str, tool: str) -> Row | None
 
 def hearing_of(snapshot: Snapshot, call: Call) -> Hearing | None:
     """None while there is no good policy."""
-    policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+    policy = policies.in_force(snapshot)
     if policy is None:
         return None
     return Hearing(policy, call, standing_of(pin_of(snapshot, call.agent, call.server.name, call.tool)))
@@ -40,4 +40,5 @@ def verdict_on_approval(snapshot: Snapshot, call: Call) -> Verdict:
     hearing = hearing_of(snapshot, call)
     if hearing is None:
         raise Unavailable(policies.controls(snapshot).halt)
-    return hearing.verdict_for_people((call.input or {})["asked_of"])
+    about = call.input or {}
+    return hearing.verdict_for_people(about["asked_of"], Routing.of(about.get("routing")))

@@ -32,7 +32,7 @@ class PreviewState(StrEnum):
 
 def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
     """Raises `NoPreview`."""
-    policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+    policy = policies.in_force(snapshot)
     known = snapshot.all(_LISTED, agent=call.agent, server=call.server.name)
     listed = {tool.name: jsontext.parse(tool.body) for tool in known}
     plan = None if policy is None else previews.plan(policy, call, listed)

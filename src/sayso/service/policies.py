@@ -3,7 +3,6 @@
 The store holds the policy's text, so that a transaction and the policy that it applies belong together.
 """
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -15,6 +14,8 @@ from sayso.store.transaction import Snapshot
 
 _CONTROLS = sa.select(*head.c["policy", "policy_problem", "paused_by", "gate_revision"])
 _TEXT = sa.select(policies.c.text).where(policies.c.version == sa.bindparam("version"))
+_REMEMBERED_VERSIONS = 4
+_compiled: dict[str, Policy] = {}
 
 
 class Controls(NamedTuple):
@@ -41,19 +42,15 @@ def text_of(snapshot: Snapshot, version: str) -> str:
     return str(snapshot.value(_TEXT, version=version).decode())
 
 
-@lru_cache(4)
-def _compiled(version: str) -> list[Policy]:
-    """A slot for each recent version, so that the text is neither fetched nor parsed twice."""
-    return []
-
-
 def remember(version: str, policy: Policy) -> None:
-    _compiled(version)[:] = [policy]
+    global _compiled
+    _compiled = dict([*_compiled.items(), (version, policy)][-_REMEMBERED_VERSIONS:])
 
 
-def in_force(snapshot: Snapshot, version: str | None) -> Policy | None:
+def in_force(snapshot: Snapshot) -> Policy | None:
+    version = controls(snapshot).policy
     if version is None:
         return None
-    if not _compiled(version):
-        remember(version, policy_file.Loaded("policy.yaml", text_of(snapshot, version)).policy)
-    return _compiled(version)[0]
+    if (policy := _compiled.get(version)) is None:
+        remember(version, policy := policy_file.Loaded("policy.yaml", text_of(snapshot, version)).policy)
+    return policy

@@ -9,8 +9,10 @@ from sayso.core import lifecycle, limits
 from sayso.core.call import Call, Server
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.lifecycle import Status
-from sayso.service.wakeups import OUTBOX, PEOPLE, agent_topic
-from sayso.store.tables import outbox, requests
+from sayso.service import outgoing
+from sayso.service.outgoing import Kind
+from sayso.service.wakeups import PEOPLE, agent_topic
+from sayso.store.tables import requests
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 _ID_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # nothing that is misread when typed
@@ -144,7 +146,7 @@ def move(
         content=content or None,
         **(facts or {}),
     )
+    transaction.notices.add((moved.id, Kind.CHANGED))
     if moved.webhook_url and moved.status not in lifecycle.OPEN:
-        transaction.execute(outbox.insert().values(id=new_id(), request_id=moved.id, attempts=0, due_at=now))
-        transaction.topics.add(OUTBOX)
+        outgoing.queue(transaction, moved.id, Kind.ENDED, outgoing.WEBHOOK)
     return moved

@@ -38,7 +38,7 @@ def register(
     service.follow_policy()
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
-        policy = policies.in_force(transaction, policies.controls(transaction).policy)
+        policy = policies.in_force(transaction)
         known = transaction.all(
             sa.select(tools).where(tools.c.agent == relay.agent, tools.c.server == relay.server)
         )
@@ -134,7 +134,7 @@ def list_tools(service: Service, person: Actor) -> list[Object]:
 
 
 def describe(snapshot: Snapshot, *conditions: sa.ColumnElement[bool]) -> list[Object]:
-    policy = policies.in_force(snapshot, policies.controls(snapshot).policy)
+    policy = policies.in_force(snapshot)
     pins = sa.select(tools).where(*conditions).order_by(*tools.c["server", "agent", "name"])
     return [_describe(snapshot, policy, pin) for pin in snapshot.all(pins)]
 

@@ -5,7 +5,8 @@ from sayso.core.call import digest_of
 from sayso.core.errors import Conflict
 from sayso.core.gate import Claim, ClaimAnswer, Report, Sight
 from sayso.core.lifecycle import Status
-from sayso.core.roles import Actor
+from sayso.core.roles import Actor, Permission
+from sayso.identity import tokens
 from sayso.service import presence, previewing, records, registering, settling, states, timers
 from sayso.service.context import Service
 from sayso.store.transaction import Row, Transaction
@@ -22,6 +23,7 @@ def claim(
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
     service.follow_policy()
     with service.change() as transaction:
+        tokens.check_standing(transaction, agent, Permission.CALL, transaction.now)
         relay = presence.relay_of(transaction, agent, relay_id)
         request = records.get(transaction, request_id, agent.name)
         request = timers.expire_if_due(transaction, request)

@@ -12,17 +12,14 @@ import sqlalchemy as sa
 from sayso.core import jsontext, lifecycle, limits, roles, times
 from sayso.core.call import Call
 from sayso.core.lifecycle import Status
-from sayso.core.verdict import Action, Charge, Verdict
-from sayso.identity import principals
-from sayso.policy import judge, quorum
-from sayso.service import allowances, judging, policies, records
+from sayso.core.verdict import Action, Charge, Routing, Verdict
+from sayso.policy import judge
+from sayso.service import allowances, judging, panels, policies, records
 from sayso.service.looks import PreviewState
 from sayso.service.records import is_approval
-from sayso.service.wakeups import HELD
-from sayso.store.tables import requests, votes
+from sayso.store.tables import requests
 from sayso.store.transaction import Row, Snapshot, Transaction
 
-_VOTES = sa.select(votes).where(votes.c.request_id == sa.bindparam("id")).order_by(votes.c.revision)
 _UNKNOWN_LIKE_IT = sa.select(requests.c.id).where(
     requests.c.likeness == sa.bindparam("likeness"), requests.c.status == Status.UNKNOWN
 )
@@ -33,12 +30,6 @@ class _Ruling(NamedTuple):
     verdict: Verdict
     voters: tuple[str, ...] = ()
     grant: str | None = None
-
-
-def voters_of(snapshot: Snapshot, request: Row) -> dict[str, set[str]]:
-    """Who has approved the call as it stands, with the groups that they belong to now."""
-    cast = snapshot.all(_VOTES, id=request.authority)
-    return {vote.person: principals.groups_of(snapshot, vote.person) for vote in cast}
 
 
 def judged_call(snapshot: Snapshot, request: Row) -> Call:
@@ -74,13 +65,13 @@ def settle(
         may_allow and not (is_approval(request) or request.needs_a_person),
         counts_votes,
     )
-    values = {**routing(verdict), "grant_id": grant}
+    values = {**columns_of(verdict), "grant_id": grant}
     if verdict.uses_preview and request.preview_state == PreviewState.MEASURED:
         values["bound_to"] = request.bound_to or request.preview
     facts = {**grounds(transaction, verdict), "grant": grant}
+    before = request
     if status != request.status:
         if status == Status.PENDING:
-            transaction.topics.add(HELD)
             values["expires_at"] = transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME)
         values |= {"decided_by": ", ".join(voters) or None, "decided_at": transaction.now if voters else None}
         request = records.move(
@@ -93,9 +84,17 @@ def settle(
             request = records.update(transaction, request, **values)
             facts |= {"verdict": verdict.action, "reason": verdict.reason}
             records.log(transaction, request, "request.judged", roles.SAYSO, **facts)
+    if request.status == Status.PENDING and _asks_anew(before, request):
+        request = panels.summon(transaction, request)
+    if grant:
+        panels.admit(transaction, request, allowances.giver_of(transaction, grant))
     if request.status == Status.APPROVED and is_approval(request) and not policies.controls(transaction).halt:
         return records.move(transaction, request, Status.RELEASED, roles.SAYSO)
     return request
+
+
+def _asks_anew(before: Row, after: Row) -> bool:
+    return (before.status, before.quorum, before.routing) != (after.status, after.quorum, after.routing)
 
 
 def settle_after_preview(transaction: Transaction, request: Row) -> None:
@@ -116,12 +115,13 @@ def verdict_on(snapshot: Snapshot, request: Row, call: Call) -> Verdict:
     return judging.verdict_on(snapshot, call)
 
 
-def routing(verdict: Verdict) -> dict[str, Any]:
+def columns_of(verdict: Verdict) -> dict[str, Any]:
     """A verdict, as columns of its request."""
     return {
         "reason": verdict.reason,
         "rules": jsontext.dump(verdict.rules),
         "quorum": jsontext.canonical(verdict.quorum),
+        "routing": None if verdict.routing == Routing() else jsontext.dump(verdict.routing),
     }
 
 
@@ -131,6 +131,7 @@ def grounds(snapshot: Snapshot, verdict: Verdict) -> dict[str, Any]:
         "policy": policies.controls(snapshot).policy,
         "rules": verdict.rules or None,
         "quorum": verdict.quorum or None,
+        "bars_requester": verdict.routing.bars_requester or None,
     }
 
 
@@ -149,10 +150,11 @@ def _rule(
         return _Ruling(Status.DENIED, verdict)
     if verdict.uses_preview and request.preview_state == PreviewState.WANTED:
         return _Ruling(Status.PENDING, verdict)  # Votes are kept, and count once the preview is in or late.
-    voters = voters_of(transaction, request)
-    if counts_votes and quorum.is_met(verdict.quorum, voters):
+    voters = panels.voters_of(transaction, request)
+    panel = panels.panel_of(request, verdict)
+    if counts_votes and panel.is_met(voters):
         allowances.take(transaction, request, ())
-        return _Ruling(Status.APPROVED, verdict, tuple(voters))
+        return _Ruling(Status.APPROVED, verdict, tuple(name for name in voters if name not in panel.barred))
     verdict = within_budgets(transaction, verdict, request.authority)
     if lost := transaction.value(_UNKNOWN_LIKE_IT, likeness=request.likeness):
         reason = f"It looks like a repeat of request {lost}, whose outcome is unknown, so only a person can allow it."
@@ -183,7 +185,7 @@ def within_budgets(transaction: Transaction, verdict: Verdict, authority: str) -
 
 def _usable_grant(transaction: Transaction, request: Row, call: Call, verdict: Verdict) -> Row | None:
     grant = (
-        allowances.grant_for(transaction, request, call, verdict.quorum)
+        allowances.grant_for(transaction, request, call, panels.panel_of(request, verdict))
         if call.input is None and not verdict.needs_a_person
         else None
     )

@@ -10,11 +10,22 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
 from sayso.core.verdict import Action, Verdict
+from sayso.identity import principals
 from sayso.policy import ambiguity, rounds
 from sayso.policy.likeness import likeness
-from sayso.service import judging, looks, policies, presence, records, registering, settling, states, timers
+from sayso.service import (
+    judging,
+    looks,
+    panels,
+    policies,
+    presence,
+    records,
+    registering,
+    settling,
+    states,
+    timers,
+)
 from sayso.service.context import Service
-from sayso.service.wakeups import HELD
 from sayso.store.tables import relays, requests, waiters
 from sayso.store.transaction import Row, Transaction
 
@@ -223,9 +234,10 @@ def create(
         "number": transaction.log_size,
         "revision": transaction.revision,
         "status": Status.PENDING,
-        **settling.routing(verdict),
+        **settling.columns_of(verdict),
         "authority": authority,
         "agent": call.agent,
+        "requester": principals.person_of(transaction, call.agent),
         "relay_id": relay_id,
         **records.server_columns(call.server),
         "tool": call.tool,
@@ -237,6 +249,9 @@ def create(
         "arguments": arguments,
         "input": input,
         "continues": parent and parent.id,
+        "escalated_at": transaction.now + _escalated_for(parent)
+        if parent and authority != request_id
+        else None,
         "edited_by": parent and parent.edited_by,
         "created_at": transaction.now,
         "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
@@ -261,9 +276,12 @@ def create(
         server_fingerprint=call.server.fingerprint,
         definition=definition,
         continues=request.continues,
+        requester=request.requester,
         content={"arguments": arguments} | ({"input": input} if input else {}),
     )
     records.announce(transaction, call.agent)
+    if request.requester:
+        panels.admit(transaction, request, request.requester)
     request = settling.settle(transaction, request, verdict=verdict, may_allow=may_allow)
     if request.status == Status.PENDING:
         if transaction.value(_PENDING_COUNT, agent=call.agent) > limits.PENDING_PER_AGENT:
@@ -271,8 +289,13 @@ def create(
                 f"{call.agent} already has {limits.PENDING_PER_AGENT} requests pending. "
                 "Wait until a person has decided some of them."
             )
-        transaction.topics.add(HELD)
+        request = panels.summon(transaction, request)
     return request
+
+
+def _escalated_for(request: Row) -> float:
+    """A round that an earlier approval covers keeps those who stood in for that approval."""
+    return float((request.escalated_at or request.created_at) - request.created_at)
 
 
 def _take_question(transaction: Transaction, call: Call, first_round: str) -> Row | None:

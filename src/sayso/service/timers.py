@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from sayso.core import lifecycle, limits, roles
 from sayso.core.lifecycle import Status
-from sayso.service import presence, records, settling
+from sayso.service import chores, panels, presence, records, settling
 from sayso.service.context import Service
 from sayso.service.looks import PreviewState
 from sayso.service.presence import Presence
@@ -20,7 +20,15 @@ _LATE_PREVIEWS = sa.select(requests).where(
     requests.c.status == Status.PENDING,
     requests.c.preview_due <= sa.bindparam("now"),
 )
-_ANYTHING_DUE = sa.select(_LAPSED_RELAYS.exists() | _DUE_REQUESTS.exists() | _LATE_PREVIEWS.exists())
+_PENDING = sa.select(requests).where(requests.c.status == Status.PENDING)
+_TO_ESCALATE = _PENDING.where(requests.c.escalate_at <= sa.bindparam("now"))
+_TO_REMIND = _PENDING.where(requests.c.remind_at <= sa.bindparam("now"))
+_ANYTHING_DUE = sa.select(
+    sa.or_(
+        *(each.exists() for each in (_LAPSED_RELAYS, _DUE_REQUESTS, _LATE_PREVIEWS, _TO_ESCALATE, _TO_REMIND))
+    )
+)
+_TURN_SECONDS = 0.2
 _IN_USE = sa.select(sa.exists().where(_LIVING) | sa.exists().where(_OPEN))
 
 
@@ -40,6 +48,8 @@ def sweep(service: Service) -> None:
     with service.read() as snapshot:
         if not snapshot.value(_ANYTHING_DUE, now=service.clock()):
             return
+    if not chores.take(service, "timers", _TURN_SECONDS):
+        return
     with service.change() as transaction:
         for relay in transaction.all(_LAPSED_RELAYS, now=transaction.now):
             presence.set_presence(transaction, relay, Presence.GONE)
@@ -56,6 +66,10 @@ def sweep(service: Service) -> None:
             elif has_settled:
                 reason = "The relay that claimed the call was lost before it reported."
                 records.move(transaction, request, Status.UNKNOWN, roles.SAYSO, reason=reason)
+        for request in transaction.all(_TO_ESCALATE, now=transaction.now):
+            panels.escalate(transaction, request)
+        for request in transaction.all(_TO_REMIND, now=transaction.now):
+            panels.remind(transaction, request)
 
 
 def is_in_use(service: Service) -> bool:

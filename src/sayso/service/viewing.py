@@ -11,7 +11,7 @@ from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
 from sayso.policy import ambiguity, quorum, schema, statements
-from sayso.service import deciding, judging, policies, presence, previewing, records, settling
+from sayso.service import deciding, judging, panels, policies, presence, previewing, records
 from sayso.service.context import Service
 from sayso.store.tables import entries, head, requests
 from sayso.store.transaction import Row, Snapshot
@@ -26,7 +26,8 @@ def list_requests(
     if status is not None:
         query = query.where(requests.c.status == status)
     with service.read() as snapshot:
-        return [_summary(snapshot, request) for request in snapshot.all(query)]
+        found = snapshot.all(query.where(panels.seen_by(snapshot, person)))
+        return [_summary(snapshot, request) for request in found]
 
 
 def queue(service: Service, person: Actor) -> Object:
@@ -41,23 +42,26 @@ def queue(service: Service, person: Actor) -> Object:
         cursor = snapshot.value(sa.select(head.c.inbox_revision))
         return {
             "cursor": cursor,
-            "pending": {request.id: request.digest for request in snapshot.all(pending)},
+            "pending": {
+                each.id: each.digest for each in snapshot.all(pending.where(panels.seen_by(snapshot, person)))
+            },
         }
 
 
 def summary(service: Service, person: Actor, request_id: str) -> Object:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
-        return _summary(snapshot, records.get(snapshot, request_id))
+        return _summary(snapshot, panels.visible(snapshot, person, request_id))
 
 
 def show(service: Service, person: Actor, request_id: str) -> Object:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
-        request = records.get(snapshot, request_id)
+        request = panels.visible(snapshot, person, request_id)
         call = records.call_of(snapshot, request)
         was_edited = request.arguments != request.original_arguments
         timeline = sa.select(entries).where(entries.c.request_id == request.id).order_by(entries.c.position)
+        theirs = panels.seen_by(snapshot, person)
         shown = {
             **_summary(snapshot, request),
             **_advice(snapshot, request, call, person),
@@ -71,10 +75,10 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "revision": request.revision,
             "preview": previewing.shown(snapshot, request),
             "replaces": request.replaces,
-            "likely_repeat_of": _likely_repeat_of(snapshot, request),
+            "likely_repeat_of": _likely_repeat_of(snapshot, request, theirs),
             "comment": snapshot.json_content(request.comment),
             "result": _result(snapshot, request),
-            "earlier": _earlier(snapshot, request),
+            "earlier": _earlier(snapshot, request, theirs),
             "timeline": [jsontext.parse(entry.line) for entry in snapshot.all(timeline)],
         }
     return {**shown, "warnings": ambiguity.warnings(call)}
@@ -132,25 +136,29 @@ def _brief(snapshot: Snapshot, request: Row) -> Object | None:
 
 
 def _votes(snapshot: Snapshot, request: Row) -> Object:
-    voters = settling.voters_of(snapshot, request)
-    lacking = (
-        quorum.missing(jsontext.parse(request.quorum), voters) if request.status == Status.PENDING else None
-    )
-    return {"votes": list(voters), "still_needs": quorum.in_words(lacking) if lacking else None}
+    voters, panel = panels.voters_of(snapshot, request), panels.panel_of(request)
+    lacking = panel.missing(voters) if request.status == Status.PENDING else None
+    return {
+        "votes": list(voters),
+        "still_needs": quorum.in_words(lacking) if lacking else None,
+        "requester": request.requester,
+        "bars_requester": bool(panel.barred),
+        "escalated_to": panels.escalated_to(panel),
+    }
 
 
 def _advice(snapshot: Snapshot, request: Row, call: Call, person: Actor) -> Object:
     """What helps the person to decide, and what they can do."""
-    hearing, needed = judging.hearing_of(snapshot, call), jsontext.parse(request.quorum)
+    hearing, panel = judging.hearing_of(snapshot, call), panels.panel_of(request)
     statement = hearing and hearing.statement
     is_pending = request.status == Status.PENDING
     may_vote = is_pending and deciding.may_vote(snapshot, request, person)
-    is_enough = quorum.is_met(needed, {person.name: principals.groups_of(snapshot, person.name)})
+    is_enough = panel.is_met({person.name: principals.groups_of(snapshot, person.name)})
     entry = statements.suggested_entry(request.server, request.server_label, call.definition)
     return {
         "sql": statement and {"summary": statement.summary or [statement.reason], **statement.variable},
         "suggested_entry": entry if is_pending and not statement else None,
-        "quorum_problem": quorum.why_never(needed, principals.everyone(snapshot)) if is_pending else None,
+        "quorum_problem": panel.why_never(principals.everyone(snapshot)) if is_pending else None,
         "halt": policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
         "may_vote": may_vote,
         "has_voted": deciding.has_voted(snapshot, request, person),
@@ -166,12 +174,12 @@ def _result(snapshot: Snapshot, request: Row) -> Any:
     return reply.get("result", {"error": reply.get("error")}) if isinstance(reply, dict) else reply
 
 
-def _earlier(snapshot: Snapshot, request: Row) -> Object | None:
+def _earlier(snapshot: Snapshot, request: Row, theirs: sa.ColumnElement[bool]) -> Object | None:
     """What became of this same call the last time that the agent made it."""
     earlier = snapshot.first(
         sa.select(requests)
         .where(requests.c.first_round == request.first_round, requests.c.fingerprint == request.fingerprint)
-        .where(requests.c.number < request.number)
+        .where(requests.c.number < request.number, theirs)
         .order_by(requests.c.number.desc())
         .limit(1)
     )
@@ -184,7 +192,7 @@ def _earlier(snapshot: Snapshot, request: Row) -> Object | None:
     }
 
 
-def _likely_repeat_of(snapshot: Snapshot, request: Row) -> Object | None:
+def _likely_repeat_of(snapshot: Snapshot, request: Row, theirs: sa.ColumnElement[bool]) -> Object | None:
     """The call that was sent lately and differs at most in ids, timestamps and keys. An unknown outcome comes first."""
     is_unknown = requests.c.status == Status.UNKNOWN
     was_sent = requests.c.status.in_((Status.RUNNING, Status.SUCCEEDED, Status.FAILED))
@@ -195,6 +203,7 @@ def _likely_repeat_of(snapshot: Snapshot, request: Row) -> Object | None:
             requests.c.likeness == request.likeness,
             requests.c.number < request.number,
             is_unknown | (was_sent & is_recent),
+            theirs,
         )
         .order_by(is_unknown.desc(), requests.c.number.desc())
         .limit(1)

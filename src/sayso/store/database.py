@@ -1,7 +1,7 @@
 """Connections and transactions. Driver errors become `Unavailable` here."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
 
 from sayso.core.errors import Unavailable
 from sayso.store import migrations, tables
-from sayso.store.transaction import Snapshot, Transaction
+from sayso.store.transaction import Row, Snapshot, Transaction
 
 _NEXT_REVISION = (
     tables.head.update()
@@ -53,6 +53,24 @@ class Database:
             yield transaction
             transaction.flush_log()
             connection.commit()
+
+    def lease(
+        self, table: sa.Table, *conditions: sa.ColumnElement[bool], now: float, seconds: float, limit: int
+    ) -> Sequence[Row]:
+        """Take rows that are due, by putting their `due_at` off. No two nodes get one row, and none waits."""
+        due = (
+            sa.select(table.c.id)
+            .where(table.c.due_at <= now, *conditions)
+            .order_by(table.c.due_at)
+            .limit(limit)
+            .with_for_update(skip_locked=True)
+        )
+        with self._writer, self._connection("BEGIN IMMEDIATE") as connection:
+            ids = connection.scalars(due).all()
+            take = table.update().where(table.c.id.in_(ids)).values(due_at=now + seconds).returning(table)
+            rows = connection.execute(take).all() if ids else []
+            connection.commit()
+            return rows
 
     @contextmanager
     def _connection(self, begin: str) -> Iterator[sa.Connection]:

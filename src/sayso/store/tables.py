@@ -15,9 +15,10 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
-    String,
     Table,
 )
+
+from sayso.store.text import String
 
 metadata = MetaData(
     naming_convention={
@@ -79,6 +80,10 @@ principals = Table(
     Column("folded_name", String, nullable=False, unique=True),
     Column("role", String, nullable=False),
     Column("email", String),
+    Column("slack_id", String),
+    Column("subject", String),  # a digest of who they are to the sign-in provider
+    Column("works_for", String),  # an agent's person
+    Column("removed_at", Double),  # the name stays taken, since the log knows them by it
     Column("created_at", Double, nullable=False),
 )
 
@@ -96,6 +101,8 @@ tokens = Table(
     Column("principal", ForeignKey("principals.name"), nullable=False),
     Column("created_by", String, nullable=False),
     Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    Column("revoked_at", Double),
 )
 
 # One-time links, and the browser sessions that they become.
@@ -105,6 +112,8 @@ sign_ins = Table(
     Column("hash", String, primary_key=True),
     Column("person", String, nullable=False),
     Column("key_hash", String),  # a session has a key; a link has none
+    Column("token", String),  # the hash of the token that it came from, and ends with
+    Column("lifetime", Double),  # of the session that a link becomes
     Column("expires_at", Double, nullable=False),
 )
 
@@ -153,6 +162,11 @@ requests = Table(
     Column("reason", String, nullable=False),
     Column("rules", LargeBinary, nullable=False),
     Column("quorum", LargeBinary, nullable=False),
+    Column("routing", LargeBinary),  # who is barred, and when to remind and to escalate
+    Column("requester", String),  # the person for whom the agent works
+    Column("remind_at", Double),
+    Column("escalate_at", Double),
+    Column("escalated_at", Double),  # escalations that were due by then have happened
     Column("grant_id", String),
     Column(
         "authority", String, nullable=False
@@ -199,11 +213,21 @@ requests = Table(
     Column("expires_at", Double, nullable=False),  # while running, the end of the claim's lease
     Index(None, "status", "expires_at"),
     Index(None, "status", "agent"),
+    Index(None, "status", "remind_at"),
+    Index(None, "status", "escalate_at"),
     Index(None, "first_round", "number"),
     Index(None, "likeness", "status"),
     Index(None, "preview_state", "status"),
     Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
+)
+
+# Whom a request concerns, besides those who see every request.
+audiences = Table(
+    "audiences",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("member", String, primary_key=True),
 )
 
 waiters = Table(
@@ -236,6 +260,7 @@ grants = Table(
     Column("bounds", String, nullable=False),  # a digest in `contents`
     Column("uses", Integer),
     Column("granted_by", String, nullable=False),
+    Column("request_id", String),  # with whose approval it was given
     Column("revoked_by", String),
     Column("expires_at", Double, nullable=False, index=True),
 )
@@ -256,7 +281,29 @@ outbox = Table(
     "outbox",
     metadata,
     Column("id", String, primary_key=True),
-    Column("request_id", ForeignKey("requests.id"), nullable=False),
+    Column("request_id", ForeignKey("requests.id"), index=True),
+    Column("kind", String, nullable=False, server_default="ended"),
+    Column("channel", String),  # none until it has been dealt out to the channels
+    Column("recipient", String),
     Column("attempts", Integer, nullable=False),
+    Column("failure", String),
     Column("due_at", Double, nullable=False, index=True),
+)
+
+# Messages that are kept up to date with their request.
+posts = Table(
+    "posts",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("channel", String, primary_key=True),
+    Column("handle", String, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+)
+
+# Recurring work that one node does for all.
+chores = Table(
+    "chores",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("due_at", Double, nullable=False),
 )

@@ -54,11 +54,16 @@ class Transaction(Snapshot):
         self.topics: set[str] = set()
         """Who is to be woken after the commit."""
         self.log_size = log_size
+        self.notices: set[tuple[str, str]] = set()
+        """What people are to be told: a request's id, and the kind of notice."""
+        self.logged: list[tuple[str, Object]] = []
+        """The event and the facts of each entry."""
         self._entries: list[dict[str, Any]] = []
 
     def log(self, event: str, actor: str, **facts: Any) -> None:
         line = entries.line(self.log_size, self.now, event, actor, facts)
         self._entries.append({"position": self.log_size, "request_id": facts.get("request"), "line": line})
+        self.logged.append((event, facts))
         self.log_size += 1
 
     def flush_log(self) -> None:

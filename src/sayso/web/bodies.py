@@ -6,7 +6,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from sayso.core import limits
 from sayso.core.lifecycle import Status
-from sayso.core.roles import Role
 from sayso.core.shapes import Strict
 
 _NO_CONTROLS = r"^[^\x00-\x1f]*$"
@@ -142,14 +141,8 @@ class AcceptTool(Body):
     digest: Key
 
 
-class CreateToken(Body):
-    name: Key
-    role: Role = Field(strict=False)
-    groups: list[Key] = Field(default=[], max_length=100)
-    email: Line | None = None
-
-
 class SignInLink(Body):
+    person: Key | None = Field(None, description="Someone other than the caller, who must then be an admin.")
     request: Key | None = None
 
 

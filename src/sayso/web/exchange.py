@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from sayso.core import errors, jsontext, limits, shapes
 from sayso.core.roles import Actor, Permission
-from sayso.service import people
+from sayso.service import signing_in
 from sayso.service.context import Service
 
 _STATUS_CODES: dict[type[Exception], int] = {
@@ -88,7 +88,7 @@ def admit(request: Request, permission: Permission | None) -> Actor:
         actor = service.authenticate(secret.strip())
     elif cookie := request.cookies.get(cookie_name(service)):
         key = None if request.method in ("GET", "HEAD") else request.headers.get(SESSION_KEY_HEADER, "")
-        actor = people.signed_in(service, cookie, key)
+        actor = signing_in.signed_in(service, cookie, key)
     else:
         raise errors.Unauthenticated("Sign in, or send a token or key as `Authorization: Bearer ...`.")
     if permission is not None:

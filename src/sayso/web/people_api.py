@@ -11,7 +11,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.core.version import VERSION
-from sayso.service import deciding, granting, people, viewing
+from sayso.service import deciding, granting, signing_in, viewing
 from sayso.service.wakeups import PEOPLE
 from sayso.web import bodies
 from sayso.web.exchange import SESSION_KEY_HEADER, ApiRoute, Exchange, json_response, long_poll
@@ -28,13 +28,6 @@ async def status(request: Request) -> Response:
 def stop(exchange: Exchange, _: bodies.Nothing) -> Object:
     exchange.request.app.state.stop()
     return {}
-
-
-def create_token(exchange: Exchange, body: bodies.CreateToken) -> Object:
-    token = people.create_token(
-        exchange.service, exchange.actor, body.name, body.role, body.groups, body.email
-    )
-    return {"token": token}
 
 
 def list_requests(exchange: Exchange, query: bodies.RequestsQuery) -> Object:
@@ -71,7 +64,7 @@ def ask_again(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 
 def sign_in_link(exchange: Exchange, body: bodies.SignInLink) -> Object:
-    return {"url": people.sign_in_link(exchange.service, exchange.actor, body.request)}
+    return {"url": signing_in.link(exchange.service, exchange.actor, body.request, body.person)}
 
 
 async def changes(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
@@ -93,7 +86,6 @@ def read_log(exchange: Exchange, query: bodies.LogQuery) -> Object:
 ROUTES = [
     Route("/api/v1/status", status),
     ApiRoute("POST", "/stop", Permission.MANAGE, bodies.Nothing, stop),
-    ApiRoute("POST", "/tokens", Permission.MANAGE, bodies.CreateToken, create_token),
     ApiRoute("GET", "/requests", Permission.VIEW, bodies.RequestsQuery, list_requests),
     ApiRoute("GET", "/requests/{id}", Permission.VIEW, bodies.Nothing, show),
     ApiRoute(

@@ -1,20 +1,24 @@
 """Raposa Aval's routes, for its clients. A field that Sayso does not honour is refused, never ignored."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.core.shapes import Ask, Name, Risk
+from sayso.core.shapes import Ask, Name, Risk, Seconds
 from sayso.service import asking, deciding
 from sayso.web import bodies
 from sayso.web.approvals_api import idempotency_key
 from sayso.web.exchange import RAPOSA, ApiRoute, Exchange
 
 _PAGE = 1000
+
+
+def _as_list(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
 
 
 class Create(bodies.Body):
@@ -26,6 +30,8 @@ class Create(bodies.Body):
     webhook_url: str | None = Field(None, max_length=2000)
     approvers: list[Name] = Field([], max_length=50)
     required: int = Field(1, ge=1, le=limits.LARGEST_QUORUM)
+    remind_after_sec: Seconds | None = None
+    escalate_to: Annotated[list[Name], BeforeValidator(_as_list), Field(max_length=50)] = []
 
 
 class ListQuery(bodies.Query):

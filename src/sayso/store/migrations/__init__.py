@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Conflict
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 
 
 def upgrade(connection: sa.Connection) -> None:

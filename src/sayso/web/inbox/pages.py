@@ -20,7 +20,7 @@ from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.policy.ambiguity import InvalidEdit
-from sayso.service import browsing, controlling, deciding, granting, people, registering, viewing
+from sayso.service import browsing, controlling, deciding, granting, registering, signing_in, viewing
 from sayso.service.context import Service
 from sayso.web import bodies
 from sayso.web.exchange import (
@@ -193,7 +193,7 @@ async def sign_in(request: Request) -> Response:
         card_id = request.query_params.get("request", "")
         return HTMLResponse(render("sign_in.html", card=card_id if card_id.isalnum() else ""))
     body = shapes.checked(SignIn, jsontext.parse(await read_body(request, _SIGN_IN_BYTES)))
-    session = await run_in_threadpool(people.sign_in, service, body.secret)
+    session = await run_in_threadpool(signing_in.sign_in, service, body.secret)
     response = json_response({"key": session.key})
     response.set_cookie(
         cookie_name(service),
@@ -207,7 +207,7 @@ async def sign_in(request: Request) -> Response:
 
 
 def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
-    people.sign_out(
+    signing_in.sign_out(
         exchange.service, exchange.actor, exchange.request.cookies.get(cookie_name(exchange.service), "")
     )
     return {}

@@ -1,0 +1,79 @@
+"""The routes that manage people, agents, and their tokens and keys."""
+
+from pydantic import Field
+
+from sayso.core import limits
+from sayso.core.jsontext import Object
+from sayso.core.roles import Permission, Role
+from sayso.identity.principals import Details
+from sayso.service import people
+from sayso.web import bodies
+from sayso.web.bodies import Key, Line
+from sayso.web.exchange import ApiRoute, Exchange
+
+
+class Profile(bodies.Body):
+    groups: list[Key] | None = Field(None, max_length=100)
+    email: Line | None = None
+    slack_id: Line | None = None
+    works_for: Line | None = Field(None, description="For an agent: its person.")
+
+    def details(self, role: Role | None) -> Details:
+        return Details(role, self.groups, self.email, self.slack_id, self.works_for)
+
+
+class ChangePerson(Profile):
+    """What is left out stays as it is. An empty value clears it."""
+
+    role: Role | None = Field(None, strict=False)
+
+
+class AddPerson(Profile):
+    name: Key
+    role: Role = Field(strict=False)
+
+
+class CreateToken(AddPerson):
+    seconds: int | None = Field(None, ge=1, le=limits.LONGEST_TOKEN_LIFETIME, description="Until it expires.")
+
+
+def list_people(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return {"people": people.list_all(exchange.service, exchange.actor)}
+
+
+def add_person(exchange: Exchange, body: AddPerson) -> Object:
+    return people.add(exchange.service, exchange.actor, body.name, body.role, body.details(body.role))
+
+
+def change_person(exchange: Exchange, body: ChangePerson) -> Object:
+    return people.change(exchange.service, exchange.actor, exchange.path("name"), body.details(body.role))
+
+
+def remove_person(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return {"removed": people.remove(exchange.service, exchange.actor, exchange.path("name"))}
+
+
+def create_token(exchange: Exchange, body: CreateToken) -> Object:
+    service, details = exchange.service, body.details(body.role)
+    return {
+        "token": people.create_token(service, exchange.actor, body.name, body.role, details, body.seconds)
+    }
+
+
+def revoke_token(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return {"name": people.revoke_token(exchange.service, exchange.actor, exchange.path("id"))}
+
+
+def me(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return {"name": exchange.actor.name}
+
+
+ROUTES = [
+    ApiRoute("GET", "/me", Permission.VIEW, bodies.Nothing, me),
+    ApiRoute("GET", "/people", Permission.AUDIT, bodies.Nothing, list_people),
+    ApiRoute("POST", "/people", Permission.MANAGE, AddPerson, add_person),
+    ApiRoute("POST", "/people/{name}", Permission.MANAGE, ChangePerson, change_person),
+    ApiRoute("POST", "/people/{name}/remove", Permission.MANAGE, bodies.Nothing, remove_person),
+    ApiRoute("POST", "/tokens", Permission.MANAGE, CreateToken, create_token),
+    ApiRoute("POST", "/tokens/{id}/revoke", Permission.VIEW, bodies.Nothing, revoke_token),
+]
