@@ -141,8 +141,8 @@ def test_raposas_routes(sayso):
     )
     approvals = "/raposa/v1/approvals"
     for odd in (
-        {"remind_after_sec": 60},
-        {"escalate_to": "x"},
+        {"remind_after_sec": 0},
+        {"escalate_to": 7},
         {"approvers": ["bo"], "required": 2},
         {"approvers": ["zed"]},
     ):

@@ -42,7 +42,8 @@ def _line(entry: Object) -> str:
     subject = [
         entry.get("request"),
         "tool" in entry and f"{entry['server']}.{entry['tool']}",
-        "principal" in entry and f"{entry['principal']} ({entry['role']})",
+        entry.get("principal"),
+        "role" in entry and f"({entry['role']})",
         entry.get("attempt"),
         "grant" in entry and f"grant {entry['grant']}",
         entry.get("reason"),

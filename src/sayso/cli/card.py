@@ -94,6 +94,10 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["still_needs"]:
         so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
         yield "Needs", safe(request["still_needs"] + so_far)
+    if request["escalated_to"]:
+        yield "Escalated", safe(f"to {', '.join(request['escalated_to'])}")
+    if request["requester"]:
+        yield "For", safe(request["requester"]) + ", who cannot decide it" * request["bars_requester"]
     if not request["brief"]:
         yield "Server", safe(request["command"])
     yield "Asked", f"{since(request['created_at'])} ago"

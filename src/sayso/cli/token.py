@@ -1,32 +1,69 @@
+from typing import Any
+
 import click
 
-from sayso.cli import common
+from sayso.cli import card, common, people
 from sayso.config.environment import Environment
-from sayso.core.roles import Role
+from sayso.core import limits, times
+from sayso.core.errors import NotFound
 
 
 @click.group()
 def command() -> None:
-    """Make tokens for people and keys for agents."""
+    """Make, list and revoke people's tokens and agents' keys."""
 
 
 @command.command()
 @click.argument("name")
+@people.role_option(required=True)
+@people.detail_options
 @click.option(
-    "--role",
-    required=True,
-    type=click.Choice([role.value for role in Role], case_sensitive=False),
-    help="An agent asks, an approver decides, an auditor reads, and an admin also manages.",
+    "--expires",
+    "seconds",
+    callback=common.parsed_by(
+        lambda text: max(1, round(times.duration(text, limits.LONGEST_TOKEN_LIFETIME)))
+    ),
+    metavar="TIME",
+    help="End it after so long, such as 90d. [default: never]",
 )
-@click.option("--group", "groups", multiple=True, metavar="KEY", help="A group that the person belongs to.")
-@click.option("--email", metavar="ADDRESS", help="The person's e-mail address.")
 @click.pass_obj
-def create(
-    environment: Environment, name: str, role: str, groups: tuple[str, ...], email: str | None
-) -> None:
+def create(environment: Environment, /, **fields: Any) -> None:
     """Print a new token for NAME. It is shown this once.
 
     A person puts theirs in SAYSO_TOKEN, and an agent's goes in SAYSO_AGENT_KEY.
     """
     with common.as_viewer(environment) as api:
-        click.echo(api.post("/tokens", name=name, role=role, groups=groups, email=email)["token"])
+        click.echo(api.post("/tokens", **fields)["token"])
+
+
+@command.command("list")
+@common.json_option
+@click.pass_obj
+def list_all(environment: Environment, as_json: bool) -> None:
+    """List the tokens and keys in force, by their ids."""
+    with common.as_viewer(environment) as api:
+        everyone = api.get("/people")["people"]
+    tokens = [
+        {**token, "name": who["name"], "role": who["role"]} for who in everyone for token in who["tokens"]
+    ]
+    if as_json:
+        common.print_json(tokens)
+        return
+    for token in tokens:
+        ending = f"expires {token['expires_at']}" if token["expires_at"] else "never expires"
+        made = f"made {card.since(token['created_at'])} ago by {token['created_by']}"
+        click.echo(card.safe(f"{token['id']}  {token['name']:<16}  {token['role']:<8}  {made}, {ending}"))
+    if not tokens:
+        common.tell("No token or key is in force.")
+
+
+@command.command()
+@click.argument("token_ids", metavar="ID...", nargs=-1, required=True)
+@click.pass_obj
+def revoke(environment: Environment, token_ids: tuple[str, ...]) -> None:
+    """End tokens or keys now, and the sign-ins made with them."""
+    with common.as_viewer(environment) as api:
+        for token_id in token_ids:
+            if not (token_id.isascii() and token_id.isalnum()):
+                raise NotFound("Give a token's id, which `sayso token list` shows, and not the token itself.")
+            click.echo(f"Revoked {token_id} of {api.post(f'/tokens/{token_id}/revoke')['name']}.")

@@ -86,7 +86,12 @@ def _known_tool(
 def _terms(verdict: Verdict) -> list[str]:
     if verdict.action is Action.ASK:
         within = f", within {times.span(verdict.lifetime)}" if verdict.lifetime else ""
-        return [f"It needs {quorum.in_words(verdict.quorum)}{within}."]
+        routing = verdict.routing
+        return [
+            f"It needs {quorum.in_words(verdict.quorum)}{within}.",
+            *["The person for whom the agent works cannot decide it."] * routing.bars_requester,
+            *(f"After {times.span(step.after)} it escalates to {step.to}." for step in routing.escalations),
+        ]
     return [
         f"It takes {each.amount} from a budget of {each.limit} in {times.span(each.window)}."
         for each in verdict.charges

@@ -9,34 +9,29 @@ from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import differences, jsontext, limits, shapes
+from sayso.core import differences, jsontext, shapes
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.policy.ambiguity import InvalidEdit
-from sayso.service import browsing, controlling, deciding, granting, registering, signing_in, viewing
+from sayso.service import browsing, controlling, deciding, granting, people, registering, viewing
 from sayso.service.context import Service
 from sayso.web import bodies
 from sayso.web.exchange import (
     ApiRoute,
     Exchange,
     admit,
-    cookie_name,
     error_response,
-    json_response,
-    read_body,
     status_code_of,
 )
-from sayso.web.inbox import editform, markup
+from sayso.web.inbox import editform, entrance, markup
 from sayso.web.inbox.rendering import render
 
-_SIGN_IN_BYTES = 1024
 Filter = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -57,10 +52,6 @@ class LiveQuery(bodies.Query):
 
 class Edit(bodies.Body):
     inputs: list[str | None]
-
-
-class SignIn(bodies.Body):
-    secret: bodies.Key
 
 
 def _render(exchange: Exchange, template: str, **values: Any) -> str:
@@ -144,6 +135,12 @@ def controls(exchange: Exchange, overview: Object) -> str:
     )
 
 
+def team(exchange: Exchange, overview: Object) -> str:
+    return _render(
+        exchange, "people.html", overview=overview, everyone=people.list_all(exchange.service, exchange.actor)
+    )
+
+
 def live(exchange: Exchange, query: LiveQuery) -> Object:
     """The parts of a page that change by themselves. The card comes only if it has changed."""
     overview = browsing.overview(exchange.service, exchange.actor)
@@ -187,32 +184,6 @@ def review(exchange: Exchange, body: Edit) -> Object:
     }
 
 
-async def sign_in(request: Request) -> Response:
-    service: Service = request.app.state.service
-    if request.method != "POST":
-        card_id = request.query_params.get("request", "")
-        return HTMLResponse(render("sign_in.html", card=card_id if card_id.isalnum() else ""))
-    body = shapes.checked(SignIn, jsontext.parse(await read_body(request, _SIGN_IN_BYTES)))
-    session = await run_in_threadpool(signing_in.sign_in, service, body.secret)
-    response = json_response({"key": session.key})
-    response.set_cookie(
-        cookie_name(service),
-        session.cookie,
-        max_age=limits.SESSION_LIFETIME,
-        httponly=True,
-        samesite="lax",
-        secure=request.headers.get("origin", "").startswith("https:"),
-    )
-    return response
-
-
-def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
-    signing_in.sign_out(
-        exchange.service, exchange.actor, exchange.request.cookies.get(cookie_name(exchange.service), "")
-    )
-    return {}
-
-
 async def not_found(request: Request, _: Exception) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
         return error_response(NotFound("There is no such route."), request.url.path)
@@ -223,11 +194,11 @@ ROUTES: list[BaseRoute] = [
     _page_route("/", inbox),
     _page_route("/connect", connect),
     _page_route("/controls", controls),
+    _page_route("/people", team),
     _page_route("/history", history),
     _page_route("/requests/{id}", card),
     _page_route("/requests/{id}/edit", edit),
-    Route("/sign-in", sign_in, methods=["GET", "POST"]),
-    ApiRoute("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
+    *entrance.ROUTES,
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
     Mount("/static", StaticFiles(packages=[("sayso.web.inbox", "static")])),

@@ -4,6 +4,7 @@ import "./deciding.js";
 import "./editing.js";
 import "./keys.js";
 import "./live.js";
+import "./people.js";
 
 $("#sign-out").addEventListener("click", async () => {
   await post("/inbox/sign-out").catch(() => {});

@@ -1,0 +1,110 @@
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import quote
+
+import click
+
+from sayso.cli import card, common
+from sayso.config.environment import Environment
+from sayso.core.call import checked_name
+from sayso.core.jsontext import Object
+from sayso.core.roles import Role
+
+Command = Callable[..., None]
+
+
+def role_option(required: bool) -> Callable[[Command], Command]:
+    return click.option(
+        "--role",
+        required=required,
+        type=click.Choice([role.value for role in Role], case_sensitive=False),
+        help="An agent asks, an approver decides, an auditor reads, and an admin also manages.",
+    )
+
+
+def detail_options(command: Command) -> Command:
+    for option in (
+        click.option("--works-for", metavar="PERSON", help="For an agent: the person for whom it works."),
+        click.option("--slack", "slack_id", metavar="ID", help="The person's Slack member ID."),
+        click.option("--email", metavar="ADDRESS", help="The person's e-mail address."),
+        click.option(
+            "--group", "groups", multiple=True, metavar="KEY", help="A group that the person is in."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _path(name: str) -> str:
+    return f"/people/{quote(checked_name(name, 'a person or an agent'))}"
+
+
+def _line(who: Object) -> str:
+    details = [
+        who["groups"] and f"in {', '.join(who['groups'])}",
+        who["works_for"] and f"works for {who['works_for']}",
+        who["email"],
+        who["slack_id"] and f"Slack {who['slack_id']}",
+    ]
+    return card.safe(f"{who['name']:<16}  {who['role']:<8}  {'; '.join(filter(None, details))}").rstrip()
+
+
+@click.group(invoke_without_command=True)
+@common.json_option
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """List and manage people, agents and their groups."""
+    if context.invoked_subcommand:
+        return
+    with common.as_viewer(context.obj) as api:
+        everyone = api.get("/people")["people"]
+    if as_json:
+        common.print_json(everyone)
+    elif everyone:
+        click.echo("\n".join(map(_line, everyone)))
+    else:
+        common.tell("There is nobody yet. `sayso people add NAME --role approver` adds someone.")
+
+
+@command.command()
+@click.argument("name")
+@role_option(required=True)
+@detail_options
+@click.pass_obj
+def add(environment: Environment, /, **fields: Any) -> None:
+    """Add a person or an agent, with no token."""
+    with common.as_viewer(environment) as api:
+        click.echo(_line(api.post("/people", **fields)))
+
+
+@command.command("set")
+@click.argument("name")
+@role_option(required=False)
+@detail_options
+@click.pass_obj
+def change(environment: Environment, /, name: str, groups: tuple[str, ...], **fields: Any) -> None:
+    """Change someone. The groups given replace their groups, and an empty value, as in --group '', clears."""
+    if not groups and all(value is None for value in fields.values()):
+        raise click.UsageError("Say what to change, such as --role or --group.")
+    with common.as_viewer(environment) as api:
+        click.echo(
+            _line(api.post(_path(name), groups=list(filter(None, groups)) if groups else None, **fields))
+        )
+
+
+@command.command()
+@click.argument("name")
+@click.pass_obj
+def remove(environment: Environment, name: str) -> None:
+    """End someone's sign-ins, tokens, open votes and grants, and remove the agents that work for them."""
+    with common.as_viewer(environment) as api:
+        click.echo(f"Removed {', '.join(api.post(f'{_path(name)}/remove')['removed'])}.")
+
+
+@command.command()
+@click.argument("name")
+@click.pass_obj
+def link(environment: Environment, name: str) -> None:
+    """Print a link that signs NAME in to the inbox once, within 24 hours."""
+    with common.as_viewer(environment) as api:
+        click.echo(api.post("/sign-in-links", person=name)["url"])

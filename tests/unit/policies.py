@@ -1,0 +1,6 @@
+from sayso.service.reloading import PolicyFollower
+
+
+def apply_policy(service, text):
+    service.home.policy.write_text(text)
+    PolicyFollower(service)

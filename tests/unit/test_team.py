@@ -1,0 +1,243 @@
+"""Who sees and decides: separation, escalation, and what ends with a person or a token."""
+
+import time
+
+import pytest
+
+from sayso.core.call import digest_of
+from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Revoked, Unauthenticated
+from sayso.core.roles import Role
+from sayso.core.shapes import Ask
+from sayso.identity import tokens
+from sayso.identity.principals import Details
+from sayso.service import asking, browsing, deciding, granting, people, running, signing_in, timers, viewing
+from tests.unit.conftest import ADMIN, AGENT, submit
+from tests.unit.policies import apply_policy
+
+WRITE = {"name": "write", "inputSchema": {"type": "object", "additionalProperties": True}}
+
+
+@pytest.fixture
+def wait(service):
+    """Puts the service's clock forward, and lets its timers run."""
+    shift = [0]
+    service.clock = lambda: time.time() + shift[0]
+
+    def wait(seconds):
+        shift[0] += seconds
+        timers.sweep(service)
+
+    return wait
+
+
+def join(service, name, *groups, role=Role.APPROVER, seconds=None, **details):
+    details = Details(groups=list(groups), **details)
+    return service.authenticate(people.create_token(service, ADMIN, name, role, details, seconds))
+
+
+def rules(service, *lines):
+    apply_policy(
+        service, "rules:\n" + "".join(f"  - {{name: r{n}, {line}}}\n" for n, line in enumerate(lines))
+    )
+
+
+def hold(service, tool="write", **arguments):
+    return submit(service, f"{tool}{arguments}", tool, {**WRITE, "name": tool}, **arguments)["id"]
+
+
+def status(service, request_id):
+    return viewing.summary(service, ADMIN, request_id)["status"]
+
+
+def claim(service, request_id, agent=AGENT):
+    return running.claim(service, agent, "relay", request_id, digest_of(WRITE))["claim"]
+
+
+def logged(service, event):
+    entries = viewing.read_log(service, ADMIN, request_id=None, after=-1, limit=1000)
+    return [entry for entry in entries if entry["event"] == event]
+
+
+def test_a_rule_bars_the_agents_own_person_even_an_admin_by_every_way(service):
+    eve, bob = join(service, "eve", role=Role.ADMIN), join(service, "bob")
+    join(service, "coder", role=Role.AGENT, works_for="Eve")
+    deciding.approve(service, eve, hold(service, n=0), grant=granting.Terms(600, None, [], {}))
+    rules(service, "then: ask, self_approval: false")
+    request_id = hold(service, n=1)
+    assert status(service, request_id) == "pending"  # her earlier grant does not count
+    with service.read() as snapshot:
+        owner = tokens.actor_named(snapshot, "owner")
+    for person in (eve, owner):
+        for decide in (
+            deciding.approve,
+            deciding.reject,
+            lambda *a: deciding.approve(*a, arguments={"n": 2}),
+        ):
+            with pytest.raises(Forbidden, match="coder works for eve"):
+                decide(service, person, request_id)
+    assert len(logged(service, "attempt.refused")) == 6
+    people.change(service, eve, "coder", Details(works_for=""))
+    with pytest.raises(Forbidden):
+        deciding.approve(service, eve, request_id)
+    deciding.approve(service, bob, request_id)
+    assert claim(service, request_id)["arguments"] == {"n": 1}
+
+
+def test_an_edit_into_a_barring_rule_gives_its_author_no_vote(service):
+    eve = join(service, "eve")
+    join(service, "coder", role=Role.AGENT, works_for="eve")
+    rules(service, "when: args.n > 9, then: ask, self_approval: false")
+    deciding.approve(service, eve, request_id := hold(service, n=1), arguments={"n": 10})
+    shown = viewing.show(service, eve, request_id)
+    assert (shown["status"], shown["votes"], shown["may_vote"]) == ("pending", [], False)
+    assert "bars them" in shown["quorum_problem"]
+    deciding.withdraw(service, eve, request_id)
+
+
+def test_people_see_only_what_concerns_them_and_auditors_see_all(service):
+    fay, hal, own = join(service, "fay", "finance"), join(service, "hal", "hr"), join(service, "own")
+    audrey = join(service, "audrey", role=Role.AUDITOR)
+    join(service, "coder", role=Role.AGENT, works_for="own")
+    rules(service, "tool: pay, then: ask, approvers: {finance: 1}", "tool: free, then: allow")
+    pay, free, anyone = hold(service, "pay", n=1), hold(service, "free"), hold(service)
+    everything = {pay, free, anyone}
+    for person, seen in [(fay, {pay, anyone}), (hal, {anyone}), (own, everything), (audrey, everything)]:
+        assert {each["id"] for each in viewing.list_requests(service, person, None, -1, 9)} == seen
+        assert set(viewing.queue(service, person)["pending"]) == seen - {free}
+        assert browsing.overview(service, person)["pending_count"] == len(seen - {free})
+        assert {
+            each["id"] for each in browsing.history(service, person, browsing.Filters(), None)["requests"]
+        } == seen
+    for look in (viewing.show, viewing.summary, browsing.revision_of, deciding.ask_again):
+        with pytest.raises(NotFound):
+            look(service, hal, pay)
+    with pytest.raises(NotFound):
+        deciding.check_edit(service, hal, pay, {})
+    with pytest.raises(Forbidden):
+        deciding.approve(service, audrey, anyone)
+    deciding.approve(service, fay, pay, grant=granting.Terms(600, None, ["n"], {}))
+    assert [len(granting.in_force(service, person)["grants"]) for person in (fay, hal, audrey)] == [1, 0, 1]
+
+
+def test_reminders_come_ever_less_often_and_end_with_the_decision(service, wait):
+    rules(service, "then: ask, remind: 10m")
+    request_id, counts = hold(service), []
+    for minutes in (9, 2, 9, 3, 10):
+        wait(minutes * 60)
+        counts.append(len(logged(service, "request.reminded")))
+    assert counts == [0, 1, 1, 2, 2]
+    deciding.reject(service, ADMIN, request_id)
+    wait(7200)
+    assert len(logged(service, "request.reminded")) == 2
+
+
+def test_an_escalation_opens_the_seats_of_its_own_rule_and_no_other(service, wait):
+    dan, sue = join(service, "dan", "directors"), join(service, "sue", "security")
+    rules(
+        service,
+        "then: ask, approvers: {finance: 1}, escalate: {after: 1h, to: Directors}",
+        "then: ask, approvers: {security: 1}",
+    )
+    request_id = hold(service)
+    wait(3590)
+    with pytest.raises(Forbidden):
+        deciding.approve(service, dan, request_id)
+    assert viewing.queue(service, dan)["pending"] == {}
+    wait(20)
+    deciding.approve(service, dan, request_id)
+    deciding.approve(service, join(service, "dee", "directors"), request_id)
+    shown = viewing.show(service, dan, request_id)
+    assert (shown["still_needs"], shown["escalated_to"]) == ("1 from security", ["directors"])
+    deciding.approve(service, sue, request_id)
+    assert status(service, request_id) == "approved"
+    assert len(logged(service, "request.escalated")) == 1
+
+
+def test_an_agents_escalation_cannot_open_the_policys_seats(service, wait):
+    fay, mal = join(service, "fay", "finance"), join(service, "mal")
+    join(service, "bob")
+    rules(service, "then: ask, approvers: {finance: 1}")
+    asked = Ask(summary="Pay", approvers=["bob"], remind_after_sec=60, escalate_to=["mal"])
+    request_id = asking.ask(service, AGENT, asked)["id"]
+    wait(61)
+    deciding.approve(service, mal, request_id)
+    assert viewing.summary(service, mal, request_id)["still_needs"] == "1 from finance"
+    deciding.approve(service, fay, request_id)
+    assert asking.get(service, AGENT, request_id)["approved"] is True
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda service: people.remove(service, ADMIN, "FAY"),
+        lambda service: people.change(service, ADMIN, "fay", Details(role=Role.AUDITOR)),
+    ],
+    ids=["removed", "demoted"],
+)
+def test_whoever_can_no_longer_decide_loses_their_open_votes_and_grants(service, end):
+    fay, flo = join(service, "fay", "finance"), join(service, "flo", "finance")
+    rules(service, "tool: pay, then: ask, approvers: {finance: 2}")
+    half, approved = hold(service, "pay"), hold(service, n=1)
+    deciding.approve(service, fay, half)
+    deciding.approve(service, fay, approved, grant=granting.Terms(600, None, [], {}))
+    granted = hold(service, n=2)
+    assert status(service, granted) == "approved"
+    end(service)
+    deciding.approve(service, flo, half)
+    assert [status(service, each) for each in (half, approved, granted)] == ["pending"] * 3
+    assert claim(service, approved) is None
+    with pytest.raises(Revoked):  # admitted just before
+        deciding.approve(service, fay, approved)
+
+
+def test_removing_someone_ends_their_sign_ins_links_and_agents(service):
+    fay = join(service, "fay", "finance", email="fay@example.com")
+    agent = join(service, "coder", role=Role.AGENT, works_for="fay@example.com")
+    secrets = [signing_in.mail_link(service, "fay").partition("#")[2].removesuffix(".sent") for _ in range(2)]
+    session, request_id = signing_in.sign_in(service, secrets[0]), hold(service)
+    assert signing_in.signed_in(service, *session).name == "fay"
+    assert people.remove(service, ADMIN, "fay") == ["fay", "coder"]
+    assert status(service, request_id) == "withdrawn"
+    people.add(service, ADMIN, "fay", Role.APPROVER, Details())
+    assert [(who["groups"], who["email"], who["tokens"]) for who in people.list_all(service, ADMIN)] == [
+        ([], None, [])
+    ]
+    for attempt in (
+        lambda: signing_in.signed_in(service, *session),
+        lambda: signing_in.sign_in(service, secrets[1]),
+        lambda: deciding.approve(service, fay, request_id),
+        lambda: claim(service, request_id, agent),
+    ):
+        with pytest.raises(Unauthenticated):
+            attempt()
+
+
+def test_a_token_that_expires_or_is_revoked_takes_its_sessions_and_claims_with_it(service, wait):
+    agent, fay = join(service, "coder", role=Role.AGENT), join(service, "fay", seconds=60)
+    session = signing_in.sign_in(service, signing_in.link(service, fay).partition("#")[2])
+    deciding.approve(service, fay, request_id := hold(service))
+    with pytest.raises(Forbidden):
+        people.revoke_token(service, fay, agent.token[:10])
+    assert people.revoke_token(service, ADMIN, agent.token[:10]) == "coder"
+    with pytest.raises(Revoked, match="revoked"):
+        claim(service, request_id, agent)
+    wait(61)
+    with pytest.raises(Revoked, match="expired"):
+        signing_in.signed_in(service, *session)
+
+
+@pytest.mark.parametrize(
+    ("name", "details", "complaint"),
+    [
+        ("coder", Details(role=Role.ADMIN), "cannot become a person"),
+        ("fay", Details(works_for="fay"), "Only an agent"),
+        ("coder", Details(works_for="nobody"), "There is no person"),
+        ("fay", Details(slack_id="@fay"), "member ID"),
+        ("fay", Details(slack_id="u0bob"), "bob already has"),
+        ("fay", Details(email="a@b\r\nBcc: c@d"), "not an e-mail"),
+    ],
+)
+def test_a_change_that_makes_no_sense_is_refused(service, name, details, complaint):
+    join(service, "fay"), join(service, "bob", slack_id="U0BOB"), join(service, "coder", role=Role.AGENT)
+    with pytest.raises((InvalidInput, Conflict, NotFound), match=complaint):
+        people.change(service, ADMIN, name, details)
