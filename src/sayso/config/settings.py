@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from sayso.config import yamlfile
-from sayso.config.channels import Channel
+from sayso.config.channels import Channel, ChannelName
 from sayso.config.home import Home
 from sayso.config.sign_in import SignIn
 from sayso.core.errors import InvalidInput
@@ -50,7 +50,7 @@ class Settings(yamlfile.Section):
     """Requests a second, for each key or token."""
     webhooks: Webhooks | None = None
     sign_in: SignIn = SignIn()
-    notify: dict[str, Channel] = {}
+    notify: dict[ChannelName, Channel] = {}
 
 
 def load(home: Home) -> Settings:

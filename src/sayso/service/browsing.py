@@ -8,7 +8,7 @@ from sayso.core import jsontext, limits, times
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission, Role
-from sayso.service import panels, policies, records, registering
+from sayso.service import delivering, panels, policies, records, registering
 from sayso.service.context import Service
 from sayso.store.tables import contents, head, principals, relays, requests, tokens, tools
 from sayso.store.text import Decoded
@@ -70,6 +70,7 @@ def overview(service: Service, person: Actor) -> Object:
                 for token in snapshot.all(new_tokens)
             ],
             "config_problem": service.settings_problem(),
+            "troubles": delivering.troubles(service, snapshot),
             "controls": policies.controls(snapshot),
             "tools_to_review": [
                 tool for tool in registering.describe(snapshot, tools.c.change.is_not(None)) if tool["review"]

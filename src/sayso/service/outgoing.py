@@ -5,11 +5,12 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
+from sayso.config import channels
 from sayso.service.wakeups import OUTBOX
 from sayso.store.tables import outbox, posts
 from sayso.store.transaction import Transaction
 
-WEBHOOK = "webhook"
+WEBHOOK = channels.WEBHOOK
 _WAS_TOLD_OF = sa.select(
     sa.exists().where(posts.c.request_id == sa.bindparam("id"))
     | sa.exists().where(outbox.c.request_id == sa.bindparam("id"))

@@ -61,6 +61,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
         call = records.call_of(snapshot, request)
         was_edited = request.arguments != request.original_arguments
         timeline = sa.select(entries).where(entries.c.request_id == request.id).order_by(entries.c.position)
+        logged = (jsontext.parse(entry.line) for entry in snapshot.all(timeline))
         theirs = panels.seen_by(snapshot, person)
         shown = {
             **_summary(snapshot, request),
@@ -79,7 +80,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "comment": snapshot.json_content(request.comment),
             "result": _result(snapshot, request),
             "earlier": _earlier(snapshot, request, theirs),
-            "timeline": [jsontext.parse(entry.line) for entry in snapshot.all(timeline)],
+            "timeline": [entry for entry in logged if not entry["event"].startswith("notice.")],
         }
     return {**shown, "warnings": ambiguity.warnings(call)}
 

@@ -8,7 +8,16 @@ from starlette.routing import Match
 
 from sayso.core.errors import SaysoError
 from sayso.service.context import Service
-from sayso.web import approvals_api, openapi, people_api, policy_api, raposa_api, relay_api, team_api
+from sayso.web import (
+    approvals_api,
+    notices_api,
+    openapi,
+    people_api,
+    policy_api,
+    raposa_api,
+    relay_api,
+    team_api,
+)
 from sayso.web.exchange import error_response
 from sayso.web.inbox import pages
 from sayso.web.origins import SameOriginOnly
@@ -16,6 +25,7 @@ from sayso.web.origins import SameOriginOnly
 
 def create_app(service: Service) -> Starlette:
     api = [*approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES, *relay_api.ROUTES]
+    api += notices_api.ROUTES
     app = Starlette(
         routes=[*api, openapi.route_for(api), *raposa_api.ROUTES, *pages.ROUTES],
         middleware=[Middleware(SameOriginOnly, url=service.url)],
