@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support.installation import Installation
@@ -5,18 +7,25 @@ from tests.support.installation import Installation
 pytest_plugins = ["tests.support.browser", "tests.support.postgres"]
 
 
+def database_url(request):
+    """TEST_DATABASE=postgres puts the end-to-end tests on PostgreSQL."""
+    if os.environ.get("TEST_DATABASE") == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return None
+
+
 @pytest.fixture
-def sayso(tmp_path):
-    installation = Installation(tmp_path)
+def sayso(tmp_path, request):
+    installation = Installation(tmp_path, database_url=database_url(request))
     yield installation
     installation.close()
     assert installation.crashes() == []
 
 
 @pytest.fixture(scope="module")
-def shared_sayso(tmp_path_factory):
+def shared_sayso(tmp_path_factory, request):
     """For tests that leave nothing behind that another could notice."""
-    installation = Installation(tmp_path_factory.mktemp("shared"))
+    installation = Installation(tmp_path_factory.mktemp("shared"), database_url=database_url(request))
     yield installation
     installation.close()
     assert installation.crashes() == []

@@ -34,12 +34,14 @@ def is_alive(pid):
 
 
 class Installation:
-    def __init__(self, folder, program=SAYSO):
+    def __init__(self, folder, program=SAYSO, database_url=None):
         self.folder = folder
         self.program = program
-        self.home = Home(folder / "home")
+        self.home = Home(folder / "home", database_url)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SAYSO_")}
         self.environment = {**inherited, "SAYSO_HOME": str(self.home.path), "BROWSER": "false"}
+        if database_url:
+            self.environment["SAYSO_DATABASE_URL"] = database_url
         self._clients = []
         self._processes = []
         self._terminals = []
@@ -74,6 +76,8 @@ class Installation:
         self.home.write(self.home.policy, textwrap.dedent(text))
         if self.status():
             self.admin.get("/policy")
+            if self.home.database_url:
+                self.admin.post("/policy", text=textwrap.dedent(text))
 
     def person(self, name, *groups):
         return self.api(self.new_token(name, "approver", groups))
@@ -197,9 +201,7 @@ class Installation:
         self._shift = 0
         self.pass_time(0)
         launcher = Path(__file__).with_name("shifted_service.py")
-        service = self.spawn(
-            [sys.executable, launcher, self.home.path, self.folder / "shift"], stdout=subprocess.PIPE
-        )
+        service = self.spawn([sys.executable, launcher, self.folder / "shift"], stdout=subprocess.PIPE)
         service.stdout.readline()
         return service
 

@@ -1,11 +1,14 @@
 """A private PostgreSQL cluster on loopback."""
 
+import subprocess
+from contextlib import contextmanager
 from itertools import count
+from pathlib import Path
 
 import psycopg
 import pytest
 
-from sayso.check.postgres import private_cluster, with_database
+from sayso.check.postgres import _account, _binaries, private_cluster, with_database
 
 
 class Postgres:
@@ -19,6 +22,22 @@ class Postgres:
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return with_database(self.url, name)
+
+    @contextmanager
+    def crashed(self):
+        """The server ends with no checkpoint, and recovers once the block is left."""
+        with psycopg.connect(self.url) as connection:
+            data = Path(connection.execute("SHOW data_directory").fetchone()[0])
+
+        def control(*arguments):
+            command = [_binaries() / "pg_ctl", "-D", data, "-w", "-l", "log", *arguments]
+            subprocess.run(command, cwd=data.parent, capture_output=True, check=True, **_account())
+
+        control("stop", "-m", "immediate")
+        try:
+            yield
+        finally:
+            control("restart")  # Unlike `start`, this remembers the options.
 
 
 @pytest.fixture(scope="session")

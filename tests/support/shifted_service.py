@@ -4,12 +4,12 @@ import sys
 import time
 from pathlib import Path
 
-from sayso.config.home import Home
+from sayso.config.environment import Environment
 from sayso.web.server import serve
 
-home, shift = Path(sys.argv[1]), Path(sys.argv[2])
+shift = Path(sys.argv[1])
 serve(
-    Home(home),
+    Environment.take().home,
     on_demand=True,
     on_ready=lambda url: print(url, flush=True),
     clock=lambda: time.time() + float(shift.read_text()),

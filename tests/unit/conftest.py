@@ -4,9 +4,8 @@ from hypothesis import settings
 from sayso.config.home import Home
 from sayso.core.call import Server
 from sayso.core.roles import PERMISSIONS, Actor, Role
-from sayso.service import presence, submitting
+from sayso.service import presence, reloading, submitting
 from sayso.service.context import Service
-from sayso.service.reloading import PolicyFollower
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
@@ -16,9 +15,15 @@ ADMIN = Actor("ada", PERMISSIONS[Role.ADMIN])
 
 
 @pytest.fixture
-def service(tmp_path):
-    service = Service(Home(tmp_path), "http://127.0.0.1:1")
-    PolicyFollower(service)
+def home(tmp_path):
+    """A module overrides this to run on PostgreSQL too."""
+    return Home(tmp_path)
+
+
+@pytest.fixture
+def service(home):
+    service = Service(home, "http://127.0.0.1:1")
+    reloading.start(service)
     presence.open_relay(service, AGENT, "relay", Server("sim", "fingerprint", "sim"))
     yield service
     service.close()

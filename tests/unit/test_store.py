@@ -8,6 +8,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.dialects import postgresql
 
+from sayso.config.home import Home
 from sayso.core import limits
 from sayso.core.call import digest_of
 from sayso.core.errors import Conflict, LimitReached
@@ -19,9 +20,15 @@ from tests.unit.conftest import ADMIN, AGENT, submit
 SUCCESS = {"status": "succeeded", "result": '{"result":{}}', "reason": None, "question": None, "answered": []}
 
 
+@pytest.fixture(params=["sqlite", "postgres"])
+def home(request, tmp_path):
+    is_shared = request.param == "postgres"
+    return Home(tmp_path, request.getfixturevalue("postgres").new_database() if is_shared else None)
+
+
 def rows(service, table):
     with service.read() as snapshot:
-        return snapshot.all(sa.select(table))
+        return snapshot.all(sa.select(table).order_by(*table.primary_key))
 
 
 def events(service):
@@ -31,7 +38,7 @@ def events(service):
 
 
 def test_the_migrations_make_the_declared_schema(service):
-    with sa.create_engine(f"sqlite:///{service.home.database}").connect() as connection:
+    with service.database.exporting() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
     scripts = ScriptDirectory(migrations.__path__[0]).walk_revisions()
     assert tuple(script.revision for script in scripts)[::-1] == migrations.REVISIONS
@@ -44,7 +51,10 @@ def test_arguments_and_entries_are_bytes_on_postgresql_too():
 
 def test_commits_reach_the_disk(service):
     with service.read() as snapshot:
-        assert snapshot.value(sa.text("PRAGMA synchronous")) == 2
+        if service.database.is_shared:
+            assert snapshot.value(sa.text("SHOW synchronous_commit")) == "on"
+        else:
+            assert snapshot.value(sa.text("PRAGMA synchronous")) == 2
 
 
 def test_entries_are_gapless_ascii_lines_that_hold_only_salted_digests(service):

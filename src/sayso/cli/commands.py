@@ -11,7 +11,7 @@ from sayso.core.version import VERSION
 _COMMANDS = (
     *("demo", "run", "mcp", "open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle"),
     *("policy", "tools", "grants", "pause", "unpause"),
-    *("check", "explain", "audit", "people", "token", "notify", "serve", "status", "stop"),
+    *("check", "explain", "audit", "people", "token", "notify", "serve", "store", "status", "stop"),
 )
 
 

@@ -30,6 +30,8 @@ def command(environment: Environment, as_json: bool) -> None:
         click.echo("Sayso is not running. The first command that needs it starts it.")
     if not as_json and "home" in status:
         click.echo(f"Its home is {home.path}")
+    if not as_json and status.get("database") == "postgresql":
+        click.echo("Its store is on PostgreSQL.")
     if is_running and not as_json:
         with suppress(SaysoError), common.as_viewer(environment) as api:
             common.warn_of_controls(api)

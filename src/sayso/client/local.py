@@ -13,13 +13,14 @@ from sayso.client.connection import Connection
 from sayso.config import environment
 from sayso.config.home import Home
 from sayso.core import roles
-from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.version import VERSION
 
 READY = "ready"
 _START_SECONDS = 60
 _STOP_SECONDS = 15
+_HANDOVER_SECONDS = 3
 
 # The service's parent ends at once, so that a client that kills its tree of children spares the service.
 _DETACH = """
@@ -50,6 +51,17 @@ def find(home: Home) -> Found | None:
 
 
 def find_or_start(home: Home) -> Found:
+    found = _find_or_start(home)
+    if home.database_url and found.status.get("database") != "postgresql":
+        found.connection.close()
+        raise Unavailable(
+            f"SAYSO_DATABASE_URL is set, but the service of {home.path} runs on SQLite. "
+            "Unset it, or move the store with `sayso store move`."
+        )
+    return found
+
+
+def _find_or_start(home: Home) -> Found:
     found = find(home)
     if found and not _is_outdated(found.status):
         return found
@@ -95,6 +107,43 @@ def stop(home: Home, found: Found) -> None:
         if time.monotonic() > deadline:
             raise Unavailable(f"The Sayso service (process {found.status['pid']}) does not stop.")
         time.sleep(0.05)
+
+
+def stop_if_on_demand(home: Home) -> bool:
+    """Make way for a person's own command. Returns whether a service that was started by hand remains."""
+    found = find(home)
+    if found is None:
+        return False
+    if found.status["on_demand"]:
+        stop(home, found)
+    found.connection.close()
+    return not found.status["on_demand"]
+
+
+class ServiceLock:
+    """Held by the home's service: on SQLite the only one, on PostgreSQL the one that local commands use."""
+
+    def __init__(self, home: Home) -> None:
+        import filelock
+
+        self._home = home
+        self._lock = filelock.FileLock(home.service_lock, mode=0o600, thread_local=False)
+
+    @property
+    def is_held(self) -> bool:
+        return self._lock.is_locked
+
+    def try_to_take(self, seconds: float = _HANDOVER_SECONDS) -> bool:
+        with self._home.writing(), suppress(TimeoutError):
+            self._lock.acquire(timeout=seconds)
+        return self.is_held
+
+    def take(self) -> None:
+        if not self.try_to_take():
+            raise Conflict(f"A service already runs for {self._home.path}. End it first with `sayso stop`.")
+
+    def release(self) -> None:
+        self._lock.release()
 
 
 @contextmanager

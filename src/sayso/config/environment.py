@@ -43,16 +43,23 @@ class Environment(NamedTuple):
             secret = values[name]
             if secret and not (secret.isascii() and secret.isprintable()):
                 raise InvalidInput(f"{name} holds characters that no token has. Copy it again.")
-        if values["SAYSO_DATABASE_URL"]:
-            raise InvalidInput("This version of Sayso stores in SQLite only. Unset SAYSO_DATABASE_URL.")
+        database_url = values["SAYSO_DATABASE_URL"]
         return cls(
-            home=Home.at(values["SAYSO_HOME"]),
+            home=Home.at(values["SAYSO_HOME"], database_url and checked_database_url(database_url)),
             url=url and url.rstrip("/"),
             agent_key=values["SAYSO_AGENT_KEY"],
             token=values["SAYSO_TOKEN"],
         )
 
 
+def checked_database_url(url: str) -> str:
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise InvalidInput("Write SAYSO_DATABASE_URL as postgresql://USER:PASSWORD@HOST:PORT/DATABASE.")
+    return url
+
+
 def for_service(home: Home) -> dict[str, str]:
     inherited = {name: os.environ[name] for name in _SERVICE_NEEDS if name in os.environ}
+    if home.database_url:
+        inherited["SAYSO_DATABASE_URL"] = home.database_url
     return {**inherited, "SAYSO_HOME": str(home.path)}

@@ -26,8 +26,11 @@ class Address(NamedTuple):
 
 
 class Home:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, database_url: str | None = None) -> None:
         self.path = path
+        self.database_url = database_url
+        """PostgreSQL, in place of the file `database`."""
+        self.postgres_note = path / "postgres.txt"
         self.database = path / "sayso.db"
         self.policy = path / "policy.yaml"
         self.config = path / "config.yaml"
@@ -37,16 +40,24 @@ class Home:
         self._address = path / "service.json"
 
     @classmethod
-    def at(cls, path: str | None) -> "Home":
+    def at(cls, path: str | None, database_url: str | None = None) -> "Home":
         if path is None:
             import platformdirs
 
             path = platformdirs.user_data_dir("sayso", appauthor=False)
-        return cls(Path(path).expanduser().absolute())
+        return cls(Path(path).expanduser().absolute(), database_url)
 
     @property
     def is_default(self) -> bool:
         return self.path == Home.at(None).path
+
+    @property
+    def uses_postgres(self) -> bool:
+        return self.database_url is not None or self.postgres_note.exists()
+
+    def note_postgres(self, name: str) -> None:
+        """So that a start without SAYSO_DATABASE_URL cannot begin a second store, with no rules in force."""
+        self.write(self.postgres_note, f"This home's store is {name}\n")
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -55,6 +55,16 @@ class Unavailable(SaysoError):
     code = "unavailable"
 
 
+class RateLimited(Unavailable):
+    """Nothing was done. Clients retry it as they do an outage, so that no report is dropped."""
+
+    code = "rate_limited"
+
+    def __init__(self, message: str, retry_after: int = 1) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 BY_CODE: dict[str, type[SaysoError]] = {
     error.code: error
     for error in (
@@ -68,5 +78,6 @@ BY_CODE: dict[str, type[SaysoError]] = {
         Conflict,
         LimitReached,
         Unavailable,
+        RateLimited,
     )
 }

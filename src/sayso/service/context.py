@@ -28,30 +28,39 @@ class Service:
         self.wakeups = Wakeups()
         follower = settings.Follower(home)
         self.settings, self.settings_problem = follower.last_good, follower.problem
-        self._database = Database(home.database)
-        self._database.migrate()
-        self.read = self._database.read
+        self.database = Database.of(home)
+        self.database.migrate()
+        self.read = self.database.read
+        if self.database.is_shared:
+            home.note_postgres(self.database.name)
         self.started_at = clock()
+        """Or when the database last failed: until then, no relay could renew a lease."""
+        self.database.follow(self.wakeups.wake, self._note_outage)
+        self.after_commit: Callable[[Transaction], None] = lambda _: None
         self.follow_policy: Callable[[], None] = lambda: None
         """Brings the policy in force up to date with its file."""
 
+    def _note_outage(self) -> None:
+        self.started_at = self.clock()
+
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
 
     @contextmanager
     def change(self) -> Iterator[Transaction]:
-        with self._database.write(self.clock) as transaction:
+        with self.database.write(self.clock) as transaction:
             yield transaction
             if transaction.notices and (self.settings().notify or self.settings_problem()):
                 outgoing.queue_notices(transaction)
             if PEOPLE in transaction.topics:
                 transaction.execute(_MOVE_INBOX)
         self.wakeups.wake(transaction.topics)
+        self.after_commit(transaction)
 
     def lease(
         self, table: sa.Table, *conditions: sa.ColumnElement[bool], seconds: float, limit: int = 1
     ) -> Sequence[Row]:
-        return self._database.lease(table, *conditions, now=self.clock(), seconds=seconds, limit=limit)
+        return self.database.lease(table, *conditions, now=self.clock(), seconds=seconds, limit=limit)
 
     def authenticate(self, secret: str) -> Actor:
         with self.read() as snapshot:

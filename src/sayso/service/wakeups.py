@@ -38,16 +38,17 @@ class Wakeups:
                     self._listeners[topic].discard(listener)
                     self._left_at[topic] = time.monotonic()
 
-    def wake(self, topics: Iterable[str]) -> None:
+    def wake(self, topics: Iterable[str] | None) -> None:
+        """None wakes everyone."""
         with self._lock:
-            for topic in topics:
+            for topic in self._listeners if topics is None else topics:
                 for listener in self._listeners[topic]:
                     listener()
 
     def close(self) -> None:
         """The service is stopping: end every poll now."""
         self.closed = True
-        self.wake(list(self._listeners))
+        self.wake(None)
 
     def has_listener(self, topic: str) -> bool:
         """Also between one poll and the next."""

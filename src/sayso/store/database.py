@@ -1,58 +1,92 @@
-"""Connections and transactions. Driver errors become `Unavailable` here."""
+"""Transactions, on SQLite or PostgreSQL. Driver errors become `Unavailable` here."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from sayso.core.errors import Unavailable
+from sayso.config.home import Home
+from sayso.core import limits
+from sayso.core.errors import Conflict, InvalidInput, Unavailable
 from sayso.store import migrations, tables
+from sayso.store.sqlite import Sqlite
 from sayso.store.transaction import Row, Snapshot, Transaction
 
+if TYPE_CHECKING:
+    from sayso.store.postgres import Postgres
+
+_VERSION = sa.select(sa.table("alembic_version", sa.column("version_num")))
 _NEXT_REVISION = (
     tables.head.update()
     .values(revision=tables.head.c.revision + 1)
-    .returning(tables.head.c.revision, tables.head.c.log_size)
+    .returning(tables.head.c.revision, tables.head.c.log_size, _VERSION.scalar_subquery())
 )
+_NO_PRIVILEGE = "42501"
 
 
 class Database:
-    def __init__(self, file: Path) -> None:
-        self._name = str(file)
-        # Parameters hold arguments and results, which must not reach an error message.
-        self._engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(file)), hide_parameters=True, max_overflow=-1
-        )
-        sa.event.listen(self._engine, "connect", _configure_sqlite)
-        # SQLite makes a second writer sleep and retry; a lock hands over at once.
+    def __init__(self, place: Path | str) -> None:
+        """A SQLite file, or the URL of a PostgreSQL database."""
+        self._backend = Sqlite(place) if isinstance(place, Path) else _postgres(place)
+        self.name = self._backend.name
+        self.is_shared = not isinstance(place, Path)
+        """Whether other nodes may be using it."""
+        # Writers queue here: SQLite would make them sleep and retry, and on PostgreSQL they would fill the pool.
         self._writer = threading.Lock()
+        self._on_outage: Callable[[], None] = lambda: None
+
+    @classmethod
+    def of(cls, home: Home) -> "Database":
+        if home.uses_postgres and home.database_url is None:
+            raise InvalidInput(
+                f"The store of {home.path} is on PostgreSQL, so set SAYSO_DATABASE_URL. "
+                f"To use SQLite in this home again, delete {home.postgres_note}."
+            )
+        return cls(home.database_url or home.database)
+
+    def version(self) -> str | None:
+        with self._connection(self._backend.begin_read) as connection:
+            return migrations.version_of(connection)
+
+    def check_version(self, snapshot: Snapshot) -> None:
+        _check_version(snapshot.value(_VERSION))
 
     def migrate(self) -> None:
-        with self._connection("BEGIN IMMEDIATE") as connection:
-            migrations.upgrade(connection)
-            connection.commit()
+        is_current = self.version() == migrations.REVISIONS[-1]
+        with self._connection(None) as connection:
+            self._backend.prepare(connection)
+        if not is_current:
+            with self._alone() as connection:
+                migrations.upgrade(connection)
+
+    def follow(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
+        """Pass on the topics of other nodes' transactions, and tell whenever the database fails."""
+        self._on_outage = on_outage
+        self._backend.listen(wake, on_outage)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._backend.close()
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
-        with self._connection("BEGIN") as connection:
+        with self._connection(self._backend.begin_read) as connection:
             yield Snapshot(connection)
 
     @contextmanager
     def write(self, clock: Callable[[], float]) -> Iterator[Transaction]:
         """Commits when the block ends, unless it raises. The time is read once the turn has come."""
-        with self._writer, self._connection("BEGIN IMMEDIATE") as connection:
-            revision, log_size = connection.execute(_NEXT_REVISION).one()
+        with self._turn_to_write() as connection:
+            revision, log_size, version = connection.execute(_NEXT_REVISION).one()
+            _check_version(version)
             transaction = Transaction(connection, clock(), revision, log_size)
             yield transaction
             transaction.flush_log()
-            connection.commit()
+            self._backend.announce(connection, transaction.topics)
 
     def lease(
         self, table: sa.Table, *conditions: sa.ColumnElement[bool], now: float, seconds: float, limit: int
@@ -65,30 +99,79 @@ class Database:
             .limit(limit)
             .with_for_update(skip_locked=True)
         )
-        with self._writer, self._connection("BEGIN IMMEDIATE") as connection:
+        with self._turn_to_write() as connection:
             ids = connection.scalars(due).all()
             take = table.update().where(table.c.id.in_(ids)).values(due_at=now + seconds).returning(table)
-            rows = connection.execute(take).all() if ids else []
-            connection.commit()
-            return rows
+            return connection.execute(take).all() if ids else []
 
     @contextmanager
-    def _connection(self, begin: str) -> Iterator[sa.Connection]:
+    def exporting(self) -> Iterator[sa.Connection]:
+        """One moment of the store, for as long as a copy takes."""
+        with self._connection(self._backend.begin_read) as connection:
+            self._backend.allow_pauses(connection)
+            if migrations.version_of(connection) != migrations.REVISIONS[-1]:
+                raise Conflict(
+                    f"{self.name} holds no store, or that of an older Sayso. "
+                    "Use that Sayso, or let `sayso serve` bring the store up to date first."
+                )
+            yield connection
+
+    @contextmanager
+    def importing(self) -> Iterator[sa.Connection]:
+        """An empty store, for this transaction alone."""
+        with self._alone() as connection:
+            if migrations.version_of(connection) and connection.scalar(sa.select(tables.head.c.log_size)):
+                remedy = "Use a new database." if self.is_shared else "Move that file away first."
+                raise Conflict(f"{self.name} holds a store already, and is left untouched. {remedy}")
+            migrations.upgrade(connection)
+            yield connection
+
+    @contextmanager
+    def _alone(self) -> Iterator[sa.Connection]:
+        with self._connection(self._backend.begin_write) as connection:
+            self._backend.take_alone(connection)
+            yield connection
+
+    @contextmanager
+    def _turn_to_write(self) -> Iterator[sa.Connection]:
+        if not self._writer.acquire(timeout=limits.DATABASE_STALL if self.is_shared else -1):
+            raise self._unavailable("it is busy")
         try:
-            with self._engine.connect() as connection:
-                connection.exec_driver_sql(begin)
+            with self._connection(self._backend.begin_write) as connection:
                 yield connection
-        except (IntegrityError, ProgrammingError):
-            raise
+        finally:
+            self._writer.release()
+
+    @contextmanager
+    def _connection(self, begin: str | None) -> Iterator[sa.Connection]:
+        """Reads are committed too, since a rollback makes psycopg forget its prepared statements."""
+        try:
+            with self._backend.engine.connect() as connection:
+                if begin:
+                    connection.exec_driver_sql(begin)
+                yield connection
+                connection.commit()
+        except PoolTimeout:
+            raise self._unavailable("it is busy") from None
         except DBAPIError as error:
-            raise Unavailable(
-                f"Sayso cannot use its database {self._name}: {error.orig}. "
-                "Check that the disk has room and that the file can be written."
-            ) from None
+            is_a_bug = isinstance(error, IntegrityError | ProgrammingError)
+            if is_a_bug and getattr(error.orig, "sqlstate", None) != _NO_PRIVILEGE:
+                raise
+            raise self._unavailable(error.orig) from None
+
+    def _unavailable(self, cause: object) -> Unavailable:
+        self._on_outage()
+        return Unavailable(f"Sayso cannot use its database {self.name}: {self._backend.explain(cause)}")
 
 
-def _configure_sqlite(connection: Any, _record: Any) -> None:
-    connection.isolation_level = None  # `Database` begins transactions itself
-    # With less than FULL, a power cut could revive an approval that was already used.
-    for pragma in ("busy_timeout=5000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
-        connection.execute(f"PRAGMA {pragma}")
+def _check_version(version: str) -> None:
+    if version != migrations.REVISIONS[-1]:
+        raise Unavailable("A newer Sayso has upgraded the database. Upgrade this node too.")
+
+
+def _postgres(url: str) -> "Postgres":
+    try:
+        from sayso.store.postgres import Postgres
+    except ImportError:
+        raise InvalidInput("PostgreSQL needs its driver. Install Sayso with the extra `postgres`.") from None
+    return Postgres(url)

@@ -8,10 +8,12 @@ from starlette.routing import Match
 
 from sayso.core.errors import SaysoError
 from sayso.service.context import Service
+from sayso.service.metrics import Metrics
 from sayso.web import (
     approvals_api,
     notices_api,
     openapi,
+    operations,
     people_api,
     policy_api,
     raposa_api,
@@ -20,15 +22,22 @@ from sayso.web import (
 )
 from sayso.web.exchange import error_response
 from sayso.web.inbox import pages
+from sayso.web.logs import AccessLog
 from sayso.web.origins import SameOriginOnly
+from sayso.web.throttle import Throttle
 
 
 def create_app(service: Service) -> Starlette:
     api = [*approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES, *relay_api.ROUTES]
     api += notices_api.ROUTES
     app = Starlette(
-        routes=[*api, openapi.route_for(api), *raposa_api.ROUTES, *pages.ROUTES],
-        middleware=[Middleware(SameOriginOnly, url=service.url)],
+        routes=[*api, openapi.route_for(api), *raposa_api.ROUTES, *operations.ROUTES, *pages.ROUTES],
+        middleware=[
+            Middleware(AccessLog),
+            Middleware(
+                SameOriginOnly, url=service.url, for_any_host={route.path for route in operations.ROUTES}
+            ),
+        ],
         exception_handlers={
             404: pages.not_found,
             405: _on_wrong_method,
@@ -39,6 +48,8 @@ def create_app(service: Service) -> Starlette:
     app.router.redirect_slashes = False
     app.state.service = service
     app.state.overdue_polls = {}
+    app.state.throttle = Throttle()
+    app.state.metrics = Metrics(service)
     return app
 
 

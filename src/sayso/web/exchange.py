@@ -25,6 +25,7 @@ _STATUS_CODES: dict[type[Exception], int] = {
     errors.TooLarge: 413,
     errors.InvalidInput: 422,
     errors.LimitReached: 429,
+    errors.RateLimited: 429,
     errors.Unavailable: 503,
 }
 
@@ -59,7 +60,9 @@ def error_response(error: errors.SaysoError, path: str = API) -> Response:
     )
     response = json_response(body, status_code_of(error))
     if isinstance(error, errors.LimitReached | errors.Unavailable):
-        response.headers["Retry-After"] = "5"
+        response.headers["Retry-After"] = str(
+            error.retry_after if isinstance(error, errors.RateLimited) else 5
+        )
     return response
 
 
@@ -91,6 +94,10 @@ def admit(request: Request, permission: Permission | None) -> Actor:
         actor = signing_in.signed_in(service, cookie, key)
     else:
         raise errors.Unauthenticated("Sign in, or send a token or key as `Authorization: Bearer ...`.")
+    request.state.actor = actor.name
+    rate = service.settings().rate_limit or limits.REQUESTS_PER_SECOND
+    credential = secret.strip() if scheme.lower() == "bearer" else cookie
+    request.app.state.throttle.take(hash(credential), rate, rate * limits.BURST)
     if permission is not None:
         service.require(actor, permission)
     return actor

@@ -24,11 +24,11 @@ _ERRORS = {
     "409": "Its state does not allow this",
     "413": "Past a limit of size",
     "422": "The input is not valid; the message names the field",
-    "429": "Too many requests are pending",
+    "429": "Too many requests are pending, or the key is past its rate limit",
     "503": "The store cannot answer now; retry",
 }
-# A tool that tries every route in the document must not end the service.
-_UNLISTED = (f"{API}/stop",)
+# A tool that tries every route in the document must not end the service, nor replace its policy.
+_UNLISTED = (("POST", f"{API}/stop"), ("POST", f"{API}/policy"))
 
 
 class Problem(BaseModel):
@@ -41,7 +41,11 @@ class Error(BaseModel):
 
 
 def route_for(routes: Iterable[BaseRoute]) -> Route:
-    listed = [route for route in routes if isinstance(route, ApiRoute) and route.path not in _UNLISTED]
+    listed = [
+        route
+        for route in routes
+        if isinstance(route, ApiRoute) and (route.method, route.path) not in _UNLISTED
+    ]
     document = cache(lambda: _document(listed))
 
     def serve(_: Request) -> Response:

@@ -1,5 +1,6 @@
 """Keeps other web sites away from the service, which a browser on the same machine can reach."""
 
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -26,13 +27,16 @@ _HEADERS = [
 class SameOriginOnly:
     """A foreign Host is DNS rebinding; a foreign Origin is another site's page."""
 
-    def __init__(self, app: ASGIApp, url: str) -> None:
+    def __init__(self, app: ASGIApp, url: str, for_any_host: Collection[str]) -> None:
+        """Probes reach a node by its own address, so the paths `for_any_host` are not checked."""
+        self._for_any_host = for_any_host
         self._app = app
         self._url = url
         self._names = {*LOOPBACK_NAMES, urlsplit(url).hostname}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        problem = self._problem(Headers(scope=scope)) if scope["type"] == "http" else None
+        is_checked = scope["type"] == "http" and scope["path"] not in self._for_any_host
+        problem = self._problem(Headers(scope=scope)) if is_checked else None
         app = error_response(Forbidden(problem)) if problem else self._app
 
         caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
@@ -49,6 +53,8 @@ class SameOriginOnly:
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
         if name.lower() not in self._names:
             return f"Sayso does not answer to this host name. Use {self._url}."
-        if headers.get("origin", self._url) not in (self._url, f"http://{host}"):
+        # Behind a TLS proxy, a plain page of the same host could be anyone's.
+        may_be_plain = name.lower() in LOOPBACK_NAMES or self._url.startswith("http:")
+        if headers.get("origin", self._url) not in (self._url, f"http://{host}" if may_be_plain else None):
             return "Sayso takes no requests from other sites."
         return None

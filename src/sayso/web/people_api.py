@@ -20,6 +20,7 @@ from sayso.web.exchange import SESSION_KEY_HEADER, ApiRoute, Exchange, json_resp
 async def status(request: Request) -> Response:
     state = request.app.state
     answer = {"version": VERSION, "url": state.service.url, "pid": os.getpid(), "on_demand": state.on_demand}
+    answer["database"] = "postgresql" if state.service.database.is_shared else "sqlite"
     if challenge := request.query_params.get("challenge"):
         answer["proof"] = state.address.proof(challenge)
     return json_response(answer)

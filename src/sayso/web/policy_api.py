@@ -2,14 +2,22 @@
 
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.service import controlling, granting, registering, replaying
+from sayso.service import controlling, granting, registering, reloading, replaying
 from sayso.web import bodies
 from sayso.web.exchange import ApiRoute, Exchange
+
+
+class PolicyText(bodies.Body):
+    text: str
 
 
 def policy(exchange: Exchange, _: bodies.Nothing) -> Object:
     exchange.service.follow_policy()
     return controlling.policy_in_force(exchange.service, exchange.actor)
+
+
+def apply_policy(exchange: Exchange, body: PolicyText) -> Object:
+    return {"version": reloading.apply(exchange.service, exchange.actor, body.text)}
 
 
 def pause(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -47,6 +55,7 @@ def recorded_calls(exchange: Exchange, query: bodies.CallsQuery) -> Object:
 
 ROUTES = [
     ApiRoute("GET", "/policy", Permission.VIEW, bodies.Nothing, policy),
+    ApiRoute("POST", "/policy", Permission.MANAGE, PolicyText, apply_policy),
     ApiRoute("POST", "/pause", Permission.RESTRICT, bodies.Nothing, pause),
     ApiRoute("POST", "/unpause", Permission.DECIDE, bodies.Nothing, unpause),
     ApiRoute("GET", "/tools", Permission.VIEW, bodies.Nothing, list_tools),

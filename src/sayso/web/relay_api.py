@@ -96,7 +96,9 @@ async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
     except ClientDisconnect:
         await run_in_threadpool(doubt)
         raise
-    overdue[agent.name, relay_id] = loop.call_later(limits.RECONNECT_GRACE, on_overdue)
+    # With several nodes the next poll may go to another, and only the lease can tell.
+    if not service.database.is_shared:
+        overdue[agent.name, relay_id] = loop.call_later(limits.RECONNECT_GRACE, on_overdue)
     return news
 
 

@@ -3,27 +3,29 @@
 import logging
 import os
 import secrets
+import signal
 import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
+from types import FrameType
 
-import filelock
 import uvicorn
 
+from sayso.client import local
+from sayso.config import settings
 from sayso.config.home import Address, Home
+from sayso.config.public_url import checked_public_url
 from sayso.core import limits
-from sayso.core.errors import Conflict, InvalidInput, Unavailable
-from sayso.service import attention, delivering, presence, timers
+from sayso.core.errors import InvalidInput, Unavailable
+from sayso.service import attention, delivering, presence, reloading, timers
 from sayso.service.context import Service
-from sayso.service.reloading import PolicyFollower
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
 from sayso.web.origins import LOOPBACK_NAMES
 
 _SWEEP_SECONDS = 0.4
-_HANDOVER_SECONDS = 3
 
 _log = logging.getLogger("sayso")
 
@@ -39,36 +41,58 @@ def serve(
     clock: Callable[[], float] = time.time,
 ) -> None:
     """Serve until stopped. A service started `on_demand` also leaves once nobody has used it for long."""
+    home.prepare()
+    public_url = public_url or _configured_url(home)
     if host not in LOOPBACK_NAMES and public_url is None:
         raise InvalidInput(
-            f"To listen on {host}, give the address that people and agents use with --public-url."
+            f"To listen on {host}, give the address that people and agents use with --public-url, "
+            "or as public_url in config.yaml."
         )
-    home.prepare()
     os.umask(0o077)
-    lock = filelock.FileLock(home.service_lock)
-    with home.writing():
-        try:
-            lock.acquire(timeout=_HANDOVER_SECONDS)
-        except filelock.Timeout:
-            raise Conflict(
-                f"A service already runs for {home.path}. End it first with `sayso stop`."
-            ) from None
-    with closing(_listen(home, host, port)) as listener:
-        port = listener.getsockname()[1]
-        local_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-        local_url = f"http://[{local_host}]:{port}" if ":" in local_host else f"http://{local_host}:{port}"
-        address = Address(local_url, port, secrets.token_hex(16))
-        with closing(Service(home, public_url or local_url, clock)) as service:
-            service.follow_policy = PolicyFollower(service).catch_up
+    lock = local.ServiceLock(home)
+    with ExitStack() as running, ExitStack() as starting:
+        # While this is held, no relay starts another service in the place of the one that is making way.
+        if not on_demand:
+            starting.enter_context(local.starting(home))
+        has_peer = not on_demand and local.stop_if_on_demand(home)
+        if on_demand or home.database_url is None:
+            lock.take()
+        elif not has_peer:
+            lock.try_to_take()
+        listener = running.enter_context(_listen(home, host, port))
+        address = _address_of(listener, host)
+        service = running.enter_context(closing(Service(home, public_url or address.url, clock)))
+        reloading.start(service)
+        if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
             presence.doubt(service)
-            delivering.start(service)
-            server = _Server(service, address, on_demand)
+        server = _Server(service, address, lock, on_demand)
+        delivering.start(service)
+        if lock.is_held:
             if public_url is None:
                 attention.open_browser_when_unwatched(service)
             home.publish(address)
+        starting.close()
+        with server.capture_signals():
             on_ready(service.url)
-            with suppress(KeyboardInterrupt):
-                server.run([listener])
+            server.run([listener])
+
+
+def _configured_url(home: Home) -> str | None:
+    """A mistake in config.yaml does not keep a service from starting on loopback."""
+    try:
+        url = settings.load(home).public_url
+    except InvalidInput as error:
+        _log.warning("%s", error)
+        return None
+    return url and checked_public_url(url)
+
+
+def _address_of(listener: socket.socket, host: str) -> Address:
+    port = listener.getsockname()[1]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return Address(
+        f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", port, secrets.token_hex(16)
+    )
 
 
 def _listen(home: Home, host: str, port: int | None) -> socket.socket:
@@ -90,7 +114,7 @@ def _without_delay(listener: socket.socket) -> socket.socket:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, address: Address, on_demand: bool) -> None:
+    def __init__(self, service: Service, address: Address, lock: local.ServiceLock, on_demand: bool) -> None:
         app = create_app(service)
         app.state.address, app.state.on_demand, app.state.stop = address, on_demand, self._stop
         super().__init__(
@@ -98,6 +122,7 @@ class _Server(uvicorn.Server):
                 app,
                 lifespan="off",
                 ws="none",
+                log_config=None,
                 log_level="warning",
                 access_log=False,
                 server_header=False,
@@ -107,11 +132,21 @@ class _Server(uvicorn.Server):
             )
         )
         self._service = service
+        self._address = address
+        self._lock = lock
         self._on_demand = on_demand
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
         threading.Thread(target=self._keep_time, daemon=True).start()
+        super().run(sockets)
 
     def _stop(self) -> None:
         self.should_exit = True
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Uvicorn would raise the signal again once it has drained, and a clean stop would look like a death."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self._stop()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.wakeups.close()
@@ -124,6 +159,8 @@ class _Server(uvicorn.Server):
         while not self.should_exit:
             time.sleep(_SWEEP_SECONDS)
             try:
+                if not self._lock.is_held and self._lock.try_to_take(0):
+                    service.home.publish(self._address)  # The node that local commands used has gone.
                 timers.sweep(service)
                 service.follow_policy()
                 if self._on_demand and service.clock() > checked_at + limits.MINUTE:

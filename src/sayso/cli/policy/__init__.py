@@ -3,17 +3,18 @@ from importlib import resources
 import click
 
 from sayso.cli import common
-from sayso.cli.policy import checking, explaining, replaying, testing
+from sayso.cli.policy import applying, checking, explaining, replaying, testing
 from sayso.config import policy_file
 
 _EXAMPLES = resources.files("sayso") / "examples"
 
 
-@click.group(commands=[checking.check, explaining.explain, testing.test, replaying.replay])
+@click.group(commands=[checking.check, explaining.explain, testing.test, replaying.replay, applying.apply])
 def command() -> None:
-    """Check, explain, test and replay a policy.
+    """Check, explain, test, replay and apply a policy.
 
     The policy is policy.yaml in the home that `sayso status` prints. It is reloaded when it changes.
+    On PostgreSQL it is the one that `apply` stored.
     """
 
 

@@ -1,6 +1,8 @@
 """What the policy commands work from: a file, and what the service knows."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,18 +19,29 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 def load(environment: Environment, file: Path | None) -> policy_file.Loaded:
     """The policy in `file`, or else the service's own. With mistakes in it, prints them and exits."""
-    try:
-        if file is None and environment.url:
-            with common.as_viewer(environment) as api:
-                in_force = api.get("/policy")
-            if in_force["problem"]:
-                raise Conflict(in_force["problem"])
-            return policy_file.Loaded("policy.yaml", in_force["text"])
-        file = file or environment.home.policy
+    if file is None and (environment.url or environment.home.uses_postgres):
+        with common.as_viewer(environment) as api:
+            in_force = api.get("/policy")
+        if in_force["problem"]:
+            raise Conflict(in_force["problem"])
+        return parse("policy.yaml", in_force["text"])
+    file = file or environment.home.policy
+    with exiting_on_mistakes():
         text = yamlfile.read_text(file)
-        if text is None:
-            common.tell(f"There is no {file}, so hinted reads pass and all else is held.")
-        return policy_file.Loaded(str(file), text or "")
+    if text is None:
+        common.tell(f"There is no {file}, so hinted reads pass and all else is held.")
+    return parse(str(file), text or "")
+
+
+def parse(name: str, text: str) -> policy_file.Loaded:
+    with exiting_on_mistakes():
+        return policy_file.Loaded(name, text)
+
+
+@contextmanager
+def exiting_on_mistakes() -> Iterator[None]:
+    try:
+        yield
     except yamlfile.InvalidFile as error:
         for problem in error.problems:
             common.tell(card.safe(problem))
@@ -42,7 +55,7 @@ class Knowledge(NamedTuple):
 
 def knowledge(environment: Environment) -> Knowledge:
     """Where no service has ever run, as in CI, none is started."""
-    if not environment.url and not environment.home.database.exists():
+    if not (environment.url or environment.home.uses_postgres or environment.home.database.exists()):
         return Knowledge([], {})
     with common.as_viewer(environment) as api:
         groups = {name: set(groups) for name, groups in api.get("/policy")["groups"].items()}

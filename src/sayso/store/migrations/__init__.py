@@ -9,14 +9,19 @@ from sayso.core.errors import Conflict
 REVISIONS = ("0001", "0002")
 
 
-def upgrade(connection: sa.Connection) -> None:
-    current = None
+def version_of(connection: sa.Connection) -> str | None:
+    """None for a database with no store in it. A newer store is refused."""
+    current: str | None = None
     if sa.inspect(connection).has_table("alembic_version"):
         current = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-    if current == REVISIONS[-1]:
-        return
     if current is not None and current not in REVISIONS:
         raise Conflict("This database was written by a newer Sayso, and is left untouched. Upgrade Sayso.")
+    return current
+
+
+def upgrade(connection: sa.Connection) -> None:
+    if version_of(connection) == REVISIONS[-1]:
+        return
 
     # Importing Alembic takes a quarter of the service's start.
     from alembic import command

@@ -1,0 +1,95 @@
+"""Prometheus metrics. Counters tell what this node has committed; gauges are read from the store."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import sqlalchemy as sa
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from sayso.core import lifecycle, limits
+from sayso.core.errors import Unavailable
+from sayso.core.lifecycle import Status
+from sayso.core.verdict import Action
+from sayso.service import policies
+from sayso.service.context import Service
+from sayso.store.tables import outbox, requests
+from sayso.store.transaction import Snapshot, Transaction
+
+_DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, limits.HOUR, 4 * limits.HOUR, 24 * limits.HOUR)
+_COUNTED = (*lifecycle.OPEN, Status.UNKNOWN)
+_QUEUE = (
+    sa.select(
+        requests.c.status, sa.func.count().label("depth"), sa.func.min(requests.c.created_at).label("oldest")
+    )
+    .where(requests.c.status.in_(_COUNTED))
+    .group_by(requests.c.status)
+)
+_OUTBOX = sa.select(sa.func.count(), sa.func.count().filter(outbox.c.attempts > 0)).select_from(outbox)
+_CREATED_AT = sa.select(requests.c.created_at).where(requests.c.id == sa.bindparam("id"))
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._registry = registry = CollectorRegistry()
+        self._verdicts = Counter("sayso_verdicts", "Calls, by verdict.", ["verdict"], registry=registry)
+        self._failures = Counter(
+            "sayso_notice_failures", "Failed attempts to send.", ["kind"], registry=registry
+        )
+        self._decisions = Histogram(
+            "sayso_decision_seconds",
+            "From a request to people's decision.",
+            ["decision"],
+            buckets=_DECISION_BUCKETS,
+            registry=registry,
+        )
+        # A series that begins at zero shows its first increase.
+        for metric, labels in (
+            (self._verdicts, ("read", *Action)),
+            (self._failures, ("notice", "webhook")),
+            (self._decisions, (Status.APPROVED, Status.REJECTED)),
+        ):
+            for label in labels:
+                metric.labels(label)
+        registry.register(self)
+        service.after_commit = self._count
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def _count(self, transaction: Transaction) -> None:
+        for event, facts in transaction.logged:
+            subject, _, happening = event.partition(".")
+            if event == "read.passed":
+                self._verdicts.labels("read").inc()
+            elif event == "request.created":
+                self._verdicts.labels(facts["verdict"]).inc()
+            elif event in ("notice.failed", "webhook.failed"):
+                self._failures.labels(subject).inc()
+            elif event == "request.rejected" or (event == "request.approved" and facts.get("voters")):
+                # The decision stands, whether or not it can be measured.
+                with suppress(Unavailable), self._service.read() as snapshot:
+                    waited = transaction.now - snapshot.value(_CREATED_AT, id=facts["request"])
+                    self._decisions.labels(happening).observe(max(waited, 0))
+
+    def collect(self) -> Iterator[Metric]:
+        with self._service.read() as snapshot:
+            gauges = list(_gauges(snapshot, self._service.clock()))
+        yield from gauges
+
+
+def _gauges(snapshot: Snapshot, now: float) -> Iterator[Metric]:
+    queue = {row.status: (row.depth, row.oldest) for row in snapshot.all(_QUEUE)}
+    depth = GaugeMetricFamily("sayso_requests", "Requests that are open or unknown.", labels=["status"])
+    for status in _COUNTED:
+        depth.add_metric([status], queue.get(status, (0, now))[0])
+    yield depth
+    oldest = queue.get(Status.PENDING, (0, now))[1]
+    yield GaugeMetricFamily("sayso_oldest_pending_seconds", "The longest wait.", max(now - oldest, 0))
+    queued, retrying = snapshot.execute(_OUTBOX).one()
+    yield GaugeMetricFamily("sayso_notices_queued", "Notices that have yet to be delivered.", queued)
+    yield GaugeMetricFamily("sayso_notices_retrying", "Those of them that have failed before.", retrying)
+    is_halted = policies.controls(snapshot).halt is not None
+    yield GaugeMetricFamily("sayso_writes_halted", "1 in a pause, or with no good policy.", int(is_halted))
