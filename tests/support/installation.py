@@ -77,7 +77,7 @@ class Installation:
         if self.status():
             self.admin.get("/policy")
             if self.home.database_url:
-                self.admin.post("/policy", text=textwrap.dedent(text))
+                self.admin.post("/policy/apply", text=textwrap.dedent(text))
 
     def person(self, name, *groups):
         return self.api(self.new_token(name, "approver", groups))

@@ -28,7 +28,10 @@ _ERRORS = {
     "503": "The store cannot answer now; retry",
 }
 # A tool that tries every route in the document must not end the service, nor replace its policy.
-_UNLISTED = (("POST", f"{API}/stop"), ("POST", f"{API}/policy"))
+_UNLISTED = (
+    f"{API}/stop",
+    f"{API}/policy/apply",
+)
 
 
 class Problem(BaseModel):
@@ -41,11 +44,7 @@ class Error(BaseModel):
 
 
 def route_for(routes: Iterable[BaseRoute]) -> Route:
-    listed = [
-        route
-        for route in routes
-        if isinstance(route, ApiRoute) and (route.method, route.path) not in _UNLISTED
-    ]
+    listed = [route for route in routes if isinstance(route, ApiRoute) and route.path not in _UNLISTED]
     document = cache(lambda: _document(listed))
 
     def serve(_: Request) -> Response:

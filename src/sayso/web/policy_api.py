@@ -55,7 +55,7 @@ def recorded_calls(exchange: Exchange, query: bodies.CallsQuery) -> Object:
 
 ROUTES = [
     ApiRoute("GET", "/policy", Permission.VIEW, bodies.Nothing, policy),
-    ApiRoute("POST", "/policy", Permission.MANAGE, PolicyText, apply_policy),
+    ApiRoute("POST", "/policy/apply", Permission.MANAGE, PolicyText, apply_policy),
     ApiRoute("POST", "/pause", Permission.RESTRICT, bodies.Nothing, pause),
     ApiRoute("POST", "/unpause", Permission.DECIDE, bodies.Nothing, unpause),
     ApiRoute("GET", "/tools", Permission.VIEW, bodies.Nothing, list_tools),

@@ -67,6 +67,7 @@ def serve(
             presence.doubt(service)
         server = _Server(service, address, lock, on_demand)
         delivering.start(service)
+        running.callback(delivering.stop, service)
         if lock.is_held:
             if public_url is None:
                 attention.open_browser_when_unwatched(service)

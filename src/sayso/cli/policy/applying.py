@@ -21,5 +21,5 @@ def apply(environment: Environment, file: Path | None) -> None:
         raise NotFound(f"There is no {file}. Name the file to apply.")
     rules = sources.parse(str(file), text).rules
     with common.as_viewer(environment) as api:
-        version = api.post("/policy", text=text)["version"]
+        version = api.post("/policy/apply", text=text)["version"]
     click.echo(f"Policy {version} is in force: {card.count(len(rules), 'rule')}.")
