@@ -13,8 +13,8 @@ from sayso.web.app import create_app
 AGENT, APPROVER, AUDITOR, ADMIN = ROLES = ("agent", "approver", "auditor", "admin")
 ADMITTED = {
     (None, *ROLES): """
-        GET /api/v1/status  GET /api/v1/openapi.json  GET /static
-        GET /sign-in  POST /sign-in  GET /sign-in/oidc  GET /sign-in/oidc/callback
+        GET /api/v1/status  GET /api/v1/openapi.json  GET /static  GET /healthz  GET /readyz
+        GET /sign-in  POST /sign-in  POST /sign-in/mail  GET /sign-in/oidc  GET /sign-in/oidc/callback
     """,
     ROLES: """
         GET /raposa/v1/approvals  GET /raposa/v1/approvals/{id}  GET /raposa/v1/approvers  GET /raposa/v1/me
@@ -39,10 +39,10 @@ ADMITTED = {
         POST /raposa/v1/approvals/{id}/decision
     """,
     (AUDITOR, ADMIN): """
-        GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls
+        GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls  GET /metrics
     """,
     (ADMIN,): """
-        POST /api/v1/stop  POST /api/v1/tokens
+        POST /api/v1/stop  POST /api/v1/tokens  POST /api/v1/notices/test  POST /api/v1/policy
         POST /api/v1/people  POST /api/v1/people/{name}  POST /api/v1/people/{name}/remove
     """,
 }

@@ -14,7 +14,7 @@ from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.identity import claims
-from sayso.service import signing_in
+from sayso.service import delivering, signing_in
 from sayso.service.context import Service
 from sayso.web import bodies
 from sayso.web.exchange import ApiRoute, Exchange, cookie_name, json_response, read_body, status_code_of
@@ -28,19 +28,17 @@ class SignIn(bodies.Body):
     secret: bodies.Key
 
 
+class MailLink(bodies.Body):
+    address: bodies.Line
+
+
 def _card(text: str) -> str:
     return text if text.isascii() and text.isalnum() and len(text) < 40 else ""
 
 
 def _page(service: Service, card: str, problem: str = "") -> str:
-    settings = service.settings()
-    return render(
-        "sign_in.html",
-        card=card,
-        problem=problem,
-        oidc=settings.sign_in.oidc,
-        sends_mail=any(channel.type == "email" for channel in settings.notify.values()),
-    )
+    oidc, sends_mail = service.settings().sign_in.oidc, delivering.sign_in_channel(service) is not None
+    return render("sign_in.html", card=card, problem=problem, oidc=oidc, sends_mail=sends_mail)
 
 
 async def sign_in(request: Request) -> Response:
@@ -59,6 +57,12 @@ async def sign_in(request: Request) -> Response:
         secure=request.headers.get("origin", "").startswith("https:"),
     )
     return response
+
+
+async def mail_link(request: Request) -> Response:
+    body = shapes.checked(MailLink, jsontext.parse(await read_body(request, _BODY_BYTES)))
+    await run_in_threadpool(delivering.send_sign_in_link, request.app.state.service, body.address)
+    return json_response({})
 
 
 def _provider_route(path: str, step: Callable[[Service, Oidc, Request], Response]) -> Route:
@@ -118,6 +122,7 @@ def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 ROUTES: list[BaseRoute] = [
     Route("/sign-in", sign_in, methods=["GET", "POST"]),
+    Route("/sign-in/mail", mail_link, methods=["POST"]),
     _provider_route(_PROVIDER, go_to_provider),
     _provider_route(_CALLBACK, come_back),
     ApiRoute("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
