@@ -25,6 +25,7 @@ def in_its_home(sayso, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name in ("SAYSO_HOME", "BROWSER", "LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
         monkeypatch.setenv(name, sayso.environment[name])
+    monkeypatch.setenv("SAYSO_DATABASE_URL", sayso.home.database_url or "")
     monkeypatch.chdir(sayso.folder)
 
 

@@ -39,6 +39,7 @@ def in_its_home(sayso, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for name in ("SAYSO_HOME", "BROWSER"):
         monkeypatch.setenv(name, sayso.environment[name])
+    monkeypatch.setenv("SAYSO_DATABASE_URL", sayso.home.database_url or "")
 
 
 @pytest.fixture

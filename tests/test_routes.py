@@ -42,7 +42,7 @@ ADMITTED = {
         GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls  GET /metrics
     """,
     (ADMIN,): """
-        POST /api/v1/stop  POST /api/v1/tokens  POST /api/v1/notices/test  POST /api/v1/policy
+        POST /api/v1/stop  POST /api/v1/tokens  POST /api/v1/notices/test  POST /api/v1/policy/apply
         POST /api/v1/people  POST /api/v1/people/{name}  POST /api/v1/people/{name}/remove
     """,
 }

@@ -60,7 +60,7 @@ def restore(home: Home, file: Path) -> int:
 
 def move(home: Home, url: str) -> tuple[int, Path]:
     """Also returns where the old file is now."""
-    if home.postgres_note.exists() or not home.database.exists():
+    if not home.database.exists():
         raise NotFound(f"{home.path} has no SQLite store to move. Check SAYSO_HOME.")
     with closing(Database(url)) as target, closing(Database(home.database)) as source:
         source.migrate()

@@ -65,6 +65,8 @@ def serve(
         reloading.start(service)
         if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
             presence.doubt(service)
+        elif home.database.exists():
+            _log.warning("%s is not in use. `sayso store move` copies it to a new database.", home.database)
         server = _Server(service, address, lock, on_demand)
         delivering.start(service)
         running.callback(delivering.stop, service)
