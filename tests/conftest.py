@@ -14,12 +14,18 @@ def database_url(request):
     return None
 
 
+def finish(installation, request):
+    installation.close()
+    assert installation.crashes() == []
+    if not request.node.get_closest_marker("spoils_the_log"):
+        installation.verify_log()
+
+
 @pytest.fixture
 def sayso(tmp_path, request):
     installation = Installation(tmp_path, database_url=database_url(request))
     yield installation
-    installation.close()
-    assert installation.crashes() == []
+    finish(installation, request)
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +33,7 @@ def shared_sayso(tmp_path_factory, request):
     """For tests that leave nothing behind that another could notice."""
     installation = Installation(tmp_path_factory.mktemp("shared"), database_url=database_url(request))
     yield installation
-    installation.close()
-    assert installation.crashes() == []
+    finish(installation, request)
 
 
 @pytest.fixture

@@ -30,6 +30,7 @@ ADMITTED = {
         GET /  GET /connect  GET /controls  GET /history  GET /requests/{id}  GET /requests/{id}/edit
         GET /inbox/live  POST /inbox/sign-out  GET /api/v1/me  POST /api/v1/sign-in-links
         GET /api/v1/requests  GET /api/v1/requests/{id}  GET /api/v1/changes  GET /api/v1/policy
+        GET /requests/{id}/receipt  GET /api/v1/requests/{id}/receipt  GET /api/v1/log/checkpoint
         GET /api/v1/tools  GET /api/v1/grants  POST /api/v1/tokens/{id}/revoke
     """,
     (APPROVER, ADMIN): """
@@ -39,10 +40,13 @@ ADMITTED = {
         POST /raposa/v1/approvals/{id}/decision
     """,
     (AUDITOR, ADMIN): """
-        GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls  GET /metrics
+        GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls
+        GET /log  GET /api/v1/log/export  GET /metrics
     """,
+    (AGENT, AUDITOR, ADMIN): "GET /raposa/v1/audit/export  GET /raposa/v1/audit/verify",
     (ADMIN,): """
         POST /api/v1/stop  POST /api/v1/tokens  POST /api/v1/notices/test  POST /api/v1/policy/apply
+        POST /api/v1/log/rotate-key  POST /api/v1/log/erase  POST /api/v1/requests/{id}/erase
         POST /api/v1/people  POST /api/v1/people/{name}  POST /api/v1/people/{name}/remove
     """,
 }

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,6 +19,8 @@ from sayso.client import local
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.config.home import Home
+from sayso.service import exporting
+from sayso.service.context import Service
 from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
 
 SAYSO = str(PYTHON_BIN / "sayso")
@@ -223,6 +225,13 @@ class Installation:
         for pid in self.service_pids():
             with suppress(psutil.NoSuchProcess):
                 psutil.Process(pid).kill()
+
+    def verify_log(self):
+        if self.home.database_url or self.home.database.is_file():
+            if self.home.config.exists() and "key_file" not in self.home.config.read_text(errors="replace"):
+                self.home.config.unlink()  # Nothing is signed while it has a mistake.
+            with closing(Service(self.home, "http://127.0.0.1:1")) as service:
+                exporting.verify(service)
 
     def service_pids(self):
         """The services that were started on demand for this home, also one that does not listen yet."""

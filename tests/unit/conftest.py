@@ -4,7 +4,7 @@ from hypothesis import settings
 from sayso.config.home import Home
 from sayso.core.call import Server
 from sayso.core.roles import PERMISSIONS, Actor, Role
-from sayso.service import presence, reloading, submitting
+from sayso.service import exporting, presence, reloading, submitting
 from sayso.service.context import Service
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
@@ -21,11 +21,13 @@ def home(tmp_path):
 
 
 @pytest.fixture
-def service(home):
+def service(home, request):
     service = Service(home, "http://127.0.0.1:1")
     reloading.start(service)
     presence.open_relay(service, AGENT, "relay", Server("sim", "fingerprint", "sim"))
     yield service
+    if not request.node.get_closest_marker("spoils_the_log"):
+        exporting.verify(service)
     service.close()
 
 

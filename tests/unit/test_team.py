@@ -4,17 +4,24 @@ import time
 
 import pytest
 
-from sayso.core.call import digest_of
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Revoked, Unauthenticated
 from sayso.core.roles import Role
 from sayso.core.shapes import Ask
 from sayso.identity import tokens
 from sayso.identity.principals import Details
-from sayso.service import asking, browsing, deciding, granting, people, running, signing_in, timers, viewing
-from tests.unit.conftest import ADMIN, AGENT, submit
-from tests.unit.policies import apply_policy
-
-WRITE = {"name": "write", "inputSchema": {"type": "object", "additionalProperties": True}}
+from sayso.service import (
+    asking,
+    browsing,
+    deciding,
+    granting,
+    people,
+    searching,
+    signing_in,
+    timers,
+    viewing,
+)
+from tests.unit.conftest import ADMIN, AGENT
+from tests.unit.team import claim, hold, join, rules, status
 
 
 @pytest.fixture
@@ -30,32 +37,8 @@ def wait(service):
     return wait
 
 
-def join(service, name, *groups, role=Role.APPROVER, seconds=None, **details):
-    details = Details(groups=list(groups), **details)
-    return service.authenticate(people.create_token(service, ADMIN, name, role, details, seconds))
-
-
-def rules(service, *lines):
-    apply_policy(
-        service, "rules:\n" + "".join(f"  - {{name: r{n}, {line}}}\n" for n, line in enumerate(lines))
-    )
-
-
-def hold(service, tool="write", **arguments):
-    return submit(service, f"{tool}{arguments}", tool, {**WRITE, "name": tool}, **arguments)["id"]
-
-
-def status(service, request_id):
-    return viewing.summary(service, ADMIN, request_id)["status"]
-
-
-def claim(service, request_id, agent=AGENT):
-    return running.claim(service, agent, "relay", request_id, digest_of(WRITE))["claim"]
-
-
 def logged(service, event):
-    entries = viewing.read_log(service, ADMIN, request_id=None, after=-1, limit=1000)
-    return [entry for entry in entries if entry["event"] == event]
+    return searching.find(service, ADMIN, searching.Search(event=event), 1000)
 
 
 def test_a_rule_bars_the_agents_own_person_even_an_admin_by_every_way(service):

@@ -94,6 +94,8 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["still_needs"]:
         so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
         yield "Needs", safe(request["still_needs"] + so_far)
+    if request["is_erased"]:
+        yield "Erased", "its arguments and all its other content"
     if request["escalated_to"]:
         yield "Escalated", safe(f"to {', '.join(request['escalated_to'])}")
     if request["requester"]:

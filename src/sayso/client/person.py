@@ -31,10 +31,10 @@ class PersonApi:
         return cast(Object, self._channel.send("POST", path, body, self._secret))
 
     def show(self, request_id: str) -> Object:
-        return self.get(_request_path(request_id))
+        return self.get(request_path(request_id))
 
     def decide(self, request_id: str, decision: str, **body: Any) -> Object:
-        return self.post(f"{_request_path(request_id)}/{decision}", **body)
+        return self.post(f"{request_path(request_id)}/{decision}", **body)
 
     def requests(self, status: str) -> Iterator[Object]:
         after = None
@@ -46,7 +46,7 @@ class PersonApi:
         return cast(Object, self._channel.poll("GET", "/changes", {"cursor": cursor}, self._secret))
 
 
-def _request_path(request_id: str) -> str:
+def request_path(request_id: str) -> str:
     if not request_id.strip().isalnum():
         raise NotFound(f"There is no request {request_id[:40]!r}. Check the id.")
     return f"/requests/{quote(request_id.strip(), errors='replace')}"

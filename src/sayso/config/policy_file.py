@@ -146,6 +146,11 @@ def version_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def rules_of(content: bytes) -> dict[str, rules.Rule]:
+    """Of a policy as the log keeps it."""
+    return {rule.name: rule for rule in Loaded("policy.yaml", jsontext.parse(content)).rules}
+
+
 class Loaded:
     """Raises `InvalidFile` with every mistake that it finds."""
 

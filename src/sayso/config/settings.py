@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from sayso.config import yamlfile
+from sayso.config.audit import Audit
 from sayso.config.channels import Channel, ChannelName
 from sayso.config.home import Home
 from sayso.config.sign_in import SignIn
@@ -49,6 +50,7 @@ class Settings(yamlfile.Section):
     rate_limit: int | None = Field(default=None, ge=1)
     """Requests a second, for each key or token."""
     webhooks: Webhooks | None = None
+    audit: Audit = Audit()
     sign_in: SignIn = SignIn()
     notify: dict[ChannelName, Channel] = {}
 

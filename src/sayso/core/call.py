@@ -74,17 +74,13 @@ class Call(NamedTuple):
 
     def digest(self, arguments_digest: str, input_digest: str | None) -> str:
         """What an approval is bound to. Built from salted digests, it can be checked after an erasure."""
-        return digest_of(
-            {
-                "agent": self.agent,
-                "server": self.server.name,
-                "server_fingerprint": self.server.fingerprint,
-                "tool": self.tool,
-                "definition": digest_of(self.definition),
-                "arguments": arguments_digest,
-                "input": input_digest,
-            }
-        )
+        names = (self.agent, self.server.name, self.server.fingerprint, self.tool, digest_of(self.definition))
+        return bound_digest(*names, arguments=arguments_digest, input=input_digest)
+
+
+def bound_digest(*names: str, arguments: str, input: str | None) -> str:
+    keys = ("agent", "server", "server_fingerprint", "tool", "definition")
+    return digest_of({**dict(zip(keys, names, strict=True)), "arguments": arguments, "input": input})
 
 
 def check_size(arguments: Object) -> None:

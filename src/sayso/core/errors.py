@@ -45,6 +45,12 @@ class Conflict(SaysoError):
     code = "conflict"
 
 
+class Unverified(SaysoError):
+    """A log, a receipt or a key is not what it should be. The message says where."""
+
+    code = "unverified"
+
+
 class LimitReached(SaysoError):
     code = "limit_reached"
 
@@ -76,6 +82,7 @@ BY_CODE: dict[str, type[SaysoError]] = {
         NotFound,
         UnknownRelay,
         Conflict,
+        Unverified,
         LimitReached,
         Unavailable,
         RateLimited,

@@ -14,6 +14,21 @@ def from_iso(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
+def moment(text: str, now: float, is_end: bool = False) -> float:
+    """From a date or a time, in UTC unless it says otherwise, or from an age such as "24h"."""
+    try:
+        given = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        try:
+            return now - duration(text, now)
+        except InvalidInput:
+            raise InvalidInput(
+                f"{text[:40]!r} is no time. Write 2026-12-01, 2026-12-01T14:30, or an age such as 24h."
+            ) from None
+    is_whole_day = is_end and len(text.strip()) <= len("2026-12-01")
+    return given.replace(tzinfo=given.tzinfo or UTC).timestamp() + 86400 * is_whole_day
+
+
 def span(seconds: float) -> str:
     """A length of time in its largest unit, such as "3 min"."""
     seconds = max(0, seconds)

@@ -106,6 +106,11 @@ def approvers(service: Service) -> list[str]:
         return sorted(person.name for person in principals.deciders(snapshot)) or [roles.OWNER]
 
 
+def approval_id(service: Service, request_id: str) -> str:
+    with service.read() as snapshot:
+        return str(approval_of(snapshot, request_id).id)
+
+
 def approval_of(snapshot: Snapshot, request_id: str, agent: str | None = None) -> Row:
     request = records.get(snapshot, request_id, agent)
     if not records.is_approval(request):
@@ -118,13 +123,14 @@ def approval_of(snapshot: Snapshot, request_id: str, agent: str | None = None) -
 def describe(service: Service, snapshot: Snapshot, request: Row) -> Object:
     # While writes are paused, an approval is kept from the agent.
     is_open = request.status in lifecycle.OPEN
+    payload = snapshot.json_content(request.original_arguments if is_open else request.arguments)
     return {
         "id": request.id,
         "number": request.number,
         "status": Status.PENDING if is_open else records.status_of(request),
-        "approved": request.status == Status.RELEASED,
-        "summary": snapshot.json_content(request.input)["brief"]["summary"],
-        "payload": snapshot.json_content(request.original_arguments if is_open else request.arguments),
+        "approved": request.status == Status.RELEASED and payload is not None,  # not once it is erased
+        "summary": records.brief_of(snapshot, request)["summary"],
+        "payload": payload or {},
         "edited": not is_open and request.arguments != request.original_arguments,
         "decided_by": None if is_open else request.decided_by,
         "decided_at": None if is_open else request.decided_at and times.iso(request.decided_at),

@@ -19,9 +19,6 @@ _QUEUE_LENGTH = 200
 _EXCERPT_BYTES = 400
 
 _IS_APPROVAL = requests.c.relay_id.is_(None)
-_STATUS = sa.case(
-    (_IS_APPROVAL & (requests.c.status == Status.RELEASED), Status.APPROVED.value), else_=requests.c.status
-)
 _ROWS = sa.select(
     *requests.c["id", "number", "status", "agent", "server", "tool", "created_at", "decided_by", "relay_id"],
     sa.func.substr(contents.c.body, 1, _EXCERPT_BYTES, type_=sa.LargeBinary).label("excerpt"),
@@ -90,7 +87,7 @@ def history(service: Service, person: Actor, filters: Filters, before: int | Non
     query = _ROWS.order_by(requests.c.number.desc()).limit(PAGE + 1)
     for name in ("status", "agent", "server"):
         if wanted := getattr(filters, name):
-            query = query.where((_STATUS if name == "status" else requests.c[name]) == wanted)
+            query = query.where((records.SHOWN_STATUS if name == "status" else requests.c[name]) == wanted)
     for word in filters.text.split():
         query = query.where(_mentions(word))
     if before is not None:

@@ -89,7 +89,7 @@ def shown(snapshot: Snapshot, request: Row) -> Object | None:
             return looks.unavailable("No relay is connected to the server.")
         is_late = request.preview_state == PreviewState.LATE
         return looks.unavailable("The server has not answered in time.") if is_late else {"status": "pending"}
-    preview: Object = snapshot.json_content(request.preview)
+    preview: Object = snapshot.json_content(request.preview) or looks.unavailable("It has been erased.")
     target = preview.pop("target", None)
     before = request.replaces and snapshot.json_content(records.get(snapshot, request.replaces).bound_to)
     if target is not None and before and "target" in before:

@@ -5,9 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import lifecycle, limits
+from sayso.core import jsontext, lifecycle, limits
 from sayso.core.call import Call, Server
 from sayso.core.errors import Conflict, NotFound
+from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.service import outgoing
 from sayso.service.outgoing import Kind
@@ -24,6 +25,11 @@ _UPDATE_IF_UNCHANGED = (
     .where(requests.c.id == sa.bindparam("same_id"), requests.c.status == sa.bindparam("same_status"))
     .returning(requests)
 )
+SHOWN_STATUS: sa.ColumnElement[str] = sa.case(
+    (requests.c.relay_id.is_(None) & (requests.c.status == Status.RELEASED), Status.APPROVED.value),
+    else_=requests.c.status,
+)
+"""`status_of`, in SQL."""
 
 
 def new_id() -> str:
@@ -73,13 +79,26 @@ def call_of(snapshot: Snapshot, request: Row) -> Call:
         server=server_of(request),
         tool=request.tool,
         definition=snapshot.definition(request.definition),
-        arguments=snapshot.json_content(request.arguments),
+        arguments=snapshot.json_content(request.arguments) or {},
         input=snapshot.json_content(request.input),
         preview=snapshot.json_content(request.preview_facts),
     )
 
 
+def is_erased(snapshot: Snapshot, request: Row) -> bool:
+    return request.status not in lifecycle.OPEN and snapshot.content(request.arguments) is None
+
+
+def brief_of(snapshot: Snapshot, request: Row) -> Object:
+    """What an approval's agent said of it."""
+    return jsontext.object_at(snapshot.json_content(request.input), "brief") or {"summary": "(erased)"}
+
+
 def original_call_of(snapshot: Snapshot, request: Row) -> Call:
+    if is_erased(snapshot, request):
+        raise Conflict(
+            f"The content of request {request.id} has been erased. The agent must make the call anew."
+        )
     return call_of(snapshot, request)._replace(
         arguments=snapshot.json_content(request.original_arguments), preview=None
     )

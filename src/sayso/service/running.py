@@ -73,6 +73,7 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, outco
                 request,
                 status,
                 agent.name,
+                {"asks": True if question else None},
                 result=None if result is None else transaction.keep_all([result.encode()])[0],
                 question=None if question is None else jsontext.dump(question),
                 **({"reason": outcome["reason"]} if outcome["reason"] else {}),

@@ -1,10 +1,13 @@
 """An agent's call becomes a passed read, joins the request that it repeats, or becomes a new request."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import sqlalchemy as sa
 
 from sayso.core import jsontext, lifecycle, limits, roles, times
 from sayso.core.call import Call, digest_of
-from sayso.core.errors import Conflict, LimitReached
+from sayso.core.errors import Conflict, InvalidInput, LimitReached
 from sayso.core.gate import Read, RequestState, Submission
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -63,9 +66,10 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
             submission["arguments"],
             submission["input"],
         )
-        ambiguity.check_call(call)
+        with _logging_refusal(service, call):
+            ambiguity.check_call(call)
         judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
-    with service.change() as transaction:
+    with _logging_refusal(service, call), service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         request = presence.attached_request(transaction, relay, submission["waiter"])
         if request is None:
@@ -78,6 +82,17 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
             request = _request_for(transaction, relay, call, verdict, submission["idempotency_key"])
             request = presence.attach(transaction, request, relay, submission["waiter"])
         return states.state_of(service, transaction, request, relay)
+
+
+@contextmanager
+def _logging_refusal(service: Service, call: Call) -> Iterator[None]:
+    try:
+        yield
+    except (InvalidInput, LimitReached) as refusal:
+        with service.change() as transaction:
+            subject = {"agent": call.agent, "server": call.server.name, "tool": call.tool}
+            transaction.log("attempt.refused", call.agent, attempt="call", **subject, reason=refusal.code)
+        raise
 
 
 def resume(
@@ -276,6 +291,7 @@ def create(
         server_fingerprint=call.server.fingerprint,
         definition=definition,
         continues=request.continues,
+        covered=authority != request_id or None,
         requester=request.requester,
         content={"arguments": arguments} | ({"input": input} if input else {}),
     )

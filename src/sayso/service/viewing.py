@@ -1,4 +1,4 @@
-"""Requests and the log as people see them."""
+"""Requests as people see them."""
 
 from typing import Any
 
@@ -79,30 +79,15 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "likely_repeat_of": _likely_repeat_of(snapshot, request, theirs),
             "comment": snapshot.json_content(request.comment),
             "result": _result(snapshot, request),
+            "is_result_erased": request.result is not None and snapshot.content(request.result) is None,
             "earlier": _earlier(snapshot, request, theirs),
             "timeline": [entry for entry in logged if not entry["event"].startswith("notice.")],
         }
     return {**shown, "warnings": ambiguity.warnings(call)}
 
 
-def read_log(
-    service: Service, person: Actor, *, request_id: str | None, after: int | None, limit: int
-) -> list[Object]:
-    """Entries in order: those that follow the index `after`, or without it the last ones."""
-    service.require(person, Permission.AUDIT)
-    query = sa.select(entries).limit(limit)
-    with service.read() as snapshot:
-        if request_id is not None:
-            query = query.where(entries.c.request_id == records.get(snapshot, request_id).id)
-        if after is None:
-            rows = snapshot.all(query.order_by(entries.c.position.desc()))[::-1]
-        else:
-            rows = snapshot.all(query.where(entries.c.position > after).order_by(entries.c.position))
-    return [jsontext.parse(row.line) for row in rows]
-
-
 def _summary(snapshot: Snapshot, request: Row) -> Object:
-    is_open = request.status in lifecycle.OPEN
+    is_open, arguments = request.status in lifecycle.OPEN, snapshot.json_content(request.arguments)
     return {
         "id": request.id,
         "number": request.number,
@@ -111,8 +96,9 @@ def _summary(snapshot: Snapshot, request: Row) -> Object:
         "agent": request.agent,
         "server": request.server,
         "tool": request.tool,
-        "arguments": snapshot.json_content(request.arguments),
-        "brief": _brief(snapshot, request),
+        "arguments": arguments or {},
+        "is_erased": arguments is None,
+        "brief": records.brief_of(snapshot, request) if records.is_approval(request) else None,
         "digest": request.digest,
         "reason": request.reason,
         "rules": jsontext.parse(request.rules),
@@ -127,13 +113,6 @@ def _summary(snapshot: Snapshot, request: Row) -> Object:
         "decided_at": request.decided_at and times.iso(request.decided_at),
         "ended_at": request.ended_at and times.iso(request.ended_at),
     }
-
-
-def _brief(snapshot: Snapshot, request: Row) -> Object | None:
-    brief: Object | None = (
-        snapshot.json_content(request.input)["brief"] if records.is_approval(request) else None
-    )
-    return brief
 
 
 def _votes(snapshot: Snapshot, request: Row) -> Object:

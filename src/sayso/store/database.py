@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
+from sayso.audit import merkle
 from sayso.config.home import Home
 from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput, Unavailable
@@ -24,7 +25,7 @@ _VERSION = sa.select(sa.table("alembic_version", sa.column("version_num")))
 _NEXT_REVISION = (
     tables.head.update()
     .values(revision=tables.head.c.revision + 1)
-    .returning(tables.head.c.revision, tables.head.c.log_size, _VERSION.scalar_subquery())
+    .returning(*tables.head.c["revision", "log_size", "peaks"], _VERSION.scalar_subquery())
 )
 _NO_PRIVILEGE = "42501"
 
@@ -81,9 +82,11 @@ class Database:
     def write(self, clock: Callable[[], float]) -> Iterator[Transaction]:
         """Commits when the block ends, unless it raises. The time is read once the turn has come."""
         with self._turn_to_write() as connection:
-            revision, log_size, version = connection.execute(_NEXT_REVISION).one()
+            revision, log_size, peaks, version = connection.execute(_NEXT_REVISION).one()
             _check_version(version)
-            transaction = Transaction(connection, clock(), revision, log_size)
+            transaction = Transaction(
+                connection, clock(), revision, merkle.Frontier(log_size, merkle.split(peaks or b""))
+            )
             yield transaction
             transaction.flush_log()
             self._backend.announce(connection, transaction.topics)

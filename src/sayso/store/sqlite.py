@@ -47,5 +47,11 @@ class Sqlite:
 def _configure(connection: Any, _record: Any) -> None:
     connection.isolation_level = None  # `Database` begins transactions itself
     # With less than FULL, a power cut could revive an approval that was already used.
-    for pragma in (f"busy_timeout={limits.DATABASE_WAIT * 1000}", "synchronous=FULL", "foreign_keys=ON"):
+    # Without secure_delete, erased content would stay in the file's free pages.
+    for pragma in (
+        f"busy_timeout={limits.DATABASE_WAIT * 1000}",
+        "synchronous=FULL",
+        "foreign_keys=ON",
+        "secure_delete=ON",
+    ):
         connection.execute(f"PRAGMA {pragma}")

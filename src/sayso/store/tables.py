@@ -47,6 +47,9 @@ head = Table(
     Column("policy", ForeignKey("policies.version")),
     Column("policy_problem", String),
     Column("paused_by", String),
+    Column("peaks", LargeBinary),  # of the log's tree
+    Column("checkpoint", String),  # the last that was signed
+    Column("expired_through", BigInteger, nullable=False, server_default="-1"),  # an entry's index
     CheckConstraint("id = 1", name="one_row"),
 )
 
@@ -57,12 +60,29 @@ policies = Table(
     Column("text", LargeBinary, nullable=False),
 )
 
+# Triggers refuse to change or delete an entry.
 entries = Table(
     "entries",
     metadata,
     Column("position", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
     Column("request_id", String, index=True),
     Column("line", LargeBinary, nullable=False),
+    Column("hashes", LargeBinary),  # of the leaf, and of each subtree that it completes
+    # Copied from the line, for searches.
+    Column("time", Double),
+    Column("event", String),
+    Column("actor", String),
+    Column("agent", String),
+    Column("tool", String),
+    Column("principal", String, index=True),
+)
+
+log_keys = Table(
+    "log_keys",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("secret", LargeBinary),  # unless it is in a file, or the key is retired
+    Column("position", BigInteger, nullable=False),  # of the entry that names it
 )
 
 contents = Table(
@@ -71,6 +91,7 @@ contents = Table(
     Column("digest", String, primary_key=True),
     Column("salt", LargeBinary, nullable=False),
     Column("body", LargeBinary, nullable=False),
+    Column("erased_by", BigInteger),  # the entry that tells of it; the salt and the body are then empty
 )
 
 principals = Table(

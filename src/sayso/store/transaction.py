@@ -6,18 +6,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.audit import entries
+from sayso.audit import entries, merkle
 from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.jsontext import Object
 from sayso.store import tables
 
-Row = sa.Row[Any]
+Row = sa.Row[*tuple[Any, ...]]
 
-_CONTENT = sa.select(tables.contents.c.body).where(tables.contents.c.digest == sa.bindparam("digest"))
+_CONTENT = sa.select(tables.contents.c.body).where(
+    tables.contents.c.digest == sa.bindparam("digest"), tables.contents.c.erased_by.is_(None)
+)
 _DEFINITION = sa.select(tables.definitions.c.body).where(
     tables.definitions.c.digest == sa.bindparam("digest")
 )
+_APPEND, _MOVE_HEAD = tables.entries.insert(), tables.head.update()
 
 
 class Snapshot:
@@ -47,29 +50,47 @@ class Snapshot:
 
 
 class Transaction(Snapshot):
-    def __init__(self, connection: sa.Connection, now: float, revision: int, log_size: int) -> None:
+    def __init__(self, connection: sa.Connection, now: float, revision: int, tree: merkle.Frontier) -> None:
         super().__init__(connection)
         self.now = now
         self.revision = revision
         self.topics: set[str] = set()
         """Who is to be woken after the commit."""
-        self.log_size = log_size
+        self._tree = tree
         self.notices: set[tuple[str, str]] = set()
         """What people are to be told: a request's id, and the kind of notice."""
         self.logged: list[tuple[str, Object]] = []
         """The event and the facts of each entry."""
         self._entries: list[dict[str, Any]] = []
 
+    @property
+    def log_size(self) -> int:
+        return self._tree.size
+
     def log(self, event: str, actor: str, **facts: Any) -> None:
-        line = entries.line(self.log_size, self.now, event, actor, facts)
-        self._entries.append({"position": self.log_size, "request_id": facts.get("request"), "line": line})
+        position = self._tree.size
+        line = entries.line(position, self.now, event, actor, facts)
+        self._entries.append(
+            {
+                "position": position,
+                "line": line,
+                "hashes": self._tree.append(merkle.leaf(line)),
+                "time": self.now,
+                "event": event,
+                "actor": actor,
+                "request_id": facts.get("request"),
+                "agent": facts.get("agent"),
+                "tool": facts.get("tool"),
+                "principal": facts.get("principal"),
+            }
+        )
         self.logged.append((event, facts))
-        self.log_size += 1
 
     def flush_log(self) -> None:
         if self._entries:
-            self.execute(tables.entries.insert(), self._entries)
-            self.execute(tables.head.update(), {"log_size": self.log_size})
+            self.execute(_APPEND, self._entries)
+            self.execute(_MOVE_HEAD, {"log_size": self.log_size, "peaks": b"".join(self._tree.peaks)})
+            self._entries = []
 
     def keep_all(self, bodies: list[bytes]) -> list[str]:
         """Store JSON texts beside the log, and return the digests that entries cite them by."""

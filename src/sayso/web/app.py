@@ -11,6 +11,7 @@ from sayso.service.context import Service
 from sayso.service.metrics import Metrics
 from sayso.web import (
     approvals_api,
+    log_api,
     notices_api,
     openapi,
     operations,
@@ -29,7 +30,7 @@ from sayso.web.throttle import Throttle
 
 def create_app(service: Service) -> Starlette:
     api = [*approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES, *relay_api.ROUTES]
-    api += notices_api.ROUTES
+    api += [*notices_api.ROUTES, *log_api.ROUTES]
     app = Starlette(
         routes=[*api, openapi.route_for(api), *raposa_api.ROUTES, *operations.ROUTES, *pages.ROUTES],
         middleware=[

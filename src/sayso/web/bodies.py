@@ -158,9 +158,3 @@ class CallsQuery(Query):
 
 class ChangesQuery(Query):
     cursor: Index | None = None
-
-
-class LogQuery(Query):
-    request: Key | None = None
-    after: Index | None = None
-    limit: PageSize = 100

@@ -1,8 +1,9 @@
 """From an HTTP request to a use case and back: the credential, the strict body, the errors, long polls."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from inspect import iscoroutinefunction
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ _STATUS_CODES: dict[type[Exception], int] = {
     errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.Unverified: 409,
     errors.TooLarge: 413,
     errors.InvalidInput: 422,
     errors.LimitReached: 429,
@@ -46,6 +48,11 @@ class Exchange(NamedTuple):
 
 def json_response(value: Any, status_code: int = 200) -> Response:
     return Response(jsontext.dump(value), status_code, media_type="application/json")
+
+
+def batched(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """For a streamed answer, each piece of which costs a change of threads."""
+    return iter(lambda: b"".join(islice(lines, 1000)), b"")
 
 
 def status_code_of(error: Exception) -> int:
@@ -141,7 +148,8 @@ class ApiRoute(Route):
         checked = shapes.checked(self.model, given)
         if iscoroutinefunction(self.handler):
             return json_response(await self.handler(exchange, checked))
-        return json_response(await run_in_threadpool(self.handler, exchange, checked))
+        answer = await run_in_threadpool(self.handler, exchange, checked)
+        return answer if isinstance(answer, Response) else json_response(answer)
 
 
 async def long_poll(

@@ -77,13 +77,6 @@ async def changes(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
     )
 
 
-def read_log(exchange: Exchange, query: bodies.LogQuery) -> Object:
-    found = viewing.read_log(
-        exchange.service, exchange.actor, request_id=query.request, after=query.after, limit=query.limit
-    )
-    return {"entries": found}
-
-
 ROUTES = [
     Route("/api/v1/status", status),
     ApiRoute("POST", "/stop", Permission.MANAGE, bodies.Nothing, stop),
@@ -100,5 +93,4 @@ ROUTES = [
     ApiRoute("POST", "/requests/{id}/settle", Permission.DECIDE, bodies.Settle, settle),
     ApiRoute("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
     ApiRoute("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
-    ApiRoute("GET", "/log", Permission.AUDIT, bodies.LogQuery, read_log),
 ]

@@ -1,20 +1,25 @@
 """Raposa Aval's routes, for its clients. A field that Sayso does not honour is refused, never ignored."""
 
+import threading
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
+from starlette.responses import Response, StreamingResponse
 
-from sayso.core import limits
+from sayso.core import jsontext, limits
+from sayso.core.errors import RateLimited, Unverified
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.core.shapes import Ask, Name, Risk, Seconds
-from sayso.service import asking, deciding
+from sayso.service import asking, deciding, exporting, searching, signing
 from sayso.web import bodies
 from sayso.web.approvals_api import idempotency_key
-from sayso.web.exchange import RAPOSA, ApiRoute, Exchange
+from sayso.web.exchange import RAPOSA, ApiRoute, Exchange, batched
 
 _PAGE = 1000
+_VERIFYING = threading.Lock()
 
 
 def _as_list(value: object) -> object:
@@ -81,7 +86,7 @@ def list_all(exchange: Exchange, query: ListQuery) -> Object:
 
 
 def decide(exchange: Exchange, body: Decision) -> Object:
-    request_id = get(exchange, bodies.Nothing())["id"]
+    request_id = asking.approval_id(exchange.service, exchange.path("id"))
     if body.decision == "approve":
         deciding.approve(exchange.service, exchange.actor, request_id, comment=body.comment)
     else:
@@ -97,7 +102,30 @@ def me(exchange: Exchange, _: bodies.Nothing) -> Object:
     return {"name": exchange.actor.name, "may": sorted(each.value for each in exchange.actor.permissions)}
 
 
+def export_audit(exchange: Exchange, _: bodies.Nothing) -> Response:
+    found = searching.every(exchange.service, exchange.actor, searching.Search())
+    start = {"key": str(signing.key(exchange.service)), "checkpoint": signing.checkpoint(exchange.service)}
+    items = (b"," * bool(number) + jsontext.dump(entry) for number, entry in enumerate(found))
+    document = chain([jsontext.dump(start)[:-1], b',"entries":['], items, [b"]}"])
+    return StreamingResponse(batched(document), media_type="application/json")
+
+
+def verify_audit(exchange: Exchange, _: bodies.Nothing) -> Object:
+    if Permission.CALL not in exchange.actor.permissions:
+        exchange.service.require(exchange.actor, Permission.AUDIT)
+    if not _VERIFYING.acquire(timeout=1):  # It reads the whole log, so one at a time is enough.
+        raise RateLimited("The log is being verified already. Try again shortly.")
+    try:
+        return {"ok": True, "entries": exporting.verify(exchange.service).checkpoint.size, "problem": None}
+    except Unverified as error:
+        return {"ok": False, "entries": None, "problem": str(error)}
+    finally:
+        _VERIFYING.release()
+
+
 ROUTES = [
+    ApiRoute("GET", "/audit/export", None, bodies.Nothing, export_audit, RAPOSA),
+    ApiRoute("GET", "/audit/verify", None, bodies.Nothing, verify_audit, RAPOSA),
     ApiRoute("POST", "/approvals", Permission.CALL, Create, create, RAPOSA),
     ApiRoute("GET", "/approvals", None, ListQuery, list_all, RAPOSA),
     ApiRoute("GET", "/approvals/{id}", None, bodies.Nothing, get, RAPOSA),

@@ -19,7 +19,7 @@ from sayso.config.home import Address, Home
 from sayso.config.public_url import checked_public_url
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, Unavailable
-from sayso.service import attention, delivering, presence, reloading, timers
+from sayso.service import attention, delivering, keeping, presence, reloading, timers
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
@@ -68,6 +68,7 @@ def serve(
         elif home.database.exists():
             _log.warning("%s is not in use. `sayso store move` copies it to a new database.", home.database)
         server = _Server(service, address, lock, on_demand)
+        keeping.start(service)
         delivering.start(service)
         running.callback(delivering.stop, service)
         if lock.is_held:

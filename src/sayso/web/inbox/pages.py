@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -29,8 +29,8 @@ from sayso.web.exchange import (
     error_response,
     status_code_of,
 )
-from sayso.web.inbox import editform, entrance, markup
-from sayso.web.inbox.rendering import render
+from sayso.web.inbox import editform, entrance, log_pages, markup
+from sayso.web.inbox.rendering import render, render_for
 
 Filter = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
@@ -52,10 +52,6 @@ class LiveQuery(bodies.Query):
 
 class Edit(bodies.Body):
     inputs: list[str | None]
-
-
-def _render(exchange: Exchange, template: str, **values: Any) -> str:
-    return render(template, person=exchange.actor, now=exchange.service.clock(), **values)
 
 
 def _page_route(path: str, show: Callable[[Exchange, Object], str | Response]) -> Route:
@@ -81,11 +77,11 @@ def _request(exchange: Exchange, request_id: str) -> Object:
 def inbox(exchange: Exchange, overview: Object) -> str:
     if overview["queue"]:
         request = _request(exchange, overview["queue"][0]["id"])
-        return _render(exchange, "request.html", overview=overview, request=request)
+        return render_for(exchange, "request.html", overview=overview, request=request)
     if not overview["has_requests"]:
         return connect(exchange, overview)
     recent = browsing.history(exchange.service, exchange.actor, browsing.Filters(), None)["requests"]
-    return _render(exchange, "empty.html", overview=overview, recent=recent[:5])
+    return render_for(exchange, "empty.html", overview=overview, recent=recent[:5])
 
 
 def connect(exchange: Exchange, overview: Object) -> str:
@@ -98,11 +94,11 @@ def connect(exchange: Exchange, overview: Object) -> str:
     members = ",\n".join(f'      "{key}": {json.dumps(value)}' for key, value in entry.items())
     example = markup.code('{\n  "mcpServers": {\n    "files": {\n' + members + "\n    }\n  }\n}", "json")
     is_first_run = exchange.request.url.path == "/"
-    return _render(exchange, "connect.html", overview=overview, example=example, is_first_run=is_first_run)
+    return render_for(exchange, "connect.html", overview=overview, example=example, is_first_run=is_first_run)
 
 
 def card(exchange: Exchange, overview: Object) -> str:
-    return _render(
+    return render_for(
         exchange, "request.html", overview=overview, request=_request(exchange, exchange.path("id"))
     )
 
@@ -112,7 +108,7 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
     if not request["may_vote"]:
         return RedirectResponse(f"/requests/{request['id']}", 303)
     inputs = editform.inputs(request["input_schema"], request["arguments"])
-    return _render(exchange, "edit.html", overview=overview, request=request, inputs=inputs)
+    return render_for(exchange, "edit.html", overview=overview, request=request, inputs=inputs)
 
 
 def history(exchange: Exchange, overview: Object) -> str:
@@ -120,12 +116,12 @@ def history(exchange: Exchange, overview: Object) -> str:
     filters = browsing.Filters(query.q, query.status, query.agent, query.server)
     found = browsing.history(exchange.service, exchange.actor, filters, query.before)
     older = urlencode({**query.model_dump(exclude_defaults=True), "before": found["older_than"]})
-    return _render(exchange, "history.html", overview=overview, filters=filters, found=found, older=older)
+    return render_for(exchange, "history.html", overview=overview, filters=filters, found=found, older=older)
 
 
 def controls(exchange: Exchange, overview: Object) -> str:
     service, person = exchange.service, exchange.actor
-    return _render(
+    return render_for(
         exchange,
         "controls.html",
         overview=overview,
@@ -136,7 +132,7 @@ def controls(exchange: Exchange, overview: Object) -> str:
 
 
 def team(exchange: Exchange, overview: Object) -> str:
-    return _render(
+    return render_for(
         exchange, "people.html", overview=overview, everyone=people.list_all(exchange.service, exchange.actor)
     )
 
@@ -151,7 +147,7 @@ def live(exchange: Exchange, query: LiveQuery) -> Object:
     ):
         request = _request(exchange, query.request)
     return {
-        "html": _render(exchange, "live.html", overview=overview, request=request, current=query.request),
+        "html": render_for(exchange, "live.html", overview=overview, request=request, current=query.request),
         "count": overview["pending_count"],
     }
 
@@ -179,7 +175,7 @@ def review(exchange: Exchange, body: Edit) -> Object:
         return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
     # As text, since JavaScript would round its numbers.
     return {
-        "html": _render(exchange, "review.html", request=request, arguments=arguments, warnings=warnings),
+        "html": render_for(exchange, "review.html", request=request, arguments=arguments, warnings=warnings),
         "arguments": jsontext.dump(arguments).decode(),
     }
 
@@ -195,6 +191,8 @@ ROUTES: list[BaseRoute] = [
     _page_route("/connect", connect),
     _page_route("/controls", controls),
     _page_route("/people", team),
+    _page_route("/log", log_pages.log),
+    _page_route("/requests/{id}/receipt", log_pages.receipt),
     _page_route("/history", history),
     _page_route("/requests/{id}", card),
     _page_route("/requests/{id}/edit", edit),

@@ -5,10 +5,12 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from sayso.audit import listing
 from sayso.core import differences, display, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
 from sayso.policy import statements
+from sayso.web.exchange import Exchange
 from sayso.web.inbox import grantform, layout, markup
 
 _EVENTS = {
@@ -19,6 +21,7 @@ _EVENTS = {
     "request.reminded": "Its approvers were reminded",
     "request.escalated": "It was escalated",
     "vote.lapsed": "An approval lapsed, as its giver can no longer decide",
+    "content.erased": "{actor} erased its content",
     "request.pending": "Held again",
     "request.judged": "Judged again",
     "request.denied": "The policy denied it",
@@ -85,6 +88,7 @@ _environment.filters.update(
     result_text=display.result_text,
     relative=_relative,
     event=_event,
+    subject=listing.subject,
     resume_line=resume_line,
 )
 _environment.globals.update(changes=differences.of_arguments, Permission=Permission, lifecycle=lifecycle)
@@ -92,3 +96,7 @@ _environment.globals.update(changes=differences.of_arguments, Permission=Permiss
 
 def render(template: str, **values: Any) -> str:
     return _environment.get_template(template).render(values)
+
+
+def render_for(exchange: Exchange, template: str, **values: Any) -> str:
+    return render(template, person=exchange.actor, now=exchange.service.clock(), **values)

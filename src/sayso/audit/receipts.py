@@ -1,0 +1,115 @@
+"""A receipt: the entries of one request, their content, and for each a proof that the log holds it."""
+
+from typing import Any, NamedTuple
+
+from sayso.audit.notes import Checkpoint, Key, Proof
+from sayso.audit.reader import Reader
+from sayso.core import jsontext
+from sayso.core.errors import Unverified
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+
+FORMAT = "sayso-receipt/1"
+ERASED = "(erased)"
+
+
+class Step(NamedTuple):
+    entry: Object
+    content: Object
+    """Each as JSON text, or None if it was erased."""
+
+    def value(self, name: str) -> Any:
+        body = self.content[name]
+        return ERASED if body is None else jsontext.parse_foreign(body)
+
+
+class Receipt(NamedTuple):
+    checkpoint: Checkpoint
+    steps: list[Step]
+
+    def of(self, *events: str) -> list[Step]:
+        return [step for step in self.steps if step.entry["event"] in events]
+
+    def summary(self) -> Object:
+        """What was asked, what people were shown, who decided, what was sent and what came back."""
+        created = self.steps[0]
+        calls = {
+            step.entry["digest"]: step.value("arguments")
+            for step in self.of("request.created", "request.edited")
+        }
+        previews = {
+            step.entry["content"]["preview"]: step.value("preview") for step in self.of("preview.made")
+        }
+        sent, grounds = (
+            self.of("request.running", "request.released"),
+            self.of("request.approved", "request.denied"),
+        )
+        last = [step for step in self.steps if step.entry["event"].removeprefix("request.") in _STATUSES][-1:]
+        return {
+            **{key: created.entry.get(key) for key in ("request", "agent", "requester", "server", "tool")},
+            "status": last[0].entry["event"].removeprefix("request.") if last else "pending",
+            "asked_at": created.entry["time"],
+            "asked": created.value("arguments"),
+            "input": created.value("input") if "input" in created.content else None,
+            "reason": (grounds[-1] if grounds else created).entry.get("reason"),
+            "decisions": [
+                {
+                    "person": step.entry["actor"],
+                    "action": _ACTIONS[step.entry["event"]],
+                    "time": step.entry["time"],
+                    "saw": calls[step.entry["digest"]],
+                    "preview": previews.get(step.entry.get("preview")),
+                    "comment": step.value("comment") if "comment" in step.content else None,
+                }
+                for step in self.of(*_ACTIONS)
+            ],
+            "sent_at": sent[0].entry["time"] if sent else None,
+            "sent": calls[sent[0].entry["digest"]] if sent else None,
+            "result": last[0].value("result") if last and "result" in last[0].content else None,
+        }
+
+
+_ACTIONS = {
+    "request.edited": "edited",
+    "request.voted": "approved",
+    "request.rejected": "rejected",
+    "request.withdrawn": "withdrew",
+}
+_STATUSES = frozenset(Status)
+
+
+def item(line: bytes, proof: Proof, contents: list[Object] | None) -> Object:
+    """An entry that is only there to explain the request, such as a voter's groups, comes without content."""
+    return {"entry": line.decode(), "proof": str(proof), "contents": contents}
+
+
+def verify(document: Any, key: Key) -> Receipt:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise Unverified(f"This is no receipt in the format {FORMAT}.")
+    try:
+        return _verify(document, Reader(key))
+    except (LookupError, TypeError, AttributeError, ValueError):
+        raise Unverified("The receipt is damaged: a part of it is missing or has been changed.") from None
+
+
+def _verify(document: Object, reader: Reader) -> Receipt:
+    note, steps, last_index = Proof.parse(document["entries"][0]["proof"]).note, [], -1
+    reader.keys.of_this_log(note)
+    for each in document["entries"]:
+        proof, line = Proof.parse(each["proof"]), each["entry"].encode()
+        if proof.note != note or proof.index_in_log <= last_index or not proof.includes(line):
+            raise Unverified(f"Entry {proof.index_in_log} of the receipt is not the one in the signed log.")
+        last_index = proof.index_in_log
+        lines = None if each["contents"] is None else map(jsontext.dump, each["contents"])
+        entry, content = reader.read(last_index, line, lines)
+        if entry.get("request") == document["request"]:
+            if content.keys() != entry.get("content", {}).keys() or next(lines or iter(()), None):
+                raise Unverified(f"The content of entry {last_index} is missing, or more than it cites.")
+            steps.append(Step(entry, content))
+    reader.contents.finish()
+    checkpoint = reader.keys.open(note)
+    if not steps or steps[0].entry["event"] != "request.created":
+        raise Unverified("The receipt does not hold the request that it names.")
+    receipt = Receipt(checkpoint, steps)
+    receipt.summary()
+    return receipt

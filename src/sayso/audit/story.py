@@ -1,0 +1,195 @@
+"""Whether the entries tell a sound story: each call that was sent had what its rules required, and was sent once.
+
+Only open requests are remembered, so memory does not grow with the log.
+"""
+
+from collections.abc import Callable
+
+from sayso.core import lifecycle, roles
+from sayso.core.call import bound_digest
+from sayso.core.errors import Unverified
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+from sayso.core.roles import Role
+from sayso.core.verdict import Action, Escalation
+from sayso.policy.quorum import Panel, in_words
+from sayso.policy.rules import Rule
+
+RulesOf = Callable[[bytes], dict[str, Rule]]
+"""From a policy's content to its rules by name."""
+
+_MOVES = {f"request.{status}": status for status in Status}
+STANDINGS = ("person.added", "person.changed", "person.removed", "token.created")
+LOOSENINGS = ("policy.changed", "tool.accepted")
+
+
+class _Request:
+    def __init__(self, created: Object, loosenings: int) -> None:
+        self.created = self.grounds = created
+        self.status = Status.PENDING
+        self.digest, self.arguments = created["digest"], created["content"]["arguments"]
+        self.requester: str | None = created.get("requester")
+        self.votes: set[str] = set()
+        self.escalations: tuple[Escalation, ...] = ()
+        self.may_be_judged_otherwise = False
+        self.loosenings = loosenings
+
+    def digest_with(self, arguments: str) -> str:
+        created = self.created
+        names = (created[key] for key in ("agent", "server", "server_fingerprint", "tool", "definition"))
+        return bound_digest(*names, arguments=arguments, input=created["content"].get("input"))
+
+
+class Story:
+    def __init__(self, rules_of: RulesOf | None = None) -> None:
+        self._rules_of = rules_of
+        self._policy: bytes | None = None
+        self._rules: dict[str, Rule] | None = None
+        self._loosenings = 0
+        self._open: dict[str, _Request] = {}
+        self._asking: dict[str, _Request] = {}
+        self._grants: dict[str, Object] = {}
+        self._groups: dict[str, set[str]] = {}
+        self._cannot_decide = {roles.SAYSO, roles.HOME}
+        self.sent_count = 0
+
+    def hear(self, entry: Object, content: dict[str, bytes | None]) -> None:
+        event = entry["event"]
+        if event == "request.created":
+            self._create(entry)
+        elif event.startswith(("request.", "preview.", "vote.")) and event != "request.asked_again":
+            self._follow(entry)
+        elif event in STANDINGS:
+            self._set_standing(entry)
+        elif event == "grant.created":
+            self._grants = {
+                key: grant for key, grant in self._grants.items() if grant["until"] >= entry["time"]
+            }
+            self._grants[entry["grant"]] = entry
+        elif event == "grant.revoked":
+            self._grants.pop(entry["grant"], None)
+        elif event in LOOSENINGS:
+            self._loosenings += 1
+            if event == "policy.changed":
+                self._policy, self._rules = content.get("policy"), None
+
+    def _set_standing(self, entry: Object) -> None:
+        name = entry["principal"]
+        self._groups[name] = set(entry.get("groups", ()))
+        self._cannot_decide.discard(name)
+        if entry["event"] == "person.removed" or entry["role"] not in (Role.APPROVER, Role.ADMIN):
+            self._cannot_decide.add(name)
+        for request in self._open.values() if "works_for" in entry else ():
+            if request.created["agent"] == name and request.status in lifecycle.UNCLAIMED:
+                request.requester = request.requester or entry["works_for"]
+
+    def _create(self, entry: Object) -> None:
+        request = _Request(entry, self._loosenings)
+        if entry["request"] in self._open or request.digest_with(request.arguments) != request.digest:
+            raise _wrong(entry, "is made twice, or its digest is not that of its call")
+        earlier = self._asking.pop(entry.get("continues", ""), None)
+        if entry.get("covered"):
+            if earlier is None or (earlier.arguments, earlier.created["tool"]) != (
+                request.arguments,
+                entry["tool"],
+            ):
+                raise _wrong(entry, "rests on an earlier round that is not of this call")
+            request.votes, request.escalations = earlier.votes, earlier.escalations
+        self._open[entry["request"]] = request
+
+    def _follow(self, entry: Object) -> None:
+        event, request = entry["event"], self._open.get(entry["request"])
+        if request is None:
+            raise _wrong(entry, f"has {event} after its end, or was never made")
+        if event == "request.edited":
+            request.arguments, request.votes = entry["content"]["arguments"], set()
+            request.digest = request.digest_with(request.arguments)
+            if request.status != Status.PENDING:
+                raise _wrong(entry, f"is edited while {request.status}")
+        if entry["digest"] != request.digest:
+            raise _wrong(entry, f"has {event} for another call than the one that it holds")
+        if event in ("request.edited", "preview.made"):
+            request.may_be_judged_otherwise = True
+        elif event == "request.voted":
+            request.votes.add(entry["actor"])
+            self._groups.setdefault(entry["actor"], set(entry.get("groups", ())))
+        elif event == "vote.lapsed":
+            request.votes.discard(entry["principal"])
+        elif event == "request.escalated":
+            request.escalations = tuple(Escalation(*step) for step in entry["escalations"])
+        elif event in ("request.judged", "request.approved", "request.pending"):
+            self._judge_again(request, entry)
+        if target := _MOVES.get(event):
+            self._move(request, entry, target)
+
+    def _judge_again(self, request: _Request, entry: Object) -> None:
+        before = request.grounds
+        is_same_case = not request.may_be_judged_otherwise and before.get("policy") == entry.get("policy")
+        if is_same_case and any(before.get(key) != entry.get(key) for key in ("quorum", "bars_requester")):
+            raise _wrong(
+                entry, "needs other approvals than before, though neither it nor the policy has changed"
+            )
+        request.grounds = entry
+
+    def _move(self, request: _Request, entry: Object, target: Status) -> None:
+        if not lifecycle.can_move(request.status, target):
+            raise _wrong(entry, f"goes from {request.status} to {target}")
+        # A restore claims what it cannot vouch for, in order to end it as unknown.
+        is_sent = target == Status.RELEASED or (target == Status.RUNNING and entry["actor"] != roles.SAYSO)
+        if is_sent:
+            self._check_authority(request, entry)
+            self.sent_count += 1
+        request.status = target
+        if target not in lifecycle.TRANSITIONS:
+            del self._open[entry["request"]]
+            if entry.get("asks"):
+                self._asking[entry["request"]] = request
+
+    def _check_authority(self, request: _Request, entry: Object) -> None:
+        grounds = request.grounds
+        barred = (
+            {request.requester, roles.OWNER} if grounds.get("bars_requester") and request.requester else set()
+        )
+        panel = Panel(grounds.get("quorum", {}), barred | self._cannot_decide, request.escalations)
+        cited = self._cited(grounds, entry)
+        for rule in cited:
+            is_kept = all(panel.needed.get(group, 0) >= count for group, count in rule.approvers.items())
+            if not is_kept or (rule.routing.bars_requester and not grounds.get("bars_requester")):
+                raise _wrong(entry, f"is sent on less than rule {rule.name} requires")
+        if panel.is_met({name: self._groups[name] for name in request.votes}):
+            return
+        if "grant" in grounds:
+            is_authorised = self._is_granted(grounds["grant"], entry, panel)
+        elif grounds.get("voters") or panel.needed:
+            is_authorised = False
+        elif "rules" in grounds:
+            is_authorised = all(rule.then is Action.ALLOW for rule in cited)
+        else:  # Its tool has become a read.
+            is_authorised = (
+                request.loosenings != self._loosenings or request.created["verdict"] == Action.ALLOW
+            )
+        if not is_authorised:
+            raise _wrong(entry, f"is sent without the approval of {in_words(panel.needed)}")
+
+    def _is_granted(self, grant_id: str, entry: Object, panel: Panel) -> bool:
+        grant = self._grants.get(grant_id)
+        return (
+            grant is not None
+            and all(grant[key] == entry[key] for key in ("agent", "server", "tool"))
+            and grant["until"] >= entry["time"]
+            and panel.is_met({grant["actor"]: self._groups.get(grant["actor"], set())})
+        )
+
+    def _cited(self, grounds: Object, entry: Object) -> list[Rule]:
+        """The claim judges once more, so the rules that were last cited are those of the policy in force."""
+        if "rules" not in grounds or self._policy is None or self._rules_of is None:
+            return []
+        if self._rules is None:
+            self._rules = self._rules_of(self._policy)
+        if unknown := set(grounds["rules"]) - self._rules.keys():
+            raise _wrong(entry, f"rests on the rule {min(unknown)}, which the policy in force does not have")
+        return [self._rules[name] for name in grounds["rules"]]
+
+
+def _wrong(entry: Object, what: str) -> Unverified:
+    return Unverified(f"At entry {entry['index']}, request {entry['request']} {what}.")

@@ -1,0 +1,51 @@
+import click
+
+from sayso.cli import common
+from sayso.cli.audit import exporting, searching, verifying
+from sayso.client.person import request_path
+from sayso.config.environment import Environment
+
+
+@click.group(commands=[searching.log, exporting.export, exporting.receipt, verifying.verify])
+def command() -> None:
+    """Search, export and verify the signed log of everything that happened."""
+
+
+@command.command()
+@click.option("--rotate", is_flag=True, help="Make a new key first. The old one signs the handover.")
+@click.pass_obj
+def key(environment: Environment, rotate: bool) -> None:
+    """Print the public key that verifies the log."""
+    with common.as_viewer(environment) as api:
+        click.echo((api.post("/log/rotate-key") if rotate else api.get("/log/checkpoint"))["key"])
+
+
+@command.command()
+@click.pass_obj
+def checkpoint(environment: Environment) -> None:
+    """Print a signed checkpoint of the log as it stands. Keep it elsewhere, for `verify --since`."""
+    with common.as_viewer(environment) as api:
+        click.echo(api.get("/log/checkpoint")["checkpoint"].encode(), nl=False)
+
+
+@command.command()
+@click.argument("request_id", metavar="[ID]", required=False)
+@click.option(
+    "--entry", type=click.IntRange(0), metavar="INDEX", help="An entry of no request, such as a read."
+)
+@click.pass_obj
+def erase(environment: Environment, request_id: str | None, entry: int | None) -> None:
+    """Remove a request's arguments, previews, comments and result for good. The log shows that it was done."""
+    if (request_id is None) == (entry is None):
+        raise click.UsageError("Give a request's ID, or --entry.")
+    with common.as_decider(environment) as api:
+        answer = (
+            api.post(f"{request_path(request_id)}/erase")
+            if request_id
+            else api.post("/log/erase", entry=entry)
+        )
+    click.echo(
+        f"Erased {answer['erased']} pieces of content."
+        if answer["erased"]
+        else "There was nothing left to erase."
+    )

@@ -1,0 +1,150 @@
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from sayso.audit import merkle, pages, receipts
+from sayso.audit.notes import Key
+from sayso.audit.verifier import Verified, Verifier
+from sayso.cli import card, common
+from sayso.cli.audit import files
+from sayso.config import policy_file
+from sayso.config.environment import Environment
+from sayso.core import display, jsontext, limits
+from sayso.core.errors import InvalidInput, Unverified
+
+_LEAF_LINE_BYTES = 2 * merkle.HASH_BYTES + 1
+_LEAF_LINES = re.compile(rb"(?:[0-9a-f]{64}\n)+")
+_LEAVES_AT_ONCE = 5000
+
+
+@click.command()
+@click.argument("path", required=False, type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--key", "key_text", metavar="KEY", help="The verifier key, or a file with it. [default: the service's]"
+)
+@click.option(
+    "--since",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="CHECKPOINT",
+    help="An earlier checkpoint's file, or an earlier export, which the log must extend.",
+)
+@click.pass_obj
+def verify(environment: Environment, path: Path | None, key_text: str | None, since: Path | None) -> None:
+    """Verify the live log, or the export or the receipt at PATH. With PATH and --key, it needs no service."""
+    if path and path.name in (files.CHECKPOINT, files.ENTRIES):
+        path = path.parent
+    if since and path and not path.is_dir():
+        raise click.UsageError("--since needs the whole log, which a receipt does not hold.")
+    try:
+        key = _key(environment, key_text, is_offline=path is not None)
+        if path and not path.is_dir():
+            _tell_of_receipt(receipts.verify(_receipt(path), key))
+            return
+        # A checkpoint that someone has kept may have been through an editor, and its signature still vouches for it.
+        earlier = (
+            _text(since / files.CHECKPOINT if since.is_dir() else since).strip() + "\n" if since else None
+        )
+        verifier = Verifier(key, policy_file.rules_of, earlier)
+        verified = _verify_export(verifier, path) if path else _verify_live(verifier, environment)
+    except OSError as error:
+        raise Unverified(f"Cannot read {error.filename}: {error.strerror}. Is this a whole export?") from None
+    click.echo(f"Verified {verified.checkpoint.size:,} entries of {verified.checkpoint.origin}.")
+    click.echo(f"Calls sent, each once and with the approval that it needed: {verified.sent:,}.")
+    if verified.erased:
+        click.echo(f"Pieces of content erased, each on the record: {verified.erased:,}.")
+    if since:
+        click.echo("The log extends the earlier checkpoint.")
+
+
+def _bytes(file: Path, limit: int = limits.SETTINGS_BYTES) -> bytes:
+    if file.stat().st_size > limit:
+        raise Unverified(f"{file} is too large to be what it should.")
+    return file.read_bytes()
+
+
+def _text(file: Path, limit: int = limits.SETTINGS_BYTES) -> str:
+    try:
+        return _bytes(file, limit).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise Unverified(f"{file} is not UTF-8. Save it again with that encoding.") from None
+
+
+def _key(environment: Environment, given: str | None, is_offline: bool) -> Key:
+    if given is not None:
+        return Key.parse(_text(Path(given)) if os.path.isfile(given) else given)  # noqa: PTH113, it takes any text
+    if is_offline and not (environment.url or environment.home.address()):
+        raise Unverified(
+            "Give the log's key with --key. Whoever runs the service gets it from `sayso audit key`."
+        )
+    with common.as_viewer(environment) as api:
+        return Key.parse(api.get("/log/checkpoint")["key"])
+
+
+def _verify_live(verifier: Verifier, environment: Environment) -> Verified:
+    with common.as_viewer(environment) as api:
+        return verifier.finish(files.walk(api, "Verifying", partial(pages.feed, verifier)))
+
+
+def _verify_export(verifier: Verifier, folder: Path) -> Verified:
+    note = _bytes(folder / files.CHECKPOINT).decode(errors="replace")
+    with (
+        (folder / files.ENTRIES).open("rb") as entries,
+        (folder / files.CONTENTS).open("rb") as contents,
+        (folder / files.LEAVES).open("rb") as leaves,
+        files.progress("Verifying", verifier.check_origin(note).size) as advance,
+    ):
+        verifier.feed(_leaves(leaves, advance), _lines(entries), _lines(contents))
+    return verifier.finish(note)
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """A line that lacks its end is marked, so that it fits no hash."""
+    lines = iter(partial(file.readline, limits.EXPORT_LINE_BYTES), b"")
+    return (line[:-1] if line[-1] == 10 else line + b"\0" for line in lines)
+
+
+def _leaves(file: BinaryIO, advance: Callable[[int], None]) -> Iterator[bytes]:
+    while text := file.read(_LEAF_LINE_BYTES * _LEAVES_AT_ONCE):
+        if not _LEAF_LINES.fullmatch(text):
+            cause = "re-encoded, with CRLF line ends" if b"\r\n" in text else "cut off, changed or re-encoded"
+            raise Unverified(
+                f"The file {files.LEAVES} has been {cause}. Copy the export again, byte for byte."
+            )
+        yield from merkle.split(bytes.fromhex(text.decode()))
+        advance(len(text) // _LEAF_LINE_BYTES)
+
+
+def _receipt(file: Path) -> object:
+    try:
+        return jsontext.parse(_text(file, limits.EXPORT_LINE_BYTES).encode())
+    except InvalidInput as error:
+        raise Unverified(f"{file} is no receipt, or is cut off: {error}.") from None
+
+
+def _tell_of_receipt(receipt: receipts.Receipt) -> None:
+    told = receipt.summary()
+    lines = [
+        f"Verified request {told['request']} in the log {receipt.checkpoint.origin}.",
+        f"{told['asked_at']}  {told['agent']} asked for {told['server']}.{told['tool']}: {_json(told['asked'])}",
+        *([f"  with: {_json(told['input'])}"] if told["input"] else ()),
+        f"  {told['reason']}",
+    ]
+    for decision in told["decisions"]:
+        lines.append(
+            f"{decision['time']}  {decision['person']} {decision['action']}: {_json(decision['saw'])}"
+        )
+        lines += [f"  {name}: {_json(decision[name])}" for name in ("preview", "comment") if decision[name]]
+    lines.append(
+        f"{told['sent_at']}  sent: {_json(told['sent'])}" if told["sent_at"] else "It shows nothing sent."
+    )
+    result = "" if told["result"] is None else f": {_json(told['result'])}"
+    click.echo("\n".join(map(card.safe, [*lines, f"Its last status here is {told['status']}{result}"])))
+
+
+def _json(value: object) -> str:
+    return display.json_text(value, None)

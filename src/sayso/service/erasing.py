@@ -1,0 +1,116 @@
+"""Removing content from beside the log. Each removal is itself an entry, so the log still verifies."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+import sqlalchemy as sa
+
+from sayso.audit import contents
+from sayso.core import jsontext, lifecycle, roles
+from sayso.core.errors import Conflict, NotFound
+from sayso.core.roles import Actor, Permission
+from sayso.service import allowances, records
+from sayso.service.context import Service
+from sayso.store import tables
+from sayso.store.tables import entries, head, requests
+from sayso.store.transaction import Row, Transaction
+
+_BATCH = 5000
+_COLUMNS = (
+    "original_arguments",
+    "arguments",
+    "input",
+    "comment",
+    "result",
+    "looks",
+    "preview",
+    "preview_facts",
+    "bound_to",
+)
+_stored = tables.contents.c
+_ERASE = tables.contents.update().where(
+    _stored.digest.in_(sa.bindparam("digests", expanding=True)), _stored.erased_by.is_(None)
+)
+_UNEXPIRED = (
+    sa.select(*entries.c["position", "time", "line"])
+    .where(entries.c.position > sa.select(head.c.expired_through).scalar_subquery())
+    .order_by(entries.c.position)
+)
+
+
+def erase_request(service: Service, person: Actor, request_id: str) -> int:
+    """All content of a request, and of those that share its arguments. Returns how many pieces went."""
+    service.require(person, Permission.MANAGE)
+    with service.change() as transaction:
+        request = records.get(transaction, request_id)
+        sharing = transaction.all(
+            sa.select(requests).where(requests.c.original_arguments == request.original_arguments)
+        )
+        ids = [each.id for each in sharing]
+        for each in sharing:
+            if each.status in lifecycle.TRANSITIONS:
+                raise Conflict(f"Request {each.id} is {each.status}. Withdraw or settle it first.")
+        live = allowances.LIVE_GRANTS.where(tables.grants.c.request_id.in_(ids))
+        if grant := transaction.first(live, now=transaction.now):
+            raise Conflict(f"Grant {grant.id} rests on this request's arguments. Revoke it first.")
+        lines = transaction.all(sa.select(entries.c.line).where(entries.c.request_id.in_(ids)))
+        digests = [
+            *_cited(lines),
+            *filter(None, (getattr(each, name) for each in sharing for name in _COLUMNS)),
+        ]
+        for each in sharing:
+            # These digests have no salt, so short arguments could be guessed from them.
+            records.update(
+                transaction, each, fingerprint=each.id, first_round=each.id, likeness=each.id, question=None
+            )
+        return _erase(transaction, person.name, digests, requests=ids, request=request.id)
+
+
+def erase_entry(service: Service, person: Actor, index: int) -> int:
+    """For content that belongs to no request: a read's arguments, or someone's contact details."""
+    service.require(person, Permission.MANAGE)
+    with service.change() as transaction:
+        entry = transaction.first(sa.select(entries).where(entries.c.position == index))
+        if entry is None:
+            raise NotFound(f"The log has no entry {index}.")
+        if entry.request_id:
+            raise Conflict(f"Entry {index} belongs to request {entry.request_id}. Erase that request.")
+        if entry.event == "policy.changed":
+            raise Conflict("A policy is not erased, since the log is verified against it.")
+        return _erase(transaction, person.name, _cited([entry]), entry=index)
+
+
+def expire(service: Service, retention: float) -> None:
+    """Results, and the arguments of reads. In batches, so that nobody waits long for the store."""
+    while not service.wakeups.closed:
+        with service.read() as snapshot:
+            oldest = snapshot.first(_UNEXPIRED.limit(1))
+        if oldest is None or oldest.time >= service.clock() - retention:
+            return
+        with service.change() as transaction:
+            rows = transaction.all(_UNEXPIRED.limit(_BATCH))
+            old = [
+                jsontext.parse(row.line)
+                for row in takewhile(lambda row: row.time < transaction.now - retention, rows)
+            ]
+            if old:
+                digests = [
+                    digest
+                    for entry in old
+                    for name, digest in entry.get("content", {}).items()
+                    if contents.expires(entry, name)
+                ]
+                _erase(transaction, roles.SAYSO, digests, through=old[-1]["index"])
+                transaction.execute(head.update().values(expired_through=old[-1]["index"]))
+
+
+def _cited(rows: Iterable[Row]) -> list[str]:
+    return [digest for row in rows for digest in jsontext.parse(row.line).get("content", {}).values()]
+
+
+def _erase(transaction: Transaction, actor: str, digests: list[str], **scope: object) -> int:
+    emptied = _ERASE.values(salt=b"", body=b"", erased_by=transaction.log_size)
+    count = int(transaction.execute(emptied, {"digests": digests}).rowcount)
+    if count:
+        transaction.log(contents.ERASED, actor, **scope, count=count)
+    return count

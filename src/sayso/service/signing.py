@@ -1,0 +1,144 @@
+"""The log's key, and its checkpoints. None is signed that does not extend the one before."""
+
+import secrets
+from functools import cache
+
+import sqlalchemy as sa
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from sayso.audit import merkle, notes
+from sayso.audit.notes import Checkpoint, Key, Signer
+from sayso.core import roles
+from sayso.core.errors import Conflict, Unavailable, Unverified
+from sayso.core.roles import Actor, Permission
+from sayso.service.context import Service
+from sayso.store.tables import entries, head, log_keys
+from sayso.store.transaction import Row, Snapshot, Transaction
+
+_KEYS = sa.select(log_keys).order_by(log_keys.c.position.desc())
+_HEAD = sa.select(*head.c["log_size", "checkpoint"])
+_HASHES = sa.select(entries.c.hashes).where(entries.c.position == sa.bindparam("last"))
+
+
+def subtrees(snapshot: Snapshot) -> merkle.Subtree:
+    @cache
+    def subtree(last: int, level: int) -> bytes:
+        hashes = merkle.split(snapshot.value(_HASHES, last=last) or b"")
+        if level >= len(hashes):
+            raise Unverified(f"Entry {last} is missing from the store, or its hashes are.")
+        return hashes[level]
+
+    return subtree
+
+
+def checkpoint(service: Service) -> str:
+    """A signed note over the whole log as it stands."""
+    from_files = _keys_in_files(service)
+    with service.read() as snapshot:
+        size, note = snapshot.execute(_HEAD).one()
+        if note and Checkpoint.claimed_by(note).size == size and not _newcomer(snapshot, from_files):
+            return str(note)
+    with service.change() as transaction:
+        return _sign(transaction, _signer(transaction, from_files))
+
+
+def key(service: Service) -> Key:
+    with service.read() as snapshot:
+        current = snapshot.first(_KEYS)
+        if current and not _newcomer(snapshot, _keys_in_files(service)):
+            return Key.parse(current.key)
+    checkpoint(service)
+    return key(service)
+
+
+def rotate(service: Service, actor: Actor) -> Key:
+    service.require(actor, Permission.MANAGE)
+    if _keys_in_files(service):
+        raise Conflict(
+            "The key is in a file. To rotate it, put a new file first under audit.key_file in config.yaml."
+        )
+    with service.change() as transaction:
+        signer = _adopt(transaction, Ed25519PrivateKey.generate(), [], actor.name)
+        _sign(transaction, signer)
+        return signer.key
+
+
+def _keys_in_files(service: Service) -> list[Ed25519PrivateKey]:
+    if problem := service.settings_problem():
+        raise Conflict(
+            f"Nothing is signed while config.yaml, which may name the key, has a mistake. {problem}"
+        )
+    keys = []
+    for name in service.settings().audit.key_file:
+        try:
+            private = load_pem_private_key((service.home.path / name).read_bytes(), None)
+        except OSError as error:
+            raise Unavailable(f"The log's key {name} cannot be read: {error.strerror}.") from None
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            private = None
+        if not isinstance(private, Ed25519PrivateKey):
+            raise Conflict(f"{name} is no Ed25519 key. Make one with `openssl genpkey -algorithm ed25519`.")
+        keys.append(private)
+    return keys
+
+
+def _newcomer(snapshot: Snapshot, from_files: list[Ed25519PrivateKey]) -> bool:
+    """A node whose settings lag behind must not bring a retired key back."""
+    known = {Key.parse(row.key).public for row in snapshot.all(_KEYS)}
+    return bool(from_files) and from_files[0].public_key().public_bytes_raw() not in known
+
+
+def _holder_of(current: Row, from_files: list[Ed25519PrivateKey]) -> Signer | None:
+    wanted = Key.parse(current.key)
+    stored = [Ed25519PrivateKey.from_private_bytes(current.secret)] if current.secret else []
+    signers = (Signer(wanted.name, private) for private in (*stored, *from_files))
+    return next((signer for signer in signers if signer.key == wanted), None)
+
+
+def _signer(transaction: Transaction, from_files: list[Ed25519PrivateKey]) -> Signer:
+    current = transaction.first(_KEYS)
+    if current is None or _newcomer(transaction, from_files):
+        private = from_files[0] if from_files else Ed25519PrivateKey.generate()
+        return _adopt(transaction, private, from_files, roles.SAYSO)
+    if signer := _holder_of(current, from_files):
+        return signer
+    raise Conflict(
+        f"This node lacks the log's key, {current.key}. Name its file under audit.key_file in config.yaml; "
+        "or, if it is lost, run `sayso audit key --rotate`."
+    )
+
+
+def _adopt(
+    transaction: Transaction, private: Ed25519PrivateKey, from_files: list[Ed25519PrivateKey], actor: str
+) -> Signer:
+    current = transaction.first(_KEYS)
+    signer = Signer(Key.parse(current.key).name if current else f"sayso/{secrets.token_hex(8)}", private)
+    old = current and _holder_of(current, from_files)
+    transaction.execute(log_keys.update().values(secret=None))
+    secret = None if from_files else private.private_bytes_raw()
+    transaction.execute(
+        log_keys.insert().values(key=str(signer.key), secret=secret, position=transaction.log_size)
+    )
+    endorsement = old.sign(notes.succession(signer.key)) if old else None
+    transaction.log("key.changed", actor, key=str(signer.key), endorsement=endorsement)
+    return signer
+
+
+def _sign(transaction: Transaction, signer: Signer) -> str:
+    transaction.flush_log()
+    size, subtree = transaction.log_size, subtrees(transaction)
+    root = merkle.Frontier(size, merkle.peaks_of(0, size, subtree)).root()
+    keys = [Key.parse(row.key) for row in transaction.all(_KEYS)]
+    if before := transaction.execute(_HEAD).one().checkpoint:
+        earlier = Checkpoint.claimed_by(before)
+        is_ours = any(each.has_signed(before) for each in keys)
+        is_sound = is_ours and merkle.extends(size, root, earlier.size, earlier.root, subtree)
+    else:
+        is_sound = keys == [signer.key] and any(event == "key.changed" for event, _ in transaction.logged)
+    if not is_sound:
+        raise Unverified("The store's log does not extend its last checkpoint, so it has been tampered with.")
+    note = signer.sign(str(Checkpoint(signer.key.name, size, root)))
+    transaction.execute(head.update().values(checkpoint=note))
+    return note
