@@ -26,6 +26,9 @@ def command() -> None:
     metavar="TIME",
     help="End it after so long, such as 90d. [default: never]",
 )
+@click.option(
+    "--server", "servers", multiple=True, metavar="NAME", help="Limit an agent's key to this server."
+)
 @click.pass_obj
 def create(environment: Environment, /, **fields: Any) -> None:
     """Print a new token for NAME. It is shown this once.
@@ -51,6 +54,7 @@ def list_all(environment: Environment, as_json: bool) -> None:
         return
     for token in tokens:
         ending = f"expires {token['expires_at']}" if token["expires_at"] else "never expires"
+        ending += f", only for {', '.join(token['servers'])}" if token["servers"] else ""
         made = f"made {card.since(token['created_at'])} ago by {token['created_by']}"
         click.echo(card.safe(f"{token['id']}  {token['name']:<16}  {token['role']:<8}  {made}, {ending}"))
     if not tokens:

@@ -81,6 +81,12 @@ class HttpGate:
         answer = self._post("/resume", {"request": request_id, "waiter": waiter, "input": input})
         return cast(gate.RequestState, answer["request"])
 
+    def follow(
+        self, request_id: str, waiter: str, responses: Object | None, cancels: bool
+    ) -> gate.RequestState:
+        fields = {"request": request_id, "waiter": waiter, "responses": responses, "cancels": cancels}
+        return cast(gate.RequestState, self._post("/follow", fields)["request"])
+
     def leave(self, waiter: str, answered: bool) -> None:
         self._post("/leave", {"waiter": waiter, "answered": answered})
 

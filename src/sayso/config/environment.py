@@ -58,8 +58,13 @@ def checked_database_url(url: str) -> str:
     return url
 
 
+def basics() -> dict[str, str]:
+    """What any program needs to run."""
+    return {name: os.environ[name] for name in _SERVICE_NEEDS if name in os.environ}
+
+
 def for_service(home: Home) -> dict[str, str]:
-    inherited = {name: os.environ[name] for name in _SERVICE_NEEDS if name in os.environ}
+    inherited = basics()
     if home.database_url:
         inherited["SAYSO_DATABASE_URL"] = home.database_url
     return {**inherited, "SAYSO_HOME": str(home.path)}

@@ -9,6 +9,7 @@ from sayso.config import yamlfile
 from sayso.config.audit import Audit
 from sayso.config.channels import Channel, ChannelName
 from sayso.config.home import Home
+from sayso.config.servers import Gateway, Served, ServerName
 from sayso.config.sign_in import SignIn
 from sayso.core.errors import InvalidInput
 
@@ -50,6 +51,8 @@ class Settings(yamlfile.Section):
     rate_limit: int | None = Field(default=None, ge=1)
     """Requests a second, for each key or token."""
     webhooks: Webhooks | None = None
+    servers: dict[ServerName, Served] = {}
+    gateway: Gateway = Gateway()
     audit: Audit = Audit()
     sign_in: SignIn = SignIn()
     notify: dict[ChannelName, Channel] = {}

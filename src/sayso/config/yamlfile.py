@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from sayso.core import jsontext, limits
+from sayso.core import jsontext, limits, times
 from sayso.core.errors import InvalidInput
 
 _MOST_PROBLEMS = 10
@@ -24,7 +24,7 @@ class Section(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
 
 
-def _expand(text: str) -> str:
+def expand(text: str) -> str:
     def value_of(found: re.Match[str]) -> str:
         if found[1] not in os.environ:
             raise ValueError(f"{found[1]} is not set. Set it in the environment of `sayso serve`")
@@ -33,8 +33,19 @@ def _expand(text: str) -> str:
     return re.sub(r"\$\{([A-Za-z_]\w*)\}", value_of, text)
 
 
-Expanded = Annotated[str, AfterValidator(_expand)]
+Expanded = Annotated[str, AfterValidator(expand)]
 """Text in which `${NAME}` stands for an environment variable, so that the file need hold no secret."""
+
+
+def seconds(value: object) -> float:
+    try:
+        return times.duration(str(value), limits.LONGEST_RETENTION)
+    except InvalidInput as error:
+        raise ValueError(str(error)) from None
+
+
+Seconds = Annotated[float, BeforeValidator(seconds)]
+"""Written with a unit, such as 10m."""
 
 Model = TypeVar("Model", bound=BaseModel)
 

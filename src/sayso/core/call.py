@@ -9,6 +9,8 @@ from sayso.core.errors import InvalidInput, TooLarge
 from sayso.core.jsontext import Object
 
 RESUME_TOOL = "sayso_resume"
+GATEWAY = "gateway:"
+"""The start of the fingerprint of a server that the service itself runs or reaches."""
 DEFAULT_AGENT = "agent"
 
 _NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")

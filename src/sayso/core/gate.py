@@ -124,6 +124,9 @@ class Gate(Protocol):
     def resume(self, request_id: str, waiter: str, input: Object | None) -> RequestState:
         """Start waiting for a known request."""
 
+    def follow(self, request_id: str, waiter: str, responses: Object | None, cancels: bool) -> RequestState:
+        """Start waiting for a task's request, in its latest round. First answer that round, or withdraw it."""
+
     def leave(self, waiter: str, answered: bool) -> None:
         """Stop waiting, with or without having been given the outcome."""
 

@@ -33,6 +33,8 @@ class Actor(NamedTuple):
     permissions: frozenset[Permission]
     token: str | None = None
     """The hash of the token behind this actor, so that a transaction can see whether it still holds."""
+    servers: tuple[str, ...] | None = None
+    """Globs for the servers to which an agent's key is limited."""
 
 
 # Actors that have no token. No principal can take their names.

@@ -18,7 +18,7 @@ _PASS_HOLDERS = {
     roles.HOME: Actor(roles.HOME, PERMISSIONS[Role.ADMIN] - {Permission.DECIDE}),
 }
 _HOLDER = (
-    sa.select(principals.c.name, principals.c.role, tokens.c.expires_at, tokens.c.revoked_at)
+    sa.select(principals.c.name, principals.c.role, *tokens.c["expires_at", "revoked_at", "servers"])
     .join_from(principals, tokens)
     .where(tokens.c.hash == sa.bindparam("hash"))
 )
@@ -34,7 +34,12 @@ def hashed(secret: str) -> str:
 
 
 def issue(
-    transaction: Transaction, principal: str, role: Role, created_by: str, expires_at: float | None
+    transaction: Transaction,
+    principal: str,
+    role: Role,
+    created_by: str,
+    expires_at: float | None,
+    servers: Sequence[str],
 ) -> str:
     secret = f"sayso_{role}_{secrets.token_hex(32)}"
     transaction.execute(
@@ -45,6 +50,7 @@ def issue(
             "created_by": created_by,
             "created_at": transaction.now,
             "expires_at": expires_at,
+            "servers": " ".join(servers) or None,
         },
     )
     return secret
@@ -80,7 +86,12 @@ def holder_of(snapshot: Snapshot, token_hash: str, now: float) -> Actor:
     if holder.expires_at is not None and holder.expires_at <= now:
         ended = times.iso(holder.expires_at)
         raise Revoked(f"This token or key of {holder.name} expired at {ended}. Ask an admin for a new one.")
-    return Actor(holder.name, PERMISSIONS[Role(holder.role)], token_hash)
+    return Actor(
+        holder.name,
+        PERMISSIONS[Role(holder.role)],
+        token_hash,
+        tuple(holder.servers.split()) if holder.servers else None,
+    )
 
 
 def authenticate(snapshot: Snapshot, home: Home, secret: str, now: float) -> Actor:

@@ -99,6 +99,17 @@ def of_status(state: RequestState, also: str = "") -> Object:
     return _not_a_result(f"{text}\n{also}".rstrip(), {"id": state["id"], "status": state["status"]})
 
 
+def status_in(reply: Object) -> object:
+    """The status that one of Sayso's own answers gives."""
+    return jsontext.object_at(jsontext.object_at(reply.get("result"), "_meta"), META_KEY).get("status")
+
+
+def of_task(state: RequestState) -> str:
+    if state["status"] == Status.PENDING:
+        return f"Waiting for a person's approval at {state['url']}"
+    return state["halt"] or f"Approved by {state['decided_by'] or 'the policy'}"
+
+
 def of_refusal(error: SaysoError, is_resume: bool) -> Object:
     """The answer to a call that did not get as far as a request."""
     what = "The request was not resumed." if is_resume else "This call did not run."

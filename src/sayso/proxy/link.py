@@ -29,7 +29,7 @@ class Link:
         self._relay, self._connect, self._step = relay, connect, step
         self._asks: deque[Ask] = relay.outbox.service
         self._has_work = threading.Event()
-        self._is_closed = False
+        self._is_closed = self._is_over = False
         self._failures: dict[str, tuple[float, SaysoError]] = {}
 
     def nudge(self) -> None:
@@ -41,10 +41,10 @@ class Link:
         gate = self._connect()
         start_thread(lambda: self._listen(gate))
         waits = pauses()
-        while True:
+        while not self._is_over:
             self._has_work.wait()
             self._has_work.clear()
-            while self._asks:
+            while self._asks and not self._is_over:
                 if self._try(gate, self._asks[0]):
                     waits = pauses()
                 else:
@@ -66,6 +66,8 @@ class Link:
         deadline = time.monotonic() + seconds
         while self._asks and time.monotonic() < deadline:
             time.sleep(0.005)
+        self._is_over = True
+        self.nudge()
 
     def _try(self, gate: Gate, ask: Ask) -> bool:
         started = time.monotonic()

@@ -68,14 +68,23 @@ def _edges(parts: list[bytes]) -> Oversized:
     return start, b"".join(part[-EDGE_BYTES:] for part in parts[-EDGE_BYTES:])[-EDGE_BYTES:]
 
 
-class Outlet:
-    """Writes a queue of lines to a pipe, in order, from whichever thread has time to block."""
+def write_all(descriptor: int, data: bytes) -> None:
+    written = os.write(descriptor, data)
+    while written < len(data):
+        written += os.write(descriptor, memoryview(data)[written:])
 
-    def __init__(self, descriptor: int, lines: deque[bytes], on_broken: Callable[[], None]) -> None:
-        self._descriptor: int | None = descriptor
+
+class Outlet:
+    """Writes a queue of lines, in order, from whichever thread has time to block."""
+
+    def __init__(
+        self, write: Callable[[bytes], None], lines: deque[bytes], on_broken: Callable[[], None]
+    ) -> None:
+        self._write: Callable[[bytes], None] | None = write
         self._lines, self._on_broken = lines, on_broken
         self._writing = threading.Lock()
         self._has_lines = threading.Event()
+        self._is_stopped = False
 
     @property
     def is_idle(self) -> bool:
@@ -90,26 +99,25 @@ class Outlet:
                     if len(lines) == 1
                     else b"".join([lines.popleft() for _ in range(len(lines))])
                 )
-                if (descriptor := self._descriptor) is None:
+                if (write := self._write) is None:
                     continue
                 try:
-                    written = os.write(descriptor, data)
-                    while written < len(data):
-                        written += os.write(descriptor, memoryview(data)[written:])
+                    write(data)
                 except OSError:
-                    self._descriptor = None
+                    self._write = None
                     self._on_broken()
 
     def stop(self) -> None:
         """Write no more: the descriptor is about to be closed, and its number may be used again."""
-        self._descriptor = None
+        self._write, self._is_stopped = None, True
+        self.nudge()
 
     def nudge(self) -> None:
         """For threads that must not block."""
         self._has_lines.set()
 
     def flush_when_nudged(self) -> None:
-        while True:
+        while not self._is_stopped:
             self._has_lines.wait()
             self._has_lines.clear()
             self.flush()

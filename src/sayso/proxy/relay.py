@@ -17,7 +17,7 @@ from sayso.core.call import RESUME_TOOL, check_size
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.core.gate import News, RequestState, Submission
 from sayso.core.jsontext import Object
-from sayso.proxy import answers, envelope
+from sayso.proxy import answers, envelope, tasking, tasks
 from sayso.proxy.catalogue import Catalogue
 from sayso.proxy.envelope import Id, Refusal
 from sayso.proxy.looker import Looker
@@ -25,11 +25,13 @@ from sayso.proxy.outbox import Outbox
 from sayso.proxy.peers import Client, Upstream
 from sayso.proxy.readlog import ReadLog
 from sayso.proxy.runner import OVERSIZED, Runner
+from sayso.proxy.tasking import TaskWaiter
+from sayso.proxy.tasks import Task
 from sayso.proxy.waiter import Waiter
 from sayso.proxy.waiting import WaitingRoom
 
 _SIZE_LIMIT = f"{limits.MESSAGE_BYTES // limits.MIB} MiB"
-_FOLLOWED = frozenset({"tools/list", "tasks/get", "tasks/result", "tasks/cancel"})
+_FOLLOWED = frozenset({"server/discover", "tools/list", "tasks/get", "tasks/result", "tasks/cancel"})
 
 
 class _Followed(NamedTuple):
@@ -51,6 +53,7 @@ class Relay:
         self._runner = Runner(
             self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker
         )
+        self._tasking = tasking.Tasking(self.outbox, self._room, self._on_judged)
         self._reads = ReadLog(self.outbox)
         self._forwarded: dict[Id, _Followed | None] = {}
         self._asked_by_server: set[Id] = set()
@@ -75,21 +78,36 @@ class Relay:
     # From the client
 
     def from_client(self, line: bytes, now: float) -> None:
-        self._now = now
         try:
             message = envelope.read_client_message(line)
-            if "method" not in message:
-                self._on_response(message)
-            elif "id" in message:
-                self._on_request(message, len(line))
-            else:
-                self._on_notification(message)
         except Refusal as refusal:
             self._fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
             if refusal.code is None:
                 self.outbox.notes.append(str(refusal))
             elif line.strip():
                 self.outbox.to_client(envelope.error(refusal.request_id, refusal.code, str(refusal)))
+        else:
+            self.take(message, len(line), now)
+
+    def take(self, message: Object, size: int, now: float) -> None:
+        """A message that `envelope.read_client_message` has accepted."""
+        self._now = now
+        try:
+            if "method" not in message:
+                self._on_response(message)
+            elif "id" in message:
+                self._on_request(message, size)
+            else:
+                self._on_notification(message)
+        except Refusal as refusal:
+            self.outbox.to_client(envelope.error(refusal.request_id, refusal.code or 0, str(refusal)))
+
+    def abandon(self, request_id: Id, now: float) -> None:
+        """No answer to this request can reach the client any more."""
+        self._room.cancel(request_id, now)
+
+    def definition_of(self, tool: str) -> Object | None:
+        return self._catalogue.definitions.get(tool)
 
     def oversized_from_client(self, start: bytes, end: bytes) -> None:
         edges = envelope.read_edges(start, end)
@@ -135,7 +153,10 @@ class Relay:
         elif method == "tools/call" and not self._client.has_initialized:
             raise Refusal(envelope.INVALID_REQUEST, "send initialize before tools/call.", request_id)
 
-        if method != "tools/call":
+        if method in tasking.METHODS and (task := Task.named_by(params)):
+            waiter = TaskWaiter(self._upstream.new_id(), message, task, self._now, self._room)
+            self._tasking.take(waiter, self.outage, self._now)
+        elif method != "tools/call":
             followed = _Followed(method, params, self._catalogue.epoch) if method in _FOLLOWED else None
             self._forward(message, followed)
         elif params["name"] in self._catalogue.passing and self.outage is None:
@@ -203,6 +224,7 @@ class Relay:
             idempotency_key=None,
         )
         check_size(submission["arguments"])
+        waiter.takes_a_task = tasks.is_welcome(waiter.params, submission["definition"])
         waiter.is_submitted = True
         self.outbox.ask(
             lambda gate: gate.submit(submission),
@@ -223,9 +245,7 @@ class Relay:
 
     def _refuse(self, waiter: Waiter, error: SaysoError) -> None:
         if self._room.holds(waiter):
-            self._room.send_away(
-                waiter, answers.of_refusal(error, is_resume=waiter.params["name"] == RESUME_TOOL)
-            )
+            self._room.send_away(waiter, answers.of_refusal(error, is_resume=not waiter.is_repeat))
 
     def _on_judged(self, waiter: Waiter, state: RequestState | None) -> None:
         if not self._room.holds(waiter):
@@ -238,6 +258,8 @@ class Relay:
         state = self._room.learn(state)
         if self._is_closing and state["status"] == lifecycle.Status.PENDING:
             self._room.send_away(waiter, answers.of_status(state))
+        if self._room.holds(waiter) and state["status"] in lifecycle.OPEN:
+            self._tasking.release(waiter, state, self._now)
         self._act_on(state)
         self._room.tick(self._now)
 
@@ -367,6 +389,8 @@ class Relay:
 
     def _look_into(self, request: _Followed, reply: Object) -> Object | None:
         """Returns the reply to send in place of the server's, if any."""
+        if request.method == "server/discover":
+            return tasks.advertised(reply) if tasks.is_declared(request.params) else None
         if request.method != "tools/list":
             return self._runner.see_task(request.method, request.params.get("taskId"), reply)
         result = jsontext.object_at(reply, "result")

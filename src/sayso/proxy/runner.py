@@ -4,13 +4,13 @@ Approved calls run one at a time, in the order of approval. The service repeats 
 the runner remembers every request that it has sent: nothing that the service says can send one again.
 """
 
-from sayso.core import jsontext
+from sayso.core import display, jsontext
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.gate import Claim, ClaimAnswer, Question, Report, RequestState, Sight
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.proxy import answers
+from sayso.proxy import answers, tasks
 from sayso.proxy.catalogue import Catalogue
 from sayso.proxy.looker import Looker
 from sayso.proxy.outbox import Outbox
@@ -116,6 +116,8 @@ class Runner:
         """The call exactly as claimed, in the protocol wrapping of the client that waits for it now."""
         waiters = self._room.of(run.state["id"])
         wrapping = waiters[-1].params if waiters else self._client.base_params
+        if any(waiter.is_silent or waiter.message["method"] != "tools/call" for waiter in waiters):
+            wrapping = tasks.undeclared(wrapping)
         meta = {
             key: value
             for key, value in jsontext.object_at(wrapping, "_meta").items()
@@ -140,6 +142,11 @@ class Runner:
         if reply is OVERSIZED:
             reason = "The call ran, but the server's answer was past the size limit."
             self._end(run, answers.of_oversized_result(run.state), Status.UNKNOWN, reason=reason)
+            return
+        error = jsontext.object_at(reply, "error")
+        if delivery := jsontext.object_at(error, "data").get("sayso/delivery"):
+            reason = display.shortened(display.visible_line(str(error.get("message"))), 1000)
+            self._end_without_reply(run, Status.FAILED if delivery == "unsent" else Status.UNKNOWN, reason)
             return
         result = jsontext.object_at(reply, "result")
         task = result if result.get("resultType") == "task" else jsontext.object_at(result, "task")
@@ -181,7 +188,8 @@ class Runner:
         """Give a reply that the service may not have yet to those who wait for it."""
         assert run.reply is not None
         for waiter in self._room.of(run.state["id"]):
-            self._room.give_outcome(waiter, answers.of_result(run.reply, run.state, is_repeat))
+            is_call = waiter.message["method"] == "tools/call"
+            self._room.give_outcome(waiter, answers.of_result(run.reply, run.state, is_repeat and is_call))
             self._room.tell_left(waiter.key, answered=True)
 
     def give_up(self, run: Run, state: RequestState) -> None:
@@ -218,7 +226,7 @@ class Runner:
     ) -> None:
         """The waiters come first: a failed report never keeps a result from the agent."""
         request_id, run.reply = run.state["id"], reply
-        waiters = self._room.of(request_id)
+        waiters = sorted(self._room.of(request_id), key=lambda waiter: waiter.is_silent)
         for position, waiter in enumerate(waiters):
             self._room.give_outcome(waiter, answers.of_result(reply, run.state, is_repeat=position > 0))
         report = Report(

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from typing import IO
+from typing import IO, Protocol
 
 from sayso.core.errors import NotFound
 
@@ -17,9 +17,27 @@ _GRACE_SECONDS = 1.5
 _WATCHDOG = 'read -r _; kill -s TERM -- "-$0" || exit; sleep 1; kill -s KILL -- "-$0"'
 
 
+class ServerEnd(Protocol):
+    """A server as the relay's driver sees it: two pipes that carry a message a line."""
+
+    @property
+    def stdin(self) -> IO[bytes]: ...
+
+    @property
+    def stdout(self) -> IO[bytes]: ...
+
+    def wait(self) -> int: ...
+
+    def end(self, is_urgent: bool) -> int: ...
+
+
 class ServerProcess:
     def __init__(
-        self, command: list[str], environment: dict[str, str] | None = None, errors: IO[bytes] | None = None
+        self,
+        command: list[str],
+        environment: dict[str, str] | None = None,
+        errors: IO[bytes] | None = None,
+        directory: str | None = None,
     ) -> None:
         # Windows finds `npx.cmd` only by its full name.
         program = shutil.which(command[0]) if sys.platform == "win32" else None
@@ -31,6 +49,7 @@ class ServerProcess:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 env=environment,
+                cwd=directory,
                 bufsize=0,
                 start_new_session=True,
             )
@@ -67,7 +86,7 @@ class ServerProcess:
             self._signal_group(signal.SIGKILL)
         if self._watchdog is not None:
             self._watchdog.kill()
-            self._watchdog.wait()
+            self._watchdog.communicate()
         return self._process.wait()
 
     def _wait_a_moment(self) -> None:

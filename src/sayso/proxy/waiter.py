@@ -1,6 +1,7 @@
 """An open call of the client that waits for a request's outcome."""
 
 from sayso.core import jsontext, limits
+from sayso.core.call import RESUME_TOOL
 from sayso.core.jsontext import Object
 from sayso.proxy import envelope
 
@@ -16,8 +17,11 @@ class Waiter:
         self.request_id: str | None = None
         self.is_submitted = False
         self.had_grace = False
+        self.takes_a_task = False
+        self.is_silent = False
+        """It stands for a task between two polls, and there is nobody to answer."""
         meta = jsontext.object_at(self.params, "_meta")
-        self._needs_result_type = envelope.PROTOCOL_VERSION in meta
+        self.is_modern = envelope.PROTOCOL_VERSION in meta
         self._token = meta.get("progressToken")
         self.next_progress = now if self.wants_progress else float("inf")
         self._progress: float | None = None
@@ -25,7 +29,12 @@ class Waiter:
 
     @property
     def wants_progress(self) -> bool:
-        return envelope.is_id(self._token)
+        return envelope.is_id(self._token) and not self.is_silent
+
+    @property
+    def is_repeat(self) -> bool:
+        """Whether the client has made the call itself again, as opposed to asking after its request."""
+        return bool(self.params.get("name", RESUME_TOOL) != RESUME_TOOL)
 
     @property
     def input(self) -> Object | None:
@@ -34,7 +43,7 @@ class Waiter:
         } or None
 
     def response(self, reply: Object) -> Object:
-        if self._needs_result_type and isinstance(reply.get("result"), dict):
+        if self.is_modern and isinstance(reply.get("result"), dict):
             reply = {"result": {"resultType": "complete", **reply["result"]}}
         return {"jsonrpc": "2.0", "id": self.id, **reply}
 

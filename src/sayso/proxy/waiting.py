@@ -1,11 +1,10 @@
 """The client's open calls that are not passing reads, and what the service last said of their requests."""
 
 from sayso.core import lifecycle, limits
-from sayso.core.call import RESUME_TOOL
 from sayso.core.gate import RequestState
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.proxy import answers, envelope
+from sayso.proxy import answers, envelope, tasks
 from sayso.proxy.outbox import Outbox
 from sayso.proxy.waiter import Waiter
 
@@ -79,10 +78,30 @@ class WaitingRoom:
             }
 
     def answer(self, waiter: Waiter, reply: Object) -> None:
+        if not waiter.is_silent:
+            self._outbox.to_client(waiter.response(reply))
         self.remove(waiter)
-        self._outbox.to_client(waiter.response(reply))
+
+    def silence(self, waiter: Waiter, now: float) -> None:
+        """The client has its task. The waiter stays, in place of any that stood for that task before."""
+        if earlier := self.kept_for(waiter.request_id or ""):
+            self.send_away(earlier, None)
+        self.waiters[waiter.key] = self.waiters.pop(waiter.id)
+        waiter.id, waiter.params = waiter.key, tasks.undeclared(waiter.params)
+        waiter.is_silent, waiter.next_progress = True, float("inf")
+        self.keep(waiter, now)
+
+    def kept_for(self, request_id: str) -> Waiter | None:
+        return next((waiter for waiter in self.of(request_id) if waiter.is_silent), None)
+
+    def keep(self, waiter: Waiter, now: float) -> None:
+        waiter.deadline = now + limits.TASK_PATIENCE
+        self._next_due = min(self._next_due, waiter.deadline)
 
     def give_outcome(self, waiter: Waiter, reply: Object) -> None:
+        if waiter.is_silent:  # The next poll fetches it.
+            self.send_away(waiter, None)
+            return
         self.answer(waiter, reply)
         self._recently_answered[waiter.id] = (waiter.key, self._now)
         if len(self._recently_answered) > _REMEMBERED_ANSWERS:
@@ -91,7 +110,8 @@ class WaitingRoom:
     def give_ended(self, state: RequestState) -> None:
         """Answer the waiters of a request that has ended, here earlier or on another relay."""
         for position, waiter in enumerate(self.of(state["id"])):
-            is_repeat = state["answered"] or position > 0 or waiter.params["name"] != RESUME_TOOL
+            is_repeat = state["answered"] or position > 0 or waiter.is_repeat
+            is_repeat &= waiter.message["method"] == "tools/call"  # A task's result stays the same.
             self.give_outcome(waiter, answers.of_stored_result(state, is_repeat))
             self.tell_left(waiter.key, answered=True)
 

@@ -1,9 +1,11 @@
 """People and agents, their groups, and their tokens and keys."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from sayso.core import lifecycle, times
-from sayso.core.errors import Conflict, NotFound
+from sayso.core.errors import Conflict, InvalidInput, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import PERMISSIONS, Actor, Permission, Role
@@ -126,10 +128,18 @@ def _reconsider(transaction: Transaction) -> None:
 
 
 def create_token(
-    service: Service, actor: Actor, name: str, role: Role, details: Details, seconds: float | None = None
+    service: Service,
+    actor: Actor,
+    name: str,
+    role: Role,
+    details: Details,
+    seconds: float | None = None,
+    servers: Sequence[str] = (),
 ) -> str:
     """Adds whoever is not there yet. `details` can add to someone who is, and takes nothing away."""
     service.require(actor, Permission.MANAGE)
+    if servers and role != Role.AGENT:
+        raise InvalidInput("Only an agent's key can be limited to servers.")
     with service.change() as transaction:
         known = principals.find(transaction, name)
         is_new = known is None or known.removed_at is not None or known.role != role
@@ -146,13 +156,14 @@ def create_token(
         if known.works_for not in (None, holder.works_for):
             raise Conflict(f"{known.name} works for {known.works_for}. Give this agent a name of its own.")
         expires_at = seconds and transaction.now + seconds
-        secret = tokens.issue(transaction, holder.name, role, actor.name, expires_at)
+        secret = tokens.issue(transaction, holder.name, role, actor.name, expires_at, servers)
         transaction.log(
             "token.created",
             actor.name,
             principal=holder.name,
             **_standing(transaction, holder),
             token=tokens.hashed(secret)[: tokens.ID_CHARS],
+            servers=servers or None,
             until=expires_at and times.iso(expires_at),
         )
         transaction.topics.add(PEOPLE)
@@ -187,6 +198,7 @@ def _describe(snapshot: Snapshot, known: Row, now: float) -> Object:
         "tokens": [
             {
                 "id": token.hash[: tokens.ID_CHARS],
+                "servers": token.servers and token.servers.split(),
                 "created_by": token.created_by,
                 "created_at": times.iso(token.created_at),
                 "expires_at": token.expires_at and times.iso(token.expires_at),

@@ -12,8 +12,9 @@ import sqlalchemy as sa
 
 from sayso.core import lifecycle, limits
 from sayso.core.call import Server, checked_name
-from sayso.core.errors import Conflict, Unavailable, UnknownRelay
+from sayso.core.errors import Conflict, Forbidden, Unavailable, UnknownRelay
 from sayso.core.roles import Actor
+from sayso.policy.rules import matches
 from sayso.service import records
 from sayso.service.context import Service
 from sayso.service.wakeups import agent_topic
@@ -40,8 +41,10 @@ _MARK_ANSWERED = waiters.update().where(*_ONE_WAITER).values(answered=True)
 _FORGET = waiters.delete().where(*_ONE_WAITER)
 
 
-def open_relay(service: Service, agent: Actor, relay_id: str, server: Server) -> None:
-    checked_name(server.name, "a server")
+def open_relay(
+    service: Service, agent: Actor, relay_id: str, server: Server, is_pooled: bool = False
+) -> None:
+    check_reach(agent, checked_name(server.name, "a server"))
     with service.change() as transaction:
         known = transaction.first(_RELAY, id=relay_id)
         if known is None:
@@ -52,6 +55,7 @@ def open_relay(service: Service, agent: Actor, relay_id: str, server: Server) ->
                     presence=Presence.HERE,
                     lease_until=transaction.now + limits.LEASE,
                     reads_batch=0,
+                    is_pooled=is_pooled,
                     **records.server_columns(server),
                 )
             )
@@ -63,7 +67,20 @@ def relay_of(snapshot: Snapshot, agent: Actor, relay_id: str) -> Row:
     relay = snapshot.first(_RELAY, id=relay_id)
     if relay is None or relay.agent != agent.name:
         raise UnknownRelay("Sayso does not know this relay. Open it first.")
+    check_reach(agent, relay.server)
     return relay
+
+
+def check_reach(agent: Actor, server: str) -> None:
+    if agent.servers is not None and not matches(agent.servers, server):
+        raise Forbidden(f"This key is only for {', '.join(agent.servers)}.")
+
+
+def serve_the_same_clients(snapshot: Snapshot, request: Row, relay: Row) -> bool:
+    """With no session, a client's next call may come to any node."""
+    return bool(
+        relay.is_pooled and (owner := snapshot.first(_RELAY, id=request.relay_id)) and owner.is_pooled
+    )
 
 
 def set_presence(transaction: Transaction, relay: Row, presence: Presence, lease: float = 0) -> None:

@@ -86,6 +86,10 @@ def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: li
         )
 
 
+def is_news(news: News, cursor: int) -> bool:
+    return bool(news["requests"]) or cursor < news["gate_revision"]
+
+
 def _renew_leases(service: Service, agent: Actor, relay_id: str, running: list[str]) -> None:
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)

@@ -101,23 +101,36 @@ def resume(
     """With `input`, the client is answering a question that the server put to the resumed call."""
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
-        request = presence.attached_request(transaction, relay, waiter)
-        if request is None:
-            request = records.latest(transaction, records.get(transaction, request_id, agent.name))
-            if records.is_approval(request):
-                raise Conflict(
-                    f"Request {request.id} has nothing to run. Read it with check_approval or get_approval."
-                )
-            if input is not None:
-                _check_same_server(request, relay)
-                call = records.original_call_of(transaction, request)._replace(input=input)
-                ambiguity.check_call(call)
-                request = _request_for(transaction, relay, call, judging.verdict_on(transaction, call))
-            elif request.status in lifecycle.UNCLAIMED and presence.is_free_for(transaction, request, relay):
-                _check_same_server(request, relay)
-                request = records.update(transaction, request, relay_id=relay.id)
-            request = presence.attach(transaction, request, relay, waiter)
-        return states.state_of(service, transaction, request, relay)
+        return resume_within(service, transaction, agent, relay, request_id, waiter, input)
+
+
+def resume_within(
+    service: Service,
+    transaction: Transaction,
+    agent: Actor,
+    relay: Row,
+    request_id: str,
+    waiter: str,
+    input: Object | None,
+) -> RequestState:
+    request = presence.attached_request(transaction, relay, waiter)
+    if request is None:
+        request = records.latest(transaction, records.get(transaction, request_id, agent.name))
+        presence.check_reach(agent, request.server)
+        if records.is_approval(request):
+            raise Conflict(
+                f"Request {request.id} has nothing to run. Read it with check_approval or get_approval."
+            )
+        if input is not None:
+            _check_same_server(request, relay)
+            call = records.original_call_of(transaction, request)._replace(input=input)
+            ambiguity.check_call(call)
+            request = _request_for(transaction, relay, call, judging.verdict_on(transaction, call))
+        elif request.status in lifecycle.UNCLAIMED and presence.is_free_for(transaction, request, relay):
+            _check_same_server(request, relay)
+            request = records.update(transaction, request, relay_id=relay.id)
+        request = presence.attach(transaction, request, relay, waiter)
+    return states.state_of(service, transaction, request, relay)
 
 
 def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, reads: list[Read]) -> None:
@@ -208,6 +221,8 @@ def _repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
         if is_old_news:
             continue
         if not was_just_rejected and not presence.is_free_for(transaction, request, relay):
+            if presence.serve_the_same_clients(transaction, request, relay):
+                return request
             continue
         if request.status not in lifecycle.UNCLAIMED:
             return request

@@ -124,6 +124,7 @@ tokens = Table(
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double),
     Column("revoked_at", Double),
+    Column("servers", String),  # globs, parted by spaces
 )
 
 # One-time links, and the browser sessions that they become.
@@ -169,6 +170,7 @@ relays = Table(
     Column("presence", String, nullable=False),
     Column("lease_until", Double, nullable=False),
     Column("has_listed", Boolean, nullable=False, default=False),
+    Column("is_pooled", Boolean),  # it serves clients that have no session
     Column("reads_batch", BigInteger, nullable=False),
     Index(None, "presence", "lease_until"),
 )

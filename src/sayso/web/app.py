@@ -22,6 +22,8 @@ from sayso.web import (
     team_api,
 )
 from sayso.web.exchange import error_response
+from sayso.web.gateway import endpoint
+from sayso.web.gateway.pool import Pool
 from sayso.web.inbox import pages
 from sayso.web.logs import AccessLog
 from sayso.web.origins import SameOriginOnly
@@ -32,7 +34,14 @@ def create_app(service: Service) -> Starlette:
     api = [*approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES, *relay_api.ROUTES]
     api += [*notices_api.ROUTES, *log_api.ROUTES]
     app = Starlette(
-        routes=[*api, openapi.route_for(api), *raposa_api.ROUTES, *operations.ROUTES, *pages.ROUTES],
+        routes=[
+            *endpoint.ROUTES,
+            *api,
+            openapi.route_for(api),
+            *raposa_api.ROUTES,
+            *operations.ROUTES,
+            *pages.ROUTES,
+        ],
         middleware=[
             Middleware(AccessLog),
             Middleware(
@@ -49,6 +58,7 @@ def create_app(service: Service) -> Starlette:
     app.router.redirect_slashes = False
     app.state.service = service
     app.state.overdue_polls = {}
+    app.state.pool = Pool(service)
     app.state.throttle = Throttle()
     app.state.metrics = Metrics(service)
     return app

@@ -57,6 +57,13 @@ class Resume(Body):
     input: Object | None
 
 
+class Follow(Body):
+    request: Key
+    waiter: Key
+    responses: Object | None
+    cancels: bool
+
+
 class Leave(Body):
     waiter: Key
     answered: bool

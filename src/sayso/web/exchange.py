@@ -163,7 +163,7 @@ async def long_poll(
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
     woken = asyncio.Event()
-    hung_up = asyncio.ensure_future(_hang_up(exchange.request.receive))
+    hung_up = asyncio.ensure_future(hang_up(exchange.request.receive))
     hung_up.add_done_callback(lambda _: woken.set())
     wakeups = exchange.service.wakeups
     try:
@@ -182,6 +182,6 @@ async def long_poll(
         hung_up.cancel()
 
 
-async def _hang_up(receive: Callable[[], Awaitable[Any]]) -> None:
+async def hang_up(receive: Callable[[], Awaitable[Any]]) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass

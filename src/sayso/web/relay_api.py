@@ -8,11 +8,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from sayso.core import gate, limits
-from sayso.core.call import Server
-from sayso.core.errors import SaysoError
+from sayso.core.call import GATEWAY, Server
+from sayso.core.errors import Forbidden, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
-from sayso.service import presence, previewing, registering, running, states, submitting
+from sayso.service import following, presence, previewing, registering, running, states, submitting
 from sayso.service.context import Service
 from sayso.service.wakeups import RELAYS, agent_topic
 from sayso.web import bodies
@@ -24,6 +24,8 @@ def _caller(exchange: Exchange) -> tuple[Service, Actor, str]:
 
 
 def open_relay(exchange: Exchange, body: bodies.OpenRelay) -> Object:
+    if body.fingerprint.startswith(GATEWAY):
+        raise Forbidden("Only the service itself relays to the gateway's servers.")
     presence.open_relay(*_caller(exchange), Server(body.name, body.fingerprint, body.label))
     return {}
 
@@ -43,6 +45,14 @@ def submit(exchange: Exchange, body: bodies.Submit) -> Object:
 
 def resume(exchange: Exchange, body: bodies.Resume) -> Object:
     return {"request": submitting.resume(*_caller(exchange), body.request, body.waiter, body.input)}
+
+
+def follow(exchange: Exchange, body: bodies.Follow) -> Object:
+    return {
+        "request": following.follow(
+            *_caller(exchange), body.request, body.waiter, body.responses, body.cancels
+        )
+    }
 
 
 def leave(exchange: Exchange, body: bodies.Leave) -> Object:
@@ -90,7 +100,7 @@ async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
             exchange,
             [agent_topic(agent.name), RELAYS],
             lambda: states.news(service, agent, relay_id, body.cursor, body.running),
-            lambda news: news["requests"] or body.cursor < news["gate_revision"],
+            lambda news: states.is_news(news, body.cursor),
             body.seconds,
         )
     except ClientDisconnect:
@@ -108,6 +118,7 @@ _TABLE: list[tuple[str, str, Any, Any]] = [
     ("POST", "/tools", bodies.Register, register),
     ("POST", "/submit", bodies.Submit, submit),
     ("POST", "/resume", bodies.Resume, resume),
+    ("POST", "/follow", bodies.Follow, follow),
     ("POST", "/leave", bodies.Leave, leave),
     ("POST", "/claim", bodies.Claim, claim),
     ("POST", "/preview", bodies.Preview, preview),

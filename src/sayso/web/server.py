@@ -23,6 +23,7 @@ from sayso.service import attention, delivering, keeping, presence, reloading, t
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
+from sayso.web.gateway.pool import Pool
 from sayso.web.origins import LOOPBACK_NAMES
 
 _SWEEP_SECONDS = 0.4
@@ -136,6 +137,7 @@ class _Server(uvicorn.Server):
             )
         )
         self._service = service
+        self._pool: Pool = app.state.pool
         self._address = address
         self._lock = lock
         self._on_demand = on_demand
@@ -153,6 +155,7 @@ class _Server(uvicorn.Server):
         self._stop()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._pool.close()
         self._service.wakeups.close()
         await super().shutdown(sockets)
 

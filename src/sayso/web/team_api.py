@@ -1,5 +1,7 @@
 """The routes that manage people, agents, and their tokens and keys."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from sayso.core import limits
@@ -34,6 +36,9 @@ class AddPerson(Profile):
 
 
 class CreateToken(AddPerson):
+    servers: list[Annotated[Key, Field(pattern=r"^[^\s,\x00-\x1f]+$")]] = Field(
+        [], max_length=100, description="Globs."
+    )
     seconds: int | None = Field(None, ge=1, le=limits.LONGEST_TOKEN_LIFETIME, description="Until it expires.")
 
 
@@ -56,7 +61,9 @@ def remove_person(exchange: Exchange, _: bodies.Nothing) -> Object:
 def create_token(exchange: Exchange, body: CreateToken) -> Object:
     service, details = exchange.service, body.details(body.role)
     return {
-        "token": people.create_token(service, exchange.actor, body.name, body.role, details, body.seconds)
+        "token": people.create_token(
+            service, exchange.actor, body.name, body.role, details, body.seconds, body.servers
+        )
     }
 
 

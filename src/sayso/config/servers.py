@@ -1,0 +1,76 @@
+"""The `servers` and `gateway` sections of config.yaml: what the service serves at /mcp/NAME."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sayso.config import yamlfile
+from sayso.config.yamlfile import Seconds, Section
+from sayso.core import jsontext, limits
+from sayso.core.call import is_name
+
+_SHORTEST_SECRET = 8
+
+
+def _expandable(text: str) -> str:
+    yamlfile.expand(text)
+    return text
+
+
+def _name(name: str) -> str:
+    if not is_name(name):
+        raise ValueError("a server's name has only letters, digits and . _ @ + -")
+    return name
+
+
+Template = Annotated[
+    str,
+    BeforeValidator(lambda value: jsontext.dump(value).decode() if type(value) in (int, bool) else value),
+    AfterValidator(_expandable),
+]
+"""Kept with its `${NAME}`s, so that it can be shown."""
+ServerName = Annotated[str, AfterValidator(_name)]
+
+
+class Served(Section):
+    command: list[Template] | None = Field(None, min_length=1)
+    env: dict[str, Template] = Field({}, repr=False)
+    cwd: Template | None = None
+    url: Template | None = Field(None, repr=False)
+    headers: dict[str, Template] = Field({}, repr=False)
+    wait: float | None = Field(None, ge=0, le=limits.LONGEST_WAIT)
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> "Served":
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        if self.headers if self.command else (self.env or self.cwd):
+            raise ValueError("`headers` go with `url`, and `env` and `cwd` with `command`")
+        if self.url and not yamlfile.expand(self.url).lower().startswith(("http://", "https://")):
+            raise ValueError("`url` must start with http:// or https://")
+        return self
+
+    def secrets(self) -> list[str]:
+        """What the server is given and must not pass on: every variable's value, and every header's credential."""
+        texts = [*(self.command or ()), *self.env.values(), self.url or "", *self.headers.values()]
+        found = {yamlfile.expand(each) for text in texts for each in re.findall(r"\$\{\w+\}", text)}
+        named = {**self.env, **self.headers}
+        found |= {
+            yamlfile.expand(text).rpartition(" ")[2]
+            for name, text in named.items()
+            if _SECRET_NAME.search(name)
+        }
+        # A path is no secret, and the server's answers would be useless without it.
+        kept = (each for each in found if len(each) >= _SHORTEST_SECRET and not Path(each).is_absolute())
+        return sorted(kept, key=len, reverse=True)
+
+
+_SECRET_NAME = re.compile("token|key|secret|passw|auth|credential|cookie", re.IGNORECASE)
+
+
+class Gateway(Section):
+    max_upstreams: int = Field(default=limits.UPSTREAMS, ge=1)
+    max_upstreams_per_key: int = Field(default=limits.UPSTREAMS_PER_KEY, ge=1)
+    idle: Seconds = limits.UPSTREAM_IDLE

@@ -1,0 +1,12 @@
+"""Keys that are limited to servers, and relays that serve clients with no session."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    op.add_column("relays", sa.Column("is_pooled", sa.Boolean(), nullable=True))
+    op.add_column("tokens", sa.Column("servers", sa.String(), nullable=True))

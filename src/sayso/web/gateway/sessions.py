@@ -1,0 +1,38 @@
+"""Sessions of the older era. An id holds its client's `initialize`, so any node can start its server afresh."""
+
+import hmac
+import secrets
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+
+from sayso.core import jsontext
+from sayso.core.errors import InvalidInput
+from sayso.core.jsontext import Object
+from sayso.core.roles import Actor
+
+_MOST_BYTES = 2000  # proxies limit a header's size
+
+
+def new(agent: Actor, server: str, params: Object) -> str:
+    info = jsontext.object_at(params, "clientInfo")
+    kept = {**params, "clientInfo": {key: info[key] for key in ("name", "version") if key in info}}
+    if len(text := jsontext.dump(kept)) > _MOST_BYTES:
+        raise InvalidInput(f"The client's capabilities are larger than {_MOST_BYTES} bytes.")
+    body = f"{secrets.token_hex(12)}.{urlsafe_b64encode(text).decode().rstrip('=')}"
+    return f"{body}.{_mark(agent, server, body)}"
+
+
+def params_of(agent: Actor, server: str, session: str) -> Object | None:
+    """None unless it is a session of this key with this server."""
+    body, _, mark = session.rpartition(".")
+    if not hmac.compare_digest(mark.encode(), _mark(agent, server, body).encode()):
+        return None
+    try:
+        params = jsontext.parse(urlsafe_b64decode(body.partition(".")[2] + "=="))
+    except (ValueError, InvalidInput):
+        return None
+    return params if isinstance(params, dict) else None
+
+
+def _mark(agent: Actor, server: str, body: str) -> str:
+    """It only tells keys apart. Whoever has a key could initialize with anything."""
+    return hmac.digest(str(agent.token).encode(), f"{server} {body}".encode(), "sha256")[:12].hex()

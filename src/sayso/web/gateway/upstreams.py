@@ -1,0 +1,45 @@
+"""Starting a server of config.yaml, and knowing it again."""
+
+import json
+
+from sayso.config import environment
+from sayso.config.home import Home
+from sayso.config.servers import Served
+from sayso.config.yamlfile import expand
+from sayso.core.call import GATEWAY, Server, digest_of
+from sayso.proxy import naming
+from sayso.proxy.upstream import ServerEnd, ServerProcess
+
+
+def identify(name: str, served: Served) -> Server:
+    """The same on every node. No relay outside the service can have this fingerprint."""
+    if served.command:
+        label = naming.identify(served.command, served.cwd or "the gateway", name).label
+    else:
+        label = naming.identify_remote(served.url or "", name).label
+    place = [expand(word) for word in (*(served.command or ()), served.cwd or "", served.url or "")]
+    return Server(name, GATEWAY + digest_of(place), label)
+
+
+def start(served: Served, home: Home) -> ServerEnd:
+    if served.command:
+        variables = {**environment.basics(), **{name: expand(value) for name, value in served.env.items()}}
+        return ServerProcess(
+            list(map(expand, served.command)), variables, directory=served.cwd and expand(served.cwd)
+        )
+    from sayso.remote import RemoteServer
+
+    return RemoteServer(
+        expand(served.url or ""), {name: expand(value) for name, value in served.headers.items()}, home
+    )
+
+
+def masked(line: bytes, secrets: list[bytes]) -> bytes:
+    for secret in secrets:
+        line = line.replace(secret, b"***")
+    return line
+
+
+def spellings(served: Served) -> list[bytes]:
+    """Its secrets as they stand in JSON."""
+    return [json.dumps(secret)[1:-1].encode() for secret in served.secrets()]
