@@ -2,15 +2,19 @@
 
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from sayso.config.environment import Environment
 from sayso.core import limits
-from sayso.core.call import DEFAULT_AGENT, is_name
+from sayso.core.call import DEFAULT_AGENT, Server, is_name
 from sayso.core.errors import InvalidInput
 from sayso.core.gate import Gate
 from sayso.proxy.upstream import ServerProcess
+
+if TYPE_CHECKING:
+    from sayso.remote import RemoteServer
 
 
 def run_if_plain(words: list[str]) -> None:
@@ -31,20 +35,50 @@ def run_if_plain(words: list[str]) -> None:
 def run(
     environment: Environment, command: list[str], name: str | None, agent: str, wait: float | None
 ) -> NoReturn:
+    _prepare(environment)
+    # The server starts first, and everything else is imported while it does.
+    server = ServerProcess(command)
+
+    def identity() -> Server:
+        from sayso.proxy.naming import identify
+
+        return identify(command, str(Path.cwd()), name)
+
+    _relay(environment, server, identity, agent, wait)
+
+
+def run_remote(
+    environment: Environment, url: str, headers: list[str], name: str | None, agent: str, wait: float | None
+) -> NoReturn:
+    from sayso.proxy.naming import identify_remote
+    from sayso.remote import RemoteServer, address
+
+    _prepare(environment)
+    full_url = address.expanded(url)
+    server = RemoteServer(full_url, dict(map(address.header_of, headers)), environment.home)
+    _relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
+
+
+def _prepare(environment: Environment) -> None:
     if environment.url and not environment.agent_key:
         raise InvalidInput("SAYSO_URL is set, so the relay needs the agent's key in SAYSO_AGENT_KEY.")
     if not environment.url:
         environment.home.prepare()
-    # The server starts first, and everything else is imported while it does.
-    server = ServerProcess(command)
 
+
+def _relay(
+    environment: Environment,
+    server: "ServerProcess | RemoteServer",
+    identity: Callable[[], Server],
+    agent: str,
+    wait: float | None,
+) -> NoReturn:
     from sayso.proxy.stdio import StdioRelay
 
     def connect() -> Gate:
         from sayso.client.agent import HttpGate
-        from sayso.proxy.naming import identify
 
-        return HttpGate(environment, agent, identify(command, str(Path.cwd()), name))
+        return HttpGate(environment, agent, identity())
 
     code = StdioRelay(server, connect, wait).run()
     sys.stderr.flush()

@@ -1,4 +1,4 @@
-"""A server's identity, from its command."""
+"""A server's identity, from its command or its URL."""
 
 import re
 import shlex
@@ -38,6 +38,11 @@ _SECRET_VALUES = (
 )
 _MASK = "***"
 
+_URL = re.compile(r"(?P<scheme>\w+://)?(?P<user>[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>\?)?")
+# Some services put the key in the path. Only short words and versions are taken to be none.
+_PLAIN_PART = re.compile(r"(?=.{,24}$)([A-Z]?[a-z]{,15}\d{,2}[._-]){,3}[A-Z]?[a-z]{,15}\d{,2}|\$\{\w+\}")
+_NOT_A_HOST_NAME = {"www", "api", "mcp", "app", "server", "co", "com", "localhost"}
+
 
 def identify(command: list[str], directory: str, name: str | None) -> Server:
     label = f"{shlex.join(_masked(command))} (in {directory})".replace(f"'{_MASK}'", _MASK)
@@ -46,6 +51,38 @@ def identify(command: list[str], directory: str, name: str | None) -> Server:
         fingerprint=digest_of([command, directory]),
         label=display.shortened(display.visible_line(label), 2000),
     )
+
+
+def identify_remote(url: str, name: str | None, written: str | None = None) -> Server:
+    """`written` is the URL before its variables were replaced, and is what people are shown."""
+    label = masked_url(written or url)
+    return Server(
+        name=checked_name(name, "a server") if name is not None else _guess_remote_name(label),
+        fingerprint=digest_of([url]),
+        label=display.shortened(display.visible_line(label), 2000),
+    )
+
+
+def masked_url(url: str) -> str:
+    found = _URL.match(url)
+    assert found is not None
+    parts = found["path"].split("/")
+    path = "/".join(
+        part if _PLAIN_PART.fullmatch(part) and not re.fullmatch(_SECRET_WORD, before.lower()) else _MASK
+        for before, part in zip(["", *parts], parts, strict=False)
+    )
+    user, query = f"{_MASK}@" if found["user"] else "", f"?{_MASK}" if found["query"] else ""
+    return f"{found['scheme'] or ''}{user}{found['host']}{path}{query}"
+
+
+def _guess_remote_name(masked: str) -> str:
+    """`https://mcp.linear.app/mcp` is "linear", and `http://127.0.0.1:8000/shop/mcp` is "shop"."""
+    found = _URL.match(masked)
+    assert found is not None
+    labels = found["host"].lower().partition(":")[0].split(".")
+    words = [*reversed(labels[:-1] or labels), *reversed(found["path"].split("/"))]
+    likely = (word for word in words if re.fullmatch(r"(?!v\d|sse$)[A-Za-z][\w.-]*", word, re.ASCII))
+    return next(filter(None, (_name_in(word) for word in likely if word not in _NOT_A_HOST_NAME)), "remote")
 
 
 def _masked(command: list[str]) -> list[str]:

@@ -1,0 +1,60 @@
+"""Server-sent events, within the size limit."""
+
+from collections.abc import Iterable, Iterator
+
+from sayso.core import limits
+from sayso.remote.failures import Oversized
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_SHORTEST_PAUSE = 0.05
+
+
+class Stream:
+    """One stream, over as many connections as it takes."""
+
+    def __init__(self) -> None:
+        self.last_id: str | None = None
+        self.pause = 1.0
+        """How long the server wants a client to wait before it connects again."""
+
+    def events(self, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        """The kind and the data of each whole event."""
+        kind, last_id, size = b"", self.last_id, 0
+        data: list[bytes] = []
+        for line in _lines(chunks):
+            name, _, value = line.partition(b":")
+            name, value = name.removeprefix(_BYTE_ORDER_MARK), value.removeprefix(b" ")
+            if not line:
+                self.last_id = last_id
+                if size > len(data):
+                    yield kind or b"message", b"\n".join(data)
+                kind, data, size = b"", [], 0
+            elif name == b"data":
+                data.append(value)
+                if (size := size + len(value) + 1) > limits.MESSAGE_BYTES:
+                    raise Oversized
+            elif name == b"event":
+                kind = value
+            elif name == b"id" and b"\0" not in value:
+                last_id = value.decode("latin-1").strip() or None
+            elif name == b"retry" and value.isdigit() and len(value) < 10:
+                self.pause = min(max(int(value) / 1000, _SHORTEST_PAUSE), limits.REMOTE_SILENCE)
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A line ends with CR, LF or both, and both may come in two chunks."""
+    start = bytearray()
+    ended_with_return = False
+    for chunk in chunks:
+        lines = chunk.splitlines()
+        if ended_with_return and chunk.startswith(b"\n"):
+            del lines[0]
+        ended_with_return = chunk.endswith(b"\r")
+        rest = b"" if chunk.endswith((b"\r", b"\n")) else lines.pop()
+        if start and lines:
+            lines[0] = bytes(start) + lines[0]
+            start.clear()
+        yield from lines
+        start += rest
+        if len(start) > limits.MESSAGE_BYTES:
+            raise Oversized

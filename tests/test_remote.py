@@ -1,0 +1,265 @@
+"""Remote servers: the transport in this process, and `sayso run --url` as a client starts it."""
+
+import json
+import os
+import threading
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+from sayso.config.home import Home
+from sayso.core import limits
+from sayso.proxy.naming import identify_remote
+from sayso.remote import RemoteServer
+from sayso.remote.events import Stream
+from tests.support.http_server import HttpServer
+from tests.support.peers import MODERN_META, Simulator, eventually, text_of, tool
+
+WAYS = [("stream", False), ("json", False), ("sse", False), ("stream", True), ("json", True)]
+
+
+class Pipes:
+    """The relay's side of a `RemoteServer`."""
+
+    def __init__(self, url, home, modern=False, headers=None):
+        self.remote = RemoteServer(url, headers or {}, home)
+        self.modern, self.count, self.messages = modern, 0, []
+        self.reader = threading.Thread(target=self._read, daemon=True)
+        self.reader.start()
+
+    def _read(self):
+        with open(os.dup(self.remote.stdout.fileno()), "rb") as lines:
+            for line in lines:
+                self.messages.append(json.loads(line))
+
+    def send(self, **message):
+        self.remote.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    def start(self, method, **params):
+        self.count += 1
+        self.send(
+            id=self.count, method=method, params={**({"_meta": MODERN_META} if self.modern else {}), **params}
+        )
+        return self.count
+
+    def greet(self):
+        """All at once, as a hasty client would."""
+        if not self.modern:
+            info = {"name": "test", "version": "1"}
+            self.start("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=info)
+            self.send(method="notifications/initialized")
+        return self
+
+    def reply(self, call_id):
+        return eventually(lambda: [each for each in self.messages if each.get("id") == call_id])[0]
+
+    def ask(self, method, **params):
+        return self.reply(self.start(method, **params))
+
+    def call(self, name="write", **arguments):
+        return self.ask("tools/call", name=name, arguments=arguments)
+
+    def end(self):
+        assert self.remote.end(is_urgent=True) == 0
+        self.reader.join()
+        self.remote.stdout.close()
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def simulator(tmp_path):
+    return Simulator(tmp_path / "simulator")
+
+
+@pytest.fixture
+def serve(stack, simulator):
+    return lambda *style, **options: stack.enter_context(HttpServer(simulator, *style, **options))
+
+
+@pytest.fixture
+def connect(stack, tmp_path):
+    def connect(url, modern=False, headers=None, home=None):
+        pipes = Pipes(url, home or Home(tmp_path / "home"), modern, headers)
+        stack.callback(pipes.end)
+        return pipes
+
+    return connect
+
+
+def delivery_of(reply):
+    error = reply["error"]
+    assert "secret" not in error["message"]
+    delivery = error["data"]["sayso/delivery"]
+    assert {"unsent": "did not run", "lost": "may have run"}[delivery] in error["message"]
+    return delivery
+
+
+def remote_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "sayso-remote"]
+
+
+@pytest.mark.parametrize(("style", "modern"), WAYS)
+def test_calls_overlap_and_nothing_is_left_at_the_end(serve, connect, simulator, style, modern):
+    server, descriptors = serve(style), psutil.Process().num_fds()
+    pipes = connect(server.url, modern, {"X-Key": "k"}).greet()
+    slow = pipes.start("tools/call", name="write", arguments={"do": "block"})
+    assert len(text_of(pipes.call(do="big", size=300_000)["result"])) == 300_000
+    simulator.release()
+    assert "ran write" in text_of(pipes.reply(slow)["result"])
+    pipes.start("tools/call", name="write", arguments={"do": "block", "tag": "for ever"})
+    eventually(lambda: len(simulator.calls()) == 3)
+    pipes.end()
+
+    assert remote_threads() == []
+    assert all(seen.headers["x-key"] == "k" for seen in server.seen)
+    if not modern:
+        methods = [json.loads(line)["method"] for line in simulator.lines()]
+        assert methods[:2] == ["initialize", "notifications/initialized"]
+    if style != "sse":
+        assert server.sessions == {}
+        versions = {seen.headers["mcp-protocol-version"] for seen in server.posts("tools/call")}
+        assert versions == {"2026-07-28" if modern else "2025-11-25"}
+    server.expire_sessions()
+    eventually(lambda: psutil.Process().num_fds() <= descriptors)
+
+
+@pytest.mark.parametrize("modern", [False, True])
+def test_an_error_says_whether_the_call_may_have_run_and_nothing_is_sent_twice(
+    serve, connect, simulator, modern
+):
+    server = serve()
+    pipes = connect(server.url + "?key=secret", modern, {"Authorization": "Bearer secret"}).greet()
+    echo = {"jsonrpc": "2.0", "id": 2 - modern, "error": {"code": 1, "message": "bad token: secret"}}
+    refusals = [(401, echo), 400, 403, 405, 413, 429]
+    for fault in [*refusals, "drop", "page", "502", "cut"]:
+        server.faults.append(fault)
+        assert delivery_of(pipes.call()) == ("unsent" if fault in refusals else "lost"), fault
+    assert (len(server.posts("tools/call")), len(simulator.calls())) == (10, 4)
+    assert "result" in pipes.call()
+    server.hang_up()  # The kept connection is stale now.
+    eventually(lambda: not server.connections)
+    assert "result" in pipes.call()
+    server.close()
+    assert delivery_of(pipes.call()) == "unsent"
+    assert len(simulator.calls()) == 6
+
+
+@pytest.mark.parametrize("style", ["stream", "json", "sse"])
+def test_silence_a_huge_answer_and_a_crash_leave_the_outcome_open(
+    serve, connect, simulator, monkeypatch, style
+):
+    pipes = connect(serve(style).url).greet()
+    assert "result" in pipes.call()
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "REMOTE_SILENCE", 0.2)
+        assert "too long" in pipes.call(do="block")["error"]["message"]
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", limits.MIB)
+    assert "larger than 1 MiB" in pipes.call(do="big", size=2 * limits.MIB)["error"]["message"]
+    assert delivery_of(pipes.call(do="crash")) == "lost"
+    assert len(simulator.calls()) == 4
+
+
+def test_a_broken_stream_is_resumed_and_the_server_is_heard_between_calls(serve, connect, simulator):
+    server = serve()
+    pipes = connect(server.url).greet()
+    server.faults.append("resume")
+    assert "result" in pipes.call()
+    assert len(simulator.calls()) == 1
+    (session,) = server.sessions.values()
+    session.unasked.put((b'{"jsonrpc": "2.0", "id": "s1", "method": "roots/list"}', False))
+    assert pipes.reply("s1")["method"] == "roots/list"
+    pipes.send(id="s1", result={"roots": []})
+    eventually(lambda: b'"roots"' in simulator.lines()[-1])
+
+
+@pytest.mark.parametrize("style", ["stream", "sse"])
+def test_an_expired_session_is_begun_again_once(serve, connect, simulator, style):
+    server = serve(style)
+    pipes = connect(server.url).greet()
+    pipes.ask("ping")
+    server.expire_sessions()
+    eventually(lambda: style != "sse" or len(server.connections) <= 1)
+    calls = [pipes.start("tools/call", name="write", arguments={"n": n}) for n in range(5)]
+    assert all("result" in pipes.reply(call) for call in calls)
+    assert len(simulator.calls()) == 5
+    first, second = simulator.received("initialize")
+    assert first["params"] == second["params"]
+    assert len(simulator.received("notifications/initialized")) == 2
+    assert len(pipes.messages) == 7
+
+
+@pytest.mark.parametrize("modern", [False, True])
+def test_a_cancellation_closes_the_stream_and_only_the_older_era_sends_it(serve, connect, simulator, modern):
+    server = serve()
+    pipes = connect(server.url, modern).greet()
+    slow = pipes.start("tools/call", name="read", arguments={"do": "block"})
+    eventually(simulator.calls)
+    pipes.send(method="notifications/cancelled", params={"requestId": slow})
+    eventually(lambda: server.abandoned)
+    pipes.ask("tools/list")
+    eventually(lambda: len(server.posts("notifications/cancelled")) == (0 if modern else 1))
+    assert slow not in [message["id"] for message in pipes.messages]
+
+
+@pytest.mark.parametrize("style", ["stream", "sse"])
+def test_an_older_server_refuses_discovery_in_a_way_that_clients_fall_back_on(serve, connect, style):
+    pipes = connect(serve(style, modern=False).url, modern=True)
+    assert pipes.ask("server/discover")["error"]["code"] == -32601
+    pipes.modern = False
+    assert "result" in pipes.greet().call()
+
+
+def test_the_newer_era_mirrors_arguments_and_passes_the_servers_own_errors(serve, connect, simulator):
+    region = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+    simulator.set([tool("write", inputSchema=region)])
+    server = serve()
+    pipes = connect(server.url, modern=True)
+    pipes.ask("tools/list")
+    pipes.call(region="a\r\nb")
+    headers = server.seen[-1].headers
+    assert (headers["mcp-name"], headers["mcp-param-region"]) == ("write", "=?base64?YQ0KYg==?=")
+    error = {"code": -32022, "message": "Unsupported", "data": {"supported": ["2030-01-01"]}}
+    server.faults.append((400, {"jsonrpc": "2.0", "id": None, "error": error}))
+    assert pipes.call()["error"] == error
+
+
+def test_a_redirect_is_followed_only_within_the_origin(serve, connect, simulator):
+    server, other = serve(), serve()
+    pipes = connect(server.url, modern=True)
+    server.faults += [(307, b"", {"Location": "/mcp/"})]
+    assert "result" in pipes.call()
+    assert server.seen[-1].path == "/mcp/"
+    server.faults += [(307, b"", {"Location": other.url})]
+    assert delivery_of(pipes.call()) == "unsent"
+    assert (other.seen, len(simulator.calls())) == ([], 1)
+
+
+def test_events_are_read_wherever_the_chunks_are_cut():
+    text = (
+        b"\xef\xbb\xbfdata: {\r\ndata:}\r\nid: 1\r\n\r\n: idle\n\nevent: other\rdata: x\r\rid: 2\ndata: half"
+    )
+    for size in range(1, len(text)):
+        stream = Stream()
+        events = stream.events(text[start : start + size] for start in range(0, len(text), size))
+        assert (list(events), stream.last_id) == ([(b"message", b"{\n}"), (b"other", b"x")], "1")
+
+
+@pytest.mark.parametrize(
+    ("url", "name", "label"),
+    [
+        ("https://mcp.linear.app/mcp", "linear", "https://mcp.linear.app/mcp"),
+        ("http://127.0.0.1:8000/shop/v1/sse", "shop", "http://127.0.0.1:8000/shop/v1/sse"),
+        ("http://localhost:8000/mcp", "remote", "http://localhost:8000/mcp"),
+        ("https://a:b@api.acme.com/s/Zk3x9QwP/mcp?k=v#f", "acme", "https://***@api.acme.com/s/***/mcp?***"),
+        ("https://acme.com/token/word/mcp", "acme", "https://acme.com/token/***/mcp"),
+    ],
+)
+def test_a_remote_server_is_named_and_labelled_without_its_secrets(url, name, label):
+    server = identify_remote(url, None)
+    assert (server.name, server.label) == (name, label)
