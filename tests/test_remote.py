@@ -29,7 +29,7 @@ class Pipes:
         self.reader.start()
 
     def _read(self):
-        with open(os.dup(self.remote.stdout.fileno()), "rb") as lines:
+        with os.fdopen(os.dup(self.remote.stdout.fileno()), "rb") as lines:
             for line in lines:
                 self.messages.append(json.loads(line))
 

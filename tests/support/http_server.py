@@ -245,7 +245,9 @@ class _McpHandler(Handler):
         elif self.next(lines) and fault == "cut":
             self.start_stream(b'data: {"jsonrpc": "2.0", "id"')
         elif fault != "drop":
-            self.answer(502 if fault == "502" else 200, PAGE, {"Content-Type": "text/html", "Connection": "close"})
+            self.answer(
+                502 if fault == "502" else 200, PAGE, {"Content-Type": "text/html", "Connection": "close"}
+            )
         self.close_connection = True
 
     def next(self, lines):

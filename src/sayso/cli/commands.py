@@ -9,7 +9,20 @@ from sayso.core.version import VERSION
 
 # In the order of `--help`.
 _COMMANDS = (
-    *("demo", "run", "mcp", "open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle"),
+    *(
+        "demo",
+        "run",
+        "login",
+        "mcp",
+        "open",
+        "watch",
+        "pending",
+        "show",
+        "approve",
+        "reject",
+        "withdraw",
+        "settle",
+    ),
     *("policy", "tools", "grants", "pause", "unpause"),
     *("check", "explain", "audit", "people", "token", "notify", "serve", "store", "status", "stop"),
 )

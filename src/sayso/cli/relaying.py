@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from sayso.config.environment import Environment
 from sayso.core import limits
@@ -50,12 +50,16 @@ def run(
 def run_remote(
     environment: Environment, url: str, headers: list[str], name: str | None, agent: str, wait: float | None
 ) -> NoReturn:
+    from sayso.cli.login import show_in_browser
+    from sayso.notify import browser
     from sayso.proxy.naming import identify_remote
     from sayso.remote import RemoteServer, address
+    from sayso.remote.login import Login
 
     _prepare(environment)
     full_url = address.expanded(url)
-    server = RemoteServer(full_url, dict(map(address.header_of, headers)), environment.home)
+    login = Login(full_url, environment.home, show_in_browser if browser.exists() else None, written=url)
+    server = RemoteServer(full_url, dict(map(address.header_of, headers)), environment.home, login)
     _relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
 
 
@@ -80,6 +84,6 @@ def _relay(
 
         return HttpGate(environment, agent, identity())
 
-    code = StdioRelay(server, connect, wait).run()
+    code = StdioRelay(cast(ServerProcess, server), connect, wait).run()
     sys.stderr.flush()
     os._exit(code)  # Threads still block on pipes that only the other side can close.

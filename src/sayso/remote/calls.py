@@ -22,6 +22,8 @@ class Call(Errand):
         self.method: str | None = message.get("method")
         self.id: envelope.Id | None = message.get("id") if self.method else None
         self.reply: Object | None = None
+        # An approved write must run now or not at all: what it was checked against could change.
+        self.may_wait_for_login = self.id is not None and self.method != "tools/call" and not is_own
         patience = limits.REMOTE_CONNECT if self.id is None else limits.REMOTE_SILENCE
         super().__init__(None if self.method in _OPEN_ENDED else patience)
 

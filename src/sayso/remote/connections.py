@@ -128,6 +128,8 @@ class Connection(http.client.HTTPConnection):
 class Errand:
     """Work that uses one connection at a time, and that another thread can stop."""
 
+    may_wait_for_login = False
+
     def __init__(self, silence: float | None) -> None:
         self.silence = silence
         self.connection: Connection | None = None

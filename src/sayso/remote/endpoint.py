@@ -2,6 +2,8 @@
 
 import http.client
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Self
 
 from sayso.core import limits
@@ -10,14 +12,16 @@ from sayso.remote import failures
 from sayso.remote.address import Address
 from sayso.remote.connections import Errand, Pool
 from sayso.remote.failures import NETWORK_ERRORS
+from sayso.remote.login import Login
 
 EVENTS = "text/event-stream"
 POSTING = {"content-type": "application/json", "accept": f"application/json, {EVENTS}"}
 LISTENING = {"accept": EVENTS}
 
 _CHUNK = 64 * 1024
-_REDIRECTS = 3
+_REDIRECTS = 4
 _TAIL_SECONDS = 0.5
+_TAIL_CHUNKS = 16
 
 
 class Response:
@@ -61,19 +65,18 @@ class Response:
         if self._errand.connection:
             self._errand.connection.allow_silence(_TAIL_SECONDS)
         read = b""
-        try:
-            for _, chunk in zip(range(16), self.chunks(), strict=False):
+        with suppress(failures.Lost):
+            for chunk in islice(self.chunks(), _TAIL_CHUNKS):
                 read += chunk
-        except failures.Lost:
-            pass
         return read
 
 
 class Endpoint:
-    def __init__(self, address: Address, headers: dict[str, str]) -> None:
+    def __init__(self, address: Address, headers: dict[str, str], login: Login) -> None:
         self.address = address
         self.pool = Pool(address)
         self._headers = {"user-agent": f"sayso/{VERSION}", **headers}
+        self._login = None if "authorization" in headers else login
 
     def open(
         self,
@@ -83,24 +86,50 @@ class Endpoint:
         body: bytes | None = None,
         address: Address | None = None,
     ) -> Response:
-        address, redirects = address or self.address, 0
+        login = self._login
+        token = login.token() if login else None
+        may_renew, may_ask = True, errand.may_wait_for_login
         while True:
-            raw = self.pool.request(errand, method, address.target, {**self._headers, **headers}, body)
-            response = Response(self.pool, errand, raw)
-            if response.status not in (307, 308) or redirects == _REDIRECTS:
+            response = _follow(
+                self.pool, errand, method, self._with(headers, token), body, address or self.address
+            )
+            if login is None or response.status not in (401, 403):
+                return response
+            challenge = response.headers.get("www-authenticate", "")
+            if response.status == 403 and "insufficient_scope" not in challenge:
                 return response
             with response:
                 response.tail()
-            if (moved := address.follow(response.headers.get("location", ""))) is None:
-                raise failures.Refused(response.status)
-            address, redirects = moved, redirects + 1
+            rejected, token = token, None
+            if may_renew and response.status == 401:
+                may_renew, token = False, login.renewed(rejected)
+            if token is None and may_ask:
+                may_ask, token = False, login.asked_for(rejected, challenge)
+            if token is None:
+                raise failures.Refused(response.status, login.advice(challenge))
+
+    def _with(self, headers: dict[str, str], token: str | None) -> dict[str, str]:
+        return {**self._headers, **headers, **({"authorization": f"Bearer {token}"} if token else {})}
 
     def take_leave(self, headers: dict[str, str], seconds: float) -> None:
         """DELETE, once all else has been broken off. A server forgets the session in time if this fails."""
-        pool, errand = Pool(self.address, seconds), Errand(seconds)
-        try:
-            raw = pool.request(errand, "DELETE", self.address.target, {**self._headers, **headers}, None)
-            pool.release(errand, raw)
-        except failures.Failure:
-            pass
+        pool = Pool(self.address, seconds)
+        headers = self._with(headers, self._login.last_token if self._login else None)
+        with suppress(failures.Failure):
+            _follow(pool, Errand(seconds), "DELETE", headers, None, self.address).close()
         pool.close()
+
+
+def _follow(
+    pool: Pool, errand: Errand, method: str, headers: dict[str, str], body: bytes | None, address: Address
+) -> Response:
+    for _ in range(_REDIRECTS):
+        response = Response(pool, errand, pool.request(errand, method, address.target, headers, body))
+        if response.status not in (307, 308):
+            return response
+        with response:
+            response.tail()
+        if (moved := address.follow(response.headers.get("location", ""))) is None:
+            break
+        address = moved
+    raise failures.Refused(response.status)

@@ -13,6 +13,7 @@ from sayso.remote.address import Address, checked_headers
 from sayso.remote.calls import Call, Calls
 from sayso.remote.endpoint import Endpoint
 from sayso.remote.failures import Unsent
+from sayso.remote.login import Login
 from sayso.remote.transport import Transport
 
 _GRACE_SECONDS = 1.5
@@ -21,8 +22,9 @@ _GRACE_SECONDS = 1.5
 class RemoteServer:
     """`url` and `headers` are taken as they are: see `expanded`. Nothing is sent before the first message."""
 
-    def __init__(self, url: str, headers: dict[str, str], home: Home) -> None:
-        endpoint = Endpoint(Address.of(url), checked_headers(url, headers))
+    def __init__(self, url: str, headers: dict[str, str], home: Home, login: Login | None = None) -> None:
+        """Without `login` it uses the home's stored tokens, and never opens a browser."""
+        endpoint = Endpoint(Address.of(url), checked_headers(url, headers), login or Login(url, home))
         self._calls = Calls(self._emit)
         self._transport = Transport(endpoint, self._calls)
         self._input, stdin = os.pipe()
