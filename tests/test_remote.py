@@ -2,19 +2,30 @@
 
 import json
 import os
+import select
+import socket
+import ssl
+import subprocess
 import threading
+import urllib.request
 from contextlib import ExitStack
 
+import anyio
 import psutil
 import pytest
+from mcp import Client, StdioServerParameters
 
 from sayso.config.home import Home
 from sayso.core import limits
+from sayso.core.errors import InvalidInput, Unauthenticated
 from sayso.proxy.naming import identify_remote
-from sayso.remote import RemoteServer
+from sayso.remote import RemoteServer, address, connections
 from sayso.remote.events import Stream
-from tests.support.http_server import HttpServer
-from tests.support.peers import MODERN_META, Simulator, eventually, text_of, tool
+from sayso.remote.login import Login
+from tests.support.authorization import AuthorizationServer
+from tests.support.http_server import Handler, HttpServer, Loopback
+from tests.support.official_server import official_server
+from tests.support.peers import MODERN_META, RawClient, Simulator, eventually, text_of, tool
 
 WAYS = [("stream", False), ("json", False), ("sse", False), ("stream", True), ("json", True)]
 
@@ -263,3 +274,226 @@ def test_events_are_read_wherever_the_chunks_are_cut():
 def test_a_remote_server_is_named_and_labelled_without_its_secrets(url, name, label):
     server = identify_remote(url, None)
     assert (server.name, server.label) == (name, label)
+
+
+@pytest.mark.parametrize(
+    ("url", "header", "words"),
+    [
+        ("ftp://127.0.0.1/secret", "A: b", "https://HOST/PATH"),
+        ("http://127.0.0.1:secret/", "A: b", "https://HOST/PATH"),
+        ("http://127.0.0.1/${NO_SUCH_VARIABLE}", "A: b", "needs NO_SUCH_VARIABLE"),
+        ("http://127.0.0.1/", "A: secret ${1}", "${NAME}"),
+        ("http://127.0.0.1/", "Bearer secret", "'Name: value'"),
+        ("http://127.0.0.1/", "Bearer secret: x", "header's name"),
+        ("http://127.0.0.1/", "A: secret\r\nB: c", "line break"),
+        ("http://127.0.0.1/", "Mcp-Name: secret", "Leave it out"),
+    ],
+)
+def test_a_bad_url_or_header_is_explained_and_not_repeated(connect, url, header, words):
+    with pytest.raises(InvalidInput) as raised:
+        connect(address.expanded(url), headers=dict([address.header_of(header)]))
+    assert words in str(raised.value)
+    assert "secret" not in str(raised.value)
+
+
+def test_https_goes_through_the_proxy_and_needs_a_trusted_certificate(
+    stack, serve, connect, tmp_path, monkeypatch
+):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    making = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=tools.test -addext"
+    )
+    names = "subjectAltName=DNS:tools.test"
+    subprocess.run(
+        [*making.split(), names, "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    server, tunnels = serve(tls=tls), []
+
+    class Tunnel(Handler):
+        def do_CONNECT(self):
+            tunnels.append((self.path, self.headers["proxy-authorization"]))
+            self.start(200, {})
+            self.close_connection = True
+            with socket.create_connection(server.server_address) as far:
+                ends = {far: self.connection, self.connection: far}
+                while data := (ready := select.select(ends, [], [])[0][0]).recv(65536):
+                    ends[ready].sendall(data)
+
+    proxy = stack.enter_context(Loopback(Tunnel))
+    for name in ("no_proxy", "NO_PROXY", "https_proxy", "SSL_CERT_FILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HTTPS_PROXY", proxy.origin.replace("://", "://a:b@"))
+    stack.callback(connections._trust.cache_clear)
+    connections._trust.cache_clear()
+    pipes = connect("https://tools.test/mcp", modern=True)
+    assert "not trusted" in pipes.call()["error"]["message"]
+    pipes.end()
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    connections._trust.cache_clear()
+    pipes = connect("https://ada:pass@tools.test/mcp").greet()
+    assert "result" in pipes.call()
+    pipes.end()
+    assert (remote_threads(), server.sessions, set(tunnels)) == ([], {}, {("tools.test:443", "Basic YTpi")})
+    headers = server.seen[0].headers
+    assert (headers["host"], headers["authorization"]) == ("tools.test", "Basic YWRhOnBhc3M=")
+    assert "proxy-authorization" not in headers
+
+
+# The official server
+
+
+@pytest.mark.parametrize("style", ["stream", "json", "stateless"])
+def test_the_official_server_answers_in_both_eras(connect, style):
+    with official_server(style) as (url, notes):
+        for modern in (False, True):
+            pipes = connect(url, modern).greet()
+            assert text_of(pipes.call("add", note="a")["result"]) == "added"
+            assert (
+                pipes.ask("resources/read", uri="note://none")["error"].get("data", {}).get("sayso/delivery")
+                is None
+            )
+            pipes.end()
+    assert notes == ["a", "a"]
+
+
+def test_the_official_client_falls_back_to_the_oldest_transport_and_its_write_is_held(shared_sayso):
+    async def work(url, notes):
+        program = StdioServerParameters(
+            command=shared_sayso.program, args=["run", "--url", url], env=shared_sayso.environment
+        )
+        async with Client(program) as client, anyio.create_task_group() as group:
+            group.start_soon(client.call_tool, "add", {"note": "a"})
+            request_id = await anyio.to_thread.run_sync(shared_sayso.await_one)
+            assert (await client.call_tool("count")).content[0].text == "0"
+            assert notes == []
+            shared_sayso.approve(request_id)
+
+    with official_server("sse") as (url, notes):
+        anyio.run(work, url, notes)
+    assert notes == ["a"]
+
+
+# `sayso run --url`
+
+
+@pytest.fixture
+def relay(stack, shared_sayso, tmp_path):
+    def relay(*options, **environment):
+        command = [shared_sayso.program, "run", "--wait", "0", *options]
+        client = RawClient(
+            command, {**shared_sayso.environment, **environment}, tmp_path / "errors", tmp_path
+        )
+        stack.callback(client.kill)
+        return client
+
+    return relay
+
+
+def test_a_write_whose_connection_breaks_is_unknown_and_a_refused_one_has_failed(
+    shared_sayso, serve, relay, simulator
+):
+    server = serve()
+    client = relay(
+        "--url", server.url + "/${KEY}", "--header", "X-Key: ${KEY}", "--name", "far", KEY="hushhush"
+    )
+    client.initialize()
+    for fault, status in [("drop", "unknown"), (429, "failed")]:
+        request_id = client.hold("write", {"n": status})
+        server.faults.append(fault)
+        shared_sayso.approve(request_id)
+        client.reply(client.start_resume(request_id))
+        request = shared_sayso.await_status(request_id, status)
+        assert "hushhush" not in json.dumps([request, shared_sayso.log(), client.messages, client.stderr()])
+    assert (simulator.calls(), len(server.posts("tools/call"))) == ([{"n": "unknown"}], 2)
+    assert {(seen.path, seen.headers["x-key"]) for seen in server.seen} == {("/mcp/hushhush", "hushhush")}
+    assert (client.close(), server.sessions) == (0, {})
+
+
+@pytest.mark.parametrize(
+    "words", [["--url", "http://127.0.0.1/", "--", "cat"], ["--header", "A: b", "--", "cat"]]
+)
+def test_a_url_and_a_command_do_not_mix(shared_sayso, words):
+    done = shared_sayso.run("run", *words)
+    assert (done.returncode, "--url" in done.stderr) == (2, True)
+
+
+# OAuth
+
+
+@pytest.fixture
+def authority(stack):
+    return stack.enter_context(AuthorizationServer())
+
+
+def visit(page):
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page) as response:
+        return response.status == 200
+
+
+def test_a_relay_opens_the_browser_and_renews_token_and_session_after_a_long_hold(
+    shared_sayso, authority, serve, relay, simulator, tmp_path
+):
+    server, browser = serve(guard=authority.guard), tmp_path / "browser"
+    browser.write_text(
+        f'#!/bin/sh\necho Opening\necho "$1" > {tmp_path}/draft; mv {tmp_path}/draft {tmp_path}/page\n'
+    )
+    browser.chmod(0o700)
+    client = relay("--url", server.url, "--name", "guarded", BROWSER=str(browser))
+    threading.Thread(
+        target=lambda: eventually((tmp_path / "page").exists) and visit((tmp_path / "page").read_text())
+    ).start()
+    client.initialize()
+    request_id = client.hold("write")
+    authority.access.clear()
+    server.expire_sessions()
+    shared_sayso.approve(request_id)
+    assert "ran write" in text_of(client.resume(request_id))
+    assert (len(simulator.calls()), authority.grants) == (1, ["authorization_code", "refresh_token"])
+    assert "secret-" not in json.dumps([shared_sayso.log(), client.messages, client.stderr()])
+    assert b"Opening" not in b"".join(client.lines)
+
+
+def test_a_login_is_private_is_used_at_once_and_can_be_ended(shared_sayso, authority, serve, connect):
+    server = serve(guard=authority.guard)
+    pipes = connect(server.url, modern=True, home=shared_sayso.home)
+    assert f"sayso login {server.url}" in pipes.call()["error"]["message"]
+    login = shared_sayso.spawn([shared_sayso.program, "login", server.url, "--print"], stdout=subprocess.PIPE)
+    page = login.stdout.readline().decode()
+    assert page.startswith(authority.origin) and visit(page)
+    assert login.wait() == 0
+    stored = list((shared_sayso.home.path / "logins").rglob("*"))
+    assert {path.stat().st_mode & 0o777 for path in stored} == {0o600, 0o700}
+    assert "result" in pipes.call()
+    shared_sayso.output("login", server.url, "--logout")
+    assert authority.refresh == {}
+    assert delivery_of(pipes.call()) == "unsent"
+    assert "authorization" not in server.seen[-1].headers
+
+
+def test_those_who_share_a_login_renew_it_once_and_say_when_they_cannot(
+    authority, serve, connect, simulator, tmp_path
+):
+    server = serve(guard=authority.guard)
+    login = Login(server.url, Home(tmp_path / "home"))
+    authority.declines = True
+    with pytest.raises(Unauthenticated):
+        login.log_in(visit)
+    authority.declines, authority.lifetime = False, 1
+    login.log_in(visit)
+    authority.lifetime = 3600
+    agents = [connect(server.url, modern=True) for _ in range(4)]
+    threading.Event().wait(1)  # The token expires.
+    calls = [agent.start("tools/call", name="write") for agent in agents]
+    assert all("result" in agent.reply(call) for agent, call in zip(agents, calls, strict=True))
+    assert (authority.grants.count("refresh_token"), len(server.posts("tools/call"))) == (1, 4)
+
+    authority.needed_scope = "write"
+    assert "--scope=write" in agents[0].call()["error"]["message"]
+    login.log_in(visit, scopes=("write",))
+    assert "result" in agents[0].call()
+    authority.access.clear()
+    authority.is_down = True
+    assert "cannot be renewed now" in agents[0].call()["error"]["message"]
+    assert len(simulator.calls()) == 5
