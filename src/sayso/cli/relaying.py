@@ -4,17 +4,14 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, cast
+from typing import NoReturn
 
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.call import DEFAULT_AGENT, Server, is_name
 from sayso.core.errors import InvalidInput
 from sayso.core.gate import Gate
-from sayso.proxy.upstream import ServerProcess
-
-if TYPE_CHECKING:
-    from sayso.remote import RemoteServer
+from sayso.proxy.upstream import ServerEnd, ServerProcess
 
 
 def run_if_plain(words: list[str]) -> None:
@@ -72,7 +69,7 @@ def _prepare(environment: Environment) -> None:
 
 def _relay(
     environment: Environment,
-    server: "ServerProcess | RemoteServer",
+    server: ServerEnd,
     identity: Callable[[], Server],
     agent: str,
     wait: float | None,
@@ -84,6 +81,6 @@ def _relay(
 
         return HttpGate(environment, agent, identity())
 
-    code = StdioRelay(cast(ServerProcess, server), connect, wait).run()
+    code = StdioRelay(server, connect, wait).run()
     sys.stderr.flush()
     os._exit(code)  # Threads still block on pipes that only the other side can close.
