@@ -203,6 +203,10 @@ def test_an_expired_session_is_begun_again_once(serve, connect, simulator, style
     assert first["params"] == second["params"]
     assert len(simulator.received("notifications/initialized")) == 2
     assert len(pipes.messages) == 7
+    if style == "stream":
+        error = {"code": -32601, "message": "No such method"}
+        server.faults.append((404, {"jsonrpc": "2.0", "id": 8, "error": error}))
+        assert pipes.call()["error"] == error
 
 
 @pytest.mark.parametrize("modern", [False, True])
@@ -465,7 +469,8 @@ def test_a_login_is_private_is_used_at_once_and_can_be_ended(shared_sayso, autho
     assert login.wait() == 0
     stored = list((shared_sayso.home.path / "logins").rglob("*"))
     assert {path.stat().st_mode & 0o777 for path in stored} == {0o600, 0o700}
-    assert "result" in pipes.call()
+    (token,) = authority.access
+    assert text_of(pipes.call(quote=token)["result"]) == 'ran write with {"quote": "***"}'
     shared_sayso.output("login", server.url, "--logout")
     assert authority.refresh == {}
     assert delivery_of(pipes.call()) == "unsent"

@@ -32,7 +32,7 @@ UPSTREAMS_PER_KEY = 32
 RULES = 10_000
 REQUESTS_PER_SECOND = 500  # of one key on one node, unless config.yaml sets `rate_limit`
 DATABASE_CONNECTIONS = 10  # of one node, which has one more to listen on
-REMOTE_REQUESTS = 64  # at one remote server at once; more wait their turn
+REMOTE_REQUESTS = 256  # at one remote server at once; more wait their turn
 LARGEST_QUORUM = 20
 SCHEMA_STEPS = 500_000
 # Past these the relay stops reading from its client until it has caught up.

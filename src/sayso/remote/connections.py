@@ -24,7 +24,7 @@ from sayso.remote.failures import NETWORK_ERRORS, Unsent
 
 # Many servers close an idle connection after 5 seconds, and a request that crosses that close is lost.
 _IDLE_SECONDS = 4
-_IDLE_CONNECTIONS = 8
+_IDLE_CONNECTIONS = 32
 
 
 class Proxy(NamedTuple):

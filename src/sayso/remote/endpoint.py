@@ -20,6 +20,7 @@ LISTENING = {"accept": EVENTS}
 
 _CHUNK = 64 * 1024
 _REDIRECTS = 4
+_SHORTEST_TOKEN = 16  # A shorter one could be a word of the answer.
 _TAIL_SECONDS = 0.5
 _TAIL_CHUNKS = 16
 
@@ -107,6 +108,11 @@ class Endpoint:
                 may_ask, token = False, login.asked_for(rejected, challenge)
             if token is None:
                 raise failures.Refused(response.status, login.advice(challenge))
+
+    def masked(self, line: bytes) -> bytes:
+        """A server may quote its credential, as in an error, and no agent or log may learn it."""
+        token = self._login.last_token if self._login else self._headers["authorization"].rpartition(" ")[2]
+        return line.replace(token.encode(), b"***") if token and len(token) >= _SHORTEST_TOKEN else line
 
     def _with(self, headers: dict[str, str], token: str | None) -> dict[str, str]:
         return {**self._headers, **headers, **({"authorization": f"Bearer {token}"} if token else {})}

@@ -25,7 +25,7 @@ class RemoteServer:
     def __init__(self, url: str, headers: dict[str, str], home: Home, login: Login | None = None) -> None:
         """Without `login` it uses the home's stored tokens, and never opens a browser."""
         endpoint = Endpoint(Address.of(url), checked_headers(url, headers), login or Login(url, home))
-        self._calls = Calls(self._emit)
+        self._calls = Calls(lambda line: self._emit(endpoint.masked(line)))
         self._transport = Transport(endpoint, self._calls)
         self._input, stdin = os.pipe()
         stdout, output = os.pipe()

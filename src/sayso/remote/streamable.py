@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from sayso.core import jsontext, limits
+from sayso.proxy import envelope
 from sayso.proxy import headers as names
 from sayso.remote import failures
 from sayso.remote.calls import Call, Calls, messages_in
@@ -62,7 +63,8 @@ class Streamable:
         is_answer = call.id is not None and bool(error) and reply.get("id") == call.id
         # Many servers say 400 where the specification has 404.
         is_about_session = response.status == 404 or (not is_answer and b"session" in body.lower())
-        if names.SESSION in self.headers and is_about_session:
+        is_about_method = is_answer and error.get("code") == envelope.METHOD_NOT_FOUND
+        if names.SESSION in self.headers and is_about_session and not is_about_method:
             raise Expired
         if not (is_answer or (call.id is not None and error.get("code") in _NEWER_ERRORS)):
             raise failure

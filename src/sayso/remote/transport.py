@@ -35,7 +35,10 @@ class Transport:
         self._greeted.set()
         # Apart, so that an answer to the server's question never queues behind the calls that wait for it.
         self._requests, self._others = Workers(limits.REMOTE_REQUESTS), Workers(limits.REMOTE_REQUESTS)
-        self._listeners = Workers(limits.REMOTE_REQUESTS)
+        self._subscriptions, self._listeners = (
+            Workers(limits.REMOTE_REQUESTS),
+            Workers(limits.REMOTE_REQUESTS),
+        )
 
     @property
     def is_busy(self) -> bool:
@@ -46,7 +49,8 @@ class Transport:
         if call.method == "notifications/cancelled" and not self._cancel(call.message):
             return
         self._calls.add(call)
-        if self._requests.unfinished >= limits.BACKLOG_CALLS and call.id is not None:
+        workers = self._others if call.id is None else self._requests if call.silence else self._subscriptions
+        if workers.unfinished >= limits.BACKLOG_CALLS and call.id is not None:
             self._calls.fail(call, Unsent("too many requests are waiting for the server"))
             return
         turn, done = self._greeted, None
@@ -67,7 +71,7 @@ class Transport:
                 if done:
                     done.set()
 
-        (self._others if call.id is None else self._requests).start(job)
+        workers.start(job)
 
     def _cancel(self, message: Object) -> bool:
         """Whether the server must be told too. In the newer era the closed stream tells it."""
@@ -169,7 +173,7 @@ class Transport:
             self._endpoint.pool.stop(call)
         for session in filter(None, (self._opening, self._session)):
             session.close()
-        for workers in (self._requests, self._others):
+        for workers in (self._requests, self._others, self._subscriptions):
             workers.close(_LEAVING_SECONDS)
         self._session.close()  # A greeting may have ended meanwhile.
         self._listeners.close(_LEAVING_SECONDS)
