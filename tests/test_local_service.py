@@ -168,6 +168,7 @@ def test_listening_beyond_loopback_needs_a_public_url(sayso):
     assert "--public-url" in only_line(sayso.run("serve", "--host", "0.0.0.0"))
 
 
+@pytest.mark.spoils_the_log
 def test_a_damaged_or_newer_database_gets_one_line_and_is_untouched(sayso):
     sayso.output("pending")
     sayso.output("stop")

@@ -49,6 +49,7 @@ ADMITTED = {
         POST /api/v1/stop  POST /api/v1/tokens  POST /api/v1/notices/test  POST /api/v1/policy/apply
         POST /api/v1/log/rotate-key  POST /api/v1/log/erase  POST /api/v1/requests/{id}/erase
         POST /api/v1/people  POST /api/v1/people/{name}  POST /api/v1/people/{name}/remove
+        POST /api/v1/people/{name}/sign-out
     """,
 }
 ENTRIES = {route: roles for roles, text in ADMITTED.items() for route in re.findall(r"[A-Z]+ /\S*", text)}

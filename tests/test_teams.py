@@ -70,18 +70,21 @@ def test_the_provider_signs_people_in_and_its_groups_decide(shared_sayso, sign_i
     page.close()
     signed_in(sign_in("1", "/history", **claims, groups=["staff"])).close()
     assert who(shared_sayso, "fay")["groups"] == ["staff"]
+    shared_sayso.admin.post("/people", name="fays-agent", role="agent", works_for="fay")
     expect(sign_in("1", **claims, groups=[]).get_by_role("alert")).to_contain_text("fay has no role")
-    assert who(shared_sayso, "fay") is None
+    assert who(shared_sayso, "fay") is who(shared_sayso, "fays-agent") is None
+    expect(sign_in("1", "/history", **claims, groups=["staff"]).locator(".person")).to_have_text("fay")
 
 
-def test_a_name_or_an_unverified_address_takes_nobody_over(shared_sayso, sign_in):
-    shared_sayso.admin.post("/people", name="boss", role="admin", email="boss@example.com")
-    page = signed_in(sign_in("2", preferred_username="Boss", email="boss@example.com", groups=["staff"]))
-    expect(page.locator(".person")).to_have_text("boss@example.com")
-    assert (who(shared_sayso, "boss")["uses_provider"], who(shared_sayso, "boss@example.com")["role"]) == (
-        False,
-        "approver",
-    )
+@pytest.mark.parametrize(
+    "claims", [{"preferred_username": "Boss"}, {"preferred_username": "b", "email": "boss@example.com"}]
+)
+def test_a_name_or_an_unverified_address_gives_nobody_elses_place_and_no_second_one(
+    shared_sayso, sign_in, claims
+):
+    shared_sayso.new_token("boss", "admin", email="boss@example.com")
+    expect(sign_in("2", **claims, groups=["staff"]).get_by_role("alert")).to_contain_text("already knows")
+    assert not who(shared_sayso, "boss")["uses_provider"] and who(shared_sayso, "b") is None
 
 
 def test_an_answer_from_the_provider_counts_only_in_the_browser_that_asked(shared_sayso, provider):

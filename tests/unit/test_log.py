@@ -237,6 +237,11 @@ JUDGED = ("request.created", "request.judged", "request.approved")
         ),
         (changing(JUDGED, quorum=None), "on less than rule r0 requires"),
         (changing(JUDGED, rules=["made-up"]), "the policy in force does not have"),
+        (changing(["request.running"], actor="sayso", digest="0"), "for another call"),
+        (
+            lambda entries: without("request.voted")(changing(["request.running"], actor="sayso")(entries)),
+            "without the approval",
+        ),
         (without("grant.created"), "without the approval of any one approver"),
         (changing(["person.added", "token.created"], role="auditor"), "without the approval"),
         (changing(["request.created"], tool="other"), "digest is not that of its call"),
@@ -403,7 +408,9 @@ def test_keys_rotate_and_move_out_of_the_database_and_the_first_still_verifies(s
     join(service, "new", role=Role.AUDITOR)
     with pytest.raises(Conflict, match="lacks the log's key"):
         signing.checkpoint(service)
-    use_files("without-handover.pem")
+    with pytest.raises(Conflict, match="lacks the log's key"):
+        use_files("without-handover.pem")
+    signing.rotate(service, ADMIN)
     with pytest.raises(Unverified, match="not signed by this key"):
         Export(service, tmp_path / "last").verify(key=keys[-1])
 

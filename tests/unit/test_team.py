@@ -4,19 +4,25 @@ import time
 
 import pytest
 
+from sayso.audit import receipts
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, NotFound, Revoked, Unauthenticated
 from sayso.core.roles import Role
 from sayso.core.shapes import Ask
 from sayso.identity import tokens
 from sayso.identity.principals import Details
+from sayso.notify import masking
 from sayso.service import (
     asking,
     browsing,
     deciding,
+    exporting,
     granting,
     people,
+    running,
     searching,
+    signing,
     signing_in,
+    submitting,
     timers,
     viewing,
 )
@@ -224,3 +230,68 @@ def test_a_change_that_makes_no_sense_is_refused(service, name, details, complai
     join(service, "fay"), join(service, "bob", slack_id="U0BOB"), join(service, "coder", role=Role.AGENT)
     with pytest.raises((InvalidInput, Conflict, NotFound), match=complaint):
         people.change(service, ADMIN, name, details)
+
+
+def test_an_edit_of_an_escalated_call_meets_the_new_rules_escalation(service, wait):
+    lea = join(service, "lea", "leads")
+    rules(
+        service,
+        "when: args.n > 9, then: ask, approvers: {dba: 1}, escalate: {after: 1h, to: leads}",
+        "when: args.n <= 9, then: ask, approvers: {ops: 1}, escalate: {after: 1h, to: leads}",
+    )
+    request_id = hold(service, n=10)
+    wait(3601)
+    deciding.approve(service, lea, request_id, arguments={"n": 1})
+    submitting.resume(service, AGENT, "relay", request_id, "back", None)
+    assert claim(service, request_id)["arguments"] == {"n": 1}
+
+
+def test_a_call_that_a_rule_allows_no_longer_names_a_voter_who_was_removed(service):
+    fay = join(service, "fay")
+    rules(service, "when: args.n <= 50, then: allow")
+    deciding.approve(service, fay, request_id := hold(service, n=500), arguments={"n": 50})
+    people.remove(service, ADMIN, "fay")
+    assert claim(service, request_id) and viewing.summary(service, ADMIN, request_id)["decided_by"] is None
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_an_approval_covers_a_later_round_only_while_its_giver_can_decide(service, is_removed):
+    deciding.approve(service, join(service, "fay"), request_id := hold(service))
+    claim(service, request_id)
+    asks = {
+        "status": "succeeded",
+        "result": "{}",
+        "reason": None,
+        "question": {"state": "s", "methods": {}},
+        "answered": [],
+    }
+    running.report(service, AGENT, "relay", request_id, asks)
+    if is_removed:
+        people.remove(service, ADMIN, "fay")
+    later = submitting.resume(service, AGENT, "relay", request_id, "later", {"requestState": "s"})["id"]
+    assert (claim(service, later) is None) == is_removed
+    told = receipts.verify(exporting.receipt(service, ADMIN, later), signing.key(service)).summary()
+    assert [each["person"] for each in told["decisions"]] == ["fay"]
+
+
+def test_a_corrected_address_ends_the_links_that_were_sent(service):
+    join(service, "bob", email="bob@exmaple.com")
+    secret = signing_in.mail_link(service, "bob").partition("#")[2].removesuffix(".sent")
+    people.change(service, ADMIN, "bob", Details(email="bob@example.com"))
+    with pytest.raises(Unauthenticated):
+        signing_in.sign_in(service, secret)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"database_url": "postgres://u:hunter22@h/db"},
+        {"env": ["API_KEY=hunter22"]},
+        {"headers": [["Authorization", "Bearer hunter22"]]},
+        {"command": "curl -H 'Authorization: Bearer hunter22'"},
+        {"ParameterKey": "DBPassword", "ParameterValue": "hunter22"},
+        {"body": '{"password": "hunter22"}'},
+    ],
+)
+def test_a_secret_in_a_common_shape_is_masked(arguments):
+    assert "hunter22" not in str(masking.masked([arguments], {}, ()))

@@ -38,4 +38,4 @@ def subject(entry: Object) -> str:
         "grant" in entry and f"grant {entry['grant']}",
         entry.get("reason"),
     ]
-    return "  ".join(str(part) for part in parts if part)
+    return " · ".join(str(part) for part in parts if part)

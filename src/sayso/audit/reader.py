@@ -11,10 +11,13 @@ from sayso.core import jsontext
 from sayso.core.errors import InvalidInput, Unverified
 from sayso.core.jsontext import Object
 
+_MOST_FLAWS = 20
+
 
 class Reader:
     def __init__(self, key: Key, rules_of: RulesOf | None = None) -> None:
         self.keys, self.contents, self.story = Keyring(key), Contents(), Story(rules_of)
+        self._flaws: dict[str, str] = {}
 
     def read(self, index: int, line: bytes, content_lines: Iterator[bytes] | None) -> tuple[Object, Object]:
         """The entry and its content. Without `content_lines`, its content is not looked at."""
@@ -34,7 +37,21 @@ class Reader:
             elif event == "key.changed":
                 self.keys.hear(entry)
             elif event != "read.passed":
-                self.story.hear(entry, content)
+                self._tell(entry, content)
             return entry, content
         except (InvalidInput, LookupError, TypeError, ValueError, AttributeError):
             raise Unverified(f"Entry {index} is not one that Sayso writes.") from None
+
+    def _tell(self, entry: Object, content: Object) -> None:
+        """An entry stays for ever, so a flaw in one request must not hide what is wrong elsewhere."""
+        try:
+            self.story.hear(entry, content)
+        except Unverified as flaw:
+            if len(self._flaws) < _MOST_FLAWS:
+                self._flaws.setdefault(entry["request"], str(flaw))
+
+    def check_story(self) -> None:
+        if self._flaws:
+            raise Unverified(
+                " ".join(["The entries are signed, but their story is not sound.", *self._flaws.values()])
+            )

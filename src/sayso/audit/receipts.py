@@ -8,9 +8,11 @@ from sayso.core import jsontext
 from sayso.core.errors import Unverified
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
+from sayso.core.roles import SAYSO
 
 FORMAT = "sayso-receipt/1"
 ERASED = "(erased)"
+_DAMAGED = "The receipt is damaged: a part of it is missing or has been changed."
 
 
 class Step(NamedTuple):
@@ -26,9 +28,11 @@ class Step(NamedTuple):
 class Receipt(NamedTuple):
     checkpoint: Checkpoint
     steps: list[Step]
+    earlier: list[Step]
+    """Of the earlier rounds whose approval covers this one."""
 
     def of(self, *events: str) -> list[Step]:
-        return [step for step in self.steps if step.entry["event"] in events]
+        return [step for step in (*self.earlier, *self.steps) if step.entry["event"] in events]
 
     def summary(self) -> Object:
         """What was asked, what people were shown, who decided, what was sent and what came back."""
@@ -40,10 +44,13 @@ class Receipt(NamedTuple):
         previews = {
             step.entry["content"]["preview"]: step.value("preview") for step in self.of("preview.made")
         }
-        sent, grounds = (
-            self.of("request.running", "request.released"),
-            self.of("request.approved", "request.denied"),
-        )
+        grounds, is_restored = self.of("request.approved", "request.denied"), bool(self.of("store.restored"))
+        sent = [
+            step
+            for step in self.steps
+            if step.entry["event"] == "request.released"
+            or (step.entry["event"] == "request.running" and step.entry["actor"] != SAYSO)
+        ]
         last = [step for step in self.steps if step.entry["event"].removeprefix("request.") in _STATUSES][-1:]
         return {
             **{key: created.entry.get(key) for key in ("request", "agent", "requester", "server", "tool")},
@@ -63,6 +70,7 @@ class Receipt(NamedTuple):
                 }
                 for step in self.of(*_ACTIONS)
             ],
+            "is_restored": is_restored,
             "sent_at": sent[0].entry["time"] if sent else None,
             "sent": calls[sent[0].entry["digest"]] if sent else None,
             "result": last[0].value("result") if last and "result" in last[0].content else None,
@@ -83,33 +91,50 @@ def item(line: bytes, proof: Proof, contents: list[Object] | None) -> Object:
     return {"entry": line.decode(), "proof": str(proof), "contents": contents}
 
 
-def verify(document: Any, key: Key) -> Receipt:
+def _in_order(content: Object) -> bytes:
+    """A receipt may have been through a program that sorts keys."""
+    order = ("index", "name", "digest", "salt", "body", "erased_by")
+    return jsontext.dump({key: content[key] for key in sorted(content, key=order.index)})
+
+
+def note_of(document: Any) -> str:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise Unverified(f"This is no receipt in the format {FORMAT}.")
     try:
+        return Proof.parse(document["entries"][0]["proof"]).note
+    except (LookupError, TypeError):
+        raise Unverified(_DAMAGED) from None
+
+
+def verify(document: Any, key: Key) -> Receipt:
+    try:
         return _verify(document, Reader(key))
     except (LookupError, TypeError, AttributeError, ValueError):
-        raise Unverified("The receipt is damaged: a part of it is missing or has been changed.") from None
+        raise Unverified(_DAMAGED) from None
 
 
 def _verify(document: Object, reader: Reader) -> Receipt:
-    note, steps, last_index = Proof.parse(document["entries"][0]["proof"]).note, [], -1
+    note, steps, last_index = note_of(document), [], -1
+    earlier: list[Step] = []
     reader.keys.of_this_log(note)
     for each in document["entries"]:
         proof, line = Proof.parse(each["proof"]), each["entry"].encode()
         if proof.note != note or proof.index_in_log <= last_index or not proof.includes(line):
             raise Unverified(f"Entry {proof.index_in_log} of the receipt is not the one in the signed log.")
         last_index = proof.index_in_log
-        lines = None if each["contents"] is None else map(jsontext.dump, each["contents"])
+        lines = None if each["contents"] is None else map(_in_order, each["contents"])
         entry, content = reader.read(last_index, line, lines)
         if entry.get("request") == document["request"]:
             if content.keys() != entry.get("content", {}).keys() or next(lines or iter(()), None):
                 raise Unverified(f"The content of entry {last_index} is missing, or more than it cites.")
             steps.append(Step(entry, content))
+        elif lines is not None:
+            earlier.append(Step(entry, content))
     reader.contents.finish()
     checkpoint = reader.keys.open(note)
+    reader.check_story()
     if not steps or steps[0].entry["event"] != "request.created":
         raise Unverified("The receipt does not hold the request that it names.")
-    receipt = Receipt(checkpoint, steps)
+    receipt = Receipt(checkpoint, steps, earlier if steps[0].entry.get("covered") else [])
     receipt.summary()
     return receipt

@@ -13,10 +13,10 @@ from sayso.core.lifecycle import Status
 from sayso.core.roles import Role
 from sayso.core.verdict import Action, Escalation
 from sayso.policy.quorum import Panel, in_words
-from sayso.policy.rules import Rule
+from sayso.policy.rules import Policy, Rule
 
-RulesOf = Callable[[bytes], dict[str, Rule]]
-"""From a policy's content to its rules by name."""
+RulesOf = Callable[[bytes], Policy]
+"""From a policy's content to the policy."""
 
 _MOVES = {f"request.{status}": status for status in Status}
 STANDINGS = ("person.added", "person.changed", "person.removed", "token.created")
@@ -30,8 +30,7 @@ class _Request:
         self.digest, self.arguments = created["digest"], created["content"]["arguments"]
         self.requester: str | None = created.get("requester")
         self.votes: set[str] = set()
-        self.escalations: tuple[Escalation, ...] = ()
-        self.may_be_judged_otherwise = False
+        self.may_be_judged_otherwise = self.is_restored = False
         self.loosenings = loosenings
 
     def digest_with(self, arguments: str) -> str:
@@ -44,7 +43,7 @@ class Story:
     def __init__(self, rules_of: RulesOf | None = None) -> None:
         self._rules_of = rules_of
         self._policy: bytes | None = None
-        self._rules: dict[str, Rule] | None = None
+        self._rules: Policy | None = None
         self._loosenings = 0
         self._open: dict[str, _Request] = {}
         self._asking: dict[str, _Request] = {}
@@ -59,6 +58,8 @@ class Story:
             self._create(entry)
         elif event.startswith(("request.", "preview.", "vote.")) and event != "request.asked_again":
             self._follow(entry)
+        elif event == "store.restored" and entry.get("request") in self._open:
+            self._open[entry["request"]].is_restored = True
         elif event in STANDINGS:
             self._set_standing(entry)
         elif event == "grant.created":
@@ -94,7 +95,7 @@ class Story:
                 entry["tool"],
             ):
                 raise _wrong(entry, "rests on an earlier round that is not of this call")
-            request.votes, request.escalations = earlier.votes, earlier.escalations
+            request.votes = earlier.votes
         self._open[entry["request"]] = request
 
     def _follow(self, entry: Object) -> None:
@@ -115,8 +116,6 @@ class Story:
             self._groups.setdefault(entry["actor"], set(entry.get("groups", ())))
         elif event == "vote.lapsed":
             request.votes.discard(entry["principal"])
-        elif event == "request.escalated":
-            request.escalations = tuple(Escalation(*step) for step in entry["escalations"])
         elif event in ("request.judged", "request.approved", "request.pending"):
             self._judge_again(request, entry)
         if target := _MOVES.get(event):
@@ -135,8 +134,11 @@ class Story:
         if not lifecycle.can_move(request.status, target):
             raise _wrong(entry, f"goes from {request.status} to {target}")
         # A restore claims what it cannot vouch for, in order to end it as unknown.
-        is_sent = target == Status.RELEASED or (target == Status.RUNNING and entry["actor"] != roles.SAYSO)
-        if is_sent:
+        is_formal = request.is_restored and entry["actor"] == roles.SAYSO and target == Status.RUNNING
+        if request.is_restored and request.status == Status.RUNNING and target != Status.UNKNOWN:
+            raise _wrong(entry, "has an outcome from before its restore")
+        request.is_restored = is_formal
+        if target in (Status.RELEASED, Status.RUNNING) and not is_formal:
             self._check_authority(request, entry)
             self.sent_count += 1
         request.status = target
@@ -150,7 +152,8 @@ class Story:
         barred = (
             {request.requester, roles.OWNER} if grounds.get("bars_requester") and request.requester else set()
         )
-        panel = Panel(grounds.get("quorum", {}), barred | self._cannot_decide, request.escalations)
+        escalations = tuple(Escalation(*step) for step in grounds.get("escalations", ()))
+        panel = Panel(grounds.get("quorum", {}), barred | self._cannot_decide, escalations)
         cited = self._cited(grounds, entry)
         for rule in cited:
             is_kept = all(panel.needed.get(group, 0) >= count for group, count in rule.approvers.items())
@@ -182,13 +185,29 @@ class Story:
 
     def _cited(self, grounds: Object, entry: Object) -> list[Rule]:
         """The claim judges once more, so the rules that were last cited are those of the policy in force."""
-        if "rules" not in grounds or self._policy is None or self._rules_of is None:
+        if self._policy is None or self._rules_of is None:
             return []
         if self._rules is None:
             self._rules = self._rules_of(self._policy)
-        if unknown := set(grounds["rules"]) - self._rules.keys():
-            raise _wrong(entry, f"rests on the rule {min(unknown)}, which the policy in force does not have")
-        return [self._rules[name] for name in grounds["rules"]]
+        selected = {
+            rule.name: rule
+            for rule in self._rules.terms(entry["agent"], entry["server"], entry["tool"]).rules
+        }
+        cited = set(grounds.get("rules", ()))
+        if unknown := cited - selected.keys():
+            raise _wrong(
+                entry, f"rests on the rule {min(unknown)}, which the policy in force does not have for it"
+            )
+        # Only people decide an approval, so no rule denies it.
+        binding = (Action.ASK,) if entry["event"] == "request.released" else (Action.ASK, Action.DENY)
+        for rule in selected.values():
+            if (
+                rule.when is None
+                and rule.then in binding
+                and (rule.name not in cited or rule.then is Action.DENY)
+            ):
+                raise _wrong(entry, f"is sent in spite of rule {rule.name}")
+        return [selected[name] for name in cited]
 
 
 def _wrong(entry: Object, what: str) -> Unverified:

@@ -3,9 +3,9 @@
 1. The leaf hashes make the tree of the checkpoint.
 2. Each entry is its leaf. The hashes are there only so that a wrong entry can be named.
 3. Each content fits its digest, or an erasure in the log covers it.
-4. The story is sound.
-5. The checkpoint is signed by the key.
-6. The tree extends the earlier checkpoint, if there is one.
+4. The checkpoint is signed by the key.
+5. The tree extends the earlier checkpoint, if there is one.
+6. The story is sound.
 """
 
 import codecs
@@ -76,6 +76,7 @@ class Verifier:
         checkpoint = self._reader.keys.open(note)
         if self._since is not None:
             self._check_extension(checkpoint, self._reader.keys.open_earlier(self._since))
+        self._reader.check_story()
         return Verified(checkpoint, self._reader.story.sent_count, self._reader.contents.erased_count)
 
     def _check_extension(self, checkpoint: Checkpoint, earlier: Checkpoint) -> None:

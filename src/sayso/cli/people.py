@@ -108,3 +108,13 @@ def link(environment: Environment, name: str) -> None:
     """Print a link that signs NAME in to the inbox once, within 24 hours."""
     with common.as_viewer(environment) as api:
         click.echo(api.post("/sign-in-links", person=name)["url"])
+
+
+@command.command("sign-out")
+@click.argument("name")
+@click.pass_obj
+def sign_out(environment: Environment, name: str) -> None:
+    """End all of NAME's browser sessions and unused links."""
+    with common.as_viewer(environment) as api:
+        api.post(f"{_path(name)}/sign-out")
+    click.echo(f"Signed {name} out.")

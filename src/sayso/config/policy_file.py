@@ -146,9 +146,9 @@ def version_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def rules_of(content: bytes) -> dict[str, rules.Rule]:
+def rules_of(content: bytes) -> rules.Policy:
     """Of a policy as the log keeps it."""
-    return {rule.name: rule for rule in Loaded("policy.yaml", jsontext.parse(content)).rules}
+    return Loaded("policy.yaml", jsontext.parse(content)).policy
 
 
 class Loaded:

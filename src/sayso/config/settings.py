@@ -1,9 +1,9 @@
 """config.yaml: how the service itself behaves."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from sayso.config import yamlfile
 from sayso.config.audit import Audit
@@ -56,6 +56,15 @@ class Settings(yamlfile.Section):
     audit: Audit = Audit()
     sign_in: SignIn = SignIn()
     notify: dict[ChannelName, Channel] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_sections(cls, given: Any) -> Any:
+        """A section whose items are all commented out has no value."""
+        sections = ("servers", "gateway", "audit", "sign_in", "notify")
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if value is not None or key not in sections}
+        return given
 
 
 def load(home: Home) -> Settings:

@@ -14,6 +14,8 @@ class Oidc(Section):
     client_secret: Expanded | None = Field(None, repr=False)
     label: str = "single sign-on"
     scopes: list[str] = ["openid", "profile", "email"]
+    trust_email: bool = False
+    """For a provider that controls its addresses, and does not say `email_verified`."""
     groups_claim: str = "groups"
     roles: dict[Literal["admin", "approver", "auditor"], list[str]] = {}
     """The provider's groups that give each role. Without any, only people who were added can sign in."""

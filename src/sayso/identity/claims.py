@@ -1,11 +1,9 @@
 """What a sign-in provider's claims say of a person, in Sayso's terms."""
 
 import re
-import secrets
 from typing import NamedTuple
 
 from sayso.config.sign_in import Oidc
-from sayso.core import limits
 from sayso.core.call import digest_of, is_name
 from sayso.core.jsontext import Object
 from sayso.core.roles import Role
@@ -15,7 +13,8 @@ from sayso.identity import principals
 class Claimed(NamedTuple):
     subject: str
     names: list[str]
-    """Names for a newcomer, the best first. Nobody has the last."""
+    """Names for a newcomer, the best first."""
+    email: str | None
     verified_email: str | None
     groups: list[str] | None
     """None where the provider does not say."""
@@ -24,9 +23,8 @@ class Claimed(NamedTuple):
 
 def read(oidc: Oidc, claims: Object) -> Claimed:
     email = claims.get("email")
-    is_verified = (
-        claims.get("email_verified") is True and isinstance(email, str) and principals.is_email(email)
-    )
+    email = email if isinstance(email, str) and principals.is_email(email) else None
+    is_verified = oidc.trust_email or claims.get("email_verified") is True
     theirs = _groups_in(claims, oidc.groups_claim)
     held = {group.casefold() for group in theirs or ()}
     # An auditor decides nothing, so that role is never outweighed by approver.
@@ -41,10 +39,13 @@ def read(oidc: Oidc, claims: Object) -> Claimed:
         name
         for key in ("preferred_username", "email", "name", "sub")
         if isinstance(claims.get(key), str) and is_name(name := re.sub(r"\s+", ".", claims[key].strip()))
-    ] or ["person"]
+        if not principals.is_reserved(name)
+    ]
+    subject = digest_of([claims["iss"], claims["sub"]])
     return Claimed(
-        subject=digest_of([claims["iss"], claims["sub"]]),
-        names=[*names, f"{names[0][: limits.NAME_CHARS - 9]}-{secrets.token_hex(4)}"],
+        subject=subject,
+        names=names or [f"person-{subject[:8]}"],
+        email=email,
         verified_email=email if is_verified else None,
         groups=None if theirs is None else [key for key in keys if is_name(key)],
         role=next(ranked, None),

@@ -72,7 +72,7 @@ def add(transaction: Transaction, name: str, role: Role) -> Row:
     if known.removed_at is None:
         raise Conflict(f"{known.name} already has the role {known.role}. Choose another name.")
     _check_same_kind(known, role)
-    cleared = dict.fromkeys(("removed_at", "email", "slack_id", "subject", "works_for"))
+    cleared = dict.fromkeys(("removed_at", "removed_by", "email", "slack_id", "subject", "works_for"))
     return update(transaction, known, role=role, **cleared)
 
 

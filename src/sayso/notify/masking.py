@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from sayso.core import display, jsontext
+from sayso.core.call import is_name
 from sayso.core.jsontext import Object
 from sayso.policy import rules
 
@@ -18,6 +19,11 @@ _OBVIOUS = re.compile(
     r"|(^|_)(pass|pwd|pin|otp|cvv|cvc|auth|jwt|dsn)($|_)"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+")
+_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,200}:([^/\s@]{1,200})@")
+# NAME=value, `Name: value` and "name": "value", inside a text.
+_ASSIGNED = re.compile(
+    r"""(?<![\w-])([\w-]{1,64})["']? ?[=:] ?(?:["']([^"'\n]{1,2000})["']|((?:Bearer |Basic )?[^\s"'&;,=:]{1,2000}))"""
+)
 _MOST_VALUES = 200
 _SHORT = 4
 
@@ -43,15 +49,25 @@ def masked(parts: list[Object], schema: Object, globs: rules.Globs) -> list[Obje
 
 def _mask_fields(value: Any, is_secret: Callable[[str], bool], found: set[str]) -> Any:
     if isinstance(value, list):
+        if (
+            len(value) == 2
+            and all(isinstance(item, str) for item in value)
+            and is_name(value[0])
+            and is_secret(value[0])
+        ):
+            found.add(value[1] or MASK)
         return [_mask_fields(item, is_secret, found) for item in value]
+    if isinstance(value, str):
+        found.update(_URL_PASSWORD.findall(value))
+        found.update(quoted or bare for name, quoted, bare in _ASSIGNED.findall(value) if is_secret(name))
     if not isinstance(value, dict):
         return value
     # Headers and variables often come as {"name": "API_KEY", "value": ...}.
-    labels = [label for key, label in value.items() if key.lower() in ("name", "key")]
+    labels = [label for key, label in value.items() if key.lower().endswith(("name", "key"))]
     is_secret_pair = any(isinstance(label, str) and is_secret(label) for label in labels)
     result = {}
     for name, item in value.items():
-        if is_secret(name) or (is_secret_pair and name.lower() == "value"):
+        if is_secret(name) or (is_secret_pair and name.lower().endswith("value")):
             found.update(text for _, leaf in jsontext.walk(item) if (text := _text_of(leaf)))
             result[name] = MASK
         else:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from sayso.config import settings
 from sayso.config.home import Home
-from sayso.core.errors import Forbidden
+from sayso.core.errors import Conflict, Forbidden
 from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
 from sayso.service import outgoing
@@ -29,6 +29,11 @@ class Service:
         follower = settings.Follower(home)
         self.settings, self.settings_problem = follower.last_good, follower.problem
         self.database = Database.of(home)
+        if self.database.is_shared and home.database.exists() and self.database.version() is None:
+            self.database.close()
+            raise Conflict(
+                f"This home has a store in {home.database}. Run `sayso store move` first, or move that file away."
+            )
         self.database.migrate()
         self.read = self.database.read
         if self.database.is_shared:

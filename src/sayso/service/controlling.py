@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from sayso.core import lifecycle
+from sayso.core import lifecycle, roles
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
@@ -27,6 +27,10 @@ def touch_unclaimed(transaction: Transaction) -> None:
 def set_paused(service: Service, person: Actor, is_paused: bool) -> None:
     """While paused, requests are made and decided as usual, but none is claimed."""
     service.require(person, Permission.RESTRICT if is_paused else Permission.DECIDE)
+    with service.read() as snapshot:
+        is_restored = policies.controls(snapshot).paused_by == roles.SAYSO
+    if is_restored and not is_paused:  # A restore may have brought back an approver who was removed.
+        service.require(person, Permission.MANAGE)
     with service.change() as transaction:
         if bool(policies.controls(transaction).paused_by) != is_paused:
             transaction.execute(head.update().values(paused_by=person.name if is_paused else None))

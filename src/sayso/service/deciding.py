@@ -49,6 +49,8 @@ def approve(
             edited = _edit(transaction, request, person, arguments)
             # An edit with the same target, such as new text for one file, stays bound to what was seen of it.
             has_same_target = transaction.content(edited.looks) == transaction.content(request.looks)
+            if edited.digest != request.digest:
+                transaction.discard(request.looks, request.preview_facts)
             request, seen = edited, seen if has_same_target else None
         if has_voted(transaction, request, person):
             raise Conflict(f"You have already approved request {request.id}, and each person counts once.")

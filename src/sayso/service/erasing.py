@@ -43,9 +43,7 @@ def erase_request(service: Service, person: Actor, request_id: str) -> int:
     service.require(person, Permission.MANAGE)
     with service.change() as transaction:
         request = records.get(transaction, request_id)
-        sharing = transaction.all(
-            sa.select(requests).where(requests.c.original_arguments == request.original_arguments)
-        )
+        sharing = _with_its_copies(transaction, request)
         ids = [each.id for each in sharing]
         for each in sharing:
             if each.status in lifecycle.TRANSITIONS:
@@ -66,6 +64,20 @@ def erase_request(service: Service, person: Actor, request_id: str) -> int:
         return _erase(transaction, person.name, digests, requests=ids, request=request.id)
 
 
+def _with_its_copies(transaction: Transaction, request: Row) -> list[Row]:
+    """Its other rounds, and the requests that were asked again in its place or it in theirs."""
+    found, waiting = {request.id: request}, [request]
+    while waiting:
+        each = waiting.pop()
+        is_linked = (requests.c.id == each.asked_again_as) | (requests.c.asked_again_as == each.id)
+        for other in transaction.all(
+            sa.select(requests).where(is_linked | (requests.c.original_arguments == each.original_arguments))
+        ):
+            if found.setdefault(other.id, other) is other:
+                waiting.append(other)
+    return list(found.values())
+
+
 def erase_entry(service: Service, person: Actor, index: int) -> int:
     """For content that belongs to no request: a read's arguments, or someone's contact details."""
     service.require(person, Permission.MANAGE)
@@ -77,6 +89,8 @@ def erase_entry(service: Service, person: Actor, index: int) -> int:
             raise Conflict(f"Entry {index} belongs to request {entry.request_id}. Erase that request.")
         if entry.event == "policy.changed":
             raise Conflict("A policy is not erased, since the log is verified against it.")
+        is_gone = (tables.principals.c.name == entry.principal) & tables.principals.c.removed_at.is_not(None)
+        transaction.execute(tables.principals.update().where(is_gone).values(email=None, slack_id=None))
         return _erase(transaction, person.name, _cited([entry]), entry=index)
 
 

@@ -35,7 +35,8 @@ _LINES = sa.select(*entries.c["position", "line", "hashes"]).order_by(entries.c.
 
 def checkpoint(service: Service, person: Actor) -> Object:
     service.require(person, Permission.VIEW)
-    return {"checkpoint": signing.checkpoint(service), "key": str(signing.key(service))}
+    note, keys = signing.checkpoint(service), signing.keys(service)
+    return {"checkpoint": note, "key": keys[0], "keys": keys}
 
 
 def page(service: Service, person: Actor, start: int, end: int) -> pages.Page:

@@ -19,6 +19,9 @@ _log = logging.getLogger("sayso")
 
 
 def start(service: Service) -> None:
+    _do(
+        service, "checkpoint", limits.CHECKPOINT_INTERVAL, lambda: signing.checkpoint(service)
+    )  # and the first key
     threading.Thread(target=_keep_for_ever, args=(service,), daemon=True).start()
 
 

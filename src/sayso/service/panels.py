@@ -39,6 +39,11 @@ def panel_of(request: Row, verdict: Verdict | None = None) -> Panel:
 def voters_of(snapshot: Snapshot, request: Row) -> dict[str, set[str]]:
     """Who has approved the call as it stands, with the groups that they belong to now."""
     cast = snapshot.all(_VOTES, id=request.authority)
+    if (
+        request.authority != request.id
+    ):  # A vote for an earlier round has outlived whatever became of its voter.
+        able = principals.everyone(snapshot)
+        cast = [vote for vote in cast if vote.person in able]
     return {vote.person: principals.groups_of(snapshot, vote.person) for vote in cast}
 
 

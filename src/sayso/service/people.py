@@ -55,6 +55,8 @@ def apply(
         content = {"contact": transaction.keep(contact)} if any(contact.values()) else None
         transaction.log(event, actor.name, principal=known.name, **after, content=content)
         transaction.topics.add(PEOPLE)
+    if known.email not in (None, changed.email):
+        sign_ins.end_all(transaction, known.name)  # Links may have gone to someone else.
     if after != before:
         if Permission.DECIDE not in PERMISSIONS[Role(changed.role)]:
             _end_say(transaction, actor, changed)
@@ -71,15 +73,28 @@ def remove(service: Service, actor: Actor, name: str) -> list[str]:
         known = principals.get(transaction, name)
         if known.name == actor.name:
             raise Conflict("You would lock yourself out. Ask another admin to remove you.")
-        leaving = [known, *principals.present(transaction, tables.principals.c.works_for == known.name)]
-        for each in leaving:
-            dismiss(transaction, actor, each)
-        return [each.name for each in leaving]
+        return dismiss(transaction, actor, known)
 
 
-def dismiss(transaction: Transaction, actor: Actor, known: Row) -> None:
+def sign_out(service: Service, actor: Actor, name: str) -> None:
+    service.require(actor, Permission.MANAGE)
+    with service.change() as transaction:
+        known = principals.get(transaction, name)
+        sign_ins.end_all(transaction, known.name)
+        transaction.log("person.signed_out", actor.name, principal=known.name)
+        transaction.topics.add(PEOPLE)
+
+
+def dismiss(transaction: Transaction, actor: Actor, known: Row) -> list[str]:
+    leaving = [known, *principals.present(transaction, tables.principals.c.works_for == known.name)]
+    for each in leaving:
+        _remove(transaction, actor, each)
+    return [each.name for each in leaving]
+
+
+def _remove(transaction: Transaction, actor: Actor, known: Row) -> None:
     principals.change(transaction, known, Details(groups=[]))
-    principals.update(transaction, known, removed_at=transaction.now)
+    principals.update(transaction, known, removed_at=transaction.now, removed_by=actor.name)
     transaction.log("person.removed", actor.name, principal=known.name, role=known.role)
     transaction.topics.add(PEOPLE)
     for token in tokens.live(transaction, transaction.now, tables.tokens.c.principal == known.name):

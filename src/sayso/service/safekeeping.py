@@ -106,6 +106,7 @@ def _disarm(transaction: Transaction) -> None:
         votes.delete().where(votes.c.request_id.in_(sa.select(requests.c.authority).where(is_pending)))
     )
     for request in transaction.all(sa.select(requests).where(is_open).order_by(requests.c.number)):
+        records.log(transaction, request, "store.restored", roles.SAYSO)
         if request.status == Status.PENDING:
             records.update(transaction, request, needs_a_person=True)
         elif records.is_approval(request):

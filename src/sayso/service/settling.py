@@ -68,17 +68,23 @@ def settle(
     values = {**columns_of(verdict), "grant_id": grant}
     if verdict.uses_preview and request.preview_state == PreviewState.MEASURED:
         values["bound_to"] = request.bound_to or request.preview
-    facts = {**grounds(transaction, verdict), "grant": grant}
+    escalations = panels.panel_of(request, verdict).escalations or None
+    facts = {
+        **grounds(transaction, verdict),
+        "grant": grant,
+        "voters": voters or None,
+        "escalations": escalations,
+    }
     before = request
     if status != request.status:
         if status == Status.PENDING:
             values["expires_at"] = transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME)
         values |= {"decided_by": ", ".join(voters) or None, "decided_at": transaction.now if voters else None}
-        request = records.move(
-            transaction, request, status, actor, {**facts, "voters": voters or None}, **values
-        )
+        request = records.move(transaction, request, status, actor, facts, **values)
     else:
-        if status == Status.PENDING and verdict.lifetime:
+        if status == Status.APPROVED:
+            values["decided_by"] = ", ".join(voters) or None
+        elif verdict.lifetime:
             values["expires_at"] = min(request.expires_at, transaction.now + verdict.lifetime)
         if any(getattr(request, name) != value for name, value in values.items()):
             request = records.update(transaction, request, **values)

@@ -53,14 +53,21 @@ def key(service: Service) -> Key:
     return key(service)
 
 
+def keys(service: Service) -> list[str]:
+    """Every key that the log has had, the newest first."""
+    with service.read() as snapshot:
+        return [row.key for row in snapshot.all(_KEYS)]
+
+
 def rotate(service: Service, actor: Actor) -> Key:
     service.require(actor, Permission.MANAGE)
-    if _keys_in_files(service):
-        raise Conflict(
-            "The key is in a file. To rotate it, put a new file first under audit.key_file in config.yaml."
-        )
+    from_files = _keys_in_files(service)
     with service.change() as transaction:
-        signer = _adopt(transaction, Ed25519PrivateKey.generate(), [], actor.name)
+        if from_files and not _newcomer(transaction, from_files):
+            raise Conflict(
+                "The key is in a file. To rotate it, put a new file first under audit.key_file in config.yaml."
+            )
+        signer = _adopt(transaction, from_files, actor.name)
         _sign(transaction, signer)
         return signer.key
 
@@ -99,10 +106,10 @@ def _holder_of(current: Row, from_files: list[Ed25519PrivateKey]) -> Signer | No
 
 def _signer(transaction: Transaction, from_files: list[Ed25519PrivateKey]) -> Signer:
     current = transaction.first(_KEYS)
-    if current is None or _newcomer(transaction, from_files):
-        private = from_files[0] if from_files else Ed25519PrivateKey.generate()
-        return _adopt(transaction, private, from_files, roles.SAYSO)
-    if signer := _holder_of(current, from_files):
+    signer = current and _holder_of(current, from_files)
+    if current is None or (signer and _newcomer(transaction, from_files)):
+        return _adopt(transaction, from_files, roles.SAYSO)
+    if signer:
         return signer
     raise Conflict(
         f"This node lacks the log's key, {current.key}. Name its file under audit.key_file in config.yaml; "
@@ -110,10 +117,8 @@ def _signer(transaction: Transaction, from_files: list[Ed25519PrivateKey]) -> Si
     )
 
 
-def _adopt(
-    transaction: Transaction, private: Ed25519PrivateKey, from_files: list[Ed25519PrivateKey], actor: str
-) -> Signer:
-    current = transaction.first(_KEYS)
+def _adopt(transaction: Transaction, from_files: list[Ed25519PrivateKey], actor: str) -> Signer:
+    current, private = transaction.first(_KEYS), from_files[0] if from_files else Ed25519PrivateKey.generate()
     signer = Signer(Key.parse(current.key).name if current else f"sayso/{secrets.token_hex(8)}", private)
     old = current and _holder_of(current, from_files)
     transaction.execute(log_keys.update().values(secret=None))

@@ -64,56 +64,47 @@ def sign_in(service: Service, secret: str) -> sign_ins.Session:
 def link_from_provider(service: Service, oidc: Oidc, claimed: Claimed, request_id: str | None) -> str:
     """The provider has vouched for someone. Their groups, and their role if it gives roles, become its own."""
     with service.change() as transaction:
-        person = _match(transaction, oidc, claimed)
-        if person and person.removed_at is None:
-            person = _follow(transaction, oidc, claimed, person)
-        elif person is None and claimed.role:
-            person = _enrol(transaction, claimed, claimed.role)
+        person = _recognise(transaction, oidc, claimed)
+        if isinstance(person, str):
+            transaction.log("attempt.refused", roles.SAYSO, attempt="sign_in", subject=claimed.subject)
         else:
-            person = None
-        if person:
             to = Pass(person.name, None, limits.PROVIDER_SESSION_LIFETIME)
             return _url(service, transaction, to, request_id, limits.SIGN_IN_LINK_LIFETIME)
-        transaction.log("attempt.refused", roles.SAYSO, attempt="sign_in", subject=claimed.subject)
-    raise Forbidden(f"{claimed.names[0]} has no role in Sayso. Ask an admin for one.")
+    raise Forbidden(person)
 
 
-def _match(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Row | None:
-    """By the provider's own id; the first time, by an address that it has verified. Never by a name."""
-    everyone = tables.principals.select()
-    if known := transaction.first(everyone.where(tables.principals.c.subject == claimed.subject)):
-        return known
-    if not claimed.verified_email or (oidc.roles and claimed.role is None):
-        return None
-    if (known := principals.by_email(transaction, claimed.verified_email)) and known.subject is None:
-        return principals.update(transaction, known, subject=claimed.subject)
-    removed = transaction.all(everyone.where(tables.principals.c.removed_at.is_not(None)))
-    return next(
-        (each for each in removed if (each.email or "").casefold() == claimed.verified_email.casefold()), None
-    )
-
-
-def _follow(transaction: Transaction, oidc: Oidc, claimed: Claimed, person: Row) -> Row | None:
+def _recognise(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Row | str:
+    """The person, or why not. Nobody gets a second name, with which they could pass a bar or vote twice."""
+    no_role = f"{claimed.names[0]} has no role in Sayso. Ask an admin for one."
+    everyone = transaction.all(tables.principals.select())
+    known = next((each for each in everyone if each.subject == claimed.subject), None)
     if oidc.roles and claimed.role is None:
-        people.dismiss(transaction, _PROVIDER, person)
-        # The provider took the role away, so it can also give it back.
-        principals.update(transaction, person, subject=None, email=None)
-        return None
-    role = claimed.role or Role(person.role)
-    groups = claimed.groups if claimed.groups is not None or not oidc.roles else []
-    details = Details(role, [] if role == Role.AUDITOR else groups, claimed.verified_email)
-    return people.apply(transaction, _PROVIDER, person, details)
-
-
-def _enrol(transaction: Transaction, claimed: Claimed, role: Role) -> Row:
-    name = next(
-        name
-        for name in claimed.names
-        if not (principals.is_reserved(name) or principals.find(transaction, name))
-    )
-    person = principals.update(transaction, principals.add(transaction, name, role), subject=claimed.subject)
-    details = Details(role, [] if role == Role.AUDITOR else claimed.groups, claimed.verified_email)
-    return people.apply(transaction, _PROVIDER, person, details, "person.added")
+        if known and known.removed_at is None:
+            people.dismiss(transaction, _PROVIDER, known)
+        return no_role
+    if known is None and claimed.verified_email:
+        known = principals.by_email(transaction, claimed.verified_email)
+        known = known if known and known.subject is None else None
+    event = "person.changed"
+    if known is None:
+        if claimed.role is None:
+            return no_role
+        taken = {text.casefold() for each in everyone for text in (each.name, each.email) if text}
+        if clash := next(
+            (name for name in (claimed.names[0], claimed.email) if name and name.casefold() in taken), None
+        ):
+            return f"Sayso already knows a {clash}, and the provider does not show that you are them. Ask an admin."
+        known, event = principals.add(transaction, claimed.names[0], claimed.role), "person.added"
+    elif known.removed_at is not None:
+        if (
+            known.removed_by != roles.SAYSO or claimed.role is None
+        ):  # The provider can undo only its own removal.
+            return no_role
+        known, event = principals.add(transaction, known.name, claimed.role), "person.added"
+    role = claimed.role or Role(known.role)
+    groups = [] if role == Role.AUDITOR or (claimed.groups is None and oidc.roles) else claimed.groups
+    known = principals.update(transaction, known, subject=claimed.subject)
+    return people.apply(transaction, _PROVIDER, known, Details(role, groups, claimed.verified_email), event)
 
 
 def signed_in(service: Service, cookie: str, key: str | None) -> Actor:

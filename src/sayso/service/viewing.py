@@ -83,7 +83,14 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "earlier": _earlier(snapshot, request, theirs),
             "timeline": [entry for entry in logged if not entry["event"].startswith("notice.")],
         }
-    return {**shown, "warnings": ambiguity.warnings(call)}
+    warnings = [] if shown["is_erased"] else ambiguity.warnings(call)
+    if request.status == Status.PENDING and any(
+        entry["event"] == "store.restored" for entry in shown["timeline"]
+    ):
+        warnings.insert(
+            0, "This request comes from a backup, and may have run since. Check before you approve."
+        )
+    return {**shown, "warnings": warnings}
 
 
 def _summary(snapshot: Snapshot, request: Row) -> Object:

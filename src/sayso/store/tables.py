@@ -105,6 +105,7 @@ principals = Table(
     Column("subject", String),  # a digest of who they are to the sign-in provider
     Column("works_for", String),  # an agent's person
     Column("removed_at", Double),  # the name stays taken, since the log knows them by it
+    Column("removed_by", String),
     Column("created_at", Double, nullable=False),
 )
 

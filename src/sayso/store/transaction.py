@@ -102,6 +102,12 @@ class Transaction(Snapshot):
     def keep(self, value: Any) -> str:
         return self.keep_all([jsontext.dump(value)])[0]
 
+    def discard(self, *digests: str | None) -> None:
+        """For content that no entry cites, and that an erasure would therefore not find."""
+        self.execute(
+            tables.contents.delete().where(tables.contents.c.digest.in_([each for each in digests if each]))
+        )
+
     def keep_definition(self, definition: Object | None) -> str:
         digest = digest_of(definition)
         if not self.first(_DEFINITION, digest=digest):

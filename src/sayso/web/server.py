@@ -43,7 +43,8 @@ def serve(
 ) -> None:
     """Serve until stopped. A service started `on_demand` also leaves once nobody has used it for long."""
     home.prepare()
-    public_url = public_url or _configured_url(home)
+    configured_url = _configured_url(home, on_demand)
+    public_url = public_url or configured_url
     if host not in LOOPBACK_NAMES and public_url is None:
         raise InvalidInput(
             f"To listen on {host}, give the address that people and agents use with --public-url, "
@@ -66,8 +67,6 @@ def serve(
         reloading.start(service)
         if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
             presence.doubt(service)
-        elif home.database.exists():
-            _log.warning("%s is not in use. `sayso store move` copies it to a new database.", home.database)
         server = _Server(service, address, lock, on_demand)
         keeping.start(service)
         delivering.start(service)
@@ -82,11 +81,13 @@ def serve(
             server.run([listener])
 
 
-def _configured_url(home: Home) -> str | None:
-    """A mistake in config.yaml does not keep a service from starting on loopback."""
+def _configured_url(home: Home, on_demand: bool) -> str | None:
+    """A mistake in config.yaml does not cut a laptop's agents off. Whoever starts a service by hand can mend it."""
     try:
         url = settings.load(home).public_url
     except InvalidInput as error:
+        if not on_demand:
+            raise
         _log.warning("%s", error)
         return None
     return url and checked_public_url(url)

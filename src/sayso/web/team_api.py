@@ -58,6 +58,11 @@ def remove_person(exchange: Exchange, _: bodies.Nothing) -> Object:
     return {"removed": people.remove(exchange.service, exchange.actor, exchange.path("name"))}
 
 
+def sign_out_person(exchange: Exchange, _: bodies.Nothing) -> Object:
+    people.sign_out(exchange.service, exchange.actor, exchange.path("name"))
+    return {}
+
+
 def create_token(exchange: Exchange, body: CreateToken) -> Object:
     service, details = exchange.service, body.details(body.role)
     return {
@@ -81,6 +86,7 @@ ROUTES = [
     ApiRoute("POST", "/people", Permission.MANAGE, AddPerson, add_person),
     ApiRoute("POST", "/people/{name}", Permission.MANAGE, ChangePerson, change_person),
     ApiRoute("POST", "/people/{name}/remove", Permission.MANAGE, bodies.Nothing, remove_person),
+    ApiRoute("POST", "/people/{name}/sign-out", Permission.MANAGE, bodies.Nothing, sign_out_person),
     ApiRoute("POST", "/tokens", Permission.MANAGE, CreateToken, create_token),
     ApiRoute("POST", "/tokens/{id}/revoke", Permission.VIEW, bodies.Nothing, revoke_token),
 ]

@@ -41,10 +41,13 @@ def verify(environment: Environment, path: Path | None, key_text: str | None, si
     if since and path and not path.is_dir():
         raise click.UsageError("--since needs the whole log, which a receipt does not hold.")
     try:
-        key = _key(environment, key_text, is_offline=path is not None)
         if path and not path.is_dir():
-            _tell_of_receipt(receipts.verify(_receipt(path), key))
+            document = _receipt(path)
+            _tell_of_receipt(
+                receipts.verify(document, _key(environment, key_text, lambda: receipts.note_of(document)))
+            )
             return
+        key = _key(environment, key_text, partial(_text, path / files.CHECKPOINT) if path else None)
         # A checkpoint that someone has kept may have been through an editor, and its signature still vouches for it.
         earlier = (
             _text(since / files.CHECKPOINT if since.is_dir() else since).strip() + "\n" if since else None
@@ -74,15 +77,21 @@ def _text(file: Path, limit: int = limits.SETTINGS_BYTES) -> str:
         raise Unverified(f"{file} is not UTF-8. Save it again with that encoding.") from None
 
 
-def _key(environment: Environment, given: str | None, is_offline: bool) -> Key:
+def _key(environment: Environment, given: str | None, note: Callable[[], str] | None) -> Key:
+    """By default the service's key: for a file, the one that it had when it signed `note`."""
     if given is not None:
-        return Key.parse(_text(Path(given)) if os.path.isfile(given) else given)  # noqa: PTH113, it takes any text
-    if is_offline and not (environment.url or environment.home.address()):
+        if os.path.isfile(given):  # noqa: PTH113, it takes any text
+            return Key.parse(_text(Path(given)))
+        if "+" not in given:
+            raise Unverified(f"There is no file {given[:200]}, and that is no verifier key either.")
+        return Key.parse(given)
+    if note and not (environment.url or environment.home.address()):
         raise Unverified(
             "Give the log's key with --key. Whoever runs the service gets it from `sayso audit key`."
         )
     with common.as_viewer(environment) as api:
-        return Key.parse(api.get("/log/checkpoint")["key"])
+        keys = [Key.parse(text) for text in api.get("/log/checkpoint")["keys"]]
+    return next((key for key in keys if note and key.has_signed(note())), keys[0])
 
 
 def _verify_live(verifier: Verifier, environment: Environment) -> Verified:
@@ -120,6 +129,8 @@ def _leaves(file: BinaryIO, advance: Callable[[int], None]) -> Iterator[bytes]:
 
 
 def _receipt(file: Path) -> object:
+    if file.suffix.lower() in (".zip", ".tgz", ".gz", ".tar", ".xz", ".7z"):
+        raise Unverified(f"{file} is an archive. Unpack it, and give the folder.")
     try:
         return jsontext.parse(_text(file, limits.EXPORT_LINE_BYTES).encode())
     except InvalidInput as error:
@@ -142,6 +153,9 @@ def _tell_of_receipt(receipt: receipts.Receipt) -> None:
     lines.append(
         f"{told['sent_at']}  sent: {_json(told['sent'])}" if told["sent_at"] else "It shows nothing sent."
     )
+    lines += ["The store was restored from a backup, after which the call may have been sent."] * told[
+        "is_restored"
+    ]
     result = "" if told["result"] is None else f": {_json(told['result'])}"
     click.echo("\n".join(map(card.safe, [*lines, f"Its last status here is {told['status']}{result}"])))
 

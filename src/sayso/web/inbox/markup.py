@@ -80,10 +80,10 @@ def code(value: str, language: str | None) -> Markup:
     """Highlighted only if that is quick, and loses no character."""
     if language is None or len(value) > _MOST_HIGHLIGHTED_CHARS:
         return text(value)
-    deadline = time.monotonic() + _HIGHLIGHT_SECONDS
+    deadline = time.thread_time() + _HIGHLIGHT_SECONDS
     pieces = []
     for _, kind, piece in get_lexer_by_name(language).get_tokens_unprocessed(value):
-        if time.monotonic() > deadline:
+        if time.thread_time() > deadline:
             return text(value)
         pieces.append((_class_of(kind), piece))
     if "".join(piece for _, piece in pieces) != value:

@@ -22,6 +22,7 @@ _EVENTS = {
     "request.escalated": "It was escalated",
     "vote.lapsed": "An approval lapsed, as its giver can no longer decide",
     "content.erased": "{actor} erased its content",
+    "store.restored": "The store was restored from a backup",
     "request.pending": "Held again",
     "request.judged": "Judged again",
     "request.denied": "The policy denied it",
