@@ -15,6 +15,7 @@ _COLOURS = {
     **dict.fromkeys(("approved", "running", "succeeded", "released"), "green"),
     **dict.fromkeys(("rejected", "denied", "failed"), "red"),
 }
+_VERDICTS = {"allow": ("allowed", "green"), "ask": ("held", "yellow"), "deny": ("denied", "red")}
 
 
 def _mark(escape: str) -> str:
@@ -54,7 +55,7 @@ def _lines(request: Object) -> Iterator[str]:
     for sentence in request["sql"]["summary"] if request["sql"] else ():
         yield safe(sentence)
     yield from [] if request["brief"] else [""]
-    yield from fields(request["arguments"]) if request["arguments"] else [dim("  (no arguments)")]
+    yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
     if request["preview"]:
         yield from _preview(request["preview"], request["replaces"])
     if (repeat := request["likely_repeat_of"]) and repeat["id"] != (request["earlier"] or {}).get("id"):
@@ -81,6 +82,28 @@ def _lines(request: Object) -> Iterator[str]:
     if request["result"] is not None:
         yield "\nResult:"
         yield from _block(display.result_text(request["result"]))
+
+
+def _arguments(arguments: Object) -> Iterable[str]:
+    return fields(arguments) if arguments else [dim("  (no arguments)")]
+
+
+def _batch(batch: Object) -> Iterator[str]:
+    for call in batch["calls"]:
+        title = (
+            f"Call {call['position']} of {len(batch['calls'])}: {click.style(safe(call['name']), bold=True)}"
+        )
+        word, colour = _VERDICTS.get(call["verdict"], ("", None))
+        yield f"{title}  {click.style(word, fg=colour)}  {dim(safe(call['reason']))}" if word else title
+        yield from _arguments(call["arguments"])
+        if call["extra"]:
+            yield "Beside its arguments:"
+            yield from fields(call["extra"])
+        yield ""
+    if batch["struck"]:
+        yield click.style(f"Struck: the agent's {safe(', '.join(batch['struck']))}\n", fg="red")
+    yield "Other arguments:" if batch["rest"] else dim("No other arguments.")
+    yield from fields(batch["rest"])
 
 
 def _fate(request: Object) -> str:

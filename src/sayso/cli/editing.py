@@ -14,6 +14,19 @@ def parse_arguments(text: str) -> Object:
     return arguments
 
 
+def without_calls(request: Object, arguments: Object, positions: set[int]) -> tuple[Object, str]:
+    """`arguments` of a meta-tool with some of their calls struck, and the names of those."""
+    from sayso.policy import meta, rules
+
+    if not request.get("batch"):
+        raise InvalidInput(f"Request {request['id']} is not of a meta-tool, so it has no calls to strike.")
+    wrapping = rules.Wrapping(**request["batch"]["wrapping"])
+    left = meta.strike(wrapping, arguments, positions)
+    return left, ", ".join(
+        each.label for each in meta.unwrap(wrapping, arguments) if each.position in positions
+    )
+
+
 class Draft:
     """Arguments being edited. Text that does not parse is kept, so that the next edit starts from it."""
 

@@ -7,7 +7,7 @@ import time
 import click
 
 from sayso.cli import card, common
-from sayso.cli.editing import Draft
+from sayso.cli.editing import Draft, without_calls
 from sayso.client.person import PersonApi
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
 from sayso.core.jsontext import Object
@@ -17,12 +17,14 @@ _HELP = """\
   a [COMMENT]   approve
   e             edit the arguments as JSON, in $EDITOR
   e NAME        edit one text argument as plain text
+  x N...        strike these calls of a batch, by their numbers on the card
   u             undo the edits
   r [COMMENT]   reject; the agent reads the comment
   s             skip: leave it pending
   q             quit"""
 _KEYS = {
     **{word: word[0] for word in ("approve", "edit", "undo", "reject", "skip", "quit")},
+    "strike": "x",
     "y": "a",
     "yes": "a",
     "n": "r",
@@ -95,6 +97,7 @@ class Review:
     def __init__(self, api: PersonApi, queue: Queue, request: Object, advice: str = "") -> None:
         self._api, self._queue, self._request, self._advice = api, queue, request, advice
         self._draft = Draft(request["arguments"])
+        self._struck: set[int] = set()
 
     def run(self) -> None:
         if self._request["status"] != "pending":
@@ -136,9 +139,10 @@ class Review:
         """Whether the person is done with this request."""
         changes = list(card.changes(self._request["arguments"], self._draft.arguments))
         self._queue.on_screen = self._request["id"]
+        strike = "  [x N] strike" if self._request.get("batch") else ""
         try:
             line = _ask(
-                f"[a]pprove{' as edited' if changes else ''}  [e]dit  [r]eject  [s]kip  [q]uit  [?] > "
+                f"[a]pprove{' as edited' if changes else ''}  [e]dit{strike}  [r]eject  [s]kip  [q]uit  [?] > "
             )
         finally:
             is_over, self._queue.on_screen = self._queue.on_screen is None, None
@@ -165,11 +169,26 @@ class Review:
             self._decide("reject", comment=rest or _ask("Comment for the agent (optional): ") or None)
         elif key == "e":
             self._edit(rest)
+        elif key == "x":
+            self._strike(rest.replace(",", " ").split())
         elif key == "u":
-            self._draft = Draft(self._request["arguments"])
+            self._draft, self._struck = Draft(self._request["arguments"]), set()
         elif key != "s":
             common.tell(_HELP)
         return key in ("a", "r", "s")
+
+    def _strike(self, numbers: list[str]) -> None:
+        """The numbers stay those of the card, however many calls have been struck."""
+        if not numbers or not all(number.isdecimal() and len(number) < 9 for number in numbers):
+            raise InvalidInput("give the numbers of the calls to strike, such as x 2")
+        original = self._request["arguments"]
+        so_far = without_calls(self._request, original, self._struck)[0] if self._struck else original
+        if self._draft.is_broken or any(card.changes(so_far, self._draft.arguments)):
+            raise InvalidInput("strike before you edit; take the call out with e, or undo with u")
+        positions = self._struck | set(map(int, numbers))
+        arguments, struck = without_calls(self._request, original, positions)
+        self._draft, self._struck = Draft(arguments), positions
+        click.echo(f"Struck {card.safe(struck)}. Approve to run the rest.")
 
     def _edit(self, name: str) -> None:
         if name:

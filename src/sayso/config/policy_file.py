@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, field_validator
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, field_validator, model_validator
 
 from sayso.config.yamlfile import Document, InvalidFile, Section
 from sayso.core import jsontext, limits, times
@@ -58,6 +58,21 @@ class Sql(Section):
     harmless_functions: Several[Text] = Field([], description="Your own functions that write nothing.")
 
 
+class Meta(Section):
+    tool: Globs = Field(description="The tool that runs other tools: a glob, or a list of them.")
+    list: Text | None = Field(
+        None, description="The argument that lists the calls. Leave it out for a single call."
+    )
+    name: Text = Field(description="The key that holds a call's tool name.")
+    arguments: Text = Field(description="The key that holds a call's arguments.")
+
+    @model_validator(mode="after")
+    def _has_two_keys(self) -> "Meta":
+        if self.name.casefold() == self.arguments.casefold():
+            raise ValueError("`name` and `arguments` must be different keys")
+        return self
+
+
 class Server(Section):
     trust: Annotated[Literal["hints", "none"], AnyCase] = Field(
         "hints", description="With none, no hint is believed."
@@ -67,6 +82,9 @@ class Server(Section):
         description="With strict, a tool whose definition changed is held until a person accepts it.",
     )
     sql: Several[Sql] = Field([], description="Proven reads of these tools pass, and the rest is held.")
+    meta: Several[Meta] = Field(
+        [], description="Each call inside these tools meets the rules under its own name."
+    )
     secret: Several[Text] = Field([], description="Globs for the names of arguments that no notice may hold.")
 
 
@@ -253,8 +271,12 @@ def _server(name: str, given: Server) -> rules.ServerEntry:
         )
         for sql in given.sql
     )
+    meta = tuple(
+        rules.MetaEntry(tuple(each.tool), rules.Wrapping(each.list, each.name, each.arguments))
+        for each in given.meta
+    )
     return rules.ServerEntry(
-        name, given.trust == "hints", given.pinning == "strict", entries, tuple(given.secret)
+        name, given.trust == "hints", given.pinning == "strict", entries, tuple(given.secret), meta
     )
 
 

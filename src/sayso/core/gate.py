@@ -3,7 +3,7 @@
 Every operation can be repeated after a lost answer with no second effect.
 """
 
-from typing import Protocol, TypedDict
+from typing import NotRequired, Protocol, TypedDict
 
 from sayso.core.jsontext import Object
 
@@ -47,6 +47,8 @@ class RequestState(TypedDict):
     edited_by: str | None
     comment: str | None
     edited_arguments: Object | None
+    edited_calls: NotRequired[str | None]
+    """What the edit made of the calls inside that of a meta-tool, in words for the agent."""
     result: str | None
     """The server's reply as JSON text, once there is one and this relay waits for it."""
     answered: bool

@@ -30,6 +30,7 @@ READS_PER_BATCH = 2_000
 UPSTREAMS = 256
 UPSTREAMS_PER_KEY = 32
 RULES = 10_000
+INNER_CALLS = 100  # of one call of a meta-tool
 REQUESTS_PER_SECOND = 500  # of one key on one node, unless config.yaml sets `rate_limit`
 DATABASE_CONNECTIONS = 10  # of one node, which has one more to listen on
 REMOTE_REQUESTS = 256  # at one remote server at once; more wait their turn

@@ -3,9 +3,11 @@
 Of the rules that match, `deny` beats `ask`, and `ask` beats `allow`. With none, hinted and proven reads
 pass and all else is held. Doubt never allows: a rule that cannot be evaluated, or that meets arguments
 which do not fit the tool's schema, applies if it restricts and does not if it allows.
+
+The call of a meta-tool gets the strictest of what its own rules say and of the verdicts on the calls inside it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import StrEnum
 from functools import cached_property, reduce
@@ -15,7 +17,7 @@ from sayso.core import display, jsontext, times
 from sayso.core.call import Call, is_hinted_read
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Charge, Escalation, Quorum, Routing, Verdict
-from sayso.policy import schema, statements
+from sayso.policy import expectations, meta, schema, statements
 from sayso.policy.conditions import Scope, Undecidable
 from sayso.policy.rules import Policy, Rule, Terms
 
@@ -48,7 +50,7 @@ class Finding(NamedTuple):
 
 def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) -> bool:
     """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
-    is_untouched = not terms.sql and all(
+    is_untouched = not (terms.sql or terms.wrappings) and all(
         rule.uses_preview or (rule.then is Action.ALLOW and not rule.budget) for rule in terms.rules
     )
     return (
@@ -60,12 +62,14 @@ def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) 
 def treatment(terms: Terms, definition: Object | None, standing: Standing) -> str:
     """In a word or two, what happens to calls of the tool."""
     always = {rule.then for rule in terms.rules if not rule.expressions}
-    if Action.DENY in always:
+    if Action.DENY in always or _refusal(terms):
         return "denied"
     if passes_unasked(terms, definition, standing):
         return "passes"
     if Action.ASK in always or _by_pin(terms, definition, standing):
         return "held"
+    if terms.wrappings:
+        return "by its calls"
     if terms.sql:
         return "by its SQL"
     if any(rule.expressions for rule in terms.rules):
@@ -81,7 +85,7 @@ class Hearing:
     """One call before one policy. What is costly is worked out only if a rule needs it."""
 
     def __init__(self, policy: Policy, call: Call, standing: Standing) -> None:
-        self._call, self._standing = call, standing
+        self._policy, self._call, self._standing = policy, call, standing
         self.terms = policy.terms(call.agent, call.server.name, call.tool)
 
     @cached_property
@@ -100,18 +104,76 @@ class Hearing:
             for rule in rules
         ]
 
+    @cached_property
+    def inner(self) -> list["InnerHearing"]:
+        """Of the calls inside that of a meta-tool. Raises `Unreadable`."""
+        if not self.terms.wrappings:
+            return []
+        if (wrapping := self.terms.wrapping) is None:
+            raise meta.Unreadable("the policy has `meta` entries for this tool that disagree")
+        call = self._call
+        return [
+            InnerHearing(self._policy, call, each, meta.undeclared(wrapping, call.definition, each))
+            for each in meta.unwrap(wrapping, call.arguments)
+        ]
+
     def verdict(self) -> Verdict:
         on_preview = [each for each in self.findings if each.rule.uses_preview]
         is_unmeasured = any(each.doubt and each.applies for each in on_preview)
-        return self._verdict()._replace(uses_preview=bool(on_preview), needs_a_person=is_unmeasured)
+        verdict = self._verdict_on_all() if self.terms.wrappings else self._verdict()
+        # A grant names one tool, and that of a meta-tool would stand for every tool behind it.
+        needs_a_person = is_unmeasured or bool(self.terms.wrappings)
+        return verdict._replace(uses_preview=bool(on_preview), needs_a_person=needs_a_person)
+
+    def _applied(self, action: Action) -> list[Finding]:
+        return [each for each in self.findings if each.applies and each.rule.then is action]
+
+    def _verdict_on_all(self) -> Verdict:
+        if denying := self._applied(Action.DENY):
+            return _by_rules(Action.DENY, denying)
+        if refusal := _refusal(self.terms):
+            return refusal
+        try:
+            verdicts = [(each.label, each.verdict()) for each in self.inner]
+        except meta.Unreadable as error:
+            return Verdict(Action.DENY, f"Sayso cannot read the calls inside it: {error}.")
+        denied = [(label, each) for label, each in verdicts if each.action is Action.DENY]
+        if denied:
+            others = " None of its calls ran. The others can be sent again." * (len(denied) < len(verdicts))
+            rules = tuple(dict.fromkeys(rule for _, each in denied for rule in each.rules))
+            return Verdict(Action.DENY, _of_each(denied, len(denied)) + others, rules)
+        # A rule that is wide enough for all the inner calls counts those, and not their wrapper too.
+        own = [
+            finding
+            for finding in self.findings
+            if not all(finding.rule in each.terms.rules for each in self.inner)
+        ]
+        held = [(label, each) for label, each in verdicts if each.action is Action.ASK]
+        if (hold := self._own_hold(own)) or held:
+            asking = (finding for each in (self, *self.inner) for finding in each._applied(Action.ASK))
+            count = f"Held: {len(held)} of {len(verdicts)} calls." if held and len(verdicts) > 1 else ""
+            reason = " ".join(filter(None, [hold, count, _of_each(held, 1)]))
+            return _by_rules(Action.ASK, _once(asking))._replace(reason=reason)
+        allowing = [finding for finding in own if finding.applies]
+        allowing += [finding for each in self.inner for finding in each._applied(Action.ALLOW)]
+        return _by_rules(Action.ALLOW, _once(allowing))
+
+    def _own_hold(self, findings: list[Finding]) -> str | None:
+        """Why a meta-tool's call is held, whatever is inside it."""
+        if asking := self._applied(Action.ASK):
+            return _by_rules(Action.ASK, asking).reason
+        if pinned := _by_pin(self.terms, self._call.definition, self._standing):
+            return pinned.reason
+        if uncounted := next((each for each in findings if each.doubt and each.rule.budget), None):
+            return f"Rule {uncounted.rule.name} cannot allow it: {uncounted.doubt}."
+        return self.obstacle and f"No rule can allow it: {self.obstacle}."
 
     def _verdict(self) -> Verdict:
-        applied = {
-            action: [each for each in self.findings if each.applies and each.rule.then is action]
-            for action in Action
-        }
+        applied = {action: self._applied(action) for action in Action}
         if applied[Action.DENY]:
             return _by_rules(Action.DENY, applied[Action.DENY])
+        if refusal := _refusal(self.terms):
+            return refusal
         if applied[Action.ASK]:
             return _by_rules(Action.ASK, applied[Action.ASK])
         if held := _by_pin(self.terms, self._call.definition, self._standing):
@@ -184,8 +246,11 @@ class Hearing:
                     f"{error}; if it were true, the call would be denied",
                 )
             return Finding(rule, True, str(error))
-        misfit = self.misfit if rule.when.variables & {"args", "sql"} else None
+        misfit = self._misfit_for(rule) if rule.when.variables & {"args", "sql"} else None
         return Finding(rule, misfit is not None, misfit)
+
+    def _misfit_for(self, rule: Rule) -> str | None:
+        return self.misfit
 
     def _try_allow(self, rule: Rule) -> Finding:
         try:
@@ -194,8 +259,8 @@ class Hearing:
             amount = rule.budget.sum.amount(self._scope) if rule.budget else None
         except Undecidable as error:
             return Finding(rule, False, str(error))
-        if self.obstacle:
-            return Finding(rule, False, self.obstacle)
+        if obstacle := self.obstacle or self._misfit_for(rule):
+            return Finding(rule, False, obstacle)
         if self._call.input is not None and rule.expressions:
             return Finding(rule, False, "the call carries answers to the server that no condition can see")
         if rule.budget is None or amount is None:
@@ -217,6 +282,60 @@ class Hearing:
         return Verdict(Action.ALLOW, self.statement.reason, is_read=True)
 
 
+class InnerHearing(Hearing):
+    """A call inside that of a meta-tool. It has no hint, no schema and no preview."""
+
+    def __init__(self, policy: Policy, outer: Call, inner: meta.Inner, undeclared: list[str]) -> None:
+        call = outer._replace(tool=inner.name, definition=None, arguments=inner.arguments, preview=None)
+        super().__init__(policy, call, Standing(False))
+        self.label, self._undeclared = inner.label, undeclared
+
+    def verdict(self) -> Verdict:
+        if self.terms.wrappings:
+            return Verdict(Action.DENY, "It is itself a meta-tool. Send its calls directly.")
+        return self._verdict()
+
+    @cached_property
+    def misfit(self) -> str | None:
+        """The server could take an unknown key for the arguments."""
+        unknown = self._undeclared and display.shortened(self._undeclared[0], 80)
+        return f"the meta-tool's schema has no key {unknown}" if self._undeclared else None
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        return self.misfit
+
+    def _misfit_for(self, rule: Rule) -> str | None:
+        surprises = (expectations.surprise(each.source, self._call.arguments) for each in rule.expressions)
+        return self.misfit or next(filter(None, surprises), None)
+
+    def _by_default(self) -> Verdict:
+        return Verdict(Action.ASK, "No rule allows it.")
+
+
+def _of_each(verdicts: list[tuple[str, Verdict]], most: int) -> str:
+    """Where there are more than `most`, only their names."""
+    if len(verdicts) > most:
+        names = ", ".join(label for label, _ in verdicts[:_MOST_CITED])
+        return f"They are {names}{' and more' * (len(verdicts) > _MOST_CITED)}."
+    return " ".join(f"C{label[1:]}: {verdict.reason}" for label, verdict in verdicts)
+
+
+def _once(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each rule, with the sum of its charges."""
+    by_rule: dict[str, Finding] = {}
+    for finding in findings:
+        first = by_rule.setdefault(finding.rule.name, finding)
+        if first is not finding and first.charge and finding.charge:
+            charge = first.charge._replace(amount=first.charge.amount + finding.charge.amount)
+            by_rule[finding.rule.name] = first._replace(charge=charge)
+    return [by_rule[name] for name in sorted(by_rule)]
+
+
+def _refusal(terms: Terms) -> Verdict | None:
+    return terms.built_in if terms.built_in and terms.built_in.action is Action.DENY else None
+
+
 _ACCEPT = "A person can accept it with `sayso tools accept`."
 _NEW_TOOL = Verdict(Action.ASK, f"The server added this tool after it had listed its tools. {_ACCEPT}")
 
@@ -234,6 +353,10 @@ def _by_pin(terms: Terms, definition: Object | None, standing: Standing) -> Verd
 def _by_hint(terms: Terms, definition: Object | None, standing: Standing) -> Verdict:
     if definition is None:
         return Verdict(Action.ASK, "The server does not list this tool, or lists it more than once.")
+    if terms.built_in and not terms.built_in.is_read:
+        return terms.built_in
+    if terms.built_in and terms.trusts_hints and standing.change is not Change.NEW:
+        return terms.built_in
     if not is_hinted_read(definition):
         return Verdict(Action.ASK, "The server does not mark this tool as read-only.")
     if not terms.trusts_hints:

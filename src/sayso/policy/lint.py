@@ -30,7 +30,20 @@ def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum
         yield "This rule can never match: its condition is never true."
     if stronger := next((other for other in policy.rules if _overrules(other, rule)), None):
         yield f"This rule can never decide: {stronger.name} matches all that it does, and says {stronger.then}."
-    yield from _against_known_tools(rule, tools)
+    # No server lists the tools behind a meta-tool, so a rule may well be for one that Sayso has not seen.
+    has_hidden_tools = any(
+        matches(rule.server, tool.server) and policy.terms(tool.agent, tool.server, tool.name).wrappings
+        for tool in tools
+    )
+    yield from _against_known_tools(rule, tools, has_hidden_tools)
+    wrappers = [
+        tool.name
+        for tool in tools
+        if matches(rule.server, tool.server) and rule.tool == (tool.name,)
+        if policy.terms(tool.agent, tool.server, tool.name).wrappings
+    ]
+    if wrappers and rule.then is Action.ALLOW and not rule.budget:
+        yield f"This rule allows nothing: {wrappers[0]} is a meta-tool. Name the tools that it calls."
 
 
 def of_servers(policy: Policy, tools: list[KnownTool]) -> Iterator[tuple[str, str]]:
@@ -38,11 +51,19 @@ def of_servers(policy: Policy, tools: list[KnownTool]) -> Iterator[tuple[str, st
         own = [tool for tool in tools if matches((entry.name,), tool.server)]
         if tools and not own:
             yield entry.name, _unseen("server", (entry.name,), [tool.server for tool in tools])
+        for each in entry.meta if own else ():
+            named = [tool for tool in own if matches(each.tool, tool.name)]
+            key = each.wrapping.list or each.wrapping.name
+            if not named:
+                yield entry.name, _unseen("tool", each.tool, [tool.name for tool in own])
+            elif not any(key in _properties(tool) for tool in named):
+                yield entry.name, f"{named[0].name} has no argument {key}, so all its calls are denied."
+        has_hidden_tools = any(policy.terms(tool.agent, tool.server, tool.name).wrappings for tool in own)
         for sql in entry.sql if own else ():
             named = [tool for tool in own if matches(sql.tool, tool.name)]
-            if not named:
+            if not named and not has_hidden_tools:
                 yield entry.name, _unseen("tool", sql.tool, [tool.name for tool in own])
-            elif not any(sql.argument in _properties(tool) for tool in named):
+            elif named and not any(sql.argument in _properties(tool) for tool in named):
                 yield (
                     entry.name,
                     f"{named[0].name} has no argument {sql.argument}, so all its calls are held.",
@@ -67,14 +88,14 @@ def _overrules(other: Rule, rule: Rule) -> bool:
     )
 
 
-def _against_known_tools(rule: Rule, tools: list[KnownTool]) -> Iterator[str]:
+def _against_known_tools(rule: Rule, tools: list[KnownTool], has_hidden_tools: bool) -> Iterator[str]:
     of_server = [tool for tool in tools if matches(rule.server, tool.server)]
     selected = [tool for tool in of_server if rule.selects(None, tool.server, tool.name)]
     if tools and not any(matches(rule.agent, tool.agent) for tool in tools):
         yield _unseen("agent", rule.agent, [tool.agent for tool in tools])
     if tools and not of_server:
         yield _unseen("server", rule.server, [tool.server for tool in tools])
-    elif tools and not selected:
+    elif tools and not selected and not has_hidden_tools:
         yield _unseen("tool", rule.tool, [tool.name for tool in of_server])
     effect = "allows nothing" if rule.then is Action.ALLOW else "applies to every call"
     for name in dict.fromkeys(path[0] for each in rule.expressions for path in each.paths("args")):

@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from sayso.core.verdict import Action, Quorum, Routing
+from sayso.core.verdict import Action, Quorum, Routing, Verdict
+from sayso.policy import composio
 from sayso.policy.conditions import Expression
 
 Globs = tuple[str, ...]
@@ -101,12 +102,30 @@ class SqlEntry(NamedTuple):
     harmless: frozenset[str]
 
 
+class Wrapping(NamedTuple):
+    """Where a meta-tool's arguments hold other calls."""
+
+    list: str | None
+    """None where they are themselves one call."""
+    name: str
+    arguments: str
+
+
+class MetaEntry(NamedTuple):
+    tool: Globs
+    wrapping: Wrapping
+
+
+_COMPOSIO = MetaEntry((composio.EXECUTE,), Wrapping("tools", "tool_slug", "arguments"))
+
+
 class ServerEntry(NamedTuple):
     name: str
     trusts_hints: bool
     pins_strictly: bool
     sql: tuple[SqlEntry, ...]
     secret: Globs = ()
+    meta: tuple[MetaEntry, ...] = ()
 
 
 class Terms(NamedTuple):
@@ -117,6 +136,14 @@ class Terms(NamedTuple):
     pins_strictly: bool
     sql: tuple[SqlEntry, ...]
     secret: Globs = ()
+    wrappings: frozenset[Wrapping] = frozenset()
+    built_in: Verdict | None = None
+    """In place of what the tool's hint would say. A denial stands whatever the rules say."""
+
+    @property
+    def wrapping(self) -> Wrapping | None:
+        """None also where the entries disagree."""
+        return next(iter(self.wrappings)) if len(self.wrappings) == 1 else None
 
 
 class Policy:
@@ -129,6 +156,7 @@ class Policy:
     def _terms(self, agent: str, server: str, tool: str) -> Terms:
         entries = [entry for entry in self.servers if matches((entry.name,), server)]
         sql = tuple(each for entry in entries for each in entry.sql if matches(each.tool, tool))
+        meta = (each for entry in entries for each in entry.meta)
         return Terms(
             rules=tuple(
                 rule
@@ -139,4 +167,6 @@ class Policy:
             pins_strictly=any(entry.pins_strictly for entry in entries),
             sql=sql,
             secret=tuple(glob for entry in entries for glob in entry.secret),
+            wrappings=frozenset(each.wrapping for each in (*meta, _COMPOSIO) if matches(each.tool, tool)),
+            built_in=composio.verdict_on(server, tool),
         )

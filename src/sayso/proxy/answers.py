@@ -161,7 +161,8 @@ def of_result(reply: Object, state: RequestState, is_repeat: bool) -> Object:
 
 def _edit_note(state: RequestState) -> str:
     comment = f"\nTheir comment: {state['comment']}" if state["comment"] else ""
+    calls = f"{told} " if (told := state.get("edited_calls")) else ""
     return (
-        f"{state['edited_by']} edited this call before approving it. "
+        f"{state['edited_by']} edited this call before approving it. {calls}"
         f"These arguments were sent, in place of yours: {jsontext.dump(state['edited_arguments']).decode()}{comment}"
     )

@@ -37,6 +37,12 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
             "Nothing was decided: approve it without a grant."
         )
     call = records.call_of(transaction, request)
+    policy = policies.in_force(transaction)
+    if policy and policy.terms(call.agent, call.server.name, call.tool).wrappings:
+        raise Forbidden(
+            f"A grant for {call.tool} would cover every tool behind it. Nothing was decided: "
+            "approve it without a grant, and allow single tools with a rule."
+        )
     declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
     around = Bounds.around(call.arguments, declared, terms.same, terms.under)
     bounds = transaction.keep(around)

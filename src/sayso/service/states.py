@@ -6,6 +6,7 @@ from sayso.core import lifecycle, limits, times
 from sayso.core.gate import Looks, News, RequestState
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
+from sayso.policy import meta
 from sayso.service import policies, presence, records
 from sayso.service.context import Service
 from sayso.service.presence import Presence
@@ -59,6 +60,7 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         edited_by=request.edited_by,
         comment=snapshot.json_content(request.comment),
         edited_arguments=snapshot.json_content(request.arguments) if was_edited else None,
+        edited_calls=_edited_calls(snapshot, request) if was_edited else None,
         result=None if result is None else result.decode(),
         answered=waiting.answered,
         is_abandoned=request.abandoned_by is not None,
@@ -66,6 +68,17 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         replaced_by=request.asked_again_as,
         turn=request.turn if can_claim else None,
     )
+
+
+def _edited_calls(snapshot: Snapshot, request: Row) -> str | None:
+    policy = policies.in_force(snapshot)
+    if not (wrapping := policy and policy.terms(request.agent, request.server, request.tool).wrapping):
+        return None
+    before, after = (
+        snapshot.json_content(each) or {} for each in (request.original_arguments, request.arguments)
+    )
+    edit = meta.edit_of(wrapping, before, after)
+    return edit.for_the_agent(has_list=wrapping.list is not None) if edit else None
 
 
 def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: list[str]) -> News:

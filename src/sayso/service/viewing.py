@@ -10,7 +10,8 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
-from sayso.policy import ambiguity, quorum, schema, statements
+from sayso.policy import ambiguity, meta, quorum, schema, statements
+from sayso.policy.judge import Hearing
 from sayso.service import deciding, judging, panels, policies, presence, previewing, records
 from sayso.service.context import Service
 from sayso.store.tables import entries, head, requests
@@ -144,6 +145,7 @@ def _advice(snapshot: Snapshot, request: Row, call: Call, person: Actor) -> Obje
     entry = statements.suggested_entry(request.server, request.server_label, call.definition)
     return {
         "sql": statement and {"summary": statement.summary or [statement.reason], **statement.variable},
+        "batch": hearing and _batch(snapshot, request, call, hearing),
         "suggested_entry": entry if is_pending and not statement else None,
         "quorum_problem": panel.why_never(principals.everyone(snapshot)) if is_pending else None,
         "halt": policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
@@ -152,8 +154,23 @@ def _advice(snapshot: Snapshot, request: Row, call: Call, person: Actor) -> Obje
         "may_grant": may_vote
         and is_enough
         and call.definition is not None
+        and not (hearing and hearing.terms.wrappings)
         and not records.is_approval(request),
     }
+
+
+def _batch(snapshot: Snapshot, request: Row, call: Call, hearing: Hearing) -> Object | None:
+    """The calls inside that of a meta-tool. Today's verdicts say nothing of a request that has ended."""
+    wrapping = None if records.is_approval(request) else hearing.terms.wrapping
+    was_edited = request.arguments != request.original_arguments
+    original = snapshot.json_content(request.original_arguments) if was_edited else None
+    batch = wrapping and meta.shown(wrapping, call.arguments, original)
+    if batch and request.status == Status.PENDING:
+        for shown, inner in zip(batch["calls"], hearing.inner, strict=True):
+            verdict = inner.verdict()
+            needs = f" It needs {quorum.in_words(verdict.quorum)}." if verdict.quorum else ""
+            shown |= {"verdict": verdict.action, "reason": verdict.reason + needs}
+    return batch or None
 
 
 def _result(snapshot: Snapshot, request: Row) -> Any:

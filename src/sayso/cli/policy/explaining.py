@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import quorum
 from sayso.policy.judge import Change, Finding, Hearing, Standing
+from sayso.policy.meta import Unreadable
 
 
 @click.command()
@@ -62,7 +64,15 @@ def explain(
         *(hearing.statement.summary if hearing.statement else ()),
         *map(_line, hearing.findings),
     ]
-    for line in details if hearing.findings else [*details, "No rule names this agent, server and tool."]:
+    with suppress(Unreadable):
+        details += [
+            f"{each.label}, {each.verdict().action}: {each.verdict().reason}" for each in hearing.inner
+        ]
+    for line in (
+        details
+        if hearing.findings or hearing.terms.wrappings
+        else [*details, "No rule names this agent, server and tool."]
+    ):
         click.echo(f"  {card.safe(line)}")
 
 

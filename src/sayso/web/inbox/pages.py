@@ -18,6 +18,7 @@ from sayso.core import differences, jsontext, shapes
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
+from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
 from sayso.service import browsing, controlling, deciding, granting, people, registering, viewing
 from sayso.service.context import Service
@@ -30,6 +31,7 @@ from sayso.web.exchange import (
     status_code_of,
 )
 from sayso.web.inbox import editform, entrance, log_pages, markup
+from sayso.web.inbox.batchform import BatchForm
 from sayso.web.inbox.rendering import render, render_for
 
 Filter = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
@@ -107,8 +109,12 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
     request = _request(exchange, exchange.path("id"))
     if not request["may_vote"]:
         return RedirectResponse(f"/requests/{request['id']}", 303)
-    inputs = editform.inputs(request["input_schema"], request["arguments"])
-    return render_for(exchange, "edit.html", overview=overview, request=request, inputs=inputs)
+    form = BatchForm(request) if request["batch"] else None
+    inputs = form.inputs if form else editform.inputs(request["input_schema"], request["arguments"])
+    sections = form.sections if form else []
+    return render_for(
+        exchange, "edit.html", overview=overview, request=request, inputs=inputs, sections=sections
+    )
 
 
 def history(exchange: Exchange, overview: Object) -> str:
@@ -155,27 +161,28 @@ def live(exchange: Exchange, query: LiveQuery) -> Object:
 def review(exchange: Exchange, body: Edit) -> Object:
     """Check an edit and show what it changes. Nothing is stored."""
     request = _request(exchange, exchange.path("id"))
-    names = [each.name for each in editform.inputs(request["input_schema"], request["arguments"])]
+    schema, before = request["input_schema"], request["arguments"]
+    form = BatchForm(request) if request["batch"] else None
+    paths = form.paths if form else [(each.name,) for each in editform.inputs(schema, before)]
+    numbers = {path: number for number, path in enumerate(paths)}
     try:
-        arguments = editform.read(request["input_schema"], request["arguments"], body.inputs)
+        arguments = form.read(body.inputs) if form else editform.read(schema, before, body.inputs)
         warnings = deciding.check_edit(exchange.service, exchange.actor, request["id"], arguments)
     except InvalidEdit as error:
         return {
             "problems": [
-                {
-                    "input": next(
-                        (index for index, name in enumerate(names) if each.path[:1] == (name,)), None
-                    ),
-                    "message": str(each),
-                }
+                {"input": numbers.get(each.path[:2], numbers.get(each.path[:1])), "message": str(each)}
                 for each in error.problems
             ]
         }
     if not differences.of_arguments(request["arguments"], arguments):
         return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
+    batch = meta.shown(form.wrapping, arguments, before) if form else None
     # As text, since JavaScript would round its numbers.
     return {
-        "html": render_for(exchange, "review.html", request=request, arguments=arguments, warnings=warnings),
+        "html": render_for(
+            exchange, "review.html", request=request, arguments=arguments, batch=batch, warnings=warnings
+        ),
         "arguments": jsontext.dump(arguments).decode(),
     }
 

@@ -1,0 +1,20 @@
+"""What Sayso knows of Composio's tool router with no policy file.
+
+None of it is a rule, so a log never cites a rule that its policy lacks. What restricts holds on a server of any name.
+"""
+
+from sayso.core.verdict import Action, Verdict
+
+EXECUTE = "COMPOSIO_MULTI_EXECUTE_TOOL"
+_READS = ("COMPOSIO_SEARCH_TOOLS", "COMPOSIO_GET_TOOL_SCHEMAS")
+_WORKBENCH = ("COMPOSIO_REMOTE_WORKBENCH", "COMPOSIO_REMOTE_BASH_TOOL")
+
+
+def verdict_on(server: str, tool: str) -> Verdict | None:
+    if tool.upper() in _WORKBENCH:
+        return Verdict(Action.DENY, f"Code in Composio's workbench can call any tool unseen. Use {EXECUTE}.")
+    if tool.upper() == "COMPOSIO_MANAGE_CONNECTIONS":
+        return Verdict(Action.ASK, "It can connect an account to Composio, or change a connection.")
+    if tool in _READS and server.casefold().partition("-")[0] == "composio":
+        return Verdict(Action.ALLOW, "It only looks up Composio's tools.", is_read=True)
+    return None
