@@ -13,6 +13,7 @@ _COMMANDS = (
         "demo",
         "run",
         "login",
+        "composio",
         "mcp",
         "open",
         "watch",

@@ -32,7 +32,7 @@ def run_if_plain(words: list[str]) -> None:
 def run(
     environment: Environment, command: list[str], name: str | None, agent: str, wait: float | None
 ) -> NoReturn:
-    _prepare(environment)
+    prepare(environment)
     # The server starts first, and everything else is imported while it does.
     server = ServerProcess(command)
 
@@ -41,7 +41,7 @@ def run(
 
         return identify(command, str(Path.cwd()), name)
 
-    _relay(environment, server, identity, agent, wait)
+    relay(environment, server, identity, agent, wait)
 
 
 def run_remote(
@@ -53,21 +53,21 @@ def run_remote(
     from sayso.remote import RemoteServer, address
     from sayso.remote.login import Login
 
-    _prepare(environment)
+    prepare(environment)
     full_url = address.expanded(url)
     login = Login(full_url, environment.home, show_in_browser if browser.exists() else None, written=url)
     server = RemoteServer(full_url, dict(map(address.header_of, headers)), environment.home, login)
-    _relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
+    relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
 
 
-def _prepare(environment: Environment) -> None:
+def prepare(environment: Environment) -> None:
     if environment.url and not environment.agent_key:
         raise InvalidInput("SAYSO_URL is set, so the relay needs the agent's key in SAYSO_AGENT_KEY.")
     if not environment.url:
         environment.home.prepare()
 
 
-def _relay(
+def relay(
     environment: Environment,
     server: ServerEnd,
     identity: Callable[[], Server],

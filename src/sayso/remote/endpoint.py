@@ -73,7 +73,7 @@ class Response:
 
 
 class Endpoint:
-    def __init__(self, address: Address, headers: dict[str, str], login: Login) -> None:
+    def __init__(self, address: Address, headers: dict[str, str], login: Login | None) -> None:
         self.address = address
         self.pool = Pool(address)
         self._headers = {"user-agent": f"sayso/{VERSION}", **headers}

@@ -1,0 +1,43 @@
+import os
+
+import click
+
+from sayso.cli import common, relaying
+from sayso.config.environment import Environment
+from sayso.core.call import checked_name
+from sayso.core.errors import InvalidInput
+
+
+@click.command()
+@click.option(
+    "--name",
+    callback=common.parsed_by(lambda name: checked_name(name, "a server")),
+    default="composio",
+    show_default=True,
+    metavar="NAME",
+    help="The server's name.",
+)
+@common.agent_option
+@common.wait_option(
+    help="How long a held call stays open before it is answered 'pending'. [default: as for run]"
+)
+@click.pass_obj
+def command(environment: Environment, name: str, agent: str, wait: float | None) -> None:
+    """Run Composio's tool router behind the gate.
+
+    This is the command for your MCP client's configuration, with COMPOSIO_API_KEY in its environment.
+    Composio is hosted: it holds your connected accounts' tokens, and sees each call that is sent and its result.
+    """
+    from sayso.remote import composio
+
+    key = os.environ.pop("COMPOSIO_API_KEY", "").strip()
+    if not key:
+        raise InvalidInput("Set COMPOSIO_API_KEY to your project's key, from Composio's dashboard.")
+    base_url = os.environ.get("COMPOSIO_BASE_URL", "").strip().rstrip("/") or composio.BASE_URL
+    if not base_url.startswith(("https://", "http://")):
+        raise InvalidInput("COMPOSIO_BASE_URL must start with https:// or http://.")
+    relaying.prepare(environment)
+    account = composio.Account(base_url, key, composio.user_id_in(environment.home))
+    relaying.relay(
+        environment, account.connect(environment.home), lambda: account.identity(name), agent, wait
+    )
