@@ -8,9 +8,10 @@ import pytest
 
 from sayso.config.home import Home
 from sayso.core.errors import SaysoError
+from sayso.remote import RemoteServer
 from sayso.remote.composio import Account, user_id_in
 from tests.support.composio import EXECUTE, KEY, Composio, batch
-from tests.support.peers import RawClient, request_of, text_of
+from tests.support.peers import RawClient, eventually, request_of, text_of
 
 
 @pytest.fixture
@@ -76,3 +77,31 @@ def test_without_a_key_it_says_what_to_set(sayso, composio):
 def test_relays_that_race_get_one_user_id(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(user_id_in, [Home(tmp_path / "home")] * 4))) == 1
+
+
+def test_the_gateway_serves_it_and_keeps_the_key(sayso, composio, request):
+    entry = {"composio": {"key": KEY, "user": "team", "url": composio.url}, "wait": 0}
+    sayso.home.prepare()
+    sayso.home.write(sayso.home.config, json.dumps({"servers": {"apps": entry}}))
+    headers = {"Authorization": f"Bearer {sayso.new_token('bot', 'agent')}"}
+    end = RemoteServer(f"{sayso.status()['url']}/mcp/apps", headers, sayso.home)
+    request.addfinalizer(lambda: end.end(is_urgent=True))
+
+    def ask(method, **params):
+        end.stdin.write(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode() + b"\n"
+        )
+        return next(reply for reply in map(json.loads, end.stdout) if "method" not in reply)["result"]
+
+    ask(
+        "initialize",
+        protocolVersion="2025-11-25",
+        capabilities={},
+        clientInfo={"name": "raw", "version": "1"},
+    )
+    held = request_of(ask("tools/call", name=EXECUTE, arguments=batch(("GMAIL_SEND_EMAIL", {}))))["id"]
+    assert composio.executed == []
+    sayso.approve(held)
+    eventually(lambda: not ask("tools/call", name="sayso_resume", arguments={"id": held}).get("isError"))
+    assert (composio.executed, composio.sessions[0]["user_id"]) == (["GMAIL_SEND_EMAIL"], "team")
+    assert KEY not in json.dumps([sayso.show(held), sayso.log()])

@@ -34,19 +34,27 @@ Template = Annotated[
 ServerName = Annotated[str, AfterValidator(_name)]
 
 
+class Composio(Section):
+    key: Template = Field(repr=False)
+    user: Template
+    """Given, not made, so that every node acts for the same connected accounts."""
+    url: Template | None = None
+
+
 class Served(Section):
     command: list[Template] | None = Field(None, min_length=1)
     env: dict[str, Template] = Field({}, repr=False)
     cwd: Template | None = None
     url: Template | None = Field(None, repr=False)
     headers: dict[str, Template] = Field({}, repr=False)
+    composio: Composio | None = None
     wait: float | None = Field(None, ge=0, le=limits.LONGEST_WAIT)
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> "Served":
-        if (self.command is None) == (self.url is None):
-            raise ValueError("give either `command` or `url`")
-        if self.headers if self.command else (self.env or self.cwd):
+        if [self.command, self.url, self.composio].count(None) != 2:
+            raise ValueError("give either `command` or `url`, or `composio`")
+        if (self.headers and not self.url) or ((self.env or self.cwd) and not self.command):
             raise ValueError("`headers` go with `url`, and `env` and `cwd` with `command`")
         if self.url and not yamlfile.expand(self.url).lower().startswith(("http://", "https://")):
             raise ValueError("`url` must start with http:// or https://")
@@ -56,7 +64,7 @@ class Served(Section):
         """What the server is given and must not pass on: every variable's value, and every header's credential."""
         texts = [*(self.command or ()), *self.env.values(), self.url or "", *self.headers.values()]
         found = {yamlfile.expand(each) for text in texts for each in re.findall(r"\$\{\w+\}", text)}
-        named = {**self.env, **self.headers}
+        named = {**self.env, **self.headers, "key": self.composio.key if self.composio else ""}
         found |= {
             yamlfile.expand(text).rpartition(" ")[2]
             for name, text in named.items()
