@@ -95,7 +95,11 @@ class Hearing:
     @cached_property
     def findings(self) -> list[Finding]:
         rules = self.terms.rules
-        if any(rule.uses_preview for rule in rules) and self._by_default().is_read:
+        if (
+            any(rule.uses_preview for rule in rules)
+            and not self.terms.wrappings
+            and self._by_default().is_read
+        ):
             rules = tuple(
                 rule for rule in rules if not rule.uses_preview
             )  # A read changes nothing to preview.
