@@ -13,7 +13,7 @@ from sayso.core.lifecycle import Status
 from sayso.core.roles import Role
 from sayso.core.verdict import Action, Escalation
 from sayso.policy.quorum import Panel, in_words
-from sayso.policy.rules import Policy, Rule
+from sayso.policy.rules import Policy, Rule, matches
 
 RulesOf = Callable[[bytes], Policy]
 """From a policy's content to the policy."""
@@ -189,9 +189,12 @@ class Story:
             return []
         if self._rules is None:
             self._rules = self._rules_of(self._policy)
+        agent, server = entry["agent"], entry["server"]
+        terms = self._rules.terms(agent, server, entry["tool"])
+        # The names of the calls inside a meta-tool's are content, which can be erased.
+        citable = self._rules.rules if terms.wrappings else terms.rules
         selected = {
-            rule.name: rule
-            for rule in self._rules.terms(entry["agent"], entry["server"], entry["tool"]).rules
+            rule.name: rule for rule in citable if matches(rule.agent, agent) and matches(rule.server, server)
         }
         cited = set(grounds.get("rules", ()))
         if unknown := cited - selected.keys():
@@ -200,7 +203,7 @@ class Story:
             )
         # Only people decide an approval, so no rule denies it.
         binding = (Action.ASK,) if entry["event"] == "request.released" else (Action.ASK, Action.DENY)
-        for rule in selected.values():
+        for rule in terms.rules:
             if (
                 rule.when is None
                 and rule.then in binding
