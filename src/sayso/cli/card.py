@@ -117,6 +117,9 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["still_needs"]:
         so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
         yield "Needs", safe(request["still_needs"] + so_far)
+    if context := request["context"]:
+        yield "In", safe(context["cwd"])
+        yield from (("Touches", safe(path)) for path in context["paths"])
     if request["is_erased"]:
         yield "Erased", "its arguments and all its other content"
     if request["escalated_to"]:

@@ -74,6 +74,20 @@ class HttpGate:
     def register(self, tools: list[Object], complete: bool) -> list[str]:
         return cast(list[str], self._post("/tools", {"tools": tools, "complete": complete})["passing"])
 
+    def glance(self, tool: str, definition: Object, arguments: Object, input: Object) -> bool:
+        """For a hook, with no relay. True means that the call is a read, and is logged. Otherwise, submit it."""
+        call = {
+            "server": self._server._asdict(),
+            "tool": tool,
+            "definition": definition,
+            "arguments": arguments,
+            "input": input,
+        }
+        answer = self._key.use(
+            self._operations, lambda key: self._operations.send("POST", "/glances", call, key)
+        )
+        return answer["is_read"] is True
+
     def submit(self, submission: gate.Submission) -> gate.RequestState | None:
         return cast(gate.RequestState | None, self._post("/submit", dict(submission))["request"])
 

@@ -118,7 +118,9 @@ class Rule(Section):
     agent: Globs = Field(["*"], description="A glob, or a list of them.")
     server: Globs = Field(["*"], description="A glob, or a list of them.")
     tool: Globs = Field(["*"], description="A glob, or a list of them.")
-    when: Source = Field("true", description="CEL over args, agent, server, tool, sql and preview.")
+    when: Source = Field(
+        "true", description="CEL over args, agent, server, tool, sql, preview, shell and files."
+    )
     then: Annotated[Literal["allow", "ask", "deny"], AnyCase]
     reason: Text | None = Field(None, description="Told to the approver and the agent.")
     approvers: dict[str, Annotated[int, Field(ge=1, le=limits.LARGEST_QUORUM)]] = Field(

@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import Any, NamedTuple, TypeGuard
 
-from sayso.core import jsontext, limits
+from sayso.core import jsontext, limits, local
 from sayso.core.errors import InvalidInput, TooLarge
 from sayso.core.jsontext import Object
 
@@ -64,9 +64,18 @@ class Call(NamedTuple):
     """As the server listed it; None when it listed the tool never, or twice."""
     arguments: Object
     input: Object | None = None
-    """The `requestState` and `inputResponses` of a call that answers the server's `input_required`."""
+    """The `requestState` and `inputResponses` that answer the server's `input_required`; or a hook's context."""
     preview: Object | None = None
     """What its preview measured, for rules. No part of its identity."""
+
+    @property
+    def context(self) -> local.Context | None:
+        """Of a call that comes from a hook."""
+        return local.context_of(self.input)
+
+    @property
+    def has_answers(self) -> bool:
+        return self.input is not None and self.context is None
 
     def fingerprint(self) -> str:
         """Equal for repeats of one call. Unsalted, so it never enters the log."""

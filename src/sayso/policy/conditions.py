@@ -11,9 +11,9 @@ from typing import Any
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.policy import folders
+from sayso.policy import folders, workspace
 
-VARIABLES = ("args", "agent", "server", "tool", "sql", "preview")
+VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", *workspace.FIELDS)
 PREVIEW_FIELDS = ("rows", "added", "removed", "is_new", "files", "fields")
 SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "functions")
 
@@ -37,6 +37,7 @@ def _added_functions() -> dict[str, Callable[..., Any]]:
 
     return {
         "under": folders.is_surely_under,
+        "only": workspace.only,
         "lowerAscii": stdlib.lower_ascii,
         "upperAscii": stdlib.upper_ascii,
         **{name: getattr(stdlib, name) for name in ("trim", "split", "replace", "substring")},
@@ -78,13 +79,9 @@ class Expression:
         _check_names(
             "function", called, (*_BUILT_IN, *_added_functions()), "See the functions in docs/policy.md"
         )
-        sql_fields = (path[0] for path in self.paths("sql"))
-        _check_names("field of sql", sql_fields, SQL_FIELDS, f"It has {', '.join(SQL_FIELDS)}")
-
-        preview_fields = (path[0] for path in self.paths("preview"))
-        _check_names(
-            "field of preview", preview_fields, PREVIEW_FIELDS, f"It has {', '.join(PREVIEW_FIELDS)}"
-        )
+        for variable, fields in {"sql": SQL_FIELDS, "preview": PREVIEW_FIELDS, **workspace.FIELDS}.items():
+            named = (path[0] for path in self.paths(variable))
+            _check_names(f"field of {variable}", named, fields, f"It has {', '.join(fields)}")
         _check_literals(source)
 
     def paths(self, variable: str) -> list[list[str]]:
@@ -114,6 +111,8 @@ class Expression:
             cause = "the SQL is not fully understood" if is_sql_unknown else self._suspects(scope)
             if "preview" in self.variables and (not cause or "preview" not in scope.variables):
                 cause = "no preview has measured that"
+            if "shell" in self.variables and "commands" not in scope.variables.get("shell", ()):
+                cause = "the command is not fully understood"
             if "may or may not be under" in str(error):
                 cause = "a path is relative, has `..` or the like, or is only partly under the folder"
             raise Undecidable(cause or f"it fails with {type(error).__name__}") from None

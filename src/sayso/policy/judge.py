@@ -17,7 +17,7 @@ from sayso.core import display, jsontext, times
 from sayso.core.call import Call, is_hinted_read
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Charge, Escalation, Quorum, Routing, Verdict
-from sayso.policy import expectations, meta, schema, statements
+from sayso.policy import expectations, meta, schema, statements, workspace
 from sayso.policy.conditions import Scope, Undecidable
 from sayso.policy.rules import Policy, Rule, Terms
 
@@ -51,7 +51,8 @@ class Finding(NamedTuple):
 def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) -> bool:
     """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
     is_untouched = not (terms.sql or terms.wrappings) and all(
-        rule.uses_preview or (rule.then is Action.ALLOW and not rule.budget) for rule in terms.rules
+        rule.uses_preview or rule.is_for_hooks or (rule.then is Action.ALLOW and not rule.budget)
+        for rule in terms.rules
     )
     return (
         is_untouched
@@ -89,12 +90,20 @@ class Hearing:
         self.terms = policy.terms(call.agent, call.server.name, call.tool)
 
     @cached_property
+    def _local(self) -> workspace.LocalCall | None:
+        context = self._call.context
+        return workspace.LocalCall(context, self._call.arguments) if context else None
+
+    @cached_property
     def statement(self) -> statements.Statement | None:
         return statements.of_call(self.terms.sql, self._call.arguments) if self.terms.sql else None
 
     @cached_property
     def findings(self) -> list[Finding]:
-        rules = self.terms.rules
+        lacking = self._local.lacks if self._local else workspace.FIELDS.keys()
+        rules = tuple(
+            rule for rule in self.terms.rules if rule.when is None or rule.when.variables.isdisjoint(lacking)
+        )
         if (
             any(rule.uses_preview for rule in rules)
             and not self.terms.wrappings
@@ -173,6 +182,8 @@ class Hearing:
         return self.obstacle and f"No rule can allow it: {self.obstacle}."
 
     def _verdict(self) -> Verdict:
+        if self._local and (refusal := self._local.refusal):
+            return refusal
         applied = {action: self._applied(action) for action in Action}
         if applied[Action.DENY]:
             return _by_rules(Action.DENY, applied[Action.DENY])
@@ -233,6 +244,8 @@ class Hearing:
             "server": call.server.name,
             "tool": call.tool,
         }
+        if self._local:
+            variables |= self._local.variables
         if call.preview is not None:
             variables["preview"] = call.preview
         return Scope({**variables, "sql": self.statement.variable} if self.statement else variables)
@@ -265,7 +278,7 @@ class Hearing:
             return Finding(rule, False, str(error))
         if obstacle := self.obstacle or self._misfit_for(rule):
             return Finding(rule, False, obstacle)
-        if self._call.input is not None and rule.expressions:
+        if self._call.has_answers and rule.expressions:
             return Finding(rule, False, "the call carries answers to the server that no condition can see")
         if rule.budget is None or amount is None:
             return Finding(rule, True)
@@ -275,6 +288,8 @@ class Hearing:
         return Finding(rule, True, charge=charge)
 
     def _by_default(self) -> Verdict:
+        if self._local and (default := self._local.default):
+            return default
         if self.statement is None or self._call.definition is None:
             return _by_hint(self.terms, self._call.definition, self._standing)
         if not self.statement.is_read:

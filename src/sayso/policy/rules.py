@@ -80,6 +80,10 @@ class Rule(NamedTuple):
     def uses_preview(self) -> bool:
         return self._uses("preview")
 
+    @property
+    def is_for_hooks(self) -> bool:
+        return self._uses("shell") or self._uses("files")
+
     def _uses(self, variable: str) -> bool:
         # Asked of every rule on every call, so it builds nothing.
         return (self.when is not None and variable in self.when.variables) or (

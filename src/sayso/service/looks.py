@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import jsontext, limits
+from sayso.core import jsontext, limits, local
 from sayso.core.call import Call, digest_of
 from sayso.core.gate import Sight
 from sayso.core.jsontext import Object
@@ -37,6 +37,8 @@ def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
     listed = {tool.name: jsontext.parse(tool.body) for tool in known}
     plan = None if policy is None else previews.plan(policy, call, listed)
     for look in plan.looks if plan else ():
+        if call.context and look["tool"] == local.READ_FILE:
+            continue
         read = Call(call.agent, call.server, look["tool"], listed.get(look["tool"]), look["arguments"])
         if not judging.verdict_on(snapshot, read).is_read:
             raise NoPreview(

@@ -171,6 +171,10 @@ def detach(transaction: Transaction, relay: Row, waiter: str, answered: bool) ->
             records.update(transaction, request)
 
 
+def answer_all(transaction: Transaction, request: Row) -> None:
+    transaction.execute(waiters.update().where(waiters.c.request_id == request.id).values(answered=True))
+
+
 def leave(service: Service, agent: Actor, relay_id: str, waiter: str, answered: bool) -> None:
     with service.change() as transaction:
         detach(transaction, relay_of(transaction, agent, relay_id), waiter, answered)

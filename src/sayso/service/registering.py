@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from sayso.core import lifecycle, roles
-from sayso.core.call import digest_of, is_hinted_read, is_tool_name
+from sayso.core.call import Call, Server, digest_of, is_hinted_read, is_tool_name
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -50,7 +50,15 @@ def register(
             # Under strict pinning, a server does not escape its pins by an upgrade or a new name for a tool.
             is_late = relay.has_listed or (terms.pins_strictly and is_server_known)
             standing = judging.standing_of(
-                _pin(transaction, relay, name, definition, pins.get(name), is_late)
+                _pin(
+                    transaction,
+                    relay.agent,
+                    records.server_of(relay),
+                    name,
+                    definition,
+                    pins.get(name),
+                    is_late,
+                )
             )
             if policy and judge.passes_unasked(terms, definition, standing):
                 passing.append(name)
@@ -60,8 +68,20 @@ def register(
         return passing
 
 
+def meet(transaction: Transaction, call: Call) -> None:
+    """For a hook, which has no listing: a tool is registered by its call."""
+    pin = judging.pin_of(transaction, call.agent, call.server.name, call.tool)
+    _pin(transaction, call.agent, call.server, call.tool, call.definition, pin, is_late=False)
+
+
 def _pin(
-    transaction: Transaction, relay: Row, name: str, definition: Object | None, pin: Row | None, is_late: bool
+    transaction: Transaction,
+    agent: str,
+    server: Server,
+    name: str,
+    definition: Object | None,
+    pin: Row | None,
+    is_late: bool,
 ) -> Row:
     if pin is not None and pin.definition == digest_of(definition):
         return pin
@@ -69,7 +89,7 @@ def _pin(
     if pin is None:
         values = {"is_read": is_hinted and not is_late, "change": Change.NEW if is_late else None}
         statement: sa.Insert | sa.Update = tools.insert().values(
-            agent=relay.agent, server=relay.server, name=name, baseline=None if is_late else digest
+            agent=agent, server=server.name, name=name, baseline=None if is_late else digest
         )
     else:
         is_read = is_hinted and pin.is_read
@@ -78,12 +98,10 @@ def _pin(
         # Once it has stopped being a read, a person must be shown the way back from there.
         statement = _update(pin).values(baseline=digest if pin.is_read and not is_read else pin.baseline)
     event = "tool.registered" if pin is None else "tool.changed"
-    transaction.log(
-        event, relay.agent, agent=relay.agent, server=relay.server, tool=name, definition=digest, **values
-    )
+    transaction.log(event, agent, agent=agent, server=server.name, tool=name, definition=digest, **values)
     transaction.topics.add(PEOPLE)
     return transaction.execute(
-        statement.values(definition=digest, server_label=relay.server_label, **values).returning(tools)
+        statement.values(definition=digest, server_label=server.label, **values).returning(tools)
     ).one()
 
 

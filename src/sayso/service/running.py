@@ -1,6 +1,6 @@
 """The claim, with which every approved call begins, and the report that ends it."""
 
-from sayso.core import jsontext, roles
+from sayso.core import jsontext, local, roles
 from sayso.core.call import digest_of
 from sayso.core.errors import Conflict
 from sayso.core.gate import Claim, ClaimAnswer, Report, Sight
@@ -30,7 +30,7 @@ def claim(
         if states.may_claim(transaction, request, relay, presence.Waiting(transaction, request)):
             request = _start(transaction, request, relay, definition_digest, sights)
         granted = None
-        if request.status == Status.RUNNING and request.relay_id == relay.id:
+        if request.status in (Status.RUNNING, Status.RELEASED) and request.relay_id == relay.id:
             call = records.call_of(transaction, request)
             granted = Claim(tool=call.tool, arguments=call.arguments, input=call.input)
         return ClaimAnswer(request=states.state_of(service, transaction, request, relay), claim=granted)
@@ -54,6 +54,11 @@ def _start(
         request = previewing.look_again(transaction, request, sights)
     if request.status != Status.APPROVED:
         return request
+    if local.context_of(
+        transaction.json_content(request.input)
+    ):  # A hook does not run the call, and hears no outcome.
+        presence.answer_all(transaction, request)
+        return records.move(transaction, request, Status.RELEASED, relay.agent, relay_id=relay.id)
     return records.move(transaction, request, Status.RUNNING, relay.agent, relay_id=relay.id)
 
 

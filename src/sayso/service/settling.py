@@ -192,7 +192,7 @@ def within_budgets(transaction: Transaction, verdict: Verdict, authority: str) -
 def _usable_grant(transaction: Transaction, request: Row, call: Call, verdict: Verdict) -> Row | None:
     grant = (
         allowances.grant_for(transaction, request, call, panels.panel_of(request, verdict))
-        if call.input is None and not verdict.needs_a_person
+        if not call.has_answers and not verdict.needs_a_person
         else None
     )
     hearing = grant and judging.hearing_of(transaction, call)

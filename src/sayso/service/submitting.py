@@ -76,8 +76,7 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
             if policies.controls(transaction) != judged_under:
                 verdict = judging.verdict_on(transaction, call)
             if verdict.is_read:
-                read = (transaction.now, call.tool, jsontext.dump(call.arguments))
-                _log_reads(transaction, relay, [read], reason=verdict.reason, rules=verdict.rules or None)
+                log_judged_read(transaction, call, verdict)
                 return None
             request = _request_for(transaction, relay, call, verdict, submission["idempotency_key"])
             request = presence.attach(transaction, request, relay, submission["waiter"])
@@ -142,15 +141,21 @@ def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, reads: 
         relay = presence.relay_of(transaction, agent, relay_id)
         if batch > relay.reads_batch:
             transaction.execute(relays.update().where(relays.c.id == relay.id).values(reads_batch=batch))
-            _log_reads(transaction, relay, passed)
+            _log_reads(transaction, relay.agent, relay.server, passed)
+
+
+def log_judged_read(transaction: Transaction, call: Call, verdict: Verdict) -> None:
+    read = (transaction.now, call.tool, jsontext.dump(call.arguments))
+    _log_reads(
+        transaction, call.agent, call.server.name, [read], reason=verdict.reason, rules=verdict.rules or None
+    )
 
 
 def _log_reads(
-    transaction: Transaction, relay: Row, reads: list[tuple[float, str, bytes]], **facts: object
+    transaction: Transaction, agent: str, server: str, reads: list[tuple[float, str, bytes]], **facts: object
 ) -> None:
     policy = policies.controls(transaction).policy
     digests = transaction.keep_all([arguments for _, _, arguments in reads])
-    agent, server = relay.agent, relay.server
     for (time, tool, _), digest in zip(reads, digests, strict=True):
         transaction.log(
             "read.passed",
@@ -177,11 +182,27 @@ def _request_for(
     transaction: Transaction, relay: Row, call: Call, verdict: Verdict, key: str | None = None
 ) -> Row:
     known = _repeated(transaction, relay, call) if key is None else with_key(transaction, call, key)
+    if known is None and call.context:
+        known = _approved_as(transaction, relay, call)
     if known is None:
         return create(transaction, relay.id, call, verdict, idempotency_key=key)
     if key and known.status in lifecycle.UNCLAIMED and presence.is_free_for(transaction, known, relay):
         return records.update(transaction, known, relay_id=relay.id)
     return known
+
+
+def _approved_as(transaction: Transaction, relay: Row, call: Call) -> Row | None:
+    """Where a client takes no edited call from its hook, the agent is told the approved form and makes that."""
+    edited = sa.select(requests).where(
+        requests.c.status == Status.APPROVED,
+        requests.c.agent == call.agent,
+        requests.c.edited_by.is_not(None),
+    )
+    for request in transaction.all(edited):
+        is_it = records.call_of(transaction, request).fingerprint() == call.fingerprint()
+        if is_it and presence.is_free_for(transaction, request, relay):
+            return records.update(transaction, request, relay_id=relay.id)
+    return None
 
 
 def with_key(transaction: Transaction, call: Call, key: str) -> Row | None:
@@ -331,7 +352,7 @@ def _escalated_for(request: Row) -> float:
 
 def _take_question(transaction: Transaction, call: Call, first_round: str) -> Row | None:
     """The earlier round of this very call that `call.input` answers. Each can be answered once."""
-    if call.input is None:
+    if call.input is None or call.context:
         return None
     since = transaction.now - limits.APPROVAL_LIFETIME
     for parent in transaction.all(_ASKING, first_round=first_round, since=since):

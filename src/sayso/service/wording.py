@@ -106,7 +106,7 @@ def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
         gaps.append("Secret values are masked here.")
     else:  # A reason or a warning can quote a value.
         lines += _remarks(request, call, has_rules=bool(rules))
-    if call.input and not is_approval:
+    if call.has_answers and not is_approval:
         gaps.append("The agent's answers to the server's questions are not shown here.")
     lines = [display.visible_line(line) for line in lines]
     if is_approval:

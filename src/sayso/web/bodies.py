@@ -51,6 +51,14 @@ class Submit(Body):
     idempotency_key: Key | None = None
 
 
+class Glance(Body):
+    server: OpenRelay
+    tool: ToolName
+    definition: Object
+    arguments: Object
+    input: Object
+
+
 class Resume(Body):
     request: Key
     waiter: Key

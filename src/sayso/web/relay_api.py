@@ -8,11 +8,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from sayso.core import gate, limits
-from sayso.core.call import GATEWAY, Server
+from sayso.core.call import GATEWAY, Call, Server
 from sayso.core.errors import Forbidden, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
-from sayso.service import following, presence, previewing, registering, running, states, submitting
+from sayso.service import following, glancing, presence, previewing, registering, running, states, submitting
 from sayso.service.context import Service
 from sayso.service.wakeups import RELAYS, agent_topic
 from sayso.web import bodies
@@ -41,6 +41,18 @@ def register(exchange: Exchange, body: bodies.Register) -> Object:
 
 def submit(exchange: Exchange, body: bodies.Submit) -> Object:
     return {"request": submitting.submit(*_caller(exchange), cast(gate.Submission, dict(body)))}
+
+
+def glance(exchange: Exchange, body: bodies.Glance) -> Object:
+    call = Call(
+        exchange.actor.name,
+        Server(**dict(body.server)),
+        body.tool,
+        body.definition,
+        body.arguments,
+        body.input,
+    )
+    return {"is_read": glancing.glance(exchange.service, exchange.actor, call)}
 
 
 def resume(exchange: Exchange, body: bodies.Resume) -> Object:
@@ -126,7 +138,7 @@ _TABLE: list[tuple[str, str, Any, Any]] = [
     ("POST", "/reads", bodies.Reads, log_reads),
     ("POST", "/wait", bodies.Wait, wait),
 ]
-ROUTES = [
+ROUTES = [ApiRoute("POST", "/glances", Permission.CALL, bodies.Glance, glance)] + [
     ApiRoute(method, f"/relays/{{relay:uuid}}{path}", Permission.CALL, model, handler)
     for method, path, model, handler in _TABLE
 ]

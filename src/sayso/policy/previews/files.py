@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from sayso.core import differences
+from sayso.core import differences, local
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
 from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, look
@@ -13,10 +13,13 @@ from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, loo
 _INFO, _READ = "get_file_info", "read_text_file"
 _LARGEST_TEXT = 999_999
 _TOO_LARGE = r"(?m)^size: \d{7,}"
+_EVERYWHERE: Any = object()  # a key that no call can hold
 _ABSENT = "(no such file)"
 
 
 def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
+    if context := call.context:
+        return _plan_for_hook(call.arguments, context["paths"]) if context["kind"] == "edit" else None
     if not (_INFO in listed and _READ in listed):
         return None
     arguments = call.arguments
@@ -30,6 +33,29 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
         case "move_file", {"source": str(source), "destination": str()}:
             return Plan("file", [*looks, look(_INFO, {"path": source})], _move)
     return None
+
+
+def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
+    """A patch is its own difference, and has no plan."""
+    if len(paths) != 1 or "file_path" not in arguments:
+        return None
+    looks, no_info = [look(local.READ_FILE, {"path": paths[0]})], Reply("")
+    if isinstance(content := arguments.get("content"), str):
+        return Plan("file", looks, lambda file: _write(content, file if _is_absent(file) else no_info, file))
+    given = [arguments] if "old_string" in arguments else arguments.get("edits")
+    if not (isinstance(given, list) and all(isinstance(each, dict) for each in given)):
+        return None
+    edits = [
+        {
+            "oldText": each.get("old_string"),
+            "newText": each.get("new_string"),
+            _EVERYWHERE: each.get("replace_all")
+            or each.get("allow_multiple")
+            or each.get("expected_replacements", 1) != 1,
+        }
+        for each in given
+    ]
+    return Plan("file", looks, lambda file: _edit(edits, no_info, file))
 
 
 def _is_absent(info: Reply) -> bool:
@@ -78,6 +104,9 @@ def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
         if before not in text:
             raise NoPreview("The text to replace is not in the file, letter for letter.")
         covered.append(f"found {text.count(before)} times:\n{before}")
+        if edit.get(_EVERYWHERE):
+            text = text.replace(before, after)
+            continue
         if text.count(before) > 1:  # Only what comes before it tells which of them is meant.
             covered.append(f"after:\n{text[: text.index(before)]}")
         text = text.replace(before, after, 1)

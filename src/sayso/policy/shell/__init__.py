@@ -1,0 +1,32 @@
+"""Proves that a shell command only reads. Whatever is not proven is held."""
+
+import shlex
+from typing import NamedTuple
+
+from sayso.policy.shell import parsing, programs
+from sayso.policy.shell.parsing import NotUnderstood
+
+
+class Judgement(NamedTuple):
+    is_read: bool
+    reason: str
+    commands: list[str] | None = None
+    """The simple commands that are not reads. None where the text is not fully understood."""
+
+
+def judge(text: str, is_at_workspace: bool) -> Judgement:
+    try:
+        commands, redirects = parsing.simple_commands(text)
+    except NotUnderstood as error:
+        return Judgement(False, f"The command is not proven to be a read: it has {error}.")
+    moves = [command for command in commands if command[0].text == "cd"]
+    # Git runs what a repository's own settings name, and a folder that the agent has filled can be a repository.
+    trusts_git = is_at_workspace and not moves
+    others = [command for command in commands if not programs.only_reads(command, trusts_git)]
+    if others:
+        reason = f"The command is not proven to be a read: it runs {programs.name_of(others[0])}."
+    elif redirects:
+        reason = "The command is not proven to be a read: it has a redirection."
+    else:
+        return Judgement(True, "The command only reads.", [])
+    return Judgement(False, reason, [shlex.join(word.text for word in each) for each in (*moves, *others)])

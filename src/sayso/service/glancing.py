@@ -1,0 +1,31 @@
+"""Whether a hook's call is a read. A hook lives for one call, so a relay would cost more than the answer."""
+
+from sayso.core.call import Call, checked_name, digest_of
+from sayso.core.errors import InvalidInput
+from sayso.core.roles import Actor
+from sayso.policy import ambiguity
+from sayso.service import judging, policies, presence, registering, submitting
+from sayso.service.context import Service
+
+
+def glance(service: Service, agent: Actor, call: Call) -> bool:
+    """True means that it has been logged as a read. Anything else is to be submitted."""
+    presence.check_reach(agent, checked_name(call.server.name, "a server"))
+    if call.context is None or call.server.name in service.settings().servers:
+        raise InvalidInput("This is for a hook's calls, under a name that no server of the gateway has.")
+    service.follow_policy()
+    ambiguity.check_call(call)
+    with service.read() as snapshot:
+        pin = judging.pin_of(snapshot, call.agent, call.server.name, call.tool)
+    if pin is None or pin.definition != digest_of(call.definition):
+        with service.change() as transaction:
+            registering.meet(transaction, call)
+    with service.read() as snapshot:
+        judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
+    if not verdict.is_read:
+        return False
+    with service.change() as transaction:
+        if policies.controls(transaction) != judged_under:
+            return False
+        submitting.log_judged_read(transaction, call, verdict)
+        return True
