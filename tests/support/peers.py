@@ -101,24 +101,30 @@ class RawClient:
                 env=environment,
                 cwd=cwd,
             )
+        self._begin(modern)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def _begin(self, modern):
         self.modern = modern
         self.lines = []
         self.messages = []
         self._replies = {}
         self._ids = itertools.count(1)
         self._arrived = threading.Condition()
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
 
     def _read(self):
         for line in self.process.stdout:
-            with self._arrived:
-                self.lines.append(line)
-                message = json.loads(line)
-                self.messages.append(message)
-                if "method" not in message:
-                    self._replies[message.get("id")] = message
-                self._arrived.notify_all()
+            self._receive(line)
+
+    def _receive(self, line):
+        with self._arrived:
+            self.lines.append(line)
+            message = json.loads(line)
+            self.messages.append(message)
+            if "method" not in message:
+                self._replies[message.get("id")] = message
+            self._arrived.notify_all()
 
     def initialize(self, name="raw"):
         info = {"name": name, "version": "1"}
