@@ -58,12 +58,16 @@ class Agent:
     def call(self, tool, text):
         self.sent += 1
         params = {"name": tool, "arguments": {"text": text}, "_meta": META}
-        body = json.dumps({"jsonrpc": "2.0", "id": self.sent, "method": "tools/call", "params": params}).encode()
+        body = json.dumps(
+            {"jsonrpc": "2.0", "id": self.sent, "method": "tools/call", "params": params}
+        ).encode()
         started = time.perf_counter()
         self.connection.request("POST", self.url.path, body, {**self.headers, "Mcp-Name": tool})
         answer = self.connection.getresponse().read()
         self.elapsed = time.perf_counter() - started
-        reply = json.loads(answer if answer.startswith(b"{") else answer.rpartition(b"data: ")[2].splitlines()[0])
+        reply = json.loads(
+            answer if answer.startswith(b"{") else answer.rpartition(b"data: ")[2].splitlines()[0]
+        )
         assert reply["id"] == self.sent and "result" in reply, reply
         return reply["result"]["content"][0]["text"]
 
@@ -170,7 +174,9 @@ def measure(stack, home, airlock):
     assert len(written) == len(set(written)) == AGENTS, "every write must run once"
     time.sleep(2)
     log = subprocess.check_output([SAYSO, "audit", "log", "--json"])
-    assert log.count(b'"read.passed"') == paths["Sayso"].sent + AGENTS * (1 + READS_EACH), "every read must be logged"
+    assert log.count(b'"read.passed"') == paths["Sayso"].sent + AGENTS * (1 + READS_EACH), (
+        "every read must be logged"
+    )
     return share <= TARGET
 
 

@@ -5,7 +5,11 @@ import json
 import re
 
 READS = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
-TOOLS = [{"name": "echo", **READS}, {"name": "written", **READS}, {"name": "write", "inputSchema": {"type": "object"}}]
+TOOLS = [
+    {"name": "echo", **READS},
+    {"name": "written", **READS},
+    {"name": "write", "inputSchema": {"type": "object"}},
+]
 CACHING = {"ttlMs": 60_000, "cacheScope": "private"}
 written = []
 
@@ -34,7 +38,8 @@ class Connection(asyncio.Protocol):
             result = {"resultType": "complete", **result_of(message["method"], message.get("params"))}
             reply = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": result}).encode()
             self.transport.write(
-                b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s" % (len(reply), reply)
+                b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%s"
+                % (len(reply), reply)
             )
 
 

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.support.entrances import entrance, pytest_generate_tests  # noqa: F401
 from tests.support.installation import Installation
 
 pytest_plugins = ["tests.support.browser", "tests.support.postgres"]
@@ -22,16 +23,18 @@ def finish(installation, request):
 
 
 @pytest.fixture
-def sayso(tmp_path, request):
-    installation = Installation(tmp_path, database_url=database_url(request))
+def sayso(tmp_path, request, entrance):
+    installation = Installation(tmp_path, database_url=database_url(request), entrance=entrance)
     yield installation
     finish(installation, request)
 
 
 @pytest.fixture(scope="module")
-def shared_sayso(tmp_path_factory, request):
+def shared_sayso(tmp_path_factory, request, entrance):
     """For tests that leave nothing behind that another could notice."""
-    installation = Installation(tmp_path_factory.mktemp("shared"), database_url=database_url(request))
+    installation = Installation(
+        tmp_path_factory.mktemp("shared"), database_url=database_url(request), entrance=entrance
+    )
     yield installation
     finish(installation, request)
 

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.peers import eventually, request_of, text_of, tool
 
+pytestmark = pytest.mark.both_entrances
+
 NOT_READS = [
     tool("get_and_purge"),
     tool("hint_false", False),

@@ -15,7 +15,9 @@ from tests.test_real_peers import TypeScriptClient, git, plain, repository  # no
 
 @pytest.fixture(scope="module")
 def gateway(shared_sayso):
-    return shared_sayso.offer("git", command=[str(PYTHON_BIN / "mcp-server-git")]), shared_sayso.new_token("coder", "agent")
+    return shared_sayso.offer("git", command=[str(PYTHON_BIN / "mcp-server-git")]), shared_sayso.new_token(
+        "coder", "agent"
+    )
 
 
 @pytest.fixture
@@ -64,9 +66,19 @@ def test_the_inspectors_cli(shared_sayso, gateway, where):
     url, key = gateway
 
     def start(tool, **arguments):
-        command = [NODE_BIN / "mcp-inspector-cli", "--cli", url, "--transport", "http", "--method", "tools/call"]
+        command = [
+            NODE_BIN / "mcp-inspector-cli",
+            "--cli",
+            url,
+            "--transport",
+            "http",
+            "--method",
+            "tools/call",
+        ]
         command += ["--header", f"Authorization: Bearer {key}", "--tool-name", tool, "--tool-arg"]
-        return shared_sayso.spawn([*command, *map("=".join, arguments.items())], stdout=subprocess.PIPE, cwd=NODE_BIN)
+        return shared_sayso.spawn(
+            [*command, *map("=".join, arguments.items())], stdout=subprocess.PIPE, cwd=NODE_BIN
+        )
 
     assert "a.txt" in text_of(json.load(start("git_status", **where).stdout))
     commit = start("git_commit", **where, message="second")

@@ -9,6 +9,8 @@ from sayso.core import limits
 from tests.support.installation import is_alive
 from tests.support.peers import USUAL_TOOLS, eventually, request_of, text_of
 
+pytestmark = pytest.mark.both_entrances
+
 
 def approved(sayso, client, arguments):
     call = client.start_call("write", arguments)
@@ -98,6 +100,7 @@ def test_a_cancelled_read_is_cancelled_at_the_server(sayso, server):
 
 
 @pytest.mark.parametrize("ending", ["close", signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
+@pytest.mark.stdio_only("signals the relay")
 def test_no_server_process_outlives_the_relay(sayso, ending):
     server = sayso.simulator(stubborn=True)
     client = sayso.relay(server)
@@ -133,6 +136,7 @@ def test_the_last_reads_are_logged_when_the_client_closes(sayso, server):
     assert len(sayso.log("read.passed")) == 1
 
 
+@pytest.mark.stdio_only("is about the relay's environment")
 def test_the_server_never_sees_saysos_keys(sayso, server):
     key = sayso.new_token("coder", "agent")
     client = sayso.relay(server, SAYSO_AGENT_KEY=key, SAYSO_TOKEN=sayso.token, ITS_OWN_KEY="kept")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.peers import request_of, text_of
 
+pytestmark = pytest.mark.both_entrances
+
 ASK = {"do": "ask"}
 YES = {"sure": {"action": "accept"}}
 

@@ -10,6 +10,8 @@ from sayso.core import limits
 from sayso.core.errors import Conflict
 from tests.support.peers import eventually, request_of, text_of
 
+pytestmark = pytest.mark.both_entrances
+
 
 def nothing_more_happens(client):
     """Long enough for a wrongly started claim to reach the server."""
@@ -78,6 +80,7 @@ def test_an_unclaimed_approval_expires_after_an_hour(sayso, server):
     assert server.calls() == []
 
 
+@pytest.mark.stdio_only("signals the relay")
 def test_requests_survive_kill_9_of_everything(sayso, server):
     client = sayso.relay(server, wait=0)
     pending, approved = client.hold("write", {"n": 1}), client.hold("write", {"n": 2})
@@ -100,6 +103,7 @@ def test_requests_survive_kill_9_of_everything(sayso, server):
     assert [request["id"] for request in sayso.pending()] == [pending]
 
 
+@pytest.mark.stdio_only("the service holds the HTTP connection")
 def test_an_open_call_survives_kill_9_of_the_service(sayso, server):
     client = sayso.relay(server)
     call = client.start_call("write")
@@ -299,6 +303,7 @@ def test_a_slow_call_is_answered_running_and_keeps_its_claim(sayso, server):
     assert text_of(client.resume(request_id)).startswith("ran write")
 
 
+@pytest.mark.stdio_only("kills the relay")
 def test_a_call_whose_relay_dies_is_unknown_and_never_sent_again(sayso, server):
     sayso.start_with_shifted_clock()
     client = sayso.relay(server)
@@ -316,6 +321,7 @@ def test_a_call_whose_relay_dies_is_unknown_and_never_sent_again(sayso, server):
     assert len(server.calls()) == 1
 
 
+@pytest.mark.stdio_only("signals the relay")
 def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     sayso.start_with_shifted_clock()
     client = sayso.relay(server)
@@ -332,6 +338,7 @@ def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     sayso.await_status(request_id, "succeeded")
 
 
+@pytest.mark.stdio_only("the relay outlives the service")
 def test_a_failed_report_does_not_keep_the_result_from_the_agent(sayso, server):
     port = str(sayso.free_port())
     service = sayso.serve_by_hand("--port", port)

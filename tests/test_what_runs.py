@@ -8,6 +8,8 @@ from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput
 from tests.support.peers import request_of, text_of
 
+pytestmark = pytest.mark.both_entrances
+
 CALL = b'"method":"tools/call","params":{"name":"write","arguments":{}}'
 REFUSED = {
     "not JSON": (b"hello", None, -32700),

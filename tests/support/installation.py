@@ -21,6 +21,7 @@ from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.service import exporting
 from sayso.service.context import Service
+from tests.support.entrances import GatewayClient
 from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
 
 SAYSO = str(PYTHON_BIN / "sayso")
@@ -36,8 +37,9 @@ def is_alive(pid):
 
 
 class Installation:
-    def __init__(self, folder, program=SAYSO, database_url=None):
+    def __init__(self, folder, program=SAYSO, database_url=None, entrance="stdio"):
         self.folder = folder
+        self.entrance = entrance
         self.program = program
         self.home = Home(folder / "home", database_url)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SAYSO_")}
@@ -45,6 +47,8 @@ class Installation:
         if database_url:
             self.environment["SAYSO_DATABASE_URL"] = database_url
         self._clients = []
+        self._gateway_clients = []
+        self._offered = {}
         self._processes = []
         self._terminals = []
         self._simulators = 0
@@ -121,18 +125,35 @@ class Installation:
 
     def relay(self, server, *options, wait=None, modern=False, initialize=True, **environment):
         command = server.command if isinstance(server, Simulator) else [str(word) for word in server]
-        options = [*options, *(() if wait is None else ("--wait", str(wait)))]
-        client = RawClient(
-            [self.program, "run", *options, "--", *command],
-            {**self.environment, **environment},
-            self.folder / f"relay{len(self._clients)}.stderr",
-            self.folder,
-            modern,
-        )
-        self._clients.append(client)
+        if self.entrance == "gateway":
+            chosen = dict(zip(options[::2], options[1::2], strict=True))
+            name = chosen.pop("--name", server.folder.name if isinstance(server, Simulator) else "server")
+            key = self.new_token(chosen.pop("--agent", "agent"), "agent")
+            assert not (chosen or environment), "The gateway has no such options."
+            url = self.offer(name, command=command, wait=wait)
+            client = GatewayClient(url, key, self.home.path / "service.log", modern)
+            self._gateway_clients.append(client)
+        else:
+            options = [*options, *(() if wait is None else ("--wait", str(wait)))]
+            client = RawClient(
+                [self.program, "run", *options, "--", *command],
+                {**self.environment, **environment},
+                self.folder / f"relay{len(self._clients)}.stderr",
+                self.folder,
+                modern,
+            )
+            self._clients.append(client)
         if initialize and not modern:
             client.initialize()
         return client
+
+    def offer(self, name, **served):
+        """Puts a server into config.yaml, and returns its address at the gateway."""
+        self._offered[name] = served
+        self.home.prepare()
+        self.home.write(self.home.config, json.dumps({"version": 1, "servers": self._offered}))
+        self.admin.get("/policy")  # starts the service
+        return f"{self.status()['url']}/mcp/{name}"
 
     def approval_tools(self, *options, **environment):
         errors = self.folder / f"relay{len(self._clients)}.stderr"
@@ -213,6 +234,8 @@ class Installation:
         (self.folder / "next-shift").replace(self.folder / "shift")
 
     def close(self):
+        for client in self._gateway_clients:
+            client.kill()
         for process in [*(client.process for client in self._clients), *self._processes]:
             # A relay that outlived its client would start the service again.
             with suppress(psutil.NoSuchProcess):
