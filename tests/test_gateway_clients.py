@@ -9,8 +9,11 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.support.peers import NODE_BIN, PATIENCE, PYTHON_BIN, text_of
+from tests.support.peers import NODE, NODE_BIN, PATIENCE, PYTHON_BIN, text_of
 from tests.test_real_peers import TypeScriptClient, git, plain, repository  # noqa: F401
+
+# It looks for its own package.json from the working directory.
+INSPECTOR = NODE / "node_modules" / "@modelcontextprotocol" / "inspector-cli" / "build"
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +80,7 @@ def test_the_inspectors_cli(shared_sayso, gateway, where):
         ]
         command += ["--header", f"Authorization: Bearer {key}", "--tool-name", tool, "--tool-arg"]
         return shared_sayso.spawn(
-            [*command, *map("=".join, arguments.items())], stdout=subprocess.PIPE, cwd=NODE_BIN
+            [*command, *map("=".join, arguments.items())], stdout=subprocess.PIPE, cwd=INSPECTOR
         )
 
     assert "a.txt" in text_of(json.load(start("git_status", **where).stdout))
