@@ -24,6 +24,11 @@ class ReadLog:
         if len(self._reads) >= limits.READS_PER_BATCH or self._bytes > limits.BACKLOG_BYTES // 4:
             self.flush()
 
+    def tick(self) -> None:
+        """While the service is slow, a batch grows. A queue of small ones would hold up the next write."""
+        if not self._unlogged_reads:
+            self.flush()
+
     def flush(self) -> None:
         if not self._reads:
             return

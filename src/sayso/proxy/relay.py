@@ -81,7 +81,7 @@ class Relay:
         try:
             message = envelope.read_client_message(line)
         except Refusal as refusal:
-            self._fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
+            self.fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
             if refusal.code is None:
                 self.outbox.notes.append(str(refusal))
             elif line.strip():
@@ -114,14 +114,14 @@ class Relay:
         request_id = edges.get("id") if "method" in edges and envelope.is_id(edges.get("id")) else None
         text = f"the message is larger than {_SIZE_LIMIT} and was not forwarded, so nothing ran."
         self.outbox.to_client(envelope.error(request_id, envelope.INVALID_REQUEST, text))
-        self._fail_server_request(start, end, text)
+        self.fail_server_request(start, end, text)
 
     def _on_response(self, message: Object) -> None:
         if envelope.is_id(request_id := message.get("id")):
             self._asked_by_server.discard(request_id)
         self.outbox.to_server(message)
 
-    def _fail_server_request(self, start: bytes, end: bytes, why: str) -> None:
+    def fail_server_request(self, start: bytes, end: bytes, why: str) -> None:
         """If the refused message was the client's response to the server, the server must not wait for ever."""
         edges = envelope.read_edges(start, end)
         if "method" not in edges and envelope.is_id(edges.get("id")) and edges["id"] in self._asked_by_server:
@@ -301,7 +301,7 @@ class Relay:
 
     def tick(self, now: float) -> None:
         self._now = now
-        self._reads.flush()
+        self._reads.tick()
         self._catalogue.tick(now)
         self._looker.tick(now)
         self._room.tick(now)

@@ -13,7 +13,7 @@ from sayso.identity import principals, sign_ins, tokens
 from sayso.identity.principals import Details
 from sayso.service import allowances, controlling, granting, panels, records, settling
 from sayso.service.context import Service
-from sayso.service.wakeups import PEOPLE
+from sayso.service.wakeups import KEYS, PEOPLE
 from sayso.store import tables
 from sayso.store.tables import grants, requests, votes
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -96,7 +96,7 @@ def _remove(transaction: Transaction, actor: Actor, known: Row) -> None:
     principals.change(transaction, known, Details(groups=[]))
     principals.update(transaction, known, removed_at=transaction.now, removed_by=actor.name)
     transaction.log("person.removed", actor.name, principal=known.name, role=known.role)
-    transaction.topics.add(PEOPLE)
+    transaction.topics.update((PEOPLE, KEYS))
     for token in tokens.live(transaction, transaction.now, tables.tokens.c.principal == known.name):
         tokens.revoke(transaction, token, actor.name)
     sign_ins.end_all(transaction, known.name)
@@ -196,7 +196,7 @@ def revoke_token(service: Service, actor: Actor, token_id: str) -> str:
         if not found:
             raise NotFound(f"No token in force has the id {token_id[:40]!r}. `sayso token list` shows them.")
         tokens.revoke(transaction, found[0], actor.name)
-        transaction.topics.add(PEOPLE)
+        transaction.topics.update((PEOPLE, KEYS))
         return str(found[0].principal)
 
 

@@ -10,6 +10,7 @@ from sayso.core import limits
 
 PEOPLE = "people"
 RELAYS = "relays"
+KEYS = "keys"
 OUTBOX = "outbox"
 HELD = "held"
 

@@ -23,6 +23,7 @@ from sayso.web import (
 )
 from sayso.web.exchange import error_response
 from sayso.web.gateway import endpoint
+from sayso.web.gateway.keys import Keys
 from sayso.web.gateway.pool import Pool
 from sayso.web.inbox import pages
 from sayso.web.logs import AccessLog
@@ -58,6 +59,7 @@ def create_app(service: Service) -> Starlette:
     app.router.redirect_slashes = False
     app.state.service = service
     app.state.overdue_polls = {}
+    app.state.keys = Keys(service)
     app.state.pool = Pool(service)
     app.state.throttle = Throttle()
     app.state.metrics = Metrics(service)

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from sayso.config.settings import Settings
 from sayso.core import errors, jsontext, limits, shapes
 from sayso.core.roles import Actor, Permission
 from sayso.service import signing_in
@@ -90,21 +91,29 @@ def cookie_name(service: Service) -> str:
     return f"sayso_{urlsplit(service.url).port or 'session'}"
 
 
+def bearer_of(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def count(request: Request, actor: Actor, credential: str, settings: Settings) -> None:
+    """Note whose request this is, and hold it to the rate limit."""
+    request.state.actor = actor.name
+    rate = settings.rate_limit or limits.REQUESTS_PER_SECOND
+    request.app.state.throttle.take(hash(credential), rate, rate * limits.BURST)
+
+
 def admit(request: Request, permission: Permission | None) -> Actor:
     """By a bearer token, or by a browser's session. To change anything, a session must also show its key."""
     service: Service = request.app.state.service
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        actor = service.authenticate(secret.strip())
-    elif cookie := request.cookies.get(cookie_name(service)):
+    if (credential := bearer_of(request)) is not None:
+        actor = service.authenticate(credential)
+    elif credential := request.cookies.get(cookie_name(service)):
         key = None if request.method in ("GET", "HEAD") else request.headers.get(SESSION_KEY_HEADER, "")
-        actor = signing_in.signed_in(service, cookie, key)
+        actor = signing_in.signed_in(service, credential, key)
     else:
         raise errors.Unauthenticated("Sign in, or send a token or key as `Authorization: Bearer ...`.")
-    request.state.actor = actor.name
-    rate = service.settings().rate_limit or limits.REQUESTS_PER_SECOND
-    credential = secret.strip() if scheme.lower() == "bearer" else cookie
-    request.app.state.throttle.take(hash(credential), rate, rate * limits.BURST)
+    count(request, actor, credential, service.settings())
     if permission is not None:
         service.require(actor, permission)
     return actor

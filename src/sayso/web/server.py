@@ -173,7 +173,12 @@ class _Server(uvicorn.Server):
                 service.follow_policy()
                 if self._on_demand and service.clock() > checked_at + limits.MINUTE:
                     checked_at = service.clock()
-                    if service.wakeups.has_listener(PEOPLE) or timers.is_in_use(service):
+                    # A client of the gateway cannot start the service again.
+                    if (
+                        service.settings().servers
+                        or service.wakeups.has_listener(PEOPLE)
+                        or timers.is_in_use(service)
+                    ):
                         used_at = checked_at
                     elif checked_at > used_at + limits.IDLE_EXIT:
                         self._stop()

@@ -14,7 +14,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor
 from sayso.proxy import pipes
 from sayso.proxy.driver import Driver
-from sayso.proxy.envelope import Id
+from sayso.proxy.envelope import EDGE_BYTES, Id
 from sayso.service.context import Service
 from sayso.web.gateway import upstreams
 from sayso.web.gateway.gate import LocalGate
@@ -83,6 +83,10 @@ class Connection(Driver):
         self.used_at = time.monotonic()
         with self._step():
             self._relay.take(message, size, time.time())
+
+    def tell_of_refusal(self, body: bytes, why: str) -> None:
+        with self._step():
+            self._relay.fail_server_request(body[:EDGE_BYTES], body[-EDGE_BYTES:], why)
 
     def abandon(self, request_id: Id, is_cancellation: bool) -> None:
         if is_cancellation:

@@ -9,12 +9,12 @@ from starlette.routing import Route
 from sayso.config.servers import Served
 from sayso.core import errors, jsontext, limits
 from sayso.core.jsontext import Object
-from sayso.core.roles import Actor, Permission
+from sayso.core.roles import Actor
 from sayso.proxy import envelope, headers
 from sayso.proxy.envelope import Refusal
 from sayso.service import presence
 from sayso.service.context import Service
-from sayso.web.exchange import admit, error_response, json_response, read_body
+from sayso.web.exchange import error_response, json_response, read_body
 from sayso.web.gateway import sessions
 from sayso.web.gateway.answering import Answer
 from sayso.web.gateway.connection import Connection
@@ -37,10 +37,7 @@ class _Visit:
         if self._request.method != "POST":
             return await self._follow_or_end()
         body = await read_body(self._request, limits.MESSAGE_BYTES)
-        read = envelope.read_client_message
-        message = self.message = (
-            read(body) if len(body) < _QUICK_BYTES else await run_in_threadpool(read, body)
-        )
+        message = self.message = await self._read(body)
         is_greeting = message.get("method") == "initialize" and headers.version_of(message) is None
         if is_greeting:
             session = sessions.new(self._agent, self._name, jsontext.object_at(message, "params"))
@@ -60,6 +57,16 @@ class _Visit:
         return await self._relay(
             await self._pool.get(self._place(None), self._agent, self._served), len(body), True, {}
         )
+
+    async def _read(self, body: bytes) -> Object:
+        read = envelope.read_client_message
+        try:
+            return read(body) if len(body) < _QUICK_BYTES else await run_in_threadpool(read, body)
+        except Refusal as refusal:
+            session = self._request.headers.get(headers.SESSION)
+            if session and (connection := self._pool.find(self._place(session))):
+                connection.tell_of_refusal(body, str(refusal))
+            raise
 
     def _place(self, session: str | None) -> Place:
         return Place(self._agent.token, self._name, session)
@@ -105,6 +112,7 @@ class _Visit:
                 connection.streams.remove(connection.streams.open[cancelled])
             return Response(status_code=202)
         if not is_modern and message["id"] in connection.streams.open:
+            self.message = {}  # With that id, the error would look like the first request's answer.
             raise Refusal(envelope.INVALID_REQUEST, "this id is already in use.")
         stream = Stream(message)
         await connection.send(message, size, stream)
@@ -125,11 +133,12 @@ def _check_headers(given: Headers, message: Object, connection: Connection | Non
             raise Refusal(_HEADER_MISMATCH, f"the header {name} is missing, or does not match the body.")
 
 
-def _admit(request: Request) -> tuple[Actor, Served]:
+async def _admit(request: Request) -> tuple[Actor, Served]:
     service: Service = request.app.state.service
-    agent, name = admit(request, Permission.CALL), request.path_params["name"]
+    settings, name = service.settings(), request.path_params["name"]
+    agent: Actor = await request.app.state.keys.admit(request, settings)
     presence.check_reach(agent, name)
-    if served := service.settings().servers.get(name):
+    if served := settings.servers.get(name):
         return agent, served
     if service.settings_problem():
         raise errors.Unavailable(
@@ -141,7 +150,7 @@ def _admit(request: Request) -> tuple[Actor, Served]:
 async def serve(request: Request) -> Response:
     visit = None
     try:
-        visit = _Visit(request, *await run_in_threadpool(_admit, request))
+        visit = _Visit(request, *await _admit(request))
         return await visit.answer()
     except Refusal as refusal:
         if refusal.code is None:
