@@ -2,10 +2,9 @@ import os
 
 import pytest
 
-from tests.support.entrances import entrance, pytest_generate_tests  # noqa: F401
 from tests.support.installation import Installation
 
-pytest_plugins = ["tests.support.browser", "tests.support.postgres"]
+pytest_plugins = ["tests.support.browser", "tests.support.entrances", "tests.support.postgres"]
 
 
 def database_url(request):

@@ -76,6 +76,7 @@ def test_errors_stay_errors(sayso, server):
     sayso.await_status(request_id, "failed")
 
 
+@pytest.mark.always_both
 def test_when_the_server_crashes_every_open_call_gets_an_answer(sayso, server):
     client = sayso.relay(server)
     read = client.start_call("read", {"do": "block"})
@@ -86,8 +87,10 @@ def test_when_the_server_crashes_every_open_call_gets_an_answer(sayso, server):
     assert "exited with code 3" in client.reply(read)["error"]["message"]
     assert request_of(client.result(fatal)) == {"id": fatal_id, "status": "unknown"}
     assert request_of(client.result(held)) == {"id": held_id, "status": "pending"}
-    assert client.wait() == 3
-    assert sayso.show(fatal_id)["status"] == "unknown"
+    if sayso.entrance == "stdio":
+        assert client.wait() == 3
+        assert sayso.show(fatal_id)["status"] == "unknown"
+    sayso.await_status(fatal_id, "unknown")
 
 
 def test_a_cancelled_read_is_cancelled_at_the_server(sayso, server):
@@ -122,13 +125,16 @@ def test_a_write_at_the_server_may_finish_when_the_client_closes(sayso, server):
     request_id = sayso.await_one()
     sayso.approve(request_id)
     eventually(server.calls)
-    client.process.stdin.close()
+    client.leave()
     server.release()
 
-    assert client.wait() == 0
-    assert sayso.show(request_id)["status"] == "succeeded"
+    if sayso.entrance == "stdio":
+        assert client.wait() == 0
+        assert sayso.show(request_id)["status"] == "succeeded"
+    sayso.await_status(request_id, "succeeded")
 
 
+@pytest.mark.stdio_only("is about the relay's exit")
 def test_the_last_reads_are_logged_when_the_client_closes(sayso, server):
     client = sayso.relay(server)
     client.call("read")
@@ -195,6 +201,7 @@ def test_an_empty_cursor_on_the_only_page_ends_the_listing(sayso):
     assert text_of(client.call("read")) == "ran read with {}"
 
 
+@pytest.mark.always_both
 def test_the_server_hears_when_the_clients_response_is_refused(sayso, server):
     client = sayso.relay(server)
     question = '{"jsonrpc":"2.0","id":"q","method":"roots/list"}\n{"jsonrpc":"2.0","id":ID,"result":{}}'

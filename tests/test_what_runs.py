@@ -79,6 +79,7 @@ def pair(shared_sayso):
 
 
 @pytest.mark.parametrize(("line", "answered_id", "code"), REFUSED.values(), ids=REFUSED)
+@pytest.mark.always_both
 def test_an_ambiguous_message_is_refused_and_the_connection_lives_on(pair, line, answered_id, code):
     client, server = pair
     client.sync()
@@ -98,6 +99,7 @@ def test_a_notification_that_mcp_lacks_is_dropped(pair):
     assert server.received("notifications/drop_everything") == []
 
 
+@pytest.mark.always_both
 def test_a_call_between_carriage_returns_stays_inside_its_ping(pair):
     client, server = pair
     inner = b'{"jsonrpc":"2.0","id":"inner",' + CALL + b"}"
@@ -106,6 +108,7 @@ def test_a_call_between_carriage_returns_stays_inside_its_ping(pair):
     assert not any(b"\r" in line for line in server.lines())
 
 
+@pytest.mark.stdio_only("HTTP refuses the body unread")
 def test_a_message_past_the_size_limit_is_refused(pair):
     client, server = pair
     reply = client.reply(client.start_call("read", {"text": "x" * limits.MESSAGE_BYTES}))
@@ -124,6 +127,7 @@ def test_a_message_past_the_size_limit_is_refused(pair):
     ],
     ids=["twins", "NUL", "depth", "size"],
 )
+@pytest.mark.always_both
 def test_arguments_that_cannot_be_held_are_refused(pair, arguments, complaint):
     client, server = pair
     result = client.call("refund", arguments)
@@ -145,6 +149,7 @@ def test_the_approver_is_warned_of_what_a_server_may_read_differently(shared_say
     assert warning in given
 
 
+@pytest.mark.stdio_only("with no session, the server is not even started")
 def test_a_call_before_initialize_is_refused(sayso, server):
     client = sayso.relay(server, initialize=False)
     assert client.reply(client.start_call("write"))["error"]["code"] == -32600
@@ -163,6 +168,7 @@ def test_an_id_in_use_is_refused_and_the_first_call_keeps_it(sayso, server):
     assert text_of(client.result(call)) == "ran write with {}"
 
 
+@pytest.mark.always_both
 def test_numbers_reach_approver_and_server_as_written(sayso, server):
     numbers = b'{"big":9007199254740993,"price":1.10,"huge":1e400,"fine":0.1000000000000000055}'
     client = sayso.relay(server)

@@ -21,7 +21,7 @@ from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.service import exporting
 from sayso.service.context import Service
-from tests.support.entrances import GatewayClient
+from tests.support.gateway_client import GatewayClient
 from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
 
 SAYSO = str(PYTHON_BIN / "sayso")

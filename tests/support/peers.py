@@ -199,8 +199,11 @@ class RawClient:
     def stderr(self):
         return self._errors.read_text(errors="replace")
 
-    def close(self):
+    def leave(self):
         self.process.stdin.close()
+
+    def close(self):
+        self.leave()
         return self.wait()
 
     def wait(self):
