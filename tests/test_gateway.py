@@ -128,7 +128,7 @@ def test_agents_share_no_process_session_or_request(shared_sayso, upstream, clie
     assert other.send({"id": 1, "method": "ping"}, Mcp_Session_Id=one.headers["Mcp-Session-Id"]).status == 404
     shared_sayso.approve(request_id)
     assert "There is no request" in text_of(other.call("sayso_resume", {"id": request_id}))
-    assert len(upstream.pids()) == before + 1
+    eventually(lambda: len(upstream.pids()) == before + 1)
     assert "ran write" in text_of(
         eventually(lambda: "isError" not in (r := one.call("sayso_resume", {"id": request_id})) and r)
     )
