@@ -10,6 +10,11 @@ import os
 import pytest
 
 
+def pytest_configure(config):
+    for marker in ("both_entrances", "always_both", "stdio_only(reason)"):
+        config.addinivalue_line("markers", f"{marker}: see tests/support/entrances.py")
+
+
 def pytest_generate_tests(metafunc):
     marks = {mark.name for mark in metafunc.definition.iter_markers()}
     if "both_entrances" in marks and "entrance" in metafunc.fixturenames:
