@@ -1,0 +1,1 @@
+"""Reading and rewriting the configuration of MCP clients."""
