@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.support.installation import Installation
+from tests.support.nursery import QuickInstallation
 
 pytest_plugins = ["tests.support.browser", "tests.support.entrances", "tests.support.postgres"]
 
@@ -23,7 +24,8 @@ def finish(installation, request):
 
 @pytest.fixture
 def sayso(tmp_path, request, entrance):
-    installation = Installation(tmp_path, database_url=database_url(request), entrance=entrance)
+    kind = Installation if request.node.get_closest_marker("starts_cold") else QuickInstallation
+    installation = kind(tmp_path, database_url=database_url(request), entrance=entrance)
     yield installation
     finish(installation, request)
 
@@ -31,7 +33,7 @@ def sayso(tmp_path, request, entrance):
 @pytest.fixture(scope="module")
 def shared_sayso(tmp_path_factory, request, entrance):
     """For tests that leave nothing behind that another could notice."""
-    installation = Installation(
+    installation = QuickInstallation(
         tmp_path_factory.mktemp("shared"), database_url=database_url(request), entrance=entrance
     )
     yield installation

@@ -14,6 +14,8 @@ from sayso.core import limits
 from tests.support.installation import is_alive
 from tests.support.peers import eventually, request_of, text_of
 
+pytestmark = pytest.mark.starts_cold
+
 
 def test_ten_relays_starting_at_once_get_one_service(sayso, server):
     clients = [sayso.relay(server, wait=0, modern=True) for _ in range(10)]

@@ -13,6 +13,8 @@ from sayso.core.errors import Forbidden
 from tests.support.browser import button, signed_in
 from tests.support.peers import eventually, request_of, text_of
 
+pytestmark = pytest.mark.starts_cold
+
 
 def sign_in(sayso, secret):
     response = sayso.http("POST", "/sign-in", body=json.dumps({"secret": secret}))

@@ -19,11 +19,8 @@ _CONTROLLING = re.compile(
     r"(^|[/\\])\.(git|claude|codex|cursor|gemini|vscode|husky|mcp\.json|claude\.json|envrc)[. ]*($|[/\\])",
     re.IGNORECASE,
 )
-_WRAPPERS = r"(?:\w+=\S*|sudo|env|command|exec|nohup|time|xargs|uvx?|pipx|poetry|run|tool|script|(?:ba|z)?sh|python[\d.]*|-\S+)"
-_RUNS_SAYSO = re.compile(
-    rf"(?:^|[;&|(`\n]) *+(?:(?:\S*/)?{_WRAPPERS} ++){{0,8}}"
-    r"(?:[^\s;&|(]*/)?sayso(?:\.exe)?(?=$|[\s;&|)`])",
-    re.IGNORECASE,
+_WRAPPERS = re.compile(
+    r"\w+=.*|-.*|sudo|env|command|exec|nohup|time|xargs|uvx?|pipx|poetry|run|tool|script|(ba|z)?sh|python[\d.]*"
 )
 _REFUSAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
 
@@ -74,7 +71,7 @@ class LocalCall:
             text = text.replace(f"{alias}/", f"{user_home}/")
         names_home = re.search(re.escape(plain_home) + r"(?![\w.-])|\$\{?SAYSO_", text, re.IGNORECASE)
         is_in_home = self._command is not None and _is_within(self._context["cwd"], home)
-        return _REFUSAL if names_home or is_in_home or _RUNS_SAYSO.search(text[:100_000]) else None
+        return _REFUSAL if names_home or is_in_home or _runs_sayso(text) else None
 
     @property
     def default(self) -> Verdict | None:
@@ -88,6 +85,15 @@ class LocalCall:
         reasons = {"read": None, "edit": "It changes a file."}
         reason = reasons.get(self._context["kind"], "This tool of the agent's is not known to only read.")
         return Verdict(Action.ASK, reason) if reason else None
+
+
+def _runs_sayso(text: str) -> bool:
+    for command in re.split(r"[;&|()`\n]", text.lower()):
+        words = (word for word in command.split() if not _WRAPPERS.fullmatch(word))
+        names = (word.rpartition("/")[2].removesuffix(".exe") for word in words)
+        if next((name for name in names if not _WRAPPERS.fullmatch(name)), None) == "sayso":
+            return True
+    return False
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -1,0 +1,37 @@
+"""Forks real services from a process that has imported them, which saves each test most of a second.
+
+Each line of its input is a service's environment, and each line of its output is that service's process id.
+"""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import alembic.command  # noqa: F401
+import cel  # noqa: F401
+
+import sayso.policy.shell
+import sayso.policy.sql
+import sayso.web.server  # noqa: F401
+from sayso.cli import main
+
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+for line in sys.stdin:
+    ready, telling = os.pipe()
+    if (pid := os.fork()) == 0:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.setsid()
+        os.environ.clear()
+        os.environ.update(json.loads(line))
+        os.chdir(os.environ["SAYSO_HOME"])
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(telling, 1)
+        os.dup2(os.open(Path("service.log"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), 2)
+        sys.argv = ["sayso", "serve", "--on-demand"]
+        main()
+    os.close(telling)
+    with os.fdopen(ready) as answer:
+        answer.readline()
+    print(pid, flush=True)
