@@ -1,5 +1,7 @@
+import os
+
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from sayso.config.home import Home
 from sayso.core.call import Server
@@ -7,7 +9,10 @@ from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.service import exporting, presence, reloading, submitting
 from sayso.service.context import Service
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+phases = [Phase.explicit, Phase.generate] if os.environ.get("NO_SHRINKING") else list(Phase)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200, phases=phases
+)
 settings.load_profile("seeded")
 
 AGENT = Actor("coder", PERMISSIONS[Role.AGENT])

@@ -295,3 +295,17 @@ def test_a_corrected_address_ends_the_links_that_were_sent(service):
 )
 def test_a_secret_in_a_common_shape_is_masked(arguments):
     assert "hunter22" not in str(masking.masked([arguments], {}, ()))
+
+
+def test_an_approval_is_of_one_call_and_of_one_definition_of_its_tool(service):
+    fay, flo = join(service, "fay", "finance"), join(service, "flo", "finance")
+    rules(service, "then: ask, approvers: {finance: 2}")
+    deciding.approve(service, fay, request_id := hold(service, n=1))
+    seen = viewing.summary(service, fay, request_id)["digest"]
+    deciding.approve(service, flo, request_id, arguments={"n": 2})
+    assert viewing.summary(service, fay, request_id)["votes"] == ["flo"]
+    with pytest.raises(Conflict, match="has changed since you saw it"):
+        deciding.approve(service, fay, request_id, digest=seen)
+    deciding.approve(service, fay, request_id)
+    answer = running.claim(service, AGENT, "relay", request_id, "the digest of another definition")
+    assert (answer["claim"], answer["request"]["status"]) == (None, "stale")
