@@ -36,7 +36,7 @@ BREACHES = [
     Breach(
         1,
         "a deny that errs does not apply",
-        "policy/judge.py",
+        "policy/hearing.py",
         "return Finding(rule, True, str(error))",
         "return Finding(rule, False, str(error))",
         "unit/test_policy.py",

@@ -4,8 +4,9 @@ import pytest
 
 from sayso.config import yamlfile
 from sayso.policy import lint, meta
-from sayso.policy.judge import Standing, passes_unasked, within_budgets
+from sayso.policy.judge import within_budgets
 from sayso.policy.rules import Wrapping
+from sayso.policy.standing import Standing, passes_unasked
 from tests.support.composio import BATCH, EXECUTE, batch
 from tests.support.peers import tool
 from tests.unit.test_policy import load, verdict

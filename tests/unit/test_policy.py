@@ -16,7 +16,8 @@ from sayso.config import policy_file, yamlfile
 from sayso.core import jsontext
 from sayso.core.call import Call, Server
 from sayso.policy import folders, lint, quorum
-from sayso.policy.judge import Standing, judge, passes_unasked
+from sayso.policy.judge import judge
+from sayso.policy.standing import Standing, passes_unasked
 from tests.support.peers import REFUND, tool
 
 PROJECT = Path(__file__).parent.parent.parent

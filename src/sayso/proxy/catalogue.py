@@ -46,10 +46,6 @@ class Catalogue:
     def is_current(self) -> bool:
         return self._listed_epoch == self.epoch and not self._registering
 
-    @property
-    def backlog(self) -> int:
-        return len(self._waiting)
-
     def doubt(self) -> None:
         self.epoch += 1
         self.passing = frozenset()

@@ -3,7 +3,6 @@
 import logging
 import threading
 
-from sayso.config import settings
 from sayso.core import limits, roles
 from sayso.core.errors import SaysoError
 from sayso.core.roles import PERMISSIONS, Actor, Role
@@ -32,7 +31,7 @@ def _follow_holds(service: Service, listening: threading.Event) -> None:
             if service.wakeups.has_listener(PEOPLE) or service.clock() < not_before:
                 continue
             try:
-                if settings.load(service.home).open_browser:
+                if service.settings().open_browser and not service.settings_problem():
                     not_before = service.clock() + limits.BROWSER_PAUSE
                     browser.show(signing_in.link(service, Actor(roles.OWNER, PERMISSIONS[Role.ADMIN])))
             except SaysoError as error:

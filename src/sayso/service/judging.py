@@ -5,7 +5,9 @@ import sqlalchemy as sa
 from sayso.core.call import Call
 from sayso.core.errors import Unavailable
 from sayso.core.verdict import Action, Routing, Verdict
-from sayso.policy.judge import Change, Hearing, Standing
+from sayso.policy.hearing import Hearing
+from sayso.policy.judge import hear
+from sayso.policy.standing import Change, Standing
 from sayso.service import policies
 from sayso.store.tables import tools
 from sayso.store.transaction import Row, Snapshot
@@ -28,7 +30,7 @@ def hearing_of(snapshot: Snapshot, call: Call) -> Hearing | None:
     policy = policies.in_force(snapshot)
     if policy is None:
         return None
-    return Hearing(policy, call, standing_of(pin_of(snapshot, call.agent, call.server.name, call.tool)))
+    return hear(policy, call, standing_of(pin_of(snapshot, call.agent, call.server.name, call.tool)))
 
 
 def verdict_on(snapshot: Snapshot, call: Call) -> Verdict:

@@ -8,9 +8,9 @@ from sayso.core.errors import Conflict, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
-from sayso.policy import judge, statements
-from sayso.policy.judge import Change
+from sayso.policy import statements
 from sayso.policy.rules import Policy
+from sayso.policy.standing import Change, passes_unasked, treatment
 from sayso.service import controlling, judging, policies, presence, records
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
@@ -60,7 +60,7 @@ def register(
                     is_late,
                 )
             )
-            if policy and judge.passes_unasked(terms, definition, standing):
+            if policy and passes_unasked(terms, definition, standing):
                 passing.append(name)
         if complete:
             transaction.execute(relays.update().where(relays.c.id == relay.id).values(has_listed=True))
@@ -175,7 +175,7 @@ def _describe(snapshot: Snapshot, policy: Policy | None, pin: Row) -> Object:
         "agent": pin.agent,
         "server": pin.server,
         "name": pin.name,
-        "treatment": judge.treatment(terms, definition, standing) if policy else "denied",
+        "treatment": treatment(terms, definition, standing) if policy else "denied",
         "rules": [rule.name for rule in terms.rules],
         "definition": definition,
         "digest": pin.definition,

@@ -11,7 +11,8 @@ from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
 from sayso.policy import ambiguity, meta, quorum, schema, statements
-from sayso.policy.judge import Hearing
+from sayso.policy.batches import BatchHearing
+from sayso.policy.hearing import Hearing
 from sayso.service import deciding, judging, panels, policies, presence, previewing, records
 from sayso.service.context import Service
 from sayso.store.tables import entries, head, requests
@@ -166,7 +167,7 @@ def _batch(snapshot: Snapshot, request: Row, call: Call, hearing: Hearing) -> Ob
     was_edited = request.arguments != request.original_arguments
     original = snapshot.json_content(request.original_arguments) if was_edited else None
     batch = wrapping and meta.shown(wrapping, call.arguments, original)
-    if batch and request.status == Status.PENDING:
+    if batch and request.status == Status.PENDING and isinstance(hearing, BatchHearing):
         for shown, inner in zip(batch["calls"], hearing.inner, strict=True):
             verdict = inner.verdict()
             needs = f" It needs {quorum.in_words(verdict.quorum)}." if verdict.quorum else ""

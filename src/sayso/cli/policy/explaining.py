@@ -11,8 +11,11 @@ from sayso.core.call import DEFAULT_AGENT, Call, Server
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import quorum
-from sayso.policy.judge import Change, Finding, Hearing, Standing
+from sayso.policy.batches import BatchHearing
+from sayso.policy.findings import Finding
+from sayso.policy.judge import hear
 from sayso.policy.meta import Unreadable
+from sayso.policy.standing import Change, Standing
 
 
 @click.command()
@@ -46,7 +49,7 @@ def explain(
         raise click.UsageError("Give a request's ID, or --server and --tool.")
     policy = sources.load(environment, file).policy
     definition, standing = _known_tool(environment, agent, server, tool)
-    hearing = Hearing(policy, Call(agent, Server(server, "", ""), tool, definition, arguments), standing)
+    hearing = hear(policy, Call(agent, Server(server, "", ""), tool, definition, arguments), standing)
     verdict = hearing.verdict()
     if as_json:
         common.print_json(
@@ -66,7 +69,8 @@ def explain(
     ]
     with suppress(Unreadable):
         details += [
-            f"{each.label}, {each.verdict().action}: {each.verdict().reason}" for each in hearing.inner
+            f"{each.label}, {each.verdict().action}: {each.verdict().reason}"
+            for each in (hearing.inner if isinstance(hearing, BatchHearing) else ())
         ]
     for line in (
         details

@@ -14,8 +14,9 @@ from sayso.core.call import Call, Server
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Charge, Quorum, Verdict
 from sayso.policy import quorum
-from sayso.policy.judge import Change, Standing, judge, within_budgets
+from sayso.policy.judge import judge, within_budgets
 from sayso.policy.rules import Policy
+from sayso.policy.standing import Change, Standing
 
 _EXAMPLES = 3
 

@@ -11,8 +11,9 @@ from sayso.config.policy_tests import Case, Cases
 from sayso.core import jsontext
 from sayso.core.call import Call, Server
 from sayso.policy import quorum
-from sayso.policy.judge import Standing, judge
+from sayso.policy.judge import judge
 from sayso.policy.rules import Policy
+from sayso.policy.standing import Standing
 
 
 @click.command()
