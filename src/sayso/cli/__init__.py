@@ -11,6 +11,10 @@ def main() -> None:
             from sayso.cli import relaying
 
             relaying.run_if_plain(sys.argv[2:])
+        elif sys.argv[1:2] == ["hook"]:
+            from sayso.integrations.hooks import answering
+
+            answering.run_if_plain(sys.argv[2:])
 
         from sayso.cli.commands import sayso
 

@@ -15,6 +15,7 @@ _COMMANDS = (
         "login",
         "composio",
         "mcp",
+        "hook",
         "open",
         "watch",
         "pending",

@@ -1,6 +1,6 @@
 """`Gate` over HTTP, with an agent's key."""
 
-import uuid
+import os
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -61,11 +61,17 @@ class AgentKey:
             return str(made["token"])
 
 
+def _random_id() -> str:
+    """In the form of a UUID. That module alone would add a twentieth to a hook's time."""
+    digits = os.urandom(16).hex()
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
+
+
 class HttpGate:
     """`wait` may run beside the other operations; those must come from one thread at a time."""
 
     def __init__(self, environment: Environment, agent: str, server: Server) -> None:
-        self._path = f"/relays/{uuid.uuid4()}"
+        self._path = f"/relays/{_random_id()}"
         self._server = server
         self._key = AgentKey(environment, agent)
         self._operations = Channel(environment)

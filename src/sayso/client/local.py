@@ -1,7 +1,6 @@
 """Finds the service of a home, and starts it, once, however many commands race to."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -171,6 +170,8 @@ def _release(version: str) -> list[int]:
 
 def _launch(home: Home) -> str | None:
     """Start the service and wait until it listens. Returns its complaint, if it had one."""
+    import subprocess
+
     serve = [sys.executable, "-P", "-m", "sayso", "serve", "--on-demand"]
     with home.writing():
         home.service_log.touch(mode=0o600)

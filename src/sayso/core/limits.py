@@ -48,6 +48,7 @@ GRANT_LIFETIME = HOUR
 APPROVAL_LIFETIME = HOUR
 REJECTION_MEMORY = 10 * MINUTE
 DEFAULT_WAIT = 50
+HOOK_GRACE = 8  # after its wait, before a hook blocks whatever it is doing
 LONGEST_WAIT = 7 * 24 * HOUR
 RUN_GRACE = 1
 CLOSING_GRACE = 5

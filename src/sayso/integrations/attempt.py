@@ -4,7 +4,6 @@ Each attempt opens a relay of its own and closes it, so calls share nothing acro
 """
 
 import threading
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +29,7 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.integrations import values
 from sayso.integrations.errors import AlreadyRan, Denied, Expired, NotRun, Pending, Rejected
+from sayso.integrations.watching import Watch
 
 _WAITER = "caller"
 _FIRST_HEARTBEAT_SECONDS = 5
@@ -118,9 +118,8 @@ class Attempt:
 
     def wait_and_claim(self) -> Approved | None:
         """None if the request has already run."""
-        wait = self._asking.wait
         state = self.submit()
-        deadline, cursor = time.monotonic() + (float("inf") if wait is None else wait), -1
+        watch = Watch(self._gate, self._asking.wait)
         if state is None:
             return Approved(jsontext.with_floats(self._asking.arguments), None)
         if state["tool"] != self._tool.name:
@@ -134,22 +133,17 @@ class Attempt:
                     if approved:
                         return approved
                     continue
-                left = deadline - time.monotonic()
-                if left <= 0 or self._is_over.is_set():
+                if watch.is_over or self._is_over.is_set():
                     break
-                news = persistently(lambda: self._gate.wait(cursor, [], min(left, limits.POLL)))  # noqa: B023
-                cursor = news["cursor"]
-                state = self._state = next(
-                    (each for each in news["requests"] if each["id"] == state["id"]), state
-                )
+                state = self._state = watch.next(state)
         if state["status"] == Status.SUCCEEDED:
             return None
-        raise _refusal(state)
+        raise refusal(state)
 
     def _claim(self, state: RequestState) -> tuple[RequestState, Approved | None]:
         with self._operating:
             if self._is_over.is_set():
-                raise _refusal(state)
+                raise refusal(state)
             answer = persistently(lambda: self._gate.claim(state["id"], digest_of(self._tool.definition)))
             self._state = claimed = answer["request"]
             if answer["claim"] is None:
@@ -198,7 +192,7 @@ class Attempt:
     def stored_result(self) -> Any:
         assert self._state is not None
         if self._state["result"] is None:
-            raise _refusal(self._state)
+            raise refusal(self._state)
         return values.as_python(jsontext.parse(self._state["result"].encode())["result"])
 
     def close(self) -> None:
@@ -216,7 +210,7 @@ def _report(status: Status, result: str | None = None, reason: str | None = None
     return Report(status=status, result=result, reason=reason, question=None, answered=[_WAITER])
 
 
-def _refusal(state: RequestState) -> NotRun:
+def refusal(state: RequestState) -> NotRun:
     status, comment = state["status"], f" Their comment: {state['comment']}" if state["comment"] else ""
     kind: type[NotRun]
     if status in lifecycle.OPEN:

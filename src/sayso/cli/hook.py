@@ -1,0 +1,31 @@
+import click
+
+from sayso.cli import common
+from sayso.config.environment import Environment
+from sayso.core import limits
+from sayso.core.call import checked_name
+from sayso.integrations.hooks import CLIENTS
+
+
+@click.command()
+@click.argument("client", type=click.Choice(CLIENTS))
+@click.option(
+    "--agent",
+    callback=common.parsed_by(lambda name: checked_name(name, "an agent")),
+    metavar="NAME",
+    help="The agent's name, where no SAYSO_AGENT_KEY gives it. [default: the client's]",
+)
+@common.wait_option(
+    default=limits.DEFAULT_WAIT,
+    show_default=True,
+    help=f"How long a call waits. Give the client a timeout that is over {limits.HOOK_GRACE} seconds longer.",
+)
+@click.pass_obj
+def command(environment: Environment, client: str, agent: str | None, wait: float) -> None:
+    """Gate a coding agent's own shell and file tools.
+
+    The client runs this before each tool call, with the call on standard input.
+    """
+    from sayso.integrations.hooks import answering
+
+    answering.run(client, agent or client, wait, environment)

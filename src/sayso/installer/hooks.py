@@ -1,0 +1,155 @@
+"""What each client's settings need so that it runs `sayso hook`, and what is wrong when it does not.
+
+`command` is always the words that start Sayso, such as `["/usr/local/bin/sayso"]`.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from sayso.core import limits
+from sayso.core.jsontext import Object
+
+_FILES = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "cursor": ".cursor/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
+CLIENTS = tuple(_FILES)
+TOP_LEVEL: dict[str, Object] = {"cursor": {"version": 1}}
+"""Keys without which the client ignores the file."""
+ADVICE = {
+    "codex": "Codex skips a hook until you trust it. Start Codex, open /hooks, and trust both of Sayso's.",
+    "gemini": "A hook cannot answer Gemini CLI's own prompt. To be asked once only, list run_shell_command, "
+    "write_file and replace under tools.allowed in its settings.",
+}
+"""What only the person can do, after the hook is installed."""
+
+_WAIT = 9 * limits.MINUTE
+_TIMEOUT = _WAIT + limits.MINUTE
+_CHECK_SECONDS = 20
+_OURS = re.compile(rf"(.*sayso\S*) hook (?:{'|'.join(CLIENTS)})(?:\s|$)", re.IGNORECASE)
+
+
+def settings_file(client: str, user_home: Path) -> Path | None:
+    return user_home / _FILES[client] if client in _FILES else None
+
+
+def entries(client: str, command: list[str]) -> list[tuple[tuple[str, ...], Object]]:
+    """Each item, with the keys of the array that it is appended to."""
+    if client not in _FILES:
+        return []
+    line = _line(client, command)
+    if client == "cursor":
+        return [
+            (("hooks", event), {"command": line, "timeout": _TIMEOUT, "failClosed": True})
+            for event in ("preToolUse", "beforeMCPExecution")
+        ]
+    if client == "gemini":
+        hook = {"name": "sayso", "type": "command", "command": line, "timeout": _TIMEOUT * 1000}
+        return [(("hooks", "BeforeTool"), {"hooks": [hook]})]
+    hook = {"type": "command", "command": line, "timeout": _TIMEOUT, "onFailure": "block"}
+    events = ("PreToolUse", "PermissionRequest") if client == "codex" else ("PreToolUse",)
+    return [(("hooks", event), {"hooks": [dict(hook)]}) for event in events]
+
+
+def _line(client: str, command: list[str]) -> str:
+    line = shlex.join([*command, "hook", client, "--wait", str(_WAIT)])
+    if (
+        client == "gemini"
+    ):  # It has no switch, and takes an exit code of 2 as a block only if there is a text.
+        return f"{line} || {{ echo 'The hook of Sayso failed. Run: sayso doctor' >&2; exit 2; }}"
+    # Older versions of the other two have no switch either.
+    return line if client == "cursor" else f"{line} || exit 2"
+
+
+def is_ours(item: object) -> bool:
+    """Not a group in which the person has also put a hook of their own."""
+    return command_of(item) is not None
+
+
+def command_of(item: object) -> list[str] | None:
+    """The words with which an installed item starts Sayso."""
+    if isinstance(item, dict) and isinstance(hooks := item.get("hooks"), list):
+        return command_of(hooks[0]) if len(hooks) == 1 else None
+    line = item.get("command") if isinstance(item, dict) else None
+    found = _OURS.match(line) if isinstance(line, str) else None
+    try:
+        return shlex.split(found[1]) if found else None
+    except ValueError:
+        return None
+
+
+def starter_rules(commands: list[str]) -> str:
+    """Items for the policy's `rules`, not indented."""
+    servers = f"  server: [{', '.join(CLIENTS)}]\n"
+    rules = (
+        f"- name: edits-in-the-workspace\n{servers}"
+        "  tool: [Write, Edit, MultiEdit, NotebookEdit, StrReplace, Delete, apply_patch, write_file, replace]\n"
+        "  when: files.in_workspace\n  then: allow\n"
+    )
+    if named := [command.strip() for command in commands if command.strip()]:
+        condition = f"only(shell.commands, {json.dumps(named, ensure_ascii=False)})"
+        rules += (
+            f"- name: trusted-commands\n{servers}  tool: [Bash, Shell, run_shell_command]\n"
+            f"  when: |-\n    {condition}\n  then: allow\n"
+        )
+    return rules
+
+
+def check(client: str, command: list[str]) -> list[str]:
+    """Start the hook with what is no call at all. It must answer with a block, and it holds nothing."""
+    words = [*command, "hook", client]
+    fix = f"Install it again with `sayso import {client} --hooks`."
+    try:
+        done = subprocess.run(words, input=b"[]", capture_output=True, timeout=_CHECK_SECONDS)
+    except OSError as error:
+        return [f"The hook cannot start: {words[0]}: {error.strerror}. {fix}"]
+    except subprocess.TimeoutExpired:
+        return [f"The hook did not answer within {_CHECK_SECONDS} seconds. {fix}"]
+    if done.returncode == 0 and b'"deny"' in done.stdout and b"is no tool call" in done.stdout:
+        return []
+    said = (done.stderr.strip() or done.stdout.strip()).decode(errors="replace").rpartition("\n")[2][:300]
+    return [f"The hook does not work (exit code {done.returncode}): {said or 'it said nothing'}. {fix}"]
+
+
+def switched_off(client: str, settings: Any, user_home: Path) -> list[str]:
+    """Why the client would skip the hook that `settings`, its parsed `settings_file`, holds."""
+    file = settings_file(client, user_home)
+    if client == "claude-code" and _at(settings, "disableAllHooks"):
+        return [f"disableAllHooks is set in {file}, so the hook does not run. Remove it."]
+    if client == "cursor" and _at(settings, "version") is None:
+        return [f'{file} lacks "version": 1. Add it.']
+    if client == "gemini":
+        disabled = _at(settings, "hooksConfig", "disabled")
+        if _at(settings, "hooksConfig", "enabled") is False or (
+            isinstance(disabled, list) and "sayso" in disabled
+        ):
+            return [f"hooksConfig in {file} switches the hook off. Run /hooks enable sayso in Gemini CLI."]
+    if client == "codex":
+        try:
+            config = tomllib.loads((user_home / ".codex/config.toml").read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError):
+            config = {}
+        if _at(config, "features", "hooks") is False:
+            return ["features.hooks is false in Codex's config.toml, so the hook does not run. Remove it."]
+        groups = _at(settings, "hooks", "PreToolUse")
+        states = [
+            _at(config, "hooks", "state", f"{file}:pre_tool_use:{position}:0")
+            for position, group in enumerate(groups if isinstance(groups, list) else ())
+            if is_ours(group)
+        ]
+        if not any(_at(state, "trusted_hash") and _at(state, "enabled") is not False for state in states):
+            return [ADVICE["codex"]]
+    return []
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,0 +1,93 @@
+"""Claude Code, Codex and Gemini CLI themselves, with the hook as `sayso import --hooks` writes it."""
+
+import json
+import subprocess
+
+import pytest
+
+from sayso.installer import hooks
+from tests.support import clients
+from tests.support.installation import SAYSO
+from tests.support.peers import PATIENCE, eventually
+
+AGENTS = {
+    "claude-code": (clients.claude_code, lambda command: ("Bash", {"command": command})),
+    "codex": (clients.codex, lambda command: ("exec_command", {"cmd": command})),
+    "gemini": (clients.gemini, lambda command: ("run_shell_command", {"command": command})),
+}
+
+
+@pytest.fixture
+def start(shared_sayso, tmp_path, files):
+    running = []
+
+    def start(client, commands, program=SAYSO, settings=None):
+        launch, shell_call = AGENTS[client]
+        user_home, model = tmp_path / "user", clients.Model([shell_call(command) for command in commands])
+        events = {keys[-1]: [item] for keys, item in hooks.entries(client, [program])}
+        file = hooks.settings_file(client, user_home)
+        file.parent.mkdir(parents=True)
+        file.write_text(json.dumps({"hooks": events, **(settings or {})}))
+        command, needs = launch(user_home, model)
+        environment = clients.environment(user_home, model) | needs | {"BROWSER": "false"}
+        environment |= {name: value for name, value in shared_sayso.environment.items() if "SAYSO_" in name}
+        agent = subprocess.Popen(command, env=environment, cwd=files, stdin=subprocess.DEVNULL)
+        running.append((agent, model))
+        return agent, model
+
+    yield start
+    for agent, model in running:
+        agent.terminate()
+        model.shutdown()
+        assert model.other_hosts == []
+
+
+@pytest.mark.parametrize("client", AGENTS)
+def test_a_read_passes_and_a_write_runs_once_as_it_was_approved(shared_sayso, start, files, client):
+    sayso = shared_sayso
+    (files / "notes.txt").write_text("first-line\n")
+    sayso.pending()
+    agent, model = start(client, ["cat notes.txt", "echo one >> log", "echo two >> log", "rm notes.txt"])
+
+    def held(command):
+        (request,) = eventually(
+            lambda: [r for r in sayso.pending() if sayso.show(r["id"])["arguments"]["command"] == command]
+        )
+        return request["id"]
+
+    first = held("echo one >> log")
+    assert "first-line" in model.results[0]
+    assert not (files / "log").exists()
+    sayso.approve(first)
+    sayso.approve(held("echo two >> log"), arguments={"command": "echo edited >> log"})
+    sayso.reject(held("rm notes.txt"), comment="Keep my notes")
+
+    assert agent.wait(PATIENCE) == 0
+    assert (files / "log").read_text() == "one\nedited\n"
+    assert (files / "notes.txt").exists()
+    assert "Keep my notes" in model.results[3]
+    assert sayso.show(first)["status"] == "released"
+
+
+@pytest.mark.parametrize("client", AGENTS)
+def test_a_hook_that_cannot_start_blocks(start, files, client):
+    allowing = {"permissions": {"allow": ["Bash"]}} if client == "claude-code" else None
+    agent, model = start(client, ["touch made"], program=str(files / "gone/sayso"), settings=allowing)
+
+    assert agent.wait(PATIENCE) == 0
+    assert "gone/sayso" in model.results[0]
+    assert not (files / "made").exists()
+
+
+def test_an_approval_does_not_override_the_clients_own_refusal(shared_sayso, start, files):
+    shared_sayso.pending()
+    agent, model = start("claude-code", ["touch made"], settings={"permissions": {"deny": ["Bash(touch *)"]}})
+
+    def approve_until_it_ends():
+        for request in shared_sayso.pending():
+            shared_sayso.approve(request["id"])
+        return agent.poll() is not None
+
+    eventually(approve_until_it_ends)
+    assert "denied" in model.results[0]
+    assert not (files / "made").exists()
