@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
@@ -49,6 +50,9 @@ _ASKING = _SAME_FIRST_ROUND.where(
 )
 _PENDING_COUNT = sa.select(sa.func.count()).where(
     requests.c.status == Status.PENDING, requests.c.agent == sa.bindparam("agent")
+)
+_NOTE_BATCH = (
+    relays.update().where(relays.c.id == sa.bindparam("relay")).values(reads_batch=sa.bindparam("batch"))
 )
 
 
@@ -140,23 +144,45 @@ def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, reads: 
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         if batch > relay.reads_batch:
-            transaction.execute(relays.update().where(relays.c.id == relay.id).values(reads_batch=batch))
-            _log_reads(transaction, relay.agent, relay.server, passed)
+            transaction.execute(_NOTE_BATCH, {"relay": relay.id, "batch": batch})
+            _log_reads(transaction, [(relay.agent, relay.server, *read) for read in passed])
 
 
 def log_judged_read(transaction: Transaction, call: Call, verdict: Verdict) -> None:
-    read = (transaction.now, call.tool, jsontext.dump(call.arguments))
-    _log_reads(
-        transaction, call.agent, call.server.name, [read], reason=verdict.reason, rules=verdict.rules or None
-    )
+    read = (call.agent, call.server.name, transaction.now, call.tool, jsontext.dump(call.arguments))
+    _log_reads(transaction, [read], reason=verdict.reason, rules=verdict.rules or None)
+
+
+class ReadBatch(NamedTuple):
+    number: int
+    reads: list[Read]
+
+
+def log_reads_together(service: Service, batches: dict[str, ReadBatch]) -> set[str]:
+    """For the service's own relays, by their ids. Returns those that it knew."""
+    with service.change() as transaction:
+        known = transaction.all(sa.select(relays).where(relays.c.id.in_(batches)))
+        if new := [relay for relay in known if batches[relay.id].number > relay.reads_batch]:
+            transaction.execute(
+                _NOTE_BATCH, [{"relay": relay.id, "batch": batches[relay.id].number} for relay in new]
+            )
+            _log_reads(
+                transaction,
+                [
+                    (relay.agent, relay.server, read["time"], read["tool"], read["arguments"].encode())
+                    for relay in new
+                    for read in batches[relay.id].reads
+                ],
+            )
+    return {relay.id for relay in known}
 
 
 def _log_reads(
-    transaction: Transaction, agent: str, server: str, reads: list[tuple[float, str, bytes]], **facts: object
+    transaction: Transaction, reads: list[tuple[str, str, float, str, bytes]], **facts: object
 ) -> None:
     policy = policies.controls(transaction).policy
-    digests = transaction.keep_all([arguments for _, _, arguments in reads])
-    for (time, tool, _), digest in zip(reads, digests, strict=True):
+    digests = transaction.keep_all([arguments for *_, arguments in reads])
+    for (agent, server, time, tool, _), digest in zip(reads, digests, strict=True):
         transaction.log(
             "read.passed",
             agent,

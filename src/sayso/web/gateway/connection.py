@@ -18,7 +18,10 @@ from sayso.proxy.envelope import EDGE_BYTES, Id
 from sayso.service.context import Service
 from sayso.web.gateway import upstreams
 from sayso.web.gateway.gate import LocalGate
+from sayso.web.gateway.reads import ReadPool
 from sayso.web.gateway.streams import Stream, Streams
+
+_SHORT_BYTES = 4096
 
 _log = logging.getLogger("sayso")
 
@@ -31,9 +34,10 @@ class Connection(Driver):
         name: str,
         served: Served,
         is_pooled: bool,
+        reads: ReadPool,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
-        gate = LocalGate(service, agent, upstreams.identify(name, served), is_pooled)
+        gate = LocalGate(service, agent, upstreams.identify(name, served), is_pooled, reads)
         super().__init__(upstreams.start(served, service.home), lambda: gate, served.wait)
         self.agent, self.name, self.served = agent, name, served
         self.streams = Streams(is_pooled)
@@ -81,8 +85,13 @@ class Connection(Driver):
 
     def post(self, message: Object, size: int = 0) -> None:
         self.used_at = time.monotonic()
-        with self._step():
+        with self._lock:
+            is_clear = self._to_server.is_idle
             self._relay.take(message, size, time.time())
+        # A remote server's pipe is always being read, so the loop can write to it and save a change of threads.
+        if self.served.command is None and is_clear and size < _SHORT_BYTES:
+            self._to_server.flush()
+        self._dispatch()
 
     def tell_of_refusal(self, body: bytes, why: str) -> None:
         with self._step():

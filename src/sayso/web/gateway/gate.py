@@ -15,13 +15,17 @@ from sayso.identity import tokens
 from sayso.service import following, presence, previewing, registering, running, states, submitting
 from sayso.service.context import Service
 from sayso.service.wakeups import RELAYS, agent_topic
+from sayso.web.gateway.reads import ReadPool
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
 
 class LocalGate:
-    def __init__(self, service: Service, agent: Actor, server: Server, is_pooled: bool) -> None:
+    def __init__(
+        self, service: Service, agent: Actor, server: Server, is_pooled: bool, reads: ReadPool
+    ) -> None:
+        self._reads = reads
         self._service, self._agent, self._server, self._is_pooled = service, agent, server, is_pooled
         self._id = f"gateway-{secrets.token_hex(16)}"  # no UUID, so no route for relays reaches it
         self._woken = threading.Event()
@@ -68,7 +72,8 @@ class LocalGate:
         self._do(running.report, request_id, report)
 
     def log_reads(self, batch: int, reads: list[gate.Read]) -> None:
-        self._do(submitting.log_reads, batch, reads)
+        if not self._reads.log(self._id, submitting.ReadBatch(batch, reads)):
+            self._do(submitting.log_reads, batch, reads)
 
     def wait(self, cursor: int, running: list[str], seconds: float = limits.POLL) -> gate.News:
         service, deadline = self._service, time.monotonic() + seconds

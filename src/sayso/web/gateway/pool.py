@@ -16,6 +16,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor
 from sayso.service.context import Service
 from sayso.web.gateway.connection import Connection
+from sayso.web.gateway.reads import ReadPool
 from sayso.web.gateway.streams import Stream
 
 _REAP_SECONDS = 1
@@ -35,6 +36,7 @@ class Place(NamedTuple):
 class Pool:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._reads = ReadPool(service)
         self._open: dict[Place, Connection] = {}
         self._starting: dict[Place, asyncio.Future[Connection]] = {}
         self._living: set[Connection] = set()
@@ -65,7 +67,14 @@ class Pool:
         loop = asyncio.get_running_loop()
         try:
             connection = await run_in_threadpool(
-                Connection, self._service, agent, place.server, served, place.session is None, loop
+                Connection,
+                self._service,
+                agent,
+                place.server,
+                served,
+                place.session is None,
+                self._reads,
+                loop,
             )
         except SaysoError as error:
             _log.error("The server %s cannot be started: %s", place.server, error)
