@@ -1,6 +1,7 @@
 """config.yaml: how the service itself behaves."""
 
 import re
+import time
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -12,6 +13,9 @@ from sayso.config.home import Home
 from sayso.config.servers import Gateway, Served, ServerName
 from sayso.config.sign_in import SignIn
 from sayso.core.errors import InvalidInput
+
+# File times are coarse, so a file that changed this recently may change again under the same stamp.
+_SETTLING_SECONDS = 2
 
 _ADDRESS = re.compile(
     r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?([/?][\w.~:/?@!$&'()*+,;=%-]*)?", re.ASCII
@@ -77,6 +81,7 @@ class Follower:
     def __init__(self, home: Home) -> None:
         self._file = home.config
         self._state: tuple[str | None, Settings, str | None] = (None, Settings(), None)
+        self._settled: tuple[object, tuple[str | None, Settings, str | None]] = (None, self._state)
 
     def last_good(self) -> Settings:
         return self._current()[1]
@@ -85,6 +90,21 @@ class Follower:
         return self._current()[2]
 
     def _current(self) -> tuple[str | None, Settings, str | None]:
+        """The gateway asks at every call, so a file that has long been as it is now is not read again."""
+        try:
+            status = self._file.stat()
+        except OSError:
+            return self._read()
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        settled_stamp, state = self._settled
+        if stamp != settled_stamp:
+            is_settled = time.time() - max(status.st_mtime, status.st_ctime) > _SETTLING_SECONDS
+            state = self._read()
+            if is_settled and state[2] is None:
+                self._settled = stamp, state
+        return state
+
+    def _read(self) -> tuple[str | None, Settings, str | None]:
         seen, good, _ = self._state
         text = None
         try:
