@@ -95,7 +95,7 @@ BREACHES = [
         "core/jsontext.py",
         "catch_duplicate_keys=True",
         "catch_duplicate_keys=False",
-        "unit/test_text.py",
+        "test_what_runs.py",
     ),
     Breach(
         4,

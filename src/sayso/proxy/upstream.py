@@ -94,5 +94,6 @@ class ServerProcess:
             self._process.wait(_GRACE_SECONDS)
 
     def _signal_group(self, number: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, number)

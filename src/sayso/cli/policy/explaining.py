@@ -22,8 +22,14 @@ from sayso.policy.standing import Change, Standing
 @click.argument("request_id", metavar="[ID]", required=False)
 @click.option("--server", help="The server's name.")
 @click.option("--tool", help="The tool's name.")
-@click.option("--arguments", callback=common.parsed_by(editing.parse_arguments), metavar="JSON", default="{}")
-@click.option("--agent", default=DEFAULT_AGENT, show_default=True)
+@click.option(
+    "--arguments",
+    callback=common.parsed_by(editing.parse_arguments),
+    metavar="JSON",
+    default="{}",
+    help="The call's arguments.",
+)
+@click.option("--agent", default=DEFAULT_AGENT, show_default=True, help="The agent's name.")
 @click.option("--policy", "file", type=sources.FILE, help="A draft, in place of the service's policy.")
 @common.json_option
 @click.pass_obj
