@@ -46,7 +46,7 @@ def reason_of(client, answer):
 
 class Agent:
     def __init__(self, sayso, workspace):
-        self.sayso, self.workspace = sayso, workspace
+        self.workspace, self.hooks = workspace, []
         self.environment = {name: value for name, value in sayso.environment.items() if "CLAUDE" not in name}
 
     def send(self, client, text, *options, program=(SAYSO,), **environment):
@@ -57,9 +57,9 @@ class Agent:
             cwd=self.workspace,
             env=self.environment | environment,
         )
-        if text is not None:
-            process.stdin.write(text)
-            process.stdin.close()
+        self.hooks.append(process)
+        process.stdin.write(text)
+        process.stdin.close()
         return process
 
     def call(self, client, tool, arguments, *options, fields=None, **more):
@@ -81,7 +81,10 @@ def service(shared_sayso):
 
 @pytest.fixture
 def agent(service, files):
-    yield Agent(service, files)
+    agent = Agent(service, files)
+    yield agent
+    for hook in agent.hooks:  # One that outlived the service would start it again.
+        hook.kill()
     for request in service.pending():
         service.reject(request["id"])
 
@@ -347,14 +350,3 @@ def test_the_installed_entries_are_known_again_and_checked(client, tmp_path):
     assert hooks.check(client, [SAYSO]) == []
     assert "cannot start" in hooks.check(client, [str(tmp_path / "sayso")])[0]
     assert "does not work" in hooks.check(client, ["true"])[0]
-
-
-def test_codex_skips_a_hook_until_it_is_trusted(tmp_path):
-    settings = {"hooks": {keys[-1]: [item] for keys, item in hooks.entries("codex", [SAYSO])}}
-    assert "/hooks" in hooks.switched_off("codex", settings, tmp_path)[0]
-
-    file = hooks.settings_file("codex", tmp_path)
-    file.parent.mkdir()
-    state = f'[hooks.state."{file}:pre_tool_use:0:0"]\ntrusted_hash = "sha256:0"\n'
-    file.with_name("config.toml").write_text(state)
-    assert hooks.switched_off("codex", settings, tmp_path) == []

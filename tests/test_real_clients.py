@@ -21,17 +21,21 @@ AGENTS = {
 def start(shared_sayso, tmp_path, files):
     running = []
 
-    def start(client, commands, program=SAYSO, settings=None):
-        launch, shell_call = AGENTS[client]
-        user_home, model = tmp_path / "user", clients.Model([shell_call(command) for command in commands])
+    def start(client, calls, program=SAYSO, settings=None, launch=None):
+        usual_launch, shell_call = AGENTS[client]
+        model = clients.Model([shell_call(call) if isinstance(call, str) else call for call in calls])
         events = {keys[-1]: [item] for keys, item in hooks.entries(client, [program])}
+        user_home = tmp_path / "user"
         file = hooks.settings_file(client, user_home)
         file.parent.mkdir(parents=True)
         file.write_text(json.dumps({"hooks": events, **(settings or {})}))
-        command, needs = launch(user_home, model)
+        command, needs = (launch or usual_launch)(user_home, model)
         environment = clients.environment(user_home, model) | needs | {"BROWSER": "false"}
         environment |= {name: value for name, value in shared_sayso.environment.items() if "SAYSO_" in name}
-        agent = subprocess.Popen(command, env=environment, cwd=files, stdin=subprocess.DEVNULL)
+        pipes = (
+            {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE} if launch else {"stdin": subprocess.DEVNULL}
+        )
+        agent = subprocess.Popen(command, env=environment, cwd=files, text=True, **pipes)
         running.append((agent, model))
         return agent, model
 
@@ -91,3 +95,33 @@ def test_an_approval_does_not_override_the_clients_own_refusal(shared_sayso, sta
     eventually(approve_until_it_ends)
     assert "denied" in model.results[0]
     assert not (files / "made").exists()
+
+
+def test_codex_once_it_trusts_the_hook_does_not_ask_again(shared_sayso, start, files, tmp_path):
+    shared_sayso.pending()
+    call = {"cmd": "echo one >> log", "sandbox_permissions": "require_escalated", "justification": "May I?"}
+    agent, _ = start("codex", [("exec_command", call)], launch=clients.codex_app_server)
+    messages = map(json.loads, agent.stdout)
+
+    def ask(method, **params):
+        print(json.dumps({"id": method, "method": method, "params": params}), file=agent.stdin, flush=True)
+        return next(message for message in messages if message.get("id") == method)["result"]
+
+    def complaints():
+        file = hooks.settings_file("codex", tmp_path / "user")
+        return hooks.switched_off("codex", json.loads(file.read_text()), tmp_path / "user")
+
+    ask("initialize", clientInfo={"name": "test", "version": "1"})
+    listed = ask("hooks/list", cwds=[str(files)])["data"][0]["hooks"]
+    assert "/hooks" in complaints()[0]
+    trust = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listed}
+    ask("config/value/write", keyPath="hooks.state", value=trust, mergeStrategy="upsert")
+    assert complaints() == []
+
+    thread = ask("thread/start", cwd=str(files), approvalPolicy="on-request", sandbox="read-only")["thread"]
+    ask("turn/start", threadId=thread["id"], input=[{"type": "text", "text": "Go."}])
+    shared_sayso.approve(shared_sayso.await_one())
+
+    prompt_or_end = next(each for each in messages if "id" in each or each["method"] == "turn/completed")
+    assert prompt_or_end["method"] == "turn/completed"
+    assert (files / "log").read_text() == "one\n"

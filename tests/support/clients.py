@@ -134,10 +134,16 @@ def codex(user_home, model):
             "[features]\nplugins = false\napps = false\nshell_snapshot = false\n"
         )
     settings = ("model_provider=double", "model=gpt-5.5", "check_for_update_on_startup=false")
-    # The flag stands for the person's trusting the hook in `/hooks`. Codex's sandbox does not start in a container.
+    # The flag stands for the person's trusting the hook in `/hooks`.
     command = [MODULES / ".bin/codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
     options = ["--sandbox", "danger-full-access", *(f"--config={each}" for each in settings)]
     return [*command, *options, "Go."], {"DOUBLE_KEY": KEY}
+
+
+def codex_app_server(user_home, model):
+    """Codex as its screens drive it, with prompts."""
+    (program, *words), needs = codex(user_home, model)
+    return [program, "app-server", *(word for word in words if word.startswith("--config"))], needs
 
 
 def gemini(user_home, model):

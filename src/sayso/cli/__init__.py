@@ -1,5 +1,6 @@
 """The `sayso` command."""
 
+import gc
 import sys
 
 from sayso.core.errors import SaysoError
@@ -12,8 +13,11 @@ def main() -> None:
 
             relaying.run_if_plain(sys.argv[2:])
         elif sys.argv[1:2] == ["hook"]:
+            gc.disable()  # Most of a hook's time goes on imports, which leave no garbage.
             from sayso.integrations.hooks import answering
 
+            gc.freeze()
+            gc.enable()
             answering.run_if_plain(sys.argv[2:])
 
         from sayso.cli.commands import sayso
