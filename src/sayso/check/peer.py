@@ -26,6 +26,7 @@ class Launch(NamedTuple):
     environment: dict[str, str]
     errors: Path
     timeout: float
+    directory: str | None = None
 
 
 class Lost(Exception):
@@ -40,7 +41,7 @@ class Peer:
     def __init__(self, launch: Launch, can_elicit: bool = True) -> None:
         self._launch, self._can_elicit = launch, can_elicit
         with launch.errors.open("wb") as errors:
-            self._process = ServerProcess(launch.command, launch.environment, errors)
+            self._process = ServerProcess(launch.command, launch.environment, errors, launch.directory)
         self._ids = itertools.count(1)
         self._messages: queue.SimpleQueue[Object | None] = queue.SimpleQueue()
         self._meta: Object = {}

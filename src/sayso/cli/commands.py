@@ -11,6 +11,8 @@ from sayso.core.version import VERSION
 _COMMANDS = (
     *(
         "demo",
+        "import",
+        "doctor",
         "run",
         "login",
         "composio",
@@ -49,6 +51,6 @@ class _Commands(click.Group):
 def sayso(context: click.Context) -> None:
     """No AI agent writes without a person's say-so.
 
-    Put `sayso run --` in front of an MCP server's command. Reads pass, and writes wait for you.
+    `sayso import` puts Sayso in front of your MCP servers. Reads pass, and writes wait for you.
     """
     context.obj = Environment.take()

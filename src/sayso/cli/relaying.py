@@ -15,7 +15,7 @@ from sayso.proxy.upstream import ServerEnd, ServerProcess
 
 
 def run_if_plain(words: list[str]) -> None:
-    """Run `[--name N] [--agent A] [--wait S] -- COMMAND...`. Anything else, and every mistake, is left to click."""
+    """Run `[--OPTION VALUE]... -- COMMAND...`. Anything else, and every mistake, is left to click."""
     if "--" not in words[:-1] or (end := words.index("--")) % 2:
         return
     options = dict(zip(words[:end:2], words[1:end:2], strict=True))
@@ -24,9 +24,26 @@ def run_if_plain(words: list[str]) -> None:
         options.pop("--agent", DEFAULT_AGENT),
         options.pop("--wait", None),
     )
+    secrets, path = options.pop("--secrets", None), options.pop("--path", None)
     has_plain_wait = wait is None or (wait.isdecimal() and len(wait) < 9 and int(wait) <= limits.LONGEST_WAIT)
     if not options and has_plain_wait and is_name(agent) and (name is None or is_name(name)):
-        run(Environment.take(), words[end + 1 :], name, agent, None if wait is None else int(wait))
+        environment, command = supplied(Environment.take(), words[end + 1 :], secrets, path)
+        run(environment, command, name, agent, None if wait is None else int(wait))
+
+
+def supplied(
+    environment: Environment, command: list[str], secrets: str | None, path: str | None
+) -> tuple[Environment, list[str]]:
+    """Put what `--secrets` and `--path` name into the server's command and variables."""
+    if path:
+        os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH") or os.defpath, path])
+    if secrets is None:
+        return environment, command
+    from sayso.config import secret_store
+
+    command, variables = secret_store.filled(command, secret_store.load(environment.home, secrets))
+    os.environ.update(variables)
+    return environment._replace(agent_key=Environment.take().agent_key or environment.agent_key), command
 
 
 def run(

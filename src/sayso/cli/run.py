@@ -1,8 +1,11 @@
+import os
+
 import click
 
 from sayso.cli import common, relaying
 from sayso.config.environment import Environment
 from sayso.core.call import checked_name
+from sayso.core.errors import InvalidInput
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -14,6 +17,16 @@ from sayso.core.call import checked_name
     metavar="'NAME: VALUE'",
     help="A header for --url. In both, ${VARIABLE} is read from the environment.",
 )
+@click.option("--url-from", metavar="VARIABLE", help="As --url, from the environment.")
+@click.option(
+    "--header-from",
+    "header_variables",
+    multiple=True,
+    metavar="NAME=VARIABLE",
+    help="As --header, for a client that would replace ${VARIABLE} by itself.",
+)
+@click.option("--secrets", metavar="NAME", help="The server's secrets, as `sayso import` stored them.")
+@click.option("--path", metavar="FOLDERS", help="Folders to add at the end of PATH.")
 @click.option(
     "--name",
     callback=common.parsed_by(lambda name: checked_name(name, "a server")),
@@ -31,6 +44,10 @@ def command(
     environment: Environment,
     url: str | None,
     headers: tuple[str, ...],
+    url_from: str | None,
+    header_variables: tuple[str, ...],
+    secrets: str | None,
+    path: str | None,
     name: str | None,
     agent: str,
     wait: float | None,
@@ -44,10 +61,16 @@ def command(
       sayso run -- npx -y @modelcontextprotocol/server-filesystem ~/notes
       sayso run --url https://mcp.example.com/mcp --header 'Authorization: Bearer ${TOKEN}'
     """
-    if (url is None) == (not server_command):
+    if [url is not None, url_from is not None, bool(server_command)].count(True) != 1:
         raise click.UsageError("Give either the server's command after `--`, or its --url.")
+    if not all("=" in each for each in header_variables):
+        raise click.UsageError("Write --header-from as NAME=VARIABLE.")
+    headers += tuple("{}: ${{{}}}".format(*each.split("=", 1)) for each in header_variables)
+    environment, words = relaying.supplied(environment, list(server_command), secrets, path)
+    if url_from is not None and not (url := os.environ.get(url_from, "").strip()):
+        raise InvalidInput(f"The server's URL is to come from {url_from}. Set it in the environment.")
     if url is not None:
         relaying.run_remote(environment, url, list(headers), name, agent, wait)
     if headers:
         raise click.UsageError("--header goes with --url.")
-    relaying.run(environment, list(server_command), name, agent, wait)
+    relaying.run(environment, words, name, agent, wait)

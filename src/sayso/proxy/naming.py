@@ -45,7 +45,7 @@ _NOT_A_HOST_NAME = {"www", "api", "mcp", "app", "server", "co", "com", "localhos
 
 
 def identify(command: list[str], directory: str, name: str | None) -> Server:
-    label = f"{shlex.join(_masked(command))} (in {directory})".replace(f"'{_MASK}'", _MASK)
+    label = f"{shlex.join(masked_command(command))} (in {directory})".replace(f"'{_MASK}'", _MASK)
     return Server(
         name=checked_name(name, "a server") if name is not None else _guess_name(command),
         fingerprint=digest_of([command, directory]),
@@ -85,7 +85,7 @@ def _guess_remote_name(masked: str) -> str:
     return next(filter(None, (_name_in(word) for word in likely if word not in _NOT_A_HOST_NAME)), "remote")
 
 
-def _masked(command: list[str]) -> list[str]:
+def masked_command(command: list[str]) -> list[str]:
     masked = []
     for before, word in zip(["", *command], command, strict=False):
         word = _MASK if _SECRET_FLAG.fullmatch(before) else word[:2000]
@@ -100,7 +100,9 @@ def _guess_name(command: list[str]) -> str:
     program = _name_in(command[0])
     if not _LAUNCHER.fullmatch(program):
         return program or "server"
-    words = [word for word in _masked(command)[1:] if not re.search(r"^-|(?<!=)=(?!=)|://|\s|\*", word)]
+    words = [
+        word for word in masked_command(command)[1:] if not re.search(r"^-|(?<!=)=(?!=)|://|\s|\*", word)
+    ]
     likely = [word for word in words if re.search("mcp|server", word.lower())]
     names = map(_name_in, [*likely[:1], *words] if program in ("docker", "podman") else words)
     return next((name for name in names if name and not _LAUNCHER.fullmatch(name)), program)

@@ -7,7 +7,6 @@ import click
 
 from sayso.cli import card, common
 from sayso.cli.policy import sources
-from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import display, times
 from sayso.core.call import Call, Server
@@ -26,35 +25,40 @@ _EXAMPLES = 3
 @click.option(
     "--json", "as_json", is_flag=True, help="Print JSON Lines: every call whose verdict would change."
 )
+@click.option("--claude-code", is_flag=True, help="Take the calls from Claude Code's transcripts instead.")
+@click.option(
+    "--transcripts",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="As --claude-code, from this file or folder.",
+)
 @click.pass_obj
-def replay(environment: Environment, draft: Path | None, as_json: bool) -> None:
+def replay(
+    environment: Environment, draft: Path | None, as_json: bool, claude_code: bool, transcripts: Path | None
+) -> None:
     """Put the recorded calls before the policy DRAFT, and show which verdicts would change."""
     replayer = _Replayer(sources.load(environment, draft).policy)
     total, counts = 0, Counter[str]()
     examples: defaultdict[str, list[str]] = defaultdict(list)
-    with common.as_viewer(environment) as api:
-        for recorded in _recorded_calls(api):
-            total += 1
-            verdict = replayer.judge(recorded)
-            was, now = (
-                _in_words(recorded["verdict"], recorded["quorum"]),
-                _in_words(verdict.action, verdict.quorum),
-            )
-            if was == now:
-                continue
-            change = f"{was} → {now}  {recorded['server']}.{recorded['tool']}  {verdict.reason}"
-            counts[change] += 1
-            if as_json:
-                call = {
-                    key: recorded[key] for key in ("time", "request", "agent", "server", "tool", "arguments")
-                }
-                click.echo(
-                    display.json_text({**call, "was": was, "now": now, "reason": verdict.reason}, None)
-                )
-            elif counts[change] <= _EXAMPLES:
-                examples[change].append(
-                    display.shortened(display.json_text(recorded["arguments"], None), 100)
-                )
+    is_past_work = claude_code or transcripts is not None
+    for recorded in (
+        _transcribed_calls(environment, transcripts) if is_past_work else _recorded_calls(environment)
+    ):
+        total += 1
+        verdict = replayer.judge(recorded)
+        was, now = (
+            _in_words(recorded["verdict"], recorded["quorum"]),
+            _in_words(verdict.action, verdict.quorum),
+        )
+        if was == now:
+            continue
+        change = f"{was} → {now}  {recorded['server']}.{recorded['tool']}  {verdict.reason}"
+        counts[change] += 1
+        if as_json:
+            call = {key: recorded[key] for key in ("time", "request", "agent", "server", "tool", "arguments")}
+            click.echo(display.json_text({**call, "was": was, "now": now, "reason": verdict.reason}, None))
+        elif counts[change] <= _EXAMPLES:
+            examples[change].append(display.shortened(display.json_text(recorded["arguments"], None), 100))
     for change, count in () if as_json else counts.most_common():
         click.echo(
             "\n".join(
@@ -64,21 +68,39 @@ def replay(environment: Environment, draft: Path | None, as_json: bool) -> None:
                 ]
             )
         )
-    click.echo(
-        f"{counts.total()} of {card.count(total, 'recorded call')} would get another verdict.", err=as_json
-    )
+    fate = "would have been held or denied" if is_past_work else "would get another verdict"
+    click.echo(f"{counts.total()} of {card.count(total, 'recorded call')} {fate}.", err=as_json)
 
 
 def _in_words(action: str, needed: Quorum) -> str:
     return f"{action} ({quorum.in_words(needed)})" if needed else str(action)
 
 
-def _recorded_calls(api: PersonApi) -> Iterator[Object]:
+def _recorded_calls(environment: Environment) -> Iterator[Object]:
     after: int | None = -1
-    while after is not None:
-        page = api.get("/calls", after=after)
-        yield from ({**call, "definition": page["definitions"][call["definition"]]} for call in page["calls"])
-        after = page["next"]
+    with common.as_viewer(environment) as api:
+        while after is not None:
+            page = api.get("/calls", after=after)
+            yield from (
+                {**call, "definition": page["definitions"][call["definition"]]} for call in page["calls"]
+            )
+            after = page["next"]
+
+
+def _transcribed_calls(environment: Environment, place: Path | None) -> Iterator[Object]:
+    from sayso.installer.client import Machine
+    from sayso.installer.clients.claude_code import ClaudeCode
+    from sayso.installer.files import Drafts
+    from sayso.installer.transcripts import Transcripts
+
+    place = place or ClaudeCode(Machine.here(), Drafts()).folder / "projects"
+    transcripts = Transcripts(place, sources.knowledge(environment).tools, environment)
+    yield from transcripts
+    if transcripts.unlisted:
+        names = card.safe(", ".join(sorted(transcripts.unlisted)))
+        common.tell(f"Sayso has not seen the hints of {names}, so their reads count as held too.")
+    if transcripts.skipped:
+        common.tell(f"Skipped {card.count(transcripts.skipped, 'call')} that could not be read.")
 
 
 class _Replayer:
@@ -92,7 +114,12 @@ class _Replayer:
     def judge(self, recorded: Object) -> Verdict:
         server, now = Server(recorded["server"], "", ""), times.from_iso(recorded["time"])
         call = Call(
-            recorded["agent"], server, recorded["tool"], recorded["definition"], recorded["arguments"]
+            recorded["agent"],
+            server,
+            recorded["tool"],
+            recorded["definition"],
+            recorded["arguments"],
+            recorded.get("input"),
         )
         verdict = judge(
             self._policy,

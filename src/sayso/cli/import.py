@@ -1,0 +1,159 @@
+import sys
+
+import click
+
+from sayso.cli import card, common
+from sayso.config.environment import Environment
+from sayso.core.errors import Forbidden, NotFound
+from sayso.installer import clients, diffs, journal
+from sayso.installer.client import Client, Machine
+from sayso.installer.files import Draft, Drafts
+from sayso.installer.importing import Choices, Import
+from sayso.installer.undoing import Undo
+
+_COLOURS = {"+": "green", "-": "red"}
+
+
+@click.command("import")
+@click.argument("client", type=click.Choice(list(clients.BY_NAME), case_sensitive=False), required=False)
+@click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask. It takes neither --policy nor --trust.")
+@click.option("--migrate-secrets", is_flag=True, help="Move the servers' secrets to Sayso's private store.")
+@click.option("--shared", is_flag=True, help="Rewrite a repository's own files too.")
+@click.option("--hooks", is_flag=True, help="Gate the agent's own shell and file tools too.")
+@click.option("--policy", is_flag=True, help="Add the starter policy for well-known servers and the hook.")
+@click.option(
+    "--allow-command",
+    "commands",
+    multiple=True,
+    metavar="COMMAND",
+    help="A command that the hook's starter policy allows, such as 'npm test'.",
+)
+@click.option("--trust", is_flag=True, help="Switch off the client's own prompt for gated servers.")
+@click.option("--undo", is_flag=True, help="Take back what earlier imports changed.")
+@click.pass_obj
+def command(
+    environment: Environment,
+    client: str | None,
+    dry_run: bool,
+    yes: bool,
+    migrate_secrets: bool,
+    shared: bool,
+    hooks: bool,
+    policy: bool,
+    commands: tuple[str, ...],
+    trust: bool,
+    undo: bool,
+) -> None:
+    """Put Sayso in front of a client's MCP servers.
+
+    With no name, it takes every client that is installed. It shows the changes, and asks before it writes.
+    """
+    if undo and (migrate_secrets or policy or trust or commands):
+        raise click.UsageError("--undo takes everything back, so it goes only with --dry-run and --yes.")
+    if commands and not (hooks and (policy or not yes)):
+        raise click.UsageError("--allow-command goes with --hooks, and after --yes also with --policy.")
+    drafts = Drafts()
+    chosen = clients.chosen(client, Machine.here(), drafts)
+    if not chosen:
+        raise NotFound(f"Found no MCP client of yours. Name one of: {', '.join(clients.BY_NAME)}.")
+    if undo:
+        _undo(chosen, environment, dry_run, yes)
+        return
+    plan = Import(chosen, drafts, environment, Choices(migrate_secrets, shared, hooks))
+    may_offer = not (yes or dry_run) and sys.stdin.isatty()
+    starter = plan.starter_policy(list(commands))
+    if policy and plan.policy is None:
+        plan.notes.append("The policy in force is not this home's file. Start from `sayso policy example`.")
+    if starter and plan.policy:
+        plan.policy.content = starter
+        if not policy and may_offer:
+            _show([plan.policy], environment)
+            policy = _ask("Add this to your policy? Some calls then run unasked.")
+        elif not policy:
+            plan.notes.append("There is a starter policy for this set-up. See it with --policy --dry-run.")
+        plan.policy.content = starter if policy else plan.policy.before
+    _offer_trust(plan, trust, may_offer)
+    changes = plan.drafts
+    _show(changes, environment)
+    _report(plan, chosen)
+    if not changes:
+        click.echo("Nothing to change.")
+    elif _is_wanted(dry_run, yes):
+        journal.write(environment.home, changes)
+        click.echo(
+            f"Wrote {card.count(len(changes), 'file')}, with backups in {journal.folder_of(environment.home)}."
+        )
+        click.echo("Restart the client, and run `sayso doctor`. `sayso import --undo` takes it back.")
+    sys.exit(1 if plan.problems else 0)
+
+
+def _offer_trust(plan: Import, is_taken: bool, may_offer: bool) -> None:
+    lacking = plan.lacks_trust()
+    names = card.safe(", ".join(f"{server.name} in {client.title}" for client, server in lacking))
+    if lacking and not is_taken and may_offer:
+        is_taken = _ask(f"Switch off the client's own prompt for {names}? Then only Sayso asks you.")
+    elif lacking and not is_taken:
+        plan.notes.append("The client may still ask before Sayso does. --trust switches its prompt off.")
+    if is_taken:
+        plan.trust()
+        noted = dict.fromkeys(client for client, _ in plan.trustable() if client.trust_note)
+        plan.notes += [f"{client.title}: {client.trust_note}" for client in noted]
+
+
+def _undo(chosen: list[Client], environment: Environment, dry_run: bool, yes: bool) -> None:
+    # Two clients can share a file, so each undo reads it after the one before has written.
+    has_problems = has_changes = False
+    for each in chosen:
+        undo = Undo(type(each)(each.machine, Drafts()), environment.home)
+        _show(undo.drafts, environment)
+        for problem in undo.problems:
+            common.tell(card.safe(problem))
+        has_problems, has_changes = has_problems or bool(undo.problems), has_changes or bool(undo.drafts)
+        if _is_wanted(dry_run, yes) if undo.drafts else not dry_run:
+            undo.carry_out()
+            if undo.drafts:
+                click.echo(f"Took the import back. Restart {each.title}. Your policy stays as it is.")
+    if not (has_changes or has_problems):
+        click.echo(f"Nothing to undo: {card.safe(environment.home.path)} has no record of an import.")
+    sys.exit(1 if has_problems else 0)
+
+
+def _show(drafts: list[Draft], environment: Environment) -> None:
+    for draft in drafts:
+        fate = " (new)" if draft.before is None else " (removed)" if draft.after is None else ""
+        click.secho(f"{card.safe(draft.path)}{fate}", bold=True)
+        for line in diffs.lines(draft, draft.path.is_relative_to(environment.home.path)):
+            click.secho(card.safe(line), fg=_COLOURS.get(line[:1]))
+        click.echo()
+
+
+def _report(plan: Import, chosen: list[Client]) -> None:
+    for client in chosen:
+        gated = ", ".join(server.name for each, server in plan.gated if each is client)
+        click.echo(card.safe(f"{client.title}: through Sayso with this import: {gated or 'no server'}."))
+        for _, server, reason in (each for each in plan.ungated if each[0] is client):
+            click.secho(
+                card.safe(f"  Left ungated: {server.name} ({server.scope.label}): {reason}."), fg="yellow"
+            )
+        click.echo(f"  Left ungated, since Sayso does not see them: any servers from {client.unseen}.")
+    for text in plan.notes:
+        click.echo(card.safe(text))
+    for problem in plan.problems:
+        common.tell(card.safe(problem))
+
+
+def _ask(question: str) -> bool:
+    return click.confirm(question, default=False, err=True)
+
+
+def _is_wanted(dry_run: bool, yes: bool) -> bool:
+    if dry_run:
+        click.echo("Nothing was written.")
+        return False
+    try:
+        if yes or _ask("Write these changes?"):
+            return True
+    except click.Abort:
+        common.tell("")
+    raise Forbidden("Nothing was written. To write without being asked, add --yes.")

@@ -1,0 +1,172 @@
+"""What Sayso must know of an MCP client. The defaults are what most of them share."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from sayso.core.jsontext import Object
+from sayso.installer.files import Draft, Drafts
+
+
+class Machine(NamedTuple):
+    user_home: Path
+    folder: Path
+    """Where the command was run."""
+    variables: Mapping[str, str]
+    platform: str = sys.platform
+
+    @classmethod
+    def here(cls) -> "Machine":
+        return cls(Path.home(), Path.cwd(), dict(os.environ))
+
+    def named(self, variable: str, default: Path) -> Path:
+        return Path(self.variables.get(variable) or default)
+
+    @property
+    def applications(self) -> Path:
+        """Where desktop programs keep their settings."""
+        if self.platform == "darwin":
+            return self.user_home / "Library" / "Application Support"
+        if self.platform == "win32":
+            return self.named("APPDATA", self.user_home / "AppData" / "Roaming")
+        return self.named("XDG_CONFIG_HOME", self.user_home / ".config")
+
+    @property
+    def projects(self) -> list[Path]:
+        """The folder, and those above it in its repository."""
+        folders = [self.folder, *self.folder.parents]
+        root = repository_of(self.folder) or self.folder
+        return [folder for folder in folders[: folders.index(root) + 1] if folder != self.user_home]
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+
+
+class Scope(NamedTuple):
+    """One table of servers."""
+
+    file: Path
+    keys: tuple[str, ...]
+    project: Path | None = None
+    is_shared: bool = False
+    """It is in a repository, where other people get it too."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.file}, for {self.project}" if self.project and not self.is_shared else str(self.file)
+
+
+class Remote(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    """In the client's own syntax for variables."""
+    expanded_by_sayso: dict[str, str] = {}
+
+
+class CannotWrap(Exception):
+    """The message says why, and what to do."""
+
+
+OWN_LOGIN = (
+    "it logs in with settings that only the client has. "
+    "Remove them if `sayso login URL` works for it, or give it a token in a header"
+)
+
+
+class Client:
+    name: str
+    title: str
+    servers_key = "mcpServers"
+    url_keys: tuple[str, ...] = ("url",)
+    header_keys: tuple[str, ...] = ("headers",)
+    obstacles: Mapping[str, str] = {}
+    """Keys of an entry that wrapping would break, each with the reason."""
+    reference: re.Pattern[str] | None = None
+    """A variable that the client replaces: the group `name`, and perhaps `default`."""
+    unseen: str
+    """The servers that are in no file which Sayso reads."""
+    trust_note = ""
+    merges_entries = False
+    """A project's entry may only adjust the person's own of that name."""
+
+    def __init__(self, machine: Machine, drafts: Drafts) -> None:
+        self.machine = machine
+        self._drafts = drafts
+
+    def draft(self, file: Path) -> Draft:
+        return self._drafts.of(file, self.name)
+
+    @property
+    def folder(self) -> Path:
+        """The client's own, by which it is known to be installed."""
+        raise NotImplementedError
+
+    @property
+    def is_installed(self) -> bool:
+        return self.folder.is_dir()
+
+    @property
+    def skills(self) -> Path | None:
+        return self.folder / "skills"
+
+    def scopes(self) -> Iterator[Scope]:
+        raise NotImplementedError
+
+    def shared_scopes(self, path: str, projects: list[Path] | None = None) -> Iterator[Scope]:
+        for project in projects or self.machine.projects:
+            yield Scope(project / path, (self.servers_key,), project, is_shared=True)
+
+    def override_of(self, scope: Scope) -> Scope | None:
+        """The person's own table whose entries hide those of the shared `scope`."""
+        return None
+
+    def check_override(self, scope: Scope, name: str) -> None:
+        """Raises `CannotWrap` if an override would start a server that the person has not switched on."""
+
+    def command_of(self, entry: Object) -> list[str]:
+        return [entry["command"], *(entry.get("args") or ())]
+
+    def remote_of(self, entry: Object) -> Remote | None:
+        url = next((entry[key] for key in self.url_keys if entry.get(key)), None)
+        return None if url is None else Remote(url, entry.get(self.header_keys[0]) or {})
+
+    def pass_on(self, entry: Object, remote: Remote) -> None:
+        """Let the relay see the variables in `remote.expanded_by_sayso`."""
+
+    def is_off(self, entry: Object) -> bool:
+        return entry.get("disabled") is True or entry.get("enabled") is False
+
+    def trust(self, scope: Scope, name: str, entry: Object) -> None:
+        """Let the client call a wrapped server without its own prompt."""
+
+    def inherited(self, entry: Object) -> dict[str, str]:
+        """What a server gets of the client's environment."""
+        return dict(self.machine.variables)
+
+    def variable(self, name: str, scope: Scope) -> str | None:
+        return self.machine.variables.get(name)
+
+    def has_reference(self, text: str) -> bool:
+        return bool(self.reference and self.reference.search(text))
+
+
+class Editor(Client):
+    """VS Code and its offspring."""
+
+    reference = re.compile(r"\$\{(?P<name>[^}]+)\}")
+
+    def variable(self, name: str, scope: Scope) -> str | None:
+        if name.startswith("env:"):
+            return self.machine.variables.get(name.removeprefix("env:"))
+        workspace = scope.project or self.machine.folder
+        return {
+            "userHome": str(self.machine.user_home),
+            "workspaceFolder": str(workspace),
+            "workspaceFolderBasename": workspace.name,
+            "pathSeparator": os.sep,
+            "/": os.sep,
+        }.get(name)

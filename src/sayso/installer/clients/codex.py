@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sayso.core import jsontext
+from sayso.core.jsontext import Object
+from sayso.installer.client import OWN_LOGIN, Client, Remote, Scope
+from sayso.installer.files import Unreadable
+
+_INHERITED = (
+    *("HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"),
+    *("PATHEXT", "SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"),
+)
+
+
+class Codex(Client):
+    name = "codex"
+    title = "Codex"
+    servers_key = "mcp_servers"
+    header_keys = ("http_headers", "env_http_headers", "bearer_token_env_var")
+    obstacles = {
+        **dict.fromkeys(("oauth", "oauth_resource", "scopes", "auth"), OWN_LOGIN),
+        "http_headers_helper": "a program of the client's makes its headers. Use `env_http_headers` instead",
+        "experimental_environment": "it may run on another machine. Serve it from the gateway",
+    }
+    merges_entries = True
+    unseen = "plugins, apps and managed settings"
+
+    @property
+    def folder(self) -> Path:
+        return self.machine.named("CODEX_HOME", self.machine.user_home / ".codex")
+
+    @property
+    def skills(self) -> Path:
+        return self.machine.user_home / ".agents" / "skills"
+
+    def scopes(self) -> Iterator[Scope]:
+        file = self.folder / "config.toml"
+        yield Scope(file, (self.servers_key,))
+        known: list[str] = []
+        with suppress(Unreadable):  # The first scope reports it.
+            known = list(jsontext.object_at(self.draft(file).value, "projects"))
+        projects = dict.fromkeys([*self.machine.projects, *map(Path, known)])
+        yield from self.shared_scopes(".codex/config.toml", list(projects))
+
+    def remote_of(self, entry: Object) -> Remote | None:
+        remote = super().remote_of(entry)
+        named = {name: f"${{{each}}}" for name, each in jsontext.object_at(entry, "env_http_headers").items()}
+        if token := entry.get("bearer_token_env_var"):
+            named["Authorization"] = f"Bearer ${{{token}}}"
+        return remote and remote._replace(expanded_by_sayso=named)
+
+    def pass_on(self, entry: Object, remote: Remote) -> None:
+        if names := [value.partition("${")[2][:-1] for value in remote.expanded_by_sayso.values()]:
+            entry["env_vars"] = list(dict.fromkeys(names))
+
+    def trust(self, scope: Scope, name: str, entry: Object) -> None:
+        entry.setdefault("default_tools_approval_mode", "approve")
+
+    def inherited(self, entry: Object) -> dict[str, str]:
+        named = [each.get("name") if isinstance(each, dict) else each for each in entry.get("env_vars", ())]
+        return {
+            name: value for name, value in self.machine.variables.items() if name in (*_INHERITED, *named)
+        }

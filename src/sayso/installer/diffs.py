@@ -1,0 +1,54 @@
+"""A draft's changes, for a person. Only the changed parts are shown, so no comment or neighbour gives a secret away."""
+
+import difflib
+import json
+from typing import Any
+
+import tomlkit
+
+from sayso.core.jsontext import Object
+from sayso.installer import files, secrets
+from sayso.installer.files import Draft
+
+
+def lines(draft: Draft, holds_secrets: bool) -> list[str]:
+    path, after = draft.path, draft.after
+    if path.name == "SKILL.md":
+        return [f"{'+' if after else '-'}(the agent skill, as `sayso mcp --skill` prints it)"]
+    if not files.is_structured(path):
+        return _between(files.text_of(path, draft.before), files.text_of(path, after), context=2)
+    old, new = _changed(files.value_of(path, draft.before), files.value_of(path, after))
+    shown = [
+        dict.fromkeys(each, secrets.MASK) if holds_secrets else secrets.masked(each) for each in (old, new)
+    ]
+    before, now = (tomlkit.dumps(each) if path.suffix == ".toml" else _json(each, "") for each in shown)
+    return _between(before if old else "", now if new else "", context=1000)
+
+
+def _changed(old: Object, new: Object) -> tuple[Object, Object]:
+    """A server's entry is kept whole."""
+    if any(isinstance(each.get("command"), str) for each in (old, new)):
+        return old, new
+    before, after = ({key: each[key] for key in each if old.get(key) != new.get(key)} for each in (old, new))
+    for key in before.keys() & after.keys():
+        if isinstance(old[key], dict) and isinstance(new[key], dict):
+            before[key], after[key] = _changed(old[key], new[key])
+        elif isinstance(old[key], list) and isinstance(new[key], list):
+            before[key] = [item for item in old[key] if item not in new[key]]
+            after[key] = [item for item in new[key] if item not in old[key]]
+    return before, after
+
+
+def _json(value: Any, indent: str) -> str:
+    """Without commas between members, which would make a line differ by what follows it."""
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    inner = indent + "  "
+    members = "".join(f"{inner}{_json(key, '')}: {_json(item, inner)}\n" for key, item in value.items())
+    return f"{{\n{members}{indent}}}"
+
+
+def _between(before: str, after: str, context: int) -> list[str]:
+    old, new = (text.rstrip("\n").split("\n") if text else [] for text in (before, after))
+    diff = list(difflib.unified_diff(old, new, n=context, lineterm=""))[3:]
+    return [" ..." if line.startswith("@@") else line for line in diff]

@@ -1,0 +1,174 @@
+"""Files as they were read, what they are to become, and the one way in which they are written."""
+
+import codecs
+import copy
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sayso.core import limits
+from sayso.core.errors import Conflict, InvalidInput, Unavailable
+from sayso.core.jsontext import Object
+from sayso.installer import jsonc, toml
+
+_LARGEST = 256 * limits.MIB
+
+
+class Unreadable(InvalidInput):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path} is left as it is: {cause}. Fix that, and run this again.")
+
+
+def read(path: Path) -> bytes | None:
+    try:
+        found = path.stat()
+        if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
+            raise Unreadable(path, "it is no ordinary file, or is too large")
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        if path.is_symlink():
+            raise Unreadable(path, "it is a link to a file that does not exist") from None
+        return None
+    except OSError as error:
+        raise Unreadable(path, f"it cannot be read ({error.strerror})") from None
+
+
+def text_of(path: Path, content: bytes | None) -> str:
+    try:
+        text = (content or b"").decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Unreadable(path, "it is not UTF-8") from None
+    return text.replace("\r\n", "\n") if _has_crlf(content) else text
+
+
+def _has_crlf(content: bytes | None) -> bool:
+    return content is not None and 0 < content.count(b"\r\n") == content.count(b"\n")
+
+
+def encoded_like(content: bytes | None, text: str) -> bytes:
+    mark = codecs.BOM_UTF8 if (content or b"").startswith(codecs.BOM_UTF8) else b""
+    return mark + (text.replace("\n", "\r\n") if _has_crlf(content) else text).encode(
+        errors="backslashreplace"
+    )
+
+
+def is_structured(path: Path) -> bool:
+    return path.suffix in (".json", ".toml")
+
+
+def value_of(path: Path, content: bytes | None) -> Object:
+    text = text_of(path, content)
+    try:
+        value = (toml if path.suffix == ".toml" else jsonc).parse(text)
+    except InvalidInput as error:
+        raise Unreadable(path, error) from None
+    if not isinstance(value, dict):
+        raise Unreadable(path, "it holds no object")
+    return value
+
+
+def holding(path: Path, content: bytes | None, value: Object) -> bytes | None:
+    """`content`, changed as little as it takes to hold `value`."""
+    if value == value_of(path, content):
+        return content
+    try:
+        text = (toml if path.suffix == ".toml" else jsonc).rewrite(text_of(path, content), value)
+    except InvalidInput as error:
+        raise Unreadable(path, error) from None
+    changed = encoded_like(content, text)
+    with suppress(Unreadable):
+        if value_of(path, changed) == value:
+            return changed
+    raise Unreadable(path, "its layout is one that Sayso cannot edit")
+
+
+class Draft:
+    """Change `value` for JSON and TOML, or `content` for any file."""
+
+    def __init__(self, path: Path, owner: str) -> None:
+        self.path = path
+        self.owner = owner
+        """Whose undo takes the change back."""
+        self.before = self.content = read(path)
+        self._read: Object = value_of(path, self.before) if is_structured(path) else {}
+        self.value = copy.deepcopy(self._read)
+
+    @property
+    def after(self) -> bytes | None:
+        return self.content if self.value == self._read else holding(self.path, self.content, self.value)
+
+    @property
+    def is_changed(self) -> bool:
+        return self.value != self._read or self.content != self.before
+
+    def at(self, *keys: str) -> Any:
+        value: Any = self.value
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def container(self, keys: tuple[str, ...], empty: Any) -> Any:
+        """What is at `keys`, or else `empty`, which is put there."""
+        value: Any = self.value
+        for depth, key in enumerate(keys, 1):
+            wanted = empty if depth == len(keys) else {}
+            if value.get(key) is None:
+                value[key] = wanted
+            if type(value := value[key]) is not type(wanted):
+                raise Unreadable(self.path, f"{key} is not {'a list' if wanted == [] else 'an object'}")
+        return value
+
+    def check(self) -> None:
+        if read(self.path) != self.before:
+            raise Conflict(
+                f"{self.path} changed while Sayso was working, and is left as it is. "
+                "Close the program that writes it, and run this again."
+            )
+
+    def write(self, content: bytes | None) -> None:
+        """In one step, through any link, with the file's owner and permissions."""
+        target = self.path.resolve()
+        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+        try:
+            if content is None:
+                self.check()
+                target.unlink(missing_ok=True)
+                return
+            target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            try:
+                draft.touch(mode=0o600, exist_ok=False)
+                with draft.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                if self.before is not None:
+                    was = target.stat()
+                    if hasattr(os, "chown"):
+                        with suppress(PermissionError):
+                            os.chown(draft, was.st_uid, was.st_gid)
+                    draft.chmod(stat.S_IMODE(was.st_mode))
+                self.check()
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+        except OSError as error:
+            raise Unavailable(f"Cannot write {self.path}: {error.strerror}. It is left as it is.") from None
+
+
+class Drafts:
+    """One draft a file, by however many names it is reached."""
+
+    def __init__(self) -> None:
+        self._drafts: dict[str, Draft] = {}
+
+    def of(self, path: Path, owner: str) -> Draft:
+        key = os.path.realpath(path)
+        if key not in self._drafts:
+            self._drafts[key] = Draft(path, owner)
+        return self._drafts[key]
+
+    def changed(self) -> Iterator[Draft]:
+        return (draft for draft in self._drafts.values() if draft.is_changed)

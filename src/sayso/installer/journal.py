@@ -1,0 +1,71 @@
+"""Each file before and after every import, kept in the home: the backups, and what an undo works from."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from sayso.config.home import Home
+from sayso.installer import files
+from sayso.installer.files import Draft
+
+
+class Step(NamedTuple):
+    before: bytes | None
+    after: bytes | None
+
+
+class History(NamedTuple):
+    path: Path
+    steps: list[Step]
+    folder: Path
+
+
+def folder_of(home: Home) -> Path:
+    return home.path / "imports"
+
+
+def write(home: Home, drafts: list[Draft]) -> None:
+    """Nothing is written unless every file is still as it was read, and none before its backup."""
+    contents = [draft.after for draft in drafts]
+    for draft in drafts:
+        draft.check()
+    home.prepare()
+    for draft, content in zip(drafts, contents, strict=True):
+        name = hashlib.sha256(os.fsencode(draft.path)).hexdigest()[:12]
+        folder = folder_of(home) / draft.owner / f"{draft.path.name.lstrip('.')}-{name}"
+        number = len(list(folder.glob("*.after"))) + 1
+        after = folder / f"{number}.after"
+        kept = {
+            folder / "path": os.fsencode(draft.path),
+            folder / f"{number}.before": draft.before,
+            after: content,
+        }
+        with home.writing():
+            for each in (folder.parent.parent, folder.parent, folder):
+                each.mkdir(mode=0o700, exist_ok=True)
+        for file, copy in kept.items():
+            Draft(file, draft.owner).write(copy)
+        try:
+            draft.write(content)
+        except BaseException:
+            if files.read(draft.path) != content:
+                after.unlink()
+            raise
+
+
+def histories(home: Home, owner: str) -> list[History]:
+    found = []
+    for note in sorted((folder_of(home) / owner).glob("*/path")):
+        folder = note.parent
+        steps = [
+            Step(files.read(folder / f"{number}.before"), files.read(folder / f"{number}.after"))
+            for number in range(1, len(list(folder.glob("*.after"))) + 1)
+        ]
+        found.append(History(Path(os.fsdecode(note.read_bytes())), steps, folder))
+    return found
+
+
+def forget(history: History) -> None:
+    shutil.rmtree(history.folder, ignore_errors=True)

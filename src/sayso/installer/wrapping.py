@@ -1,0 +1,139 @@
+"""A server's entry with Sayso in front of it, and without again."""
+
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from sayso.config.environment import Environment
+from sayso.core import limits
+from sayso.core.jsontext import Object
+from sayso.installer.client import CannotWrap, Client, Remote
+from sayso.installer.survey import Relayed
+from sayso.proxy.naming import masked_url
+
+URL_VARIABLE = "MCP_URL"
+HEADER_PREFIX = "MCP_HEADER_"
+_SET_BY_THE_RELAY = ("accept", "accept-encoding", "connection", "content-type", "mcp-protocol-version")
+_TRANSPORTS = ("stdio", "local", "http", "sse", "streamable-http", "streamableHttp", "streamable_http")
+
+
+def program() -> list[str]:
+    """By its full path, since a desktop program has a bare PATH."""
+    script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
+    return [script] if script else [sys.executable, "-P", "-m", "sayso"]
+
+
+def whereabouts(client: Client, environment: Environment) -> dict[str, str]:
+    """What leads to this service. A client may pass on neither these nor the variable that moves the default."""
+    variables = {"SAYSO_URL": environment.url} if environment.url else {}
+    if not environment.home.is_default or client.machine.variables.get("XDG_DATA_HOME"):
+        variables["SAYSO_HOME"] = str(environment.home.path)
+    return variables
+
+
+def server_name(name: str) -> str:
+    return re.sub(r"[^\w.@+-]+", "-", name).lstrip(".@+-")[: limits.NAME_CHARS] or "server"
+
+
+def check_obstacles(client: Client, entry: Object) -> None:
+    for key, reason in client.obstacles.items():
+        if entry.get(key) and entry[key] not in ("dynamic_discovery", {"enabled": True}):
+            raise CannotWrap(reason)
+    remote = client.remote_of(entry)
+    is_http = remote is None or remote.url.lower().startswith(("http://", "https://", "$"))
+    if entry.get("type", "stdio") not in _TRANSPORTS or not is_http:
+        raise CannotWrap("Sayso speaks only stdio and HTTP. Use the server through one of those")
+
+
+def wrapped(client: Client, name: str, entry: Object, environment: Environment) -> Object:
+    check_obstacles(client, entry)
+    options = [("--name", server_name(name)), ("--agent", client.name)]
+    variables, command = dict(entry.get("env") or {}), []
+    if remote := client.remote_of(entry):
+        options += _remote_options(client, remote, variables)
+    else:
+        command = client.command_of(entry)
+        if "PATH" not in variables and (
+            folders := _folders_of(command[0], client.machine.variables.get("PATH"))
+        ):
+            options.append(("--path", os.pathsep.join(folders)))
+    variables |= {
+        name: value for name, value in whereabouts(client, environment).items() if name not in variables
+    }
+    first, *rest = program()
+    launch = {"command": first, "args": Relayed([*rest, "run"], options, command).arguments}
+    result: Object = {}
+    for key, value in entry.items():
+        if key in ("command", *client.url_keys):
+            result |= {"command": first} if "args" in entry else launch
+        elif not (remote and key in client.header_keys):
+            result[key] = "stdio" if remote and key == "type" else launch.get(key, value)
+    if variables:
+        result["env"] = variables
+    if remote:
+        client.pass_on(result, remote)
+    return result
+
+
+def _remote_options(client: Client, remote: Remote, variables: Object) -> list[tuple[str, str]]:
+    """What may be secret goes by the environment, since every account can read a process's arguments."""
+    options = [("--url", remote.url)]
+    if masked_url(remote.url) != remote.url or client.has_reference(remote.url):
+        options, variables[URL_VARIABLE] = [("--url-from", URL_VARIABLE)], remote.url
+    for name, value in remote.headers.items():
+        if value.strip() and name.lower() not in _SET_BY_THE_RELAY:
+            variable = HEADER_PREFIX + re.sub(r"[^A-Z0-9]", "_", name.upper())
+            while variable in variables:
+                variable += "_"
+            variables[variable] = value
+            options.append(("--header-from", f"{name}={variable}"))
+    return options + [("--header", f"{name}: {value}") for name, value in remote.expanded_by_sayso.items()]
+
+
+def _folders_of(name: str, path: str | None) -> list[str]:
+    """Those that a bare PATH lacks for the program and its interpreter, as for an `npx` from nvm."""
+    found = None if "/" in name or os.sep in name else shutil.which(name, path=path or os.defpath)
+    if found is None:
+        return []
+    try:
+        with Path(found).open("rb") as file:
+            interpreter = re.match(rb"#! ?/usr/bin/env (?:-S )?([\w.]+)", file.read(100))
+    except OSError:
+        interpreter = None
+    names = [name, *([interpreter[1].decode()] if interpreter else ())]
+    missing = (shutil.which(each, path=path) for each in names if not shutil.which(each, path=os.defpath))
+    return list(dict.fromkeys(str(Path(each).absolute().parent) for each in missing if each))
+
+
+def unwrapped(client: Client, entry: Object, original: Object) -> Object:
+    """`entry` as it is now, in the form that `original` had before it was wrapped."""
+    relayed, variables = Relayed.of(entry), dict(entry.get("env") or {})
+    for name in {"SAYSO_HOME", "SAYSO_URL", "SAYSO_AGENT_KEY"} - set(original.get("env") or ()):
+        variables.pop(name, None)
+    result = {key: value for key, value in entry.items() if key not in ("command", "args", "env")}
+    if relayed.command:
+        if relayed.command == client.command_of({"command": "", **original}):
+            result |= {key: original[key] for key in ("command", "args") if key in original}
+        else:
+            result |= {"command": relayed.command[0], "args": relayed.command[1:]}
+    else:
+        url_key = next((key for key in client.url_keys if key in original), client.url_keys[0])
+        result = {key: value for key, value in result.items() if key != "env_vars"}
+        result |= {key: original[key] for key in ("type", "args", *client.header_keys) if key in original}
+        result[url_key] = relayed.option("--url") or variables.pop(relayed.option("--url-from"), "")
+        was = original.get(client.header_keys[0]) or {}
+        headers = {name: value for name, value in was.items() if name.lower() in _SET_BY_THE_RELAY}
+        named = (remote.expanded_by_sayso if (remote := client.remote_of(original)) else {}).items()
+        for flag, value in relayed.options:
+            if flag == "--header-from":
+                headers[value.partition("=")[0]] = variables.pop(value.partition("=")[2], "")
+            elif flag == "--header" and value not in [f"{name}: {each}" for name, each in named]:
+                headers[value.partition(":")[0]] = value.partition(":")[2].strip()
+        if headers or was:
+            result[client.header_keys[0]] = headers
+    if variables or "env" in original:
+        result["env"] = variables
+    return {key: result[key] for key in (*original, *result) if key in result}

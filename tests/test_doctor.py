@@ -1,0 +1,84 @@
+"""`sayso doctor`, on files in a scratch home."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.desk import Desk
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path)
+
+
+def examine(desk, *options, code=0):
+    report = json.loads(desk.run("doctor", "--json", *options, code=code))
+    assert report["ok"] == (code == 0)
+    assert all(finding["fix"] for finding in report["findings"] if finding["status"] != "ok")
+    return {finding["name"] or finding["kind"]: finding for finding in report["findings"]}, report
+
+
+def test_with_no_client_it_says_that_nothing_is_gated(desk):
+    assert "No client is gated" in desk.run("doctor")
+    assert not desk.home.exists()
+
+
+@pytest.mark.spoils_the_log
+def test_from_ungated_to_gated_to_broken(sayso, tmp_path):
+    desk, server = Desk(tmp_path, sayso.home.path), sayso.simulator()
+    desk.write(
+        "claude-code", {"mcpServers": {"notes": {"command": server.command[0], "args": server.command[1:]}}}
+    )
+    found, report = examine(desk, code=1)
+    assert (found["notes"]["entrance"], found["notes"]["starts"], report["strength"]) == (None, True, [])
+    assert "sayso import claude-code" in found["notes"]["fix"] and found["hook"]["status"] == "warning"
+
+    desk.run("import", "--yes", "--hooks")
+    found, report = examine(desk)
+    assert {each["status"] for each in found.values()} == {"ok"}
+    assert (found["notes"]["text"], found["hook"]["starts"]) == ("Gated. It starts, with 3 tools.", True)
+    assert [each["entrance"] for each in report["strength"]] == ["run", "hook"]
+    assert server.calls() == []
+    assert "does not stop an agent that has your shell" in desk.run("doctor", "--no-start")
+
+    desk.write(".claude/settings.json", {**desk.read(".claude/settings.json"), "disableAllHooks": True})
+    sayso.home.policy.write_text("rules: 3")
+    sayso.admin.get("/policy")
+    with closing(sqlite3.connect(sayso.home.database)) as database, database:
+        for (trigger,) in database.execute(
+            "select name from sqlite_master where type = 'trigger'"
+        ).fetchall():
+            database.execute(f"drop trigger {trigger}")
+        database.execute("delete from entries where position = 1")
+    found, report = examine(desk, "--no-start", code=1)
+    assert [found[name]["status"] for name in ("hook", "policy", "log")] == ["problem"] * 3
+    assert [each["entrance"] for each in report["strength"]] == ["run"]
+
+
+def test_a_server_that_fails_is_named_without_its_secret(desk):
+    entry = {"command": "sh", "args": ["-c", "echo refused $PIN >&2"], "env": {"PIN": "hunter2"}}
+    desk.write("claude-desktop", {"mcpServers": {"notes": entry}})
+    said = desk.run("doctor", code=1)
+    assert "It does not start" in said and "refused ***" in said and "hunter2" not in said
+
+
+def test_it_starts_nothing_of_a_repositorys_unasked(desk):
+    marker = desk.project / "started"
+    desk.write("cursor", "{")
+    entry = {"command": "./sayso", "args": ["run", "--", "x"]}
+    desk.write("shop/.cursor/mcp.json", {"mcpServers": {"theirs": entry}})
+    desk.write("shop/sayso", f"#!/bin/sh\ntouch {marker}\n").chmod(0o755)
+    found, _ = examine(desk, code=1)
+    assert found["file"]["status"] == found["theirs"]["status"] == "problem"
+    assert "--shared" in found["theirs"]["fix"] and not marker.exists()
+    examine(desk, "--shared", code=1)
+    assert marker.exists()
+
+
+def test_it_warns_of_a_rule_that_allows_everything(desk):
+    desk.home.mkdir()
+    (desk.home / "policy.yaml").write_text("rules: [{name: anything, server: db, then: allow}]")
+    assert "anything lets every write of db run unasked" in desk.run("doctor")
