@@ -46,6 +46,10 @@ def test_with_no_policy_searches_pass_and_a_held_batch_outlives_its_session(says
     user_id = str(uuid.UUID(composio.sessions[0]["user_id"]))
     assert composio.sessions == [{"user_id": user_id, "workbench": {"enable": False}}] * 2
 
+    composio.sessions.append("The last has ended.")
+    assert "isError" not in second.call("COMPOSIO_GET_TOOL_SCHEMAS", {"tool_slugs": []})
+    assert len(composio.sessions) == 4
+
     kept = [file.read_bytes() for file in sayso.folder.rglob("*") if file.is_file()]
     seen = [*kept, *first.lines, *second.lines, json.dumps(sayso.show(held)).encode()]
     assert not any(KEY.encode() in each for each in seen)

@@ -3,12 +3,14 @@
 import http.client
 import json
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 
+from sayso.core import limits
 from sayso.core.errors import Forbidden
 from tests.support.installation import Installation, is_alive
 from tests.support.peers import MODERN_META, eventually, request_of, text_of
@@ -210,6 +212,28 @@ def test_processes_are_bounded_and_reaped_and_leave_nothing_behind(sayso, server
     threads = service.num_threads()
     eventually(lambda: not service.children() and service.num_threads() <= threads - 14)
     assert "ran read" in text_of(clients[0].call("read"))
+
+
+def test_a_server_that_is_down_gives_a_retryable_error_and_asks_nobody(sayso):
+    url = sayso.offer("down", url=f"http://127.0.0.1:{sayso.free_port()}/mcp")
+    answer = Client(url, sayso.new_token("agent", "agent"), "down").call("read")
+    assert (request_of(answer), sayso.pending()) == (
+        {"id": None, "status": "unavailable", "retryable": True},
+        [],
+    )
+
+
+def test_a_change_of_settings_lets_a_running_write_end(sayso, server):
+    sayso.write_policy("rules: [{name: all, then: allow}]")
+    client = Client(sayso.offer("sim", command=server.command, wait=60), sayso.new_token("agent", "agent"))
+    answer = client.start("write", {"do": "block"})
+    eventually(server.calls)
+    sayso.offer("sim", command=server.command, wait=61)
+    assert "ran read" in text_of(client.call("read"))
+    time.sleep(limits.CLOSING_GRACE + 1)
+    server.release()
+    assert "ran write" in text_of(messages(answer)[-1]["result"])
+    eventually(lambda: not is_alive(server.pids()[0]))
 
 
 def test_a_request_held_on_one_node_is_repeated_and_resumed_on_another(tmp_path, postgres):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from sayso.core import differences, display, jsontext, limits
 from sayso.policy import schema
-from sayso.proxy import envelope, naming, pipes
+from sayso.proxy import credentials, envelope, naming, pipes
 from sayso.proxy.peers import Client
 from sayso.proxy.relay import Relay
 from sayso.web.inbox import editform, markup
@@ -232,3 +232,23 @@ def test_the_form_sees_through_or_null_and_references():
     }
     form = editform.inputs({"properties": properties, "$defs": {"Mode": {"enum": ["a"]}}}, {})
     assert [each.kind for each in form] == ["line", "number", "choice"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "said", "heard"),
+    [
+        ("AWS_SECRET_ACCESS_KEY", "/Jalr+9/xyz", r'{"text":"bad \/Jalr+9\/xyz"}', '{"text":"bad ***"}'),
+        ("DSN", "postgres://u:p%40ss-w0rd@h/db", '{"text":"p@ss-w0rd"}', '{"text":"***"}'),
+        (
+            "X-Api-Key",
+            "123456789012",
+            '{"n":123456789012,"t":"123456789012"}',
+            '{"n":123456789012,"t":"***"}',
+        ),
+        ("NODE_ENV", "production-eu", '{"text": "production-eu"}', '{"text": "production-eu"}'),
+        ("KEY_FILE", "/etc/key.pem", '{"text": "/etc/key.pem"}', '{"text": "/etc/key.pem"}'),
+        ("PGPASSWORD", "postgres", '{"text": "postgres 15"}', '{"text": "postgres 15"}'),
+    ],
+)
+def test_a_credential_that_a_server_repeats_is_masked_and_nothing_else(name, value, said, heard):
+    assert credentials.masked(said.encode(), credentials.among([(name, value)])).decode() == heard

@@ -61,6 +61,10 @@ def warn_of_controls(api: PersonApi) -> None:
     if policy["problem"]:
         effect = "the last good one stays in force" if policy["version"] else "nothing runs"
         tell(f"The policy has a mistake, so {effect}: {display.visible_line(policy['problem'])}")
+    if problem := policy.get("settings_problem"):
+        tell(
+            f"The settings have a mistake, so the last good ones stay in force: {display.visible_line(problem)}"
+        )
     if policy["paused_by"]:
         tell(f"{policy['paused_by']} has paused all writes. `sayso unpause` ends that.")
 

@@ -1,7 +1,6 @@
 """The `servers` and `gateway` sections of config.yaml: what the service serves at /mcp/NAME."""
 
 import re
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -11,11 +10,10 @@ from sayso.config.yamlfile import Seconds, Section
 from sayso.core import jsontext, limits
 from sayso.core.call import is_name
 
-_SHORTEST_SECRET = 8
-
 
 def _expandable(text: str) -> str:
-    yamlfile.expand(text)
+    if "\0" in yamlfile.expand(text):
+        raise ValueError("this cannot hold a NUL character")
     return text
 
 
@@ -60,22 +58,16 @@ class Served(Section):
             raise ValueError("`url` must start with http:// or https://")
         return self
 
-    def secrets(self) -> list[str]:
-        """What the server is given and must not pass on: every variable's value, and every header's credential."""
-        texts = [*(self.command or ()), *self.env.values(), self.url or "", *self.headers.values()]
-        found = {yamlfile.expand(each) for text in texts for each in re.findall(r"\$\{\w+\}", text)}
-        named = {**self.env, **self.headers, "key": self.composio.key if self.composio else ""}
-        found |= {
-            yamlfile.expand(text).rpartition(" ")[2]
-            for name, text in named.items()
-            if _SECRET_NAME.search(name)
-        }
-        # A path is no secret, and the server's answers would be useless without it.
-        kept = (each for each in found if len(each) >= _SHORTEST_SECRET and not Path(each).is_absolute())
-        return sorted(kept, key=len, reverse=True)
-
-
-_SECRET_NAME = re.compile("token|key|secret|passw|auth|credential|cookie", re.IGNORECASE)
+    def given(self) -> list[tuple[str, str]]:
+        """All that the server is given, by the name of its variable or header."""
+        named = [
+            *self.env.items(),
+            *self.headers.items(),
+            ("key", self.composio.key if self.composio else ""),
+        ]
+        named += [("", text) for text in (*(self.command or ()), self.url or "")]
+        named += [(name, f"${{{name}}}") for _, text in named for name in re.findall(r"\$\{(\w+)\}", text)]
+        return [(name, yamlfile.expand(text)) for name, text in named]
 
 
 class Gateway(Section):

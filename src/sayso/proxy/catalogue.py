@@ -10,6 +10,7 @@ from collections.abc import Callable
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL, digest_of, is_tool_name
 from sayso.core.jsontext import Object
+from sayso.proxy import envelope
 from sayso.proxy.outbox import Outbox
 from sayso.proxy.peers import Client, Upstream
 
@@ -31,6 +32,8 @@ class Catalogue:
         """Empty whenever the listing is in doubt, so that the fast path needs this one look-up."""
         self.has_failed = False
         """The last listing did not end well, so `definitions` says nothing of the server."""
+        self.outage: str | None = None
+        """Why the server itself did not answer the last listing."""
         self.epoch = 1
         self._listed_epoch = 0
         self._listed_at = self._now = 0.0
@@ -70,6 +73,7 @@ class Catalogue:
         self._now = now
         if self._fetch and now >= self._fetch.deadline:
             del self._upstream.awaited[self._fetch.request_id]
+            self.outage = f"The server has not listed its tools in {limits.LISTING_TIMEOUT} seconds."
             self._end_fetch(self._fetch, f"it took more than {limits.LISTING_TIMEOUT} seconds")
         elif self.is_current and now > self._listed_at + limits.LISTING_LIFETIME:
             self.doubt()
@@ -115,6 +119,10 @@ class Catalogue:
 
     def _on_page(self, fetch: _Fetch, reply: Object) -> None:
         result = jsontext.object_at(reply, "result")
+        self.outage = (
+            envelope.delivery_of(reply)
+            and f"The server did not list its tools. {envelope.complaint_of(reply)}"
+        )
         if (
             fetch.pages == 1
             and result.get("nextCursor") == ""
@@ -143,7 +151,7 @@ class Catalogue:
         else:
             # A page that was not seen could list any tool a second time, so none counts as listed.
             self._outbox.notes.append(
-                f"Cannot list the server's tools: {failure}. Calls are held until it can."
+                f"Cannot list the server's tools: {failure}. No call runs unasked until it can."
             )
             self.has_failed = True
             self.definitions, self._allowed, self._registered = {}, frozenset(), None
@@ -152,7 +160,7 @@ class Catalogue:
 
     def _adopt(self, tools: list[Object], epoch: int) -> None:
         self._listed_epoch, self._listed_at = max(self._listed_epoch, epoch), self._now
-        self.has_failed = False
+        self.has_failed, self.outage = False, None
         # Compared by digest, since to Python a hint of 1 equals one of true.
         listing = digest_of(tools)
         if listing == self._registered:

@@ -5,7 +5,7 @@ from typing import Any, TypeGuard
 
 import jiter
 
-from sayso.core import jsontext
+from sayso.core import display, jsontext
 from sayso.core.call import is_tool_name
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
@@ -62,6 +62,18 @@ def is_id(value: Any) -> TypeGuard[Id]:
 
 def error(request_id: Id | None, code: int, message: str) -> Object:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": f"Sayso: {message}"}}
+
+
+def delivery_of(reply: Object) -> str | None:
+    """ "unsent" or "lost", where the reply is a transport's and not the server's."""
+    delivery = jsontext.object_at(reply.get("error"), "data").get("sayso/delivery")
+    return str(delivery) if delivery else None
+
+
+def complaint_of(reply: Object) -> str:
+    return display.shortened(
+        display.visible_line(str(jsontext.object_at(reply, "error").get("message"))), 1000
+    )
 
 
 def read_client_message(line: bytes) -> Object:

@@ -206,6 +206,8 @@ class Relay:
                 raise self.outage.with_traceback(None)
             if name == RESUME_TOOL:
                 self._resume(waiter)
+            elif self._catalogue.outage is not None:  # Nobody is asked about a call that cannot be judged.
+                raise Unavailable(self._catalogue.outage)
             elif name in self._catalogue.passing:
                 self._room.remove(waiter)
                 self._pass_read(waiter.message, waiter.size)

@@ -4,13 +4,13 @@ Approved calls run one at a time, in the order of approval. The service repeats 
 the runner remembers every request that it has sent: nothing that the service says can send one again.
 """
 
-from sayso.core import display, jsontext
+from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.gate import Claim, ClaimAnswer, Question, Report, RequestState, Sight
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.proxy import answers, tasks
+from sayso.proxy import answers, envelope, tasks
 from sayso.proxy.catalogue import Catalogue
 from sayso.proxy.looker import Looker
 from sayso.proxy.outbox import Outbox
@@ -143,9 +143,8 @@ class Runner:
             reason = "The call ran, but the server's answer was past the size limit."
             self._end(run, answers.of_oversized_result(run.state), Status.UNKNOWN, reason=reason)
             return
-        error = jsontext.object_at(reply, "error")
-        if delivery := jsontext.object_at(error, "data").get("sayso/delivery"):
-            reason = display.shortened(display.visible_line(str(error.get("message"))), 1000)
+        if delivery := envelope.delivery_of(reply):
+            reason = envelope.complaint_of(reply)
             self._end_without_reply(run, Status.FAILED if delivery == "unsent" else Status.UNKNOWN, reason)
             return
         result = jsontext.object_at(reply, "result")

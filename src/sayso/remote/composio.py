@@ -8,11 +8,11 @@ from filelock import FileLock
 from sayso.config.home import Home
 from sayso.core import jsontext, limits
 from sayso.core.call import Server, digest_of
-from sayso.core.errors import InvalidInput, Unauthenticated, Unavailable
+from sayso.core.errors import InvalidInput, SaysoError, Unauthenticated, Unavailable
 from sayso.remote.address import Address, checked_headers
 from sayso.remote.connections import Errand
 from sayso.remote.endpoint import Endpoint
-from sayso.remote.failures import Failure
+from sayso.remote.failures import Failure, Unsent
 from sayso.remote.server import RemoteServer
 
 BASE_URL = "https://backend.composio.dev"
@@ -31,7 +31,14 @@ class Account(NamedTuple):
 
     def connect(self, home: Home) -> RemoteServer:
         headers = {"x-api-key": self.key}
-        return RemoteServer(self._new_session(headers), headers, home)
+
+        def renewed() -> str:
+            try:
+                return self._new_session(headers)
+            except SaysoError as error:
+                raise Unsent("Composio's session has ended", str(error)) from None
+
+        return RemoteServer(self._new_session(headers), headers, home, relocate=renewed)
 
     def _new_session(self, headers: dict[str, str]) -> str:
         address = Address.of(self.base_url.rstrip("/") + _SESSIONS)

@@ -1,13 +1,14 @@
 """HTTP requests to a server, with its credentials. One is repeated only after a status that says it did not run."""
 
 import http.client
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Self
 
 from sayso.core import limits
 from sayso.core.version import VERSION
+from sayso.proxy import credentials
 from sayso.remote import failures
 from sayso.remote.address import Address
 from sayso.remote.connections import Errand, Pool
@@ -20,7 +21,6 @@ LISTENING = {"accept": EVENTS}
 
 _CHUNK = 64 * 1024
 _REDIRECTS = 4
-_SHORTEST_TOKEN = 16  # A shorter one could be a word of the answer.
 _TAIL_SECONDS = 0.5
 _TAIL_CHUNKS = 16
 
@@ -73,7 +73,15 @@ class Response:
 
 
 class Endpoint:
-    def __init__(self, address: Address, headers: dict[str, str], login: Login | None) -> None:
+    def __init__(
+        self,
+        address: Address,
+        headers: dict[str, str],
+        login: Login | None,
+        relocate: Callable[[], str] | None = None,
+    ) -> None:
+        """`relocate` gives a new URL, for a server whose addresses expire."""
+        self._relocate, self._secrets = relocate, credentials.among([*headers.items(), ("", address.target)])
         self.address = address
         self.pool = Pool(address)
         self._headers = {"user-agent": f"sayso/{VERSION}", **headers}
@@ -87,13 +95,22 @@ class Endpoint:
         body: bytes | None = None,
         address: Address | None = None,
     ) -> Response:
-        login = self._login
+        login, relocate = self._login, self._relocate
         token = login.token() if login else None
         may_renew, may_ask = True, errand.may_wait_for_login
         while True:
             response = _follow(
                 self.pool, errand, method, self._with(headers, token), body, address or self.address
             )
+            is_gone = (
+                response.status == 404
+                and "mcp-session-id" not in headers
+                and headers.get("mcp-method") != "server/discover"
+            )
+            if is_gone and relocate and address is None:
+                response.close()
+                self.address, relocate = self.address.follow(relocate()) or self.address, None
+                continue
             if login is None or response.status not in (401, 403):
                 return response
             challenge = response.headers.get("www-authenticate", "")
@@ -111,8 +128,8 @@ class Endpoint:
 
     def masked(self, line: bytes) -> bytes:
         """A server may quote its credential, as in an error, and no agent or log may learn it."""
-        token = self._login.last_token if self._login else self._headers["authorization"].rpartition(" ")[2]
-        return line.replace(token.encode(), b"***") if token and len(token) >= _SHORTEST_TOKEN else line
+        token = self._login and self._login.last_token
+        return credentials.masked(line, [token, *self._secrets] if token else self._secrets)
 
     def _with(self, headers: dict[str, str], token: str | None) -> dict[str, str]:
         return {**self._headers, **headers, **({"authorization": f"Bearer {token}"} if token else {})}

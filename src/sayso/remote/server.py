@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
@@ -22,9 +23,18 @@ _GRACE_SECONDS = 1.5
 class RemoteServer:
     """`url` and `headers` are taken as they are: see `expanded`. Nothing is sent before the first message."""
 
-    def __init__(self, url: str, headers: dict[str, str], home: Home, login: Login | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: dict[str, str],
+        home: Home,
+        login: Login | None = None,
+        relocate: Callable[[], str] | None = None,
+    ) -> None:
         """Without `login` it uses the home's stored tokens, and never opens a browser."""
-        endpoint = Endpoint(Address.of(url), checked_headers(url, headers), login or Login(url, home))
+        endpoint = Endpoint(
+            Address.of(url), checked_headers(url, headers), login or Login(url, home), relocate
+        )
         self._calls = Calls(lambda line: self._emit(endpoint.masked(line)))
         self._transport = Transport(endpoint, self._calls)
         self._input, stdin = os.pipe()

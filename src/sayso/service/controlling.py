@@ -49,6 +49,7 @@ def policy_in_force(service: Service, person: Actor) -> Object:
             "text": controls.policy and policies.text_of(snapshot, controls.policy),
             "rule_count": len(policy.rules) if policy else 0,
             "problem": controls.policy_problem,
+            "settings_problem": service.settings_problem(),
             "paused_by": controls.paused_by,
             "groups": {name: sorted(groups) for name, groups in principals.everyone(snapshot).items()},
         }

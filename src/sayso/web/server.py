@@ -163,7 +163,7 @@ class _Server(uvicorn.Server):
     def _keep_time(self) -> None:
         service = self._service
         used_at = checked_at = service.clock()
-        last_failure = None
+        last_failure, last_problem = None, service.settings_problem()
         while not self.should_exit:
             time.sleep(_SWEEP_SECONDS)
             try:
@@ -171,6 +171,9 @@ class _Server(uvicorn.Server):
                     service.home.publish(self._address)  # The node that local commands used has gone.
                 timers.sweep(service)
                 service.follow_policy()
+                if (problem := service.settings_problem()) not in (None, last_problem):
+                    _log.error("The settings have a mistake: %s", problem)
+                last_problem = problem
                 if self._on_demand and service.clock() > checked_at + limits.MINUTE:
                     checked_at = service.clock()
                     # A client of the gateway cannot start the service again.

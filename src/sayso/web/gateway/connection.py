@@ -12,7 +12,7 @@ from sayso.core import jsontext, limits
 from sayso.core.errors import InvalidInput, Revoked
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor
-from sayso.proxy import pipes
+from sayso.proxy import credentials, pipes
 from sayso.proxy.driver import Driver
 from sayso.proxy.envelope import EDGE_BYTES, Id
 from sayso.service.context import Service
@@ -42,7 +42,7 @@ class Connection(Driver):
         self.agent, self.name, self.served = agent, name, served
         self.streams = Streams(is_pooled)
         self.used_at = time.monotonic()
-        self._secrets = upstreams.spellings(served)
+        self._secrets = credentials.among(served.given())
         self._loop = loop
 
     def start(self, on_end: Callable[[], None]) -> None:
@@ -70,7 +70,11 @@ class Connection(Driver):
 
     @property
     def is_working(self) -> bool:
-        return self.streams.awaits_an_answer or self._relay.is_busy or bool(self._relay.running)
+        return self.streams.awaits_an_answer or self._relay.is_busy or self.is_writing
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._relay.running)
 
     def definition_of(self, tool: str) -> Object | None:
         return self._relay.definition_of(tool)
@@ -109,7 +113,7 @@ class Connection(Driver):
     def _read_lines(self) -> Iterator[list[bytes | pipes.Oversized]]:
         for lines in super()._read_lines():
             yield [
-                upstreams.masked(line, self._secrets) if isinstance(line, bytes) else line for line in lines
+                credentials.masked(line, self._secrets) if isinstance(line, bytes) else line for line in lines
             ]
 
     def _write_to_client(self, lines: bytes) -> None:

@@ -54,10 +54,8 @@ class Pool:
     ) -> Connection:
         """`greeting` is the `initialize` of a session that has begun already, for a new server to hear first."""
         if place not in self._starting:
-            if connection := self.find(place):
-                if connection.served == served:
-                    return connection
-                connection.close()
+            if (connection := self.find(place)) and connection.served == served:
+                return connection
             self._starting[place] = asyncio.ensure_future(self._start(place, agent, served, greeting))
             self._starting[place].add_done_callback(lambda _: self._starting.pop(place))
         return await asyncio.shield(self._starting[place])
@@ -124,11 +122,11 @@ class Pool:
                 not (is_heard or connection.is_working)
                 and time.monotonic() - connection.used_at > settings.gateway.idle
             )
-            if (
-                is_idle
-                or connection.is_locked_out
-                or settings.servers.get(connection.name) != connection.served
-            ):
+            # A write that is at its server is left to end, or its outcome would be lost.
+            is_outdated = (
+                settings.servers.get(connection.name) != connection.served and not connection.is_writing
+            )
+            if is_idle or is_outdated or connection.is_locked_out:
                 connection.close()
         self._reaper = (
             asyncio.get_running_loop().call_later(_REAP_SECONDS, self._reap) if self._living else None

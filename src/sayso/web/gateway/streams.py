@@ -126,7 +126,7 @@ class Streams:
             self.remove(ended)
         # A log line does not say whose it is.
         logging = [stream for stream in self.open.values() if _LOG_LEVEL in stream.meta]
-        return logging[-1] if logging and message["method"] == "notifications/message" else None
+        return logging[0] if len(logging) == 1 and message["method"] == "notifications/message" else None
 
     def _session_stream(self, message: Object) -> Stream | None:
         token, method = jsontext.object_at(message, "params").get("progressToken"), str(message["method"])

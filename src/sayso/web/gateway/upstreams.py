@@ -1,7 +1,5 @@
 """Starting a server of config.yaml, and knowing it again."""
 
-import json
-
 from sayso.config import environment
 from sayso.config.home import Home
 from sayso.config.servers import Composio, Served
@@ -40,14 +38,3 @@ def start(served: Served, home: Home) -> ServerEnd:
 
 def _account(given: Composio) -> composio.Account:
     return composio.Account(expand(given.url or composio.BASE_URL), expand(given.key), expand(given.user))
-
-
-def masked(line: bytes, secrets: list[bytes]) -> bytes:
-    for secret in secrets:
-        line = line.replace(secret, b"***")
-    return line
-
-
-def spellings(served: Served) -> list[bytes]:
-    """Its secrets as they stand in JSON."""
-    return [json.dumps(secret)[1:-1].encode() for secret in served.secrets()]
