@@ -32,7 +32,7 @@ def subject(entry: Object) -> str:
     parts = [
         "tool" in entry and f"{entry['server']}.{entry['tool']}",
         entry.get("principal"),
-        "role" in entry and f"({entry['role']})",
+        entry.get("role"),
         entry.get("attempt"),
         entry.get("channel"),
         "grant" in entry and f"grant {entry['grant']}",

@@ -14,7 +14,11 @@ from sayso.core.errors import SaysoError
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), help="[default: the last one used, else a free one]")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="The port to listen on.  [default: the last one used, else a free one]",
+)
 @click.option(
     "--public-url",
     callback=common.parsed_by(checked_public_url),
