@@ -11,6 +11,7 @@ from sayso.core import local
 from sayso.core.call import Call, Server, digest_of
 from sayso.policy import shell
 from sayso.service import deciding, glancing, presence, previewing, running, submitting, viewing
+from tests.support.places import IN_PROJECT
 from tests.unit.conftest import ADMIN, AGENT
 from tests.unit.team import rules
 
@@ -95,12 +96,12 @@ cat 'a
 
 @pytest.mark.parametrize("command", READS)
 def test_a_plain_read_passes(command):
-    assert shell.judge(command, True).is_read
+    assert shell.judge(command, IN_PROJECT).is_read
 
 
 @pytest.mark.parametrize("command", NOT_READS, ids=lambda command: command[:40])
 def test_anything_else_is_held(command):
-    assert not shell.judge(command, True).is_read
+    assert not shell.judge(command, IN_PROJECT).is_read
 
 
 PIECES = [
@@ -123,7 +124,7 @@ PIECES = [
 @settings(max_examples=1500)
 @given(st.sampled_from(["echo ", "sort ", "find "]), st.lists(st.sampled_from(PIECES), max_size=7))
 def test_what_passes_changes_nothing_in_a_real_shell(tmp_path_factory, start, pieces):
-    if shell.judge(command := start + "".join(pieces), True).is_read and "~" not in command:
+    if shell.judge(command := start + "".join(pieces), IN_PROJECT).is_read and "~" not in command:
         folder = tmp_path_factory.mktemp("shell")
         for name in ("f", "-o", "-delete"):
             (folder / name).write_text("2\n1\n")
@@ -135,14 +136,9 @@ def test_what_passes_changes_nothing_in_a_real_shell(tmp_path_factory, start, pi
         )
 
 
-def call(kind, paths=(), workspace="/home/me/app", **arguments):
-    places = {
-        "cwd": workspace,
-        "workspace": workspace,
-        "user_home": "/home/me",
-        "sayso_home": "/home/me/.sayso",
-    }
-    input = {local.CONTEXT: {"kind": kind, **places, "paths": list(paths)}}
+def call(kind, paths=(), workspace="/home/me/app", cwd=None, **arguments):
+    places = {"kind": kind, "cwd": cwd or workspace, "workspace": workspace, "paths": list(paths)}
+    input = {local.CONTEXT: IN_PROJECT | places}
     return Call(
         "coder",
         Server("client", "fingerprint", "client"),
@@ -179,6 +175,10 @@ def test_the_starter_rules_and_what_is_always_denied(service):
         ("pending", call("shell", command="npm testing")),
         ("pending", call("shell", command="npm test > x")),
         ("pending", call("shell", command="cd /other && npm test")),
+        ("pending", call("shell", command="npm test", cwd="/other")),
+        ("approved", call("shell", command="npm test", cwd="/home/me/app/web")),
+        ("pending", call("edit", ["/home/me/app/.venv/bin/sayso"])),
+        ("pending", call("read", ["/home/me"])),
         ("pending", call("shell", command=["ls"])),
         ("pending", call("edit", ["/home/me/app/a.py", "/home/me/app2/b.py"])),
         ("pending", call("edit", ["/home/me/app/.git/hooks/pre-commit"])),
@@ -196,6 +196,30 @@ def test_the_starter_rules_and_what_is_always_denied(service):
     assert [(state := hook(service, each)) and state["status"] for _, each in expected] == [
         status for status, _ in expected
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_read"),
+    [
+        ("cat ../.sayso/secrets/a", False),
+        ("cat ~/.s*/secrets/*", False),
+        ("cat ~/.[s]ayso/a", False),
+        ("cat /home/**/a.json", False),
+        ("cd .. && cat .sayso/a", False),
+        ("cd; cd .sayso", False),
+        ("grep -rn token ~", False),
+        ("cd /home && rg token", False),
+        ("grep -f../.sayso/a b", False),
+        ("diff -r .. /tmp", False),
+        ("ls .. ~ /", True),
+        ("cat ../other/*.py", True),
+        ("cd .. && cat notes | grep token", True),
+        ("grep -rn '.*' . ../other", True),
+    ],
+)
+def test_a_read_that_may_lead_into_the_home_is_held(service, command, is_read):
+    state = hook(service, call("shell", command=command))
+    assert (state and state["status"]) == (None if is_read else "pending")
 
 
 def test_an_edit_gets_its_diff_and_is_released_once_in_the_approved_form(service):

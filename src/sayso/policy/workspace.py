@@ -16,7 +16,8 @@ FIELDS = {"shell": ("is_read", "commands"), "files": ("paths", "in_workspace")}
 
 # An edit here could run a program, or take the hook away.
 _CONTROLLING = re.compile(
-    r"(^|[/\\])\.(git|claude|codex|cursor|gemini|vscode|husky|mcp\.json|claude\.json|envrc)[. ]*($|[/\\])",
+    r"(^|[/\\])(\.(git|claude|codex|cursor|gemini|vscode|husky|mcp\.json|claude\.json|envrc)|\.?venv|site-packages)"
+    r"[. ]*($|[/\\])",
     re.IGNORECASE,
 )
 _WRAPPERS = re.compile(
@@ -35,8 +36,7 @@ class LocalCall:
     def _shell(self) -> "Judgement | None":
         from sayso.policy import shell
 
-        is_at_workspace = self._context["cwd"] == self._context["workspace"]
-        return None if self._command is None else shell.judge(self._command, is_at_workspace)
+        return None if self._command is None else shell.judge(self._command, self._context)
 
     @property
     def variables(self) -> Object:
@@ -82,6 +82,9 @@ class LocalCall:
                 self._shell.reason,
                 is_read=self._shell.is_read,
             )
+        home = self._context["sayso_home"]
+        if self._context["kind"] == "read" and any(_is_within(home, path) for path in self._context["paths"]):
+            return Verdict(Action.ASK, "It searches a folder that holds Sayso's own files.")
         reasons = {"read": None, "edit": "It changes a file."}
         reason = reasons.get(self._context["kind"], "This tool of the agent's is not known to only read.")
         return Verdict(Action.ASK, reason) if reason else None

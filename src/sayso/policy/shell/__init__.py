@@ -3,8 +3,10 @@
 import shlex
 from typing import NamedTuple
 
-from sayso.policy.shell import parsing, programs
-from sayso.policy.shell.parsing import NotUnderstood
+from sayso.core.local import Context
+from sayso.policy import folders
+from sayso.policy.shell import parsing, places, programs
+from sayso.policy.shell.parsing import NotUnderstood, Word
 
 
 class Judgement(NamedTuple):
@@ -14,14 +16,19 @@ class Judgement(NamedTuple):
     """The simple commands that are not reads. None where the text is not fully understood."""
 
 
-def judge(text: str, is_at_workspace: bool) -> Judgement:
+def judge(text: str, context: Context) -> Judgement:
     try:
         commands, redirects = parsing.simple_commands(text)
     except NotUnderstood as error:
         return Judgement(False, f"The command is not proven to be a read: it has {error}.")
+    cwd, workspace = context["cwd"], context["workspace"]
+    if places.may_reach(commands, context["sayso_home"], cwd, context["user_home"]):
+        return Judgement(False, "The command may read Sayso's own files.")
     moves = [command for command in commands if command[0].text == "cd"]
+    if not folders.is_under(cwd, workspace):  # An earlier command went there.
+        moves.insert(0, [Word("cd", False), Word(cwd, False)])
     # Git runs what a repository's own settings name, and a folder that the agent has filled can be a repository.
-    trusts_git = is_at_workspace and not moves
+    trusts_git = cwd == workspace and not moves
     others = [command for command in commands if not programs.only_reads(command, trusts_git)]
     if others:
         reason = f"The command is not proven to be a read: it runs {programs.name_of(others[0])}."

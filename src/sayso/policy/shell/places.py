@@ -1,0 +1,56 @@
+"""Whether commands could read in a folder, by their text alone: the files may be on another machine."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from sayso.policy.shell.parsing import Word
+
+_MOST_FOLDERS = 16
+_OPTION_NAME = re.compile(r"^(--[\w-]+=|-[A-Za-z]+)")
+_RECURSIVE = re.compile(r"-[A-Za-z]*[rRd].*|--(rec|der|dir).*")
+
+
+def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str) -> bool:
+    """By naming something in it, or by searching a folder above it."""
+    target, starts = _parts(folder), {cwd.replace("\\", "/")}
+    for program, *words in commands:
+        searches = program.text == "rg" or (
+            program.text.endswith("grep") and any(_RECURSIVE.fullmatch(word.text) for word in words)
+        )
+        if searches:
+            words.append(Word(".", False))
+        reads_below = searches or program.text == "diff"
+        for word in words:
+            for path in _meanings(word.text, starts, user_home):
+                if _leads_into(target, _parts(path), word.is_pattern, reads_below):
+                    return True
+        if program.text == "cd":
+            if any(word.is_pattern or word.text.startswith("-") for word in words):
+                return True
+            # A `cd` can fail, so the earlier folders stay possible.
+            starts |= _meanings(words[0].text if words else "~", starts, user_home)
+            if len(starts) > _MOST_FOLDERS:
+                return True
+    return False
+
+
+def _meanings(text: str, starts: set[str], user_home: str) -> set[str]:
+    path = _OPTION_NAME.sub("", text)
+    if path.startswith("~"):
+        path = posixpath.join(user_home.replace("\\", "/"), path.partition("/")[2].lstrip("/"))
+    return {posixpath.normpath(posixpath.join(start, path)) for start in starts if path}
+
+
+def _parts(path: str) -> list[str]:
+    """In either letter case, as some file systems have it."""
+    return [part for part in path.replace("\\", "/").casefold().split("/") if part]
+
+
+def _leads_into(target: list[str], parts: list[str], is_pattern: bool, reads_below: bool) -> bool:
+    for name, part in zip(target, parts, strict=False):
+        if is_pattern and "**" in part:  # Any number of folders, in zsh.
+            return True
+        if not (name == part or (is_pattern and ("[" in part or fnmatchcase(name, part)))):
+            return False
+    return reads_below or len(parts) >= len(target)
