@@ -136,6 +136,37 @@ def test_undo_keeps_what_has_changed_since(desk, client, migrates):
     assert ("keep me" in text) == ("keep me" in realistic(client))
 
 
+def test_undo_keeps_the_secrets_of_a_file_that_has_moved(desk):
+    server = {"command": "notes", "env": {"TOKEN": "only-copy"}}
+    file = desk.write("shop/.cursor/mcp.json", {"mcpServers": {"notes": server}})
+    before = file.read_bytes()
+    desk.run("import", "cursor", "--yes", "--shared", "--migrate-secrets")
+    moved = file.rename(desk.user / "moved.json")
+
+    said = desk.run("import", "cursor", "--undo", "--yes", code=1)
+    (store,) = desk.home.glob("secrets/*")
+    assert "move it back" in said and str(store) in said and "only-copy" in store.read_text()
+    moved.rename(file)
+    desk.run("import", "cursor", "--undo", "--yes")
+    assert file.read_bytes() == before and not store.exists()
+
+
+def test_undo_names_a_renamed_server_that_it_left(desk):
+    file = desk.write("cursor", {"mcpServers": {"notes": {"command": "serve"}}})
+    desk.run("import", "cursor", "--yes")
+    file.write_text(file.read_text().replace('"notes":', '"jottings":'))
+    assert "jottings is still behind Sayso" in desk.run("import", "cursor", "--undo", "--yes")
+
+
+def test_short_secrets_are_known_by_their_names(desk):
+    words = ["-e", "GITHUB_PAT=s1x", "--pass", "s2x", "--db-pass=s3x", "--bearer", "s4x", "--path", "plain"]
+    file = desk.write(
+        "cursor", {"mcpServers": {"db": {"command": "db", "args": words, "env": {"DB_PW": "s5x"}}}}
+    )
+    said = desk.run("import", "cursor", "--yes", "--migrate-secrets")
+    assert not re.search(r"\bs\dx\b", said + file.read_text()) and "plain" in file.read_text()
+
+
 def start(client, entry, desk, errors):
     """As the client does: it replaces its own kind of variable, and gives a bare PATH."""
     text = json.dumps(entry)

@@ -111,7 +111,8 @@ def _undo(chosen: list[Client], environment: Environment, dry_run: bool, yes: bo
             common.tell(card.safe(problem))
         has_problems, has_changes = has_problems or bool(undo.problems), has_changes or bool(undo.drafts)
         if _is_wanted(dry_run, yes) if undo.drafts else not dry_run:
-            undo.carry_out()
+            for note in undo.carry_out():
+                click.echo(card.safe(note))
             if undo.drafts:
                 click.echo(f"Took the import back. Restart {each.title}. Your policy stays as it is.")
     if not (has_changes or has_problems):

@@ -8,13 +8,10 @@ from sayso.core.jsontext import Object
 from sayso.installer.client import Client
 from sayso.installer.survey import Relayed, is_relayed
 from sayso.installer.wrapping import HEADER_PREFIX, URL_VARIABLE
-from sayso.proxy.naming import masked_command, masked_url
+from sayso.proxy.naming import SECRET_HINT, masked_command, masked_url
 
 MASK = "***"
-_SECRET_NAME = re.compile(
-    r"token|key|secret|pass(w|phrase|$|_)|pwd|auth|credential|cookie|dsn|connection_?string|webhook|(^|_)pat($|_)",
-    re.IGNORECASE,
-)
+_SECRET_NAME = re.compile(rf"{SECRET_HINT}|pass($|_)|dsn|connection_?string|webhook", re.IGNORECASE)
 _ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$(\{(env:|input:)?[\w.-]+\}|[A-Z_]+)")
 _PLAIN_KEYS = ("SAYSO_HOME", "SAYSO_URL", "PATH", "env_vars", "env_http_headers", "bearer_token_env_var")
 _URL = re.compile(r"https?://\S+")

@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.config import secret_store
 from sayso.config.home import Home
-from sayso.core.errors import SaysoError
+from sayso.core.errors import NotFound, SaysoError
 from sayso.core.jsontext import Object
 from sayso.installer import files, hooks, journal, secrets, wrapping
 from sayso.installer.client import Client
@@ -34,6 +34,11 @@ class Undo:
             try:
                 if history not in self._stores:
                     draft = client.draft(history.path)
+                    if draft.before is None and history.steps and history.steps[0].before is not None:
+                        raise NotFound(
+                            f"{history.path} is gone. If it has moved, move it back and undo again. "
+                            f"If not, delete its backups: {history.folder}"
+                        )
                     draft.content = self._restored(history, draft.before)
                     self._histories.append((history, draft))
             except SaysoError as error:
@@ -46,7 +51,9 @@ class Undo:
         changed = [draft for _, draft in self._histories if draft.is_changed]
         return sorted(changed, key=lambda draft: draft.path in with_servers)
 
-    def carry_out(self) -> None:
+    def carry_out(self) -> list[str]:
+        """Returns a note on each thing that it left."""
+        undone = b"".join(draft.before or b"" for draft in self.drafts)
         for draft in self.drafts:
             draft.check()
         for draft in self.drafts:
@@ -58,13 +65,20 @@ class Undo:
             journal.forget(history)
         # An entry that the person has copied or renamed still needs its secrets.
         left = survey(type(self._client)(self._client.machine, files.Drafts()))
-        needed = {
-            Relayed.of(each.entry).option("--secrets") for each in left.servers if is_relayed(each.entry)
-        }
-        for history in () if self.problems or left.problems else self._stores:
-            if history.path.stem not in needed:
-                history.path.unlink(missing_ok=True)
-                journal.forget(history)
+        relayed = [each for each in left.servers if is_relayed(each.entry)]
+        notes = [
+            f"{each.name} is still behind Sayso. No import wrote it under that name." for each in relayed
+        ]
+        needed = {Relayed.of(each.entry).option("--secrets") for each in relayed}
+        for store in self._stores:
+            if left.problems or store.path.stem in needed or store.path.stem.encode() not in undone:
+                notes += [
+                    f"Kept {store.path}, which may be the only copy of its secrets."
+                ] * store.path.exists()
+            else:
+                store.path.unlink(missing_ok=True)
+                journal.forget(store)
+        return notes
 
     def _restored(self, history: journal.History, content: bytes | None) -> bytes | None:
         path = history.path

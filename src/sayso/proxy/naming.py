@@ -27,7 +27,11 @@ _NOT_A_NAME = {
 _DECORATION = re.compile(r"^(mcp[-_])?(server[-_])?|([-_]mcp)?([-_]server)?$")
 _EXTENSION = re.compile(r"\.(py|[cm]?js|ts|exe|cmd|bat|sh)$")
 
-_SECRET_WORD = r"[\w.-]*(?:token|key|secret|passw(?:or)?d|pwd|auth|credential|cookie)[\w.-]*"
+SECRET_HINT = (
+    r"token|key|secret|pass(?:w|phrase)|pwd|auth|bearer|credential|cookie|(?<![a-z])(?:pass|pat|pw)(?![a-z])"
+)
+"""What the name of a secret has in it, in either letter case."""
+_SECRET_WORD = rf"[\w.-]*(?:{SECRET_HINT})[\w.-]*"
 _SECRET_FLAG = re.compile(rf"--?{_SECRET_WORD}", re.IGNORECASE)
 _SECRET_VALUES = (
     re.compile(r"(://[^/\s:@]*:)\S+(?=@)"),
