@@ -18,7 +18,7 @@ import pytest
 from sayso.client.connection import Connection
 from sayso.core.errors import Conflict, Unavailable
 from tests.support.installation import Installation
-from tests.support.peers import eventually
+from tests.support.peers import eventually, held
 
 REQUESTS = int(os.environ.get("CLUSTER_REQUESTS", 48))
 AGENTS = 2
@@ -128,10 +128,6 @@ def cluster(tmp_path, postgres):
     cluster.balancer.shutdown()
     cluster.balancer.server_close()
     assert cluster.sayso.crashes() + cluster.elsewhere.crashes() == []
-
-
-def held(result):
-    return result.get("_meta", {}).get("sayso/request", {})
 
 
 def test_no_request_is_lost_run_twice_or_run_unapproved(cluster, postgres):

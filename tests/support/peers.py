@@ -52,6 +52,11 @@ def text_of(result):
     return "\n".join(block["text"] for block in result["content"])
 
 
+def held(result):
+    """What Sayso says of the request in an answer, which is nothing in a server's own."""
+    return result.get("_meta", {}).get("sayso/request", {})
+
+
 def request_of(result):
     """The id and status in the answer to a call that did not run."""
     assert result["isError"] is True
