@@ -19,20 +19,23 @@ class Stream:
 
     def events(self, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bytes]]:
         """The kind and the data of each whole event."""
-        kind, last_id, size = b"", self.last_id, 0
-        data: list[bytes] = []
+        kind, last_id, mark = b"", self.last_id, _BYTE_ORDER_MARK
+        data = bytearray()  # a list of short lines would take many times their size
         for line in _lines(chunks):
+            line, mark = line.removeprefix(mark), b""
             name, _, value = line.partition(b":")
-            name, value = name.removeprefix(_BYTE_ORDER_MARK), value.removeprefix(b" ")
+            value = value.removeprefix(b" ")
             if not line:
                 self.last_id = last_id
-                if size > len(data):
-                    yield kind or b"message", b"\n".join(data)
-                kind, data, size = b"", [], 0
+                if data.count(b"\n") < len(data):
+                    del data[-1]
+                    yield kind or b"message", bytes(data)
+                kind, data = b"", bytearray()
             elif name == b"data":
-                data.append(value)
-                if (size := size + len(value) + 1) > limits.MESSAGE_BYTES:
+                if len(data) + len(value) >= limits.MESSAGE_BYTES:
                     raise Oversized
+                data += value
+                data += b"\n"
             elif name == b"event":
                 kind = value
             elif name == b"id" and b"\0" not in value:
