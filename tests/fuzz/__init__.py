@@ -1,0 +1,3 @@
+"""Fuzz targets. Each module has `check(data)`, which raises if a parser is wrong about `data`, and `SEEDS`."""
+
+TARGETS = ("lines", "events", "envelope", "sql", "shell", "log", "story", "receipt")

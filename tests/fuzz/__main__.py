@@ -1,0 +1,25 @@
+"""python -m tests.fuzz TARGET FOLDER [LIBFUZZER OPTIONS]. The folder keeps the corpus and what is found."""
+
+import importlib
+import sys
+from pathlib import Path
+
+import atheris
+
+from tests.fuzz import TARGETS
+
+if len(sys.argv) < 3 or sys.argv[1] not in TARGETS:
+    sys.exit(f"{__doc__}\nThe targets are {', '.join(TARGETS)}.")
+program, name, folder, *options = sys.argv
+with atheris.instrument_imports(include=["sayso.proxy", "sayso.remote", "sayso.policy", "sayso.audit"]):
+    target = importlib.import_module(f"tests.fuzz.{name}")
+
+corpus = Path(folder, name)
+corpus.mkdir(parents=True, exist_ok=True)
+for number, seed in enumerate(target.SEEDS):
+    (corpus / f"seed{number}").write_bytes(seed)
+atheris.Setup(
+    [program, str(corpus), f"-artifact_prefix={corpus}-", "-max_len=600", "-timeout=20", *options],
+    target.check,
+)
+atheris.Fuzz()

@@ -1,0 +1,71 @@
+"""What is accepted means the same to Python's own parser, and no line from either side gets a call past a relay."""
+
+import json
+from contextlib import suppress
+
+from sayso.core import jsontext
+from sayso.proxy import envelope
+from sayso.proxy.relay import Relay
+
+GREETING = b'{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"capabilities":{}}}'
+LISTING = b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}'
+CALL = b'{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"write","arguments":{"n":1.50e3}}}'
+SEEDS = [
+    GREETING,
+    LISTING,
+    CALL,
+    CALL.replace(b'"id":2,', b""),
+    CALL.replace(b'"n":', b'"id":5,"\\u0069d":'),
+    b"[%s]" % CALL,
+    b'{"method":"tools/call","params":{"name":"sayso_resume","arguments":{"id":"\\ud800"}},"id":"a"}',
+    b'{"jsonrpc":"2.0","id":3,"method":"tasks/get","params":{"taskId":"t","_meta":{"progressToken":1,'
+    b'"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientInfo":{"name":"a"},'
+    b'"io.modelcontextprotocol/clientCapabilities":{"extensions":{}}}}}',
+    b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}',
+    b'{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"own-1","progress":NaN}}',
+    b'Ready {"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"a","annotations":{"readOnlyHint":true}}]}}',
+    b'{"jsonrpc":"2.0","id":"own-2","result":{"tools":[{"name":"write","inputSchema":{}}],"nextCursor":"1"}}',
+    b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}',
+]
+
+
+def strictly(line):
+    def unique(pairs):
+        assert len(dict(pairs)) == len(pairs)
+        return dict(pairs)
+
+    def refuse(word):
+        raise AssertionError(word)
+
+    return json.loads(
+        line.decode(), object_pairs_hook=unique, parse_constant=refuse, parse_float=lambda text: (text,)
+    )
+
+
+def check_relay(line):
+    relay = Relay("own", wait=0)
+    for each in (GREETING, LISTING, CALL, line):
+        relay.from_client(each, 1)
+    relay.from_server(line + b"\n", 2)
+    relay.oversized_from_client(line[:60], line[-60:])
+    relay.oversized_from_server(line[:60], line[-60:])
+    relay.tick(100)
+    relay.server_closed("It has stopped")
+    # No service has judged anything.
+    assert all(json.loads(sent).get("method") != "tools/call" for sent in relay.outbox.server)
+    assert all(sent.count(b"\n") == 1 for sent in (*relay.outbox.server, *relay.outbox.client))
+
+
+def check(data):
+    line = data.replace(b"\n", b" ")
+    check_relay(line)
+    try:
+        message = envelope.read_client_message(line)
+    except envelope.Refusal as refusal:
+        # An error with the wrong id would end some other call.
+        if refusal.request_id is not None:
+            with suppress(ValueError, RecursionError):
+                assert ("id", refusal.request_id) in json.loads(line.decode(), object_pairs_hook=list)
+        return False
+    assert repr(strictly(jsontext.dump(message))) == repr(strictly(line))
+    return True
