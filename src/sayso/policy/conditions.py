@@ -67,7 +67,7 @@ class Expression:
         import cel
 
         self.source = source
-        self._code = _STRING.sub('""', source)
+        self._code = _STRING.sub('""', source[:_LONGEST])
         _check_size(source, self._code)
         try:
             self._program = cel.compile(source)

@@ -91,8 +91,10 @@ class LocalCall:
 
 
 def _runs_sayso(text: str) -> bool:
-    for command in re.split(r"[;&|()`\n]", text.lower()):
-        words = (word for word in command.split() if not _WRAPPERS.fullmatch(word))
+    """Piece by piece, since the text can have millions of them."""
+    commands = (found[0] for found in re.finditer(r"[^;&|()`\n]{5,}", text.lower()))
+    for command in (each for each in commands if "sayso" in each):
+        words = (word[0] for word in re.finditer(r"\S+", command) if not _WRAPPERS.fullmatch(word[0]))
         names = (word.rpartition("/")[2].removesuffix(".exe") for word in words)
         if next((name for name in names if not _WRAPPERS.fullmatch(name)), None) == "sayso":
             return True
