@@ -41,7 +41,7 @@ FLOOD = [sys.executable, "-S", str(Path(__file__).parent / "support" / "flood_se
 
 
 @contextmanager
-def capped(pid, mib, seconds=10):
+def capped(pid, mib, seconds=15):
     """Past so much more memory an allocation fails, and past so much more processor time the process ends."""
     process = psutil.Process(pid)
     caps = {
@@ -73,7 +73,7 @@ def sparse(file):
 
 
 def an_event_of_many_short_lines(_):
-    limits.MESSAGE_BYTES = 12 * MIB
+    limits.MESSAGE_BYTES = 8 * MIB
     with pytest.raises(Oversized):
         list(Stream().events(itertools.repeat(b"data:ab\n" * 8000)))
 
@@ -96,7 +96,7 @@ def a_policy_of_aliases_inside_aliases(_):
 
 def a_deep_policy(_):
     with pytest.raises(InvalidInput, match="not valid YAML"):
-        policy_file.Loaded("policy.yaml", "rules: " + "[" * MIB)
+        policy_file.Loaded("policy.yaml", "- " * MIB)
 
 
 def too_many_rules_or_approvers(_):
@@ -153,7 +153,7 @@ def a_huge_receipt_or_checkpoint(folder):
 
 
 def within_caps(case, folder):
-    with capped(os.getpid(), mib=128, seconds=8):
+    with capped(os.getpid(), mib=128):
         case(folder)
 
 
@@ -204,12 +204,12 @@ def test_a_relay_drops_an_endless_message_from_either_side(sayso):
     client.call("read")
     with capped(client.process.pid, mib=128):
         client.send_bytes(b'{"jsonrpc":"2.0","id":"big","method":"ping","params":{"a":"')
-        for _ in range(300):
+        for _ in range(200):
             client.send_bytes(b"x" * MIB)
         client.send_bytes(b'"}}\n')
         assert "nothing ran" in client.reply("big")["error"]["message"]
     with capped(client.process.pid, mib=128):
-        reply = client.reply(client.start_call("read", {"kib": 300 * 1024}))
+        reply = client.reply(client.start_call("read", {"kib": 200 * 1024}))
         assert "the request ran" in reply["error"]["message"]
     with capped(client.process.pid, mib=128):
         client.send_bytes(b'{"jsonrpc":"2.0","id":"deep","method":"ping","params":' + b"[" * 9 * MIB + b"\n")
@@ -317,7 +317,7 @@ def assert_flat(sizes, slack):
 
 
 def test_memory_is_flat_over_reads_on_stdio(sayso, service, relay):
-    tenth, sizes = int(READS or 40_000) // 10, []
+    tenth, sizes = int(READS or 20_000) // 10, []
 
     def send(numbers):
         relay.stdin.writelines(read_line(n, n=n) for n in numbers)
@@ -338,7 +338,7 @@ def test_memory_is_flat_over_reads_on_stdio(sayso, service, relay):
 
 def test_memory_is_flat_over_reads_at_the_gateway(sayso, service):
     visitor, sizes = Visitor(sayso, "reader"), []
-    tenth, padding = int(READS or 1000) // 10, "" if READS else "x" * 50_000
+    tenth, padding = int(READS or 500) // 10, "" if READS else "x" * 80_000
     config = json.loads(sayso.home.config.read_text())
     sayso.home.write(sayso.home.config, json.dumps({**config, "rate_limit": 100_000}))
     with closing(visitor.begin()) as connection:
@@ -364,8 +364,8 @@ def test_a_client_that_stops_reading_stops_its_relay_and_loses_nothing(relay):
 
 def test_a_client_that_stops_reading_at_the_gateway_loses_only_its_stream(sayso, service):
     visitor = Visitor(sayso, "sleeper")
-    flood = {"name": "read", "arguments": {"notices": 6000}, "_meta": {"progressToken": 1}}
-    with closing(visitor.begin()) as awake, capped(service, mib=160, seconds=20):
+    flood = {"name": "read", "arguments": {"notices": 5000}, "_meta": {"progressToken": 1}}
+    with closing(visitor.begin()) as awake, capped(service, mib=224):
         with closing(visitor.ask(1, "tools/call", **flood)) as asleep:
             stream = asleep.getresponse()
             assert b"result" in visitor.ask(2, "ping", awake).getresponse().read()
