@@ -18,7 +18,10 @@ from urllib.parse import urlsplit
 
 import psutil
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from sayso.audit.notes import Checkpoint, Signer
+from sayso.audit.verifier import Verifier
 from sayso.cli.audit import verifying
 from sayso.config import policy_file, yamlfile
 from sayso.core import limits
@@ -152,6 +155,17 @@ def a_huge_receipt_or_checkpoint(folder):
             read(sparse(folder / "file"))
 
 
+def an_endless_line_in_an_export(folder):
+    key = Signer("log", Ed25519PrivateKey.generate())
+    limits.EXPORT_LINE_BYTES //= 32
+    note = key.sign(str(Checkpoint("log", 1, bytes(32))))
+    for name, text in (("checkpoint", note), ("leaves", "0" * 64 + "\n"), ("contents.jsonl", "")):
+        (folder / name).write_text(text)
+    sparse(folder / "entries.jsonl")
+    with pytest.raises(Unverified, match="Entry 0 has been changed"):
+        verifying._verify_export(Verifier(key.key, policy_file.rules_of), folder)
+
+
 def within_caps(case, folder):
     with capped(os.getpid(), mib=128):
         case(folder)
@@ -174,6 +188,7 @@ def within_caps(case, folder):
         a_command_as_large_as_arguments_may_be,
         code_that_is_slow_to_highlight,
         a_huge_receipt_or_checkpoint,
+        an_endless_line_in_an_export,
     ],
 )
 def test_it_is_refused_within_the_caps(case, tmp_path):
@@ -365,8 +380,11 @@ def test_a_client_that_stops_reading_stops_its_relay_and_loses_nothing(relay):
 def test_a_client_that_stops_reading_at_the_gateway_loses_only_its_stream(sayso, service):
     visitor = Visitor(sayso, "sleeper")
     flood = {"name": "read", "arguments": {"notices": 5000}, "_meta": {"progressToken": 1}}
-    with closing(visitor.begin()) as awake, capped(service, mib=224):
-        with closing(visitor.ask(1, "tools/call", **flood)) as asleep:
-            stream = asleep.getresponse()
-            assert b"result" in visitor.ask(2, "ping", awake).getresponse().read()
-            assert len(stream.read()) < 2 * limits.MESSAGE_BYTES
+    with (
+        closing(visitor.begin()) as awake,
+        capped(service, mib=224),
+        closing(visitor.ask(1, "tools/call", **flood)) as asleep,
+    ):
+        stream = asleep.getresponse()
+        assert b"result" in visitor.ask(2, "ping", awake).getresponse().read()
+        assert len(stream.read()) < 2 * limits.MESSAGE_BYTES

@@ -18,8 +18,14 @@ corpus = Path(folder, name)
 corpus.mkdir(parents=True, exist_ok=True)
 for number, seed in enumerate(target.SEEDS):
     (corpus / f"seed{number}").write_bytes(seed)
-atheris.Setup(
-    [program, str(corpus), f"-artifact_prefix={corpus}-", "-max_len=600", "-timeout=20", *options],
-    target.check,
-)
+
+
+def mutate(data, longest, seed):
+    if hasattr(target, "mutate") and seed % 2:
+        return target.mutate(data, seed)[:longest]
+    return atheris.Mutate(data, longest)
+
+
+defaults = [f"-artifact_prefix={corpus}-", "-max_len=600", "-timeout=20"]
+atheris.Setup([program, str(corpus), *defaults, *options], target.check, custom_mutator=mutate)
 atheris.Fuzz()

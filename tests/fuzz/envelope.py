@@ -1,6 +1,7 @@
 """What is accepted means the same to Python's own parser, and no line from either side gets a call past a relay."""
 
 import json
+import random
 from contextlib import suppress
 
 from sayso.core import jsontext
@@ -27,6 +28,20 @@ SEEDS = [
     b'{"jsonrpc":"2.0","id":"own-2","result":{"tools":[{"name":"write","inputSchema":{}}],"nextCursor":"1"}}',
     b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}',
 ]
+
+
+def mutate(data, seed):
+    """The JSON parser shows the fuzzer no coverage, so this keeps to JSON: it grafts one value into another."""
+    dice = random.Random(seed)
+    try:
+        message, donor = json.loads(data), json.loads(dice.choice(SEEDS).removeprefix(b"Ready"))
+        holder = dice.choice([value for _, value in jsontext.walk(message) if isinstance(value, dict)])
+    except (ValueError, IndexError, RecursionError):
+        return data
+    path, value = dice.choice(list(jsontext.walk(donor)))
+    key = dice.choice([*holder, *map(str, path[-1:] or ["id"])])
+    holder[key] = dice.choice([value, value, value, None, True, -1, 0.5, 1e999, "", "\ud800", [], [{}], {}])
+    return json.dumps(message).encode()
 
 
 def strictly(line):
