@@ -29,6 +29,17 @@ _ROWS = sa.select(
 )
 
 
+def _distinct(column: sa.ColumnElement[str]) -> sa.Select[str]:
+    """Steps through the index from one value to the next, where DISTINCT would read every row."""
+    found = sa.select(sa.func.min(column).label("value")).cte(recursive=True)
+    following = sa.select(sa.func.min(column)).where(column > found.c.value).scalar_subquery()
+    found = found.union_all(sa.select(following).where(found.c.value.is_not(None)))
+    return sa.select(found.c.value).where(found.c.value.is_not(None))
+
+
+_AGENTS, _SERVERS = _distinct(relays.c.agent), _distinct(relays.c.server)
+
+
 class Filters(NamedTuple):
     text: str = ""
     status: str = ""
@@ -59,9 +70,7 @@ def overview(service: Service, person: Actor) -> Object:
                 sa.select(sa.func.count()).select_from(requests).where(is_pending)
             ),
             "has_requests": snapshot.value(sa.select(sa.exists().select_from(requests))),
-            "servers": [
-                row.server for row in snapshot.all(sa.select(relays.c.server).distinct().limit(PAGE))
-            ],
+            "servers": [row.value for row in snapshot.all(_SERVERS)[:PAGE]],
             "new_tokens": [
                 {**token._asdict(), "created_at": times.iso(token.created_at)}
                 for token in snapshot.all(new_tokens)
@@ -94,12 +103,12 @@ def history(service: Service, person: Actor, filters: Filters, before: int | Non
         query = query.where(requests.c.number < before)
     with service.read() as snapshot:
         found = snapshot.all(query.where(panels.seen_by(snapshot, person)))
-        sources = snapshot.all(sa.select(relays.c.agent, relays.c.server).distinct())
+        agents, servers = snapshot.all(_AGENTS), snapshot.all(_SERVERS)
     return {
         "requests": [_row(request) for request in found[:PAGE]],
         "older_than": found[PAGE - 1].number if len(found) > PAGE else None,
-        "agents": sorted({source.agent for source in sources}),
-        "servers": sorted({source.server for source in sources}),
+        "agents": sorted(row.value for row in agents),
+        "servers": sorted(row.value for row in servers),
     }
 
 

@@ -111,6 +111,17 @@ def concerns(relay_id: str | sa.BindParameter[str]) -> sa.ColumnElement[bool]:
     return (requests.c.relay_id == relay_id) | waits
 
 
+def all_concerning(relay_id: sa.BindParameter[str]) -> sa.ColumnElement[bool]:
+    """The same, found from the relay's side: for where nothing else narrows the search."""
+    owned = requests.alias()
+    return requests.c.id.in_(
+        sa.union(
+            sa.select(owned.c.id).where(owned.c.relay_id == relay_id),
+            sa.select(waiters.c.request_id).where(waiters.c.relay_id == relay_id, ~waiters.c.answered),
+        )
+    )
+
+
 def doubt(service: Service, relay_id: str | None = None) -> None:
     """Give one relay, or all, a moment to show that they live."""
     with service.change() as transaction:

@@ -19,6 +19,7 @@ _CHANGED = (
     .where(requests.c.revision > sa.bindparam("cursor"), presence.concerns(sa.bindparam("relay")))
     .order_by(requests.c.revision)
 )
+_ALL = sa.select(requests).where(presence.all_concerning(sa.bindparam("relay"))).order_by(requests.c.revision)
 
 
 def may_claim(snapshot: Snapshot, request: Row, relay: Row, waiting: presence.Waiting) -> bool:
@@ -91,7 +92,7 @@ def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: li
     with service.read() as snapshot:
         latest = snapshot.value(_REVISION)
         # A cursor from the future means that the store was restored from a backup.
-        changed = snapshot.all(_CHANGED, cursor=cursor if cursor <= latest else 0, relay=relay.id)
+        changed = snapshot.all(_CHANGED if 0 < cursor <= latest else _ALL, cursor=cursor, relay=relay.id)
         return News(
             cursor=latest,
             gate_revision=policies.controls(snapshot).gate_revision,

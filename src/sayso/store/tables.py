@@ -16,6 +16,7 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     Table,
+    text,
 )
 
 from sayso.store.text import String
@@ -29,6 +30,13 @@ metadata = MetaData(
         "pk": "pk_%(table_name)s",
     }
 )
+
+
+def _index_where_set(column: str) -> Index:
+    """SQLite would also use a whole index to look for NULL, which most rows may have."""
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(None, column, sqlite_where=is_set, postgresql_where=is_set)
+
 
 # Every write transaction begins by updating this one row. That puts writers in one order on any
 # database, and numbers the log's entries without gaps.
@@ -174,6 +182,8 @@ relays = Table(
     Column("is_pooled", Boolean),  # it serves clients that have no session
     Column("reads_batch", BigInteger, nullable=False),
     Index(None, "presence", "lease_until"),
+    Index(None, "agent", "server", "has_listed"),
+    Index(None, "server"),
 )
 
 requests = Table(
@@ -209,7 +219,7 @@ requests = Table(
     Column("first_round", String, nullable=False),  # the same, without `input`
     Column("digest", String, nullable=False),  # of the call as it stands, edits included
     # The next five are digests in `contents`.
-    Column("original_arguments", String, nullable=False),
+    Column("original_arguments", String, nullable=False, index=True),
     Column("arguments", String, nullable=False),
     Column("input", String),
     Column("comment", String),
@@ -242,6 +252,8 @@ requests = Table(
     Index(None, "first_round", "number"),
     Index(None, "likeness", "status"),
     Index(None, "preview_state", "status"),
+    _index_where_set("relay_id"),
+    _index_where_set("asked_again_as"),
     Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
 )
