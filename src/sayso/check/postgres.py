@@ -103,7 +103,7 @@ def with_database(url: str, name: str) -> str:
 
 
 @contextmanager
-def private_cluster() -> Iterator[str]:
+def private_cluster(is_durable: bool = False) -> Iterator[str]:
     """The URL of a new cluster on loopback, which is stopped and removed afterwards."""
     binaries, password, account = _binaries(), os.urandom(16).hex(), _account()
     with tempfile.TemporaryDirectory(prefix="sayso-postgres-") as folder:
@@ -147,7 +147,7 @@ def private_cluster() -> Iterator[str]:
                 "-l",
                 "log",
                 "-o",
-                f"-h 127.0.0.1 -p {port} -c unix_socket_directories= -F",
+                f"-h 127.0.0.1 -p {port} -c unix_socket_directories= -c fsync={is_durable}",
             )
             yield f"postgresql://postgres:{password}@127.0.0.1:{port}/postgres"
         finally:

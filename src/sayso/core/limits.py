@@ -51,6 +51,7 @@ DEFAULT_WAIT = 50
 HOOK_GRACE = 8  # after its wait, before a hook blocks whatever it is doing
 LONGEST_WAIT = 7 * 24 * HOUR
 RUN_GRACE = 1
+READ_LAG = 1  # how far the log may be behind the reads that the service judged
 CLOSING_GRACE = 5
 PROGRESS_INTERVAL = 5
 LEASE = 30

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import sqlalchemy as sa
 
@@ -11,7 +11,7 @@ from sayso.config.home import Home
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
-from sayso.service import outgoing
+from sayso.service import outgoing, reads
 from sayso.service.wakeups import PEOPLE, Wakeups
 from sayso.store.database import Database
 from sayso.store.tables import head
@@ -41,6 +41,8 @@ class Service:
         self.started_at = clock()
         """Or when the database last failed: until then, no relay could renew a lease."""
         self.database.follow(self.wakeups.wake, self._note_outage)
+        # A person who reads the log on another node could not get at reads that wait on this one.
+        self.unlogged = reads.Unlogged(self._write, may_wait=not self.database.is_shared)
         self.after_commit: Callable[[Transaction], None] = lambda _: None
         self.follow_policy: Callable[[], None] = lambda: None
         """Brings the policy in force up to date with its file."""
@@ -49,10 +51,15 @@ class Service:
         self.started_at = self.clock()
 
     def close(self) -> None:
+        self.unlogged.flush_if_possible()
         self.database.close()
 
+    def change(self) -> AbstractContextManager[Transaction]:
+        self.unlogged.flush()  # so that a read is in the log before whatever followed it
+        return self._write()
+
     @contextmanager
-    def change(self) -> Iterator[Transaction]:
+    def _write(self) -> Iterator[Transaction]:
         with self.database.write(self.clock) as transaction:
             yield transaction
             if transaction.notices and (self.settings().notify or self.settings_problem()):

@@ -4,12 +4,13 @@ from sayso.core.call import Call, checked_name, digest_of
 from sayso.core.errors import InvalidInput
 from sayso.core.roles import Actor
 from sayso.policy import ambiguity
-from sayso.service import judging, policies, presence, registering, submitting
+from sayso.service import judging, policies, presence, registering
 from sayso.service.context import Service
+from sayso.service.reads import PassedRead
 
 
 def glance(service: Service, agent: Actor, call: Call) -> bool:
-    """True means that it has been logged as a read. Anything else is to be submitted."""
+    """True means that it is a read, and is on its way to the log. Anything else is to be submitted."""
     presence.check_reach(agent, checked_name(call.server.name, "a server"))
     if call.context is None or call.server.name in service.settings().servers:
         raise InvalidInput("This is for a hook's calls, under a name that no server of the gateway has.")
@@ -21,11 +22,8 @@ def glance(service: Service, agent: Actor, call: Call) -> bool:
         with service.change() as transaction:
             registering.meet(transaction, call)
     with service.read() as snapshot:
-        judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
-    if not verdict.is_read:
-        return False
-    with service.change() as transaction:
-        if policies.controls(transaction) != judged_under:
-            return False
-        submitting.log_judged_read(transaction, call, verdict)
-        return True
+        judged_under = policies.controls(snapshot)
+        verdict = judging.verdict_on(snapshot, call, judged_under)
+    if verdict.is_read:
+        service.unlogged.admit(PassedRead.judged(service.clock(), call, judged_under.policy, verdict))
+    return verdict.is_read

@@ -57,6 +57,7 @@ class Metrics(Collector):
         service.after_commit = self._count
 
     def exposition(self) -> bytes:
+        self._service.unlogged.flush_if_possible()
         return generate_latest(self._registry)
 
     def _count(self, transaction: Transaction) -> None:

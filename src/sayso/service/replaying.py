@@ -16,6 +16,7 @@ _PAGE = 1000
 def recorded_calls(service: Service, person: Actor, after: int) -> Object:
     """The calls among the entries that follow the index `after`. `next` is null at the end of the log."""
     service.require(person, Permission.AUDIT)
+    service.unlogged.flush_if_possible()
     query = sa.select(entries).where(entries.c.position > after).order_by(entries.c.position).limit(_PAGE)
     calls, definitions, size, last = [], {}, 0, None
     with service.read() as snapshot:

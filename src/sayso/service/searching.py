@@ -39,6 +39,7 @@ def find(
 ) -> list[Object]:
     """Entries in order: those that follow the index `after`, or without it the last ones."""
     service.require(person, Permission.AUDIT)
+    service.unlogged.flush_if_possible()
     return _find(service, search, limit, after, before)
 
 
@@ -48,6 +49,7 @@ def every(service: Service, actor: Actor, search: Search) -> Iterator[Object]:
         search = search._replace(agent=actor.name)
     else:
         service.require(actor, Permission.AUDIT)
+    service.unlogged.flush_if_possible()
     with service.read() as snapshot:
         size = snapshot.value(sa.select(head.c.log_size))
 

@@ -35,6 +35,7 @@ def subtrees(snapshot: Snapshot) -> merkle.Subtree:
 
 def checkpoint(service: Service) -> str:
     """A signed note over the whole log as it stands."""
+    service.unlogged.flush_if_possible()
     from_files = _keys_in_files(service)
     with service.read() as snapshot:
         size, note = snapshot.execute(_HEAD).one()

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import jsontext, lifecycle, limits, roles, times
+from sayso.core import jsontext, lifecycle, limits, roles
 from sayso.core.call import Call, digest_of
 from sayso.core.errors import Conflict, InvalidInput, LimitReached
 from sayso.core.gate import Read, RequestState, Submission
@@ -23,6 +22,7 @@ from sayso.service import (
     panels,
     policies,
     presence,
+    reads,
     records,
     registering,
     settling,
@@ -30,6 +30,7 @@ from sayso.service import (
     timers,
 )
 from sayso.service.context import Service
+from sayso.service.reads import PassedRead
 from sayso.store.tables import relays, requests, waiters
 from sayso.store.transaction import Row, Transaction
 
@@ -57,14 +58,14 @@ _NOTE_BATCH = (
 
 
 def submit(service: Service, agent: Actor, relay_id: str, submission: Submission) -> RequestState | None:
-    """None means that the call is a read, and has been logged as one."""
+    """None means that the call is a read, and is on its way to the log."""
     service.follow_policy()
     # Judged before the transaction, so that a slow statement or schema holds up nobody else.
     with service.read() as snapshot:
-        server = records.server_of(presence.relay_of(snapshot, agent, relay_id))
+        relay = presence.relay_of(snapshot, agent, relay_id)
         call = Call(
             agent.name,
-            server,
+            records.server_of(relay),
             submission["tool"],
             submission["definition"],
             submission["arguments"],
@@ -72,15 +73,20 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
         )
         with _logging_refusal(service, call):
             ambiguity.check_call(call)
-        judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
+        judged_under = policies.controls(snapshot)
+        verdict = judging.verdict_on(snapshot, call, judged_under)
+        passes = verdict.is_read and not presence.attached_request(snapshot, relay, submission["waiter"])
+    if passes:
+        service.unlogged.admit(PassedRead.judged(service.clock(), call, judged_under.policy, verdict))
+        return None
     with _logging_refusal(service, call), service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         request = presence.attached_request(transaction, relay, submission["waiter"])
         if request is None:
-            if policies.controls(transaction) != judged_under:
+            if (controls := policies.controls(transaction)) != judged_under:
                 verdict = judging.verdict_on(transaction, call)
             if verdict.is_read:
-                log_judged_read(transaction, call, verdict)
+                reads.log(transaction, [PassedRead.judged(transaction.now, call, controls.policy, verdict)])
                 return None
             request = _request_for(transaction, relay, call, verdict, submission["idempotency_key"])
             request = presence.attach(transaction, request, relay, submission["waiter"])
@@ -136,64 +142,15 @@ def resume_within(
     return states.state_of(service, transaction, request, relay)
 
 
-def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, reads: list[Read]) -> None:
+def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, passed: list[Read]) -> None:
     """Record reads that a relay passed by itself. A batch that arrives twice is recorded once."""
-    passed = [(read["time"], read["tool"], read["arguments"].encode()) for read in reads]
-    for _, _, arguments in passed:
-        jsontext.parse(arguments)
+    for read in passed:
+        jsontext.parse(read["arguments"].encode())
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         if batch > relay.reads_batch:
             transaction.execute(_NOTE_BATCH, {"relay": relay.id, "batch": batch})
-            _log_reads(transaction, [(relay.agent, relay.server, *read) for read in passed])
-
-
-def log_judged_read(transaction: Transaction, call: Call, verdict: Verdict) -> None:
-    read = (call.agent, call.server.name, transaction.now, call.tool, jsontext.dump(call.arguments))
-    _log_reads(transaction, [read], reason=verdict.reason, rules=verdict.rules or None)
-
-
-class ReadBatch(NamedTuple):
-    number: int
-    reads: list[Read]
-
-
-def log_reads_together(service: Service, batches: dict[str, ReadBatch]) -> set[str]:
-    """For the service's own relays, by their ids. Returns those that it knew."""
-    with service.change() as transaction:
-        known = transaction.all(sa.select(relays).where(relays.c.id.in_(batches)))
-        if new := [relay for relay in known if batches[relay.id].number > relay.reads_batch]:
-            transaction.execute(
-                _NOTE_BATCH, [{"relay": relay.id, "batch": batches[relay.id].number} for relay in new]
-            )
-            _log_reads(
-                transaction,
-                [
-                    (relay.agent, relay.server, read["time"], read["tool"], read["arguments"].encode())
-                    for relay in new
-                    for read in batches[relay.id].reads
-                ],
-            )
-    return {relay.id for relay in known}
-
-
-def _log_reads(
-    transaction: Transaction, reads: list[tuple[str, str, float, str, bytes]], **facts: object
-) -> None:
-    policy = policies.controls(transaction).policy
-    digests = transaction.keep_all([arguments for *_, arguments in reads])
-    for (agent, server, time, tool, _), digest in zip(reads, digests, strict=True):
-        transaction.log(
-            "read.passed",
-            agent,
-            agent=agent,
-            server=server,
-            tool=tool,
-            called_at=times.iso(time),
-            policy=policy,
-            content={"arguments": digest},
-            **facts,
-        )
+            reads.log(transaction, [PassedRead.unasked(relay.agent, relay.server, read) for read in passed])
 
 
 def _check_same_server(request: Row, relay: Row) -> None:

@@ -23,9 +23,9 @@ from sayso.web import (
 )
 from sayso.web.exchange import error_response
 from sayso.web.gateway import endpoint
-from sayso.web.gateway.keys import Keys
 from sayso.web.gateway.pool import Pool
 from sayso.web.inbox import pages
+from sayso.web.keys import Keys
 from sayso.web.logs import AccessLog
 from sayso.web.origins import SameOriginOnly
 from sayso.web.throttle import Throttle

@@ -141,10 +141,11 @@ class ApiRoute(Route):
             gives,
         )
 
+    async def _admit(self, request: Request) -> Actor:
+        return await run_in_threadpool(admit, request, self.permission)
+
     async def _serve(self, request: Request) -> Response:
-        exchange = Exchange(
-            request.app.state.service, await run_in_threadpool(admit, request, self.permission), request
-        )
+        exchange = Exchange(request.app.state.service, await self._admit(request), request)
         if self.method == "GET":
             given = dict(request.query_params)
             if len(given) < len(request.query_params.multi_items()):

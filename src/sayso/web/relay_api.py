@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, cast
 
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect
+from starlette.requests import ClientDisconnect, Request
 
 from sayso.core import gate, limits
 from sayso.core.call import GATEWAY, Call, Server
@@ -17,6 +17,7 @@ from sayso.service.context import Service
 from sayso.service.wakeups import RELAYS, agent_topic
 from sayso.web import bodies
 from sayso.web.exchange import ApiRoute, Exchange, long_poll
+from sayso.web.keys import Keys
 
 
 def _caller(exchange: Exchange) -> tuple[Service, Actor, str]:
@@ -124,11 +125,18 @@ async def wait(exchange: Exchange, body: bodies.Wait) -> gate.News:
     return news
 
 
+class _JudgingRoute(ApiRoute):
+    """A read may be waiting for the answer, so a key that was just checked is not checked again."""
+
+    async def _admit(self, request: Request) -> Actor:
+        keys: Keys = request.app.state.keys
+        return await keys.admit(request, request.app.state.service.settings())
+
+
 _TABLE: list[tuple[str, str, Any, Any]] = [
     ("PUT", "", bodies.OpenRelay, open_relay),
     ("DELETE", "", bodies.Nothing, close_relay),
     ("POST", "/tools", bodies.Register, register),
-    ("POST", "/submit", bodies.Submit, submit),
     ("POST", "/resume", bodies.Resume, resume),
     ("POST", "/follow", bodies.Follow, follow),
     ("POST", "/leave", bodies.Leave, leave),
@@ -138,7 +146,12 @@ _TABLE: list[tuple[str, str, Any, Any]] = [
     ("POST", "/reads", bodies.Reads, log_reads),
     ("POST", "/wait", bodies.Wait, wait),
 ]
-ROUTES = [ApiRoute("POST", "/glances", Permission.CALL, bodies.Glance, glance)] + [
-    ApiRoute(method, f"/relays/{{relay:uuid}}{path}", Permission.CALL, model, handler)
-    for method, path, model, handler in _TABLE
+_RELAY = "/relays/{relay:uuid}"
+ROUTES = [
+    _JudgingRoute("POST", f"{_RELAY}/submit", Permission.CALL, bodies.Submit, submit),
+    _JudgingRoute("POST", "/glances", Permission.CALL, bodies.Glance, glance),
+    *(
+        ApiRoute(method, _RELAY + path, Permission.CALL, model, handler)
+        for method, path, model, handler in _TABLE
+    ),
 ]

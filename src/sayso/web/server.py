@@ -169,6 +169,7 @@ class _Server(uvicorn.Server):
             try:
                 if not self._lock.is_held and self._lock.try_to_take(0):
                     service.home.publish(self._address)  # The node that local commands used has gone.
+                service.unlogged.flush()
                 timers.sweep(service)
                 service.follow_policy()
                 if (problem := service.settings_problem()) not in (None, last_problem):

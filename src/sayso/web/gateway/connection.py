@@ -18,7 +18,6 @@ from sayso.proxy.envelope import EDGE_BYTES, Id
 from sayso.service.context import Service
 from sayso.web.gateway import upstreams
 from sayso.web.gateway.gate import LocalGate
-from sayso.web.gateway.reads import ReadPool
 from sayso.web.gateway.streams import Stream, Streams
 
 _SHORT_BYTES = 4096
@@ -34,10 +33,9 @@ class Connection(Driver):
         name: str,
         served: Served,
         is_pooled: bool,
-        reads: ReadPool,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
-        gate = LocalGate(service, agent, upstreams.identify(name, served), is_pooled, reads)
+        gate = LocalGate(service, agent, upstreams.identify(name, served), is_pooled)
         super().__init__(upstreams.start(served, service.home), lambda: gate, served.wait)
         self.agent, self.name, self.served = agent, name, served
         self.streams = Streams(is_pooled)

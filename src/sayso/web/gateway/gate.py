@@ -14,22 +14,20 @@ from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
 from sayso.service import following, presence, previewing, registering, running, states, submitting
 from sayso.service.context import Service
+from sayso.service.reads import PassedRead
 from sayso.service.wakeups import RELAYS, agent_topic
-from sayso.web.gateway.reads import ReadPool
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
 
 class LocalGate:
-    def __init__(
-        self, service: Service, agent: Actor, server: Server, is_pooled: bool, reads: ReadPool
-    ) -> None:
-        self._reads = reads
+    def __init__(self, service: Service, agent: Actor, server: Server, is_pooled: bool) -> None:
         self._service, self._agent, self._server, self._is_pooled = service, agent, server, is_pooled
         self._id = f"gateway-{secrets.token_hex(16)}"  # no UUID, so no route for relays reaches it
         self._woken = threading.Event()
         self._is_closed = False
+        self._last_batch = 0
 
     def _do(
         self,
@@ -72,8 +70,12 @@ class LocalGate:
         self._do(running.report, request_id, report)
 
     def log_reads(self, batch: int, reads: list[gate.Read]) -> None:
-        if not self._reads.log(self._id, submitting.ReadBatch(batch, reads)):
-            self._do(submitting.log_reads, batch, reads)
+        """A transaction for each connection would take half of a busy node's time."""
+        unlogged = self._service.unlogged
+        if batch > self._last_batch:
+            unlogged.add([PassedRead.unasked(self._agent.name, self._server.name, read) for read in reads])
+            self._last_batch = batch
+        unlogged.flush()
 
     def wait(self, cursor: int, running: list[str], seconds: float = limits.POLL) -> gate.News:
         service, deadline = self._service, time.monotonic() + seconds

@@ -16,7 +16,6 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor
 from sayso.service.context import Service
 from sayso.web.gateway.connection import Connection
-from sayso.web.gateway.reads import ReadPool
 from sayso.web.gateway.streams import Stream
 
 _REAP_SECONDS = 1
@@ -36,7 +35,6 @@ class Place(NamedTuple):
 class Pool:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._reads = ReadPool(service)
         self._open: dict[Place, Connection] = {}
         self._starting: dict[Place, asyncio.Future[Connection]] = {}
         self._living: set[Connection] = set()
@@ -65,14 +63,7 @@ class Pool:
         loop = asyncio.get_running_loop()
         try:
             connection = await run_in_threadpool(
-                Connection,
-                self._service,
-                agent,
-                place.server,
-                served,
-                place.session is None,
-                self._reads,
-                loop,
+                Connection, self._service, agent, place.server, served, place.session is None, loop
             )
         except SaysoError as error:
             _log.error("The server %s cannot be started: %s", place.server, error)
