@@ -1,20 +1,17 @@
-"""A SQLite check beside starting the same server and listing its tools: python benchmarks/check.py
-
-Run scripts/test first, which installs mcp-server-sqlite.
-"""
+"""A whole SQLite check, beside starting the same server and listing its tools."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+
+from harness import PROJECT, SAYSO, duration, medians
 
 from sayso.check.peer import Launch, Peer
 
-PROJECT = Path(__file__).parent.parent
-SAYSO = str(Path(sys.executable).with_name("sayso"))
 SERVERS = {
     "mcp-server-sqlite": [
         str(PROJECT / ".tools/sqlite-server/bin/mcp-server-sqlite"),
@@ -48,12 +45,14 @@ def time_check(command):
     return time.perf_counter() - started
 
 
-missed = False
-print("| Server | Start and list | Check | Target |\n|---|---|---|---|")
-for name, command in SERVERS.items():
-    start, check = map(
-        statistics.median, zip(*((time_start(command), time_check(command)) for _ in range(5)), strict=True)
-    )
-    missed |= check > 5 * start + 1
-    print(f"| {name} | {start:.2f} s | {check:.2f} s | ≤ {5 * start + 1:.2f} s |")
-sys.exit(missed)
+def measure(_stack, report):
+    for name, command in SERVERS.items():
+        times = medians({"start": partial(time_start, command), "check": partial(time_check, command)}, 5)
+        limit = round(5 * times["start"] + 1, 2)
+        report.target(
+            f"`sayso check` of {name}",
+            times["check"],
+            limit,
+            " s",
+            f"it starts in {duration(times['start'])}",
+        )

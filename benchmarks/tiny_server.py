@@ -5,27 +5,32 @@ import sys
 
 TOOLS = [
     {"name": "echo", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
+    {"name": "query", "inputSchema": {"type": "object", "properties": {"sql": {"type": "string"}}}},
     {"name": "write", "inputSchema": {"type": "object"}},
 ]
+INFO = {"name": "tiny", "version": "1"}
+RESULTS = {
+    "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": INFO},
+    "tools/list": {"tools": TOOLS},
+    "ping": {},
+}
 texts = {}
 
 for line in sys.stdin.buffer:
     message = json.loads(line)
     if "id" not in message:
         continue
+    member = b"result"
     if message["method"] == "tools/call":
-        size = message["params"]["arguments"]["size"]
+        size = message["params"]["arguments"].get("size", 100)
         if size not in texts:
             texts[size] = json.dumps({"content": [{"type": "text", "text": "x" * size}]}).encode()
-        result = texts[size]
-    elif message["method"] == "tools/list":
-        result = json.dumps({"tools": TOOLS}).encode()
+        value = texts[size]
+    elif message["method"] in RESULTS:
+        value = json.dumps(RESULTS[message["method"]]).encode()
     else:
-        info = {"name": "tiny", "version": "1"}
-        result = json.dumps(
-            {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}
-        ).encode()
+        member, value = b"error", b'{"code":-32601,"message":"Method not found"}'
     sys.stdout.buffer.write(
-        b'{"jsonrpc":"2.0","id":%s,"result":%s}\n' % (json.dumps(message["id"]).encode(), result)
+        b'{"jsonrpc":"2.0","id":%s,"%s":%s}\n' % (json.dumps(message["id"]).encode(), member, value)
     )
     sys.stdout.buffer.flush()
