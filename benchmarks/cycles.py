@@ -4,7 +4,6 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from itertools import count
 from uuid import uuid4
 
 import psycopg
@@ -21,11 +20,11 @@ AGENTS, SECONDS, COMMITS = 8, 8, 4
 
 def repeat(action):
     """How often it was done in a second."""
-    started = time.perf_counter()
-    for done in count(1):
+    started, done = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - started) < SECONDS:
         action()
-        if (elapsed := time.perf_counter() - started) > SECONDS:
-            return done / elapsed
+        done += 1
+    return done / elapsed
 
 
 def cycles_a_second(nodes):

@@ -1,34 +1,20 @@
-"""The gateway beside a direct call and mcp-airlock, then with 200 agents: python benchmarks/gateway.py [AIRLOCK]
+"""A read through the gateway beside a direct call and mcp-airlock, all to one server. Then 200 agents at once."""
 
-AIRLOCK is the `mcp-airlock` program, installed in an environment of its own. All paths reach the same server, stay
-alive and are called in short shuffled blocks. Every reply is checked. Exits with 1 if the target is missed.
-"""
-
-import compileall
 import json
 import os
-import random
-import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 from http.client import HTTPConnection
-from pathlib import Path
 from urllib.parse import urlsplit
 
+import peers
 import psutil
+from harness import HERE, MIB, Node, duration, medians, scratch_folder, start, start_listener
 
-import sayso
-from sayso.client.person import PersonApi
-from sayso.config.environment import Environment
-from sayso.config.home import Home
-
-SAYSO = str(Path(sys.executable).with_name("sayso"))
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -39,7 +25,6 @@ AIRLOCK_POLICY = {
     "blast_radius": {"max_per_call": 50, "max_per_principal": 10**9, "window_s": 3600},
     "tools": {"echo": {"tiers": {"prod": "L0"}}},
 }
-TARGET = 0.5
 AGENTS, READS_EACH = 200, 50
 
 
@@ -78,37 +63,7 @@ class Agent:
         return self.elapsed
 
 
-def start(stack, command, **options):
-    process = stack.enter_context(subprocess.Popen(command, **options))
-    stack.callback(process.terminate)
-    return process
-
-
-def start_listener(stack, command, **options):
-    """Returns its process, and its URL once it listens."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    process = start(stack, [*command, "--port", str(port)], stdout=subprocess.DEVNULL, **options)
-    while process.poll() is None:
-        with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
-            return process, f"http://127.0.0.1:{port}"
-        time.sleep(0.1)
-    sys.exit(f"{command[0]} did not start.")
-
-
-def compare(agents):
-    times = {name: [] for name in agents}
-    for _ in range(100):
-        for name in random.sample(list(agents), len(agents)):
-            times[name] += [agents[name].time_echo() for _ in range(30)]
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    print("| Path | A read | Beside a direct call |\n|---|---|---|")
-    for name, median in medians.items():
-        print(f"| {name} | {median * 1000:.3g} ms | {median / medians['direct']:.1f}x |")
-    return medians
-
-
-def crowd(agents, admin, service):
+def crowd(agents, admin):
     """All at once, each agent makes a first read, then more reads, then a write that a person approves."""
     together = threading.Barrier(len(agents))
 
@@ -127,69 +82,49 @@ def crowd(agents, admin, service):
         for request in pending:
             admin.decide(request["id"], "approve")
 
-    print(f"\n| {len(agents)} agents at once | |\n|---|---|")
-    print(f"| Until all have their first result | {everyone(Agent.time_echo)[1]:.1f} s |")
+    yield "Until all have their first result", duration(everyone(Agent.time_echo)[1])
     times, seconds = everyone(lambda agent: [agent.time_echo() for _ in range(READS_EACH)])
     cuts = statistics.quantiles([each for several in times for each in several], n=100)
-    print(f"| Reads a second | {len(agents) * READS_EACH / seconds:.0f} |")
-    print(f"| A read, median and 99th percentile | {cuts[49] * 1000:.0f} ms, {cuts[98] * 1000:.0f} ms |")
+    yield "Reads a second", f"{len(agents) * READS_EACH / seconds:.0f}"
+    yield "A read, median and 99th percentile", f"{duration(cuts[49])}, {duration(cuts[98])}"
     _, seconds = everyone(lambda agent: agent.time_echo("write"), approve_all)
-    print(f"| A write each, held, approved and run | {seconds:.1f} s |")
-    print(f"| The service's memory | {psutil.Process(service.pid).memory_info().rss / 2**20:.0f} MiB |")
+    yield "A write each, held, approved and run", duration(seconds)
 
 
-def measure(stack, home, airlock):
-    server = [sys.executable, Path(__file__).with_name("tiny_http_server.py")]
+def start_airlock(stack, upstream):
+    folder = scratch_folder(stack)
+    (folder / "policy.yaml").write_text(json.dumps(AIRLOCK_POLICY))
+    _, url = start_listener(
+        stack,
+        [peers.program("mcp-airlock"), "--policy", "policy.yaml", "--upstream", upstream],
+        env={**os.environ, "AIRLOCK_TRUST_PRINCIPAL_HEADER": "1"},
+        cwd=folder,
+        stderr=subprocess.DEVNULL,
+    )
+    return Agent(f"{url}/mcp", {"X-Airlock-Principal": "alone"})
+
+
+def measure(stack, report):
+    server = [sys.executable, HERE / "tiny_http_server.py"]
     upstream = start(stack, server, stdout=subprocess.PIPE, text=True).stdout.readline().strip()
-    home.prepare()
-    settings = {"version": 1, "rate_limit": 10**6, "servers": {"tiny": {"url": upstream, "wait": 300}}}
-    home.write(home.config, json.dumps(settings))
-    service, url = start_listener(stack, [SAYSO, "serve"])
-    token = subprocess.check_output([SAYSO, "token", "create", "ada", "--role", "admin"], text=True).strip()
-    admin = PersonApi(Environment(home, None, None, token), token)
+    node = Node(stack, version=1, servers={"tiny": {"url": upstream, "wait": 300}})
 
     def new_agent(name):
-        key = admin.post("/tokens", name=name, role="agent")["token"]
-        return Agent(f"{url}/mcp/tiny", {"Authorization": f"Bearer {key}"})
+        return Agent(f"{node.url}/mcp/tiny", {"Authorization": f"Bearer {node.new_key(name)}"})
 
-    paths = {"direct": Agent(upstream), "Sayso": new_agent("alone")}
-    if airlock:
-        (home.path / "airlock.yaml").write_text(json.dumps(AIRLOCK_POLICY))
-        _, its_url = start_listener(
-            stack,
-            [Path(airlock).absolute(), "--policy", "airlock.yaml", "--upstream", upstream],
-            env={**os.environ, "AIRLOCK_TRUST_PRINCIPAL_HEADER": "1"},
-            cwd=home.path,
-            stderr=subprocess.DEVNULL,
-        )
-        paths["mcp-airlock"] = Agent(f"{its_url}/mcp", {"X-Airlock-Principal": "alone"})
-    medians = compare(paths)
-    share = medians["Sayso"] / medians["mcp-airlock"] if airlock else 0
-    if airlock:
-        print(f"\nSayso takes {share:.2f}x the time of mcp-airlock. The target is ≤ {TARGET}x.")
+    paths = {
+        "direct": Agent(upstream),
+        "Sayso": new_agent("alone"),
+        "mcp-airlock": start_airlock(stack, upstream),
+    }
+    times = medians({name: agent.time_echo for name, agent in paths.items()}, 100, 30)
+    report.table(["Path over HTTP", "100 B read"], [[name, duration(each)] for name, each in times.items()])
+    report.compare("Read through the gateway, to mcp-airlock", times["Sayso"], times["mcp-airlock"], 0.5)
 
-    agents = [new_agent(f"agent-{number}") for number in range(AGENTS)]
-    crowd(agents, admin, service)
+    rows = list(crowd([new_agent(f"agent-{number}") for number in range(AGENTS)], node.admin))
+    memory = psutil.Process(node.process.pid).memory_info().rss / MIB
+    report.table([f"{AGENTS} agents at once", ""], [*rows, ["The service's memory", f"{memory:.0f} MiB"]])
     written = json.loads(paths["direct"].call("written", ""))
     assert len(written) == len(set(written)) == AGENTS, "every write must run once"
     time.sleep(2)
-    log = subprocess.check_output([SAYSO, "audit", "log", "--json"])
-    assert log.count(b'"read.passed"') == paths["Sayso"].sent + AGENTS * (1 + READS_EACH), (
-        "every read must be logged"
-    )
-    return share <= TARGET
-
-
-def main():
-    random.seed(1)
-    compileall.compile_dir(Path(sayso.__file__).parent, quiet=1)
-    for name in [name for name in os.environ if name.startswith("SAYSO_")]:
-        del os.environ[name]
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        os.environ |= {"SAYSO_HOME": folder, "BROWSER": "false"}
-        is_met = measure(stack, Home(Path(folder), None), sys.argv[1] if sys.argv[1:] else None)
-    sys.exit(not is_met)
-
-
-if __name__ == "__main__":
-    main()
+    node.check_logged(paths["Sayso"].sent + AGENTS * (1 + READS_EACH))

@@ -86,7 +86,5 @@ def _add_batch(transaction, rows, story, numbers):
             transaction.log(**facts | {"request": request_id, "digest": digest})
     for table, changed in changes.items():
         transaction.execute(table.insert(), [rows[table] | each for each in changed])
-    read = reads.PassedRead(
-        transaction.now, AGENT.name, FILES.name, "read", b'{"path":"/srv/a.md"}', story[0]["policy"]
-    )
+    read = reads.PassedRead(transaction.now, AGENT.name, FILES.name, "read", b'{"path":"/srv/a.md"}')
     reads.log(transaction, [read] * (len(calls) * (10 - len(story))))
