@@ -1,6 +1,8 @@
 """Arguments against a tool's input schema, which comes from a server and is not trusted."""
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -13,6 +15,7 @@ from sayso.core.jsontext import Object, Path
 
 _MOST_PROBLEMS = 10
 _PATTERN_SECONDS = 0.5
+_steps: ContextVar[Iterator[int]] = ContextVar("steps")
 
 
 class Problem(NamedTuple):
@@ -59,22 +62,27 @@ def _problems(error: ValidationError) -> list[Problem]:
 
 
 def _validator(schema: Object) -> Any:
-    dialect = validators.validator_for(schema, default=Draft202012Validator)
-    steps = iter(range(limits.SCHEMA_STEPS))
+    bounded = _bounded(validators.validator_for(schema, default=Draft202012Validator))
+    _steps.set(iter(range(limits.SCHEMA_STEPS)))
+    # With `$schema` left in, a reference to the root would go back to the unbounded class.
+    # An empty registry resolves no remote reference.
+    return bounded({key: value for key, value in schema.items() if key != "$schema"}, registry=Registry())
+
+
+@cache
+def _bounded(dialect: Any) -> Any:
+    """Making this class takes far longer than using it."""
 
     def counted(keyword: Callable[..., Any]) -> Callable[..., Any]:
         def apply(*arguments: Any) -> Any:
-            if next(steps, None) is None:
+            if next(_steps.get(), None) is None:
                 raise TimeoutError("it takes too many steps")
             return keyword(*arguments)
 
         return apply
 
     keywords = {**dialect.VALIDATORS, "pattern": _pattern}
-    bounded = validators.extend(dialect, {name: counted(check) for name, check in keywords.items()})  # type: ignore[no-untyped-call]
-    # With `$schema` left in, a reference to the root would go back to the unbounded class.
-    # An empty registry resolves no remote reference.
-    return bounded({key: value for key, value in schema.items() if key != "$schema"}, registry=Registry())
+    return validators.extend(dialect, {name: counted(check) for name, check in keywords.items()})  # type: ignore[no-untyped-call]
 
 
 def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iterator[ValidationError]:

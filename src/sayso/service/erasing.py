@@ -69,7 +69,9 @@ def _with_its_copies(transaction: Transaction, request: Row) -> list[Row]:
     found, waiting = {request.id: request}, [request]
     while waiting:
         each = waiting.pop()
-        is_linked = (requests.c.id == each.asked_again_as) | (requests.c.asked_again_as == each.id)
+        is_linked = (requests.c.id == (each.asked_again_as or each.id)) | (
+            requests.c.asked_again_as == each.id
+        )
         for other in transaction.all(
             sa.select(requests).where(is_linked | (requests.c.original_arguments == each.original_arguments))
         ):

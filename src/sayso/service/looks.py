@@ -1,25 +1,42 @@
 """The reads behind a request's preview. None is ever a call that the policy would hold."""
 
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
 
-from sayso.core import jsontext, limits, local
+from sayso.core import limits, local
 from sayso.core.call import Call, digest_of
 from sayso.core.gate import Sight
 from sayso.core.jsontext import Object
 from sayso.policy import previews
 from sayso.policy.previews import NoPreview, Plan
 from sayso.service import judging, policies
-from sayso.store.tables import definitions, tools
+from sayso.store.tables import tools
 from sayso.store.transaction import Snapshot, Transaction
 
-_LISTED = (
-    sa.select(tools.c.name, definitions.c.body)
-    .join(definitions, tools.c.definition == definitions.c.digest)
-    .where(tools.c.agent == sa.bindparam("agent"), tools.c.server == sa.bindparam("server"))
+_LISTED = sa.select(tools.c.name, tools.c.definition).where(
+    tools.c.agent == sa.bindparam("agent"), tools.c.server == sa.bindparam("server")
 )
+
+
+class _Listed(Mapping[str, Object | None]):
+    """A server's tools. Few definitions are looked at, so each is fetched only then."""
+
+    def __init__(self, snapshot: Snapshot, call: Call) -> None:
+        self._snapshot = snapshot
+        known = snapshot.all(_LISTED, agent=call.agent, server=call.server.name)
+        self._digests: dict[str, str] = {tool.name: tool.definition for tool in known}
+
+    def __getitem__(self, name: str) -> Object | None:
+        return self._snapshot.definition(self._digests[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._digests)
+
+    def __len__(self) -> int:
+        return len(self._digests)
 
 
 class PreviewState(StrEnum):
@@ -33,8 +50,7 @@ class PreviewState(StrEnum):
 def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
     """Raises `NoPreview`."""
     policy = policies.in_force(snapshot)
-    known = snapshot.all(_LISTED, agent=call.agent, server=call.server.name)
-    listed = {tool.name: jsontext.parse(tool.body) for tool in known}
+    listed = _Listed(snapshot, call)
     plan = None if policy is None else previews.plan(policy, call, listed)
     for look in plan.looks if plan else ():
         if call.context and look["tool"] == local.READ_FILE:

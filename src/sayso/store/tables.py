@@ -34,8 +34,7 @@ metadata = MetaData(
 
 def _index_where_set(column: str) -> Index:
     """SQLite would also use a whole index to look for NULL, which most rows may have."""
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(None, column, sqlite_where=is_set, postgresql_where=is_set)
+    return Index(None, column, sqlite_where=text(f"{column} IS NOT NULL"))
 
 
 # Every write transaction begins by updating this one row. That puts writers in one order on any

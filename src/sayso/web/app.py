@@ -32,7 +32,8 @@ from sayso.web.throttle import Throttle
 
 
 def create_app(service: Service) -> Starlette:
-    api = [*approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES, *relay_api.ROUTES]
+    # Routes are tried in order, so those that a read waits for come first.
+    api = [*relay_api.ROUTES, *approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES]
     api += [*notices_api.ROUTES, *log_api.ROUTES]
     app = Starlette(
         routes=[

@@ -18,7 +18,6 @@ def upgrade() -> None:
         ["asked_again_as"],
         unique=False,
         sqlite_where=sa.text("asked_again_as IS NOT NULL"),
-        postgresql_where=sa.text("asked_again_as IS NOT NULL"),
     )
     op.create_index(op.f("ix_requests_original_arguments"), "requests", ["original_arguments"], unique=False)
     op.create_index(
@@ -27,5 +26,4 @@ def upgrade() -> None:
         ["relay_id"],
         unique=False,
         sqlite_where=sa.text("relay_id IS NOT NULL"),
-        postgresql_where=sa.text("relay_id IS NOT NULL"),
     )
