@@ -71,7 +71,7 @@ def turn_to_write(home):
             nonlocal seconds
             with write(clock) as transaction:
                 started = time.perf_counter()
-                sa.event.listen(transaction.execute.__self__, "before_cursor_execute", note_statement)
+                sa.event.listen(transaction._connection, "before_cursor_execute", note_statement)
                 yield transaction
             seconds += time.perf_counter() - started
 

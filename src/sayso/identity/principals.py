@@ -17,6 +17,7 @@ _EMAIL = re.compile(r"[^@\s]{1,64}@[^@\s]{1,255}")
 _SLACK_ID = re.compile(r"[UW][A-Z0-9]{2,20}")
 _DECIDING = (Role.APPROVER, Role.ADMIN)
 _PRESENT = sa.select(principals).where(principals.c.removed_at.is_(None)).order_by(principals.c.folded_name)
+_GROUPS_OF = sa.select(memberships.c.group_key).where(memberships.c.principal == sa.bindparam("name"))
 _PERSON_OF = sa.select(principals.c.works_for).where(principals.c.name == sa.bindparam("name"))
 
 
@@ -139,9 +140,7 @@ def _employer(snapshot: Snapshot, known: Row, name: str) -> str:
 
 
 def groups_of(snapshot: Snapshot, name: str) -> set[str]:
-    return {
-        row.group_key for row in snapshot.all(sa.select(memberships).where(memberships.c.principal == name))
-    }
+    return {row.group_key for row in snapshot.all(_GROUPS_OF, name=name)}
 
 
 def deciders(snapshot: Snapshot) -> Sequence[Row]:

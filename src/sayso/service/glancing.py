@@ -22,8 +22,7 @@ def glance(service: Service, agent: Actor, call: Call) -> bool:
         with service.change() as transaction:
             registering.meet(transaction, call)
     with service.read() as snapshot:
-        judged_under = policies.controls(snapshot)
-        verdict = judging.verdict_on(snapshot, call, judged_under)
+        judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
     if verdict.is_read:
         service.unlogged.admit(PassedRead.judged(service.clock(), call, judged_under.policy, verdict))
     return verdict.is_read

@@ -9,7 +9,6 @@ from sayso.policy.hearing import Hearing
 from sayso.policy.judge import hear
 from sayso.policy.standing import Change, Standing
 from sayso.service import policies
-from sayso.service.policies import Controls
 from sayso.store.tables import tools
 from sayso.store.transaction import Row, Snapshot
 
@@ -26,16 +25,16 @@ def pin_of(snapshot: Snapshot, agent: str, server: str, tool: str) -> Row | None
     return snapshot.first(_PIN, of_agent=agent, of_server=server, of_name=tool)
 
 
-def hearing_of(snapshot: Snapshot, call: Call, controls: Controls | None = None) -> Hearing | None:
+def hearing_of(snapshot: Snapshot, call: Call) -> Hearing | None:
     """None while there is no good policy."""
-    policy = policies.in_force(snapshot, controls)
+    policy = policies.in_force(snapshot)
     if policy is None:
         return None
     return hear(policy, call, standing_of(pin_of(snapshot, call.agent, call.server.name, call.tool)))
 
 
-def verdict_on(snapshot: Snapshot, call: Call, controls: Controls | None = None) -> Verdict:
-    hearing = hearing_of(snapshot, call, controls)
+def verdict_on(snapshot: Snapshot, call: Call) -> Verdict:
+    hearing = hearing_of(snapshot, call)
     return hearing.verdict() if hearing else Verdict(Action.DENY, policies.controls(snapshot).halt or "")
 
 

@@ -79,6 +79,8 @@ def seen_by(
 
 
 def concerns(snapshot: Snapshot, person: Actor, request: Row) -> bool:
+    if Permission.AUDIT in person.permissions:
+        return True
     return bool(snapshot.value(sa.select(seen_by(snapshot, person, sa.literal(request.id)))))
 
 

@@ -35,7 +35,7 @@ class Controls(NamedTuple):
 
 
 def controls(snapshot: Snapshot) -> Controls:
-    return Controls(*snapshot.execute(_CONTROLS).one())
+    return Controls(*snapshot.of_head(_CONTROLS))
 
 
 def text_of(snapshot: Snapshot, version: str) -> str:
@@ -47,9 +47,8 @@ def remember(version: str, policy: Policy) -> None:
     _compiled = dict([*_compiled.items(), (version, policy)][-_REMEMBERED_VERSIONS:])
 
 
-def in_force(snapshot: Snapshot, known: Controls | None = None) -> Policy | None:
-    """`known` spares a query, where the caller has just read them."""
-    version = (known or controls(snapshot)).policy
+def in_force(snapshot: Snapshot) -> Policy | None:
+    version = controls(snapshot).policy
     if version is None:
         return None
     if (policy := _compiled.get(version)) is None:

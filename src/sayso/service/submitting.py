@@ -73,8 +73,7 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
         )
         with _logging_refusal(service, call):
             ambiguity.check_call(call)
-        judged_under = policies.controls(snapshot)
-        verdict = judging.verdict_on(snapshot, call, judged_under)
+        judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
         passes = verdict.is_read and not presence.attached_request(snapshot, relay, submission["waiter"])
     if passes:
         service.unlogged.admit(PassedRead.judged(service.clock(), call, judged_under.policy, verdict))

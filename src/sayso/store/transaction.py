@@ -25,7 +25,19 @@ _APPEND, _MOVE_HEAD = tables.entries.insert(), tables.head.update()
 
 class Snapshot:
     def __init__(self, connection: sa.Connection) -> None:
-        self.execute = connection.execute
+        self._connection = connection
+        self._of_head: dict[sa.Executable, Row] = {}
+
+    def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[*tuple[Any, ...]]:
+        if isinstance(statement, sa.Update) and statement.table is tables.head:
+            self._of_head.clear()
+        return self._connection.execute(statement, parameters)
+
+    def of_head(self, query: sa.Executable) -> Row:
+        """Asked only once, since no other transaction can change what this one sees of that row."""
+        if query not in self._of_head:
+            self._of_head[query] = self.execute(query).one()
+        return self._of_head[query]
 
     def first(self, query: sa.Executable, **parameters: Any) -> Row | None:
         return self.execute(query, parameters).first()
