@@ -215,7 +215,8 @@ def test_a_write_through_an_imported_server_is_held(shared_sayso, tmp_path, clie
 
 def test_a_repositorys_file_is_rewritten_only_on_request(desk):
     shared = simple(db=["db-server", DSN], off=["other"])
-    desk.write("claude-code", {"projects": {str(desk.project): {"disabledMcpjsonServers": ["off"]}}})
+    choices = {"enabledMcpjsonServers": ["db"], "disabledMcpjsonServers": ["off"]}
+    desk.write("claude-code", {"projects": {str(desk.project): choices}})
     committed = [desk.write(f"shop/{name}", shared) for name in (".mcp.json", ".cursor/mcp.json")]
     desk.write("cursor", "")
     before = desk.snapshot()

@@ -1,11 +1,16 @@
 """Claude Code, Codex and Gemini CLI themselves, with the hook as `sayso import --hooks` writes it."""
 
 import json
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from sayso.installer import hooks
+from sayso.installer import hooks, skipping
+from sayso.installer.client import Machine
+from sayso.installer.clients.codex import Codex
+from sayso.installer.files import Drafts
 from tests.support import clients
 from tests.support.installation import SAYSO
 from tests.support.peers import PATIENCE, eventually
@@ -26,7 +31,7 @@ def start(shared_sayso, tmp_path, files):
         model = clients.Model([shell_call(call) if isinstance(call, str) else call for call in calls])
         events = {keys[-1]: [item] for keys, item in hooks.entries(client, [program])}
         user_home = tmp_path / "user"
-        file = hooks.settings_file(client, user_home)
+        file = hooks.settings_file(client, user_home / f".{client.removesuffix('-code')}")
         file.parent.mkdir(parents=True)
         file.write_text(json.dumps({"hooks": events, **(settings or {})}))
         command, needs = (launch or usual_launch)(user_home, model)
@@ -97,6 +102,29 @@ def test_an_approval_does_not_override_the_clients_own_refusal(shared_sayso, sta
     assert not (files / "made").exists()
 
 
+def test_gemini_with_the_manuals_rule_does_not_ask_again(shared_sayso, start, files):
+    def launch(user_home, model):
+        manual = (Path(__file__).parent.parent / "docs/hooks.md").read_text()
+        (user_home / ".gemini/policies").mkdir()
+        (user_home / ".gemini/policies/sayso.toml").write_text(
+            re.search("```toml\n(.*?)```", manual, re.S)[1]
+        )
+        command, needs = clients.gemini(user_home, model)
+        return ["default" if word == "yolo" else word for word in command], needs
+
+    shared_sayso.pending()
+    write = ("write_file", {"file_path": str(files / "new"), "content": "b"})
+    agent, _ = start("gemini", ["echo $(echo a) >> log", write], launch=launch)
+    agent.stdin.close()
+    for made in ("log", "new"):
+        request = shared_sayso.await_one()
+        assert not (files / made).exists()
+        shared_sayso.approve(request)
+
+    assert agent.wait(PATIENCE) == 0
+    assert [(files / made).read_text() for made in ("log", "new")] == ["a\n", "b"]
+
+
 def test_codex_once_it_trusts_the_hook_does_not_ask_again(shared_sayso, start, files, tmp_path):
     shared_sayso.pending()
     call = {"cmd": "echo one >> log", "sandbox_permissions": "require_escalated", "justification": "May I?"}
@@ -108,8 +136,8 @@ def test_codex_once_it_trusts_the_hook_does_not_ask_again(shared_sayso, start, f
         return next(message for message in messages if message.get("id") == method)["result"]
 
     def complaints():
-        file = hooks.settings_file("codex", tmp_path / "user")
-        return hooks.switched_off("codex", json.loads(file.read_text()), tmp_path / "user")
+        codex = Codex(Machine(tmp_path / "user", files, {}), Drafts())
+        return [reason.text for reason in skipping.reasons(codex, codex.folder / "hooks.json")]
 
     ask("initialize", clientInfo={"name": "test", "version": "1"})
     listed = ask("hooks/list", cwds=[str(files)])["data"][0]["hooks"]

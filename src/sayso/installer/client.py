@@ -57,7 +57,14 @@ class Scope(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.file}, for {self.project}" if self.project and not self.is_shared else str(self.file)
+        if self.project is None or (self.is_shared and self.file.is_relative_to(self.project)):
+            return str(self.file)
+        return f"{self.file}, for {self.project}"
+
+
+class Gap(NamedTuple):
+    text: str
+    fix: str
 
 
 class Remote(NamedTuple):
@@ -120,8 +127,20 @@ class Client:
         for project in projects or self.machine.projects:
             yield Scope(project / path, (self.servers_key,), project, is_shared=True)
 
+    def settings_files(self) -> list[Path]:
+        """Those that can switch hooks off in this folder."""
+        return []
+
+    def outranking(self, scope: Scope) -> tuple[Scope, ...]:
+        """The tables whose entries hide those of the shared `scope`."""
+        return ()
+
     def override_of(self, scope: Scope) -> Scope | None:
-        """The person's own table whose entries hide those of the shared `scope`."""
+        """The person's own table that can take wrapped copies of the shared `scope`'s entries."""
+        return None
+
+    def gap_in(self, scope: Scope, name: str) -> Gap | None:
+        """Where the client would start an ungated entry in place of this gated one."""
         return None
 
     def check_override(self, scope: Scope, name: str) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from sayso.check.peer import Lost
 from sayso.config.environment import Environment
-from sayso.installer import hooking, hooks, starting, wrapping
+from sayso.installer import hooking, hooks, skipping, starting, wrapping
 from sayso.installer.client import CannotWrap, Client
 from sayso.installer.files import Unreadable
 from sayso.installer.survey import Server, entrance_of, survey
@@ -90,6 +90,8 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
                 text=f"{finding.text} Its requests go to {other}, not to the service that is examined here.",
                 fix="Set SAYSO_HOME or SAYSO_URL to that, and run this again.",
             )
+        elif gap := client.gap_in(server.scope, server.name):
+            finding = finding._replace(status="warning", text=f"{finding.text} {gap.text}", fix=gap.fix)
     return _started(client, server, terms, finding)
 
 
@@ -148,20 +150,24 @@ def _of_hook(client: Client, terms: Terms) -> Iterator[Finding]:
         return
     install = f"Run `sayso import {client.name} --hooks`."
     try:
-        commands, settings = hooking.installed(client), client.draft(file).value
+        commands = hooking.installed(client)
     except Unreadable as error:
         yield finding._replace(status="problem", fix=str(error))
         return
+    reasons = skipping.reasons(client, file) if all(commands) else []
+    remedy = " ".join(reason.text for reason in reasons)
     if not any(commands):
         yield finding._replace(fix=install)
     elif commands[0] is None or not all(commands):
         yield finding._replace(
             status="problem", text=f"{ungated}: a part of the hook is missing.", fix=install
         )
-    elif reasons := hooks.switched_off(client.name, settings, client.machine.user_home):
-        yield finding._replace(status="problem", fix=" ".join(reasons))
+    elif any(reason.is_certain for reason in reasons):
+        yield finding._replace(status="problem", fix=remedy)
     elif terms.timeout and (faults := hooks.check(client.name, commands[0])):
         yield finding._replace(status="problem", text="The hook fails.", fix=" ".join(faults), starts=False)
+    elif reasons:
+        yield finding._replace(text="Sayso cannot tell whether the client runs the hook.", fix=remedy)
     else:
         text = "Its own shell and file tools are gated." + " The hook starts." * bool(terms.timeout)
         yield finding._replace(

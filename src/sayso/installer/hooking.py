@@ -8,9 +8,7 @@ from sayso.installer.client import Client
 
 
 def file_of(client: Client) -> Path | None:
-    """In the client's folder, which a variable may have moved."""
-    file = hooks.settings_file(client.name, client.machine.user_home)
-    return file and client.folder / file.name
+    return hooks.settings_file(client.name, client.folder)
 
 
 def installed(client: Client) -> list[list[str] | None]:

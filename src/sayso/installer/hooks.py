@@ -7,26 +7,25 @@ import json
 import re
 import shlex
 import subprocess
-import tomllib
 from pathlib import Path
-from typing import Any
 
 from sayso.core import limits
 from sayso.core.jsontext import Object
 
 _FILES = {
-    "claude-code": ".claude/settings.json",
-    "codex": ".codex/hooks.json",
-    "cursor": ".cursor/hooks.json",
-    "gemini": ".gemini/settings.json",
+    "claude-code": "settings.json",
+    "codex": "hooks.json",
+    "cursor": "hooks.json",
+    "gemini": "settings.json",
 }
 CLIENTS = tuple(_FILES)
 TOP_LEVEL: dict[str, Object] = {"cursor": {"version": 1}}
 """Keys without which the client ignores the file."""
 ADVICE = {
     "codex": "Codex skips a hook until you trust it. Start Codex, open /hooks, and trust both of Sayso's.",
-    "gemini": "A hook cannot answer Gemini CLI's own prompt. To be asked once only, list run_shell_command, "
-    "write_file and replace under tools.allowed in its settings.",
+    "gemini": "A hook cannot answer Gemini CLI's own prompt. To be asked once only, add a rule to its "
+    "policies folder that allows run_shell_command, write_file and replace, with allowRedirection and "
+    "allowCommandSubstitution. Sayso's docs/hooks.md has it.",
 }
 """What only the person can do, after the hook is installed."""
 
@@ -36,8 +35,9 @@ _CHECK_SECONDS = 20
 _OURS = re.compile(rf"(.*sayso\S*) hook (?:{'|'.join(CLIENTS)})(?:\s|$)", re.IGNORECASE)
 
 
-def settings_file(client: str, user_home: Path) -> Path | None:
-    return user_home / _FILES[client] if client in _FILES else None
+def settings_file(client: str, folder: Path) -> Path | None:
+    """`folder` is the client's own."""
+    return folder / _FILES[client] if client in _FILES else None
 
 
 def entries(client: str, command: list[str]) -> list[tuple[tuple[str, ...], Object]]:
@@ -116,40 +116,3 @@ def check(client: str, command: list[str]) -> list[str]:
         return []
     said = (done.stderr.strip() or done.stdout.strip()).decode(errors="replace").rpartition("\n")[2][:300]
     return [f"The hook does not work (exit code {done.returncode}): {said or 'it said nothing'}. {fix}"]
-
-
-def switched_off(client: str, settings: Any, user_home: Path) -> list[str]:
-    """Why the client would skip the hook that `settings`, its parsed `settings_file`, holds."""
-    file = settings_file(client, user_home)
-    if client == "claude-code" and _at(settings, "disableAllHooks"):
-        return [f"disableAllHooks is set in {file}, so the hook does not run. Remove it."]
-    if client == "cursor" and _at(settings, "version") is None:
-        return [f'{file} lacks "version": 1. Add it.']
-    if client == "gemini":
-        disabled = _at(settings, "hooksConfig", "disabled")
-        if _at(settings, "hooksConfig", "enabled") is False or (
-            isinstance(disabled, list) and "sayso" in disabled
-        ):
-            return [f"hooksConfig in {file} switches the hook off. Run /hooks enable sayso in Gemini CLI."]
-    if client == "codex":
-        try:
-            config = tomllib.loads((user_home / ".codex/config.toml").read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError):
-            config = {}
-        if _at(config, "features", "hooks") is False:
-            return ["features.hooks is false in Codex's config.toml, so the hook does not run. Remove it."]
-        groups = _at(settings, "hooks", "PreToolUse")
-        states = [
-            _at(config, "hooks", "state", f"{file}:pre_tool_use:{position}:0")
-            for position, group in enumerate(groups if isinstance(groups, list) else ())
-            if is_ours(group)
-        ]
-        if not any(_at(state, "trusted_hash") and _at(state, "enabled") is not False for state in states):
-            return [ADVICE["codex"]]
-    return []
-
-
-def _at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

@@ -83,7 +83,8 @@ class Import:
             entry["args"] = [*rest, *entry["args"]]
         if is_writable and is_relayed(entry):
             self._keep_secrets(client, Server(scope, name, entry), is_new=entrance is None)
-        self.gated.append((client, Server(scope, name, entry)))
+        if (gated := (client, Server(scope, name, entry))) not in self.gated:  # Work trees share one copy.
+            self.gated.append(gated)
 
     def _override(self, client: Client, scope: Scope, name: str) -> Scope:
         override = client.override_of(scope)
@@ -97,6 +98,8 @@ class Import:
             f"The servers of {scope.file} get copies of your own, which {client.title} starts without asking. "
             "Later changes to that file do not reach them."
         )
+        if gap := client.gap_in(override, name):
+            self._note(f"{gap.text} {gap.fix}")
         return override
 
     def _keep_secrets(self, client: Client, server: Server, is_new: bool) -> None:

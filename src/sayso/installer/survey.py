@@ -31,18 +31,18 @@ class Survey(NamedTuple):
 
 
 def survey(client: Client) -> Survey:
-    """Leaves out a shared server that one of the person's own hides."""
+    """Leaves out a shared server that another of its name hides."""
     found, seen = Survey([], []), set()
     for scope in client.scopes():
-        if (place := (os.path.realpath(scope.file), scope.keys)) in seen:
+        outranking = client.outranking(scope) if scope.is_shared else ()
+        if (place := (os.path.realpath(scope.file), scope.keys, outranking[:1])) in seen:
             continue
         seen.add(place)
         try:
             table = client.draft(scope.file).at(*scope.keys) or {}
             if not isinstance(table, dict):
                 raise Unreadable(scope.file, f"{scope.keys[-1]} is not an object")
-            override = client.override_of(scope) if table and scope.is_shared else None
-            hidden = (override and client.draft(override.file).at(*override.keys)) or ()
+            hiding = [client.draft(each.file).at(*each.keys) for each in outranking if table]
         except Unreadable as error:
             found.problems.extend({str(error)} - set(found.problems))
             continue
@@ -50,7 +50,7 @@ def survey(client: Client) -> Survey:
             Server(scope, name, entry)
             for name, entry in table.items()
             if isinstance(entry, dict)
-            and not (isinstance(hidden, dict) and name in hidden)
+            and not any(isinstance(other, dict) and name in other for other in hiding)
             and not (
                 client.merges_entries and scope.is_shared and not {"command", "args", "url"} & entry.keys()
             )

@@ -6,13 +6,26 @@ from pathlib import Path
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
-from sayso.installer.client import OWN_LOGIN, CannotWrap, Client, Scope, repository_of
+from sayso.installer.client import OWN_LOGIN, CannotWrap, Client, Gap, Scope, repository_of
 from sayso.installer.files import Unreadable
+from sayso.installer.survey import subcommand_at
 
 
 def tool_prefix(server: str) -> str:
     """As permissions and transcripts name a server."""
     return "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", server)
+
+
+def _project_of(folder: Path) -> Path:
+    """Under which Claude Code keeps a folder's local servers. A repository's work trees all share one."""
+    root = repository_of(folder)
+    if root is None:
+        return folder
+    with suppress(OSError, ValueError):
+        own = root / (root / ".git").read_text(encoding="utf-8").removeprefix("gitdir:").strip()
+        common = (own / (own / "commondir").read_text(encoding="utf-8").strip()).resolve()
+        return common.parent if common.name == ".git" else common
+    return root
 
 
 class ClaudeCode(Client):
@@ -44,35 +57,86 @@ class ClaudeCode(Client):
             known = list(jsontext.object_at(self.draft(self._file).value, "projects"))
         for project in known:
             yield Scope(self._file, ("projects", project, self.servers_key), Path(project))
-        projects = dict.fromkeys([self.machine.folder, *self.machine.projects, *map(Path, known)])
+        here = self.machine.folder
+        top = repository_of(here) or here
+        projects = dict.fromkeys([here, *self.machine.projects, top, *map(Path, known)])
         yield from self.shared_scopes(".mcp.json", list(projects))
+        for above in top.parents:  # Claude Code does not stop at a repository's root.
+            yield self._shared(above, top)
+
+    def _shared(self, folder: Path, project: Path) -> Scope:
+        return Scope(folder / ".mcp.json", (self.servers_key,), project, is_shared=True)
+
+    def _local(self, folder: Path) -> Scope:
+        project = _project_of(folder)
+        return Scope(self._file, ("projects", project.as_posix(), self.servers_key), project)
+
+    def settings_files(self) -> list[Path]:
+        folders = [*self.machine.projects, self.machine.folder]
+        return [
+            self._settings(None),
+            *(folder / ".claude" / "settings.json" for folder in folders),
+            *map(self._settings, [*folders, _project_of(self.machine.folder)]),
+        ]
+
+    def outranking(self, scope: Scope) -> tuple[Scope, ...]:
+        assert scope.project is not None
+        nearer = [
+            self._shared(folder, scope.project)
+            for folder in (scope.project, *scope.project.parents)
+            if scope.file.parent in folder.parents
+        ]
+        return (self._local(scope.project), *nearer)
 
     def override_of(self, scope: Scope) -> Scope | None:
         assert scope.project is not None
-        root = repository_of(scope.project)
-        # A repository's subfolders and work trees share its entry, so one of their own would not be read.
-        if root and not (root == scope.project and (root / ".git").is_dir()):
+        local = self._local(scope.project)
+        assert local.project is not None
+        # A copy holds in the whole repository, so none is made of what only a subfolder or work tree has.
+        is_for_all = local.project == scope.project or (
+            self.draft(scope.file).value == self.draft(local.project / ".mcp.json").value
+        )
+        return local if is_for_all else None
+
+    def gap_in(self, scope: Scope, name: str) -> Gap | None:
+        if scope.is_shared or scope.project is None or repository_of(scope.project):
             return None
-        return Scope(self._file, ("projects", scope.project.as_posix(), self.servers_key), scope.project)
+        for folder in (scope.project, *scope.project.parents):
+            with suppress(Unreadable):
+                if entry := self.draft(folder / ".mcp.json").at(self.servers_key, name):
+                    gap = Gap(
+                        f"Started in a subfolder of {scope.project}, which is no git repository, "
+                        f"Claude Code uses the ungated entry in {folder / '.mcp.json'}.",
+                        "Import in that subfolder too, or make the project a repository.",
+                    )
+                    return gap if subcommand_at(entry) is None else None
+        return None
 
     def check_override(self, scope: Scope, name: str) -> None:
         assert scope.project is not None
-        choices = [
-            jsontext.object_at(self.draft(self._file).at("projects"), scope.project.as_posix()),
-            self.draft(self._settings(None)).value,
-            self.draft(self._settings(scope.project)).value,
+        project = _project_of(scope.project)
+        known = jsontext.object_at(self.draft(self._file).at("projects"), project.as_posix())
+        own = [known, self.draft(self._settings(None)).value]
+        in_project = [
+            self.draft(file).value
+            for file in (self._settings(project), project / ".claude" / "settings.json")
         ]
 
-        def lists(key: str) -> bool:
-            return any(isinstance(each.get(key), list) and name in each[key] for each in choices)
+        def lists(choices: Object, key: str) -> bool:
+            return isinstance(choices.get(key), list) and name in choices[key]
 
-        if lists("disabledMcpjsonServers"):
+        if any(lists(each, "disabledMcpjsonServers") for each in (*own, *in_project)):
             raise CannotWrap("you have switched it off. Import again if you switch it on")
-        is_approved = lists("enabledMcpjsonServers") or any(
-            each.get("enableAllProjectMcpServers") is True for each in choices
-        )
-        if not is_approved and scope.project not in (self.machine.folder, *self.machine.projects):
-            raise CannotWrap("you have not approved it in Claude Code. To use it, import in its folder")
+        # A repository can bring settings that approve its own servers.
+        is_trusted = known.get("hasTrustDialogAccepted") is True
+        if not any(
+            lists(each, "enabledMcpjsonServers") or each.get("enableAllProjectMcpServers") is True
+            for each in (own + in_project if is_trusted else own)
+        ):
+            raise CannotWrap(
+                "you have not approved it in Claude Code, which would start a copy without asking. "
+                f"Start Claude Code in {scope.project}, approve it, and import again, or add --shared"
+            )
 
     def trust(self, scope: Scope, name: str, entry: Object) -> None:
         if scope.project is None or scope.project.is_dir():

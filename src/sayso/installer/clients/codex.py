@@ -43,6 +43,9 @@ class Codex(Client):
         projects = dict.fromkeys([*self.machine.projects, *map(Path, known)])
         yield from self.shared_scopes(".codex/config.toml", list(projects))
 
+    def settings_files(self) -> list[Path]:
+        return [self.folder / "config.toml", *(each / ".codex/config.toml" for each in self.machine.projects)]
+
     def remote_of(self, entry: Object) -> Remote | None:
         remote = super().remote_of(entry)
         named = {name: f"${{{each}}}" for name, each in jsontext.object_at(entry, "env_http_headers").items()}

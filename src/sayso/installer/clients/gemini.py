@@ -22,5 +22,8 @@ class Gemini(Client):
         yield Scope(self.folder / "settings.json", (self.servers_key,))
         yield from self.shared_scopes(".gemini/settings.json")
 
+    def settings_files(self) -> list[Path]:
+        return [scope.file for scope in self.scopes()]
+
     def trust(self, scope: Scope, name: str, entry: Object) -> None:
         entry["trust"] = True
