@@ -11,7 +11,6 @@ from sayso.proxy.relay import Relay
 from sayso.service import exporting, presence, reloading, timers
 from sayso.service.context import Service
 from sayso.web.gateway.gate import LocalGate
-from sayso.web.gateway.reads import ReadPool
 from tests.support.peers import MODERN_META, tool
 from tests.unit.conftest import AGENT
 
@@ -53,7 +52,7 @@ class World:
         self.service.close()
         self._start_service()
         self.persistently(lambda: presence.doubt(self.service))
-        self._gate._service, self._gate._reads = self.service, ReadPool(self.service)
+        self._gate._service = self.service
 
     def restart_relay(self):
         """As by `kill -9`: it says no goodbye."""
@@ -62,7 +61,7 @@ class World:
             self.now += 3
             self.persistently(self._sweep)
         self.relay, self._cursor = Relay(f"sayso-{next(self._numbers)}", wait=50), -1
-        self._gate = LocalGate(self.service, AGENT, SERVER, is_pooled=False, reads=ReadPool(self.service))
+        self._gate = LocalGate(self.service, AGENT, SERVER, is_pooled=False)
         self.open_calls.clear()
 
     def _sweep(self):
