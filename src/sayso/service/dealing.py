@@ -19,6 +19,16 @@ SIGNED = "sign_in_sent"
 
 _AT_ONCE = 100
 _NEWS = sa.select(outbox).where(outbox.c.channel.is_(None)).order_by(outbox.c.due_at).limit(_AT_ONCE)
+_ORPHANS = (
+    sa.select(outbox.c.id)
+    .where(
+        outbox.c.channel.not_in(sa.bindparam("known", expanding=True)),
+        outbox.c.channel.is_not(None),
+        outbox.c.due_at < sa.bindparam("long_ago"),  # Another node may know the channel.
+        ~sa.exists().where(requests.c.id == outbox.c.request_id, requests.c.status == Status.PENDING),
+    )
+    .limit(_AT_ONCE)
+)
 
 
 def fan_out(service: Service) -> bool:
@@ -68,14 +78,9 @@ def drop_orphans(service: Service) -> None:
     """Rows of a channel that has left config.yaml. They stay while their request is pending, should it return."""
     if service.settings_problem():
         return
-    is_orphan = (
-        outbox.c.channel.not_in([WEBHOOK, *service.settings().notify]),
-        outbox.c.channel.is_not(None),
-        outbox.c.due_at < service.clock() - limits.HOUR,  # Another node may know the channel.
-        ~sa.exists().where(requests.c.id == outbox.c.request_id, requests.c.status == Status.PENDING),
-    )
+    known, long_ago = [WEBHOOK, *service.settings().notify], service.clock() - limits.HOUR
     with service.read() as snapshot:
-        orphans = [row.id for row in snapshot.all(sa.select(outbox.c.id).where(*is_orphan).limit(_AT_ONCE))]
+        orphans = [row.id for row in snapshot.all(_ORPHANS, known=known, long_ago=long_ago)]
     if orphans:
         with service.change() as transaction:
             transaction.execute(outbox.delete().where(outbox.c.id.in_(orphans)))

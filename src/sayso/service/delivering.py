@@ -30,6 +30,9 @@ __all__ = ["send_sign_in_link", "sign_in_channel", "start", "stop", "troubles"]
 _WEBHOOKS_AT_ONCE = 8
 _LOOK_SECONDS = 2
 _SOCKET_LOOK_SECONDS = 0.5
+_IS_DUE = sa.select(
+    sa.exists().where(outbox.c.channel == sa.bindparam("lane"), outbox.c.due_at <= sa.bindparam("now"))
+)
 _WAITING = (
     sa.select(
         outbox.c.channel, sa.func.count().label("waiting"), sa.func.max(outbox.c.failure).label("failure")
@@ -131,11 +134,11 @@ class _Courier:
         return bool(list(self._webhook_senders.map(partial(calling_back.deliver, self._service), due)))
 
     def _take(self, name: str, seconds: float, limit: int) -> Sequence[Row]:
-        service, in_lane = self._service, outbox.c.channel == name
+        service = self._service
         with service.read() as snapshot:  # An idle lane must not queue up with the writers.
-            if not snapshot.value(sa.select(sa.exists().where(in_lane, outbox.c.due_at <= service.clock()))):
+            if not snapshot.value(_IS_DUE, lane=name, now=service.clock()):
                 return ()
-        return service.lease(outbox, in_lane, seconds=seconds, limit=limit)
+        return service.lease(outbox, outbox.c.channel == name, seconds=seconds, limit=limit)
 
     def _keep_socket(self, channel: Slack) -> None:
         """Until the channel's settings change. Then the dispatcher opens another."""

@@ -86,18 +86,23 @@ def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: li
     """What changed for a relay since `cursor`. Asking shows that the relay lives."""
     with service.read() as snapshot:
         relay = presence.relay_of(snapshot, agent, relay_id)
-    is_due = relay.lease_until - service.clock() < limits.LEASE - limits.POLL / 2
-    if is_due or relay.presence != Presence.HERE:
-        _renew_leases(service, agent, relay_id, running)
+        is_due = relay.lease_until - service.clock() < limits.LEASE - limits.POLL / 2
+        if relay.presence == Presence.HERE and not is_due:
+            return _news(service, snapshot, relay, cursor)
+    _renew_leases(service, agent, relay_id, running)
     with service.read() as snapshot:
-        latest = snapshot.value(_REVISION)
-        # A cursor from the future means that the store was restored from a backup.
-        changed = snapshot.all(_CHANGED if 0 < cursor <= latest else _ALL, cursor=cursor, relay=relay.id)
-        return News(
-            cursor=latest,
-            gate_revision=policies.controls(snapshot).gate_revision,
-            requests=[state_of(service, snapshot, row, relay) for row in changed],
-        )
+        return _news(service, snapshot, relay, cursor)
+
+
+def _news(service: Service, snapshot: Snapshot, relay: Row, cursor: int) -> News:
+    latest = snapshot.value(_REVISION)
+    # A cursor from the future means that the store was restored from a backup.
+    changed = snapshot.all(_CHANGED if 0 < cursor <= latest else _ALL, cursor=cursor, relay=relay.id)
+    return News(
+        cursor=latest,
+        gate_revision=policies.controls(snapshot).gate_revision,
+        requests=[state_of(service, snapshot, row, relay) for row in changed],
+    )
 
 
 def is_news(news: News, cursor: int) -> bool:

@@ -1,5 +1,6 @@
 """Runs the service of one home: its lock, its port, its timers and its end."""
 
+import asyncio
 import logging
 import os
 import secrets
@@ -9,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from types import FrameType
 
 import uvicorn
@@ -142,6 +144,7 @@ class _Server(uvicorn.Server):
         self._address = address
         self._lock = lock
         self._on_demand = on_demand
+        self._wake: Callable[[], object] = lambda: None
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         threading.Thread(target=self._keep_time, daemon=True).start()
@@ -149,6 +152,17 @@ class _Server(uvicorn.Server):
 
     def _stop(self) -> None:
         self.should_exit = True
+        with suppress(RuntimeError):  # The loop has ended.
+            self._wake()
+
+    async def main_loop(self) -> None:
+        """Uvicorn would look ten times a second whether to stop, which is a third of an idle service's work."""
+        stopping = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, stopping.set)
+        while not await self.on_tick(0):  # This also renews the Date header.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await stopping.wait()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Uvicorn would raise the signal again once it has drained, and a clean stop would look like a death."""
