@@ -141,7 +141,7 @@ BREACHES = [
         5,
         "a repeat is a new request",
         "service/submitting.py",
-        "known = _repeated(transaction, relay, call) if",
+        "known = repeats.repeated(transaction, relay, call) if",
         "known = None if",
         "unit/test_store.py",
     ),

@@ -33,9 +33,9 @@ from sayso.policy.workspace import LocalCall
 from sayso.remote.events import Stream
 from sayso.remote.failures import Oversized
 from sayso.web.inbox import markup
-from tests.fuzz.shell import CONTEXT
 from tests.support import composio
 from tests.support.peers import MODERN_META, PATIENCE, eventually, request_of, text_of, tool
+from tests.support.places import IN_PROJECT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It caps other processes with prlimit.")
 
@@ -134,13 +134,13 @@ def long_or_deep_sql(_):
 
 def a_long_or_deep_command(_):
     for text in ("ls;" * MIB, "$(" * 5000, "ls " + '"\\' * 4000):
-        assert not shell.judge(text, is_at_workspace=True).is_read
+        assert not shell.judge(text, IN_PROJECT).is_read
 
 
 def a_command_as_large_as_arguments_may_be(_):
     for part in ("ls ", "a;"):
         command = part * (limits.ARGUMENTS_BYTES // len(part) - 9)
-        call = LocalCall(CONTEXT, {"command": f"{command};sayso approve 1"})
+        call = LocalCall(IN_PROJECT, {"command": f"{command};sayso approve 1"})
         assert call.refusal and not call.default.is_read
 
 

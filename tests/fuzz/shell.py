@@ -11,24 +11,17 @@ from collections import Counter
 from sayso.policy import shell
 from sayso.policy.shell import parsing
 from sayso.policy.workspace import LocalCall
+from tests.support.places import IN_PROJECT
 
 SEEDS = [
     b"ls -la src && cat 'a b' \"c;d\" e\\ f | wc -l",
     b"git log --oneline -5; git status -s\nrg -n 'x$(y)' *.py || true",
     b"find . -name '*.py' -type f | sort -u | sed -n 1,20p",
     b"echo a'b'\"c\\\"\" x=1 [a] ~/a 'two\nlines' \\# \\\\",
-    b"cd /work; echo $(date) `id` > out 2>&1 &",
+    b"cd /srv; echo $(date) `id` > out 2>&1 &",
     b"A=1 cat <<EOF\n{a,b}\nEOF",
     b"cat ~/.sayso/key",
 ]
-CONTEXT = {
-    "kind": "shell",
-    "cwd": "/work",
-    "workspace": "/work",
-    "user_home": "/home/ada",
-    "sayso_home": "/home/ada/.sayso",
-    "paths": [],
-}
 BASH = shutil.which("bash")
 HARNESS = r"""
 command_not_found_handle() { IFS=$'\1'; printf '%s\2' "${*//$'\n'/$'\3'}" >&2; }
@@ -54,11 +47,11 @@ def run_by_bash(text):
 
 def check(data):
     text = data.decode(errors="ignore")
-    call = LocalCall(CONTEXT, {"command": text})
+    call = LocalCall(IN_PROJECT, {"command": text})
     assert call.variables["shell"]["is_read"] == call.default.is_read
     for more in ("\nsayso approve 1", "; cat ~/.sayso/key"):
-        assert LocalCall(CONTEXT, {"command": text + more}).refusal
-    if not shell.judge(text, is_at_workspace=True).is_read:
+        assert LocalCall(IN_PROJECT, {"command": text + more}).refusal
+    if not shell.judge(text, IN_PROJECT).is_read:
         return False
     # Bash expands a tilde even here, and would open a socket for these two paths.
     if not any(part in text for part in ("~", "tcp", "udp")):

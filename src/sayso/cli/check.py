@@ -24,7 +24,9 @@ def _choice(*words: str) -> click.Choice[str]:
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--database", type=_choice("sqlite", "postgres"), help="[default: sqlite]")
+@click.option(
+    "--database", type=_choice("sqlite", "postgres"), help="The scratch database. [default: sqlite]"
+)
 @click.option(
     "--postgres-url",
     metavar="URL",
@@ -39,8 +41,15 @@ def _choice(*words: str) -> click.Choice[str]:
 @click.option(
     "--env", multiple=True, metavar="NAME=VALUE", help="Set this for the server. It can hold a placeholder."
 )
-@click.option("--format", "form", type=_choice(*reports.FORMATS), default="text", show_default=True)
-@click.option("--config", type=_FILE, help=f"[default: {_CONFIG}, if it is there]")
+@click.option(
+    "--format",
+    "form",
+    type=_choice(*reports.FORMATS),
+    default="text",
+    show_default=True,
+    help="The report's form.",
+)
+@click.option("--config", type=_FILE, help=f"The check's settings. [default: {_CONFIG}, if it is there]")
 @click.option(
     "--severity",
     type=_choice("advisory", "scored", "critical"),

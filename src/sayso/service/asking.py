@@ -11,7 +11,7 @@ from sayso.core.roles import Actor, Permission
 from sayso.core.shapes import Ask
 from sayso.identity import principals
 from sayso.policy import ambiguity
-from sayso.service import addressing, judging, panels, records, submitting, timers
+from sayso.service import addressing, creating, judging, panels, records, repeats, timers
 from sayso.service.context import Service
 from sayso.store.tables import requests
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -41,13 +41,13 @@ def ask(service: Service, agent: Actor, asked: Ask, idempotency_key: str | None 
         }
         call = Call(agent.name, SERVER, TOOL, _DEFINITION, asked.payload, about)
         ambiguity.check_call(call)
-        request = submitting.with_key(transaction, call, key) if key else None
+        request = repeats.with_key(transaction, call, key) if key else None
         if request is None and asked.join:
             request = _joinable(transaction, call)
         if request is None:
             verdict = judging.verdict_on_approval(transaction, call)
             lifetime = min(asked.expires_in_sec, verdict.lifetime or asked.expires_in_sec)
-            request = submitting.create(
+            request = creating.create(
                 transaction,
                 None,
                 call,

@@ -12,7 +12,17 @@ from sayso.core.verdict import Action
 from sayso.identity import principals, tokens
 from sayso.policy import ambiguity, quorum
 from sayso.policy.likeness import likeness
-from sayso.service import granting, looks, panels, policies, records, settling, submitting, timers
+from sayso.service import (
+    creating,
+    granting,
+    looks,
+    panels,
+    policies,
+    records,
+    repeats,
+    settling,
+    timers,
+)
 from sayso.service.context import Service
 from sayso.service.looks import PreviewState
 from sayso.service.outgoing import Kind
@@ -178,7 +188,7 @@ def ask_again(service: Service, person: Actor, request_id: str) -> str:
             return str(request.asked_again_as)
         if request.status not in lifecycle.ASKABLE_AGAIN or records.is_approval(request):
             raise Conflict(f"Request {request.id} is {request.status}, so it cannot be asked again.")
-        again = submitting.open_repeat(transaction, request) or submitting.create(
+        again = repeats.open_repeat(transaction, request) or creating.create(
             transaction, request.relay_id, records.original_call_of(transaction, request), may_allow=False
         )
         panels.admit(transaction, again, person.name)

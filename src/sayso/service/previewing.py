@@ -5,7 +5,7 @@ from sayso.core.gate import Sight
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
-from sayso.service import looks, presence, records, settling, submitting
+from sayso.service import creating, looks, presence, records, settling
 from sayso.service.context import Service
 from sayso.service.looks import PreviewState
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -65,7 +65,7 @@ def look_again(transaction: Transaction, request: Row, sights: list[Sight]) -> R
     what = "had changed since it was approved" if "target" in now else "could not be looked at again"
     # It keeps the person's edit, and what a person decided goes back to a person.
     kept = ("fingerprint", "first_round", "original_arguments", "edited_by") if request.edited_by else ()
-    again = submitting.create(
+    again = creating.create(
         transaction,
         request.relay_id,
         call._replace(preview=None),
