@@ -141,8 +141,8 @@ BREACHES = [
         5,
         "a repeat is a new request",
         "service/submitting.py",
-        "known = repeats.repeated(transaction, relay, call) if",
-        "known = None if",
+        "repeats.repeated(transaction, relay, call)",
+        "None",
         "unit/test_store.py",
     ),
     Breach(
