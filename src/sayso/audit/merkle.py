@@ -51,13 +51,15 @@ def _fold(peaks: list[bytes]) -> bytes:
     return root
 
 
-def peaks_of(start: int, end: int, subtree: Subtree) -> list[bytes]:
-    peaks = []
+def _subtrees_of(start: int, end: int) -> Iterator[tuple[int, int]]:
     while start < end:
         level = (end - start).bit_length() - 1
         start += 1 << level
-        peaks.append(subtree(start - 1, level))
-    return peaks
+        yield start - 1, level
+
+
+def peaks_of(start: int, end: int, subtree: Subtree) -> list[bytes]:
+    return [subtree(last, level) for last, level in _subtrees_of(start, end)]
 
 
 def _siblings(index: int, size: int) -> Iterator[tuple[int, int]]:
@@ -71,6 +73,12 @@ def _siblings(index: int, size: int) -> Iterator[tuple[int, int]]:
 
 def inclusion_proof(index: int, size: int, subtree: Subtree) -> list[bytes]:
     return [_fold(peaks_of(start, end, subtree)) for start, end in _siblings(index, size)][::-1]
+
+
+def needed_for(indexes: Iterable[int], size: int) -> set[int]:
+    """The last leaves of the subtrees that make up the inclusion proofs of these leaves."""
+    ranges = {sibling for index in indexes for sibling in _siblings(index, size)}
+    return {last for start, end in ranges for last, _ in _subtrees_of(start, end)}
 
 
 def root_from(leaf_hash: bytes, index: int, size: int, proof: list[bytes]) -> bytes | None:

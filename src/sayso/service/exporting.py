@@ -107,7 +107,7 @@ def receipt(service: Service, person: Actor, request_id: str) -> Object:
     note = signing.checkpoint(service)
     size = Checkpoint.claimed_by(note).size
     with service.read() as snapshot:
-        subtree = signing.subtrees(snapshot)
+        subtree = signing.subtrees(snapshot, ahead=merkle.needed_for(rows, size))
         items = [
             receipts.item(
                 line, Proof(index, merkle.inclusion_proof(index, size, subtree), note), cited.get(index)

@@ -1,6 +1,7 @@
 """The log's key, and its checkpoints. None is signed that does not extend the one before."""
 
 import secrets
+from collections.abc import Collection
 from functools import cache
 
 import sqlalchemy as sa
@@ -20,12 +21,20 @@ from sayso.store.transaction import Row, Snapshot, Transaction
 _KEYS = sa.select(log_keys).order_by(log_keys.c.position.desc())
 _HEAD = sa.select(*head.c["log_size", "checkpoint"])
 _HASHES = sa.select(entries.c.hashes).where(entries.c.position == sa.bindparam("last"))
+_MANY_HASHES = sa.select(*entries.c["position", "hashes"]).where(
+    entries.c.position.in_(sa.bindparam("lasts", expanding=True))
+)
 
 
-def subtrees(snapshot: Snapshot) -> merkle.Subtree:
+def subtrees(snapshot: Snapshot, ahead: Collection[int] = ()) -> merkle.Subtree:
+    """Those that end at the entries `ahead` are fetched in one query."""
+    fetched = (
+        {row.position: row.hashes for row in snapshot.all(_MANY_HASHES, lasts=list(ahead))} if ahead else {}
+    )
+
     @cache
     def subtree(last: int, level: int) -> bytes:
-        hashes = merkle.split(snapshot.value(_HASHES, last=last) or b"")
+        hashes = merkle.split(fetched.get(last) or snapshot.value(_HASHES, last=last) or b"")
         if level >= len(hashes):
             raise Unverified(f"Entry {last} is missing from the store, or its hashes are.")
         return hashes[level]
