@@ -37,11 +37,14 @@ class Hearing:
     @cached_property
     def findings(self) -> list[Finding]:
         lacking = self._local.lacks if self._local else workspace.FIELDS.keys()
-        rules = tuple(
-            rule for rule in self.terms.rules if rule.when is None or rule.when.variables.isdisjoint(lacking)
-        )
+        rules = self.terms.rules
+        if not self.terms.variables.isdisjoint(lacking):
+            rules = tuple(
+                rule for rule in rules if rule.when is None or rule.when.variables.isdisjoint(lacking)
+            )
         if (
-            any(rule.uses_preview for rule in rules)
+            "preview" in self.terms.variables
+            and any(rule.uses_preview for rule in rules)
             and not self.terms.wrappings
             and self._by_default().is_read
         ):
@@ -53,12 +56,17 @@ class Hearing:
         ]
 
     def verdict(self) -> Verdict:
-        on_preview = [each for each in self.findings if each.rule.uses_preview]
+        findings = self.findings if "preview" in self.terms.variables else []
+        on_preview = [each for each in findings if each.rule.uses_preview]
         is_unmeasured = any(each.doubt and each.applies for each in on_preview)
         return self._verdict()._replace(uses_preview=bool(on_preview), needs_a_person=is_unmeasured)
 
+    @cached_property
+    def _telling(self) -> list[Finding]:
+        return [each for each in self.findings if each.applies or each.doubt]
+
     def _applied(self, action: Action) -> list[Finding]:
-        return [each for each in self.findings if each.applies and each.rule.then is action]
+        return [each for each in self._telling if each.applies and each.rule.then is action]
 
     def _verdict(self) -> Verdict:
         if self._local and (refusal := self._local.refusal):
@@ -74,11 +82,11 @@ class Hearing:
             return held
         default = self._by_default()
         # A budget that cannot be counted holds the call, as one that is used up does.
-        uncounted = [each for each in self.findings if each.doubt and each.rule.budget]
+        uncounted = [each for each in self._telling if each.doubt and each.rule.budget]
         if applied[Action.ALLOW] and not uncounted:
             allowed = by_rules(Action.ALLOW, applied[Action.ALLOW])
             return allowed._replace(is_read=default.is_read and not allowed.charges)
-        doubted = uncounted or [each for each in self.findings if each.doubt]
+        doubted = uncounted or [each for each in self._telling if each.doubt]
         if doubted and (uncounted or not default.is_read):
             reason = f"Rule {doubted[0].rule.name} cannot allow it: {doubted[0].doubt}."
             return Verdict(Action.ASK, reason, (doubted[0].rule.name,))
@@ -141,7 +149,9 @@ class Hearing:
                     f"{error}; if it were true, the call would be denied",
                 )
             return Finding(rule, True, str(error))
-        misfit = self._misfit_for(rule) if rule.when.variables & {"args", "sql"} else None
+        misfit = (
+            self._misfit_for(rule) if "args" in rule.when.variables or "sql" in rule.when.variables else None
+        )
         return Finding(rule, misfit is not None, misfit)
 
     def _misfit_for(self, rule: Rule) -> str | None:

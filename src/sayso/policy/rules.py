@@ -143,6 +143,8 @@ class Terms(NamedTuple):
     wrappings: frozenset[Wrapping] = frozenset()
     built_in: Verdict | None = None
     """In place of what the tool's hint would say. A denial stands whatever the rules say."""
+    variables: frozenset[str] = frozenset()
+    """All that the rules use, which spares asking each rule on every call."""
 
     @property
     def wrapping(self) -> Wrapping | None:
@@ -161,16 +163,18 @@ class Policy:
         entries = [entry for entry in self.servers if matches((entry.name,), server)]
         sql = tuple(each for entry in entries for each in entry.sql if matches(each.tool, tool))
         meta = (each for entry in entries for each in entry.meta)
+        rules = tuple(
+            rule for rule in self.rules if rule.selects(agent, server, tool) and (sql or not rule.uses_sql)
+        )
         return Terms(
-            rules=tuple(
-                rule
-                for rule in self.rules
-                if rule.selects(agent, server, tool) and (sql or not rule.uses_sql)
-            ),
+            rules=rules,
             trusts_hints=all(entry.trusts_hints for entry in entries),
             pins_strictly=any(entry.pins_strictly for entry in entries),
             sql=sql,
             secret=tuple(glob for entry in entries for glob in entry.secret),
             wrappings=frozenset(each.wrapping for each in (*meta, _COMPOSIO) if matches(each.tool, tool)),
             built_in=composio.verdict_on(server, tool),
+            variables=frozenset(
+                name for rule in rules for each in rule.expressions for name in each.variables
+            ),
         )
