@@ -83,8 +83,10 @@ class Disk:
             with suppress(OSError), (self._folder / "filler").open("wb", buffering=0) as filler:
                 while True:
                     filler.write(bytes(limits.MIB))
-            yield
-            (self._folder / "filler").unlink()
+            try:
+                yield
+            finally:
+                (self._folder / "filler").unlink()
         else:
             service = psutil.Process(eventually(self._sayso.status)["pid"])
             room = service.rlimit(psutil.RLIMIT_FSIZE)
@@ -177,6 +179,7 @@ class Run:
     def _strike(self, fault, agent):
         if fault[0] == "disk":
             seconds = self._dice.choice([1] * 7 + [limits.OUTAGE + 1]) if IS_LONG else 0.3
+            eventually(self._sayso.status)  # On a full disk, a service that was just killed cannot start.
             with self._disk.full():
                 time.sleep(seconds / 2)
                 if fault[1:]:
