@@ -55,7 +55,7 @@ class Driver:
     def __exit__(self, *_):
         self.process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
-            self.process.wait(10)
+            self.process.wait(2)  # mcp-action-firewall outlives its input.
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
