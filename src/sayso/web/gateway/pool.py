@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -52,13 +53,17 @@ class Pool:
     ) -> Connection:
         """`greeting` is the `initialize` of a session that has begun already, for a new server to hear first."""
         if place not in self._starting:
-            if (connection := self.find(place)) and connection.served == served:
+            connection = self.find(place)
+            if connection and (connection.served == served or (place.session and connection.is_writing)):
                 return connection
             self._starting[place] = asyncio.ensure_future(self._start(place, agent, served, greeting))
             self._starting[place].add_done_callback(lambda _: self._starting.pop(place))
         return await asyncio.shield(self._starting[place])
 
     async def _start(self, place: Place, agent: Actor, served: Served, greeting: Object | None) -> Connection:
+        if place.session and (earlier := self._open.get(place)):
+            # While it lives it keeps its requests, and the session's repeat would be taken for a new call.
+            await self._end(lambda: self._living & {earlier})
         self._make_room(place)
         loop = asyncio.get_running_loop()
         try:
@@ -126,9 +131,12 @@ class Pool:
     async def close(self) -> None:
         """A write that is at its server gets time to end, and held calls are answered as pending."""
         self._is_closed = True
+        await self._end(lambda: self._living, while_starting=True)
+
+    async def _end(self, living: Callable[[], set[Connection]], while_starting: bool = False) -> None:
         deadline = time.monotonic() + 3 * limits.CLOSING_GRACE
-        while (self._living or self._starting) and time.monotonic() < deadline:
-            for connection in self._living:
+        while (living() or (while_starting and self._starting)) and time.monotonic() < deadline:
+            for connection in living():
                 connection.close()
             await asyncio.sleep(0.02)
 
