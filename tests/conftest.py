@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -6,6 +7,9 @@ from tests.support.installation import Installation
 from tests.support.nursery import QuickInstallation
 
 pytest_plugins = ["tests.support.browser", "tests.support.entrances", "tests.support.postgres"]
+
+# A run in the background ignores Ctrl-C, and the programs that it starts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def database_url(request):
