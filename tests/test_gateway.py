@@ -124,6 +124,14 @@ def test_bad_input_is_refused_by_its_status_and_reaches_no_server(shared_sayso, 
     assert "ran read" in text_of(Client(client.url, limited, "patient").call("read"))
 
 
+def test_a_key_that_was_just_checked_stops_when_it_is_revoked(shared_sayso, client_of):
+    client = client_of("leaver")
+    (token,) = (each["id"] for each in shared_sayso.json("token", "list") if each["name"] == "leaver")
+    assert "ran read" in text_of(client.call("read"))
+    shared_sayso.admin.post(f"/tokens/{token}/revoke")
+    assert client.start("read").status == 401
+
+
 def test_agents_share_no_process_session_or_request(shared_sayso, upstream, client_of):
     one, other, before = client_of("one").initialize(), client_of("other"), len(upstream.pids())
     request_id = request_of(one.call("write", {"n": "mine"}))["id"]

@@ -1,5 +1,6 @@
 """Reads that the service judged share a commit, and still none is lost, doubled or late."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -7,11 +8,12 @@ import sqlalchemy as sa
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
-from sayso.service import exporting, registering, searching
+from sayso.service import exporting, judging, registering, searching
 from sayso.service.searching import Search
 from sayso.store.tables import entries
 from tests.support.peers import tool
 from tests.unit.conftest import ADMIN, AGENT, submit
+from tests.unit.team import rules
 
 READ = tool("read", True)
 
@@ -84,3 +86,19 @@ def test_reads_stop_passing_while_the_log_cannot_catch_up(service, monkeypatch, 
             read(service)
     read(service)
     assert stored(service) == ["read.passed"] * 2
+
+
+def test_a_read_is_judged_again_if_the_policy_changed_meanwhile(service, monkeypatch):
+    verdict_on = judging.verdict_on
+
+    def slow(snapshot, call):
+        monkeypatch.setattr(judging, "verdict_on", verdict_on)
+        verdict = verdict_on(snapshot, call)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(rules, service, "then: deny").result()
+        return verdict
+
+    monkeypatch.setattr(judging, "_INSTANT", 0)
+    monkeypatch.setattr(judging, "verdict_on", slow)
+    assert submit(service, "r", "read", READ)["status"] == "denied"
+    assert stored(service) == ["request.created"]

@@ -1,5 +1,7 @@
 """Whether a hook's call is a read. A hook lives for one call, so a relay would cost more than the answer."""
 
+import time
+
 from sayso.core.call import Call, checked_name, digest_of
 from sayso.core.errors import InvalidInput
 from sayso.core.roles import Actor
@@ -21,8 +23,10 @@ def glance(service: Service, agent: Actor, call: Call) -> bool:
     if pin is None or pin.definition != digest_of(call.definition):
         with service.change() as transaction:
             registering.meet(transaction, call)
+    began = time.monotonic()
     with service.read() as snapshot:
         judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
-    if verdict.is_read:
+    passes = verdict.is_read and judging.still_holds(service, agent, judged_under, began)
+    if passes:
         service.unlogged.admit(PassedRead.judged(service.clock(), call, judged_under.policy, verdict))
-    return verdict.is_read
+    return passes

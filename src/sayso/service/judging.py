@@ -1,16 +1,23 @@
 """The one place where the service puts a call before the policy."""
 
+import time
+
 import sqlalchemy as sa
 
 from sayso.core.call import Call
 from sayso.core.errors import Unavailable
+from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action, Routing, Verdict
+from sayso.identity import tokens
 from sayso.policy.hearing import Hearing
 from sayso.policy.judge import hear
 from sayso.policy.standing import Change, Standing
 from sayso.service import policies
+from sayso.service.context import Service
 from sayso.store.tables import tools
 from sayso.store.transaction import Row, Snapshot
+
+_INSTANT = 0.01  # seconds; no longer than a verdict is on its way anyhow
 
 _PIN = sa.select(tools).where(
     *(tools.c[name] == sa.bindparam(f"of_{name}") for name in ("agent", "server", "name"))
@@ -44,3 +51,13 @@ def verdict_on_approval(snapshot: Snapshot, call: Call) -> Verdict:
         raise Unavailable(policies.controls(snapshot).halt)
     about = call.input or {}
     return hearing.verdict_for_people(about["asked_of"], Routing.of(about.get("routing")))
+
+
+def still_holds(service: Service, agent: Actor, judged_under: object, began: float) -> bool:
+    """A long statement takes seconds to judge, in which the policy can change and the key be revoked."""
+    if time.monotonic() - began < _INSTANT:
+        return True
+    service.follow_policy()
+    with service.read() as snapshot:
+        tokens.check_standing(snapshot, agent, Permission.CALL, service.clock())
+        return policies.controls(snapshot) == judged_under

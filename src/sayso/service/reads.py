@@ -11,7 +11,6 @@ from sayso.core.call import Call
 from sayso.core.errors import Unavailable
 from sayso.core.gate import Read
 from sayso.core.verdict import Verdict
-from sayso.service import policies
 from sayso.store.transaction import Transaction
 
 
@@ -22,6 +21,7 @@ class PassedRead(NamedTuple):
     tool: str
     arguments: bytes
     policy: str | None = None
+    """Not known of a read that a relay passed, since it hears of a new policy a moment late."""
     verdict: Verdict | None = None
 
     @classmethod
@@ -36,7 +36,6 @@ class PassedRead(NamedTuple):
 
 def log(transaction: Transaction, reads: Sequence[PassedRead]) -> list[str]:
     """Returns the digests of their arguments."""
-    in_force = policies.controls(transaction).policy
     digests = transaction.keep_all([read.arguments for read in reads])
     for read, digest in zip(reads, digests, strict=True):
         verdict = read.verdict
@@ -47,7 +46,7 @@ def log(transaction: Transaction, reads: Sequence[PassedRead]) -> list[str]:
             server=read.server,
             tool=read.tool,
             called_at=times.iso(read.time),
-            policy=read.policy or in_force,
+            policy=read.policy,
             content={"arguments": digest},
             **({"reason": verdict.reason, "rules": verdict.rules or None} if verdict else {}),
         )

@@ -1,5 +1,6 @@
 """An agent's call becomes a passed read, joins the request that it repeats, or becomes a new request."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -36,6 +37,7 @@ _NOTE_BATCH = (
 def submit(service: Service, agent: Actor, relay_id: str, submission: Submission) -> RequestState | None:
     """None means that the call is a read, and is on its way to the log."""
     service.follow_policy()
+    began = time.monotonic()
     # Judged before the transaction, so that a slow statement or schema holds up nobody else.
     with service.read() as snapshot:
         relay = presence.relay_of(snapshot, agent, relay_id)
@@ -51,7 +53,7 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
             ambiguity.check_call(call)
         judged_under, verdict = policies.controls(snapshot), judging.verdict_on(snapshot, call)
         passes = verdict.is_read and not presence.attached_request(snapshot, relay, submission["waiter"])
-    if passes:
+    if passes and judging.still_holds(service, agent, judged_under, began):
         service.unlogged.admit(PassedRead.judged(service.clock(), call, judged_under.policy, verdict))
         return None
     with _logging_refusal(service, call), service.change() as transaction:
