@@ -14,7 +14,7 @@ from typing import NamedTuple
 from harness import MIB, SAYSO, SERVER
 
 
-class Path(NamedTuple):
+class Route(NamedTuple):
     """One way to the tiny server."""
 
     command: list[str]
@@ -23,11 +23,11 @@ class Path(NamedTuple):
     """What it puts before the names of tools."""
 
 
-FLOOR = Path(["sh", "-c", f"cat | {shlex.join(SERVER)} | cat"])
+FLOOR = Route(["sh", "-c", f"cat | {shlex.join(SERVER)} | cat"])
 
 
 def through(node):
-    return Path([SAYSO, "run", "--name", "tiny", "--wait", "3600", "--", *SERVER], node.variables)
+    return Route([SAYSO, "run", "--name", "tiny", "--wait", "3600", "--", *SERVER], node.variables)
 
 
 class Driver:

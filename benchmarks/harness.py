@@ -57,13 +57,13 @@ class Report:
     def print_targets(self):
         rows = [
             [
-                what,
-                basis,
-                f"{figure:.2f}{unit}",
-                f"≤ {limit:g}{unit}",
-                "met" if figure <= limit else "**missed**",
+                each.what,
+                each.basis,
+                f"{each.figure:.2f}{each.unit}",
+                f"≤ {each.limit:g}{each.unit}",
+                "met" if each.is_met else "**missed**",
             ]
-            for what, figure, limit, unit, basis in self.targets
+            for each in self.targets
         ]
         self.table(["Measure", "From", "Result", "Target", ""], rows)
 

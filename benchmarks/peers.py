@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import sys
 
-from driver import Path
+from driver import Route
 from harness import PROJECT, SERVER, scratch_folder
 
 VERSIONS = {"mcp-action-firewall": "0.3.0", "shugo": "0.1.0", "mcp-airlock": "0.4.1", "fastmcp": "4.2.10"}
@@ -36,7 +36,7 @@ def install(python):
 def firewall(stack):
     settings = scratch_folder(stack) / "firewall.json"
     settings.write_text(json.dumps({"global": {"allow_prefixes": ["echo"], "default_action": "block"}}))
-    return Path([program("mcp-action-firewall"), "--target", shlex.join(SERVER), "--config", str(settings)])
+    return Route([program("mcp-action-firewall"), "--target", shlex.join(SERVER), "--config", str(settings)])
 
 
 def shugo(stack):
@@ -51,12 +51,12 @@ def shugo(stack):
         json.dumps({"version": "0.1", "upstreams": upstreams, "rules": rules})
     )
     command = [program("shugo"), "serve", "--config", str(home / "guardrails.yaml")]
-    return Path(command, {**os.environ, "SHUGO_HOME": str(home)}, "tiny__")
+    return Route(command, {**os.environ, "SHUGO_HOME": str(home)}, "tiny__")
 
 
 def fastmcp(stack):
     variables = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_HOME": str(scratch_folder(stack))}
-    return Path([program("fastmcp", "python"), "-c", FASTMCP_PROXY, *SERVER], {**os.environ, **variables})
+    return Route([program("fastmcp", "python"), "-c", FASTMCP_PROXY, *SERVER], {**os.environ, **variables})
 
 
 def over_stdio(stack):

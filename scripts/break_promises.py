@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -208,12 +209,20 @@ BREACHES = [
 ]
 
 
+@cache
+def passes(tests: str) -> bool:
+    command = [sys.executable, "-m", "pytest", "--exitfirst", f"tests/{tests}"]
+    return subprocess.run(command, cwd=ROOT, capture_output=True).returncode == 0
+
+
 def is_noticed(breach: Breach) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         file = shutil.copytree(ROOT / "src" / "sayso", Path(folder, "sayso")) / breach.file
         source = file.read_text()
         if source.count(breach.old) != 1:
             sys.exit(f"{breach.file} has changed, so mend this breach: {breach.what}.")
+        if not passes(breach.tests):
+            sys.exit(f"tests/{breach.tests} fails without a breach.")
         file.write_text(source.replace(breach.old, breach.new))
         # Only a first failure is needed, so Hypothesis does not shrink it.
         environment = {**os.environ, "PYTHONPATH": folder, "NO_SHRINKING": "1"}

@@ -258,7 +258,10 @@ def test_no_write_is_lost_run_twice_or_run_unapproved(run):
             assert sent <= 1 or fate == "allowed", story
 
     counts = Counter(len(each) for each in effects.values())
-    assert counts[1] > 0 and run.faults.keys() == {"relay", "service", "server", "disk"}
+    # A fault can spoil only the writes that are under way.
+    spoiled = sum(told in ("failed", "unknown", "running") for told in run.told.values())
+    assert spoiled <= AT_ONCE * run.faults.total() and counts[1] > WRITES / 3
+    assert sum(agent.restarts for agent in run.agents) > 0
     print(f"{Counter(run.fates)}\n{sum(statuses.values(), Counter())}\n{run.faults}")
     print(f"Writes by their number of effects: {counts}. Entries: {len(sayso.log())}.")
     print(f"Writes with more than one request: {sum(its.total() > 1 for its in statuses.values())}.")
