@@ -376,7 +376,10 @@ def test_running_text_never_approves(sayso, server, inbox, typed):
 def test_every_button_is_on_the_narrowest_phone(sayso, server, inbox):
     sayso.relay(server, wait=0).hold("write")
     page = armed(inbox(**{**PHONE, "viewport": {"width": 320, "height": 600}}))
-    boxes = [each.bounding_box() for each in page.locator(".bar .buttons > *, .top nav a, .person").all()]
+    boxes = [
+        each.bounding_box()
+        for each in page.locator(".bar .buttons > *, .top nav a:not(.wide-only), .person").all()
+    ]
     assert len(boxes) == 8
     assert all(0 <= box["x"] <= 320 - box["width"] for box in boxes)
 

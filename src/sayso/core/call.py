@@ -17,8 +17,8 @@ _NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
 
 
 def resume_line(request_id: str) -> str:
-    """For a person to paste to an agent that has stopped waiting."""
-    return f'Call {RESUME_TOOL} with the id "{request_id}".'
+    """For a person to paste to an agent that has stopped waiting. Python code and hooks have no such tool."""
+    return f'Call {RESUME_TOOL} with the id "{request_id}", or make the same call again.'
 
 
 def digest_of(value: Any) -> str:
