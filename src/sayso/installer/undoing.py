@@ -53,10 +53,11 @@ class Undo:
 
     def carry_out(self) -> list[str]:
         """Returns a note on each thing that it left."""
-        undone = b"".join(draft.before or b"" for draft in self.drafts)
-        for draft in self.drafts:
+        drafts = self.drafts
+        undone = b"".join(draft.before or b"" for draft in drafts)
+        for draft in drafts:
             draft.check()
-        for draft in self.drafts:
+        for draft in drafts:
             draft.write(draft.content)
             if draft.content is None and draft.path.name == "SKILL.md":
                 with suppress(OSError):
@@ -71,13 +72,12 @@ class Undo:
         ]
         needed = {Relayed.of(each.entry).option("--secrets") for each in relayed}
         for store in self._stores:
-            if left.problems or store.path.stem in needed or store.path.stem.encode() not in undone:
-                notes += [
-                    f"Kept {store.path}, which may be the only copy of its secrets."
-                ] * store.path.exists()
-            else:
+            name = store.path.stem
+            if not left.problems and name not in needed and name.encode() in undone:
                 store.path.unlink(missing_ok=True)
                 journal.forget(store)
+            elif store.path.exists():
+                notes.append(f"Kept {store.path}, which may be the only copy of its secrets.")
         return notes
 
     def _restored(self, history: journal.History, content: bytes | None) -> bytes | None:

@@ -53,7 +53,7 @@ def verdict_on_approval(snapshot: Snapshot, call: Call) -> Verdict:
     return hearing.verdict_for_people(about["asked_of"], Routing.of(about.get("routing")))
 
 
-def still_holds(service: Service, agent: Actor, judged_under: object, began: float) -> bool:
+def still_holds(service: Service, agent: Actor, judged_under: policies.Controls, began: float) -> bool:
     """A long statement takes seconds to judge, in which the policy can change and the key be revoked."""
     if time.monotonic() - began < _INSTANT:
         return True
