@@ -209,10 +209,14 @@ BREACHES = [
 ]
 
 
+def exit_code(tests: str, **variables: str) -> int:
+    command = [sys.executable, "-m", "pytest", "--exitfirst", f"tests/{tests}"]
+    return subprocess.run(command, cwd=ROOT, env={**os.environ, **variables}, capture_output=True).returncode
+
+
 @cache
 def passes(tests: str) -> bool:
-    command = [sys.executable, "-m", "pytest", "--exitfirst", f"tests/{tests}"]
-    return subprocess.run(command, cwd=ROOT, capture_output=True).returncode == 0
+    return exit_code(tests) == 0
 
 
 def is_noticed(breach: Breach) -> bool:
@@ -225,9 +229,7 @@ def is_noticed(breach: Breach) -> bool:
             sys.exit(f"tests/{breach.tests} fails without a breach.")
         file.write_text(source.replace(breach.old, breach.new))
         # Only a first failure is needed, so Hypothesis does not shrink it.
-        environment = {**os.environ, "PYTHONPATH": folder, "NO_SHRINKING": "1"}
-        command = [sys.executable, "-m", "pytest", "--exitfirst", f"tests/{breach.tests}"]
-        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True).returncode == 1
+        return exit_code(breach.tests, PYTHONPATH=folder, NO_SHRINKING="1") == 1
 
 
 unnoticed = 0
