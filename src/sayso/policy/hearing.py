@@ -15,7 +15,7 @@ from sayso.policy import schema, statements, workspace
 from sayso.policy.conditions import Scope, Undecidable
 from sayso.policy.findings import Finding, by_rules
 from sayso.policy.rules import Policy, Rule
-from sayso.policy.standing import NEW_TOOL, Change, Standing, built_in_refusal, by_hint, by_pin
+from sayso.policy.standing import NEW_TOOL, Change, Standing, built_in_refusal, by_hint, by_pin, unaccepted
 
 
 class Hearing:
@@ -164,7 +164,7 @@ class Hearing:
             amount = rule.budget.sum.amount(self._scope) if rule.budget else None
         except Undecidable as error:
             return Finding(rule, False, str(error))
-        if obstacle := self.obstacle or self._misfit_for(rule):
+        if obstacle := self.obstacle or self._misfit_for(rule) or unaccepted(self._standing):
             return Finding(rule, False, obstacle)
         if self._call.has_answers and rule.expressions:
             return Finding(rule, False, "the call carries answers to the server that no condition can see")
@@ -179,7 +179,7 @@ class Hearing:
         if self._local and (default := self._local.default):
             return default
         if self.statement is None or self._call.definition is None:
-            return by_hint(self.terms, self._call.definition, self._standing)
+            return by_hint(self.terms, self._call.definition, self._standing, self._call.arguments)
         if not self.statement.is_read:
             return Verdict(Action.ASK, self.statement.reason)
         if self.obstacle:

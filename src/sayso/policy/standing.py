@@ -70,7 +70,17 @@ def by_pin(terms: Terms, definition: Object | None, standing: Standing) -> Verdi
     )
 
 
-def by_hint(terms: Terms, definition: Object | None, standing: Standing) -> Verdict:
+def unaccepted(standing: Standing) -> str | None:
+    """Why no rule allows a write of this tool: the rule was written for the tool as it was."""
+    if standing.change is Change.CHANGED:
+        return "the server changed this tool's definition, and nobody has run `sayso tools accept`"
+    return None
+
+
+def by_hint(
+    terms: Terms, definition: Object | None, standing: Standing, arguments: Object | None = None
+) -> Verdict:
+    """With no `arguments`, the verdict is on every call of the tool."""
     if definition is None:
         return Verdict(Action.ASK, "The server does not list this tool, or lists it more than once.")
     if terms.built_in and not terms.built_in.is_read:
