@@ -164,6 +164,8 @@ tools = Table(
     Column("baseline", ForeignKey("definitions.digest")),  # what a change is shown against
     Column("is_read", Boolean, nullable=False),
     Column("change", String),
+    Column("accepted", String),  # the definition that was first listed or last accepted
+    Column("known_as", String),  # the known servers that its server has said it is, parted by spaces
     Column("server_label", String, nullable=False),
 )
 
