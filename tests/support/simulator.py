@@ -3,7 +3,8 @@
 Its folder holds `script.json`, read afresh for every message, and `journal`, where each line that it
 receives is appended before it acts. Tests count effects in that journal, never in Sayso's own log.
 
-The script has `tools`, and optionally `page_size`, `listing` ("error", "endless" or "empty cursor") and `stubborn`.
+The script has `tools`, and optionally `page_size`, `listing` ("error", "endless" or "empty cursor") `stubborn`,
+and `name`, which it gives in `serverInfo` in either era.
 What a call does is chosen by its `do` argument; see `call`.
 """
 
@@ -54,6 +55,8 @@ def list_tools(message):
         result["nextCursor"] = str(end)
     elif plan.get("listing") == "empty cursor":
         result["nextCursor"] = ""
+    if "name" in plan and "_meta" in message.get("params", {}):
+        result["_meta"] = {"io.modelcontextprotocol/serverInfo": {"name": plan["name"], "version": "1"}}
     return send(id=message["id"], result=result)
 
 
@@ -119,7 +122,7 @@ def main():
         if "id" not in message or method is None:
             continue
         if method == "initialize":
-            info = {"name": "simulator", "version": "1"}
+            info = {"name": script().get("name", "simulator"), "version": "1"}
             version = message["params"]["protocolVersion"]
             send(
                 id=message["id"],

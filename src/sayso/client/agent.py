@@ -77,8 +77,9 @@ class HttpGate:
         self._operations = Channel(environment)
         self._polls = Channel(environment)
 
-    def register(self, tools: list[Object], complete: bool) -> list[str]:
-        return cast(list[str], self._post("/tools", {"tools": tools, "complete": complete})["passing"])
+    def register(self, tools: list[Object], complete: bool, server_name: str | None = None) -> list[str]:
+        fields = {"tools": tools, "complete": complete, "server_name": server_name}
+        return cast(list[str], self._post("/tools", fields)["passing"])
 
     def glance(self, tool: str, definition: Object, arguments: Object, input: Object) -> bool:
         """For a hook, with no relay. True means that the call is a read, and is logged. Otherwise, submit it."""

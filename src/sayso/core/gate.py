@@ -117,8 +117,8 @@ class News(TypedDict):
 class Gate(Protocol):
     """The service, as one relay sees it."""
 
-    def register(self, tools: list[Object], complete: bool) -> list[str]:
-        """Tell of listed tools. Returns the names of those that may pass without asking."""
+    def register(self, tools: list[Object], complete: bool, server_name: str | None = None) -> list[str]:
+        """Tell of listed tools, and of `serverInfo.name`. Returns the tools that may pass without asking."""
 
     def submit(self, submission: Submission) -> RequestState | None:
         """Have a call judged, and start waiting for it. None means that it is a read: send it."""

@@ -10,7 +10,7 @@ from sayso.policy import expectations, meta
 from sayso.policy.findings import MOST_CITED, Finding, by_rules
 from sayso.policy.hearing import Hearing
 from sayso.policy.rules import Policy, Rule
-from sayso.policy.standing import Standing, built_in_refusal, by_pin
+from sayso.policy.standing import Standing, built_in_refusal, by_pin, unaccepted
 
 
 class BatchHearing(Hearing):
@@ -67,7 +67,8 @@ class BatchHearing(Hearing):
             return pinned.reason
         if uncounted := next((each for each in findings if each.doubt and each.rule.budget), None):
             return f"Rule {uncounted.rule.name} cannot allow it: {uncounted.doubt}."
-        return self.obstacle and f"No rule can allow it: {self.obstacle}."
+        obstacle = self.obstacle or unaccepted(self._standing)
+        return obstacle and f"No rule can allow it: {obstacle}."
 
 
 class InnerHearing(Hearing):

@@ -1,4 +1,4 @@
-"""What a tool's hint, and what Sayso remembers of the tool, say of its calls before any argument is seen."""
+"""What a tool's hint, and what Sayso remembers of the tool, say of its calls."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sayso.core.call import is_hinted_read
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
+from sayso.policy.hidden_writes import HiddenWrite
 from sayso.policy.rules import Terms
 
 
@@ -21,6 +22,9 @@ class Standing(NamedTuple):
     """It was hinted read-only when it was first listed or last accepted, and in every listing since."""
     change: Change | None = None
     """What a person has yet to accept."""
+    is_altered: bool = False
+    """The call's definition of it is not the one that was first listed or last accepted."""
+    hidden_writes: tuple[HiddenWrite, ...] = ()
 
 
 def passes_unasked(terms: Terms, definition: Object | None, standing: Standing) -> bool:
@@ -44,9 +48,15 @@ def treatment(terms: Terms, definition: Object | None, standing: Standing) -> st
     if Action.ASK in always or by_pin(terms, definition, standing):
         return "held"
     if terms.wrappings:
-        return "by its calls"
+        return "held" if standing.is_altered else "by its calls"
     if terms.sql:
         return "by its SQL"
+    # With no arguments, a tool that writes only with some of them is a read.
+    has_reads = by_hint(terms, definition, standing, {}).is_read
+    if has_reads and standing.hidden_writes and (standing.is_altered or not always):
+        return "by its arguments"
+    if standing.is_altered and (not has_reads or any(rule.budget and not rule.when for rule in terms.rules)):
+        return "held"
     if any(rule.expressions for rule in terms.rules):
         return "by its arguments"
     return "allowed" if always else "held"
@@ -72,8 +82,8 @@ def by_pin(terms: Terms, definition: Object | None, standing: Standing) -> Verdi
 
 def unaccepted(standing: Standing) -> str | None:
     """Why no rule allows a write of this tool: the rule was written for the tool as it was."""
-    if standing.change is Change.CHANGED:
-        return "the server changed this tool's definition, and nobody has run `sayso tools accept`"
+    if standing.is_altered:
+        return "this tool's definition has changed, and nobody has run `sayso tools accept`"
     return None
 
 
@@ -89,6 +99,9 @@ def by_hint(
         return terms.built_in
     if not is_hinted_read(definition):
         return Verdict(Action.ASK, "The server does not mark this tool as read-only.")
+    for write in standing.hidden_writes:
+        if reason := write.reason(arguments):
+            return Verdict(Action.ASK, reason)
     if not terms.trusts_hints:
         return Verdict(Action.ASK, "The policy believes none of this server's hints.")
     if standing.change is Change.NEW:

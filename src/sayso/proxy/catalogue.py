@@ -92,7 +92,7 @@ class Catalogue:
         if is_first and result.get("nextCursor") is None:
             self._adopt(tools, epoch)
         elif any(digest_of(tool) != digest_of(self.definitions.get(tool["name"])) for tool in tools):
-            self._outbox.tell(lambda gate: gate.register(tools, complete=False))
+            self._outbox.tell(lambda gate: gate.register(tools, False, self._upstream.name))
             self.doubt()
             self._registered, self._wants_listing = None, True
         self._advance()
@@ -119,6 +119,7 @@ class Catalogue:
 
     def _on_page(self, fetch: _Fetch, reply: Object) -> None:
         result = jsontext.object_at(reply, "result")
+        self._upstream.hear_result(result)
         self.outage = (
             envelope.delivery_of(reply)
             and f"The server did not list its tools. {envelope.complaint_of(reply)}"
@@ -171,7 +172,7 @@ class Catalogue:
         self._registered = listing
         self._registering += 1
         self._allowed = self.passing = frozenset()
-        self._outbox.tell(lambda gate: gate.register(tools, complete=True), self._on_registered)
+        self._outbox.tell(lambda gate: gate.register(tools, True, self._upstream.name), self._on_registered)
 
     def _on_registered(self, allowed: list[str] | None) -> None:
         self._registering -= 1

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from sayso.core import jsontext, limits
+from sayso.core.call import is_tool_name
 from sayso.core.jsontext import Object
 from sayso.proxy import envelope
 from sayso.proxy.outbox import Outbox
@@ -14,6 +15,7 @@ _LONGER_WAITS = {
     "gemini-cli": 570,
     "codex-mcp-client": 280,
 }
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 _PROTOCOL_META = (envelope.PROTOCOL_VERSION, envelope.CLIENT_INFO, envelope.CLIENT_CAPABILITIES)
 
 
@@ -61,6 +63,16 @@ class Upstream:
         self._count = 0
         self.awaited: dict[envelope.Id, OnReply] = {}
         self.is_closed = False
+        self.name: str | None = None
+        """What the server first said it is."""
+
+    def hear_result(self, result: Object) -> None:
+        """The older era names the server in answer to `initialize`, and the newer one on any result."""
+        info = jsontext.object_at(result, "serverInfo") or jsontext.object_at(
+            jsontext.object_at(result, "_meta"), _SERVER_INFO
+        )
+        if self.name is None and is_tool_name(name := info.get("name")):
+            self.name = name
 
     def new_id(self) -> str:
         self._count += 1

@@ -31,7 +31,9 @@ from sayso.proxy.waiter import Waiter
 from sayso.proxy.waiting import WaitingRoom
 
 _SIZE_LIMIT = f"{limits.MESSAGE_BYTES // limits.MIB} MiB"
-_FOLLOWED = frozenset({"server/discover", "tools/list", "tasks/get", "tasks/result", "tasks/cancel"})
+_FOLLOWED = frozenset(
+    {"initialize", "server/discover", "tools/list", "tasks/get", "tasks/result", "tasks/cancel"}
+)
 
 
 class _Followed(NamedTuple):
@@ -391,11 +393,14 @@ class Relay:
 
     def _look_into(self, request: _Followed, reply: Object) -> Object | None:
         """Returns the reply to send in place of the server's, if any."""
+        result = jsontext.object_at(reply, "result")
+        self._upstream.hear_result(result)
+        if request.method == "initialize":
+            return None
         if request.method == "server/discover":
             return tasks.advertised(reply) if tasks.is_declared(request.params) else None
         if request.method != "tools/list":
             return self._runner.see_task(request.method, request.params.get("taskId"), reply)
-        result = jsontext.object_at(reply, "result")
         if not isinstance(result.get("tools"), list):
             return None
         is_first = request.params.get("cursor") is None

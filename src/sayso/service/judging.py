@@ -1,10 +1,13 @@
 """The one place where the service puts a call before the policy."""
 
 import time
+from typing import get_args
 
 import sqlalchemy as sa
 
-from sayso.core.call import Call
+from sayso.config import known_servers
+from sayso.core import local
+from sayso.core.call import Call, digest_of
 from sayso.core.errors import Unavailable
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action, Routing, Verdict
@@ -24,8 +27,22 @@ _PIN = sa.select(tools).where(
 )
 
 
-def standing_of(pin: Row | None) -> Standing:
-    return Standing(False) if pin is None else Standing(pin.is_read, pin.change and Change(pin.change))
+def standing_of(pin: Row | None, digest: str) -> Standing:
+    """For a call whose own definition has `digest`. Another relay may have listed another since."""
+    if pin is None:
+        return Standing(False)
+    is_altered = digest != pin.accepted and not {digest, pin.accepted} <= _hook_definitions(pin.name)
+    change = Change(pin.change) if pin.change else Change.CHANGED if is_altered else None
+    return Standing(pin.is_read, change, is_altered, known_servers.hidden_writes(known_as(pin), pin.name))
+
+
+def _hook_definitions(tool: str) -> set[str]:
+    """Sayso writes these itself, so an upgrade that takes a tool for another kind alters no tool."""
+    return {digest_of(local.definition(tool, kind)) for kind in get_args(local.Kind)}
+
+
+def known_as(pin: Row) -> list[str] | None:
+    return None if pin.known_as is None else list(pin.known_as.split())
 
 
 def pin_of(snapshot: Snapshot, agent: str, server: str, tool: str) -> Row | None:
@@ -37,7 +54,8 @@ def hearing_of(snapshot: Snapshot, call: Call) -> Hearing | None:
     policy = policies.in_force(snapshot)
     if policy is None:
         return None
-    return hear(policy, call, standing_of(pin_of(snapshot, call.agent, call.server.name, call.tool)))
+    pin = pin_of(snapshot, call.agent, call.server.name, call.tool)
+    return hear(policy, call, standing_of(pin, digest_of(call.definition)))
 
 
 def verdict_on(snapshot: Snapshot, call: Call) -> Verdict:

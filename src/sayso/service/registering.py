@@ -1,7 +1,10 @@
 """What servers list. A listing can take a tool's standing as a read away, and only a person gives it back."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 
+from sayso.config import known_servers
 from sayso.core import lifecycle, roles
 from sayso.core.call import Call, Server, digest_of, is_hinted_read, is_tool_name
 from sayso.core.errors import Conflict, NotFound
@@ -9,8 +12,8 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.policy import statements
-from sayso.policy.rules import Policy
-from sayso.policy.standing import Change, passes_unasked, treatment
+from sayso.policy.rules import Policy, Terms
+from sayso.policy.standing import Change, Standing, passes_unasked, treatment
 from sayso.service import controlling, judging, policies, presence, records
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
@@ -28,7 +31,12 @@ _EVER_LISTED = sa.select(
 
 
 def register(
-    service: Service, agent: Actor, relay_id: str, listed: list[Object], complete: bool
+    service: Service,
+    agent: Actor,
+    relay_id: str,
+    listed: list[Object],
+    complete: bool,
+    server_name: str | None = None,
 ) -> list[str]:
     """Returns the tools that the relay may pass without asking."""
     definitions: dict[str, Object | None] = {}
@@ -39,33 +47,39 @@ def register(
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         policy = policies.in_force(transaction)
-        known = transaction.all(
-            sa.select(tools).where(tools.c.agent == relay.agent, tools.c.server == relay.server)
-        )
-        pins = {pin.name: pin for pin in known}
+        known_as = _recognise(transaction, relay, server_name, definitions)
+        pins = {pin.name: pin for pin in transaction.all(sa.select(tools).where(*_of_server(relay)))}
+        server = records.server_of(relay)
         is_server_known = transaction.value(_EVER_LISTED, agent=relay.agent, server=relay.server)
         passing = []
         for name, definition in definitions.items():
             terms = (policy or Policy()).terms(relay.agent, relay.server, name)
             # Under strict pinning, a server does not escape its pins by an upgrade or a new name for a tool.
             is_late = relay.has_listed or (terms.pins_strictly and is_server_known)
-            standing = judging.standing_of(
-                _pin(
-                    transaction,
-                    relay.agent,
-                    records.server_of(relay),
-                    name,
-                    definition,
-                    pins.get(name),
-                    is_late,
-                )
-            )
+            pin = _pin(transaction, relay.agent, server, name, definition, pins.get(name), is_late, known_as)
+            standing = judging.standing_of(pin, pin.definition)
             if policy and passes_unasked(terms, definition, standing):
                 passing.append(name)
         if complete:
             transaction.execute(relays.update().where(relays.c.id == relay.id).values(has_listed=True))
             _end_stale_requests(transaction, relay, definitions)
         return passing
+
+
+def _of_server(relay: Row) -> tuple[sa.ColumnElement[bool], ...]:
+    return tools.c.agent == relay.agent, tools.c.server == relay.server
+
+
+def _recognise(transaction: Transaction, relay: Row, server_name: str | None, listed: Collection[str]) -> str:
+    """Which known servers this one has ever been. They only add up, so that no later name sheds one."""
+    stored = {row.known_as for row in transaction.all(sa.select(tools.c.known_as).where(*_of_server(relay)))}
+    before = {key for keys in stored for key in (keys or "").split()}
+    known_as = " ".join(sorted(before | known_servers.recognise(server_name, listed)))
+    if stored - {known_as}:
+        transaction.execute(tools.update().where(*_of_server(relay)).values(known_as=known_as))
+    if stored - {known_as, None}:  # Other relays may be passing these tools unasked.
+        controlling.reconsider_reads(transaction)
+    return known_as
 
 
 def meet(transaction: Transaction, call: Call) -> None:
@@ -82,6 +96,7 @@ def _pin(
     definition: Object | None,
     pin: Row | None,
     is_late: bool,
+    known_as: str | None = None,
 ) -> Row:
     if pin is not None and pin.definition == digest_of(definition):
         return pin
@@ -89,11 +104,16 @@ def _pin(
     if pin is None:
         values = {"is_read": is_hinted and not is_late, "change": Change.NEW if is_late else None}
         statement: sa.Insert | sa.Update = tools.insert().values(
-            agent=agent, server=server.name, name=name, baseline=None if is_late else digest
+            agent=agent,
+            server=server.name,
+            name=name,
+            baseline=None if is_late else digest,
+            accepted=digest,
+            known_as=known_as,
         )
     else:
         is_read = is_hinted and pin.is_read
-        is_undone = is_read and digest == pin.baseline
+        is_undone = digest == pin.accepted and is_read == is_hinted and pin.change != Change.NEW
         values = {"is_read": is_read, "change": None if is_undone else pin.change or Change.CHANGED}
         # Once it has stopped being a read, a person must be shown the way back from there.
         statement = _update(pin).values(baseline=digest if pin.is_read and not is_read else pin.baseline)
@@ -132,7 +152,9 @@ def accept(service: Service, person: Actor, agent: str, server: str, name: str, 
         if pin.definition != digest:
             raise Conflict(f"{name} has changed again since you saw it. Look at it again.")
         is_read = is_hinted_read(transaction.definition(digest))
-        transaction.execute(_update(pin).values(baseline=digest, is_read=is_read, change=None))
+        transaction.execute(
+            _update(pin).values(baseline=digest, accepted=digest, is_read=is_read, change=None)
+        )
         transaction.log(
             "tool.accepted",
             person.name,
@@ -157,20 +179,23 @@ def describe(snapshot: Snapshot, *conditions: sa.ColumnElement[bool]) -> list[Ob
     return [_describe(snapshot, policy, pin) for pin in snapshot.all(pins)]
 
 
+def _review(pin: Row, terms: Terms, standing: Standing, is_hinted: bool) -> tuple[str | None, str | None]:
+    """Why a person should look at the tool, and the digest of the definition to compare it with."""
+    if pin.change is None or not (standing.is_altered or is_hinted or terms.pins_strictly or terms.sql):
+        return None, None
+    if pin.change == Change.NEW:
+        if standing.is_altered:
+            return "It appeared after the server had listed its tools, and has changed since.", pin.accepted
+        return "It appeared after the server had listed its tools.", None
+    if is_hinted and not pin.is_read:
+        return "It was held, and now claims to be read-only.", pin.baseline
+    return "Its definition has changed.", pin.accepted
+
+
 def _describe(snapshot: Snapshot, policy: Policy | None, pin: Row) -> Object:
-    definition, standing = snapshot.definition(pin.definition), judging.standing_of(pin)
+    definition, standing = snapshot.definition(pin.definition), judging.standing_of(pin, pin.definition)
     terms = (policy or Policy()).terms(pin.agent, pin.server, pin.name)
-    is_hinted = is_hinted_read(definition)
-    if pin.change is None or not (is_hinted or terms.pins_strictly or terms.sql):
-        review = None
-    elif pin.change == Change.NEW:
-        review = "It appeared after the server had listed its tools."
-    else:
-        review = (
-            "It was held, and now claims to be read-only."
-            if is_hinted and not pin.is_read
-            else "Its definition has changed."
-        )
+    review, was = _review(pin, terms, standing, is_hinted_read(definition))
     return {
         "agent": pin.agent,
         "server": pin.server,
@@ -181,8 +206,10 @@ def _describe(snapshot: Snapshot, policy: Policy | None, pin: Row) -> Object:
         "digest": pin.definition,
         "is_read": pin.is_read,
         "change": pin.change,
+        "is_altered": standing.is_altered,
+        "known_as": judging.known_as(pin),
         "review": review,
-        "was": snapshot.definition(pin.baseline) if review and pin.baseline else None,
+        "was": snapshot.definition(was) if was else None,
         "suggested_entry": None
         if terms.sql
         else statements.suggested_entry(pin.server, pin.server_label, definition),

@@ -34,13 +34,16 @@ def recorded_calls(service: Service, person: Actor, after: int) -> Object:
             digest = entry.get("definition", pin.definition)
             if digest not in definitions:
                 definitions[digest] = snapshot.definition(digest)
+            is_current = "request" in entry and digest == pin.definition
             calls.append(
                 {
                     **{key: entry.get(key) for key in ("time", "request", "agent", "server", "tool")},
                     "arguments": jsontext.parse(arguments),
                     "definition": digest,
                     "is_read": pin.is_read,
-                    "change": pin.change if "request" in entry and digest == pin.definition else None,
+                    "change": pin.change if is_current else None,
+                    "is_altered": is_current and judging.standing_of(pin, digest).is_altered,
+                    "known_as": judging.known_as(pin),
                     "verdict": entry.get("verdict", Action.ALLOW),
                     "quorum": entry.get("quorum", {}),
                 }

@@ -40,6 +40,7 @@ class OpenRelay(Body):
 class Register(Body):
     tools: list[Object] = Field(max_length=limits.TOOLS_PER_SERVER)
     complete: bool
+    server_name: str | None = Field(None, max_length=limits.TOOL_NAME_CHARS)
 
 
 class Submit(Body):

@@ -37,7 +37,7 @@ def close_relay(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 
 def register(exchange: Exchange, body: bodies.Register) -> Object:
-    return {"passing": registering.register(*_caller(exchange), body.tools, body.complete)}
+    return {"passing": registering.register(*_caller(exchange), body.tools, body.complete, body.server_name)}
 
 
 def submit(exchange: Exchange, body: bodies.Submit) -> Object:

@@ -15,7 +15,7 @@ from sayso.policy.batches import BatchHearing
 from sayso.policy.findings import Finding
 from sayso.policy.judge import hear
 from sayso.policy.meta import Unreadable
-from sayso.policy.standing import Change, Standing
+from sayso.policy.standing import Standing
 
 
 @click.command()
@@ -100,7 +100,7 @@ def _known_tool(
         )
         return {"name": name, "inputSchema": {"additionalProperties": True}}, Standing(False)
     tool = min(known, key=lambda tool: tool["agent"] != agent)
-    return tool["definition"], Standing(tool["is_read"], tool["change"] and Change(tool["change"]))
+    return tool["definition"], sources.standing_of(tool, name)
 
 
 def _terms(verdict: Verdict) -> list[str]:

@@ -15,7 +15,6 @@ from sayso.core.verdict import Action, Charge, Quorum, Verdict
 from sayso.policy import quorum
 from sayso.policy.judge import judge, within_budgets
 from sayso.policy.rules import Policy
-from sayso.policy.standing import Change, Standing
 
 _EXAMPLES = 3
 
@@ -94,8 +93,10 @@ def _transcribed_calls(environment: Environment, place: Path | None) -> Iterator
     from sayso.installer.transcripts import Transcripts
 
     place = place or ClaudeCode(Machine.here(), Drafts()).folder / "projects"
-    transcripts = Transcripts(place, sources.knowledge(environment).tools, environment)
-    yield from transcripts
+    tools = sources.knowledge(environment).tools
+    known_as = {tool["server"]: tool["known_as"] for tool in tools}
+    transcripts = Transcripts(place, tools, environment)
+    yield from ({**call, "known_as": known_as.get(call["server"])} for call in transcripts)
     if transcripts.unlisted:
         names = card.safe(", ".join(sorted(transcripts.unlisted)))
         common.tell(f"Sayso has not seen the hints of {names}, so their reads count as held too.")
@@ -121,11 +122,7 @@ class _Replayer:
             recorded["arguments"],
             recorded.get("input"),
         )
-        verdict = judge(
-            self._policy,
-            call,
-            Standing(recorded["is_read"], recorded["change"] and Change(recorded["change"])),
-        )
+        verdict = judge(self._policy, call, sources.standing_of(recorded, call.tool))
         verdict = within_budgets(verdict, lambda charge: self._spent(charge, now))
         for charge in verdict.charges if verdict.action is Action.ALLOW else ():
             self._shares[charge.rule].append((now, charge.amount))

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import click
 
 from sayso.cli import card, common
-from sayso.config import policy_file, yamlfile
+from sayso.config import known_servers, policy_file, yamlfile
 from sayso.config.environment import Environment
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
+from sayso.policy.standing import Change, Standing
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -51,6 +52,16 @@ def exiting_on_mistakes() -> Iterator[None]:
 class Knowledge(NamedTuple):
     tools: list[Object]
     groups: dict[str, set[str]]
+
+
+def standing_of(tool: Object, name: str) -> Standing:
+    """From what the service says of a tool. A transcript says less."""
+    return Standing(
+        tool["is_read"],
+        tool["change"] and Change(tool["change"]),
+        tool.get("is_altered", False),
+        known_servers.hidden_writes(tool.get("known_as"), name),
+    )
 
 
 def knowledge(environment: Environment) -> Knowledge:

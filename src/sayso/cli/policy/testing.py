@@ -5,7 +5,7 @@ import click
 
 from sayso.cli import card
 from sayso.cli.policy import sources
-from sayso.config import yamlfile
+from sayso.config import known_servers, yamlfile
 from sayso.config.environment import Environment
 from sayso.config.policy_tests import Case, Cases
 from sayso.core import jsontext
@@ -48,7 +48,8 @@ def _failure(policy: Policy, case: Case) -> str | None:
     }
     arguments = jsontext.parse(jsontext.dump(case.arguments))
     call = Call(case.agent, Server(case.server, "", ""), case.tool, definition, arguments)
-    verdict = judge(policy, call, Standing(case.read_only))
+    standing = Standing(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
+    verdict = judge(policy, call, standing)
     if verdict.action != case.expect:
         return f"expected {case.expect}, got {verdict.action}. {verdict.reason}"
     if case.rule is not None and case.rule not in verdict.rules:

@@ -41,8 +41,8 @@ class LocalGate:
             presence.open_relay(self._service, self._agent, self._id, self._server, self._is_pooled)
             return use_case(self._service, self._agent, self._id, *arguments, **named)
 
-    def register(self, tools: list[Object], complete: bool) -> list[str]:
-        return self._do(registering.register, tools, complete)
+    def register(self, tools: list[Object], complete: bool, server_name: str | None = None) -> list[str]:
+        return self._do(registering.register, tools, complete, server_name)
 
     def submit(self, submission: gate.Submission) -> gate.RequestState | None:
         return self._do(submitting.submit, submission)
