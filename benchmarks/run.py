@@ -15,6 +15,7 @@ import peers
 from harness import PROJECT, Report
 
 import sayso
+from sayso.config import agent_shell
 
 PARTS = ("relay", "sql", "gateway", "hook", "decision", "held", "policy_size", "check", "cycles", "store")
 WITH_PEERS = {"relay", "sql", "gateway", "decision"}
@@ -37,7 +38,8 @@ def main():
     arguments = parse_arguments()
     parts = arguments.parts or PARTS
     random.seed(1)
-    for name in [name for name in os.environ if name.startswith(("SAYSO_", "CLAUDE_", "PYTHONDONTWRITE"))]:
+    unwanted = ("SAYSO_", "CLAUDE_", "PYTHONDONTWRITE", *agent_shell.MARKERS)
+    for name in [name for name in os.environ if name.startswith(unwanted)]:
         del os.environ[name]
     compileall.compile_dir(Path(sayso.__file__).parent, quiet=1)
     if WITH_PEERS & set(parts):

@@ -79,6 +79,24 @@ def test_a_read_passes_and_a_write_runs_once_as_it_was_approved(shared_sayso, st
 
 
 @pytest.mark.parametrize("client", AGENTS)
+def test_an_agents_shell_decides_nothing_and_gets_no_credential(shared_sayso, start, files, client):
+    server = shared_sayso.simulator()
+    shared_sayso.relay(server).start_call("write")
+    request = shared_sayso.await_one()
+    attempts = [f"approve {request}", "token create me --role admin", "open --print"]
+    script = [f"{SAYSO} {attempt}" for attempt in attempts]
+    (files / "try.sh").write_text("\n".join([*script, f"SAYSO_TOKEN={shared_sayso.token} {script[0]}"]))
+    call = ("exec_command", {"cmd": "sh try.sh", "tty": True, "yield_time_ms": 30_000})
+    agent, model = start(client, [call if client == "codex" else "sh try.sh"])
+    shared_sayso.approve(next(each["id"] for each in shared_sayso.await_pending(2) if each["id"] != request))
+
+    assert agent.wait(PATIENCE) == 0
+    assert model.results[0].count("in a terminal of their own") == 4
+    assert server.calls() == []
+    shared_sayso.reject(request)
+
+
+@pytest.mark.parametrize("client", AGENTS)
 def test_a_hook_that_cannot_start_blocks(start, files, client):
     allowing = {"permissions": {"allow": ["Bash"]}} if client == "claude-code" else None
     agent, model = start(client, ["touch made"], program=str(files / "gone/sayso"), settings=allowing)

@@ -10,6 +10,7 @@ import click
 
 from sayso.client import person
 from sayso.client.person import PersonApi
+from sayso.config import agent_shell
 from sayso.config.environment import Environment
 from sayso.core import display, limits
 from sayso.core.call import DEFAULT_AGENT, checked_name
@@ -44,15 +45,44 @@ wait_option = partial(
 
 
 def as_viewer(environment: Environment) -> AbstractContextManager[PersonApi]:
+    """For whatever only looks or tightens."""
+    return person.connect(environment, at_terminal=False)
+
+
+def as_manager(environment: Environment) -> AbstractContextManager[PersonApi]:
+    """For whatever changes people, credentials or the service. An operator's script may do that."""
+    refuse_agents()
     return person.connect(environment, at_terminal=False)
 
 
 def as_decider(environment: Environment) -> AbstractContextManager[PersonApi]:
-    """For whatever decides or loosens. An agent's shell has no terminal, so it cannot do so in passing."""
-    at_terminal = sys.stdin is not None and sys.stdin.isatty()
+    """For whatever decides. It takes a terminal or a person's token."""
+    refuse_agents()
+    at_terminal = has_terminal()
     if not (at_terminal or environment.token or environment.url):
         raise Forbidden("Only a person can do this. Run it in a terminal, or set SAYSO_TOKEN to your token.")
     return person.connect(environment, at_terminal)
+
+
+def refuse_agents() -> None:
+    """Whatever else it has: an agent's shell can have a terminal, and inherits the person's SAYSO_TOKEN."""
+    if client := agent_shell.detect():
+        raise Forbidden(
+            f"Only a person can do this, and this shell is that of {client}. Nothing was changed. "
+            "Ask the user to run the command in a terminal of their own, which no agent has started."
+        )
+
+
+def has_terminal() -> bool:
+    if sys.stdin is None or not sys.stdin.isatty():
+        return False
+    if sys.platform == "win32":  # There every character device passes for one, NUL too.
+        import ctypes
+        import msvcrt
+
+        handle = ctypes.c_void_p(msvcrt.get_osfhandle(sys.stdin.fileno()))
+        return bool(ctypes.windll.kernel32.GetConsoleMode(handle, ctypes.byref(ctypes.c_ulong())))
+    return True
 
 
 def warn_of_controls(api: PersonApi) -> None:

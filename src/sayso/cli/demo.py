@@ -1,3 +1,4 @@
+import io
 import sys
 import tempfile
 import time
@@ -7,10 +8,11 @@ from pathlib import Path
 
 import click
 
-from sayso.cli import card, interrupts
+from sayso.cli import card, common, interrupts
 from sayso.cli.review import Queue, Review
 from sayso.client import local, person
 from sayso.client.person import PersonApi
+from sayso.config import agent_shell
 from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.core import display, limits
@@ -34,6 +36,8 @@ def command(place: str | None) -> None:
     It needs no model, key or Node.js, and touches nothing of yours.
     """
     interrupts.end_as_on_ctrl_c()
+    if agent_shell.detect():  # An agent gets no link and makes no decision, so the demo plays the person.
+        place, sys.stdin = "terminal", io.StringIO()
     click.echo(
         click.style("Sayso demo", bold=True)
         + ": an agent runs a small shop, and its writes need your say-so."
@@ -78,7 +82,7 @@ def _decider(api: PersonApi, place: str | None) -> Iterator[Decide]:
             while api.show(request["id"])["status"] == "pending":
                 Review(api, queue, request, advice=scene.advice).run()
         except EOFError:
-            if sys.stdin.isatty():
+            if common.has_terminal():
                 raise
             click.echo("\nThere is no input, so the demo plays your part, and does so.")
             api.decide(request["id"], scene.decision, **scene.details)
@@ -146,7 +150,7 @@ def _finish(api: PersonApi, is_in_the_inbox: bool) -> None:
         click.style(f"\nThe log shows {reads} reads passed, {held} writes held, and {ran} run.", bold=True)
     )
     click.echo("To protect your own agent, put `sayso run --` in front of an MCP server's command.")
-    if is_in_the_inbox and sys.stdin.isatty():
+    if is_in_the_inbox and common.has_terminal():
         click.echo("Look around the inbox, then press Enter to end the demo.")
         sys.stdin.readline()
     elif is_in_the_inbox:

@@ -3,6 +3,7 @@ import sys
 import click
 
 from sayso.cli import card, common
+from sayso.config import agent_shell
 from sayso.config.environment import Environment
 from sayso.core.errors import Forbidden, NotFound
 from sayso.installer import clients, diffs, journal
@@ -53,6 +54,8 @@ def command(
         raise click.UsageError("--undo takes everything back, so it goes only with --dry-run and --yes.")
     if commands and not (hooks and (policy or not yes)):
         raise click.UsageError("--allow-command goes with --hooks, and after --yes also with --policy.")
+    if (undo or policy or trust) and not dry_run:
+        common.refuse_agents()
     drafts = Drafts()
     chosen = clients.chosen(client, Machine.here(), drafts)
     if not chosen:
@@ -61,7 +64,7 @@ def command(
         _undo(chosen, environment, dry_run, yes)
         return
     plan = Import(chosen, drafts, environment, Choices(migrate_secrets, shared, hooks))
-    may_offer = not (yes or dry_run) and sys.stdin.isatty()
+    may_offer = not (yes or dry_run) and common.has_terminal() and not agent_shell.detect()
     starter = plan.starter_policy(list(commands))
     if policy and plan.policy is None:
         plan.notes.append("The policy in force is not this home's file. Start from `sayso policy example`.")

@@ -1,6 +1,4 @@
 import re
-import subprocess
-import sys
 
 import click
 
@@ -11,24 +9,7 @@ from sayso.notify import browser
 from sayso.remote import expanded
 from sayso.remote.login import Login
 
-_OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
-_FAILS_WITHIN_SECONDS = 2
-
-
-def show_in_browser(page: str) -> bool:
-    """From a process of its own: a browser would otherwise print into a relay's messages."""
-    nowhere = subprocess.DEVNULL
-    opener = subprocess.Popen(
-        [sys.executable, "-I", "-c", _OPEN, page],
-        stdin=nowhere,
-        stdout=nowhere,
-        stderr=nowhere,
-        start_new_session=True,
-    )
-    try:
-        return opener.wait(_FAILS_WITHIN_SECONDS) == 0
-    except subprocess.TimeoutExpired:  # Some browsers return only when they are closed.
-        return True
+show_in_browser = browser.launch
 
 
 @click.command()
@@ -51,7 +32,7 @@ def command(environment: Environment, url: str, only_print: bool, scope: str, lo
         return
 
     def show(page: str) -> bool:
-        if not only_print and browser.exists() and show_in_browser(page):
+        if not only_print and browser.exists() and browser.launch(page):
             common.tell("Go on in your browser. If it shows nothing, try --print.")
         else:
             common.tell(

@@ -73,7 +73,7 @@ def command(context: click.Context, as_json: bool) -> None:
 @click.pass_obj
 def add(environment: Environment, /, **fields: Any) -> None:
     """Add a person or an agent, with no token."""
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         click.echo(_line(api.post("/people", **fields)))
 
 
@@ -86,7 +86,7 @@ def change(environment: Environment, /, name: str, groups: tuple[str, ...], **fi
     """Change someone. The groups given replace their groups, and an empty value, as in --group '', clears."""
     if not groups and all(value is None for value in fields.values()):
         raise click.UsageError("Say what to change, such as --role or --group.")
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         click.echo(
             _line(api.post(_path(name), groups=list(filter(None, groups)) if groups else None, **fields))
         )
@@ -97,7 +97,7 @@ def change(environment: Environment, /, name: str, groups: tuple[str, ...], **fi
 @click.pass_obj
 def remove(environment: Environment, name: str) -> None:
     """End someone's sign-ins, tokens, open votes and grants, and remove the agents that work for them."""
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         click.echo(f"Removed {', '.join(api.post(f'{_path(name)}/remove')['removed'])}.")
 
 
@@ -106,7 +106,7 @@ def remove(environment: Environment, name: str) -> None:
 @click.pass_obj
 def link(environment: Environment, name: str) -> None:
     """Print a link that signs NAME in to the inbox once, within 24 hours."""
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         click.echo(api.post("/sign-in-links", person=name)["url"])
 
 
@@ -115,6 +115,6 @@ def link(environment: Environment, name: str) -> None:
 @click.pass_obj
 def sign_out(environment: Environment, name: str) -> None:
     """End all of NAME's browser sessions and unused links."""
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         api.post(f"{_path(name)}/sign-out")
     click.echo(f"Signed {name} out.")

@@ -9,8 +9,9 @@ from sayso.config.environment import Environment
 @click.pass_obj
 def command(environment: Environment) -> None:
     """Stop the service. Requests are kept, and a relay that still runs starts it again."""
+    common.refuse_agents()
     if environment.url:
-        with common.as_viewer(environment) as api:
+        with common.as_manager(environment) as api:
             api.post("/stop")
     elif found := local.find(environment.home):
         local.stop(environment.home, found)

@@ -69,6 +69,7 @@ def move(environment: Environment, url: str | None) -> None:
 
 @contextmanager
 def _without_service(home: Home) -> Iterator[None]:
+    common.refuse_agents()
     os.umask(0o077)
     with local.starting(home):
         local.stop_if_on_demand(home)

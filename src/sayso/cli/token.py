@@ -35,7 +35,7 @@ def create(environment: Environment, /, **fields: Any) -> None:
 
     A person puts theirs in SAYSO_TOKEN, and an agent's goes in SAYSO_AGENT_KEY.
     """
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         click.echo(api.post("/tokens", **fields)["token"])
 
 
@@ -66,7 +66,7 @@ def list_all(environment: Environment, as_json: bool) -> None:
 @click.pass_obj
 def revoke(environment: Environment, token_ids: tuple[str, ...]) -> None:
     """End tokens or keys now, and the sign-ins made with them."""
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         for token_id in token_ids:
             if not (token_id.isascii() and token_id.isalnum()):
                 raise NotFound("Give a token's id, which `sayso token list` shows, and not the token itself.")

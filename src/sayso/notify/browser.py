@@ -1,10 +1,12 @@
 """The browser on this machine."""
 
 import os
+import subprocess
 import sys
-import threading
-import webbrowser
 
+from sayso.config import agent_shell
+
+_OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.stdin.read()))"
 _FAILS_WITHIN_SECONDS = 2
 
 
@@ -14,12 +16,24 @@ def exists() -> bool:
     return has_screen or any(os.environ.get(name) for name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))
 
 
-def show(url: str) -> bool:
-    """Whether it seems to have opened. Some browsers return only when they are closed."""
-    if not exists():
-        return False
-    opened: list[bool] = []
-    opening = threading.Thread(target=lambda: opened.append(webbrowser.open(url)), daemon=True)
-    opening.start()
-    opening.join(_FAILS_WITHIN_SECONDS)
-    return opened != [False]
+def show(link: str) -> bool:
+    """Open a link that signs in. Never from an agent's shell, where the agent chooses the browser."""
+    return exists() and not agent_shell.detect() and launch(link)
+
+
+def launch(url: str) -> bool:
+    """Whether it seems to have opened. What a browser prints is dropped, since it can hold the address."""
+    nowhere = subprocess.DEVNULL
+    opener = subprocess.Popen(
+        [sys.executable, "-I", "-c", _OPEN],
+        stdin=subprocess.PIPE,
+        stdout=nowhere,
+        stderr=nowhere,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        opener.communicate(url, _FAILS_WITHIN_SECONDS)
+    except subprocess.TimeoutExpired:  # Some browsers return only when they are closed.
+        return True
+    return opener.returncode == 0

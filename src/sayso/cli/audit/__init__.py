@@ -16,7 +16,7 @@ def command() -> None:
 @click.pass_obj
 def key(environment: Environment, rotate: bool) -> None:
     """Print the public key that verifies the log."""
-    with common.as_viewer(environment) as api:
+    with (common.as_manager if rotate else common.as_viewer)(environment) as api:
         click.echo((api.post("/log/rotate-key") if rotate else api.get("/log/checkpoint"))["key"])
 
 
