@@ -52,7 +52,7 @@ def test_a_file_that_changes_after_its_preview_is_not_overwritten(sayso, files, 
     notes.write_text("one\nsecret\n")
     write = {"path": str(notes), "content": "one\ntwo\n"}
     request_id = filesystem.hold("write_file", write)
-    assert preview_of(sayso, request_id)["diff"] == [" one", "-secret", "+two", " "]
+    assert preview_of(sayso, request_id)["diff"] == [" one", "-secret", "+two"]
     assert "- secret" in sayso.output("show", request_id)
 
     answer = approved_after(sayso, filesystem, request_id, lambda: notes.write_text("one\nsecret\nmine\n"))

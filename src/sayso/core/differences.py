@@ -1,6 +1,5 @@
 """What an edit changes, line by line."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -9,12 +8,11 @@ from sayso.core.jsontext import Object
 
 GAP = "…"
 _CONTEXT = 2
-_MOST_MATCHED_LINES = 2000  # matching takes quadratic time
 
 
 class Line(NamedTuple):
     sign: str
-    """ "+", "-", " " for context, or `GAP` for unchanged lines that are left out."""
+    """ "+", "-", " " for context, or `GAP` for a remark, such as that unchanged lines are left out."""
     text: str
 
 
@@ -42,25 +40,57 @@ def common_ends(old: list[str] | str, new: list[str] | str) -> tuple[int, int]:
     return start, next((index for index in range(rest) if old[-1 - index] != new[-1 - index]), rest)
 
 
-def of_lines(old: list[str], new: list[str]) -> Iterator[Line]:
+def of_files(old: str, new: str) -> Iterator[Line]:
+    """Counts lines as git does: a line's end is part of it."""
+    before, after = _with_ends(old), _with_ends(new)
+    # A last line with no end needs a remark only where that is a difference.
+    is_remarked = bool(old and new) and (
+        old.endswith("\n") != new.endswith("\n") or f"{before[-1]}\n" in after or f"{after[-1]}\n" in before
+    )
+    for sign, text in of_lines(before, after):
+        yield Line(sign, text.removesuffix("\n"))
+        if is_remarked and sign in "+-" and not text.endswith("\n"):
+            yield Line(GAP, "no line end after this line")
+
+
+def _with_ends(text: str) -> list[str]:
+    *lines, rest = text.split("\n")
+    return [f"{line}\n" for line in lines] + [rest] * bool(rest)
+
+
+def of_lines(old: list[str], new: list[str], *, context: int = _CONTEXT) -> Iterator[Line]:
+    from sayso.core import matching  # rapidfuzz is slow to import
+
     start, end = common_ends(old, new)
-    removed, added = old[start : len(old) - end], new[start : len(new) - end]
-    yield from _unchanged(old[:start], before_change=True, after_change=False)
-    if max(len(removed), len(added)) > _MOST_MATCHED_LINES:
-        steps: list[tuple[str, int, int, int, int]] = [("replace", 0, len(removed), 0, len(added))]
-    else:
-        steps = list(difflib.SequenceMatcher(None, removed, added).get_opcodes())
-    for step, old_start, old_end, new_start, new_end in steps:
-        if step == "equal":
-            yield from _unchanged(removed[old_start:old_end], before_change=True, after_change=True)
-        else:
-            yield from (Line("-", text) for text in removed[old_start:old_end])
-            yield from (Line("+", text) for text in added[new_start:new_end])
-    yield from _unchanged(old[len(old) - end :], before_change=False, after_change=True)
+    # The last byte ends the search for the next line that stays.
+    in_old, in_new = (
+        b"\1" * start + kept + b"\1" * (end + 1)
+        for kept in matching.kept(old[start : len(old) - end], new[start : len(new) - end])
+    )
+    at_old = at_new = 0
+    old_change = new_change = -1
+    while True:
+        if old_change < at_old:
+            old_change = _next_change(in_old, at_old)
+        if new_change < at_new:
+            new_change = _next_change(in_new, at_new)
+        same = min(old_change - at_old, new_change - at_new)
+        is_first, is_last = at_old + at_new == 0, (at_old + same, at_new + same) == (len(old), len(new))
+        yield from _unchanged(old[at_old : at_old + same], context * (not is_first), context * (not is_last))
+        if is_last:
+            return
+        old_from, new_from = at_old + same, at_new + same
+        at_old, at_new = in_old.index(1, old_from), in_new.index(1, new_from)
+        yield from (Line("-", text) for text in old[old_from:at_old])
+        yield from (Line("+", text) for text in new[new_from:at_new])
 
 
-def _unchanged(lines: list[str], before_change: bool, after_change: bool) -> Iterator[Line]:
-    head, tail = _CONTEXT * after_change, _CONTEXT * before_change
+def _next_change(kept: bytes, start: int) -> int:
+    found = kept.find(0, start)
+    return found if found >= 0 else len(kept) - 1
+
+
+def _unchanged(lines: list[str], head: int, tail: int) -> Iterator[Line]:
     left_out = len(lines) - head - tail
     if left_out <= 1:
         yield from (Line(" ", text) for text in lines)

@@ -1,11 +1,11 @@
 """A draft's changes, for a person. Only the changed parts are shown, so no comment or neighbour gives a secret away."""
 
-import difflib
 import json
 from typing import Any
 
 import tomlkit
 
+from sayso.core import differences
 from sayso.core.jsontext import Object
 from sayso.installer import files, secrets
 from sayso.installer.files import Draft
@@ -50,5 +50,5 @@ def _json(value: Any, indent: str) -> str:
 
 def _between(before: str, after: str, context: int) -> list[str]:
     old, new = (text.rstrip("\n").split("\n") if text else [] for text in (before, after))
-    diff = list(difflib.unified_diff(old, new, n=context, lineterm=""))[3:]
-    return [" ..." if line.startswith("@@") else line for line in diff]
+    diff = differences.of_lines(old, new, context=context) if old != new else ()
+    return [" ..." if sign == differences.GAP else sign + text for sign, text in diff]

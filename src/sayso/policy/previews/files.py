@@ -55,7 +55,7 @@ def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
         }
         for each in given
     ]
-    return Plan("file", looks, lambda file: _edit(edits, no_info, file))
+    return Plan("file", looks, lambda file: _edit(edits, no_info, file, keeps_line_ends=True))
 
 
 def _is_absent(info: Reply) -> bool:
@@ -70,11 +70,14 @@ def _text_of(info: Reply, content: Reply) -> str:
     return content.text
 
 
-def _measured(summary: str, old: str, new: str, target: str) -> Measurement:
+def _measured(summary: str, old: str, new: str, target: str, shown_old: str | None = None) -> Measurement:
+    """`shown_old` takes the place of `old` in the diff, but not in the counts."""
     if len(new) > _LARGEST_TEXT:
         raise NoPreview("The new text is 1 MB or larger.")
-    lines = list(differences.of_lines(*(text.split("\n") if text else [] for text in (old, new))))
+    lines = list(differences.of_files(old, new))
     added, removed = (sum(line.sign == sign for line in lines) for sign in "+-")
+    if shown_old is not None:
+        lines = list(differences.of_files(shown_old, new))
     shown = {
         "summary": summary.format(f"+{added} -{removed} lines"),
         "diff": [sign + text for sign, text in lines],
@@ -91,7 +94,7 @@ def _write(new: str, info: Reply, content: Reply) -> Measurement:
     )
 
 
-def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
+def _edit(edits: list[Any], info: Reply, content: Reply, keeps_line_ends: bool = False) -> Measurement:
     """Only the text being changed counts, so that edits to other parts of the file do not make this one stale."""
     text = old = _text_of(info, content).replace("\r\n", "\n")
     covered = []
@@ -110,7 +113,12 @@ def _edit(edits: list[Any], info: Reply, content: Reply) -> Measurement:
         if text.count(before) > 1:  # Only what comes before it tells which of them is meant.
             covered.append(f"after:\n{text[: text.index(before)]}")
         text = text.replace(before, after, 1)
-    return _measured("Changes the file ({}).", old, text, "\n".join(covered))
+    target = "\n".join(covered)
+    if keeps_line_ends or old == content.text:
+        return _measured("Changes the file ({}).", old, text, target)
+    # The filesystem server writes the whole file back with LF. In the diff, that would bury the edit.
+    summary = "Changes the file, and every line end in it from CRLF to LF ({})."
+    return _measured(summary, content.text, text, target, shown_old=old)
 
 
 def _described(info: Reply) -> str:
