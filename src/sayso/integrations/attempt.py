@@ -61,6 +61,8 @@ class Asking(NamedTuple):
     request_id: str | None = None
     has_secrets: bool = False
     """A result or an exception could hold one in any form, so neither is stored."""
+    is_repeat: bool = False
+    """The call was made before under a key that is lost, so it joins an unanswered request for the same call."""
 
 
 @contextmanager
@@ -103,18 +105,26 @@ class Attempt:
             tool.server,
             digest_of(tool.definition),
         )
-        if known_as not in _registered:
-            persistently(lambda: gate.register([tool.definition], complete=False))
+        was_registered = known_as in _registered
+        if not was_registered:
+            self._register()
             _registered.add(known_as)
+        key = digest_of([tool.name, self._asking.key or uuid.uuid4().hex])
         submission = Submission(
             waiter=_WAITER,
             tool=tool.name,
             definition=tool.definition,
             arguments=self._asking.arguments,
             input=None,
-            idempotency_key=digest_of([tool.name, self._asking.key or uuid.uuid4().hex]),
+            idempotency_key=None if self._asking.is_repeat else key,
         )
-        return persistently(lambda: gate.submit(submission))
+        state = persistently(lambda: gate.submit(submission))
+        if was_registered and state and state["status"] == Status.PENDING:
+            self._register()  # Another process may have listed another definition, and this one needs review.
+        return state
+
+    def _register(self) -> None:
+        persistently(lambda: self._gate.register([self._tool.definition], complete=False))
 
     def wait_and_claim(self) -> Approved | None:
         """None if the request has already run."""

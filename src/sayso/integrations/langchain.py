@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from sayso.core.call import DEFAULT_AGENT
+from sayso.core.call import DEFAULT_AGENT, digest_of
+from sayso.integrations import values
 from sayso.integrations.attempt import Approved
 from sayso.integrations.errors import NotRun, Pending
 from sayso.integrations.gating import GatedTool
@@ -87,9 +88,29 @@ class _ToolError(Exception):
         self.message = message
 
 
-def _key(request: ToolCallRequest) -> str:
-    thread_id = request.runtime.config.get("configurable", {}).get("thread_id", "")
-    return f"{thread_id}/{request.tool_call['id']}"
+def _key(request: ToolCallRequest) -> str | None:
+    """Some models reuse a call's id, so the key also says which of the model's turns made the call."""
+    call, task = request.tool_call, request.runtime.execution_info
+    if task is None:  # Outside a graph nothing is resumed.
+        return None
+    # Messages outlast an `update_state` during the pause, which gives the task a new id.
+    if task.thread_id is not None and (turn := _ids_of_turn(request)):
+        return digest_of([str(task.thread_id), turn, call["id"]])
+    return digest_of([task.task_id, call["id"], values.as_json(call["args"])])
+
+
+def _ids_of_turn(request: ToolCallRequest) -> list[str] | None:
+    """Of the message that made the call, and of the one before, since a provider may reuse the first too."""
+    state = request.state
+    messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    if not isinstance(messages, list):
+        return None
+    for index in range(len(messages) - 1, 0, -1):
+        if isinstance(message := messages[index], AIMessage):
+            before = getattr(messages[index - 1], "id", None)
+            is_its_own = [each["id"] for each in message.tool_calls].count(request.tool_call["id"]) == 1
+            return [before, message.id] if is_its_own and before and message.id else None
+    return None
 
 
 def _as_approved(request: ToolCallRequest, approved: Approved) -> ToolCallRequest:

@@ -2,10 +2,11 @@
 
 import copy
 import json
+import uuid
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from agents import FunctionTool, ItemHelpers, RunState
+from agents import FunctionTool, ItemHelpers, RunContextWrapper, RunState
 from agents.tool import invoke_function_tool
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
@@ -50,7 +51,7 @@ def guard_tool(
             return f"The call of {tool.name} did not run. Its arguments must be a JSON object."
         try:
             # `RunState.approve` leads here too. It decides nothing, so the call then waits for Sayso.
-            return await gated.arun(arguments, invoke, key=context.tool_call_id, wait=None)
+            return await gated.arun(arguments, invoke, key=_key(context, context.tool_call_id), wait=None)
         except NotRun as error:
             return str(error)
 
@@ -72,7 +73,10 @@ async def release_decided(state: RunState[Any, Any]) -> None:
                 continue
             if tool.qualified_name == call.qualified_name and call.call_id is not None:
                 arguments = _parsed(call.arguments)
-                if arguments is None or not await tool.needs_approval(None, arguments, call.call_id):
+                nested = state._find_nested_approval_state(call)  # of an agent that runs as a tool
+                context = (nested[0] if nested else state)._context
+                assert context is not None
+                if arguments is None or not await tool.needs_approval(context, arguments, call.call_id):
                     state.approve(call)
 
 
@@ -80,8 +84,21 @@ async def release_decided(state: RunState[Any, Any]) -> None:
 class _IsPending:
     gated: GatedTool
 
-    async def __call__(self, context: object, arguments: dict[str, Any], call_id: str) -> bool:
-        return await self.gated.ais_pending(arguments, key=call_id)
+    async def __call__(
+        self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
+    ) -> bool:
+        return await self.gated.ais_pending(arguments, key=_key(context, call_id))
+
+
+def _key(context: RunContextWrapper[Any], call_id: str) -> str:
+    """A call's id is unique only within its run, and a run has no id. So each call gets a random key.
+
+    It is kept among the run's approvals, which a saved run carries, under a name that no tool can have.
+    """
+    keys = context._get_or_create_approval_entry(f"sayso key of {call_id}").approved
+    if not keys:
+        keys.append(uuid.uuid4().hex)
+    return keys[0]
 
 
 def _parsed(arguments_json: str | None) -> dict[str, Any] | None:

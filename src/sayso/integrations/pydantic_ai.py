@@ -7,12 +7,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import ApprovalRequired, RunContext, ToolCallPart, ToolFailed, ToolReturn
+from pydantic_ai import ApprovalRequired, ModelResponse, RunContext, ToolCallPart, ToolFailed, ToolReturn
 from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from sayso.core.call import DEFAULT_AGENT
-from sayso.integrations.attempt import Approved
+from sayso.integrations import values
+from sayso.integrations.attempt import Approved, Asking
 from sayso.integrations.errors import NotRun, Pending
 from sayso.integrations.gating import GatedTool
 
@@ -46,15 +47,31 @@ class SaysoToolset(WrapperToolset[AgentDepsT]):
             agent=self.agent,
             origin="Pydantic AI",
         )
-        key = f"{ctx.conversation_id}/{ctx.tool_call_id}"
+        key, arguments = _key(ctx), values.as_json(_shown(tool_args, ctx, tool))
+        asking = Asking(arguments, key, self.wait, is_repeat=key is None and ctx.tool_call_approved)
         try:
-            return await gated.arun(
-                _shown(tool_args, ctx, tool), invoke, key=key, wait=self.wait, restore=_restored
-            )
+            return await gated.aask(asking, invoke, _restored)
         except Pending as error:
             raise ApprovalRequired({"sayso_request": error.id, "message": str(error)}) from None
         except NotRun as error:
             raise ToolFailed(str(error)) from None
+
+
+def _key(ctx: RunContext[Any]) -> str | None:
+    """Some models reuse a call's id, so the key also says which response made the call.
+
+    None where that is not known: a history that a front end has rebuilt has no run ids.
+    """
+    stamps = [
+        (message.run_id, int(message.timestamp.timestamp() * 1000))
+        for message in ctx.messages
+        if isinstance(message, ModelResponse)
+        for call in message.tool_calls
+        if call.tool_call_id == ctx.tool_call_id
+    ]
+    if not stamps or stamps[-1][0] is None:
+        return None
+    return json.dumps([ctx.conversation_id, stamps[-1], stamps.count(stamps[-1]), ctx.tool_call_id])
 
 
 def _shown(tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]) -> dict[str, Any]:
