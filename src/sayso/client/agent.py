@@ -95,6 +95,14 @@ class HttpGate:
         )
         return answer["is_read"] is True
 
+    def survey(self, body: Object) -> Object:
+        """For a hook: whether a rule on files needs its survey of a call, and what of that to keep."""
+        call = {"server": self._server._asdict(), **body}
+        answer = self._key.use(
+            self._operations, lambda key: self._operations.send("POST", "/surveys", call, key)
+        )
+        return cast(Object, answer)
+
     def submit(self, submission: gate.Submission) -> gate.RequestState | None:
         return cast(gate.RequestState | None, self._post("/submit", dict(submission))["request"])
 

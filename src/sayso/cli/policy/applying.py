@@ -20,6 +20,6 @@ def apply(environment: Environment, file: Path | None) -> None:
     if text is None:
         raise NotFound(f"There is no {file}. Name the file to apply.")
     rules = sources.parse(str(file), text).rules
-    with common.as_viewer(environment) as api:
+    with common.as_manager(environment) as api:
         version = api.post("/policy/apply", text=text)["version"]
     click.echo(f"Policy {version} is in force: {card.count(len(rules), 'rule')}.")
