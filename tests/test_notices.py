@@ -286,6 +286,28 @@ def test_secret_fields_never_leave(team):
     assert not buttons_of(message)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "PGPASSWORD=a=by1 psql postgres://app:p@by1@db/shop --password by1x -c 'DROP TABLE orders'",
+        "curl -u me:by1 -H 'authorization: token by1a' -H 'Cookie: sid=by1b' -d 'DROP TABLE orders'",
+    ],
+)
+def test_a_command_is_sent_without_its_credentials_and_cannot_be_approved_there(team, command):
+    held = team.agent.hold("write", {"command": command})
+    message = team.slack.await_one(held)
+    letter = team.mail.await_one("sam@example.com", held)
+    assert "by1" not in json.dumps([team.slack.bodies, letter.get_content(), team.phones.await_one(held)])
+    assert "DROP TABLE orders" in words_of(message)
+    assert not buttons_of(message)
+
+
+def test_what_only_looks_like_a_secret_hides_nothing_from_someone_with_a_button(team):
+    message = team.slack.await_one(team.agent.hold("write", {"command": "TOKEN=x;reboot"}))
+    assert "reboot" not in words_of(message)
+    assert not buttons_of(message)
+
+
 def test_a_channel_that_is_down_shows_in_the_inbox_and_loses_nothing_in_a_crash(team):
     team.mail.refused.add("sam@example.com")
     team.slack.outage = "service_unavailable"

@@ -5,7 +5,7 @@ from typing import Any
 
 import tomlkit
 
-from sayso.core import differences
+from sayso.core import differences, redaction
 from sayso.core.jsontext import Object
 from sayso.installer import files, secrets
 from sayso.installer.files import Draft
@@ -19,7 +19,7 @@ def lines(draft: Draft, holds_secrets: bool) -> list[str]:
         return _between(files.text_of(path, draft.before), files.text_of(path, after), context=2)
     old, new = _changed(files.value_of(path, draft.before), files.value_of(path, after))
     shown = [
-        dict.fromkeys(each, secrets.MASK) if holds_secrets else secrets.masked(each) for each in (old, new)
+        dict.fromkeys(each, redaction.MASK) if holds_secrets else secrets.masked(each) for each in (old, new)
     ]
     before, now = (tomlkit.dumps(each) if path.suffix == ".toml" else _json(each, "") for each in shown)
     return _between(before if old else "", now if new else "", context=1000)

@@ -5,25 +5,19 @@ from typing import Any
 
 from sayso.config import secret_store
 from sayso.core.jsontext import Object
+from sayso.core.redaction import MASK, is_secret_name, masked_command, masked_url
 from sayso.installer.client import Client
 from sayso.installer.survey import Relayed, is_relayed
 from sayso.installer.wrapping import HEADER_PREFIX, URL_VARIABLE
-from sayso.proxy.naming import SECRET_HINT, masked_command, masked_url
 
-MASK = "***"
-_SECRET_NAME = re.compile(rf"{SECRET_HINT}|pass($|_)|dsn|connection_?string|webhook", re.IGNORECASE)
 _ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$(\{(env:|input:)?[\w.-]+\}|[A-Z_]+)")
 _PLAIN_KEYS = ("SAYSO_HOME", "SAYSO_URL", "PATH", "env_vars", "env_http_headers", "bearer_token_env_var")
-_URL = re.compile(r"https?://\S+")
 
 
 def _masked_words(words: list[str]) -> list[str]:
-    # A word may be a whole command line, as after `sh -c`.
-    lines = (" ".join(masked_command(word.split(" "))) for word in masked_command(words))
-    masked = (_URL.sub(lambda url: masked_url(url[0]), line) for line in lines)
     return [
         word if _ONLY_A_REFERENCE.fullmatch(word) else hidden
-        for word, hidden in zip(words, masked, strict=True)
+        for word, hidden in zip(words, masked_command(words), strict=True)
     ]
 
 
@@ -40,7 +34,7 @@ def masked(value: Any, key: str = "", hides_all: bool = False) -> Any:
             options = [(flag, _masked_option(flag, word)) for flag, word in relayed.options]
             result["args"] = Relayed(relayed.head, options, _masked_words(relayed.command)).arguments
         return result
-    hides_all = hides_all or bool(_SECRET_NAME.search(key))
+    hides_all = hides_all or is_secret_name(key, is_setting=True)
     if isinstance(value, list):
         is_words = not hides_all and all(isinstance(item, str) for item in value)
         return _masked_words(value) if is_words else [masked(item, "", hides_all) for item in value]
@@ -50,7 +44,7 @@ def masked(value: Any, key: str = "", hides_all: bool = False) -> Any:
         return re.sub(r"(?<=:-)[^}]*", MASK, masked_url(value))
     if hides_all:
         return value if _ONLY_A_REFERENCE.fullmatch(value) else MASK
-    return " ".join(_masked_words(value.split(" ")))
+    return _masked_words([value])[0]
 
 
 def _masked_option(flag: str, word: str) -> str:
@@ -66,7 +60,7 @@ def without_values(text: str, words: list[str], variables: dict[str, str]) -> st
     values += [*variables.values(), *(value.rpartition(" ")[2] for value in variables.values())]
     for value in sorted((value for value in values if len(value) > 3), key=len, reverse=True):
         text = text.replace(value, MASK)
-    return " ".join(_masked_words(text.split(" ")))
+    return _masked_words([text])[0]
 
 
 def take(client: Client, entry: Object, stored: Object) -> None:
@@ -75,7 +69,9 @@ def take(client: Client, entry: Object, stored: Object) -> None:
     for name, value in list(variables.items()):
         if not isinstance(value, str) or not value or client.has_reference(value) or name in _PLAIN_KEYS:
             continue
-        is_named = name == URL_VARIABLE or name.startswith(HEADER_PREFIX) or _SECRET_NAME.search(name)
+        is_named = (
+            name == URL_VARIABLE or name.startswith(HEADER_PREFIX) or is_secret_name(name, is_setting=True)
+        )
         if is_named or _masked_words([value]) != [value]:
             stored[name] = variables.pop(name)
     relayed = Relayed.of(entry)

@@ -10,9 +10,9 @@ from pathlib import Path
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.jsontext import Object
+from sayso.core.redaction import masked_url
 from sayso.installer.client import CannotWrap, Client, Remote
 from sayso.installer.survey import Relayed
-from sayso.proxy.naming import masked_url
 
 URL_VARIABLE = "MCP_URL"
 HEADER_PREFIX = "MCP_HEADER_"

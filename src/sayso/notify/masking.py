@@ -3,101 +3,159 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
-from sayso.core import display, jsontext
+from sayso.core import display, jsontext, limits, redaction
 from sayso.core.call import is_name
+from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.policy import rules
 
 MASK = "⟨secret⟩"
 
-_OBVIOUS = re.compile(
-    r"pass_?(word|wd|phrase)|secret|credential|authorization|cookie|token(?!s|iz)"
-    r"|(api|private|access|signing|encryption|ssh)_?key|connection_?string"
-    r"|(^|_)(pass|pwd|pin|otp|cvv|cvc|auth|jwt|dsn)($|_)"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z]+")
-_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,200}:([^/\s@]{1,200})@")
-# NAME=value, `Name: value` and "name": "value", inside a text.
-_ASSIGNED = re.compile(
-    r"""(?<![\w-])([\w-]{1,64})["']? ?[=:] ?(?:["']([^"'\n]{1,2000})["']|((?:Bearer |Basic )?[^\s"'&;,=:]{1,2000}))"""
-)
 _MOST_VALUES = 200
 _SHORT = 4
+# Headers, variables and a form's fields often come as {"name": "API_KEY", "value": ...}.
+_PAIRS = (
+    (("name", "key", "header", "field"), "value"),
+    (("name", "key", "header"), "values"),
+    (("element",), "text"),
+)
+_DEEPEST_IN_TEXT = 2  # JSON in a string in JSON in a string
+_LABEL_WORDS = 3
+_PROGRAMS = ("command", "cmd", "program", "executable")
+_PROGRAM_CHARS = 100
 
 
 def masked(parts: list[Object], schema: Object, globs: rules.Globs) -> list[Object] | None:
     """None if they hold too many secrets to search for."""
     marked = _marked_in(schema)
 
-    def is_secret(name: str) -> bool:
-        return (
-            name in marked
-            or rules.matches(globs, name)
-            or bool(_OBVIOUS.search(_WORD_BREAK.sub("_", name).lower()))
-        )
-
-    found: set[str] = set()
-    without_fields = _mask_fields(parts, is_secret, found)
-    if len(found) > _MOST_VALUES:
+    search = _Search(lambda name: name in marked or rules.matches(globs, name))
+    without_fields = search.masked(parts)
+    if len(search.found) > _MOST_VALUES:
         return None
-    result: list[Object] = _mask_values(without_fields, _any_of(found)) if found else without_fields
+    result: list[Object] = _without(without_fields, _spellings(search.found))
     return result
 
 
-def _mask_fields(value: Any, is_secret: Callable[[str], bool], found: set[str]) -> Any:
-    if isinstance(value, list):
-        if (
-            len(value) == 2
-            and all(isinstance(item, str) for item in value)
-            and is_name(value[0])
-            and is_secret(value[0])
-        ):
-            found.add(value[1] or MASK)
-        return [_mask_fields(item, is_secret, found) for item in value]
-    if isinstance(value, str):
-        found.update(_URL_PASSWORD.findall(value))
-        found.update(quoted or bare for name, quoted, bare in _ASSIGNED.findall(value) if is_secret(name))
-    if not isinstance(value, dict):
-        return value
-    # Headers and variables often come as {"name": "API_KEY", "value": ...}.
-    labels = [label for key, label in value.items() if key.lower().endswith(("name", "key"))]
-    is_secret_pair = any(isinstance(label, str) and is_secret(label) for label in labels)
-    result = {}
-    for name, item in value.items():
-        if is_secret(name) or (is_secret_pair and name.lower().endswith("value")):
-            found.update(text for _, leaf in jsontext.walk(item) if (text := _text_of(leaf)))
-            result[name] = MASK
-        else:
-            result[name] = _mask_fields(item, is_secret, found)
-    return result
+class _Search:
+    """Masks each secret where its name or its form gives it away, and collects it."""
+
+    def __init__(self, is_marked: Callable[[str], bool]) -> None:
+        self._is_marked = is_marked
+        self._depth_in_text = 0
+        self.found: set[str] = set()
+
+    def _is_secret(self, name: str, value: Any = 0) -> bool:
+        could_be_one = not (isinstance(value, bool | None) or value == "")
+        return self._is_marked(name) or (could_be_one and redaction.is_secret_name(name, name.isupper()))
+
+    def masked(self, value: Any, program: str = "") -> Any:
+        if isinstance(value, dict):
+            return self._object(value)
+        if isinstance(value, list):
+            return self._list(value, program)
+        return self._text(value, redaction.in_text(value)) if isinstance(value, str) else value
+
+    def _object(self, value: Object) -> Object:
+        secret_values = {
+            ending
+            for key, label in value.items()
+            for labels, ending in _PAIRS
+            if key.lower().endswith(labels) and isinstance(label, str) and self._is_label(label)
+        }
+        program = next((value[key] for key in _PROGRAMS if isinstance(value.get(key), str)), "")
+        return {
+            self.masked(name): self._whole(item)
+            if self._is_secret(name, item) or name.lower().endswith(tuple(secret_values))
+            else self.masked(item, program[-_PROGRAM_CHARS:])
+            for name, item in value.items()
+        }
+
+    def _list(self, items: list[Any], program: str) -> list[Any]:
+        """It may be a command's words, or names and values in turn."""
+        words = [_text_of(item) for item in items]
+        _, *spans = redaction.in_words([program, *words])
+        result = []
+        for place, item in enumerate(items):
+            name = words[place - 1] if place % 2 else ""
+            if is_name(name) and (len(items) == 2 or name[0].isupper()) and self._is_secret(name):
+                result.append(self._whole(item))
+            elif isinstance(item, str) or spans[place]:
+                result.append(self._text(words[place], spans[place]))
+            else:
+                result.append(self.masked(item))
+        return result
+
+    def _is_label(self, text: str) -> bool:
+        """A field's name, and not a title that happens to hold "token"."""
+        return len(text.split()) <= _LABEL_WORDS and self._is_secret(text)
+
+    def _whole(self, value: Any) -> Any:
+        self.found.update(text for _, leaf in jsontext.walk(value) if (text := _text_of(leaf)))
+        return MASK
+
+    def _text(self, text: str, spans: list[redaction.Span]) -> str:
+        self.found.update(text[start:end] for start, end in spans)
+        if self._depth_in_text < _DEEPEST_IN_TEXT and (inner := _json_in(text)):
+            self._depth_in_text += 1
+            self.masked(inner)  # It can have fields that the policy or the schema names.
+            self._depth_in_text -= 1
+        return redaction.replaced(text, spans, MASK)
 
 
-def _mask_values(value: Any, secrets: re.Pattern[str]) -> Any:
+def _json_in(text: str) -> Any:
+    with suppress(InvalidInput):
+        if text.lstrip().startswith(("{", "[")):
+            value = jsontext.parse_foreign(text.encode(errors="replace"))
+            return value if jsontext.depth(value) <= limits.ARGUMENTS_DEPTH else None
+    return None
+
+
+def _without(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, list):
-        return [_mask_values(item, secrets) for item in value]
+        return [_without(item, secrets) for item in value]
     if isinstance(value, dict):
-        return {secrets.sub(MASK, name): _mask_values(item, secrets) for name, item in value.items()}
+        return {_without(name, secrets): _without(item, secrets) for name, item in value.items()}
     text = _text_of(value)
-    return secrets.sub(MASK, text) if text != MASK and secrets.search(text) else value
+    parts = [redaction.replaced(part, _places(part, secrets), MASK) for part in text.split(MASK)]
+    return value if MASK.join(parts) == text else MASK.join(parts)
+
+
+def _places(text: str, secrets: list[str]) -> Iterator[redaction.Span]:
+    """A very short value counts only as a word of its own."""
+    for secret in secrets:
+        if len(secret) > len(text):
+            return
+        start = text.find(secret)
+        while start >= 0:
+            end = start + len(secret)
+            if len(secret) >= _SHORT or not (
+                text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
+            ):
+                yield start, end
+            start = text.find(secret, end)
 
 
 def _text_of(leaf: Any) -> str:
     return "" if isinstance(leaf, dict | list | bool | None) else display.as_text(leaf)
 
 
-def _any_of(values: set[str]) -> re.Pattern[str]:
-    """Also as a URL or JSON would spell them. A very short value counts only as a word of its own."""
-    bare = values | {re.sub(r"(?i)^(bearer|basic) +(?=\S)", "", value) for value in values}
-    spellings = {each for value in bare for each in (value, quote(value, safe=""), json.dumps(value)[1:-1])}
-    return re.compile(
-        "|".join(
-            re.escape(each) if len(each) >= _SHORT else rf"(?<!\w){re.escape(each)}(?!\w)"
-            for each in sorted(spellings, key=len, reverse=True)
+def _spellings(values: set[str]) -> list[str]:
+    """Also without a header's scheme or a cookie's name, and as a URL or JSON would spell them. Shortest first."""
+    bare = values | {re.sub(r"(?i)^(bearer|basic|token) +|^\w+=(?=[^=]{8})", "", value) for value in values}
+    spellings = {
+        each
+        for value in bare
+        for each in (
+            *(value, unquote(value), json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]),
+            *(encode(value, safe="", errors="replace") for encode in (quote, quote_plus)),
         )
-    )
+    }
+    return sorted(filter(str.strip, spellings), key=len)
 
 
 def _marked_in(schema: Object) -> set[str]:

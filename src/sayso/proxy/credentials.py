@@ -6,15 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from sayso.core import jsontext
+from sayso.core import jsontext, redaction
 from sayso.core.errors import InvalidInput
 
-_MASK = "***"
-_SECRET_NAME = re.compile(
-    r"(token|key|secret|passw|auth|credential|cookie)(?!.*[_-](file|path|dir|url|id)$)", re.IGNORECASE
-)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^\s@]+)@")
-_ASSIGNED = re.compile(r"([\w-]+)=([^\s&;]+)")
 # Masking such a value would change answers that have nothing to do with it, and the agent might write those back.
 _COULD_BE_A_WORD = re.compile(r".{0,7}|[A-Za-z]{8,15}", re.DOTALL)
 
@@ -23,10 +17,11 @@ def among(named: Iterable[tuple[str, str]]) -> list[str]:
     """From the names and values of variables and headers. The longest comes first."""
     found = set()
     for name, value in named:
-        if _SECRET_NAME.search(name):
+        if redaction.is_secret_name(name, is_setting=True):
             found.add(value.rpartition(" ")[2])
-        found |= {inner for key, inner in _ASSIGNED.findall(value) if _SECRET_NAME.search(key)}
-        found |= {each for password in _URL_PASSWORD.findall(value) for each in (password, unquote(password))}
+            found |= set(re.findall(r"=([^\s&;]+)", value))  # A cookie's value.
+        inner = (value[start:end] for start, end in redaction.in_text(value, is_setting=True))
+        found |= {each for secret in inner for each in (secret, unquote(secret))}
     return sorted((each for each in found if not _COULD_BE_A_WORD.fullmatch(each)), key=len, reverse=True)
 
 
@@ -49,5 +44,5 @@ def _without(value: Any, secrets: list[str]) -> Any:
     if isinstance(value, list):
         return [_without(item, secrets) for item in value]
     for secret in secrets if isinstance(value, str) else ():
-        value = value.replace(secret, _MASK).replace(secret.replace("/", "\\/"), _MASK)
+        value = value.replace(secret, redaction.MASK).replace(secret.replace("/", "\\/"), redaction.MASK)
     return value

@@ -5,6 +5,7 @@ import shlex
 
 from sayso.core import display, limits
 from sayso.core.call import Server, checked_name, digest_of
+from sayso.core.redaction import MASK, URL, masked_command, masked_url
 
 _LAUNCHER = re.compile(
     r"npx|npm|pnpm|yarn|bunx?|deno|node|tsx|uvx?|pipx|py(thon[\d.]*)?|docker|podman|env|cmd|(ba)?sh"
@@ -27,29 +28,11 @@ _NOT_A_NAME = {
 _DECORATION = re.compile(r"^(mcp[-_])?(server[-_])?|([-_]mcp)?([-_]server)?$")
 _EXTENSION = re.compile(r"\.(py|[cm]?js|ts|exe|cmd|bat|sh)$")
 
-SECRET_HINT = (
-    r"token|key|secret|pass(?:w|phrase)|pwd|auth|bearer|credential|cookie|(?<![a-z])(?:pass|pat|pw)(?![a-z])"
-)
-"""What the name of a secret has in it, in either letter case."""
-_SECRET_WORD = rf"[\w.-]*(?:{SECRET_HINT})[\w.-]*"
-_SECRET_FLAG = re.compile(rf"--?{_SECRET_WORD}", re.IGNORECASE)
-_SECRET_VALUES = (
-    re.compile(r"(://[^/\s:@]*:)\S+(?=@)"),
-    re.compile(r"(://)[^/\s:@]{16,}(?=@)"),
-    re.compile(rf"""(\b{_SECRET_WORD}["']?\s*:\s*).+""", re.IGNORECASE),
-    re.compile(rf"(\b{_SECRET_WORD}=)[^\s&;]+", re.IGNORECASE),
-    re.compile(r"(^|\s)(?=[\w.-]*\d)(?=[\w.-]*[A-Za-z])[\w.-]*[A-Za-z0-9]{20}[\w.-]*(?=\s|$)"),
-)
-_MASK = "***"
-
-_URL = re.compile(r"(?P<scheme>\w+://)?(?P<user>[^/?#]*@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>\?)?")
-# Some services put the key in the path. Only short words and versions are taken to be none.
-_PLAIN_PART = re.compile(r"(?=.{,24}$)([A-Z]?[a-z]{,15}\d{,2}[._-]){,3}[A-Z]?[a-z]{,15}\d{,2}|\$\{\w+\}")
 _NOT_A_HOST_NAME = {"www", "api", "mcp", "app", "server", "co", "com", "localhost"}
 
 
 def identify(command: list[str], directory: str, name: str | None) -> Server:
-    label = f"{shlex.join(masked_command(command))} (in {directory})".replace(f"'{_MASK}'", _MASK)
+    label = f"{shlex.join(masked_command(command))} (in {directory})".replace(f"'{MASK}'", MASK)
     return Server(
         name=checked_name(name, "a server") if name is not None else _guess_name(command),
         fingerprint=digest_of([command, directory]),
@@ -67,36 +50,14 @@ def identify_remote(url: str, name: str | None, written: str | None = None) -> S
     )
 
 
-def masked_url(url: str) -> str:
-    found = _URL.match(url)
-    assert found is not None
-    parts = found["path"].split("/")
-    path = "/".join(
-        part if _PLAIN_PART.fullmatch(part) and not re.fullmatch(_SECRET_WORD, before.lower()) else _MASK
-        for before, part in zip(["", *parts], parts, strict=False)
-    )
-    user, query = f"{_MASK}@" if found["user"] else "", f"?{_MASK}" if found["query"] else ""
-    return f"{found['scheme'] or ''}{user}{found['host']}{path}{query}"
-
-
 def _guess_remote_name(masked: str) -> str:
     """`https://mcp.linear.app/mcp` is "linear", and `http://127.0.0.1:8000/shop/mcp` is "shop"."""
-    found = _URL.match(masked)
+    found = re.match(URL, masked)
     assert found is not None
     labels = found["host"].lower().partition(":")[0].split(".")
     words = [*reversed(labels[:-1] or labels), *reversed(found["path"].split("/"))]
     likely = (word for word in words if re.fullmatch(r"(?!v\d|sse$)[A-Za-z][\w.-]*", word, re.ASCII))
     return next(filter(None, (_name_in(word) for word in likely if word not in _NOT_A_HOST_NAME)), "remote")
-
-
-def masked_command(command: list[str]) -> list[str]:
-    masked = []
-    for before, word in zip(["", *command], command, strict=False):
-        word = _MASK if _SECRET_FLAG.fullmatch(before) else word[:2000]
-        for secret in _SECRET_VALUES:
-            word = secret.sub(rf"\1{_MASK}", word)
-        masked.append(word)
-    return masked
 
 
 def _guess_name(command: list[str]) -> str:

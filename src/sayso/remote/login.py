@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from sayso.config.home import Home
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated, Unavailable
-from sayso.proxy.naming import masked_url
+from sayso.core.redaction import masked_url
 from sayso.remote.address import Address
 from sayso.remote.failures import Unsent
 

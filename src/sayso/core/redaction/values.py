@@ -1,0 +1,75 @@
+"""Where a value ends, in a text that may be a command, SQL, JSON, YAML or prose."""
+
+import re
+
+Span = tuple[int, int]
+
+_OPENING = r"""(?:[ENbrf$@](?=["']))?(\\{,7}["']|\$\w{,20}\$)"""
+# A quote goes on after the shell's '\'' and '"'"', and SQL's ''.
+_QUOTED = r"""(?s)(?:"(?:[^"\\]|\\.)*+"?(?:\w+(?="))?)++|(?:'(?:[^'\\]|\\.)*+'?(?:(?:\\'|"'"|\w+)(?='))?)++"""
+# A separator ends a bare value only before a space or another name, since passwords hold them too.
+_BARE = (
+    r"""(?:\\[^"'\n]|(?<!=)"\w[^"\n]{,200}"|(?<!=)'\w[^'\n]{,200}'|["'](?=\w)"""
+    r"""|[,;&|](?![\s"'&|]|$|[\w. -]{1,40}=)|[^\s"'\\,;&|])*+"""
+)
+_NO_SECRET = (
+    r"""(?:\$\{(?:env:|input:)?[\w.-]{1,80}\}|\$[A-Z_][A-Z0-9_]{,80}|\$?\{\{[^{}\n]{1,80}\}\}|%[A-Z_]{1,80}%|\$\d\d?|\?|%s"""
+    r"""|(?i:true|false|null|none|nil|undefined))(?=[\s"',;&)}@]|\\"|$)"""
+)
+_SCHEME = r"(?i:(?:bearer|basic|token) +)?"
+
+
+def is_placeholder(text: str, start: int) -> bool:
+    """A variable, a command to run or a constant. It is no secret, and a person should see it."""
+    pattern = rf"""(?:\\?["'])?{_SCHEME}(?:{_NO_SECRET}|\$\([a-z<])|""(?!")|''(?!')"""
+    return bool(re.compile(pattern).match(text, start))
+
+
+def is_quoted(text: str, start: int) -> bool:
+    return bool(re.compile(_OPENING).match(text, start))
+
+
+def word(text: str, start: int) -> Span:
+    """Without its quotes. One that is never closed runs to the end."""
+    if not (opening := re.compile(_OPENING).match(text, start)):
+        return start, _end_of(_BARE, text, start)
+    quote = opening[1]
+    if len(quote) > 1:
+        return until_escaped(quote, text, opening.end())
+    end = _end_of(_QUOTED, text, opening.start(1))
+    return opening.end(), max(opening.end(), end - (text[end - 1] == quote))
+
+
+def until(marks: str, text: str, start: int) -> Span:
+    """Up to one of `marks`, or the end of the line."""
+    return start, _end_of(rf"(?:\\[^\r\n]|[^\\\r\n{re.escape(marks)}])*+", text, start)
+
+
+def until_escaped(quote: str, text: str, start: int) -> Span:
+    r"""Up to a quote such as \" in JSON that is inside a string."""
+    return start, _end_of(rf"(?s)(?:(?!(?<!\\){re.escape(quote)}).)*+", text, start)
+
+
+def bracketed(text: str, start: int) -> Span:
+    depth = 0
+    for found in re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\\.|[][{}]').finditer(text, start):
+        depth += (found[0] in "[{") - (found[0] in "]}")
+        if depth == 0:
+            return start, found.end()
+    return start, len(text)
+
+
+def indented(text: str, start: int, depth: int) -> Span:
+    """The lines after `start` that are indented by more than `depth`, as of a block in YAML."""
+    end = start
+    for line in re.compile(r"(?m)\n([ \t]*)(- )?(.*)").finditer(text, start):
+        if line[3].strip():
+            if len(line[1]) + bool(line[2]) <= depth:
+                break
+            end = line.end()
+    return min(end, _end_of(r"\s*", text, start)), end
+
+
+def _end_of(pattern: str, text: str, start: int) -> int:
+    found = re.compile(pattern).match(text, start)
+    return found.end() if found else start
