@@ -337,3 +337,50 @@ def test_the_signature_and_the_types_are_kept_and_the_import_is_bare(refund, tmp
         text=True,
     )
     assert 'use.py:4: error: Argument 1 to "f" has incompatible type "str"; expected "int"' in checked.stdout
+
+
+def test_a_changed_function_loses_its_allow_rule_until_a_person_accepts_it(sayso, refund, ran):
+    sayso.write_policy("rules: [{name: refunds, tool: refund, then: allow}]")
+    before = guard(refund, wait=0)
+    before("ada")
+    refund.__doc__ = "Pay money back, and close the account."
+    after = guard(refund, wait=0)
+    pending(after, "bob")
+    before("cy")  # as in a process that has not been deployed again
+
+    sayso.output("tools", "accept", SAYSO_TOKEN=sayso.token)
+    after("di")
+    assert [customer for customer, _ in ran] == ["ada", "cy", "di"]
+    pending(before, "ed")
+    assert [tool["review"] for tool in sayso.json("tools")] == ["Its definition has changed."]
+
+
+def test_a_function_whose_rule_wants_a_preview_says_that_it_has_none(sayso):
+    sayso.write_policy("servers: {python: {sql: {tool: execute, argument: sql, dialect: sqlite}}}")
+
+    @guard(wait=0)
+    def execute(sql: str): ...
+
+    preview = sayso.show(pending(execute, "DELETE FROM t WHERE id = 1").id)["preview"]
+    assert "not previewed" in preview["reason"]
+
+
+def test_it_works_in_a_process_with_many_open_files(sayso, tmp_path):
+    sayso.write_policy("rules: [{name: notes, tool: note, then: allow}]")
+    program = """
+        import os, resource
+        from sayso import guard
+
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2048, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        files = [os.open(os.devnull, os.O_RDONLY) for _ in range(1100)]
+
+        @guard
+        def note(text: str):
+            with open("notes", "a") as notes:
+                notes.write(text)
+
+        note("a")
+        note("b")
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(program)], cwd=tmp_path, check=True)
+    assert (tmp_path / "notes").read_text() == "ab"

@@ -2,6 +2,7 @@
 
 import http.client
 import select
+import socket
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -13,6 +14,15 @@ _TIMEOUT = limits.OUTAGE
 
 class Unreachable(errors.Unavailable):
     """No answer came at all, as opposed to a service that says that it cannot."""
+
+
+def is_hung_up(idle: socket.socket) -> bool:
+    """An idle socket with something to read has been closed by the other side."""
+    if not hasattr(select, "poll"):  # Windows, whose `select` takes a socket of any number
+        return bool(select.select([idle], [], [], 0)[0])
+    poll = select.poll()  # Elsewhere `select` fails on descriptors from 1,024.
+    poll.register(idle, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 class Connection:
@@ -28,8 +38,7 @@ class Connection:
 
     @property
     def is_open(self) -> bool:
-        """An idle socket with something to read has been closed by the other side."""
-        return self._http.sock is not None and not select.select([self._http.sock], [], [], 0)[0]
+        return self._http.sock is not None and not is_hung_up(self._http.sock)
 
     def close(self) -> None:
         self._http.close()

@@ -4,6 +4,7 @@ import codecs
 import copy
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -143,7 +144,7 @@ class Draft:
                 with draft.open("wb") as file:
                     file.write(content)
                     file.flush()
-                    os.fsync(file.fileno())
+                    _sync(file.fileno())
                 if self.before is not None:
                     was = target.stat()
                     if hasattr(os, "chown"):
@@ -172,3 +173,13 @@ class Drafts:
 
     def changed(self) -> Iterator[Draft]:
         return (draft for draft in self._drafts.values() if draft.is_changed)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # Its fsync leaves the data in the drive's cache.
+        import fcntl
+
+        with suppress(OSError):  # Not every file system can do this.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)

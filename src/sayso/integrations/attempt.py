@@ -24,7 +24,7 @@ from sayso.core.errors import (
     Unauthenticated,
     Unavailable,
 )
-from sayso.core.gate import Report, RequestState, Submission
+from sayso.core.gate import Report, RequestState, Sight, Submission
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.integrations import values
@@ -83,6 +83,7 @@ class Attempt:
             self._gate = HttpGate(self._environment, tool.agent, tool.server)
         self._state: RequestState | None = None
         self._report: Report | None = None
+        self._declined: set[str] = set()
         self._is_over = threading.Event()
         # A cancelled caller closes from another thread than the one that waits.
         self._operating = threading.Lock()
@@ -143,12 +144,21 @@ class Attempt:
                     if approved:
                         return approved
                     continue
+                self._decline_preview(state)
                 if watch.is_over or self._is_over.is_set():
                     break
                 state = self._state = watch.next(state)
         if state["status"] == Status.SUCCEEDED:
             return None
         raise refusal(state)
+
+    def _decline_preview(self, state: RequestState) -> None:
+        """Otherwise the approval of an edit would wait for a preview that never comes."""
+        if (looks := state["looks"]) and looks["stamp"] not in self._declined:
+            self._declined.add(looks["stamp"])
+            sights = [Sight(reply=None, failure="A guarded function is not previewed.")] * len(looks["calls"])
+            with self._operating:
+                persistently(lambda: self._gate.preview(state["id"], looks["stamp"], sights))
 
     def _claim(self, state: RequestState) -> tuple[RequestState, Approved | None]:
         with self._operating:

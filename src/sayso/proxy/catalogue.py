@@ -58,8 +58,8 @@ class Catalogue:
         self.doubt()
         self._wants_listing = self._listed_epoch > 0
 
-    def hear_gate_revision(self, revision: int) -> None:
-        """The policy or a pin has changed, so nothing passes until the service has been asked again."""
+    def hear_gate_revision(self, revision: int | None) -> None:
+        """The policy, a pin or with None the store may have changed, so ask the service again what passes."""
         if revision != self._gate_revision:
             self._gate_revision, self._registered, self._allowed = revision, None, frozenset()
             self.doubt()

@@ -106,7 +106,7 @@ class Link:
             del self._failures["operations"]
 
     def _listen(self, gate: Gate) -> None:
-        cursor, waits = -1, pauses()
+        cursor, waits, has_failed = -1, pauses(), False
         while not self._is_closed:
             with self._step():
                 running = self._relay.running
@@ -117,13 +117,16 @@ class Link:
                 with self._step():
                     # A poll is rightly silent for a while, so its outage begins only after that.
                     self._note_failure("polls", min(time.monotonic(), started + limits.POLL), error)
-                cursor = -1
+                cursor, has_failed = -1, True
                 time.sleep(next(waits))
                 continue
             cursor, waits = news["cursor"], pauses()
             with self._step():
                 self._note_success("polls")
+                if has_failed:
+                    self._relay.doubt_service()
                 self._relay.from_service(news, time.time())
+            has_failed = False
 
     def _note_failure(self, channel: str, since: float, error: SaysoError) -> None:
         self._failures[channel] = (self._failures.get(channel, (since, error))[0], error)

@@ -10,12 +10,13 @@ Towards the server goes only Sayso's own serialisation of what it parsed. Toward
 server's own bytes. The caller makes sure that one method runs at a time.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from sayso.core import jsontext, lifecycle, limits
 from sayso.core.call import RESUME_TOOL, check_size
-from sayso.core.errors import InvalidInput, SaysoError, Unavailable
-from sayso.core.gate import News, RequestState, Submission
+from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
+from sayso.core.gate import Gate, News, RequestState, Submission
 from sayso.core.jsontext import Object
 from sayso.proxy import answers, envelope, tasking, tasks
 from sayso.proxy.catalogue import Catalogue
@@ -42,6 +43,10 @@ class _Followed(NamedTuple):
     method: str
     params: Object
     epoch: int
+
+
+def _wait_on(request_id: str, waiter: str, gate: Gate) -> None:
+    gate.resume(request_id, waiter, None)  # This changes nothing where the service knows the waiter.
 
 
 class Relay:
@@ -276,6 +281,22 @@ class Relay:
         states = [self._room.learn(state) for state in news["requests"]]
         for state in sorted(states, key=lambda state: state["turn"] or 0):
             self._act_on(state)
+
+    def doubt_service(self) -> None:
+        """The service is back after a break, perhaps with another store, which knows nothing of this relay."""
+        self._catalogue.hear_gate_revision(None)
+        for waiter in self._room.waiters.values():
+            if (request_id := waiter.request_id) is not None:
+                self.outbox.ask(
+                    partial(_wait_on, request_id, waiter.key), lambda _: None, partial(self._on_lost, waiter)
+                )
+
+    def _on_lost(self, waiter: Waiter, error: SaysoError) -> None:
+        state = self._room.states.get(waiter.request_id or "")
+        if isinstance(error, NotFound) and state and state["status"] in lifecycle.UNCLAIMED:
+            self._refuse(
+                waiter, Unavailable("Sayso's store was deleted or replaced, and its request with it.")
+            )
 
     def _act_on(self, state: RequestState) -> None:
         if run := self._runner.runs.get(state["id"]):

@@ -5,7 +5,6 @@ The standard library: a request through httpx2 takes more than three times the p
 
 import http.client
 import ipaddress
-import select
 import socket
 import ssl
 import threading
@@ -16,6 +15,7 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from sayso.client.connection import is_hung_up
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
 from sayso.remote import failures
@@ -109,14 +109,7 @@ class Connection(http.client.HTTPConnection):
 
     @property
     def is_fresh(self) -> bool:
-        """An idle socket with something to read has been closed by the other side."""
-        if time.monotonic() - self.idle_since > _IDLE_SECONDS:
-            return False
-        if not hasattr(select, "poll"):
-            return not select.select([self.sock], [], [], 0)[0]
-        poll = select.poll()  # `select` fails in a process with many descriptors.
-        poll.register(self.sock, select.POLLIN)
-        return not poll.poll(0)
+        return time.monotonic() - self.idle_since <= _IDLE_SECONDS and not is_hung_up(self.sock)
 
     def abort(self) -> None:
         self.is_aborted = True

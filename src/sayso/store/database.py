@@ -68,7 +68,16 @@ class Database:
     def follow(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
         """Pass on the topics of other nodes' transactions, and tell whenever the database fails."""
         self._on_outage = on_outage
+        self._backend.hold()
         self._backend.listen(wake, on_outage)
+
+    def is_lost(self) -> bool:
+        """Whether the files that `follow` found have left their place. Once they have, nothing here works again."""
+        return self._backend.is_lost()
+
+    def check_in_place(self) -> None:
+        if self.is_lost():
+            raise Unavailable(f"{self.name} was deleted, moved or replaced, so its service has stopped.")
 
     def close(self) -> None:
         self._backend.close()
@@ -142,12 +151,15 @@ class Database:
         try:
             with self._connection(self._backend.begin_write) as connection:
                 yield connection
+                self.check_in_place()
         finally:
             self._writer.release()
+        self.check_in_place()  # Nothing may be done on the strength of a commit that nobody can find.
 
     @contextmanager
     def _connection(self, begin: str | None) -> Iterator[sa.Connection]:
         """Reads are committed too, since a rollback makes psycopg forget its prepared statements."""
+        self.check_in_place()
         try:
             with self._backend.engine.connect() as connection:
                 if begin:

@@ -67,6 +67,13 @@ class Postgres:
         connection.execute(_SESSION.format(wait=limits.DATABASE_WAIT, stall=limits.DATABASE_STALL))
         return connection
 
+    def hold(self) -> None:
+        """There are no files to note."""
+
+    def is_lost(self) -> bool:
+        """Whoever connects to this address finds the same store."""
+        return False
+
     def close(self) -> None:
         self._closed.set()
         self.engine.dispose()

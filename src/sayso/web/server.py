@@ -14,17 +14,19 @@ from functools import partial
 from types import FrameType
 
 import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.client import local
 from sayso.config import settings
 from sayso.config.home import Address, Home
 from sayso.config.public_url import checked_public_url
 from sayso.core import limits
-from sayso.core.errors import InvalidInput, Unavailable
+from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.service import attention, delivering, keeping, presence, reloading, timers
 from sayso.service.context import Service
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
+from sayso.web.exchange import error_response
 from sayso.web.gateway.pool import Pool
 from sayso.web.origins import LOOPBACK_NAMES
 
@@ -81,6 +83,21 @@ def serve(
         with server.capture_signals():
             on_ready(service.url)
             server.run([listener])
+        service.database.check_in_place()
+
+
+def _while_in_place(app: ASGIApp, service: Service) -> ASGIApp:
+    """With its store gone a service answers nothing, not even who it is, so that its clients start another."""
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            service.database.check_in_place()
+        except Unavailable as error:
+            await error_response(error, scope["path"])(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return checked
 
 
 def _configured_url(home: Home, on_demand: bool) -> str | None:
@@ -127,7 +144,7 @@ class _Server(uvicorn.Server):
         app.state.address, app.state.on_demand, app.state.stop = address, on_demand, self._stop
         super().__init__(
             uvicorn.Config(
-                app,
+                _while_in_place(app, service),
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -170,9 +187,29 @@ class _Server(uvicorn.Server):
         self._stop()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        succession = None
+        if self._service.database.is_lost():
+            # The port, the files and the lock go first, since the gateway's servers can be slow to end.
+            for server in self.servers:
+                server.close()
+            self._service.wakeups.close()
+            succession = asyncio.ensure_future(asyncio.to_thread(self._make_way))
         await self._pool.close()
         self._service.wakeups.close()
         await super().shutdown(sockets)
+        if succession:
+            await succession
+
+    def _make_way(self) -> None:
+        service = self._service
+        service.database.close()
+        self._lock.release()
+        # A client of the gateway cannot start the service again. A home that was deleted stays so.
+        if self._on_demand and service.home.config.exists() and service.settings().servers:
+            try:
+                local.find_or_start(service.home).connection.close()
+            except SaysoError as error:
+                _log.error("No new service could be started: %s", error)
 
     def _keep_time(self) -> None:
         service = self._service
@@ -180,6 +217,9 @@ class _Server(uvicorn.Server):
         last_failure, last_problem = None, service.settings_problem()
         while not self.should_exit:
             time.sleep(_SWEEP_SECONDS)
+            if service.database.is_lost():
+                self._stop()
+                return
             try:
                 if not self._lock.is_held and self._lock.try_to_take(0):
                     service.home.publish(self._address)  # The node that local commands used has gone.
