@@ -25,7 +25,7 @@ ADMITTED = {
         POST /api/v1/relays/{relay}/submit  POST /api/v1/relays/{relay}/resume  POST /api/v1/relays/{relay}/leave
         POST /api/v1/relays/{relay}/claim  POST /api/v1/relays/{relay}/preview  POST /api/v1/relays/{relay}/report
         POST /api/v1/relays/{relay}/reads  POST /api/v1/relays/{relay}/wait  POST /api/v1/relays/{relay}/follow
-        POST /api/v1/glances  GET /mcp/{name}  POST /mcp/{name}  DELETE /mcp/{name}
+        POST /api/v1/glances  POST /api/v1/surveys  GET /mcp/{name}  POST /mcp/{name}  DELETE /mcp/{name}
     """,
     (APPROVER, AUDITOR, ADMIN): """
         GET /  GET /connect  GET /controls  GET /history  GET /requests/{id}  GET /requests/{id}/edit

@@ -49,8 +49,8 @@ def check(data):
     text = data.decode(errors="ignore")
     call = LocalCall(IN_PROJECT, {"command": text})
     assert call.variables["shell"]["is_read"] == call.default.is_read
-    for more in ("\nsayso approve 1", "; cat ~/.sayso/key"):
-        assert LocalCall(IN_PROJECT, {"command": text + more}).refusal
+    for command in (f"sayso approve 1\n{text}", f"{text}; cat ~/.sayso/key"):
+        assert LocalCall(IN_PROJECT, {"command": command}).refusal
     if not shell.judge(text, IN_PROJECT).is_read:
         return False
     # Bash expands a tilde even here, and would open a socket for these two paths.

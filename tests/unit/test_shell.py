@@ -138,7 +138,8 @@ def test_what_passes_changes_nothing_in_a_real_shell(tmp_path_factory, start, pi
 
 def call(kind, paths=(), workspace="/home/me/app", cwd=None, **arguments):
     places = {"kind": kind, "cwd": cwd or workspace, "workspace": workspace, "paths": list(paths)}
-    input = {local.CONTEXT: IN_PROJECT | places}
+    no_files = {"sure": [], "maybe": [], "is_complete": True, "rules": None}
+    input = {local.CONTEXT: IN_PROJECT | places | {"survey": no_files}}
     return Call(
         "coder",
         Server("client", "fingerprint", "client"),

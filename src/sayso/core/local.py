@@ -1,6 +1,6 @@
 """A coding agent's own tools, whose calls come from a hook. The hook sees the machine, and tells the service of it."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from sayso.core import jsontext
 from sayso.core.gate import Sight
@@ -11,7 +11,18 @@ CONTEXT = "sayso/context"
 READ_FILE = "sayso/read_file"
 """The look, with `path`, that a hook answers by itself."""
 
-Kind = Literal["read", "shell", "edit", "other"]
+Kind = Literal["read", "shell", "script", "edit", "other"]
+"""A `script` runs commands that Sayso cannot read, such as PowerShell's."""
+
+
+class Survey(TypedDict):
+    """The files that a call opens, each as its resolved path and then the names of links to it."""
+
+    sure: list[list[str]]
+    maybe: list[list[str]]
+    is_complete: bool
+    rules: list[str] | None
+    """The conditions for which other files have been left out. None if nothing has."""
 
 
 class Context(TypedDict):
@@ -22,6 +33,10 @@ class Context(TypedDict):
     sayso_home: str
     paths: list[str]
     """What a read or an edit touches: absolute, and with links resolved."""
+    links: NotRequired[list[str]]
+    """The names by which it comes to those."""
+    survey: NotRequired[Survey]
+    """Only where a rule on files needs it."""
 
 
 def definition(tool: str, kind: Kind) -> Object:
@@ -32,15 +47,32 @@ def definition(tool: str, kind: Kind) -> Object:
 def context_of(input: Object | None) -> Context | None:
     """None also where it is malformed. The call is then one that no rule with a condition, and no grant, allows."""
     given = jsontext.object_at(input, CONTEXT)
-    if input is None or len(input) != 1 or given.keys() != Context.__annotations__.keys():
+    if input is None or len(input) != 1:
         return None
-    texts = [value for key, value in given.items() if key != "paths"]
-    if not isinstance(given["paths"], list) or not all(
-        isinstance(text, str) for text in (*texts, *given["paths"])
-    ):
+    if not Context.__required_keys__ <= given.keys() <= Context.__annotations__.keys():
+        return None
+    texts = [given[key] for key in Context.__required_keys__ - {"paths"}]
+    if not all(map(_are_texts, (texts, given["paths"], given.get("links", [])))):
         return None
     context: Context = input[CONTEXT]
-    return context
+    return context if "survey" not in given or is_survey(given["survey"]) else None
+
+
+def is_survey(given: Any) -> bool:
+    return (
+        isinstance(given, dict)
+        and given.keys() == Survey.__annotations__.keys()
+        and isinstance(given["is_complete"], bool)
+        and (given["rules"] is None or _are_texts(given["rules"]))
+        and all(
+            isinstance(files, list) and all(names and _are_texts(names) for names in files)
+            for files in (given["sure"], given["maybe"])
+        )
+    )
+
+
+def _are_texts(given: Any) -> bool:
+    return isinstance(given, list) and all(isinstance(each, str) for each in given)
 
 
 def sight_of(text: str | None) -> Sight:

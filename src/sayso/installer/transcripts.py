@@ -77,14 +77,9 @@ class Transcripts:
         call = claude_code.Hook({**event, "cwd": use["cwd"]}, self._environment).call()
         if call is None:
             return None
-        context = local.Context(
-            kind=call.kind,
-            cwd=call.cwd,
-            workspace=call.workspace,
-            user_home=str(Path.home().resolve()),
-            sayso_home=str(self._environment.home.path.resolve()),
-            paths=call.paths,
-        )
+        context = call.context(self._environment)
+        # The files of that day are gone, so a rule on files goes by the names in the call.
+        context["survey"] = local.Survey(sure=[], maybe=[], is_complete=True, rules=None)
         definition = local.definition(call.tool, call.kind)
         return {
             "server": _AGENT,

@@ -2,9 +2,10 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -60,6 +61,17 @@ class Scope:
         self.variables = jsontext.with_floats(variables)
         self.context = cel.Context(self.variables, _added_functions())
 
+    @contextmanager
+    def changed(self, variables: Object) -> Iterator[None]:
+        """For a while, with other values for these."""
+        for name, value in variables.items():
+            self.context.add_variable(name, jsontext.with_floats(value) if name == "args" else value)
+        try:
+            yield
+        finally:
+            for name in variables:
+                self.context.add_variable(name, self.variables.get(name, {}))
+
 
 class Expression:
     def __init__(self, source: str) -> None:
@@ -88,6 +100,37 @@ class Expression:
         """The fields of `variable` that the expression spells out, as `args.order.total` does."""
         found = re.findall(rf"(?<![\w.]){variable}((?:\.\w+\b(?!\s*\())+)", self._code)
         return [path[1:].split(".") for path in dict.fromkeys(found)]
+
+    @cached_property
+    def is_about_commands(self) -> bool:
+        """Whether it may look at the text of a hook's command."""
+        return bool(
+            re.search(r"\bshell\b(?!\s*\.\s*is_read\b)|\bargs\s*\.\s*command\b", self._code)
+            or re.search(r"""\bargs\s*\[\s*["']command["']""", self.source)
+        )
+
+    @cached_property
+    def is_about_whole_list(self) -> bool:
+        """False where it only looks for commands in `shell.commands`."""
+        return bool(re.search(r"(?<!\bin )\bshell\.commands(?!\s*\.\s*exists\()", self._code))
+
+    @cached_property
+    def patterns(self) -> list[str]:
+        """The regular expressions that it spells out."""
+        return [text for text, is_pattern in self._literals if is_pattern]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The other strings that it spells out."""
+        return [text for text, is_pattern in self._literals if not is_pattern]
+
+    @cached_property
+    def _literals(self) -> list[tuple[str, bool]]:
+        found = []
+        for literal in _STRING.finditer(self.source):
+            text = literal[0][2:-1] if literal[0][0] in "rR" else re.sub(r"\\(.)", r"\1", literal[0][1:-1])
+            found.append((text, self.source[: literal.start()].rstrip("( \n").endswith("matches")))
+        return found
 
     def holds(self, scope: Scope) -> bool:
         value = self.value(scope)

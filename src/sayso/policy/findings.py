@@ -17,6 +17,8 @@ class Finding(NamedTuple):
     applies: bool
     doubt: str | None = None
     charge: Charge | None = None
+    might_deny: bool = False
+    """It is a `deny` that only might apply, and so asks. Nothing but a person can allow the call."""
 
 
 def by_rules(action: Action, findings: list[Finding]) -> Verdict:
@@ -59,6 +61,8 @@ def _routing_of(rules: list[Rule]) -> Routing:
 
 def _cite(finding: Finding) -> str:
     rule = finding.rule
+    if finding.might_deny:
+        return f"Rule {rule.name} might deny it, so a person must decide: {finding.doubt}."
     if finding.doubt:
         return f"Rule {rule.name} {_VERBS[rule.then]}, as its condition cannot be checked: {finding.doubt}."
     return (

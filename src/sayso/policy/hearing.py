@@ -3,19 +3,26 @@
 Of the rules that match, `deny` beats `ask`, and `ask` beats `allow`. With none, hinted and proven reads
 pass and all else is held. Doubt never allows: a rule that cannot be evaluated, or that meets arguments
 which do not fit the tool's schema, applies if it restricts and does not if it allows.
+A `deny` that only might apply to a hook's command or files holds the call for a person.
 """
 
 from decimal import Decimal
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from sayso.core import display, jsontext
 from sayso.core.call import Call
+from sayso.core.jsontext import Object
+from sayso.core.local import Survey
 from sayso.core.verdict import Action, Charge, Quorum, Routing, Verdict
 from sayso.policy import schema, statements, workspace
-from sayso.policy.conditions import Scope, Undecidable
+from sayso.policy.conditions import Expression, Scope, Undecidable
 from sayso.policy.findings import Finding, by_rules
 from sayso.policy.rules import Policy, Rule
 from sayso.policy.standing import NEW_TOOL, Change, Standing, built_in_refusal, by_hint, by_pin, unaccepted
+
+if TYPE_CHECKING:
+    from sayso.policy.restrictions import Restrictions
 
 
 class Hearing:
@@ -27,8 +34,33 @@ class Hearing:
 
     @cached_property
     def _local(self) -> workspace.LocalCall | None:
-        context = self._call.context
-        return workspace.LocalCall(context, self._call.arguments) if context else None
+        call, context = self._call, self._call.context
+        return workspace.LocalCall(context, call.arguments, call.server.name, call.tool) if context else None
+
+    @cached_property
+    def _restrictions(self) -> "Restrictions":
+        from sayso.policy.restrictions import Restrictions
+
+        assert self._local is not None
+        return Restrictions(self._local, self._variables)
+
+    def _lacks(self, rule: Rule) -> bool:
+        """Whether its condition uses a variable that is not for this kind of call."""
+        lacking = self._local.lacks(rule.then) if self._local else workspace.FIELDS.keys()
+        return rule.when is not None and not rule.when.variables.isdisjoint(lacking)
+
+    @cached_property
+    def _conditions_on_files(self) -> list[Expression]:
+        rules = [rule for rule in self.terms.rules if rule.then is not Action.ALLOW and not self._lacks(rule)]
+        return [rule.when for rule in rules if rule.when and "files" in rule.when.variables]
+
+    @property
+    def wants_survey(self) -> bool:
+        """Whether the verdict depends on files that only the hook can find."""
+        return bool(self._local and self._conditions_on_files and self._local.targets)
+
+    def reduced(self, survey: Survey) -> Survey:
+        return self._restrictions.reduced(survey, self._conditions_on_files)
 
     @cached_property
     def statement(self) -> statements.Statement | None:
@@ -36,12 +68,9 @@ class Hearing:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        lacking = self._local.lacks if self._local else workspace.FIELDS.keys()
         rules = self.terms.rules
-        if not self.terms.variables.isdisjoint(lacking):
-            rules = tuple(
-                rule for rule in rules if rule.when is None or rule.when.variables.isdisjoint(lacking)
-            )
+        if not self.terms.variables.isdisjoint(workspace.FIELDS):
+            rules = tuple(rule for rule in rules if not self._lacks(rule))
         if (
             "preview" in self.terms.variables
             and any(rule.uses_preview for rule in rules)
@@ -59,7 +88,10 @@ class Hearing:
         findings = self.findings if "preview" in self.terms.variables else []
         on_preview = [each for each in findings if each.rule.uses_preview]
         is_unmeasured = any(each.doubt and each.applies for each in on_preview)
-        return self._verdict()._replace(uses_preview=bool(on_preview), needs_a_person=is_unmeasured)
+        verdict = self._verdict()
+        return verdict._replace(
+            uses_preview=bool(on_preview), needs_a_person=verdict.needs_a_person or is_unmeasured
+        )
 
     @cached_property
     def _telling(self) -> list[Finding]:
@@ -69,15 +101,20 @@ class Hearing:
         return [each for each in self._telling if each.applies and each.rule.then is action]
 
     def _verdict(self) -> Verdict:
-        if self._local and (refusal := self._local.refusal):
-            return refusal
+        own = self._local.refusal if self._local else None
+        if own and own.action is Action.DENY:
+            return own
         applied = {action: self._applied(action) for action in Action}
         if applied[Action.DENY]:
             return by_rules(Action.DENY, applied[Action.DENY])
         if refusal := built_in_refusal(self.terms):
             return refusal
         if applied[Action.ASK]:
-            return by_rules(Action.ASK, applied[Action.ASK])
+            might_deny = own is not None or any(each.might_deny for each in applied[Action.ASK])
+            asking = sorted(applied[Action.ASK], key=lambda each: not each.might_deny)
+            return by_rules(Action.ASK, asking)._replace(needs_a_person=might_deny)
+        if own:
+            return own
         if held := by_pin(self.terms, self._call.definition, self._standing):
             return held
         default = self._by_default()
@@ -123,8 +160,12 @@ class Hearing:
 
     @cached_property
     def _scope(self) -> Scope:
+        return Scope(self._variables)
+
+    @cached_property
+    def _variables(self) -> Object:
         call = self._call
-        variables = {
+        variables: Object = {
             "args": call.arguments,
             "agent": call.agent,
             "server": call.server.name,
@@ -134,11 +175,18 @@ class Hearing:
             variables |= self._local.variables
         if call.preview is not None:
             variables["preview"] = call.preview
-        return Scope({**variables, "sql": self.statement.variable} if self.statement else variables)
+        return {**variables, "sql": self.statement.variable} if self.statement else variables
 
     def _try_restriction(self, rule: Rule) -> Finding:
         try:
-            if rule.when is None or rule.when.holds(self._scope):
+            if rule.when is None:
+                return Finding(rule, True)
+            if self._looks_inside(rule.when):
+                is_bound, doubt = self._restrictions.outcome(rule.when)
+                if doubt and rule.then is Action.DENY:
+                    return Finding(rule._replace(then=Action.ASK), True, doubt, might_deny=True)
+                return Finding(rule, bool(is_bound), doubt)
+            if rule.when.holds(self._scope):
                 return Finding(rule, True)
         except Undecidable as error:
             # With no preview people decide, and are told what the rule might have said.
@@ -154,6 +202,20 @@ class Hearing:
         )
         return Finding(rule, misfit is not None, misfit)
 
+    def _looks_inside(self, condition: Expression) -> bool:
+        return self._local is not None and (
+            "files" in condition.variables or (condition.is_about_commands and self._local.line is not None)
+        )
+
+    def _escapes(self, condition: Expression) -> str | None:
+        """An `allow` of all commands but some is a restriction too, so nothing may hide one of those from it."""
+        if "files" in condition.variables or not self._looks_inside(condition):
+            return None
+        if not self._restrictions.is_about_all_but_some(condition):
+            return None
+        is_left_out, doubt = self._restrictions.outcome(condition, expected=False)
+        return doubt or "it runs a command that the rule leaves out" if is_left_out else None
+
     def _misfit_for(self, rule: Rule) -> str | None:
         return self.misfit
 
@@ -161,6 +223,8 @@ class Hearing:
         try:
             if rule.when is not None and not rule.when.holds(self._scope):
                 return Finding(rule, False)
+            if rule.when is not None and (escape := self._escapes(rule.when)):
+                return Finding(rule, False, escape)
             amount = rule.budget.sum.amount(self._scope) if rule.budget else None
         except Undecidable as error:
             return Finding(rule, False, str(error))

@@ -11,6 +11,8 @@ from sayso.policy import folders
 
 if TYPE_CHECKING:
     from sayso.policy.shell import Judgement
+    from sayso.policy.shell.runs import Line
+    from sayso.policy.shell.targets import Target
 
 FIELDS = {"shell": ("is_read", "commands"), "files": ("paths", "in_workspace")}
 
@@ -20,23 +22,48 @@ _CONTROLLING = re.compile(
     r"[. ]*($|[/\\])",
     re.IGNORECASE,
 )
-_WRAPPERS = re.compile(
-    r"\w+=.*|-.*|sudo|env|command|exec|nohup|time|xargs|uvx?|pipx|poetry|run|tool|script|(ba|z)?sh|python[\d.]*"
-)
 _REFUSAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
+_SUSPICION = Verdict(
+    Action.ASK, "It might run one of Sayso's own commands, so a person must decide.", needs_a_person=True
+)
 
 
 class LocalCall:
-    def __init__(self, context: Context, arguments: Object) -> None:
-        self._context = context
+    def __init__(self, context: Context, arguments: Object, client: str = "", tool: str = "") -> None:
+        self._context, self._arguments, self._client, self._tool = context, arguments, client, tool
         command = arguments.get("command") if context["kind"] == "shell" else None
         self._command = command if isinstance(command, str) else None
+        self._runs_commands = context["kind"] in ("shell", "script")
+        self.links, self.survey = context.get("links", []), context.get("survey")
 
     @cached_property
     def _shell(self) -> "Judgement | None":
+        if not self._runs_commands:
+            return None
         from sayso.policy import shell
 
-        return None if self._command is None else shell.judge(self._command, self._context)
+        if self._command is None:
+            return shell.Judgement(False, "It runs commands that Sayso cannot read.")
+        return shell.judge(self._command, self._context)
+
+    @cached_property
+    def line(self) -> "Line | None":
+        """None for a call that runs no commands."""
+        if not self._runs_commands:
+            return None
+        from sayso.policy.shell.runs import Line
+
+        return Line(self._command, self._context["cwd"], self._context["user_home"])
+
+    @cached_property
+    def targets(self) -> "list[Target]":
+        """What it may open beside the paths in its context."""
+        from sayso.policy.shell import operands, targets
+
+        if self.line:
+            return operands.targets(self.line)
+        is_read = self._context["kind"] == "read"
+        return targets.of_tool(self._client, self._tool, self._arguments, self._context) if is_read else []
 
     @property
     def variables(self) -> Object:
@@ -45,33 +72,46 @@ class LocalCall:
             return {"shell": {"is_read": self._shell.is_read, **commands}}
         if self._context["kind"] not in ("read", "edit"):
             return {}
-        paths, workspace = self._context["paths"], self._context["workspace"]
-        # Started in a home folder or above it, an agent would have every start-up file in its workspace.
-        is_a_project = not _is_within(self._context["user_home"], workspace)
-        is_inside = folders.is_under(paths, workspace) and not any(
-            _CONTROLLING.search(path.removeprefix(workspace)) for path in paths
-        )
-        return {"files": {"paths": paths, "in_workspace": is_a_project and is_inside}}
+        paths = self._context["paths"]
+        return {"files": {"paths": paths, "in_workspace": self.are_in_workspace(paths)}}
 
-    @property
-    def lacks(self) -> set[str]:
+    def are_in_workspace(self, paths: list[str]) -> bool:
+        workspace = self._context["workspace"]
+        # Started in a home folder or above it, an agent would have every start-up file in its workspace.
+        return (
+            not _is_within(self._context["user_home"], workspace)
+            and folders.is_under(paths, workspace)
+            and not any(_CONTROLLING.search(path.removeprefix(workspace)) for path in paths)
+        )
+
+    def lacks(self, action: Action) -> set[str]:
         """The variables that are not for this kind of call. A rule that uses one does not match it."""
-        kind = self._context["kind"]
-        return set(FIELDS) - {"shell" if kind == "shell" else "files" if kind in ("read", "edit") else ""}
+        if self._runs_commands:  # A command's files can restrict it. They are not all that it does.
+            return {"files"} if action is Action.ALLOW else set()
+        return {"shell"} if self._context["kind"] in ("read", "edit") else set(FIELDS)
 
     @property
     def refusal(self) -> Verdict | None:
-        """It stops the plain ways. One that is disguised is not a proven read, and so meets a person."""
+        """A denial, or a hold where it only might be for Sayso itself."""
         home = self._context["sayso_home"]
         if any(_is_within(path, home) for path in self._context["paths"]):
             return _REFUSAL
-        text = re.sub(r"""["'\\]""", "", (self._command or "").replace("\t", " "))
+        if self._command is None:
+            return None
+        text = re.sub(r"""["'\\]""", "", self._command.replace("\t", " "))
         plain_home, user_home = home.replace("\\", ""), self._context["user_home"].replace("\\", "")
         for alias in ("~", "${HOME}", "$HOME"):
             text = text.replace(f"{alias}/", f"{user_home}/")
         names_home = re.search(re.escape(plain_home) + r"(?![\w.-])|\$\{?SAYSO_", text, re.IGNORECASE)
-        is_in_home = self._command is not None and _is_within(self._context["cwd"], home)
-        return _REFUSAL if names_home or is_in_home or _runs_sayso(text) else None
+        if names_home or _is_within(self._context["cwd"], home):
+            return _REFUSAL
+        if (self._shell and self._shell.is_read) or self.line is None:
+            return None
+        from sayso.policy.shell import own
+
+        return (
+            _REFUSAL if own.surely_runs(self.line) else _SUSPICION if own.may_run(self.line, text) else None
+        )
 
     @property
     def default(self) -> Verdict | None:
@@ -88,17 +128,6 @@ class LocalCall:
         reasons = {"read": None, "edit": "It changes a file."}
         reason = reasons.get(self._context["kind"], "This tool of the agent's is not known to only read.")
         return Verdict(Action.ASK, reason) if reason else None
-
-
-def _runs_sayso(text: str) -> bool:
-    """Piece by piece, since the text can have millions of them."""
-    commands = (found[0] for found in re.finditer(r"[^;&|()`\n]{5,}", text.lower()))
-    for command in (each for each in commands if "sayso" in each):
-        words = (word[0] for word in re.finditer(r"\S+", command) if not _WRAPPERS.fullmatch(word[0]))
-        names = (word.rpartition("/")[2].removesuffix(".exe") for word in words)
-        if next((name for name in names if not _WRAPPERS.fullmatch(name)), None) == "sayso":
-            return True
-    return False
 
 
 def _is_within(path: str, folder: str) -> bool:

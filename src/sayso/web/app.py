@@ -11,6 +11,7 @@ from sayso.service.context import Service
 from sayso.service.metrics import Metrics
 from sayso.web import (
     approvals_api,
+    hook_api,
     log_api,
     notices_api,
     openapi,
@@ -34,7 +35,7 @@ from sayso.web.throttle import Throttle
 def create_app(service: Service) -> Starlette:
     # Routes are tried in order, so those that a read waits for come first.
     api = [*relay_api.ROUTES, *approvals_api.ROUTES, *people_api.ROUTES, *team_api.ROUTES, *policy_api.ROUTES]
-    api += [*notices_api.ROUTES, *log_api.ROUTES]
+    api += [*notices_api.ROUTES, *log_api.ROUTES, *hook_api.ROUTES]
     app = Starlette(
         routes=[
             *endpoint.ROUTES,

@@ -87,19 +87,23 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
     if call is None:
         return client.no_decision()
     check_size(call.arguments)
-    context = local.Context(
-        kind=call.kind,
-        cwd=call.cwd,
-        workspace=call.workspace,
-        user_home=os.path.realpath(os.path.expanduser("~")),
-        sayso_home=os.path.realpath(client.environment.home.path),
-        paths=call.paths,
-    )
+    context = call.context(client.environment)
     server = Server(name, digest_of(["hook", name, call.workspace]), f"{name} in {call.workspace}")
     gate, input = HttpGate(client.environment, agent, server), {local.CONTEXT: context}
     definition = local.definition(call.tool, call.kind)
     if persistently(lambda: gate.glance(call.tool, definition, call.arguments, input)):
         return client.no_decision()
+
+    # The service cannot see the files. Finding them takes time, so the hook asks whether any rule needs that.
+    asked = {"tool": call.tool, "definition": definition, "arguments": call.arguments, "input": input}
+    if call.kind in ("read", "shell") and persistently(lambda: gate.survey(asked))["is_wanted"]:
+        from sayso.integrations.hooks.survey import survey
+
+        asked["survey"] = survey(name, call, context)
+        if kept := persistently(lambda: gate.survey(asked))["survey"]:
+            context["survey"] = kept
+        if persistently(lambda: gate.glance(call.tool, definition, call.arguments, input)):
+            return client.no_decision()
 
     from sayso.integrations.hooks.holding import Hold
 

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from sayso.config.environment import Environment
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.core.local import Kind
+from sayso.core.local import Context, Kind
 
 NO_CALL = "What the client sent to the hook is no tool call"
 # The service reads a command as a POSIX shell would. On Windows most clients run it in PowerShell.
-NATIVE_SHELL: Kind = "other" if os.name == "nt" else "shell"
+NATIVE_SHELL: Kind = "script" if os.name == "nt" else "shell"
+_LONGEST_CHAIN = 42  # No system follows more than 40 links.
 
 
 class ToolCall:
@@ -20,13 +21,38 @@ class ToolCall:
     ) -> None:
         self.tool, self.arguments, self.kind = tool, arguments, kind
         self.cwd, self.workspace = os.path.realpath(cwd), os.path.realpath(workspace)
-        self.paths = list(dict.fromkeys(each for path in paths for each in _meanings(path, cwd)))
+        names = [names_of(each) for path in paths for each in _meanings(path, cwd)]
+        self.paths = list(dict.fromkeys(each[0] for each in names))
+        self.links = list(dict.fromkeys(link for each in names for link in each[1:]))
+
+    def context(self, environment: Environment) -> Context:
+        context = Context(
+            kind=self.kind,
+            cwd=self.cwd,
+            workspace=self.workspace,
+            user_home=os.path.realpath(os.path.expanduser("~")),
+            sayso_home=os.path.realpath(environment.home.path),
+            paths=self.paths,
+        )
+        if self.links:
+            context["links"] = self.links
+        return context
 
 
 def _meanings(path: str, cwd: str) -> list[str]:
     """Clients differ on `~`, on spaces at the ends and on `..` after a link, so each reading counts."""
     joined = [os.path.join(cwd, each) for each in (os.path.expanduser(path.strip()), path)]
-    return [os.path.realpath(form) for each in joined for form in (os.path.normpath(each), each)]
+    return list(dict.fromkeys(form for each in joined for form in (os.path.normpath(each), each)))
+
+
+def names_of(path: str) -> list[str]:
+    """Where a path leads, and then each other name on the way there."""
+    names = [os.path.realpath(path), os.path.normpath(path)]
+    while len(names) < _LONGEST_CHAIN and os.path.islink(path):
+        folder = os.path.realpath(os.path.dirname(path))
+        names.append(os.path.join(folder, os.path.basename(path)))
+        path = os.path.join(folder, os.readlink(path))
+    return list(dict.fromkeys(names))
 
 
 class Client:

@@ -41,6 +41,10 @@ class Word(NamedTuple):
     """The shell may put any number of file names in its place."""
 
 
+def tree_of(source: bytes) -> Node:
+    return Parser(_BASH).parse(source).root_node
+
+
 def simple_commands(text: str) -> tuple[list[list[Word]], bool]:
     """Also whether it discards or merges output, which is the only redirection that is understood."""
     if len(text) > SIZE_LIMIT:
@@ -49,7 +53,7 @@ def simple_commands(text: str) -> tuple[list[list[Word]], bool]:
     if "\\\n" in text or not text.replace("\n", "").replace("\t", "").isprintable():
         raise NotUnderstood("a continued line or a control character")
     source = text.encode()
-    root = Parser(_BASH).parse(source).root_node
+    root = tree_of(source)
     if root.has_error:
         raise NotUnderstood("syntax that Sayso cannot parse")
     commands, redirects, end = [], False, 0

@@ -66,7 +66,7 @@ def only_reads(command: list[Word], trusts_git: bool) -> bool:
     if program.text in _OPTIONS:
         return _has_only(_OPTIONS[program.text], texts)
     if program.text == "git":
-        return trusts_git and _git_reads(texts[texts[:1] == ["--no-pager"] :])
+        return trusts_git and git_reads(texts[texts[:1] == ["--no-pager"] :])
     check = _BY_SHAPE.get(program.text)
     return check is not None and check(texts)
 
@@ -80,7 +80,7 @@ def _has_only(options: str, texts: list[str]) -> bool:
     )
 
 
-def _git_reads(texts: list[str]) -> bool:
+def git_reads(texts: list[str]) -> bool:
     name, *rest = texts or [""]
     if name in _GIT_LISTING:
         return all(re.fullmatch(_GIT_LISTING[name], text) for text in rest)

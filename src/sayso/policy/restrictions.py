@@ -1,0 +1,284 @@
+"""Whether a rule that restricts binds a hook's call: surely, surely not, or perhaps.
+
+The rule's condition is tried on the call as it is written, and then on each command and file that the call may
+come to. So it makes no difference how the condition is put.
+"""
+
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from sayso.core.call import digest_of
+from sayso.core.jsontext import Object
+from sayso.core.local import Survey
+from sayso.policy.conditions import Expression, Scope, Undecidable
+from sayso.policy.shell import operands, phrases, programs
+from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.runs import Run
+from sayso.policy.shell.words import is_known, plain
+
+if TYPE_CHECKING:
+    from sayso.policy.workspace import LocalCall
+
+_MOST_TRIED_WORDS = 200_000  # for one rule
+_MOST_TRIED_FILES = 250_000  # for all rules
+_NOTHING = "_"  # fills what is unknown; as a command or a file it is one that no rule names
+
+
+class Match(IntEnum):
+    NO = 0
+    PERHAPS = 1
+    SURELY = 2
+
+
+class Outcome(NamedTuple):
+    match: Match
+    why: str | None = None
+    """For `PERHAPS`."""
+
+
+_NO, _SURELY = Outcome(Match.NO), Outcome(Match.SURELY)
+_UNREAD = Outcome(Match.PERHAPS, "Sayso cannot tell all that the command runs")
+_MAY_RUN = Outcome(Match.PERHAPS, "the command may come to one that the rule is about")
+_MENTIONED = Outcome(Match.PERHAPS, "what the rule is about is only in a message or a pattern")
+_MAY_OPEN = Outcome(Match.PERHAPS, "it may open a file that the rule is about")
+_UNSURVEYED = Outcome(Match.PERHAPS, "Sayso cannot tell which files it opens")
+
+
+class _TooMany(Exception):
+    pass
+
+
+def key_of(condition: Expression) -> str:
+    return digest_of(condition.source)[:16]
+
+
+class Restrictions:
+    def __init__(self, call: "LocalCall", variables: Object) -> None:
+        self._call, self._variables, self._scope = call, variables, Scope(variables)
+        self._tried = 0
+
+    def outcome(self, condition: Expression, expected: bool = True) -> Outcome:
+        """Whether the condition comes out as `expected`. Raises where it fails for a reason other than doubt."""
+        found = []
+        if "files" in condition.variables:
+            found.append(self._by_files(condition))
+        if self._call.line and condition.is_about_commands:
+            try:
+                found.append(self._by_commands(condition, expected))
+            except _TooMany:
+                found.append(_UNREAD)
+        return max(found, key=lambda each: each.match, default=_NO)
+
+    def is_about_all_but_some(self, condition: Expression) -> bool:
+        """Whether it holds for a command that it does not name."""
+        return self._try(condition, True, self._with_commands(condition, [_NOTHING], _NOTHING))
+
+    def _holds(self, condition: Expression, changes: Object) -> bool:
+        with self._scope.changed(changes):
+            return condition.holds(self._scope)
+
+    def _try(self, condition: Expression, expected: bool, changes: Object) -> bool:
+        try:
+            return self._holds(condition, changes) is expected
+        except Undecidable:
+            return False
+
+    # Commands
+
+    @cached_property
+    def _runs(self) -> list[Run]:
+        return self._call.line.runs if self._call.line else []
+
+    @cached_property
+    def _prose(self) -> set[Word]:
+        return {word for run in self._runs if run.is_sure for word in operands.prose(run)}
+
+    @cached_property
+    def _written(self) -> list[str]:
+        """`shell.commands`, and the nearest to it for a command that is not fully understood."""
+        if (commands := self._variables["shell"].get("commands")) is not None:
+            return list(commands)
+        outermost = (run for run in self._runs if run.is_outermost and self._is_listed(run))
+        return [shlex.join(phrases.filled(run.spellings[0], _NOTHING)) for run in outermost]
+
+    def _is_listed(self, run: Run) -> bool:
+        """`shell.commands` has no reads."""
+        given = run.command.words
+        if not given or run.program == "cd":
+            return bool(given)
+        return not programs.only_reads(given, trusts_git=True)
+
+    def _with_commands(self, condition: Expression, commands: list[str], text: str | None) -> Object:
+        changes = {"shell": {**self._variables["shell"], "commands": commands}}
+        if text is not None and "args" in condition.variables:
+            changes["args"] = {**self._variables["args"], "command": text}
+        if "files" in condition.variables:
+            changes["files"] = {"paths": [], "in_workspace": True}
+        return changes
+
+    def _by_commands(self, condition: Expression, expected: bool) -> Outcome:
+        line = self._call.line
+        assert line is not None
+        self._tried = 0
+        try:
+            as_written, is_exact = self._holds(condition, {}) is expected, True
+        except Undecidable:
+            if not line.is_complete and not self._written:
+                return _UNREAD
+            changes = self._with_commands(condition, self._written, None)
+            as_written, is_exact = self._holds(condition, changes) is expected, False
+        if self.is_about_all_but_some(condition) is expected:
+            # It lists what may run. To look inside would make `uv run` on that list mean nothing.
+            is_plain = line.is_complete and not any(_may_become(run, condition.texts) for run in self._runs)
+            if as_written:
+                return _SURELY if is_exact or is_plain else _UNREAD
+            has_more = not is_plain or any(run.command.redirects for run in self._runs)
+            return _UNREAD if has_more and not is_exact else _NO
+        is_mentioned = any(
+            self._try(condition, expected, self._with_commands(condition, [word.text], word.text))
+            for word in self._prose
+        )
+        match = max(
+            (self._by_run(condition, expected, run, is_mentioned) for run in self._runs), default=Match.NO
+        )
+        if match is Match.SURELY:
+            return _SURELY
+        if as_written and is_mentioned:
+            return _MENTIONED
+        if as_written and is_exact:
+            return _SURELY
+        if match:
+            return _MAY_RUN
+        # A rule can be about several commands together.
+        innermost = [
+            shlex.join(phrases.filled(run.canonical, _NOTHING))
+            for run in self._runs
+            if run.is_sure and not run.is_wrapper and self._is_listed(run)
+        ]
+        together = self._with_commands(condition, innermost, None)
+        if as_written or (len(innermost) > 1 and self._try(condition, expected, together)):
+            return _MENTIONED if is_mentioned else _SURELY
+        return _NO if line.is_complete else _UNREAD
+
+    def _by_run(self, condition: Expression, expected: bool, run: Run, is_mentioned: bool) -> Match:
+        is_listed = self._is_listed(run)
+        if not run.canonical or not (is_listed or "args" in condition.variables):
+            return Match.NO
+
+        def binds(texts: list[str]) -> bool:
+            self._tried += len(texts) + 4
+            if self._tried > _MOST_TRIED_WORDS:
+                raise _TooMany
+            alone = [text := shlex.join(texts)] * is_listed
+            # `only` and `all` are asked of each command. A rule with just `exists` may also look for another.
+            lists = [alone] if condition.is_about_whole_list else [alone, [*self._written, *alone]]
+            return all(
+                self._try(condition, expected, self._with_commands(condition, each, text)) for each in lists
+            )
+
+        named, match = _phrases_of(condition), Match.NO
+        for command in run.spellings:
+            is_open = not all(is_known(word.text) for word in command)
+            completions = phrases.completions(command, named or ())
+            if binds(phrases.filled(command, _NOTHING)):
+                is_meant = not is_mentioned or binds(self._without_prose(run, command))
+                if run.is_sure and is_meant and (not is_open or all(map(binds, completions))):
+                    return Match.SURELY
+                match = Match.PERHAPS
+            # What a wrapper is given to run is tried by itself.
+            elif (
+                not match
+                and not run.is_wrapper
+                and ((is_open and named is None) or any(map(binds, completions)))
+            ):
+                match = Match.PERHAPS
+        reorderings = phrases.reorderings(run.canonical, named or ())
+        return match or (Match.PERHAPS if any(map(binds, reorderings)) else Match.NO)
+
+    def _without_prose(self, run: Run, command: Sequence[Word]) -> list[str]:
+        hidden = self._prose_and_scripts if run.is_wrapper else set(operands.prose(run))
+        kept = [plain(_NOTHING) if index and word in hidden else word for index, word in enumerate(command)]
+        return phrases.filled(kept, _NOTHING)
+
+    @cached_property
+    def _prose_and_scripts(self) -> set[Word]:
+        return self._prose | set(self._call.line.scripts if self._call.line else ())
+
+    # Files
+
+    def _by_files(self, condition: Expression) -> Outcome:
+        call = self._call
+        if call.line is None and self._holds(condition, {}):
+            return _SURELY
+        named = (
+            each.path for each in call.targets if each.is_sure and not each.is_pattern and is_known(each.path)
+        )
+        if any(self._binds_name(condition, name) for name in (*call.links, *map(posixpath.normpath, named))):
+            return _SURELY
+        if not call.targets:
+            return _NO
+        survey = call.survey
+        if survey is None or (survey["rules"] is not None and key_of(condition) not in survey["rules"]):
+            return _UNSURVEYED
+        for outcome, files in ((_SURELY, survey["sure"]), (_MAY_OPEN, survey["maybe"])):
+            if any(self._binds_file(condition, names) for names in files):
+                return outcome
+        return _NO if survey["is_complete"] else _UNSURVEYED
+
+    def _with_file(self, name: str, resolved: str) -> Object:
+        changes = {"files": {"paths": [name], "in_workspace": self._call.are_in_workspace([resolved])}}
+        if "shell" in self._variables:
+            changes["shell"] = {**self._variables["shell"], "commands": self._written}
+        return changes
+
+    def _binds_file(self, condition: Expression, names: list[str]) -> bool:
+        try:
+            if self._holds(condition, self._with_file(names[0], names[0])):
+                return True
+        except Undecidable:
+            return True
+        return any(self._binds_name(condition, name, names[0]) for name in names[1:])
+
+    def _binds_name(self, condition: Expression, name: str, resolved: str | None = None) -> bool:
+        """By a name that may be a link's. A rule about all that is outside some place goes by where a link leads."""
+        place = resolved or name
+        return self._try(condition, True, self._with_file(name, place)) and not self._try(
+            condition, True, self._with_file(f"/{_NOTHING}", place)
+        )
+
+    def reduced(self, survey: Survey, conditions: list[Expression]) -> Survey:
+        """With one file for each condition that binds any. That is all that a request needs to keep."""
+        files = len(survey["sure"]) + len(survey["maybe"])
+        if files * len(conditions) > _MOST_TRIED_FILES:
+            return Survey(sure=[], maybe=[], is_complete=False, rules=[])
+
+        def first(among: list[list[str]]) -> Iterator[list[str]]:
+            for condition in conditions:
+                if found := next((each for each in among if self._binds_file(condition, each)), None):
+                    yield found
+
+        return Survey(
+            sure=list(first(survey["sure"])),
+            maybe=list(first(survey["maybe"])),
+            is_complete=survey["is_complete"],
+            rules=sorted({key_of(condition) for condition in conditions}),
+        )
+
+
+def _phrases_of(condition: Expression) -> list[str] | None:
+    """None if it has a regular expression for which no sample is found."""
+    sampled = [phrases.samples(pattern) for pattern in condition.patterns]
+    return [*condition.texts, *(each for samples in sampled for each in samples)] if all(sampled) else None
+
+
+def _may_become(run: Run, listed: list[str]) -> bool:
+    """Whether its unknown parts decide if it starts as one of `listed` does."""
+    given = run.command.words
+    counts = (
+        len(texts) for each in listed if (texts := each.split())[:1] == [word.text for word in given[:1]]
+    )
+    return not all(is_known(word.text) for word in given[: max(counts, default=1)])

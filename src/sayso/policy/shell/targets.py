@@ -1,0 +1,110 @@
+"""What a call may open, as far as its text says. Only the hook, which sees the machine, can turn that into files."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from sayso.core.jsontext import Object
+from sayso.core.local import Context
+from sayso.policy.shell import words
+
+FILE_TYPES = {
+    "py": ("*.py", "*.pyi"),
+    "js": ("*.js", "*.jsx", "*.cjs", "*.mjs", "*.vue"),
+    "ts": ("*.ts", "*.tsx", "*.cts", "*.mts"),
+    "go": ("*.go",),
+    "rust": ("*.rs",),
+}
+"""Some of ripgrep's. Any other counts as all files."""
+
+_PLAIN_GLOB = re.compile(r"[\w.*?/@+-]+")
+_VERSION_CONTROL = (".git", ".svn", ".hg")
+
+
+class Search(NamedTuple):
+    """Which files in and below a folder are read. A glob that is not understood leaves out nothing."""
+
+    only: tuple[str, ...] = ()
+    skipped_files: tuple[str, ...] = ()
+    skipped_folders: tuple[str, ...] = ()
+    follows_links: bool = False
+    heeds_gitignore: bool = False
+    """As ripgrep does: what one of `only` matches is read all the same."""
+
+    def selects(self, path: str, root: str) -> bool:
+        """Tools differ on case, and on whether `*` matches `/`, so each reading counts."""
+        path, below = path.lower(), path[len(root) :].lower().strip("/")
+        return not self.only or any(
+            fnmatchcase(path, f"*/{glob}") or fnmatchcase(path, f"*/{glob}/*")
+            if "/" in glob
+            else any(fnmatchcase(part, glob) for part in (below, *below.split("/")))
+            for glob in _widened(self.only)
+        )
+
+    def skips(self, name: str, is_folder: bool) -> bool:
+        globs = self.skipped_folders if is_folder else self.skipped_files
+        return any(_PLAIN_GLOB.fullmatch(glob) and fnmatchcase(name, glob) for glob in globs)
+
+
+class Target(NamedTuple):
+    path: str
+    """Absolute, unless it has unknown parts."""
+    is_pattern: bool = False
+    is_sure: bool = True
+    is_guess: bool = False
+    """It is a word that counts only if there is such a file."""
+    search: Search | None = None
+    """What is read if it is a folder."""
+    git: tuple[str, ...] = ()
+    """A git command, run in `path`, that shows the contents of files of git's choosing."""
+
+
+@lru_cache(64)
+def _widened(globs: tuple[str, ...]) -> list[str]:
+    found = [each for glob in globs for each in words.alternatives(glob.lower()) or ["*"]]
+    return [
+        re.sub(r"^(\.?/)+|/+$", "", each).replace("**/", "*") or "*"
+        if _PLAIN_GLOB.fullmatch(each) and not re.search(r"\.\.|^\./*$|/\./|//", each)
+        else "*"
+        for each in found
+    ]
+
+
+def glob_escaped(text: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", text)
+
+
+def of_tool(client: str, tool: str, arguments: Object, context: Context) -> list[Target]:
+    """Of a read tool that goes through a folder. One that only lists names has none."""
+    if tool == "read_many_files":
+        given = arguments.get("include")
+        patterns = [str(each).replace("\\", "/") for each in (given if isinstance(given, list) else [given])]
+        skipped = () if arguments.get("useDefaultExcludes") is False else ("node_modules", ".git")
+        return [
+            Target(
+                posixpath.join(
+                    context["cwd"], re.sub(r"[^/]*[*?\[{(].*", "", pattern, count=1, flags=re.DOTALL)
+                ),
+                is_sure=False,
+                search=Search((pattern,) * bool(re.search(r"[*?\[{(]", pattern)), (), skipped, True),
+            )
+            for pattern in (each[:1000] for each in patterns)
+        ]
+    if tool not in ("Grep", "grep_search"):
+        return []
+    glob = str(arguments.get("glob") or arguments.get("include_pattern") or "")
+    globs = [part for each in glob.split() for part in ([each] if "{" in each else each.split(",")) if part]
+    if client == "claude-code":
+        only = tuple(each for each in globs if not each.startswith("!"))
+        search = Search(
+            only or FILE_TYPES.get(str(arguments.get("type")), ()),
+            () if only else tuple(each[1:] for each in globs),
+            _VERSION_CONTROL,
+            heeds_gitignore=True,
+        )
+    else:  # Gemini CLI can fall back on a plain grep, and Cursor's search is not documented in such detail.
+        skipped = (".git", "node_modules") if client == "gemini" and not arguments.get("no_ignore") else ()
+        search = Search((*globs, glob) if glob else (), skipped_folders=skipped)
+    return [Target(path, is_sure=False, search=search) for path in context["paths"]]
