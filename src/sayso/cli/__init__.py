@@ -3,11 +3,19 @@
 import gc
 import sys
 
-from sayso.core.errors import SaysoError
+import _sayso_import_path as import_path
 
 
 def main() -> None:
+    if sys.argv[1:] and sys.argv[1] in import_path.STARTED_BY_A_CLIENT:
+        import_path.clean()
+    from sayso.core.errors import SaysoError
+
     try:
+        if sys.argv[1:2] in (["run"], ["composio"]):
+            from sayso.config import isolation
+
+            isolation.begin(may_be_imported={"--name", "--agent"} <= set(sys.argv))
         if sys.argv[1:2] == ["run"]:
             from sayso.cli import relaying
 

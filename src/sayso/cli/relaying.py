@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from sayso.config import isolation
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.call import DEFAULT_AGENT, Server, is_name
@@ -27,31 +28,41 @@ def run_if_plain(words: list[str]) -> None:
     secrets, path = options.pop("--secrets", None), options.pop("--path", None)
     has_plain_wait = wait is None or (wait.isdecimal() and len(wait) < 9 and int(wait) <= limits.LONGEST_WAIT)
     if not options and has_plain_wait and is_name(agent) and (name is None or is_name(name)):
-        environment, command = supplied(Environment.take(), words[end + 1 :], secrets, path)
-        run(environment, command, name, agent, None if wait is None else int(wait))
+        environment, command, variables = supplied(Environment.take(), words[end + 1 :], secrets, path)
+        run(environment, command, variables, name, agent, None if wait is None else int(wait))
 
 
 def supplied(
     environment: Environment, command: list[str], secrets: str | None, path: str | None
-) -> tuple[Environment, list[str]]:
-    """Put what `--secrets` and `--path` name into the server's command and variables."""
-    if path:
-        os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH") or os.defpath, path])
-    if secrets is None:
-        return environment, command
-    from sayso.config import secret_store
+) -> tuple[Environment, list[str], dict[str, str]]:
+    """The server's command and variables, with what `--secrets` and `--path` name."""
+    stored: dict[str, str] = {}
+    if secrets is not None:
+        from sayso.config import secret_store
 
-    command, variables = secret_store.filled(command, secret_store.load(environment.home, secrets))
-    os.environ.update(variables)
-    return environment._replace(agent_key=Environment.take().agent_key or environment.agent_key), command
+        command, stored = secret_store.filled(command, secret_store.load(environment.home, secrets))
+        if key := stored.get("SAYSO_AGENT_KEY"):
+            os.environ["SAYSO_AGENT_KEY"] = key
+            environment = environment._replace(
+                agent_key=Environment.take().agent_key or environment.agent_key
+            )
+    variables = isolation.servers_variables(stored)
+    if path:
+        variables["PATH"] = os.pathsep.join([variables.get("PATH") or os.defpath, path])
+    return environment, command, variables
 
 
 def run(
-    environment: Environment, command: list[str], name: str | None, agent: str, wait: float | None
+    environment: Environment,
+    command: list[str],
+    variables: dict[str, str],
+    name: str | None,
+    agent: str,
+    wait: float | None,
 ) -> NoReturn:
     prepare(environment)
     # The server starts first, and everything else is imported while it does.
-    server = ServerProcess(command)
+    server = ServerProcess(command, variables)
 
     def identity() -> Server:
         from sayso.proxy.naming import identify
@@ -62,18 +73,26 @@ def run(
 
 
 def run_remote(
-    environment: Environment, url: str, headers: list[str], name: str | None, agent: str, wait: float | None
+    environment: Environment,
+    url: str,
+    headers: list[str],
+    variables: dict[str, str],
+    name: str | None,
+    agent: str,
+    wait: float | None,
 ) -> NoReturn:
-    from sayso.cli.login import show_in_browser
     from sayso.notify import browser
     from sayso.proxy.naming import identify_remote
     from sayso.remote import RemoteServer, address
     from sayso.remote.login import Login
 
     prepare(environment)
-    full_url = address.expanded(url)
-    login = Login(full_url, environment.home, show_in_browser if browser.exists() else None, written=url)
-    server = RemoteServer(full_url, dict(map(address.header_of, headers)), environment.home, login)
+    isolation.adopt_for_remote(variables)
+    full_url = address.expanded(url, variables)
+    login = Login(full_url, environment.home, browser.launch if browser.exists() else None, written=url)
+    server = RemoteServer(
+        full_url, dict(address.header_of(line, variables) for line in headers), environment.home, login
+    )
     relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
 
 

@@ -1,12 +1,14 @@
 """Sayso's environment variables, and what child processes may see of them."""
 
 import os
+from pathlib import Path
 from typing import NamedTuple
 
+import _sayso_import_path as import_path
 from sayso.config.home import Home
 from sayso.core.errors import InvalidInput
 
-_OURS = ("SAYSO_HOME", "SAYSO_URL", "SAYSO_AGENT_KEY", "SAYSO_TOKEN", "SAYSO_DATABASE_URL")
+OURS = ("SAYSO_HOME", "SAYSO_URL", "SAYSO_AGENT_KEY", "SAYSO_TOKEN", "SAYSO_DATABASE_URL")
 
 # The service outlives whoever started it, so it inherits only what a program needs to run.
 _SERVICE_NEEDS = (
@@ -17,6 +19,8 @@ _SERVICE_NEEDS = (
     *("BROWSER", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS"),
     *("XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP", "XDG_DATA_DIRS", "XDG_CONFIG_HOME"),
 )
+
+_fixed: dict[str, str] = {}
 
 
 class Environment(NamedTuple):
@@ -29,13 +33,13 @@ class Environment(NamedTuple):
     def take(cls) -> "Environment":
         """Read Sayso's variables and remove them, so that no server, editor or browser inherits one."""
         environment = cls.read()
-        for name in _OURS:
+        for name in OURS:
             os.environ.pop(name, None)
         return environment
 
     @classmethod
     def read(cls) -> "Environment":
-        values = {name: os.environ.get(name, "").strip() or None for name in _OURS}
+        values = {name: os.environ.get(name, "").strip() or None for name in OURS}
         url = values["SAYSO_URL"]
         if url and not url.lower().startswith(("http://", "https://")):
             raise InvalidInput("SAYSO_URL must start with http:// or https://.")
@@ -58,13 +62,24 @@ def checked_database_url(url: str) -> str:
     return url
 
 
+def fix_basics(variables: dict[str, str]) -> None:
+    """For a relay, whose environment has a server's variables in it."""
+    _fixed.update(variables)
+
+
 def basics() -> dict[str, str]:
     """What any program needs to run."""
-    return {name: os.environ[name] for name in _SERVICE_NEEDS if name in os.environ}
+    variables = _fixed or os.environ
+    return {name: variables[name] for name in _SERVICE_NEEDS if name in variables}
 
 
 def for_service(home: Home) -> dict[str, str]:
-    inherited = basics()
+    inherited, package = basics(), import_path.PACKAGE_FOLDER
+    # These lead to a project's code, unless they are how Sayso itself is found.
+    if inherited.pop("PYTHONPATH", None) and import_path.is_found_by_pythonpath():
+        inherited["PYTHONPATH"] = os.pathsep.join(import_path.named_folders())
+    if "PYTHONHOME" in inherited and not Path(package).is_relative_to(inherited["PYTHONHOME"]):
+        del inherited["PYTHONHOME"]
     if home.database_url:
         inherited["SAYSO_DATABASE_URL"] = home.database_url
     return {**inherited, "SAYSO_HOME": str(home.path)}

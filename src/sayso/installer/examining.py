@@ -6,12 +6,14 @@ from typing import Literal, NamedTuple
 
 from sayso.check.peer import Lost
 from sayso.config.environment import Environment
-from sayso.installer import hooking, hooks, skipping, starting, wrapping
+from sayso.config.home import Home
+from sayso.installer import hooking, hooks, skipping, starting, variables, wrapping
 from sayso.installer.client import CannotWrap, Client
 from sayso.installer.files import Unreadable
 from sayso.installer.survey import Server, entrance_of, survey
 
 _AT_ONCE = 4
+_WHEREABOUTS = ("SAYSO_URL", "SAYSO_HOME")
 
 
 class Strength(NamedTuple):
@@ -74,6 +76,10 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
         entrance = entrance_of(client, server.entry, terms.environment)
     except CannotWrap as reason:
         return finding._replace(status="problem", text="Not gated.", fix=f"It cannot be wrapped: {reason}.")
+    if entrance in ("run", "composio") and (hazard := variables.hazard(client, server)):
+        status: Literal["warning", "problem"] = "warning" if client.is_off(server.entry) else "problem"
+        fix = _how_to_repair(client, server, terms.environment)
+        return finding._replace(status=status, text=f"Not gated: {hazard}. Not started.", fix=fix)
     if entrance is None:
         is_off = client.is_off(server.entry)
         finding = finding._replace(
@@ -87,7 +93,7 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
         if entrance != "gateway" and (other := _other_service(client, server, terms.environment)):
             finding = finding._replace(
                 status="warning",
-                text=f"{finding.text} Its requests go to {other}, not to the service that is examined here.",
+                text=f"Its requests go to {other}, not to the service that is examined here.",
                 fix="Set SAYSO_HOME or SAYSO_URL to that, and run this again.",
             )
         elif gap := client.gap_in(server.scope, server.name):
@@ -96,11 +102,19 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
 
 
 def _other_service(client: Client, server: Server, environment: Environment) -> str | None:
-    given = server.entry.get("env") or {}
-    theirs = given.get("SAYSO_URL") or given.get("SAYSO_HOME")
-    if not isinstance(theirs, str) or client.has_reference(theirs):
-        return None
-    return None if theirs.rstrip("/") == (environment.url or str(environment.home.path)) else theirs
+    given = client.inherited(server.entry) | (server.entry.get("env") or {})
+    try:
+        url, home = (variables.expanded(client, server, str(given.get(name) or "")) for name in _WHEREABOUTS)
+    except KeyError as error:
+        return f"wherever {error.args[0]} leads"
+    theirs = url.strip().rstrip("/") or str(Home.at(home.strip() or None).path)
+    return None if theirs == (environment.url or str(environment.home.path)) else theirs
+
+
+def _how_to_repair(client: Client, server: Server, environment: Environment) -> str:
+    if variables.hazard(client, server._replace(entry=wrapping.repaired(client, server, environment))):
+        return f"{variables.ELSEWHERE}."
+    return _how_to_gate(client, server)
 
 
 def _how_to_gate(client: Client, server: Server) -> str:

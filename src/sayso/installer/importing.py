@@ -12,7 +12,7 @@ from sayso.config import secret_store
 from sayso.config.environment import Environment
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.installer import hooking, hooks, secrets, starters, wrapping
+from sayso.installer import hooking, hooks, secrets, starters, variables, wrapping
 from sayso.installer.client import CannotWrap, Client, Scope
 from sayso.installer.files import Draft, Drafts
 from sayso.installer.survey import Relayed, Server, entrance_of, is_relayed, survey
@@ -71,18 +71,25 @@ class Import:
         scope, name, entry = server
         entrance = entrance_of(client, entry, self._environment)
         is_writable = self._choices.rewrites_shared or not scope.is_shared
+        is_relay = entrance in ("run", "composio")
         if entrance is None:
             entry = wrapping.wrapped(client, name, copy.deepcopy(entry), self._environment)
+        elif is_relay and (is_writable or variables.hazard(client, server)):
+            entry = wrapping.repaired(client, server, self._environment)
+        if entry is not server.entry:
             if not is_writable:
                 scope, is_writable = self._override(client, scope, name), True
             client.draft(scope.file).container(scope.keys, {})[name] = entry
             if scope.is_shared:
                 self._note(f"{scope.file} now holds paths of this machine. Think before you commit it.")
-        elif is_writable and entrance != "gateway" and _has_moved(entry):
-            entry["command"], *rest = wrapping.program()
-            entry["args"] = [*rest, *entry["args"]]
+        if is_writable and entrance != "gateway" and _has_moved(entry):
+            entry.update(wrapping.launch_from_here(client, entry))
         if is_writable and is_relayed(entry):
             self._keep_secrets(client, Server(scope, name, entry), is_new=entrance is None)
+        if (is_relay or entrance is None) and (
+            hazard := variables.hazard(client, Server(scope, name, entry))
+        ):
+            raise CannotWrap(f"{hazard}. {variables.ELSEWHERE}")
         if (gated := (client, Server(scope, name, entry))) not in self.gated:  # Work trees share one copy.
             self.gated.append(gated)
 
@@ -206,4 +213,5 @@ class Import:
 def _has_moved(entry: Object) -> bool:
     """Sayso was installed somewhere else when the entry was written."""
     program = Path(entry["command"])
-    return program.is_absolute() and program.stem == "sayso" and not program.exists()
+    is_ours = program.stem == "sayso" or program.stem.startswith("python")
+    return program.is_absolute() and is_ours and not program.exists()

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from sayso.config import secret_store
+from sayso.config.server_variables import PREFIX
 from sayso.core.jsontext import Object
 from sayso.core.redaction import MASK, is_secret_name, masked_command, masked_url
 from sayso.installer.client import Client
@@ -11,7 +12,15 @@ from sayso.installer.survey import Relayed, is_relayed
 from sayso.installer.wrapping import HEADER_PREFIX, URL_VARIABLE
 
 _ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$(\{(env:|input:)?[\w.-]+\}|[A-Z_]+)")
-_PLAIN_KEYS = ("SAYSO_HOME", "SAYSO_URL", "PATH", "env_vars", "env_http_headers", "bearer_token_env_var")
+_PLAIN_KEYS = (
+    "SAYSO_HOME",
+    "SAYSO_URL",
+    "PATH",
+    f"{PREFIX}PATH",
+    "env_vars",
+    "env_http_headers",
+    "bearer_token_env_var",
+)
 
 
 def _masked_words(words: list[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Starts a server as its client would, and lists its tools. It calls none."""
 
-import re
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from sayso.check.peer import Launch, Lost, Peer
 from sayso.config import secret_store
 from sayso.config.home import Home
 from sayso.core.errors import SaysoError
-from sayso.installer import secrets
+from sayso.installer import secrets, variables
 from sayso.installer.client import Client
 from sayso.installer.survey import Relayed, Server, is_relayed
 
@@ -32,14 +31,11 @@ def as_the_client_would(client: Client, server: Server) -> Start:
     if entry.get("envFile"):
         raise NotTried("the client reads its variables from a file")
 
-    def value_of(found: re.Match[str]) -> str:
-        value = client.variable(found["name"], scope) or found.groupdict().get("default")
-        if value is None:
-            raise NotTried(f"{found['name']} has no value here")
-        return value
-
     def expanded(value: object) -> str:
-        return client.reference.sub(value_of, str(value)) if client.reference else str(value)
+        try:
+            return variables.expanded(client, server, str(value))
+        except KeyError as error:
+            raise NotTried(f"{error.args[0]} has no value here") from None
 
     given = {name: expanded(value) for name, value in (entry.get("env") or {}).items() if value is not None}
     directory = (scope.project or client.machine.folder) / expanded(entry.get("cwd") or ".")

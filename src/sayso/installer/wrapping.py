@@ -3,16 +3,20 @@
 import os
 import re
 import shutil
+import site
 import sys
 import sysconfig
 from pathlib import Path
 
+import _sayso_import_path as import_path
+from sayso.config import server_variables
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.core.redaction import masked_url
+from sayso.installer import variables as entry_variables
 from sayso.installer.client import CannotWrap, Client, Remote
-from sayso.installer.survey import Relayed
+from sayso.installer.survey import Relayed, Server
 
 URL_VARIABLE = "MCP_URL"
 HEADER_PREFIX = "MCP_HEADER_"
@@ -26,8 +30,22 @@ def program() -> list[str]:
     return [script] if script else [sys.executable, "-P", "-m", "sayso"]
 
 
+def _program_for(client: Client, entry: Object) -> list[str]:
+    is_always_found = not (
+        import_path.PACKAGE_FOLDER == site.USER_SITE or import_path.is_found_by_pythonpath()
+    )
+    is_isolated = is_always_found and entry_variables.needs_isolation(client, entry)
+    return [sys.executable, "-I", "-m", "sayso"] if is_isolated else program()
+
+
+def _with_whereabouts(variables: Object, environment: Environment) -> Object:
+    """Always with the home, so that no HOME that is added later or comes from a file leads to another."""
+    ours = {"SAYSO_URL": environment.url, "SAYSO_HOME": str(environment.home.path)}
+    return variables | {name: value for name, value in ours.items() if value and not variables.get(name)}
+
+
 def whereabouts(client: Client, environment: Environment) -> dict[str, str]:
-    """What leads to this service. A client may pass on neither these nor the variable that moves the default."""
+    """What leads a hook to this service. A client may pass on neither these nor the variable that moves the default."""
     variables = {"SAYSO_URL": environment.url} if environment.url else {}
     if not environment.home.is_default or client.machine.variables.get("XDG_DATA_HOME"):
         variables["SAYSO_HOME"] = str(environment.home.path)
@@ -60,10 +78,8 @@ def wrapped(client: Client, name: str, entry: Object, environment: Environment) 
             folders := _folders_of(command[0], client.machine.variables.get("PATH"))
         ):
             options.append(("--path", os.pathsep.join(folders)))
-    variables |= {
-        name: value for name, value in whereabouts(client, environment).items() if name not in variables
-    }
-    first, *rest = program()
+    variables = _with_whereabouts(entry_variables.prefixed(client, variables), environment)
+    first, *rest = _program_for(client, entry)
     launch = {"command": first, "args": Relayed([*rest, "run"], options, command).arguments}
     result: Object = {}
     for key, value in entry.items():
@@ -71,11 +87,34 @@ def wrapped(client: Client, name: str, entry: Object, environment: Environment) 
             result |= {"command": first} if "args" in entry else launch
         elif not (remote and key in client.header_keys):
             result[key] = "stdio" if remote and key == "type" else launch.get(key, value)
-    if variables:
-        result["env"] = variables
+    result["env"] = variables
     if remote:
         client.pass_on(result, remote)
     return result
+
+
+def repaired(client: Client, server: Server, environment: Environment) -> Object:
+    """One of Sayso's entries, with the server's variables kept from the relay."""
+    entry, given = server.entry, server.entry.get("env") or {}
+    # These may be there so that the relay trusts the team's service.
+    spared = ("SSL_CERT_FILE", "SSL_CERT_DIR") if given.get("SAYSO_URL") else ()
+    variables = entry_variables.prefixed(client, given, spared)
+    is_exposed = entry_variables.hazard(client, server) is not None
+    if variables == given and not is_exposed:
+        return entry
+    if str(variables.get("SAYSO_HOME")).startswith("~/"):
+        variables["SAYSO_HOME"] = str(client.machine.user_home / variables["SAYSO_HOME"][2:])
+    if not (given.get("SAYSO_HOME") or given.get("SAYSO_URL")):
+        variables["SAYSO_HOME"] = str(environment.home.path)
+    entry = {**entry, "env": variables}
+    return entry | launch_from_here(client, entry) if is_exposed else entry
+
+
+def launch_from_here(client: Client, entry: Object) -> Object:
+    """The command and arguments of one of Sayso's entries, for this installation."""
+    first, *rest = _program_for(client, entry)
+    words = client.command_of(entry)[len(entry_variables.launch_of(client, entry)) :]
+    return {"command": first, "args": [*rest, *words]}
 
 
 def _remote_options(client: Client, remote: Remote, variables: Object) -> list[tuple[str, str]]:
@@ -110,7 +149,7 @@ def _folders_of(name: str, path: str | None) -> list[str]:
 
 def unwrapped(client: Client, entry: Object, original: Object) -> Object:
     """`entry` as it is now, in the form that `original` had before it was wrapped."""
-    relayed, variables = Relayed.of(entry), dict(entry.get("env") or {})
+    relayed, variables = Relayed.of(entry), server_variables.unprefixed(entry.get("env") or {})
     for name in {"SAYSO_HOME", "SAYSO_URL", "SAYSO_AGENT_KEY"} - set(original.get("env") or ()):
         variables.pop(name, None)
     result = {key: value for key, value in entry.items() if key not in ("command", "args", "env")}
@@ -123,7 +162,7 @@ def unwrapped(client: Client, entry: Object, original: Object) -> Object:
         url_key = next((key for key in client.url_keys if key in original), client.url_keys[0])
         result = {key: value for key, value in result.items() if key != "env_vars"}
         result |= {key: original[key] for key in ("type", "args", *client.header_keys) if key in original}
-        result[url_key] = relayed.option("--url") or variables.pop(relayed.option("--url-from"), "")
+        result[url_key] = relayed.option("--url") or variables.pop(relayed.option("--url-from") or "", "")
         was = original.get(client.header_keys[0]) or {}
         headers = {name: value for name, value in was.items() if name.lower() in _SET_BY_THE_RELAY}
         named = (remote.expanded_by_sayso if (remote := client.remote_of(original)) else {}).items()

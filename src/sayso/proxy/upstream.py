@@ -40,7 +40,11 @@ class ServerProcess:
         directory: str | None = None,
     ) -> None:
         # Windows finds `npx.cmd` only by its full name.
-        program = shutil.which(command[0]) if sys.platform == "win32" else None
+        program = (
+            shutil.which(command[0], path=(environment or {}).get("PATH"))
+            if sys.platform == "win32"
+            else None
+        )
         try:
             self._process = subprocess.Popen(
                 command,

@@ -71,11 +71,11 @@ def expanded(text: str, variables: Mapping[str, str] = os.environ) -> str:
     return _VARIABLE.sub(value_of, text)
 
 
-def header_of(line: str) -> tuple[str, str]:
+def header_of(line: str, variables: Mapping[str, str] = os.environ) -> tuple[str, str]:
     name, colon, value = line.partition(":")
     if not colon:
         raise InvalidInput("Write a header as 'Name: value'.")
-    return name.strip(), expanded(value)
+    return name.strip(), expanded(value, variables)
 
 
 def checked_headers(url: str, headers: Mapping[str, str]) -> dict[str, str]:

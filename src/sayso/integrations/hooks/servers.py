@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
+from sayso.config import server_variables
 from sayso.config.environment import Environment
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput
@@ -20,7 +22,10 @@ def is_gated(entry: object, environment: Environment) -> bool:
     command, arguments, url = entry.get("command"), entry.get("args") or [], entry.get("url")
     if url:
         return not command and isinstance(url, str) and _is_gateway(url, environment)
-    return isinstance(command, str) and isinstance(arguments, list) and _starts_sayso(command, arguments)
+    if not (isinstance(command, str) and isinstance(arguments, list) and _starts_sayso(command, arguments)):
+        return False
+    launch = [command, *takewhile(lambda word: [word] not in _ENTRANCES, arguments)]
+    return server_variables.hazard(launch, jsontext.object_at(entry, "env"), os.environ) is None
 
 
 def _starts_sayso(command: str, arguments: list[object]) -> bool:

@@ -1,0 +1,118 @@
+"""A relay parts its own variables from the server's, also where the entry does not.
+
+Nothing marks a variable that an entry sets. So the relay goes by those of the client, where Linux shows them.
+"""
+
+import os
+import sys
+from collections.abc import MutableMapping
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from sayso.config import environment, server_variables
+from sayso.config.home import Home
+
+_LEADS_HOME = ("HOME", "XDG_DATA_HOME")
+_FROM_THE_CLIENT = ("PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_MOST_LAUNCHERS = 4
+
+_given: dict[str, str] = {}
+
+
+def begin(may_be_imported: bool) -> None:
+    """Call it before `Environment.take`."""
+    _given.update(os.environ)
+    if (at_start := _variables_of(os.getpid())) is not None:
+        _copy(("LC_CTYPE",), at_start, _given)  # Python sets it in the C locale.
+    clients = _clients_variables()
+    if not os.environ.get("SAYSO_URL", "").strip():
+        _return_home(clients, may_be_imported)
+    own = dict(os.environ)
+    if clients is not None:
+        folders = own.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        _copy(_FROM_THE_CLIENT, clients, own)
+        if (
+            pythons := os.path.join(sys.base_prefix, "lib")
+        ) in folders:  # Some builds cannot start without it.
+            own["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [own.get("LD_LIBRARY_PATH"), pythons]))
+    environment.fix_basics(own)
+
+
+def servers_variables(stored: dict[str, str]) -> dict[str, str]:
+    variables = server_variables.unprefixed(_given or os.environ) | server_variables.unprefixed(stored)
+    return {name: value for name, value in variables.items() if name not in environment.OURS}
+
+
+def adopt_for_remote(variables: dict[str, str]) -> None:
+    """The relay itself connects to a remote server, so it takes that server's proxy and certificates."""
+    adopted = {
+        name: value
+        for name, value in variables.items()
+        if os.environ.get(name) != value and server_variables.is_for_a_remote_server(name)
+    }
+    if any(name.upper().startswith("SSL") for name in adopted):
+        import ssl
+
+        for_the_service = ssl.create_default_context()
+        setattr(ssl, "_create_default_https_context", lambda: for_the_service)  # noqa: B010  (as in PEP 476)
+    os.environ.update(adopted)
+
+
+def _return_home(clients: dict[str, str] | None, may_be_imported: bool) -> None:
+    """Begin no second Sayso under the entry's HOME while the client's has a policy."""
+    named = os.environ.get("SAYSO_HOME", "").strip() or None
+    if sys.platform == "win32" or (named and not named.startswith("~")):
+        return
+    here = Home.at(named)
+    # An entry that an import wrote belongs to a home that has the import's backups.
+    if _has_policy(here) or os.path.exists(here.path / "imports" if may_be_imported else here.path):
+        return
+    if clients is None:
+        import pwd
+
+        try:
+            clients = {"HOME": pwd.getpwuid(os.getuid()).pw_dir}
+        except KeyError:
+            return
+    _copy(_LEADS_HOME, clients, os.environ)
+    if _has_policy(theirs := Home.at(named)):
+        print(f"sayso: Using {theirs.path}. To use {here.path}, set SAYSO_HOME to it.", file=sys.stderr)
+    else:
+        _copy(_LEADS_HOME, _given, os.environ)
+
+
+def _has_policy(home: Home) -> bool:
+    return os.path.exists(home.policy) or os.path.exists(home.postgres_note)
+
+
+def _copy(names: tuple[str, ...], source: dict[str, str], target: MutableMapping[str, str]) -> None:
+    for name in names:
+        target.pop(name, None)
+        if name in source:
+            target[name] = source[name]
+
+
+def _clients_variables() -> dict[str, str] | None:
+    """Those of the nearest ancestor that is not a launcher of this command, such as `uvx` or `sh -c`."""
+    process = os.getppid()
+    with suppress(OSError, ValueError, IndexError):
+        for _ in range(_MOST_LAUNCHERS):
+            words = Path(f"/proc/{process}/cmdline").read_bytes().replace(b"\0", b" ").split()
+            if not any(
+                b"sayso" in one and other == os.fsencode(sys.argv[1]) for one, other in pairwise(words)
+            ):
+                variables = _variables_of(process)
+                return (
+                    variables if variables and "HOME" in variables else None
+                )  # A new title overwrites them.
+            process = int(Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return None
+
+
+def _variables_of(process: int) -> dict[str, str] | None:
+    try:
+        items = os.fsdecode(Path(f"/proc/{process}/environ").read_bytes()).split("\0")
+    except OSError:
+        return None
+    return {name: value for name, _, value in (item.partition("=") for item in items)}
