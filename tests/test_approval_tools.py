@@ -212,3 +212,28 @@ def test_the_skill_names_only_tools_that_exist(shared_sayso, tools):
     assert skill.startswith("---\nname: sayso-approvals\n")
     assert named
     assert named <= {tool["name"] for tool in tools.request("tools/list")["tools"]}
+
+
+@pytest.mark.parametrize(
+    ("edit", "raposas"), [({"order": 1042, "amount": 5}, "rejected"), (None, "approved")]
+)
+def test_erasing_an_approval_never_turns_it_into_a_yes(sayso, edit, raposas):
+    key = sayso.new_token("coder", "agent")
+    tools = sayso.approval_tools(SAYSO_AGENT_KEY=key)
+    asked = sayso.api(key).post("/approvals", summary="Refund", payload=CONFIRM["payload"])["id"]
+    sayso.approve(asked, arguments=edit)
+
+    def as_raposa_has_it():
+        routed = json.load(
+            sayso.http("GET", f"/raposa/v1/approvals/{asked}", {"Authorization": f"Bearer {key}"})
+        )
+        told = answer(tools.call("get_approval", {"approval_id": asked}))
+        return routed["status"], told["status"], told["approved"]
+
+    assert as_raposa_has_it() == (raposas, raposas, raposas == "approved")
+    sayso.admin.decide(asked, "erase")
+    assert as_raposa_has_it() == (raposas, raposas, raposas == "approved")
+    confirmed = answer(tools.call("check_approval", {"id": asked}))
+    assert (confirmed["status"], confirmed["effectivePayload"]) == ("EXPIRED", None)
+    assert "erased" in confirmed["message"]
+    assert sayso.api(key).get(f"/approvals/{asked}").items() >= {"approved": False, "erased": True}.items()

@@ -76,10 +76,11 @@ class Approval(BaseModel):
         description="Rises with each request. Give the last one as `after` for the next page."
     )
     status: Literal["pending", "approved", "rejected", "expired", "withdrawn"]
-    approved: bool = Field(description="True only when people approved.")
+    approved: bool = Field(description="True only when people approved, and it is not erased.")
     summary: str
     payload: dict[str, Any] = Field(description="With the approver's edits. Act on this one.")
     edited: bool
+    erased: bool = Field(description="Its payload has been erased, so there is nothing left to act on.")
     decided_by: str | None
     decided_at: str | None
     comment: str | None
@@ -90,3 +91,9 @@ class Approval(BaseModel):
 
 class Approvals(BaseModel):
     approvals: list[Approval]
+
+
+def status_as_asked(approval: jsontext.Object) -> str:
+    """For clients that cannot hear of an edit: a yes to an edited action is a no to theirs."""
+    is_no = approval["status"] == "withdrawn" or (approval["status"] == "approved" and approval["edited"])
+    return "rejected" if is_no else str(approval["status"])

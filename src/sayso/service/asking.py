@@ -128,10 +128,11 @@ def describe(service: Service, snapshot: Snapshot, request: Row) -> Object:
         "id": request.id,
         "number": request.number,
         "status": Status.PENDING if is_open else records.status_of(request),
-        "approved": request.status == Status.RELEASED and payload is not None,  # not once it is erased
+        "approved": request.status == Status.RELEASED and payload is not None,
         "summary": records.brief_of(snapshot, request)["summary"],
         "payload": payload or {},
         "edited": not is_open and request.arguments != request.original_arguments,
+        "erased": payload is None,
         "decided_by": None if is_open else request.decided_by,
         "decided_at": None if is_open else request.decided_at and times.iso(request.decided_at),
         "comment": None if is_open else snapshot.json_content(request.comment),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from sayso.core.jsontext import Object
+from sayso.core.shapes import status_as_asked
 from sayso.tools import contracts
 
 _STOP = "Do not do it, and do not look for another way to the same effect. Tell the user."
@@ -50,32 +51,37 @@ def _plan_waiting(given: contracts.RequestHumanApproval) -> Plan:
     )
 
 
-def _status(approval: Object) -> str:
-    return "rejected" if approval["status"] == "withdrawn" else str(approval["status"])
-
-
-def _message(approval: Object, approved: str, pending: str) -> str:
+def _message(approval: Object, status: str, approved: str, pending: str) -> str:
     again = (
         " This answer was given before: if it has been acted on, do not act again."
         if approval["read_before"]
         else ""
     )
+    expired = (
+        "What was approved has been erased, so the approval can no longer be used."
+        if approval["status"] == "approved"
+        else "Nobody decided in time, which is not a yes."
+    )
     return {
         "approved": approved + again,
         "rejected": f"A person rejected this. {_STOP}",
-        "expired": f"Nobody decided in time, which is not a yes. {_STOP}",
+        "expired": f"{expired} {_STOP}",
         "pending": f"Not approved yet, so do not act. A person can decide at {approval['url']}. {pending}",
-    }[_status(approval)]
+    }[status]
 
 
 def _confirmation(approval: Object) -> Object:
+    status = "rejected" if approval["status"] == "withdrawn" else approval["status"]
+    if status == "approved" and approval["erased"]:
+        status = "expired"  # Given APPROVED and no payload, an agent would act on its own.
     edited = " The person edited it." if approval["edited"] else ""
     return {
         **{key: approval[key] for key in ("id", "edited", "decided_by", "comment")},
-        "status": _status(approval).upper(),
-        "effectivePayload": approval["payload"] if approval["approved"] else None,
+        "status": status.upper(),
+        "effectivePayload": approval["payload"] if status == "approved" else None,
         "message": _message(
             approval,
+            status,
             f"Approved. Do exactly what effectivePayload says, once.{edited}",
             "Call request_approval again with the same input to go on waiting, or check_approval with this id.",
         ),
@@ -83,15 +89,16 @@ def _confirmation(approval: Object) -> Object:
 
 
 def _decision(approval: Object) -> Object:
-    if approval["approved"] and approval["edited"]:
-        # This result has no place for an edit, so it must not read as a yes to the original.
-        approval = {**approval, "status": "rejected", "approved": False}
+    status = status_as_asked(approval)
+    action = "the action that you asked about" if approval["erased"] else repr(approval["summary"])
     return {
-        **{key: approval[key] for key in ("id", "approved", "decided_by", "decided_at", "comment")},
-        "status": _status(approval),
+        **{key: approval[key] for key in ("id", "decided_by", "decided_at", "comment")},
+        "approved": status == "approved",
+        "status": status,
         "message": _message(
             approval,
-            f"A person approved {approval['summary']!r}. Do exactly that, once.",
+            status,
+            f"A person approved {action}. Do exactly that, once.",
             "Call request_human_approval with this id as approval_id to go on waiting.",
         ),
     }

@@ -12,7 +12,7 @@ from sayso.core import jsontext, limits
 from sayso.core.errors import RateLimited, Unverified
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.core.shapes import Ask, Name, Risk, Seconds
+from sayso.core.shapes import Ask, Name, Risk, Seconds, status_as_asked
 from sayso.service import asking, deciding, exporting, searching, signing
 from sayso.web import bodies
 from sayso.web.approvals_api import idempotency_key
@@ -49,16 +49,10 @@ class Decision(bodies.Body):
 
 
 def _as_raposas(approval: Object) -> Object:
-    # Its clients cannot hear of an edit, so an edited approval must not read as a yes to the original.
-    status = (
-        "rejected"
-        if approval["status"] == "withdrawn" or (approval["approved"] and approval["edited"])
-        else approval["status"]
-    )
     return {
         "id": approval["id"],
         "action": approval["summary"],
-        "status": status,
+        "status": status_as_asked(approval),
         "decided_by": approval["decided_by"],
         "decided_at": approval["decided_at"],
         "decision_comment": approval["comment"],
