@@ -7,15 +7,26 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core import jsontext
+from sayso.core.call import Call
 from sayso.core.jsontext import Object
+from sayso.core.verdict import Action, Verdict
 from sayso.policy import schema
 from sayso.policy.rules import SqlEntry
 
 if TYPE_CHECKING:
-    from sayso.policy.sql import Analysis
+    from sayso.policy.sql import Analysis, Dialect
 
 _REMEMBERED = 128
-_DIALECT_WORDS = (("postgres", "postgres|supabase|neon"), ("mysql", "mysql|mariadb"), ("sqlite", "sqlite"))
+_DIALECT_WORDS: "dict[Dialect, str]" = {
+    "postgres": "postgres|supabase|neon",
+    "mysql": "mysql|mariadb",
+    "sqlite": "sqlite",
+}
+_OPEN_TRANSACTION = Verdict(
+    Action.DENY,
+    "The SQL leaves a transaction open, and the next call may run on another connection. "
+    "Send the whole transaction in one call, from BEGIN to COMMIT, or each statement with no BEGIN.",
+)
 
 
 class Statement(NamedTuple):
@@ -57,21 +68,52 @@ def _remembering() -> "Callable[..., Analysis]":
     return lru_cache(_REMEMBERED)(sql.analyse)
 
 
+def likely_entries(entries: tuple[SqlEntry, ...], call: Call) -> tuple[SqlEntry, ...]:
+    """The tool's entries, or else the one that it looks as if it should have. A guess never lets anything pass."""
+    guess = None if entries else _guess(call.server.name, call.server.label, call.definition)
+    return (SqlEntry((call.tool,), guess[0], guess[1] or "postgres", frozenset()),) if guess else entries
+
+
+def refusal(entries: tuple[SqlEntry, ...], call: Call) -> Verdict | None:
+    """A server may run each call on another connection, and then all of them succeed and nothing is stored."""
+    for entry in likely_entries(entries, call):
+        if isinstance(text := call.arguments.get(entry.argument), str):
+            from sayso.policy.sql import transactions
+
+            if transactions.leaves_open(text, entry.dialect):
+                return _OPEN_TRANSACTION
+    return None
+
+
+def lacks_where(entries: tuple[SqlEntry, ...], call: Call) -> bool:
+    entries = likely_entries(entries, call)
+    return bool(entries and of_call(entries, call.arguments).variable.get("lacks_where"))
+
+
+def _guess(server: str, command: str, definition: Object | None) -> "tuple[str, Dialect | None] | None":
+    """The argument of a tool that looks as if it takes SQL, and its dialect if anything names one."""
+    for name, declared in jsontext.object_at(schema.input_schema(definition), "properties").items():
+        if not (definition and name.lower() in ("sql", "query", "statement") and isinstance(declared, dict)):
+            continue
+        about = f"{definition.get('name')} {definition.get('description')}"
+        mentions_sql = "sql" in f"{name} {about} {declared.get('description')}".lower()
+        if mentions_sql and declared.get("type", "string") == "string":
+            clues = f"{server} {command} {about}".lower()
+            return name, next(
+                (each for each, words in _DIALECT_WORDS.items() if re.search(words, clues)), None
+            )
+    return None
+
+
 def suggested_entry(server: str, command: str, definition: Object | None) -> str | None:
     """YAML for policy.yaml, if the tool looks as if it takes SQL."""
-    if definition is None:
+    if definition is None or (guess := _guess(server, command, definition)) is None:
         return None
-    about = f"{definition.get('name')} {definition.get('description')}"
-    for name, declared in jsontext.object_at(schema.input_schema(definition), "properties").items():
-        if not isinstance(declared, dict) or declared.get("type", "string") != "string":
-            continue
-        mentions_sql = "sql" in f"{about} {declared.get('description')}".lower()
-        if name.lower() == "sql" or (name.lower() in ("query", "statement") and mentions_sql):
-            clues = f"{server} {command} {about}".lower()
-            guess = next((dialect for dialect, words in _DIALECT_WORDS if re.search(words, clues)), None)
-            entry = f"tool: {_scalar(definition['name'])}, argument: {name}, dialect: {guess or 'postgres'}"
-            return f"servers:\n  {_scalar(server)}:\n    sql: {{{entry}}}{'' if guess else '  # or mysql, or sqlite'}"
-    return None
+    argument, dialect = guess
+    entry = f"tool: {_scalar(definition['name'])}, argument: {argument}, dialect: {dialect or 'postgres'}"
+    return (
+        f"servers:\n  {_scalar(server)}:\n    sql: {{{entry}}}{'' if dialect else '  # or mysql, or sqlite'}"
+    )
 
 
 def merged(suggestions: Iterable[str | None]) -> str:
