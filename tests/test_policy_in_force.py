@@ -281,7 +281,7 @@ def test_a_grant_beats_no_deny_and_no_quorum_and_needs_one_who_could_approve_alo
         sayso.person("fi", "finance").decide(large, "approve", grant={})
     assert sayso.show(large)["votes"] == []
 
-    sayso.approve(client.hold("refund", {"amount": 500}), grant={})
+    sayso.approve(client.hold("refund", {"amount": 500}), grant={"any": ["amount"]})
     given = [outcome(client, "refund", {"amount": amount}) for amount in (600, 3000, 9001)]
     assert given == ["ran", "pending", "denied"]
     assert sayso.show(large)["status"] == "pending"
@@ -309,7 +309,7 @@ def test_a_pause_lets_only_reads_run(sayso, server):
     approved = client.start_call("write", {"n": 1})
     request_id = sayso.await_one()
     sayso.output("pause")
-    sayso.approve(request_id, grant={})
+    sayso.approve(request_id, grant={"any": ["n"]})
     waiting = [approved, client.start_call("write", {"n": 2}), client.start_call("refund", {"amount": 1})]
     assert "has paused all writes" in text_of(sayso.relay(server, wait=0).call("refund", {"amount": 2}))
     assert status_of(client.call("read")) == "ran"

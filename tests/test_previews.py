@@ -68,6 +68,18 @@ def test_a_file_that_changes_after_its_preview_is_not_overwritten(sayso, files, 
     assert not any(b"secret" in line for line in filesystem.lines)
 
 
+def test_a_preview_of_a_file_keeps_only_its_diff(sayso, files, filesystem):
+    (files / "env").write_text("TOKEN=hunter2\n" + "debug=0\n" * 9 + "last\n")
+    for name, arguments in (
+        ("edit_file", {"edits": [{"oldText": "last", "newText": "LAST"}]}),
+        ("write_file", {"content": "TOKEN=\n"}),
+    ):
+        request_id = filesystem.hold(name, {"path": str(files / "env"), **arguments})
+        diff = preview_of(sayso, request_id)["diff"]
+        receipt = json.dumps(sayso.admin.get(f"/requests/{request_id}/receipt"))
+        assert receipt.count("hunter2") == "".join(diff).count("hunter2") == (name == "write_file")
+
+
 def test_an_edit_stays_bound_and_its_replacement_keeps_the_edit_and_needs_a_person(sayso, files, filesystem):
     notes = files / "notes.txt"
     notes.write_text("old")
@@ -76,8 +88,11 @@ def test_an_edit_stays_bound_and_its_replacement_keeps_the_edit_and_needs_a_pers
     preview_of(sayso, request_id)
     with pytest.raises(Conflict, match="not the one that you saw"):
         sayso.approve(request_id, preview="another")
-    notes.write_text("mine")
+    with pytest.raises(Conflict, match="has a preview now"):
+        sayso.approve(request_id, preview="none")
     sayso.approve(request_id, arguments={**write, "content": "edited"}, grant={})
+    sayso.await_status(request_id, "approved")
+    notes.write_text("mine")
     assert status_of(filesystem.resume(request_id)) == "stale"
 
     again = filesystem.hold("write_file", write)
@@ -310,4 +325,30 @@ def test_the_card_shows_the_rows_and_then_what_moved(sayso, database, new_page):
     sayso.await_status(request_id, "approved")
     assert status_of(client.resume(request_id)) == "stale"
     page.get_by_role("link", name="See the new request").click()
-    expect(page.locator("#preview .note")).to_contain_text('"price":99')
+    expect(page.locator("#preview .note")).to_contain_text("id: -1, price: 99")
+
+
+def test_a_preview_keeps_only_what_its_card_shows(sayso, database):
+    client, own = database
+    own.execute("CREATE TABLE customers (number integer PRIMARY KEY, ssn text, city text, notes text)")
+    rows = ", ".join(f"({n}, 'ssn-{n}', 'Oslo', '{'x' * 500}')" for n in range(50))
+    own.execute(f"INSERT INTO customers VALUES {rows}")
+    update = client.send_sql("UPDATE customers SET notes = notes || '!' WHERE city = 'Oslo'")
+    first = preview_of(sayso, update)["sample"][0]
+    assert list(first["before"]) == ["number", "city", "notes"]
+    assert first["after"]["notes"] == first["before"]["notes"] + "!"
+    delete = client.send_sql("DELETE FROM customers")
+    preview_of(sayso, delete)
+
+    unseen = lambda: own.execute("UPDATE customers SET ssn = 'new' WHERE number = 49")  # noqa: E731
+    assert status_of(approved_after(sayso, client, update, unseen)) == "stale"
+    again = sayso.show(update)["asked_again_as"]
+    assert "not in what is shown" in preview_of(sayso, again)["moved"][0]
+    sayso.reject(again), sayso.reject(delete)
+    counts = [
+        json.dumps(sayso.admin.get(f"/requests/{each}/receipt")).count("ssn-")
+        for each in (update, again, delete)
+    ]
+    assert counts == [0, 0, 10]
+    if not sayso.home.database_url:
+        assert not any(b"ssn-20" in file.read_bytes() for file in sayso.home.path.glob("sayso.db*"))

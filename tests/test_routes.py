@@ -39,6 +39,7 @@ ADMITTED = {
         POST /api/v1/requests/{id}/ask-again  POST /api/v1/requests/{id}/settle  POST /inbox/requests/{id}/review
         POST /api/v1/pause  POST /api/v1/unpause  POST /api/v1/tools/accept  POST /api/v1/grants/{id}/revoke
         POST /raposa/v1/approvals/{id}/decision
+        POST /api/v1/requests/{id}/try-edit  POST /api/v1/requests/{id}/try-grant  POST /inbox/requests/{id}/releases
     """,
     (AUDITOR, ADMIN): """
         GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls

@@ -120,7 +120,7 @@ def test_line_ends_are_seen_and_make_no_line_of_their_own(old, new, shown):
 
 def test_an_edit_that_makes_the_server_rewrite_every_line_end_counts_them():
     edits = [{"oldText": "b", "newText": "c"}]
-    shown, _, facts = files._edit(edits, Reply(""), Reply("a\r\nb\r\n"))
+    shown, _, facts, *_ = files._edit(edits, Reply(""), Reply("a\r\nb\r\n"))
     assert (facts["added"], facts["removed"], shown["diff"]) == (2, 2, [" a", "-b", "+c"])
     assert "CRLF to LF" in shown["summary"]
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
+from sayso.policy.grants import Widening
 from sayso.service import controlling, deciding, granting, reloading, viewing
 from tests.support.peers import tool
 from tests.unit.conftest import ADMIN, AGENT
@@ -103,7 +104,7 @@ class LifeCycle(RuleBasedStateMachine):
     def approve(self, index, person, amount, uses):
         request = pick(self.requests("pending") or self.requests(), index)
         edited = amount and {**request["arguments"], "n": amount}
-        grant = granting.Terms(600, uses, [], {}) if uses else None
+        grant = granting.Terms(600, uses, Widening(any_arguments=True)) if uses else None
         if self.act(
             lambda: deciding.approve(
                 self.service,

@@ -19,6 +19,7 @@ from sayso.config.home import Home
 from sayso.core import jsontext
 from sayso.core.errors import Conflict, InvalidInput, NotFound, Unavailable, Unverified
 from sayso.core.roles import Role
+from sayso.policy.grants import Widening
 from sayso.service import (
     deciding,
     erasing,
@@ -66,7 +67,7 @@ def paid(service):
     deciding.approve(service, max_, request_id)
     run(service, request_id, "paid-out")
     run(service, hold(service, n=0))
-    deciding.approve(service, fay, hold(service, n=1), grant=granting.Terms(600, None, [], {}))
+    deciding.approve(service, fay, hold(service, n=1), grant=granting.Terms(600, None, Widening(any=["n"])))
     run(service, hold(service, n=2))
     return request_id
 

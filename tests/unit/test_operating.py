@@ -216,7 +216,7 @@ def test_a_restore_revives_no_approval(node, new_store, tmp_path):
     voted, granted = submit(live, "w2", "pay")["id"], submit(live, "w3", "edit", tool("edit"))["id"]
     deciding.approve(live, ADMIN, approved)
     deciding.approve(live, ADMIN, claimed)
-    deciding.approve(live, ADMIN, granted, grant=granting.Terms(600, 5, [], {}))
+    deciding.approve(live, ADMIN, granted, grant=granting.Terms(600, 5))
     claim(live, claimed)
     with live.change() as transaction:
         transaction.execute(tables.votes.insert().values(request_id=voted, person="bo", revision=1))

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from sayso.core.errors import Conflict
+from sayso.policy.grants import Widening
 from sayso.service import deciding, granting, reloading, searching, viewing
 from sayso.service.searching import Search
 from tests.unit.conftest import ADMIN
@@ -40,7 +41,7 @@ def a_day(folder, fault):
     resumed = world.call("sayso_resume", {"id": edited})
     as_person(deciding.reject, fay, hold(2))
     hold(99)
-    as_person(deciding.approve, fay, hold(3), grant=granting.Terms(600, 1, [], {}))
+    as_person(deciding.approve, fay, hold(3), grant=granting.Terms(600, 1, Widening(any_arguments=True)))
     hold(4), hold(5)
     world.wait(90_000)
 

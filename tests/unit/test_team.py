@@ -11,10 +11,12 @@ from sayso.core.shapes import Ask
 from sayso.identity import tokens
 from sayso.identity.principals import Details
 from sayso.notify import masking
+from sayso.policy.grants import Widening
 from sayso.service import (
     asking,
     browsing,
     deciding,
+    editing,
     exporting,
     granting,
     people,
@@ -50,7 +52,9 @@ def logged(service, event):
 def test_a_rule_bars_the_agents_own_person_even_an_admin_by_every_way(service):
     eve, bob = join(service, "eve", role=Role.ADMIN), join(service, "bob")
     join(service, "coder", role=Role.AGENT, works_for="Eve")
-    deciding.approve(service, eve, hold(service, n=0), grant=granting.Terms(600, None, [], {}))
+    deciding.approve(
+        service, eve, hold(service, n=0), grant=granting.Terms(600, None, Widening(any_arguments=True))
+    )
     rules(service, "then: ask, self_approval: false")
     request_id = hold(service, n=1)
     assert status(service, request_id) == "pending"  # her earlier grant does not count
@@ -101,10 +105,10 @@ def test_people_see_only_what_concerns_them_and_auditors_see_all(service):
         with pytest.raises(NotFound):
             look(service, hal, pay)
     with pytest.raises(NotFound):
-        deciding.check_edit(service, hal, pay, {})
+        editing.review(service, hal, pay, {})
     with pytest.raises(Forbidden):
         deciding.approve(service, audrey, anyone)
-    deciding.approve(service, fay, pay, grant=granting.Terms(600, None, ["n"], {}))
+    deciding.approve(service, fay, pay, grant=granting.Terms(600, None))
     assert [len(granting.in_force(service, person)["grants"]) for person in (fay, hal, audrey)] == [1, 0, 1]
 
 
@@ -168,7 +172,7 @@ def test_whoever_can_no_longer_decide_loses_their_open_votes_and_grants(service,
     rules(service, "tool: pay, then: ask, approvers: {finance: 2}")
     half, approved = hold(service, "pay"), hold(service, n=1)
     deciding.approve(service, fay, half)
-    deciding.approve(service, fay, approved, grant=granting.Terms(600, None, [], {}))
+    deciding.approve(service, fay, approved, grant=granting.Terms(600, None, Widening(any_arguments=True)))
     granted = hold(service, n=2)
     assert status(service, granted) == "approved"
     end(service)

@@ -21,7 +21,7 @@ def erased(index: int, name: str, digest: str, erasure: int) -> Object:
 
 def expires(entry: Object, name: str) -> bool:
     """Whether the retention setting removes this content."""
-    return name == "result" or bool(entry["event"] == "read.passed")
+    return name in ("result", "preview") or bool(entry["event"] == "read.passed")
 
 
 class _Missing:

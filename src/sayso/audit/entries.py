@@ -9,9 +9,12 @@ import json
 from typing import Any, NamedTuple
 
 from sayso.core import times
+from sayso.core.jsontext import Object
 
 FORMAT = 1
 SALT_BYTES = 16
+LATE_REPORT = "outcome.reported"
+"""A relay's report on a request that a person had settled. Its `status` stands."""
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -33,3 +36,8 @@ def line(index: int, time: float, event: str, actor: str, facts: dict[str, Any])
     entry = {"v": FORMAT, "index": index, "time": times.iso(time), "event": event, "actor": actor}
     entry.update((key, value) for key, value in facts.items() if value is not None)
     return _encode(entry).encode()
+
+
+def is_settled_by_hand(entry: Object) -> bool:
+    """Whether a person gave this outcome. Otherwise the agent's relay did, and nobody shares its name."""
+    return entry["event"] in ("request.succeeded", "request.failed") and entry["actor"] != entry["agent"]

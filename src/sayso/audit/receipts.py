@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
 from sayso.audit.notes import Checkpoint, Key, Proof
 from sayso.audit.reader import Reader
 from sayso.core import jsontext
@@ -51,10 +52,12 @@ class Receipt(NamedTuple):
             if step.entry["event"] == "request.released"
             or (step.entry["event"] == "request.running" and step.entry["actor"] != SAYSO)
         ]
-        last = [step for step in self.steps if step.entry["event"].removeprefix("request.") in _STATUSES][-1:]
+        last = [step for step in self.steps if _status_in(step.entry)][-1:]
         return {
             **{key: created.entry.get(key) for key in ("request", "agent", "requester", "server", "tool")},
-            "status": last[0].entry["event"].removeprefix("request.") if last else "pending",
+            "status": _status_in(last[0].entry) if last else "pending",
+            "why_it_ended": last[0].entry.get("reason") if last and sent else None,
+            "effect": last[0].entry.get("effect") if last else None,
             "asked_at": created.entry["time"],
             "asked": created.value("arguments"),
             "input": created.value("input") if "input" in created.content else None,
@@ -70,6 +73,18 @@ class Receipt(NamedTuple):
                 }
                 for step in self.of(*_ACTIONS)
             ],
+            "settled": next(
+                (
+                    {
+                        "person": entry["actor"],
+                        "time": entry["time"],
+                        "ran": entry["event"] == "request.succeeded",
+                    }
+                    for entry, _ in self.steps
+                    if is_settled_by_hand(entry)
+                ),
+                None,
+            ),
             "is_restored": is_restored,
             "sent_at": sent[0].entry["time"] if sent else None,
             "sent": calls[sent[0].entry["digest"]] if sent else None,
@@ -84,6 +99,13 @@ _ACTIONS = {
     "request.withdrawn": "withdrew",
 }
 _STATUSES = frozenset(Status)
+
+
+def _status_in(entry: Object) -> str | None:
+    status: str = (
+        entry["status"] if entry["event"] == LATE_REPORT else entry["event"].removeprefix("request.")
+    )
+    return status if status in _STATUSES else None
 
 
 def item(line: bytes, proof: Proof, contents: list[Object] | None) -> Object:

@@ -207,6 +207,7 @@ class Story:
             if (
                 rule.when is None
                 and rule.then in binding
+                and matches(rule.tool, entry["tool"])  # Which other tools a rule binds differs by version.
                 and (rule.name not in cited or rule.then is Action.DENY)
             ):
                 raise _wrong(entry, f"is sent in spite of rule {rule.name}")

@@ -1,3 +1,5 @@
+import sys
+
 import click
 
 from sayso.cli import card, common, editing
@@ -39,19 +41,31 @@ def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str
     "seconds",
     callback=common.parsed_by(_seconds),
     metavar="TIME",
-    help="Also allow this agent's calls of this tool for so long, such as 30m. [with --uses alone: 1h]",
+    help="Also allow this agent to make this call for so long, such as 30m. [with --uses alone: 1h]",
 )
 @click.option("--uses", type=click.IntRange(1), metavar="N", help="Also allow up to N more such calls.")
 @click.option(
-    "--same", multiple=True, metavar="ARGUMENT", help="Only calls in which this argument is as here."
+    "--any",
+    "free",
+    multiple=True,
+    metavar="ARGUMENT",
+    help="Let this argument have any value, also if this call leaves it out.",
+)
+@click.option(
+    "--same",
+    multiple=True,
+    metavar="ARGUMENT",
+    help="Keep this argument as here. With no --any, the call's others may then differ.",
 )
 @click.option(
     "--under",
     multiple=True,
     callback=_folders,
     metavar="ARGUMENT=FOLDER",
-    help="Only calls whose path is under FOLDER.",
+    help="Keep this path under FOLDER. With no --any, the call's other arguments may then differ.",
 )
+@click.option("--any-arguments", is_flag=True, help="Allow any arguments at all, but for --same and --under.")
+@click.option("--yes", is_flag=True, help="Do not ask before a grant approves other pending requests.")
 @click.pass_obj
 def command(
     environment: Environment,
@@ -62,15 +76,19 @@ def command(
     digest: str | None,
     seconds: int | None,
     uses: int | None,
+    free: tuple[str, ...],
     same: tuple[str, ...],
     under: dict[str, str],
+    any_arguments: bool,
+    yes: bool,
 ) -> None:
     """Approve a request, as it is or edited, and optionally more calls like it."""
+    widening = {"same": same, "under": under, "any": free, "any_arguments": any_arguments}
     grant = None
     if seconds or uses:
-        grant = {"seconds": seconds or limits.GRANT_LIFETIME, "uses": uses, "same": same, "under": under}
-    elif same or under:
-        raise click.UsageError("--same and --under bound a grant, so they need --for or --uses.")
+        grant = {"seconds": seconds or limits.GRANT_LIFETIME, "uses": uses, **widening}
+    elif any(widening.values()):
+        raise click.UsageError("--any, --same and --under shape a grant, so they need --for or --uses.")
     if strike and arguments is not None:
         raise click.UsageError("--arguments gives all the calls, so leave out there what you would --strike.")
     with common.as_decider(environment) as api:
@@ -83,12 +101,25 @@ def command(
                 )
             arguments, struck = editing.without_calls(shown, shown["arguments"], set(strike))
             digest = digest or shown["digest"]
-        request = api.decide(
-            request_id, "approve", arguments=arguments, comment=comment, digest=digest, grant=grant
-        )
+        body = {"arguments": arguments, "comment": comment, "digest": digest, "grant": grant}
+        if grant:
+            grant["releases"] = _agreed_releases(api.decide(request_id, "try-grant", **body), yes)
+        request = api.decide(request_id, "approve", **body)
         if strike:
             click.echo(f"Struck {card.safe(struck)}.")
+        if request["status"] == "pending" and (shown := api.show(request_id))["lapsed_edit"]:
+            click.echo(f"{card.render(shown)}\n")
         click.echo(card.after_decision(request))
         for given in api.get("/grants")["grants"] if grant else ():
             if given["id"] == request["new_grant"]:
                 click.echo(f"Granted: {card.grant_line(given)}")
+
+
+def _agreed_releases(trial: Object, yes: bool) -> list[str]:
+    if released := trial["releases"]:
+        click.echo(f"A grant for {card.safe(trial['bounds'])} also approves what is waiting:")
+        for each in released:
+            click.echo("\n".join([f"Request {each['id']}", *card.fields(each["arguments"])]))
+        if not yes and sys.stdin.isatty():
+            click.confirm(f"Approve {card.count(len(released), 'more request')}?", abort=True, err=True)
+    return [each["id"] for each in released]

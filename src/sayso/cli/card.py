@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from sayso.core import differences, display, times
+from sayso.core import differences, display, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.jsontext import Object
 
@@ -57,7 +57,12 @@ def _lines(request: Object) -> Iterator[str]:
     yield from [] if request["brief"] else [""]
     yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
     if request["preview"]:
-        yield from _preview(request["preview"], request["replaces"])
+        yield from _preview(request)
+    if request["tool_change"]:
+        yield click.style(
+            "\nThe server has changed this tool. `sayso tools accept` accepts that:", fg="yellow"
+        )
+        yield from changes(request["tool_change"]["was"], request["definition"] or {})
     if (repeat := request["likely_repeat_of"]) and repeat["id"] != (request["earlier"] or {}).get("id"):
         when, status = since(repeat["created_at"]), status_text(repeat["status"])
         yield f"\nLikely a repeat of request {repeat['id']}, {when} ago: {status}."
@@ -72,8 +77,8 @@ def _lines(request: Object) -> Iterator[str]:
         if earlier["edited"]:
             yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
     yield ""
-    for warning in filter(None, [*request["warnings"], request["quorum_problem"], request["halt"]]):
-        yield click.style("  Warning  ", fg="yellow", bold=True) + safe(warning)
+    lapsed = request["status"] == "pending" and request["lapsed_edit"]
+    yield from warning_lines([*request["warnings"], lapsed, request["quorum_problem"], request["halt"]])
     for label, text in _facts(request):
         yield f"  {dim(f'{label:<8}')} {text}"
     if request["suggested_entry"]:
@@ -82,6 +87,10 @@ def _lines(request: Object) -> Iterator[str]:
     if request["result"] is not None:
         yield "\nResult:"
         yield from _block(display.result_text(request["result"]))
+
+
+def warning_lines(warnings: Iterable[object]) -> Iterator[str]:
+    return (click.style("  Warning  ", fg="yellow", bold=True) + safe(each) for each in warnings if each)
 
 
 def _arguments(arguments: Object) -> Iterable[str]:
@@ -131,6 +140,8 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     yield "Asked", f"{since(request['created_at'])} ago"
     if request["decided_by"]:
         yield "Decided", f"by {safe(request['decided_by'])}, {since(request['decided_at'])} ago"
+    if request["settled_by"]:
+        yield "Settled", f"by hand, by {safe(request['settled_by'])}"
     if request["comment"]:
         yield "Comment", safe(request["comment"])
     if request["expires_at"]:
@@ -169,18 +180,29 @@ def _coloured(lines: Iterable[differences.Line]) -> Iterator[str]:
         yield click.style(f"    {sign} {display.visible(text)}", fg=colour, dim=sign == differences.GAP)
 
 
-def _preview(preview: Object, replaces: str | None) -> Iterator[str]:
-    if replaces:
+def _preview(request: Object) -> Iterator[str]:
+    preview, is_over = request["preview"], request["status"] not in lifecycle.OPEN
+    if request["replaces"]:
         yield click.style(
-            f"\nRequest {replaces} was approved and did not run: its target had moved.", fg="yellow"
+            f"\nRequest {request['replaces']} was approved and did not run: its target had moved.",
+            fg="yellow",
         )
         yield from _coloured(differences.unpacked(preview.get("moved", ())))
+    if not is_over:
+        yield from preview_lines(preview)
+    elif request["effect"] == "seen":
+        yield from preview_lines(preview, "Seen afterwards", is_ahead=False)
+    else:
+        yield from preview_lines(preview, "Only expected", is_ahead=False)
+
+
+def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True) -> Iterator[str]:
     if preview["status"] != "measured":
         yield dim(
             f"\nNo preview{' yet.' if preview['status'] == 'pending' else ': ' + safe(preview['reason'])}"
         )
         return
-    yield f"\nPreview: {click.style(safe(preview['summary']), bold=True)}"
+    yield f"\n{title}: {click.style(safe(preview['summary']), bold=True)}"
     yield from _coloured(differences.unpacked(preview.get("diff", ())))
     for row in preview.get("sample", ()):
         sides = ((sign, row[side]) for sign, side in (("-", "before"), ("+", "after")) if row[side])
@@ -193,15 +215,23 @@ def _preview(preview: Object, replaces: str | None) -> Iterator[str]:
     if (unshown := preview.get("rows", 0) - len(preview.get("sample", ()))) and preview.get("sample"):
         yield dim(f"    and {count(unshown, 'more row')}")
     yield from fields(preview.get("fields", {}))
-    yield dim(
-        f"  {preview.get('note', '')} It is checked again just before the call is sent.".replace("   ", "  ")
-    )
+    notes = f"{preview.get('note', '')} {'It is checked again just before the call is sent.' * is_ahead}"
+    if notes.strip():
+        yield dim(f"  {notes.strip()}")
 
 
 def after_decision(request: Object) -> str:
     """What the person should know once they have decided."""
     if request["status"] in ("rejected", "withdrawn"):
         return f"{request['status'].capitalize()} {request['id']}. Nothing ran."
+    if request["awaits_preview"]:
+        return (
+            f"Recorded for {request['id']}. It counts once the edited call is previewed, if that acts on what you saw."
+            + f" The agent has left, so tell it: {resume_line(request['id'])}"
+            * (not request["agent_waiting"])
+        )
+    if request["status"] == "pending" and not (request["votes"] or request["still_needs"]):
+        return f"Request {request['id']} is edited, and not approved. Look at it, and decide again."
     if request["status"] == "pending":
         return (
             f"Recorded for {request['id']}. It still needs {safe(request['still_needs'] or 'its preview')}."

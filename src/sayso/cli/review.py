@@ -98,9 +98,10 @@ class Review:
         self._api, self._queue, self._request, self._advice = api, queue, request, advice
         self._draft = Draft(request["arguments"])
         self._struck: set[int] = set()
+        self._edited_preview: str | None = None
 
     def run(self) -> None:
-        if self._request["status"] != "pending":
+        if self._request["status"] != "pending" or self._request["awaits_preview"]:
             return
         if not self._request["may_vote"] or self._request["has_voted"]:
             needs = card.safe(self._request["still_needs"])
@@ -159,13 +160,8 @@ class Review:
             # "a typo here, do not run" begins with an approval.
             if rest and _ask(f"Approve, with the comment {rest!r}? [y/N] ").lower() not in ("y", "yes"):
                 return False
-            self._decide(
-                "approve",
-                arguments=self._draft.arguments if changes else None,
-                comment=rest or None,
-                preview=(self._request["preview"] or {}).get("digest") or "none",
-            )
-        elif key == "r":
+            return self._approve(self._draft.arguments if changes else None, rest or None)
+        if key == "r":
             self._decide("reject", comment=rest or _ask("Comment for the agent (optional): ") or None)
         elif key == "e":
             self._edit(rest)
@@ -175,7 +171,7 @@ class Review:
             self._draft, self._struck = Draft(self._request["arguments"]), set()
         elif key != "s":
             common.tell(_HELP)
-        return key in ("a", "r", "s")
+        return key in ("r", "s")
 
     def _strike(self, numbers: list[str]) -> None:
         """The numbers stay those of the card, however many calls have been struck."""
@@ -189,6 +185,7 @@ class Review:
         arguments, struck = without_calls(self._request, original, positions)
         self._draft, self._struck = Draft(arguments), positions
         click.echo(f"Struck {card.safe(struck)}. Approve to run the rest.")
+        self._try_edit()
 
     def _edit(self, name: str) -> None:
         if name:
@@ -197,10 +194,41 @@ class Review:
             self._draft.edit_all()
         changes = list(card.changes(self._request["arguments"], self._draft.arguments))
         click.echo("\n".join(["Your edit:", *changes]) if changes else "Nothing changed.")
+        if changes:
+            self._try_edit()
+
+    def _try_edit(self) -> None:
+        self._edited_preview = None
+        tried = self._api.decide(
+            self._request["id"], "try-edit", digest=self._request["digest"], arguments=self._draft.arguments
+        )
+        preview = card.preview_lines(tried["preview"]) if tried["preview"] else ()
+        _drop_typeahead()
+        for line in (*preview, *card.warning_lines(tried["warnings"])):
+            click.echo(line)
+        self._edited_preview = (tried["preview"] or {}).get("digest")
+
+    def _approve(self, edited: Object | None, comment: str | None) -> bool:
+        """False if a preview has come since the card was printed. The person sees it first."""
+        seen = (self._edited_preview if edited is not None else None) or _digest_of_preview(self._request)
+        if seen is None and edited is None:
+            now = self._api.show(self._request["id"])
+            if now["digest"] == self._request["digest"] and _digest_of_preview(now):
+                self._request["preview"] = now["preview"]
+                _drop_typeahead()
+                click.echo("\n".join(["Not yet: its preview has come.", *card.preview_lines(now["preview"])]))
+                return False
+        self._decide("approve", arguments=edited, comment=comment, preview=seen or "none")
+        return True
 
     def _decide(self, decision: str, **body: object) -> None:
         decided = self._api.decide(self._request["id"], decision, digest=self._request["digest"], **body)
         click.echo(card.after_decision(decided))
+
+
+def _digest_of_preview(request: Object) -> str | None:
+    digest: str | None = (request["preview"] or {}).get("digest")
+    return digest
 
 
 def _ask(prompt: str) -> str:

@@ -99,6 +99,8 @@ class Report(TypedDict):
     question: Question | None
     answered: list[str]
     """The waiters that were given the outcome."""
+    sights: NotRequired[list[Sight] | None]
+    """The looks of the claim, made once more after the server's answer."""
 
 
 class Read(TypedDict):

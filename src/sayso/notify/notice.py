@@ -18,6 +18,8 @@ class Notice(NamedTuple):
     request_id: str = ""
     digest: str | None = None
     """Of the call that is shown, while it can be decided."""
+    preview: str | None = None
+    """The digest of the preview that `details` tells of."""
 
     def within(self, characters: int) -> "Notice":
         if len(self.details) <= characters:

@@ -150,7 +150,7 @@ def _blocks(channel: Slack, notice: Notice) -> list[Object]:
                 "action_id": action,
                 "text": {"type": "plain_text", "text": text},
                 "style": style,
-                "value": f"{notice.request_id} {notice.digest}",
+                "value": f"{notice.request_id} {notice.digest} {notice.preview or 'none'}",
             }
             for action, text, style in ((APPROVE, "Approve", "primary"), (REJECT, "Reject", "danger"))
         ]

@@ -16,6 +16,7 @@ class Press(NamedTuple):
     approves: bool
     request_id: str
     digest: str
+    preview: str
 
 
 class Socket:
@@ -61,6 +62,6 @@ def _press_in(payload: Object) -> Press | None:
             str(),
             str(),
         ) if action in (slack.APPROVE, slack.REJECT):
-            request_id, _, digest = value.partition(" ")
-            return Press(user, conversation, action == slack.APPROVE, request_id, digest)
+            request_id, digest, preview = [*value.split(" "), "none", "none"][:3]
+            return Press(user, conversation, action == slack.APPROVE, request_id, digest, preview)
     return None

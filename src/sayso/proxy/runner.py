@@ -7,7 +7,7 @@ the runner remembers every request that it has sent: nothing that the service sa
 from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
-from sayso.core.gate import Claim, ClaimAnswer, Question, Report, RequestState, Sight
+from sayso.core.gate import Claim, ClaimAnswer, Look, Question, Report, RequestState, Sight
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.proxy import answers, envelope, tasks
@@ -28,6 +28,9 @@ class Run:
         self.state, self.sent_as = state, sent_as
         self.reply: Object | None = None
         self.task_id: str | None = None
+        self.looks: list[Look] = []
+        """To make once more when the server has answered, so that the service can see the effect."""
+        self.unreported: Report | None = None
 
 
 class Runner:
@@ -80,8 +83,11 @@ class Runner:
             return
         request_id, listed = state["id"], self._catalogue.definitions.get(state["tool"])
         definition = None if self._catalogue.has_failed else digest_of(listed)
+        looks = state["looks"]["calls"] if state["looks"] else []
         self._outbox.ask(
-            lambda gate: gate.claim(request_id, definition, sights), self._on_claim, self._on_claim_failed
+            lambda gate: gate.claim(request_id, definition, sights),
+            lambda answer: self._on_claim(answer, looks),
+            self._on_claim_failed,
         )
 
     def _on_claim_failed(self, error: SaysoError) -> None:
@@ -91,7 +97,7 @@ class Runner:
             self._turns.pop(self.current, None)
         self._free_the_server()
 
-    def _on_claim(self, answer: ClaimAnswer) -> None:
+    def _on_claim(self, answer: ClaimAnswer, looks: list[Look]) -> None:
         state = self._room.learn(answer["request"])
         self._turns.pop(state["id"], None)
         if answer["claim"] is None:
@@ -104,6 +110,7 @@ class Runner:
             return
         self._claimed.add(state["id"])
         run = self.runs[state["id"]] = Run(state, self._upstream.new_id())
+        run.looks = looks
         if self._upstream.is_closed:
             self._end_without_reply(run, Status.FAILED, "It was not sent, because the server had stopped.")
         else:
@@ -204,7 +211,9 @@ class Runner:
     def abandon(self, reason: str) -> None:
         """No reply can come any more."""
         for run in list(self.runs.values()):
-            if run.reply is None or run.task_id is not None:
+            if run.unreported:
+                self._report(run, None)
+            elif run.reply is None or run.task_id is not None:
                 run.task_id = None
                 self._end_without_reply(run, Status.UNKNOWN, reason)
 
@@ -228,13 +237,28 @@ class Runner:
         waiters = sorted(self._room.of(request_id), key=lambda waiter: waiter.is_silent)
         for position, waiter in enumerate(waiters):
             self._room.give_outcome(waiter, answers.of_result(reply, run.state, is_repeat=position > 0))
-        report = Report(
+        run.unreported = Report(
             status=status,
             result=None if line is None else line.decode(errors="replace").strip(),
             reason=reason,
             question=question,
             answered=[waiter.key for waiter in waiters],
         )
+        # Only while it has the server to itself, or the look could see the next write's effect.
+        if run.looks and status == Status.SUCCEEDED and question is None and self.current == request_id:
+            for key in run.unreported["answered"]:  # At once, so that the same call again is a new one.
+                self._room.tell_left(key, answered=True)
+            run.unreported["answered"] = []
+            self._looker.look(run.looks, lambda sights: self._report(run, sights), self._now)
+        else:
+            self._report(run, None)
+
+    def _report(self, run: Run, sights: list[Sight] | None) -> None:
+        request_id, report, run.unreported = run.state["id"], run.unreported, None
+        if report is None:
+            return
+        if sights:
+            report["sights"] = sights
         self._outbox.tell(lambda gate: gate.report(request_id, report), lambda _: self._on_reported(run))
         if self.current == request_id:
             self._free_the_server()

@@ -74,7 +74,7 @@ def grant_for(transaction: Transaction, request: Row, call: Call, panel: Panel) 
     """A grant stands for the vote of the person who gave it, so it is enough only where that vote would be."""
     for grant in transaction.all(_GRANTS_FOR, now=transaction.now, **same_tool(request)):
         giver = {grant.granted_by: principals.groups_of(transaction, grant.granted_by)}
-        if not panel.is_met(giver) or not bounds_of(transaction, grant).admit(call.arguments):
+        if not panel.is_met(giver) or not bounds_of(transaction, grant).admit(call):
             continue
         if (
             grant.uses is None

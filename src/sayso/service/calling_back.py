@@ -1,14 +1,14 @@
 """An agent's webhook. It is delivered at least once, with the same id each time."""
 
-from sayso.core import jsontext, limits, roles, times
-from sayso.notify import webhook
+from sayso.core import jsontext, limits, redaction, roles, times
+from sayso.notify import masking, webhook
 from sayso.service import asking, records
 from sayso.service.context import Service
 from sayso.store.tables import outbox
 from sayso.store.transaction import Row
 
 # The payload stays out: it may be secret, and the agent can fetch it.
-_TOLD = ("id", "status", "approved", "edited", "decided_by", "decided_at", "comment")
+_TOLD = ("id", "status", "approved", "edited", "decided_by", "decided_at")
 
 
 def deliver(service: Service, notice: Row) -> None:
@@ -18,7 +18,8 @@ def deliver(service: Service, notice: Row) -> None:
     event = {
         "type": "approval.decided",
         "timestamp": times.iso(request.ended_at),
-        "data": {key: approval[key] for key in _TOLD},
+        "data": {key: approval[key] for key in _TOLD}
+        | {"comment": approval["comment"] and redaction.masked(approval["comment"], masking.MASK)},
     }
     webhooks = None if service.settings_problem() else service.settings().webhooks
     failure: str | None = "The address is no longer on the allow-list, or config.yaml has a mistake."

@@ -8,6 +8,7 @@ from sayso.core.lifecycle import Status
 from sayso.identity import principals
 from sayso.service import outgoing, panels, records
 from sayso.service.context import Service
+from sayso.service.looks import PreviewState
 from sayso.service.outgoing import Kind
 from sayso.service.wakeups import PEOPLE
 from sayso.store.tables import outbox, posts, requests
@@ -18,7 +19,18 @@ SIGNED = "sign_in_sent"
 """What is left of a sign-in link's row for a minute, to keep the next one off."""
 
 _AT_ONCE = 100
-_NEWS = sa.select(outbox).where(outbox.c.channel.is_(None)).order_by(outbox.c.due_at).limit(_AT_ONCE)
+# A notice tells of the preview, which is soon in or late.
+_IS_PREVIEWING = sa.exists().where(
+    requests.c.id == outbox.c.request_id,
+    requests.c.status == Status.PENDING,
+    requests.c.preview_state == PreviewState.WANTED,
+)
+_NEWS = (
+    sa.select(outbox)
+    .where(outbox.c.channel.is_(None), ~_IS_PREVIEWING)
+    .order_by(outbox.c.due_at)
+    .limit(_AT_ONCE)
+)
 _ORPHANS = (
     sa.select(outbox.c.id)
     .where(

@@ -1,142 +1,148 @@
 """A person's answer to a request."""
 
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
-from sayso.core import jsontext, lifecycle, times
+from sayso.core import lifecycle, times
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
-from sayso.core.verdict import Action
 from sayso.identity import principals, tokens
-from sayso.policy import ambiguity, quorum
-from sayso.policy.likeness import likeness
+from sayso.policy import quorum
 from sayso.service import (
     creating,
+    drafts,
+    editing,
     granting,
     looks,
     panels,
     policies,
+    previewing,
     records,
     repeats,
     settling,
     timers,
 )
 from sayso.service.context import Service
-from sayso.service.looks import PreviewState
 from sayso.service.outgoing import Kind
 from sayso.store.tables import votes
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 
-def approve(
-    service: Service,
-    person: Actor,
-    request_id: str,
-    *,
-    digest: str | None = None,
-    arguments: Object | None = None,
-    comment: str | None = None,
-    grant: granting.Terms | None = None,
-    preview: str | None = None,
-) -> str | None:
-    """Vote for the call that the person saw, `digest`, or for `arguments` in its place. Returns the grant's id.
+class Approval(NamedTuple):
+    """What a person says yes to."""
 
-    `preview` is the digest of the preview that they saw, or "none". By default it is the current one.
-    """
+    digest: str | None = None
+    """Of the call that they saw."""
+    arguments: Object | None = None
+    """In place of that call's."""
+    comment: str | None = None
+    grant: granting.Terms | None = None
+    preview: str | None = None
+    """The digest of the preview that they saw, or "none". By default it is the request's current one."""
+
+
+class _Rehearsed(Exception):
+    """Rolls its transaction back."""
+
+
+def approve(service: Service, person: Actor, request_id: str, **approval: Any) -> str | None:
+    """Vote for a call. The keywords are the fields of `Approval`. Returns the grant's id."""
+    with _approving(service, person, request_id, Approval(**approval)) as given:
+        return given and given.id
+
+
+def try_grant(service: Service, person: Actor, request_id: str, **fields: Any) -> Object:
+    """The bounds of the grant that `approve` would give, and what it would release. Nothing is stored."""
+    approval = Approval(**fields)
+    if approval.grant is None:
+        raise InvalidInput("grant: give the terms to try.")
+    approval = approval._replace(grant=approval.grant._replace(releases=None))
+    with suppress(_Rehearsed), _approving(service, person, request_id, approval) as given:
+        raise _Rehearsed
+    assert given is not None
+    return {"bounds": str(given.bounds), "releases": given.released}
+
+
+@contextmanager
+def _approving(
+    service: Service, person: Actor, request_id: str, approval: Approval
+) -> Iterator[granting.Given | None]:
     service.require(person, Permission.DECIDE)
-    if arguments is not None:
-        with _deciding(service, person, request_id, digest):
+    if approval.arguments is not None:
+        with _deciding(service, person, request_id, approval.digest):
             pass  # Whoever may not decide hears why, and nothing of the call.
         # Outside the transaction, since a server's schema can be slow to apply.
-        check_edit(service, person, request_id, arguments)
-    with _deciding(service, person, request_id, digest) as (transaction, request):
+        editing.check(service, person, request_id, approval.arguments)
+    with _deciding(service, person, request_id, approval.digest) as (transaction, request):
         if (controls := policies.controls(transaction)).policy is None:
             raise Conflict(f"{controls.halt} {controls.policy_problem}")
-        seen = _seen_preview(request, preview)
-        if arguments is not None:
-            edited = _edit(transaction, request, person, arguments)
-            # An edit with the same target, such as new text for one file, stays bound to what was seen of it.
-            has_same_target = transaction.content(edited.looks) == transaction.content(request.looks)
-            if edited.digest != request.digest:
-                transaction.discard(request.looks, request.preview_facts)
-            request, seen = edited, seen if has_same_target else None
-        if has_voted(transaction, request, person):
-            raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
-        panels.admit(transaction, request, person.name)
-        transaction.notices.add((request.id, Kind.CHANGED))
-        if comment:
-            request = records.update(transaction, request, comment=transaction.keep(comment))
-        # An edit can route a call to other people, and then its author has no vote.
-        if may_vote(transaction, request, person) and request.status == Status.PENDING:
-            vote = {"request_id": request.authority, "person": person.name, "revision": transaction.revision}
-            transaction.execute(
-                votes.delete().where(votes.c.request_id == request.authority, votes.c.person == person.name)
-            )
-            transaction.execute(votes.insert(), vote)
-            groups = sorted(principals.groups_of(transaction, person.name))
-            content = {"comment": request.comment} if comment else None
-            records.log(
-                transaction,
-                request,
-                "request.voted",
-                person.name,
-                groups=groups or None,
-                preview=seen or "none",
-                content=content,
-            )
-            request = settling.settle(
-                transaction,
-                records.update(transaction, request, bound_to=request.bound_to or seen),
-                person.name,
-                may_allow=False,
-                is_voting=True,
-            )
-        return grant and granting.give(transaction, request, person, grant)
+        if approval.arguments is not None and editing.changes(transaction, request, approval.arguments):
+            request, seen = editing.apply(transaction, request, person, approval.arguments, approval.preview)
+        else:
+            seen = previewing.seen(request, approval.preview)
+        request = _vote(transaction, request, person, seen, approval.comment)
+        if request.seen_before_edit and request.preview_state not in looks.AWAITED:
+            request = previewing.count_votes_on_edit(transaction, request)
+        yield approval.grant and granting.give(transaction, request, person, approval.grant)
 
 
-def _seen_preview(request: Row, named: str | None) -> str | None:
-    current = request.preview if request.preview_state == PreviewState.MEASURED else None
-    if named not in (None, "none", current):
-        raise Conflict(f"The preview of request {request.id} is not the one that you saw. Look at it again.")
-    return None if named == "none" else current
+def _vote(
+    transaction: Transaction, request: Row, person: Actor, seen: str | None, comment: str | None
+) -> Row:
+    if has_voted(transaction, request, person):
+        raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
+    panels.admit(transaction, request, person.name)
+    transaction.notices.add((request.id, Kind.CHANGED))
+    if comment:
+        request = records.update(transaction, request, comment=transaction.keep(comment))
+    # An edit can route a call to other people, and then its author has no vote.
+    if not may_vote(transaction, request, person) or request.status != Status.PENDING:
+        return request
+    transaction.execute(
+        votes.delete().where(votes.c.request_id == request.authority, votes.c.person == person.name)
+    )
+    transaction.execute(
+        votes.insert(),
+        {"request_id": request.authority, "person": person.name, "revision": transaction.revision},
+    )
+    records.log(
+        transaction,
+        request,
+        "request.voted",
+        person.name,
+        groups=sorted(principals.groups_of(transaction, person.name)) or None,
+        preview=seen or looks.NONE_SEEN,
+        content={"comment": request.comment} if comment else None,
+    )
+    bound_to = None if request.seen_before_edit else request.bound_to or seen
+    request = records.update(transaction, request, bound_to=bound_to)
+    return settling.settle(transaction, request, person.name, may_allow=False, is_voting=True)
+
+
+def try_edit(service: Service, person: Actor, request_id: str, arguments: Object, digest: str | None) -> None:
+    """Have an edit previewed, for `editing.review`. The request and its votes stay as they are."""
+    service.require(person, Permission.DECIDE)
+    with _deciding(service, person, request_id, digest):
+        pass
+    editing.check(service, person, request_id, arguments)
+    with _deciding(service, person, request_id, digest) as (transaction, request):
+        drafts.start(transaction, request, person.name, arguments)
 
 
 def has_voted(snapshot: Snapshot, request: Row, person: Actor) -> bool:
     """False again once a looser policy has made the votes enough, so that a voter can confirm."""
     voters = panels.voters_of(snapshot, request)
-    return person.name in voters and not panels.panel_of(request).is_met(voters)
+    return person.name in voters and (
+        bool(request.seen_before_edit) or not panels.panel_of(request).is_met(voters)
+    )
 
 
 def may_vote(snapshot: Snapshot, request: Row, person: Actor) -> bool:
     groups = principals.groups_of(snapshot, person.name)
     return Permission.DECIDE in person.permissions and panels.panel_of(request).may_vote(person.name, groups)
-
-
-def check_edit(service: Service, person: Actor, request_id: str, arguments: Object) -> list[str]:
-    """Raises `InvalidInput`, or returns what the person should know of the edited call."""
-    service.require(person, Permission.DECIDE)
-    service.follow_policy()
-    with service.read() as snapshot:
-        request = panels.visible(snapshot, person, request_id)
-        call = records.call_of(snapshot, request)
-        if records.is_approval(request) and arguments and not call.arguments:
-            raise InvalidInput(
-                "This request has no payload, so its agent would not hear of an edit. Reject it with a comment."
-            )
-        ambiguity.check_edit(call, arguments)
-        edited = call._replace(arguments=arguments, preview=None)
-        verdict = settling.verdict_on(snapshot, request, edited)
-        has_votes = bool(panels.voters_of(snapshot, request).keys() - {person.name})
-    if verdict.action is Action.DENY:
-        raise InvalidInput(
-            f"The policy refuses the edited call, so the request is unchanged. {verdict.reason}"
-        )
-    notes = ambiguity.warnings(edited)
-    if verdict.quorum and verdict.quorum != jsontext.parse(request.quorum):
-        notes.append(f"As edited, the call needs {quorum.in_words(verdict.quorum)}. {verdict.reason}")
-    return [*notes, "An edit voids the approvals given so far."] if has_votes else notes
 
 
 def reject(
@@ -254,32 +260,6 @@ def _why_not(request: Row, digest: str | None, when: Container[Status]) -> Sayso
     if digest not in (None, request.digest):
         return Conflict(f"Request {request.id} has changed since you saw it. Look at it again.")
     return None
-
-
-def _edit(transaction: Transaction, request: Row, person: Actor, arguments: Object) -> Row:
-    """An edit is a new call: earlier votes lapse, and it meets the policy again."""
-    call = records.call_of(transaction, request)
-    if jsontext.canonical(arguments) == jsontext.canonical(call.arguments):
-        return request
-    kept = transaction.keep(arguments)
-    transaction.execute(votes.delete().where(votes.c.request_id == request.id))
-    edited = records.update(
-        transaction,
-        request,
-        arguments=kept,
-        digest=call.digest(kept, request.input),
-        authority=request.id,
-        edited_by=person.name,
-        comment=None,
-        likeness=likeness(call._replace(arguments=arguments)),
-        **looks.fresh_columns(
-            transaction, call._replace(arguments=arguments), is_wanted=not records.is_approval(request)
-        ),
-    )
-    records.log(
-        transaction, edited, "request.edited", person.name, was=request.digest, content={"arguments": kept}
-    )
-    return settling.settle(transaction, edited, may_allow=False)
 
 
 def _end(transaction: Transaction, request: Row, ending: Status, person: Actor, comment: str | None) -> None:

@@ -12,7 +12,7 @@ from sayso.core.roles import Actor, Permission
 from sayso.service import allowances, records
 from sayso.service.context import Service
 from sayso.store import tables
-from sayso.store.tables import entries, head, requests
+from sayso.store.tables import entries, head, previews, requests
 from sayso.store.transaction import Row, Transaction
 
 _BATCH = 5000
@@ -35,6 +35,12 @@ _UNEXPIRED = (
     sa.select(*entries.c["position", "time", "line"])
     .where(entries.c.position > sa.select(head.c.expired_through).scalar_subquery())
     .order_by(entries.c.position)
+)
+_OLD_PREVIEWS = (
+    sa.select(previews.c.digest, previews.c.position, requests.c.preview_facts)
+    .join(requests)
+    .where(previews.c.made_at < sa.bindparam("before"), requests.c.status.not_in(lifecycle.OPEN))
+    .limit(_BATCH)
 )
 
 
@@ -97,7 +103,8 @@ def erase_entry(service: Service, person: Actor, index: int) -> int:
 
 
 def expire(service: Service, retention: float) -> None:
-    """Results, and the arguments of reads. In batches, so that nobody waits long for the store."""
+    """Results, previews, and the arguments of reads. In batches, so that nobody waits long for the store."""
+    _expire_previews(service, retention)
     while not service.wakeups.closed:
         with service.read() as snapshot:
             oldest = snapshot.first(_UNEXPIRED.limit(1))
@@ -114,10 +121,24 @@ def expire(service: Service, retention: float) -> None:
                     digest
                     for entry in old
                     for name, digest in entry.get("content", {}).items()
-                    if contents.expires(entry, name)
+                    if contents.expires(entry, name) and name != "preview"
                 ]
                 _erase(transaction, roles.SAYSO, digests, through=old[-1]["index"])
                 transaction.execute(head.update().values(expired_through=old[-1]["index"]))
+
+
+def _expire_previews(service: Service, retention: float) -> None:
+    """An open request keeps its preview, so these are not found by their place in the log."""
+    while not service.wakeups.closed:
+        with service.read() as snapshot:
+            if not snapshot.first(_OLD_PREVIEWS, before=service.clock() - retention):
+                return
+        with service.change() as transaction:
+            old = transaction.all(_OLD_PREVIEWS, before=transaction.now - retention)
+            digests = [each.digest for each in old]
+            _erase(transaction, roles.SAYSO, digests, through=max((each.position for each in old), default=0))
+            transaction.discard(*(each.preview_facts for each in old))
+            transaction.execute(previews.delete().where(previews.c.digest.in_(digests)))
 
 
 def _cited(rows: Iterable[Row]) -> list[str]:

@@ -1,19 +1,21 @@
 """Grants: a person's standing approval for a bounded set of calls."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import jsontext, times
-from sayso.core.errors import Forbidden, NotFound
+from sayso.core import times
+from sayso.core.errors import Conflict, Forbidden, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import principals
-from sayso.policy import quorum, schema
-from sayso.policy.grants import Bounds
+from sayso.policy import quorum
+from sayso.policy.grants import Bounds, Widening
 from sayso.service import allowances, panels, policies, records, settling
 from sayso.service.context import Service
+from sayso.service.looks import PreviewState
 from sayso.service.wakeups import PEOPLE
 from sayso.store.tables import grants, requests
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -21,12 +23,19 @@ from sayso.store.transaction import Row, Snapshot, Transaction
 
 class Terms(NamedTuple):
     seconds: float
-    uses: int | None
-    same: list[str]
-    under: dict[str, str]
+    uses: int | None = None
+    widening: Widening = Widening()
+    releases: Collection[str] | None = None
+    """The pending requests that the person was told it would release. It is refused if there are others."""
 
 
-def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) -> str:
+class Given(NamedTuple):
+    id: str
+    bounds: Bounds
+    released: list[Object]
+
+
+def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) -> Given:
     """Allow calls like that of `request`, which `person` has just approved."""
     if records.is_approval(request):
         raise Forbidden("Only people decide this kind of request, one at a time. Approve it without a grant.")
@@ -43,8 +52,7 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
             f"A grant for {call.tool} would cover every tool behind it. Nothing was decided: "
             "approve it without a grant, and allow single tools with a rule."
         )
-    declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
-    around = Bounds.around(call.arguments, declared, terms.same, terms.under)
+    around = Bounds.around(call, terms.widening)
     bounds = transaction.keep(around)
     grant_id, expires_at = records.new_id(), transaction.now + terms.seconds
     transaction.execute(
@@ -65,13 +73,29 @@ def give(transaction: Transaction, request: Row, person: Actor, terms: Terms) ->
         "content": {"bounds": bounds},
     }
     records.log(transaction, request, "grant.created", person.name, **facts)
+    released = _release(transaction, request, around)
+    if terms.releases is not None and any(each["id"] not in terms.releases for each in released):
+        raise Conflict(
+            "The grant would release a request that has come in meanwhile. Nothing was decided: try again."
+        )
+    return Given(grant_id, around, released)
+
+
+def _release(transaction: Transaction, request: Row, bounds: Bounds) -> list[Object]:
     same_tool = (requests.c[name] == value for name, value in allowances.same_tool(request).items())
-    for other in transaction.all(
-        sa.select(requests).where(requests.c.status == Status.PENDING, *same_tool).order_by(requests.c.number)
-    ):
-        if other.expires_at > transaction.now and around.admit(transaction.json_content(other.arguments)):
-            settling.settle(transaction, other)
-    return grant_id
+    pending = sa.select(requests).where(
+        requests.c.status == Status.PENDING, requests.c.expires_at > transaction.now, *same_tool
+    )
+    released = []
+    for other in transaction.all(pending.where(requests.c.id != request.id).order_by(requests.c.number)):
+        call = records.call_of(transaction, other)
+        if not bounds.admit(call):
+            continue
+        # One that waits for its preview is released when that is in.
+        is_coming = other.preview_state == PreviewState.WANTED and not other.needs_a_person
+        if settling.settle(transaction, other).status == Status.APPROVED or is_coming:
+            released.append({"id": other.id, "arguments": call.arguments})
+    return released
 
 
 def revoke(service: Service, person: Actor, grant_id: str) -> None:

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from sayso.core import limits, local
+from sayso.core import jsontext, limits, local
 from sayso.core.call import Call, digest_of
-from sayso.core.gate import Sight
+from sayso.core.gate import Look, Sight
 from sayso.core.jsontext import Object
 from sayso.policy import previews
-from sayso.policy.previews import NoPreview, Plan
-from sayso.service import judging, policies
+from sayso.policy.previews import Baseline, NoPreview, Plan
+from sayso.service import judging, policies, records
+from sayso.store import tables
 from sayso.store.tables import tools
-from sayso.store.transaction import Snapshot, Transaction
+from sayso.store.transaction import Row, Snapshot, Transaction
 
 _LISTED = sa.select(tools.c.name, tools.c.definition).where(
     tools.c.agent == sa.bindparam("agent"), tools.c.server == sa.bindparam("server")
 )
+_BASELINE = sa.select(tables.previews.c.baseline).where(tables.previews.c.digest == sa.bindparam("digest"))
 
 
 class _Listed(Mapping[str, Object | None]):
@@ -47,20 +49,40 @@ class PreviewState(StrEnum):
     UNAVAILABLE = "unavailable"
 
 
+AWAITED = (PreviewState.WANTED, PreviewState.LATE)
+NONE_SEEN = "none"
+
+
+class Preview(NamedTuple):
+    shown: Object
+    """With its `status`. It is the content that the log cites."""
+    facts: Object | None = None
+    baseline: Baseline | None = None
+    """None unless it was measured."""
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Preview":
+        shown, facts, baseline = jsontext.parse_foreign(text)
+        return cls(shown, facts, baseline and Baseline(*baseline))
+
+
 def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
     """Raises `NoPreview`."""
     policy = policies.in_force(snapshot)
     listed = _Listed(snapshot, call)
     plan = None if policy is None else previews.plan(policy, call, listed)
-    for look in plan.looks if plan else ():
+    if plan is None:
+        return None
+
+    def passes(look: Look) -> bool:
         if call.context and look["tool"] == local.READ_FILE:
-            continue
+            return True
         read = Call(call.agent, call.server, look["tool"], listed.get(look["tool"]), look["arguments"])
-        if not judging.verdict_on(snapshot, read).is_read:
-            raise NoPreview(
-                f"It would take a call of {look['tool']} that the policy does not pass as a read."
-            )
-    return plan
+        return judging.verdict_on(snapshot, read).is_read
+
+    if held := next((look for look in plan.looks if not passes(look)), None):
+        raise NoPreview(f"It would take a call of {held['tool']} that the policy does not pass as a read.")
+    return plan._replace(extra=None) if plan.extra and not passes(plan.extra) else plan
 
 
 def fresh_columns(transaction: Transaction, call: Call, is_wanted: bool = True) -> dict[str, Any]:
@@ -74,7 +96,7 @@ def fresh_columns(transaction: Transaction, call: Call, is_wanted: bool = True) 
             columns |= {
                 "preview_state": PreviewState.WANTED,
                 "preview_due": due,
-                "looks": transaction.keep(plan.looks),
+                "looks": transaction.keep(plan.all_looks),
             }
     except NoPreview as error:
         columns |= {
@@ -88,13 +110,35 @@ def unavailable(reason: str) -> Object:
     return {"status": PreviewState.UNAVAILABLE, "reason": reason}
 
 
-def measure(snapshot: Snapshot, call: Call, asked: Any, sights: list[Sight]) -> Object:
+def measure(snapshot: Snapshot, call: Call, asked: Any, sights: list[Sight]) -> Preview:
     """The preview that `sights` give, which are the answers to the looks `asked`."""
     try:
-        plan = plan_for(snapshot, call)
-        if plan is None or digest_of(plan.looks) != digest_of(asked):
-            raise NoPreview("The policy changed while the preview was being made.")
-        shown, target, facts = plan.measure(sights)
+        plan = _plan_behind(snapshot, call, asked)
+        found, baseline = plan.measure(sights)
     except NoPreview as error:
-        return unavailable(str(error))
-    return {"status": PreviewState.MEASURED, "kind": plan.kind, **shown, "target": target, "facts": facts}
+        return Preview(unavailable(str(error)))
+    return Preview({"status": PreviewState.MEASURED, "kind": plan.kind, **found.shown}, found.facts, baseline)
+
+
+def had_its_effect(snapshot: Snapshot, request: Row, sights: list[Sight]) -> bool | None:
+    """By the looks that were made after the call. None where they do not show it."""
+    baseline = baseline_of(snapshot, request.bound_to)
+    try:
+        plan = _plan_behind(
+            snapshot, records.call_of(snapshot, request), snapshot.json_content(request.looks)
+        )
+    except NoPreview:
+        return None
+    return plan.had_its_effect(baseline, sights) if baseline else None
+
+
+def baseline_of(snapshot: Snapshot, preview: str | None) -> Baseline | None:
+    text = preview and snapshot.value(_BASELINE, digest=preview)
+    return Baseline(*jsontext.parse(text)) if text else None
+
+
+def _plan_behind(snapshot: Snapshot, call: Call, asked: Any) -> Plan:
+    plan = plan_for(snapshot, call)
+    if plan is None or digest_of(asked) not in (digest_of(plan.looks), digest_of(plan.all_looks)):
+        raise NoPreview("The policy changed while the preview was being made.")
+    return plan

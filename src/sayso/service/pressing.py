@@ -38,7 +38,7 @@ def _vote(service: Service, press: Press) -> None:
     if person is None:
         raise _refuse_stranger(service, press)
     if press.approves:
-        deciding.approve(service, person, press.request_id, digest=press.digest, preview="none")
+        deciding.approve(service, person, press.request_id, digest=press.digest, preview=press.preview)
     else:
         deciding.reject(service, person, press.request_id, digest=press.digest)
 

@@ -13,7 +13,7 @@ from sayso.core.lifecycle import Status
 from sayso.service import outgoing
 from sayso.service.outgoing import Kind
 from sayso.service.wakeups import PEOPLE, agent_topic
-from sayso.store.tables import requests
+from sayso.store.tables import drafts, previews, requests
 from sayso.store.transaction import Row, Snapshot, Transaction
 
 _ID_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # nothing that is misread when typed
@@ -155,6 +155,8 @@ def move(
         Status.RUNNING: {"expires_at": now + limits.LEASE},
     }
     moved = update(transaction, request, status=target, **times.get(target, {"ended_at": now}), **values)
+    if request.preview_state is not None:
+        _drop_working_data(transaction, moved)
     content = {name: values[name] for name in ("comment", "result") if values.get(name)}
     log(
         transaction,
@@ -169,3 +171,12 @@ def move(
     if moved.webhook_url and moved.status not in lifecycle.OPEN:
         outgoing.queue(transaction, moved.id, Kind.ENDED, outgoing.WEBHOOK)
     return moved
+
+
+def _drop_working_data(transaction: Transaction, request: Row) -> None:
+    """What previews need only until the request is decided, or has ended."""
+    transaction.execute(drafts.delete().where(drafts.c.request_id == request.id))
+    if request.status not in lifecycle.OPEN:
+        transaction.execute(
+            previews.update().where(previews.c.request_id == request.id).values(baseline=None)
+        )

@@ -1,13 +1,13 @@
 """The claim, with which every approved call begins, and the report that ends it."""
 
-from sayso.core import jsontext, local, roles
+from sayso.core import local, roles
 from sayso.core.call import digest_of
 from sayso.core.errors import Conflict
 from sayso.core.gate import Claim, ClaimAnswer, Report, Sight
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
-from sayso.service import presence, previewing, records, registering, settling, states, timers
+from sayso.service import outcomes, presence, previewing, records, registering, settling, states, timers
 from sayso.service.context import Service
 from sayso.store.transaction import Row, Transaction
 
@@ -63,25 +63,14 @@ def _start(
 
 
 def report(service: Service, agent: Actor, relay_id: str, request_id: str, outcome: Report) -> None:
-    """Record how a claimed call ended. A late report settles a request that had become `unknown`."""
-    status = Status(outcome["status"])
+    """Record how a claimed call ended."""
     with service.change() as transaction:
         relay = presence.relay_of(transaction, agent, relay_id)
         request = records.get(transaction, request_id, agent.name)
         was_claimed = request.status in (Status.RUNNING, Status.UNKNOWN, Status.SUCCEEDED, Status.FAILED)
         if request.relay_id != relay.id or not was_claimed:
             raise Conflict(f"This relay has no claim on request {request.id}.")
-        if request.status in (Status.RUNNING, Status.UNKNOWN) and status != request.status:
-            result, question = outcome["result"], outcome["question"]
-            records.move(
-                transaction,
-                request,
-                status,
-                agent.name,
-                {"asks": True if question else None},
-                result=None if result is None else transaction.keep_all([result.encode()])[0],
-                question=None if question is None else jsontext.dump(question),
-                **({"reason": outcome["reason"]} if outcome["reason"] else {}),
-            )
+        if request.result is None:  # Otherwise this report has come before.
+            outcomes.record(transaction, request, outcome)
         for waiter in outcome["answered"]:
             presence.detach(transaction, relay, waiter, answered=True)

@@ -154,8 +154,8 @@ def _rule(
 ) -> _Ruling:
     if verdict.action is Action.DENY:
         return _Ruling(Status.DENIED, verdict)
-    if verdict.uses_preview and request.preview_state == PreviewState.WANTED:
-        return _Ruling(Status.PENDING, verdict)  # Votes are kept, and count once the preview is in or late.
+    if request.seen_before_edit or (verdict.uses_preview and request.preview_state == PreviewState.WANTED):
+        return _Ruling(Status.PENDING, verdict)  # Votes are kept, and count once the preview is in.
     voters = panels.voters_of(transaction, request)
     panel = panels.panel_of(request, verdict)
     if counts_votes and panel.is_met(voters):

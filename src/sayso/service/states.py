@@ -7,7 +7,7 @@ from sayso.core.gate import Looks, News, RequestState
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Actor
 from sayso.policy import meta
-from sayso.service import policies, presence, records
+from sayso.service import drafts, policies, presence, records
 from sayso.service.context import Service
 from sayso.service.presence import Presence
 from sayso.store.tables import head, requests
@@ -45,7 +45,10 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         and not request.preview
         and request.relay_id == relay.id
     )
-    must_look = request.bound_to if can_claim else is_unseen
+    if request.bound_to if can_claim else is_unseen:
+        wanted: Looks | None = Looks(stamp=request.looks, calls=snapshot.json_content(request.looks))
+    else:
+        wanted = drafts.wanted_looks(snapshot, request) if request.relay_id == relay.id else None
     return RequestState(
         id=request.id,
         revision=request.revision,
@@ -65,7 +68,7 @@ def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> 
         result=None if result is None else result.decode(),
         answered=waiting.answered,
         is_abandoned=request.abandoned_by is not None,
-        looks=Looks(stamp=request.looks, calls=snapshot.json_content(request.looks)) if must_look else None,
+        looks=wanted,
         replaced_by=request.asked_again_as,
         turn=request.turn if can_claim else None,
     )

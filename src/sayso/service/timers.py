@@ -7,6 +7,7 @@ from sayso.core.lifecycle import Status
 from sayso.service import chores, panels, presence, records, settling
 from sayso.service.context import Service
 from sayso.service.looks import PreviewState
+from sayso.service.outgoing import Kind
 from sayso.service.presence import Presence
 from sayso.store.tables import relays, requests
 from sayso.store.transaction import Row, Transaction
@@ -57,6 +58,7 @@ def sweep(service: Service) -> None:
             late = records.update(
                 transaction, request, preview_state=PreviewState.LATE, preview_due=transaction.now
             )
+            transaction.notices.add((late.id, Kind.CHANGED))
             settling.settle_after_preview(transaction, late)
         # While the service was down, no relay could renew a lease.
         has_settled = transaction.now > service.started_at + limits.RECONNECT_GRACE

@@ -4,6 +4,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from sayso.audit.entries import is_settled_by_hand
 from sayso.core import jsontext, lifecycle, limits, times
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
@@ -13,9 +14,9 @@ from sayso.identity import principals
 from sayso.policy import ambiguity, meta, quorum, schema, statements
 from sayso.policy.batches import BatchHearing
 from sayso.policy.hearing import Hearing
-from sayso.service import deciding, judging, panels, policies, presence, previewing, records
+from sayso.service import deciding, judging, panels, policies, presence, previewing, records, registering
 from sayso.service.context import Service
-from sayso.store.tables import entries, head, requests
+from sayso.store.tables import entries, head, requests, tools
 from sayso.store.transaction import Row, Snapshot
 
 
@@ -33,11 +34,11 @@ def list_requests(
 
 
 def queue(service: Service, person: Actor) -> Object:
-    """The digest of each pending request by its id, oldest first, and a cursor that moves with whatever people see."""
+    """The digest of each request that waits for people, oldest first, and a cursor that moves with what they see."""
     service.require(person, Permission.VIEW)
     pending = (
         sa.select(*requests.c["id", "digest"])
-        .where(requests.c.status == Status.PENDING)
+        .where(requests.c.status == Status.PENDING, requests.c.seen_before_edit.is_(None))
         .order_by(requests.c.number)
     )
     with service.read() as snapshot:
@@ -70,6 +71,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             **_advice(snapshot, request, call, person),
             "command": request.server_label,
             "definition": call.definition,
+            "tool_change": _tool_change(snapshot, request) if request.status == Status.PENDING else None,
             "input_schema": schema.input_schema(call.definition),
             "original_arguments": snapshot.json_content(request.original_arguments) if was_edited else None,
             "input": call.input if call.has_answers and not records.is_approval(request) else None,
@@ -93,7 +95,30 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
         warnings.insert(
             0, "This request comes from a backup, and may have run since. Check before you approve."
         )
-    return {**shown, "warnings": warnings}
+    return {**shown, "warnings": warnings, **_from_timeline(shown["timeline"])}
+
+
+def _from_timeline(timeline: list[Object]) -> Object:
+    found: Object = dict.fromkeys(("lapsed_edit", "effect", "settled_by"))
+    for entry in timeline:
+        if entry["event"] == "vote.lapsed" and "reason" in entry:
+            found["lapsed_edit"] = f"The approval by {entry['principal']} does not count. {entry['reason']}"
+        elif entry["event"] == "request.voted":
+            found["lapsed_edit"] = None
+        elif is_settled_by_hand(entry):
+            found["settled_by"] = entry["actor"]
+        found["effect"] = entry.get("effect", found["effect"])
+    return found
+
+
+def _tool_change(snapshot: Snapshot, request: Row) -> Object | None:
+    """How the tool differs from the one that a person last accepted."""
+    this = tools.c["agent", "server", "name", "definition"]
+    values = (request.agent, request.server, request.tool, request.definition)
+    found = registering.describe(
+        snapshot, *(column == value for column, value in zip(this, values, strict=True))
+    )
+    return next(({"review": each["review"], "was": each["was"]} for each in found if each["was"]), None)
 
 
 def _summary(snapshot: Snapshot, request: Row) -> Object:
@@ -119,6 +144,7 @@ def _summary(snapshot: Snapshot, request: Row) -> Object:
         "created_at": times.iso(request.created_at),
         "expires_at": times.iso(request.expires_at) if request.status in lifecycle.UNCLAIMED else None,
         "edited_by": request.edited_by,
+        "awaits_preview": request.status == Status.PENDING and request.seen_before_edit is not None,
         "decided_by": request.decided_by,
         "decided_at": request.decided_at and times.iso(request.decided_at),
         "ended_at": request.ended_at and times.iso(request.ended_at),

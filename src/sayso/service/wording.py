@@ -3,13 +3,13 @@
 import re
 
 from sayso.config.channels import Channel
-from sayso.core import display, jsontext, limits, times
+from sayso.core import display, jsontext, limits, redaction, times
 from sayso.core.call import Call
 from sayso.core.lifecycle import NEVER_RAN, Status
 from sayso.notify import masking
 from sayso.notify.notice import Notice
 from sayso.policy import ambiguity, quorum, schema
-from sayso.service import panels, policies, records
+from sayso.service import panels, policies, previewing, records
 from sayso.service.context import Service
 from sayso.service.looks import PreviewState
 from sayso.store.transaction import Row, Snapshot
@@ -39,6 +39,7 @@ def notice_of(service: Service, snapshot: Snapshot, request: Row, channel: Chann
         gap=gap,
         request_id=request.id,
         digest=request.digest if is_pending else None,
+        preview=previewing.measured(request),
     )
 
 
@@ -105,9 +106,17 @@ def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
     if shown != parts:
         gaps.append("Secret values are masked here.")
     else:  # A reason or a warning can quote a value.
-        lines += _remarks(request, call, has_rules=bool(rules))
+        lines += [
+            redaction.masked(each, masking.MASK) for each in _remarks(request, call, has_rules=bool(rules))
+        ]
     if call.has_answers and not is_approval:
         gaps.append("The agent's answers to the server's questions are not shown here.")
+    is_pending = request.status == Status.PENDING
+    preview = snapshot.json_content(previewing.measured(request)) if is_pending else None
+    if preview and preview["kind"] != "fields":  # Rows, lines and fields stay in Sayso.
+        lines.append(f"Preview: {preview['summary']} {preview.get('note', '')}".rstrip())
+    elif is_pending and request.preview_state == PreviewState.WANTED:
+        gaps.append("Its preview is being made.")
     lines = [display.visible_line(line) for line in lines]
     if is_approval:
         lines.append(f"In the agent's own words: {_as_json(brief)}")

@@ -236,6 +236,8 @@ requests = Table(
     Column("preview", String),
     Column("preview_facts", String),
     Column("bound_to", String),  # the preview that its approval rests on, and that the second look must match
+    # While an edit's votes wait for its preview: the preview that its author had seen, or "none".
+    Column("seen_before_edit", String),
     Column("needs_a_person", Boolean, nullable=False),  # no rule or grant may allow it
     Column("replaces", ForeignKey("requests.id")),  # the stale request whose place it takes
     Column("likeness", String, nullable=False),
@@ -257,6 +259,30 @@ requests = Table(
     _index_where_set("asked_again_as"),
     Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
+)
+
+# The previews that retention has yet to remove.
+previews = Table(
+    "previews",
+    metadata,
+    Column("digest", String, primary_key=True),  # in `contents`
+    Column("request_id", ForeignKey("requests.id"), nullable=False, index=True),
+    Column("position", BigInteger, nullable=False),  # of the entry that cites it
+    Column("made_at", Double, nullable=False, index=True),
+    # Digests of its targets, while the request is open. They have no salt, so no receipt holds them.
+    Column("baseline", LargeBinary),
+)
+
+# Edits that people are looking at, and have not approved.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("person", String, primary_key=True),
+    Column("stamp", String, nullable=False),
+    Column("arguments", String, nullable=False),  # a digest in `contents`
+    Column("looks", LargeBinary, nullable=False),
+    Column("preview", LargeBinary),
 )
 
 # Whom a request concerns, besides those who see every request.

@@ -107,6 +107,7 @@ class Report(Body):
     reason: Line | None
     question: Question | None
     answered: list[Key]
+    sights: list[Sight] | None = Field(default=None, max_length=10)
 
 
 class Read(Body):
@@ -134,8 +135,21 @@ class Reject(Body):
 class GrantTerms(Body):
     seconds: int = Field(default=limits.GRANT_LIFETIME, ge=1, le=limits.LONGEST_LIFETIME)
     uses: int | None = Field(default=None, ge=1, le=1_000_000)
-    same: list[str] = Field(default=[], max_length=1000)
-    under: dict[str, Line] = Field(default={}, max_length=1000)
+    any: list[str] = Field(default=[], max_length=1000, description="Arguments that may have any value.")
+    same: list[str] = Field(
+        default=[],
+        max_length=1000,
+        description="Arguments to keep. With no `any`, the call's others may differ.",
+    )
+    under: dict[str, Line] = Field(
+        default={}, max_length=1000, description="As `same`, for paths in a folder."
+    )
+    any_arguments: bool = False
+    releases: list[Key] | None = Field(
+        default=None,
+        max_length=limits.PENDING_PER_AGENT,
+        description="The ids from try-grant. The grant is refused if it would release another request.",
+    )
 
 
 class Approve(Reject):
@@ -144,6 +158,11 @@ class Approve(Reject):
     preview: Key | None = Field(
         default=None, description='The digest of the preview that was seen, or "none".'
     )
+
+
+class TryEdit(Body):
+    arguments: Object
+    digest: Key | None = None
 
 
 class Settle(Body):

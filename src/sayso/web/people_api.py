@@ -3,15 +3,18 @@
 import os
 from collections.abc import Callable
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from sayso.core import limits
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.core.version import VERSION
-from sayso.service import deciding, granting, signing_in, viewing
+from sayso.policy.grants import Widening
+from sayso.service import deciding, editing, granting, signing_in, viewing
 from sayso.service.wakeups import PEOPLE
 from sayso.web import bodies
 from sayso.web.exchange import SESSION_KEY_HEADER, ApiRoute, Exchange, json_response, long_poll
@@ -40,15 +43,64 @@ def show(exchange: Exchange, _: bodies.Nothing) -> Object:
     return viewing.show(exchange.service, exchange.actor, exchange.path("id"))
 
 
-def _decision(decide: Callable[..., str | None]) -> Callable[[Exchange, bodies.Reject], Object]:
+def fields_of(exchange: Exchange, body: bodies.Reject) -> Object:
+    """A decision's body, as the keywords of its use case."""
+    if body.digest is None and SESSION_KEY_HEADER in exchange.request.headers:
+        raise InvalidInput("A decision from the inbox must name the digest that was on screen.")
+    fields = dict(body)
+    if terms := fields.get("grant"):
+        widening = Widening(terms.same, terms.under, terms.any, terms.any_arguments)
+        fields["grant"] = granting.Terms(terms.seconds, terms.uses, widening, terms.releases)
+    return fields
+
+
+def _summary(exchange: Exchange) -> Object:
+    return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+
+
+async def approve(exchange: Exchange, body: bodies.Approve) -> Object:
+    """An edit that was not previewed counts once it is, which the answer waits a few seconds for."""
+
+    def decide() -> Object:
+        fields = fields_of(exchange, body)
+        grant = deciding.approve(exchange.service, exchange.actor, exchange.path("id"), **fields)
+        return {**_summary(exchange), "new_grant": grant}
+
+    request = await run_in_threadpool(decide)
+    if request["awaits_preview"]:
+        await _once_previewed(exchange, lambda: viewing.show(exchange.service, exchange.actor, request["id"]))
+        request |= await run_in_threadpool(_summary, exchange)
+    return request
+
+
+def try_grant(exchange: Exchange, body: bodies.Approve) -> Object:
+    """What the grant of this approval would cover, and which pending requests it would release."""
+    return deciding.try_grant(
+        exchange.service, exchange.actor, exchange.path("id"), **fields_of(exchange, body)
+    )
+
+
+async def try_edit(exchange: Exchange, body: bodies.TryEdit) -> Object:
+    """The warnings and the preview of an edit. The request stays as it is."""
+    edit = exchange.service, exchange.actor, exchange.path("id"), body.arguments
+    await run_in_threadpool(deciding.try_edit, *edit, body.digest)
+    return await _once_previewed(exchange, lambda: editing.review(*edit))
+
+
+async def _once_previewed(exchange: Exchange, look: Callable[[], Object]) -> Object:
+    return await long_poll(
+        exchange,
+        [PEOPLE],
+        look,
+        lambda found: (found["preview"] or {}).get("status") != "pending",
+        limits.PREVIEW_PATIENCE,
+    )
+
+
+def _ending(decide: Callable[..., None]) -> Callable[[Exchange, bodies.Reject], Object]:
     def handle(exchange: Exchange, body: bodies.Reject) -> Object:
-        if body.digest is None and SESSION_KEY_HEADER in exchange.request.headers:
-            raise InvalidInput("A decision from the inbox must name the digest that was on screen.")
-        fields = dict(body)
-        if terms := fields.get("grant"):
-            fields["grant"] = granting.Terms(**dict(terms))
-        grant = decide(exchange.service, exchange.actor, exchange.path("id"), **fields)
-        return {**viewing.summary(exchange.service, exchange.actor, exchange.path("id")), "new_grant": grant}
+        decide(exchange.service, exchange.actor, exchange.path("id"), **fields_of(exchange, body))
+        return {**_summary(exchange), "new_grant": None}
 
     handle.__name__ = decide.__name__
     return handle
@@ -56,7 +108,7 @@ def _decision(decide: Callable[..., str | None]) -> Callable[[Exchange, bodies.R
 
 def settle(exchange: Exchange, body: bodies.Settle) -> Object:
     deciding.settle_unknown(exchange.service, exchange.actor, exchange.path("id"), body.ran)
-    return viewing.summary(exchange.service, exchange.actor, exchange.path("id"))
+    return _summary(exchange)
 
 
 def ask_again(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -82,13 +134,11 @@ ROUTES = [
     ApiRoute("POST", "/stop", Permission.MANAGE, bodies.Nothing, stop),
     ApiRoute("GET", "/requests", Permission.VIEW, bodies.RequestsQuery, list_requests),
     ApiRoute("GET", "/requests/{id}", Permission.VIEW, bodies.Nothing, show),
-    ApiRoute(
-        "POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, _decision(deciding.approve)
-    ),
-    ApiRoute("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _decision(deciding.reject)),
-    ApiRoute(
-        "POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _decision(deciding.withdraw)
-    ),
+    ApiRoute("POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, approve),
+    ApiRoute("POST", "/requests/{id}/try-edit", Permission.DECIDE, bodies.TryEdit, try_edit),
+    ApiRoute("POST", "/requests/{id}/try-grant", Permission.DECIDE, bodies.Approve, try_grant),
+    ApiRoute("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _ending(deciding.reject)),
+    ApiRoute("POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _ending(deciding.withdraw)),
     ApiRoute("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
     ApiRoute("POST", "/requests/{id}/settle", Permission.DECIDE, bodies.Settle, settle),
     ApiRoute("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),

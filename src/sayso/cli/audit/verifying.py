@@ -156,6 +156,12 @@ def _tell_of_receipt(receipt: receipts.Receipt) -> None:
     lines += ["The store was restored from a backup, after which the call may have been sent."] * told[
         "is_restored"
     ]
+    if settled := told["settled"]:
+        found = "ran" if settled["ran"] else "did not run"
+        lines.append(f"{settled['time']}  {settled['person']} settled it by hand: it {found}")
+    lines += filter(
+        None, [told["why_it_ended"], told["effect"] == "seen" and "Sayso saw the change afterwards."]
+    )
     result = "" if told["result"] is None else f": {_json(told['result'])}"
     click.echo("\n".join(map(card.safe, [*lines, f"Its last status here is {told['status']}{result}"])))
 

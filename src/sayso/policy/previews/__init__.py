@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
 from sayso.policy.previews import fields, files, rows
-from sayso.policy.previews.plans import Measurement, NoPreview, Plan
+from sayso.policy.previews.plans import Baseline, NoPreview, Plan
 from sayso.policy.rules import Policy
 
-__all__ = ["Measurement", "NoPreview", "Plan", "plan"]
+__all__ = ["Baseline", "NoPreview", "Plan", "plan"]
 
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:

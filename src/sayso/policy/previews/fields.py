@@ -9,7 +9,7 @@ from sayso.core.call import Call
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.policy.conditions import Scope, Undecidable
-from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, look
+from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, digest, look
 from sayso.policy.rules import Policy
 
 _STAGED = "git_diff_staged"
@@ -26,7 +26,8 @@ def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Pla
     )
     if probe is None:
         if call.tool == "git_commit" and _STAGED in listed:
-            return Plan("git", [look(_STAGED, {"repo_path": call.arguments.get("repo_path")})], _staged)
+            looks = [look(_STAGED, {"repo_path": call.arguments.get("repo_path")})]
+            return Plan("git", looks, _staged, _is_committed)
         return None
     scope = Scope(
         {"args": call.arguments, "agent": call.agent, "server": call.server.name, "tool": call.tool}
@@ -50,7 +51,18 @@ def _staged(reply: Reply) -> Measurement:
     summary = (
         f"Commits staged changes to {files} file{'s' * (files != 1)}." if files else "Nothing is staged."
     )
-    return Measurement({"summary": summary, "diff": diff}, reply.text, {"files": files})
+    return Measurement(
+        {"summary": summary, "diff": diff},
+        reply.text,
+        {"files": files},
+        before=digest(reply.text) if files else None,
+    )
+
+
+def _is_committed(before: str, reply: Reply) -> bool | None:
+    if digest(reply.require().text) == before:
+        return False
+    return None if "diff --git" in reply.text else True
 
 
 def _picked(tool: str, paths: tuple[str, ...], reply: Reply) -> Measurement:

@@ -8,7 +8,7 @@ from typing import Any
 from sayso.core import differences, local
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
-from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, look
+from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, digest, look
 
 _INFO, _READ = "get_file_info", "read_text_file"
 _LARGEST_TEXT = 999_999
@@ -27,11 +27,13 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     looks = [look(_INFO, {"path": path}), look(_READ, {"path": path}, unless=_TOO_LARGE)]
     match call.tool, arguments:
         case "write_file", {"path": str(), "content": str(content)}:
-            return Plan("file", looks, partial(_write, content))
+            return Plan("file", looks, partial(_write, content), _is_written)
+        case "edit_file", {"dryRun": True}:
+            raise NoPreview("It is a dry run, which changes nothing.")
         case "edit_file", {"path": str(), "edits": list(edits)}:
-            return Plan("file", looks, partial(_edit, edits))
+            return Plan("file", looks, partial(_edit, edits), _is_written)
         case "move_file", {"source": str(source), "destination": str()}:
-            return Plan("file", [*looks, look(_INFO, {"path": source})], _move)
+            return Plan("file", [*looks, look(_INFO, {"path": source})], _move, _is_moved)
     return None
 
 
@@ -70,7 +72,7 @@ def _text_of(info: Reply, content: Reply) -> str:
     return content.text
 
 
-def _measured(summary: str, old: str, new: str, target: str, shown_old: str | None = None) -> Measurement:
+def _measured(summary: str, old: str, new: str, state: str, shown_old: str | None = None) -> Measurement:
     """`shown_old` takes the place of `old` in the diff, but not in the counts."""
     if len(new) > _LARGEST_TEXT:
         raise NoPreview("The new text is 1 MB or larger.")
@@ -82,7 +84,15 @@ def _measured(summary: str, old: str, new: str, target: str, shown_old: str | No
         "summary": summary.format(f"+{added} -{removed} lines"),
         "diff": [sign + text for sign, text in lines],
     }
-    return Measurement(shown, target, {"added": added, "removed": removed, "is_new": target == _ABSENT})
+    is_new = state == _ABSENT
+    facts = {"added": added, "removed": removed, "is_new": is_new}
+    before = {"old": None if is_new else digest(old), "new": digest(new)}
+    return Measurement(shown, state, facts, targets=[] if is_new else None, before=before)
+
+
+def _is_written(before: Object, info: Reply, content: Reply) -> bool | None:
+    now = None if _is_absent(info) else digest(_text_of(info, content))
+    return True if now == before["new"] else False if now == before["old"] else None
 
 
 def _write(new: str, info: Reply, content: Reply) -> Measurement:
@@ -113,12 +123,12 @@ def _edit(edits: list[Any], info: Reply, content: Reply, keeps_line_ends: bool =
         if text.count(before) > 1:  # Only what comes before it tells which of them is meant.
             covered.append(f"after:\n{text[: text.index(before)]}")
         text = text.replace(before, after, 1)
-    target = "\n".join(covered)
+    state = "\n".join(covered)
     if keeps_line_ends or old == content.text:
-        return _measured("Changes the file ({}).", old, text, target)
+        return _measured("Changes the file ({}).", old, text, state)
     # The filesystem server writes the whole file back with LF. In the diff, that would bury the edit.
     summary = "Changes the file, and every line end in it from CRLF to LF ({})."
-    return _measured(summary, content.text, text, target, shown_old=old)
+    return _measured(summary, content.text, text, state, shown_old=old)
 
 
 def _described(info: Reply) -> str:
@@ -127,9 +137,19 @@ def _described(info: Reply) -> str:
 
 def _move(info: Reply, content: Reply, source: Reply) -> Measurement:
     moved = f"source {_described(source)}"
+    return _at_destination(moved, info, content)._replace(before=digest(moved))
+
+
+def _is_moved(before: str, info: Reply, _content: Reply, source: Reply) -> bool | None:
+    if _is_absent(source):
+        return None if info.failure else True
+    return False if digest(f"source {_described(source)}") == before else None
+
+
+def _at_destination(moved: str, info: Reply, content: Reply) -> Measurement:
     if _is_absent(info):
         shown = {"summary": "Nothing is at the destination, so nothing is overwritten."}
-        return Measurement(shown, f"{moved}\n{_ABSENT}", {"added": 0, "removed": 0, "is_new": True})
+        return Measurement(shown, f"{moved}\n{_ABSENT}", {"added": 0, "removed": 0, "is_new": True}, [moved])
     try:
         old = _text_of(info, content)
     except NoPreview:

@@ -1,9 +1,12 @@
 """The parts that every kind of preview shares."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sayso.core import display, jsontext
+from sayso.core.call import digest_of
 from sayso.core.errors import InvalidInput
 from sayso.core.gate import Look, Sight
 from sayso.core.jsontext import Object
@@ -15,11 +18,35 @@ class NoPreview(Exception):
 
 class Measurement(NamedTuple):
     shown: Object
-    """For the person: a `summary`, and a `diff`, `rows` or `fields`."""
-    target: str
-    """The state that an approval depends on, as lines of text. The second look must find the same."""
+    """For the person: a `summary`, and a `diff`, `sample` or `fields`. Nothing else that was read is stored."""
+    state: str
+    """All that an approval depends on. The second look must find the same."""
     facts: Object
     """`preview` in a rule's condition."""
+    targets: list[str] | None = None
+    """Each existing thing that the call acts on, as it is now. By default `state` is the one."""
+    selector: str | None = None
+    """What picks the targets, where that is less than the looks."""
+    before: Any = None
+    """What `Plan.confirm` needs. It is stored, so it holds counts and digests."""
+
+
+class Baseline(NamedTuple):
+    """What later looks are compared with: a measurement as digests."""
+
+    state: str
+    selector: str
+    targets: list[str]
+    before: Any
+
+    def covers(self, edited: "Baseline") -> bool:
+        """Whether an edited call acts only on these targets, and none of them has moved."""
+        seen, now = Counter(self.targets), Counter(edited.targets)
+        return now == seen if edited.selector == self.selector else now <= seen
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 class Reply(NamedTuple):
@@ -38,11 +65,33 @@ class Plan(NamedTuple):
     looks: list[Look]
     read: Callable[..., Measurement]
     """Takes one `Reply` for each look."""
+    confirm: Callable[..., bool | None] | None = None
+    """Takes `Measurement.before`, and the replies after the call. Whether it had its effect, if they show that."""
+    extra: Look | None = None
+    """One more look, which the preview can do without."""
 
-    def measure(self, sights: list[Sight]) -> Measurement:
-        if len(sights) != len(self.looks):
+    @property
+    def all_looks(self) -> list[Look]:
+        return [*self.looks, self.extra] if self.extra else self.looks
+
+    def measure(self, sights: list[Sight]) -> tuple[Measurement, Baseline]:
+        found = self.read(*self._replies(sights))
+        selector = digest_of(self.looks) if found.selector is None else digest(found.selector)
+        targets = [selector + found.state] if found.targets is None else found.targets
+        return found, Baseline(digest(found.state), selector, list(map(digest, targets)), found.before)
+
+    def had_its_effect(self, baseline: Baseline, sights: list[Sight]) -> bool | None:
+        if self.confirm is None or baseline.before is None:
+            return None
+        try:
+            return self.confirm(baseline.before, *self._replies(sights))
+        except NoPreview:
+            return None
+
+    def _replies(self, sights: list[Sight]) -> list[Reply]:
+        if len(sights) not in (len(self.looks), len(self.all_looks)):
             raise NoPreview("The relay did not make the reads that it was asked to.")
-        return self.read(*map(_reply, sights))
+        return list(map(_reply, sights))
 
 
 def look(tool: str, arguments: Object, unless: str | None = None) -> Look:

@@ -1,6 +1,7 @@
 """Previews of SQL, from SELECTs that are derived from the statement. There is no trial run."""
 
 import ast
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
@@ -9,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 from sayso.core import display, jsontext
 from sayso.core.call import Call
 from sayso.core.errors import InvalidInput
+from sayso.core.gate import Look
 from sayso.core.jsontext import Object
 from sayso.policy import schema
-from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, look
+from sayso.policy.previews import samples
+from sayso.policy.previews.plans import Measurement, NoPreview, Plan, Reply, digest, look
+from sayso.policy.previews.samples import NEW
 from sayso.policy.rules import Policy
 
 if TYPE_CHECKING:
     from sayso.policy.sql.effects import Effect
 
-_NEW = "new:"
-_CELL_CHARS = 200
+_NO_TABLE = re.compile(r"no such table|does not exist|doesn't exist")
 _SUMMARIES = {
     "update": "Updates {rows} of {table}.",
     "delete": "Deletes {rows} of {table}.",
@@ -49,57 +52,127 @@ def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Pla
     others = {
         name: value for name, value in others.items() if not schema.undeclared(listed[tool], {name: value})
     }
-    selects = filter(None, (effect.count, effect.rows))
-    looks = [look(tool, {**others, entries[tool][0].argument: select}) for select in selects]
-    return Plan("sql", looks, partial(_measure, effect))
+
+    def reading(select: str) -> Look:
+        return look(tool, {**others, entries[tool][0].argument: select})
+
+    looks = [reading(select) for select in (effect.count, effect.rows) if select]
+    extra = effect.key or effect.total
+    return Plan(
+        "sql", looks, partial(_measure, effect), partial(_confirm, effect), reading(extra) if extra else None
+    )
 
 
-def _measure(effect: "Effect", counted: Reply, listed: Reply | None = None) -> Measurement:
+def _measure(
+    effect: "Effect", counted: Reply, listed: Reply | None = None, extra: Reply | None = None
+) -> Measurement:
     from sayso.policy.sql.effects import COVERED_ROWS, SAMPLE_ROWS
 
-    try:
-        (row,) = _rows_in(counted)
-        (count,) = (int(str(value)) for value in row.values())
-    except ValueError:
-        raise NoPreview("The server's answer holds no count that Sayso can read.") from None
+    count = _count_in(counted)
     # Too many or too large rows leave the count, which is worth more than no preview.
-    rows: list[Object] = []
-    with suppress(NoPreview):
-        rows = _rows_in(listed) if listed and count else []
+    rows = _rows_if_any(listed) if count else []
     columns = {name.lower() for row in rows[:1] for name in row}
     if unknown := [
-        name for name in columns if name.startswith(_NEW) and name.removeprefix(_NEW) not in columns
+        name for name in columns if name.startswith(NEW) and name.removeprefix(NEW) not in columns
     ]:
-        raise NoPreview(f"The table has no column {unknown[0].removeprefix(_NEW)}.")
-    covered = sorted(display.json_text(row, None) for row in rows) if count == len(rows) else []
+        raise NoPreview(f"The table has no column {unknown[0].removeprefix(NEW)}.")
+    covered = rows if count == len(rows) else []
     notes = ["Cascades and triggers are not counted."]
     if listed and count and not covered:
         notes.append(
             f"Only the count is checked again, since not all rows could be listed (at most {COVERED_ROWS:,} are)."
         )
+    # The rest of an updated row is nobody's business here.
+    key = {str(row.get("name")).lower() for row in _rows_if_any(extra)} if effect.key else set()
+    wanted = (key or {"id"}) | effect.names if effect.kind == "update" else columns
     shown = {
         "summary": _SUMMARIES[effect.kind].format(
             rows=f"{count:,} row{'s' * (count != 1)}", table=effect.table
         ),
         "rows": count,
-        "sample": [_before_and_after(effect.kind, row) for row in rows[:SAMPLE_ROWS]],
+        "sample": [samples.before_and_after(effect.kind, row, wanted) for row in rows[:SAMPLE_ROWS]],
         "note": " ".join(notes),
     }
-    return Measurement(shown, "\n".join([f"rows: {count}", *covered]), {"rows": count})
+    if effect.has_values or (listed and not count):
+        targets = []
+    else:
+        targets = [_as_it_is(row) for row in covered] or [f"{count} of {effect.count}"]
+    before = {
+        "count": count,
+        "changing": [digest(_as_it_is(row)) for row in covered if _is_to_change(effect, row)]
+        if covered
+        else None,
+        "total": _total_in(extra) if effect.total else None,
+    }
+    return Measurement(
+        shown,
+        "\n".join([f"rows: {count}", *sorted(display.json_text(row, None) for row in covered)]),
+        {"rows": count},
+        [f"{effect.kind} {effect.table} {each}" for each in targets],
+        f"{effect.kind} {effect.count}",
+        before if count else None,
+    )
 
 
-def _before_and_after(kind: str, row: Object) -> Object:
-    cells = {
-        name: "NULL" if value is None else display.shortened(display.as_text(value), _CELL_CHARS)
-        for name, value in row.items()
-    }
-    old = {name: text for name, text in cells.items() if not name.startswith(_NEW)}
-    by_folded_name = {name.lower(): name for name in old}
-    assigned = ((name.removeprefix(_NEW), text) for name, text in cells.items() if name.startswith(_NEW))
-    new = old | {
-        name if name in old else by_folded_name.get(name.lower(), name): text for name, text in assigned
-    }
-    return {"before": None if kind == "insert" else old, "after": None if kind == "delete" else new}
+def _as_it_is(row: Object) -> str:
+    return display.json_text({name: cell for name, cell in row.items() if not name.startswith(NEW)}, None)
+
+
+def _is_to_change(effect: "Effect", row: Object) -> bool:
+    return effect.kind == "delete" or (effect.kind == "update" and samples.surely_changes(row))
+
+
+def _confirm(
+    effect: "Effect", before: Object, counted: Reply, listed: Reply | None = None, extra: Reply | None = None
+) -> bool | None:
+    if effect.kind == "insert":
+        total = _total_in(extra)
+        if total is None or before["total"] is None:
+            return None
+        return (
+            True
+            if total - before["total"] >= before["count"]
+            else False
+            if total == before["total"]
+            else None
+        )
+    if effect.kind == "drop" and _NO_TABLE.search(counted.text):
+        return True
+    count = _count_in(counted)
+    if effect.kind == "drop" or count == 0:
+        return effect.kind != "drop"
+    if before["changing"] is None:
+        # An update can leave its rows within its own WHERE.
+        return False if count == before["count"] and effect.kind != "update" else None
+    rows, changing = _rows_if_any(listed), set(before["changing"])
+    if len(rows) != count or not changing:
+        return None
+    left = changing & {digest(_as_it_is(row)) for row in rows}
+    return True if not left else False if left == changing else None
+
+
+def _count_in(reply: Reply) -> int:
+    try:
+        (row,) = _rows_in(reply)
+        (count,) = (int(str(value)) for value in row.values())
+    except ValueError:
+        raise NoPreview("The server's answer holds no count that Sayso can read.") from None
+    return count
+
+
+def _total_in(reply: Reply | None) -> int | None:
+    from sayso.policy.sql.effects import COUNTED_ROWS
+
+    with suppress(NoPreview):
+        if reply and (total := _count_in(reply)) < COUNTED_ROWS:
+            return total
+    return None
+
+
+def _rows_if_any(reply: Reply | None) -> list[Object]:
+    with suppress(NoPreview):
+        return _rows_in(reply) if reply else []
+    return []
 
 
 def _rows_in(reply: Reply) -> list[Object]:

@@ -16,9 +16,10 @@ from sayso.policy.sql.vocabulary import words
 
 SAMPLE_ROWS = 10
 COVERED_ROWS = 1000
+COUNTED_ROWS = 100_000
+PLACEHOLDERS = ("(set when it runs)", "(one of several values)")
 
-_SET_LATER = "'(set when it runs)'"
-_SEVERAL = "'(one of several values)'"
+_SET_LATER, _SEVERAL = (f"'{text}'" for text in PLACEHOLDERS)
 _LONGEST_POSTGRES_NAME = 63  # bytes; it cuts longer ones silently
 
 _UNUSUAL = "The statement has a form that Sayso does not preview."
@@ -56,6 +57,10 @@ class Effect(NamedTuple):
     table: str  # as written, for people
     count: str  # type: ignore[assignment]  # hides tuple.count; gives one row, with the column n
     rows: str | None  # at most COVERED_ROWS, in no order; an update adds a "new:COLUMN" for each assignment
+    key: str | None = None  # of an update: the table's key, as rows with the column name
+    total: str | None = None  # of an insert: the table's rows up to COUNTED_ROWS, as the column n
+    names: frozenset[str] = frozenset()  # all in the statement, in lower case
+    has_values: bool = False  # an insert that spells out its rows
 
 
 class NoEffect(Exception):
@@ -78,10 +83,11 @@ class _Target(NamedTuple):
     table: str
     name: str  # without its schema, in lower case
     source: str  # for a FROM, with any ONLY and alias
+    path: tuple[str, ...]  # its schema, if any, and its name, without quotes
 
 
 def derive(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) -> Effect:
-    """Raises nothing but NoEffect. Each SELECT is proven a read."""
+    """Raises nothing but NoEffect. `count` and `rows` are proven reads."""
     facts = analyse(text, dialect, harmless).facts
     if facts is None:
         raise NoEffect("The SQL is not fully understood.")
@@ -122,7 +128,35 @@ def _effect(run: _Run, dialect: Dialect) -> Effect:
         if any(piece.depth == 0 and _name(piece) == target.name for piece in ctes):
             raise NoEffect("A WITH query has the name of the table that is changed.")
         count, rows = (f"SELECT * FROM ({_sql(ctes)} {select}) AS sayso_with" for select in (count, rows))
-    return Effect(kind, target.table, count, rows)
+    capped = f"SELECT 1 AS one FROM {target.source} LIMIT {COUNTED_ROWS}"
+    return Effect(
+        kind,
+        target.table,
+        count,
+        rows,
+        key=_key_query(target, dialect) if kind == "update" else None,
+        total=f"SELECT count(*) AS n FROM ({capped}) AS sayso_rows" if kind == "insert" else None,
+        names=frozenset(map(_name, run)),
+        has_values=kind == "insert" and _has(run, "values"),
+    )
+
+
+def _key_query(target: _Target, dialect: Dialect) -> str:
+    def literal(text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    *schema, name = map(literal, target.path[-2:])
+    if dialect == "sqlite":
+        return f"SELECT name FROM pragma_table_info({', '.join([name, *schema])}) WHERE pk > 0"
+    if dialect == "mysql":
+        return (
+            "SELECT column_name AS name FROM information_schema.key_column_usage WHERE constraint_name = 'PRIMARY' "
+            f"AND table_name = {name} AND table_schema = {schema[0] if schema else 'database()'}"
+        )
+    return (
+        "SELECT attname AS name FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey) "
+        f"WHERE indisprimary AND indrelid = {literal(target.table)}::regclass"
+    )
 
 
 def _check_is_repeatable(ctes: _Run, run: _Run, dialect: Dialect) -> None:
@@ -280,7 +314,7 @@ def _target(run: _Run, dialect: Dialect, may_have_alias: bool = True) -> _Target
     is_named = all(_name(piece) for piece in table[::2] + alias) and table[0].keyword not in _MODIFIERS
     if not is_named or len(alias) > may_have_alias:
         raise NoEffect(_NOT_ONE_TABLE)
-    return _Target(_sql(table), _name(table[-1]), _sql(run))
+    return _Target(_sql(table), _name(table[-1]), _sql(run), tuple(part.token.text for part in table[::2]))
 
 
 def _source(target: _Target, others: _Run, condition: _Run, dialect: Dialect) -> str:

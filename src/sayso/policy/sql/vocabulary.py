@@ -101,8 +101,8 @@ FUNCTIONS: dict[Dialect, frozenset[str]] = {
         changes char coalesce concat concat_ws datetime format glob group_concat hex ifnull iif instr json
         json_array json_array_length json_each json_extract json_group_array json_group_object json_insert
         json_object json_patch json_quote json_remove json_replace json_set json_tree json_type json_valid
-        julianday last_insert_rowid like likely log2 nullif octet_length printf quote random randomblob
-        sqlite_version strftime string_agg time timediff total total_changes trim trunc typeof unhex unicode
+        julianday last_insert_rowid like likely log2 nullif octet_length pragma_table_info printf quote random
+        randomblob sqlite_version strftime string_agg time timediff total total_changes trim trunc typeof unhex unicode
         unixepoch unlikely zeroblob
     """),
 }

@@ -1,29 +1,29 @@
-"""What the form for a grant offers for each argument. Its defaults are on the narrow side."""
+"""What the form for a grant offers for each argument. It starts at this very call, and the person widens it."""
 
 import re
 from typing import Any, NamedTuple
 
+from sayso.core import jsontext
 from sayso.core.jsontext import Object
 from sayso.policy import folders
 
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:[/\\]")
-_FREE_TEXTS = ("content", "contents", "text", "body", "message", "reason", "edits", "files")
 
 
 class Bound(NamedTuple):
     name: str
-    choice: str
-    """ "any", "same" or "under"."""
+    is_given: bool
     folder: str | None
+    """That of a path, to offer in place of the one value."""
 
 
-def bounds(arguments: Object) -> list[Bound]:
-    return [_bound(name, value) for name, value in arguments.items()]
+def bounds(arguments: Object, schema: Object) -> list[Bound]:
+    names = {**arguments, **jsontext.object_at(schema, "properties")}
+    return [Bound(name, name in arguments, _folder_of(arguments.get(name))) for name in names]
 
 
-def _bound(name: str, value: Any) -> Bound:
-    if isinstance(value, str) and value.isprintable() and _ABSOLUTE.match(value):
-        folder = re.sub(r"(?<=.)[/\\][^/\\]*$", "", value)
-        if folders.is_under(value, folder):
-            return Bound(name, "same" if re.search("repo|cwd|root", name.lower()) else "under", folder)
-    return Bound(name, "any" if name.lower() in _FREE_TEXTS else "same", None)
+def _folder_of(value: Any) -> str | None:
+    if not (isinstance(value, str) and value.isprintable() and _ABSOLUTE.match(value)):
+        return None
+    folder = re.sub(r"(?<=.)[/\\][^/\\]*$", "", value)
+    return folder if folders.is_under(value, folder) else None

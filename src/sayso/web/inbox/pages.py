@@ -4,25 +4,28 @@ import json
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import differences, jsontext, shapes
+from sayso.core import jsontext, shapes
+from sayso.core.call import digest_of
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
-from sayso.service import browsing, controlling, deciding, granting, people, registering, viewing
+from sayso.service import browsing, controlling, granting, people, registering, viewing
 from sayso.service.context import Service
-from sayso.web import bodies
+from sayso.web import bodies, people_api
 from sayso.web.exchange import (
     ApiRoute,
     Exchange,
@@ -158,16 +161,19 @@ def live(exchange: Exchange, query: LiveQuery) -> Object:
     }
 
 
-def review(exchange: Exchange, body: Edit) -> Object:
-    """Check an edit and show what it changes. Nothing is stored."""
-    request = _request(exchange, exchange.path("id"))
+async def review(exchange: Exchange, body: Edit) -> Object:
+    """Check an edit, and show what it changes and would do. The request stays as it is."""
+    request = await run_in_threadpool(_request, exchange, exchange.path("id"))
     schema, before = request["input_schema"], request["arguments"]
     form = BatchForm(request) if request["batch"] else None
     paths = form.paths if form else [(each.name,) for each in editform.inputs(schema, before)]
     numbers = {path: number for number, path in enumerate(paths)}
+    read = form.read if form else partial(editform.read, schema, before)
     try:
-        arguments = form.read(body.inputs) if form else editform.read(schema, before, body.inputs)
-        warnings = deciding.check_edit(exchange.service, exchange.actor, request["id"], arguments)
+        arguments = await run_in_threadpool(read, body.inputs)
+        if digest_of(arguments) == digest_of(before):
+            return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
+        tried = await people_api.try_edit(exchange, bodies.TryEdit(arguments=arguments))
     except InvalidEdit as error:
         return {
             "problems": [
@@ -175,15 +181,20 @@ def review(exchange: Exchange, body: Edit) -> Object:
                 for each in error.problems
             ]
         }
-    if not differences.of_arguments(request["arguments"], arguments):
-        return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
     batch = meta.shown(form.wrapping, arguments, before) if form else None
-    # As text, since JavaScript would round its numbers.
+    shown = {"request": request, "arguments": arguments, "batch": batch, **tried}
     return {
-        "html": render_for(
-            exchange, "review.html", request=request, arguments=arguments, batch=batch, warnings=warnings
-        ),
-        "arguments": jsontext.dump(arguments).decode(),
+        "html": await run_in_threadpool(render_for, exchange, "review.html", **shown),
+        "arguments": jsontext.dump(arguments).decode(),  # as text, since JavaScript would round its numbers
+        "preview": (tried["preview"] or {}).get("digest"),
+    }
+
+
+def releases(exchange: Exchange, body: bodies.Approve) -> Object:
+    released = people_api.try_grant(exchange, body)["releases"]
+    return {
+        "html": render_for(exchange, "releases.html", released=released),
+        "releases": [each["id"] for each in released],
     }
 
 
@@ -206,5 +217,6 @@ ROUTES: list[BaseRoute] = [
     *entrance.ROUTES,
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
+    ApiRoute("POST", "/requests/{id}/releases", Permission.DECIDE, bodies.Approve, releases, prefix="/inbox"),
     Mount("/static", StaticFiles(packages=[("sayso.web.inbox", "static")])),
 ]

@@ -6,6 +6,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from sayso.audit import listing
+from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
 from sayso.core import differences, display, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
@@ -32,6 +33,8 @@ _EVENTS = {
     "request.asked_again": "{actor} asked again",
     "request.released": "Given to the agent",
     "preview.made": "Sayso looked at its target",
+    "preview.tried": "{actor} tried out an edit",
+    LATE_REPORT: "The relay reported after all that it {status}",
     "preview.confirmed": "The target was as shown",
     "request.running": "Sent to the server",
     "request.succeeded": "The server answered",
@@ -62,7 +65,13 @@ def _relative(context: jinja2.runtime.Context, moment: str) -> Markup:
 
 
 def _event(entry: dict[str, Any]) -> str:
-    return _EVENTS.get(entry["event"], entry["event"]).format(actor=entry["actor"])
+    if is_settled_by_hand(entry):
+        return f"{entry['actor']} found that it {'ran' if entry['event'] == 'request.succeeded' else 'did not run'}"
+    if entry["event"] == "vote.lapsed" and "reason" in entry:
+        return f"The approval by {entry['principal']} did not cover the edited call"
+    if entry.get("effect") == "missing" and entry["event"] == "request.unknown":
+        return "The server answered, and Sayso saw no change"
+    return _EVENTS.get(entry["event"], entry["event"]).format_map(entry)
 
 
 _environment = jinja2.Environment(

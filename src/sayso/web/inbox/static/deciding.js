@@ -1,6 +1,6 @@
 // Approve, reject, withdraw and ask again. A decision names the digest that is on screen.
 import { $, $$, get, post } from "./common.js";
-import { isArmed, refresh, toast, waitingLinks } from "./page.js";
+import { disarm, isArmed, refresh, toast, waitingLinks } from "./page.js";
 
 const DONE = { approve: "Approved", reject: "Rejected", withdraw: "Withdrawn" };
 const FLASH = "sayso.flash";
@@ -13,8 +13,10 @@ async function decide(decision, form) {
   const problem = form ? $(".problem[role=alert]", form) : $("#problem");
   problem.textContent = "";
   try {
-    const request = await post(`/api/v1/requests/${$("#card").dataset.id}/${decision}`, body(decision, form));
-    if (await moveOn(decision, request, form)) return;
+    if (!form?.elements.seconds || (await hasSeenReleases(form))) {
+      const request = await post(`/api/v1/requests/${$("#card").dataset.id}/${decision}`, body(decision, form));
+      if (await moveOn(decision, request, form)) return;
+    }
   } catch (error) {
     await refresh().catch(() => {});
     problem.textContent = error.message;
@@ -22,10 +24,23 @@ async function decide(decision, form) {
   isDeciding = false;
 }
 
+// A grant can approve other requests that are waiting. They are shown first, and it takes a second press.
+async function hasSeenReleases(form) {
+  const { releases, html } = await post(`/inbox/requests/${$("#card").dataset.id}/releases`, body("approve", form));
+  const hasSeen = releases.every((id) => form.releases?.includes(id));
+  form.releases = releases;
+  if (hasSeen) return isArmed() || !releases.length;
+  $("#releases").innerHTML = html;
+  $("#releases").scrollIntoView();
+  disarm();
+  return false;
+}
+
 function body(decision, form) {
   if (decision === "ask-again") return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
-  const preview = decision === "approve" ? ($("#preview")?.dataset.digest ?? $("#edit").dataset.preview) : undefined;
+  const seen = form?.editedPreview ?? $("#preview")?.dataset.digest ?? $("#edit").dataset.preview;
+  const preview = decision === "approve" ? seen : undefined;
   const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview });
   // The edited arguments stay text all the way, since JavaScript would round their numbers.
   return form?.editedArguments ? `${fields.slice(0, -1)},"arguments":${form.editedArguments}}` : fields;
@@ -39,7 +54,9 @@ function grantIn(form) {
     seconds: Number(form.elements.seconds.value),
     uses: Number(form.elements.uses.value),
     same: chosen("same").map(nameOf),
+    any: chosen("any").map(nameOf),
     under: Object.fromEntries(chosen("under").map((bound) => [nameOf(bound), $("input", bound).value.trim()])),
+    releases: form.releases ?? [],
   };
 }
 

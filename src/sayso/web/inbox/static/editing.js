@@ -30,13 +30,19 @@ function show(step) {
 async function review(event) {
   event.preventDefault();
   const typed = inputs.map((input) => ($("[data-leave-out]", input)?.checked ? null : $("[data-value]", input).value));
+  const button = $("button.primary", form);
+  if (button.ariaBusy) return;
+  const label = button.textContent;
+  Object.assign(button, { ariaBusy: "true", textContent: "Looking…" });
   const answer = await post(`/inbox/requests/${$("#card").dataset.id}/review`, { inputs: typed }).catch((error) => ({
     problems: [{ input: null, message: error.message }],
   }));
+  Object.assign(button, { ariaBusy: null, textContent: label });
   showProblems(answer.problems ?? []);
   if (answer.problems) return;
   $("#review").innerHTML = answer.html;
   confirmation.editedArguments = answer.arguments;
+  confirmation.editedPreview = answer.preview;
   show(confirmation);
 }
 
