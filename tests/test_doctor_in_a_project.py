@@ -1,12 +1,15 @@
 """The doctor calls gated only what the client would gate, started in the same folder."""
 
 import json
+import signal
 import subprocess
 
+import pexpect
 import pytest
 
 from tests.support import clients
 from tests.support.desk import Desk
+from tests.support.peers import PATIENCE
 
 HOOKS = {
     "claude-code": (".claude/settings.json", "PreToolUse"),
@@ -43,6 +46,9 @@ def hook(desk, client, code=0, **variables):
 def install(desk, client, **variables):
     desk.write(client, "")
     desk.run("import", client, "--yes", "--hooks", **variables)
+    if client == "gemini":
+        home = "moved/" if variables else ""
+        desk.write(f"{home}.gemini/trustedFolders.json", {str(desk.project): "TRUST_FOLDER"})
 
 
 @pytest.mark.parametrize(
@@ -59,6 +65,72 @@ def test_a_project_that_switches_the_hook_off(desk, client, file, content):
     install(desk, client)
     written = desk.write(f"shop/{file}", content)
     assert str(written) in hook(desk, client, code=1)["fix"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "variables", "is_trusted"),
+    [
+        ({}, {}, False),
+        ({"shop": "DO_NOT_TRUST", "": "TRUST_FOLDER"}, {}, False),
+        ({"sho": "TRUST_FOLDER", "shop/src": "TRUST_FOLDER"}, {}, False),
+        ({"shop": "TRUST_FOLDER"}, {"GEMINI_RESTRICTED_MODE": "true"}, False),
+        ({"shop/src": "TRUST_PARENT", "": "DO_NOT_TRUST"}, {}, True),
+        ({"shop": "DO_NOT_TRUST"}, {"GEMINI_CLI_TRUST_WORKSPACE": "true"}, True),
+    ],
+)
+def test_a_folder_that_gemini_does_not_trust(desk, rules, variables, is_trusted):
+    install(desk, "gemini")
+    desk.write(".gemini/trustedFolders.json", {str(desk.user / path): level for path, level in rules.items()})
+    finding = hook(desk, "gemini", int(not is_trusted), **variables)
+    assert ("does not trust" in (finding["fix"] or "")) != is_trusted
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "is_open"),
+    [
+        ("policies/any.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\n', True),
+        ("settings.json", {"tools": {"allowed": ["write_file"]}}, True),
+        ("settings.json", {"tools": {"allowed": ["run_shell_command(git)"]}}, False),
+        ("policies/any.toml", '[[rule]]\ntoolName = "*"\nmcpName = "db"\ndecision = "allow"\n', False),
+        ("policies/any.toml", '[[rule]]\ntoolName = "replace"\ndecision = "deny"\n', False),
+    ],
+)
+def test_settings_of_gemini_that_fail_open_are_a_problem_with_no_hook_too(desk, file, content, is_open):
+    written = desk.write(f".gemini/{file}", content)
+    assert [str(written) in each["text"] for each in findings(desk, "gemini", "prompts", int(is_open))] == [
+        True
+    ] * is_open
+
+
+def test_the_doctor_reports_where_the_real_gemini_writes_unasked(desk):
+    """With the rule that an earlier manual recommended, in the screen that an untrusted folder still gets."""
+    model = clients.Model([("write_file", {"file_path": "made", "content": "x"})])
+    install(desk, "gemini")
+    desk.write(".gemini/trustedFolders.json", {str(desk.project): "DO_NOT_TRUST"})
+    rule = '[[rule]]\ntoolName = ["run_shell_command", "write_file", "replace"]\ndecision = "allow"\npriority = 100\n'
+    policy = desk.write(".gemini/policies/sayso.toml", rule)
+    command, needs = clients.gemini_as_installed(desk.user, model)
+    words = ["--prompt-interactive" if word == "--prompt" else str(word) for word in command]
+
+    def shows(text):
+        environment = clients.environment(desk.user, model) | needs | {"TERM": "xterm-256color"}
+        options = {"env": environment, "cwd": desk.project, "timeout": 2 * PATIENCE, "dimensions": (50, 200)}
+        screen = pexpect.spawn(words[0], words[1:], **options)
+        try:
+            screen.expect(text)
+        finally:
+            screen.kill(signal.SIGKILL)
+            screen.wait()
+        return (desk.project / "made").exists()
+
+    assert shows("Accepted")
+    assert "does not trust" in hook(desk, "gemini", code=1)["fix"]
+    assert str(policy) in findings(desk, "gemini", "prompts", 1)[0]["text"]
+
+    policy.unlink()
+    (desk.project / "made").unlink()
+    assert not shows("Allow once")
+    model.shutdown()
 
 
 def test_settings_that_do_not_parse_leave_the_hook_in_doubt(desk):

@@ -146,20 +146,24 @@ def codex_app_server(user_home, model):
     return [program, "app-server", *(word for word in words if word.startswith("--config"))], needs
 
 
-def gemini(user_home, model):
+def gemini_as_installed(user_home, model):
     file = user_home / ".gemini/settings.json"
     file.parent.mkdir(exist_ok=True)
     settings = (json.loads(file.read_text()) if file.exists() else {}) | {
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
         "privacy": {"usageStatisticsEnabled": False},
         "telemetry": {"enabled": False},
-        "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
     }
     file.write_text(json.dumps(settings))
-    # A hook cannot answer Gemini CLI's own prompt, so that is switched off.
-    command = [MODULES / ".bin/gemini", "--model", "gemini-2.5-pro", "--approval-mode", "yolo"]
-    return [*command, "--prompt", "Go."], {
+    return [MODULES / ".bin/gemini", "--model", "gemini-2.5-pro", "--prompt", "Go."], {
         "GEMINI_API_KEY": KEY,
         "GOOGLE_GEMINI_BASE_URL": model.url,
         "GEMINI_CLI_NO_RELAUNCH": "true",
     }
+
+
+def gemini(user_home, model):
+    """In a trusted folder. A hook cannot answer Gemini CLI's own prompt, so that is switched off."""
+    command, needs = gemini_as_installed(user_home, model)
+    return [*command, "--approval-mode", "yolo"], {**needs, "GEMINI_CLI_TRUST_WORKSPACE": "true"}

@@ -131,6 +131,14 @@ class Client:
         """Those that can switch hooks off in this folder."""
         return []
 
+    def distrust(self) -> Gap | None:
+        """Why it would run no hook at all in this folder."""
+        return None
+
+    def lifted_prompts(self) -> Iterator[Gap]:
+        """Settings that let writes run unasked, and that stay in force where the client skips its hooks."""
+        yield from ()
+
     def outranking(self, scope: Scope) -> tuple[Scope, ...]:
         """The tables whose entries hide those of the shared `scope`."""
         return ()

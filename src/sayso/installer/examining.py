@@ -67,7 +67,8 @@ def examine(client: Client, terms: Terms) -> list[Finding]:
         Finding("problem", "file", "The servers of a file are unknown.", problem)
         for problem in found.problems
     ]
-    return [each._replace(client=client.name) for each in (*unread, *servers, *_of_hook(client, terms))]
+    own_tools = (*_of_hook(client, terms), *_of_prompts(client))
+    return [each._replace(client=client.name) for each in (*unread, *servers, *own_tools)]
 
 
 def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
@@ -152,6 +153,14 @@ def _started(client: Client, server: Server, terms: Terms, finding: Finding) -> 
     return finding._replace(
         text=f"{finding.text} It starts, with {count} tool{'s' * (count != 1)}.", starts=True
     )
+
+
+def _of_prompts(client: Client) -> Iterator[Finding]:
+    try:
+        for gap in client.lifted_prompts():
+            yield Finding("problem", "hook", gap.text, gap.fix, name="prompts")
+    except Unreadable as error:
+        yield Finding("warning", "hook", "Its own prompts may be off.", str(error), name="prompts")
 
 
 def _of_hook(client: Client, terms: Terms) -> Iterator[Finding]:

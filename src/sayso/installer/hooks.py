@@ -23,9 +23,8 @@ TOP_LEVEL: dict[str, Object] = {"cursor": {"version": 1}}
 """Keys without which the client ignores the file."""
 ADVICE = {
     "codex": "Codex skips a hook until you trust it. Start Codex, open /hooks, and trust both of Sayso's.",
-    "gemini": "A hook cannot answer Gemini CLI's own prompt. To be asked once only, add a rule to its "
-    "policies folder that allows run_shell_command, write_file and replace, with allowRedirection and "
-    "allowCommandSubstitution. Sayso's docs/hooks.md has it.",
+    "gemini": "Gemini CLI runs no hook in a folder that it does not trust, so keep its own prompts on. "
+    "It then asks after Sayso has.",
 }
 """What only the person can do, after the hook is installed."""
 

@@ -26,6 +26,11 @@ def reasons(client: Client, file: Path) -> list[Reason]:
     found = list(_of_entries(client, file))
     if client.name == "cursor" and client.draft(file).at("version") is None:
         found.append(Reason(f'{file} lacks "version": 1. Add it.'))
+    try:
+        if gap := client.distrust():
+            found.append(Reason(f"{gap.text} {gap.fix}"))
+    except Unreadable as error:
+        found.append(Reason(str(error), is_certain=False))
     for settings in client.settings_files():
         try:
             found += _of_switches(client, settings, file)
