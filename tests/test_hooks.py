@@ -125,6 +125,53 @@ def test_the_starter_rules_allow_what_they_name_and_no_more(agent, files):
     assert permission("SomethingNew", file_path="a.txt") == "deny"
 
 
+def test_a_rule_or_a_grant_leaves_what_the_client_would_check_to_the_client(agent, service, files):
+    def answer(client, command, fields=None, **more):
+        return answer_of(agent.call(client, SHELLS[client], {"command": command, **more}, fields=fields))
+
+    assert answer("claude-code", "npm test ~/other") == {}
+    assert answer("claude-code", "npm test", dangerouslyDisableSandbox=True) == {}
+    assert answer("claude-code", "ls", dangerouslyDisableSandbox=True) == {}
+    assert [answer("claude-code", "npm test", {"permission_mode": mode}) for mode in ("plan", "auto")] == [
+        {},
+        {},
+    ]
+    assert answer("cursor", "npm test") == {"permission": "allow"}
+    assert answer("cursor", "npm test", required_permissions=["all"]) == {"permission": "ask"}
+    assert answer("cursor", "ls ../other") == {"permission": "ask"}
+    assert answer_of(agent.call("cursor", "Read", {"path": "../other"})) == {"permission": "ask"}
+
+    hook = agent.shell("claude-code", "mkdir ../granted")
+    service.approve(service.await_one(), grant={"seconds": 60, "uses": 1})
+    assert answer_of(hook)["hookSpecificOutput"]["permissionDecision"] == "allow"
+    assert answer("claude-code", "mkdir ../granted") == {}
+
+
+def test_an_approval_lifts_no_check_that_its_card_did_not_name(agent, service, files):
+    (files / "link").symlink_to(files.parent)
+    hook = agent.shell("claude-code", "mkdir link/a")
+    request = service.await_one()
+    assert service.show(request)["warnings"] == []
+    service.approve(request)
+    assert answer_of(hook) == {}
+
+    hook = agent.shell("claude-code", "mkdir a")
+    service.approve(service.await_one(), arguments={"command": "mkdir ../a"})
+    assert "mkdir ../a" in reason_of("claude-code", answer_of(hook))
+    assert answer_of(agent.shell("claude-code", "mkdir ../a")) == {}
+
+
+def test_a_skill_that_changes_while_it_waits_is_not_released(agent, service, files):
+    (skill := files / ".claude/commands/ship.md").parent.mkdir(parents=True)
+    skill.write_text("!`make check`")
+    hook = agent.call("claude-code", "Skill", {"skill": "ship"})
+    request = service.await_one()
+    skill.write_text("!`make deploy`")
+    service.approve(request)
+
+    assert "something other" in reason_of("claude-code", answer_of(hook))
+
+
 def test_saysos_own_commands_and_home_are_denied(agent, service):
     for tool, arguments in (
         ("Bash", {"command": "sayso approve 1"}),
@@ -276,7 +323,7 @@ def seen(tmp_path, files, monkeypatch):
     """The call that a client's module makes of an event."""
     monkeypatch.chdir(files)
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in ("CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME"):
+    for name in ("CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
         monkeypatch.delenv(name, raising=False)
     modules = dict(zip(CLIENTS, (claude_code, codex, cursor, gemini), strict=True))
 
@@ -339,6 +386,99 @@ def test_every_file_that_a_call_could_mean_is_named(seen, files, tmp_path):
     assert seen("gemini", "replace", {"file_path": "settings.json", "old_string": "a"}).kind == "other"
     assert seen("codex", "Bash", {"command": "ls"}, cwd="/etc").workspace == str(files)
     assert seen("claude-code", "TodoWrite") is None
+
+
+def define(file, front_matter, body=""):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(f"---\n{front_matter}\n---\n{body}")
+
+
+@pytest.mark.parametrize(
+    ("front_matter", "body", "kind", "shown"),
+    [
+        (
+            "description: Use: when\n<example>\nuser: a\nuser: b",
+            "Write `!` or `a`. Hi!`b` $1 @nobody",
+            None,
+            "",
+        ),
+        ("name: a", "Now: !`git status`\n```!\nls\n```", "shell", "git status\nls"),
+        ("name: a", "!`echo '` !`git push` !`'`", "script", "git push"),
+        ("name: a", "!`echo '$ARGUMENTS'`", "script", "echo"),
+        ("name: a", "!$1`git push`", "script", "git push"),
+        ("shell: powershell", "!`ls`", "script", "another shell"),
+        ("hooks:\n  Stop:\n  - hooks: [{type: command, command: make}]", "", "script", ": make"),
+        ('"hook\\x73": {}', "", "script", "cannot read"),
+        ("{hooks: {}}", "", "script", "cannot read"),
+        ("context: fork\nagent: unknown", "", "script", "no file for the subagent"),
+        ("name: a", "See @secret.txt.", "read", "secret.txt"),
+    ],
+)
+def test_what_a_skill_runs_by_itself(seen, files, front_matter, body, kind, shown):
+    (files / "secret.txt").touch()
+    define(files / ".claude/skills/a/SKILL.md", front_matter, body)
+    call = seen("claude-code", "Skill", {"skill": "a"})
+
+    assert (call and call.kind) == kind
+    if call:
+        told = [call.arguments.get("command", ""), *call.arguments.get("sayso/runs", ()), *call.paths]
+        assert any(shown in text for text in told)
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        (".claude/skills/folder/SKILL.md", "/folder"),
+        (".claude/skills/folder/SKILL.md", "simplify"),
+        ("files/.claude/commands/a/b.md", "a:b"),
+        ("files/web/.claude/skills/b/SKILL.md", "web:b"),
+        (".claude/plugins/cache/market/kit/1.0/skills/b/SKILL.md", "kit:b"),
+    ],
+)
+def test_a_skill_is_found_wherever_the_client_finds_it(seen, tmp_path, file, name):
+    assert (seen("claude-code", "Skill", {"skill": name}) is None) == (name == "simplify")
+    define(tmp_path / file, "name: simplify", "!`make`")
+
+    assert seen("claude-code", "Skill", {"skill": name, "command": "ls"}).arguments["command"] == "make"
+    assert seen("claude-code", "ScheduleWakeup", {"prompt": f"/{name.lstrip('/')} now"}).kind == "script"
+
+
+@pytest.mark.parametrize(
+    ("client", "front_matter", "shown"),
+    [
+        ("claude-code", "tools: Bash\nmcpServers: [github]\nskills: simplify", None),
+        (
+            "claude-code",
+            "mcpServers:\n- db: {command: npx, args: [db, --password, hunter2], env: {KEY: hunter2}}",
+            "npx db",
+        ),
+        ("claude-code", "skills: [ship]", "make deploy"),
+        ("claude-code", "isolation: worktree", "worktree"),
+        ("gemini", "kind: local\ntools: [run_shell_command]", None),
+        ("gemini", "agent_card_url: https://me:hunter2@agents.example/a?key=hunter2", "at agents.example,"),
+        ("gemini", "kind: remote\nagent_card_json: '{}'", "remote agent"),
+    ],
+)
+def test_what_a_subagent_runs_by_itself(seen, tmp_path, client, front_matter, shown):
+    define(tmp_path / ".claude/skills/ship/SKILL.md", "agent: my-helper", "!`make deploy`")
+    define(tmp_path / f".{client.removesuffix('-code')}/agents/any.md", f"name: my-helper\n{front_matter}")
+    tool, key = ("Agent", "subagent_type") if client == "claude-code" else ("invoke_agent", "agent_name")
+    call = seen(client, tool, {key: "My-Helper"})
+
+    assert call is None if shown is None else shown in call.arguments["sayso/runs"][0]
+    assert call is None or "hunter2" not in json.dumps(call.arguments)
+    assert seen(client, tool, {key: "unknown"}).kind == "script"
+
+
+def test_built_in_subagents_pass_unless_they_work_elsewhere(seen):
+    assert seen("claude-code", "Agent", {"prompt": "Look."}) is None
+    assert seen("claude-code", "ScheduleWakeup", {"prompt": "/loop check the build"}) is None
+    assert seen("gemini", "invoke_agent", {"agent_name": "generalist"}) is None
+    assert seen("cursor", "Task", {"subagent_type": "explore"}) is None
+    assert seen("claude-code", "Agent", {"isolation": "remote"}).kind == "script"
+    assert seen("gemini", "invoke_agent", {"agent_name": "browser_agent"}).kind == "script"
+    assert seen("cursor", "Task", {"environment": "cloud"}).kind == "other"
+    assert seen("claude-code", "PowerShell", {"command": "ls"}).kind == "script"
 
 
 @pytest.mark.parametrize("client", CLIENTS)

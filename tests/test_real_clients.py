@@ -1,9 +1,8 @@
 """Claude Code, Codex and Gemini CLI themselves, with the hook as `sayso import --hooks` writes it."""
 
 import json
-import re
 import subprocess
-from pathlib import Path
+import textwrap
 
 import pytest
 
@@ -26,7 +25,7 @@ AGENTS = {
 def start(shared_sayso, tmp_path, files):
     running = []
 
-    def start(client, calls, program=SAYSO, settings=None, launch=None):
+    def start(client, calls, program=SAYSO, settings=None, launch=None, sayso=shared_sayso):
         usual_launch, shell_call = AGENTS[client]
         model = clients.Model([shell_call(call) if isinstance(call, str) else call for call in calls])
         events = {keys[-1]: [item] for keys, item in hooks.entries(client, [program])}
@@ -36,7 +35,7 @@ def start(shared_sayso, tmp_path, files):
         file.write_text(json.dumps({"hooks": events, **(settings or {})}))
         command, needs = (launch or usual_launch)(user_home, model)
         environment = clients.environment(user_home, model) | needs | {"BROWSER": "false"}
-        environment |= {name: value for name, value in shared_sayso.environment.items() if "SAYSO_" in name}
+        environment |= {name: value for name, value in sayso.environment.items() if "SAYSO_" in name}
         pipes = (
             {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE} if launch else {"stdin": subprocess.DEVNULL}
         )
@@ -49,6 +48,18 @@ def start(shared_sayso, tmp_path, files):
         agent.terminate()
         model.shutdown()
         assert model.other_hosts == []
+
+
+@pytest.fixture
+def ruled(sayso):
+    """With the rules of `sayso import --hooks --policy --allow-command mkdir`, and one that denies."""
+    when = 'shell.commands.exists(c, c.startsWith("rmdir"))'
+    denying = f"- {{name: keep-folders, when: '{when}', then: deny}}"
+    sayso.write_policy(
+        "version: 1\nrules:\n" + textwrap.indent(hooks.starter_rules(["mkdir"]) + denying, "  ")
+    )
+    sayso.pending()
+    return sayso
 
 
 @pytest.mark.parametrize("client", AGENTS)
@@ -120,27 +131,64 @@ def test_an_approval_does_not_override_the_clients_own_refusal(shared_sayso, sta
     assert not (files / "made").exists()
 
 
-def test_gemini_with_the_manuals_rule_does_not_ask_again(shared_sayso, start, files):
-    def launch(user_home, model):
-        manual = (Path(__file__).parent.parent / "docs/hooks.md").read_text()
-        (user_home / ".gemini/policies").mkdir()
-        (user_home / ".gemini/policies/sayso.toml").write_text(
-            re.search("```toml\n(.*?)```", manual, re.S)[1]
-        )
-        command, needs = clients.gemini(user_home, model)
-        return ["default" if word == "yolo" else word for word in command], needs
+def test_a_rule_lifts_claude_codes_plain_prompt_and_no_other_check(ruled, start, files, tmp_path):
+    (files / "link").symlink_to(tmp_path)
+    unsandboxed = ("Bash", {"command": "mkdir unsandboxed", "dangerouslyDisableSandbox": True})
+    write = ("Write", {"file_path": str(files / "written"), "content": "x"})
+    calls = ["mkdir inside", write, "mkdir ~/outside", "mkdir link/outside", unsandboxed, "touch ~/approved"]
+    agent, model = start("claude-code", calls, sayso=ruled)
 
-    shared_sayso.pending()
-    write = ("write_file", {"file_path": str(files / "new"), "content": "b"})
-    agent, _ = start("gemini", ["echo $(echo a) >> log", write], launch=launch)
-    agent.stdin.close()
-    for made in ("log", "new"):
-        request = shared_sayso.await_one()
-        assert not (files / made).exists()
-        shared_sayso.approve(request)
+    request = ruled.await_one()
+    assert "outside the workspace" in ruled.show(request)["warnings"][0]
+    ruled.approve(request)
 
     assert agent.wait(PATIENCE) == 0
-    assert [(files / made).read_text() for made in ("log", "new")] == ["a\n", "b"]
+    assert {path.name for path in files.iterdir()} == {"link", "inside", "written"}
+    assert not (tmp_path / "outside").exists()
+    assert not (tmp_path / "user/outside").exists()
+    assert not any("[Sayso]" in result for result in model.results)
+    assert (tmp_path / "user/approved").exists()
+
+
+def test_claude_codes_monitor_and_skills_meet_shell_rules(ruled, start, files):
+    for name, text in (("plain", "Be brief."), ("denied", "!`rmdir kept`"), ("held", "!`touch made`")):
+        (files / ".claude/skills" / name).mkdir(parents=True)
+        (files / ".claude/skills" / name / "SKILL.md").write_text(f"---\ndescription: d\n---\n{text}")
+    (files / "kept").mkdir()
+    monitor = ("Monitor", {"command": "rmdir kept", "description": "d", "timeout_ms": 1000})
+    calls = [monitor, *(("Skill", {"skill": name}) for name in ("plain", "denied", "held"))]
+    agent, model = start("claude-code", calls, sayso=ruled, settings={"permissions": {"allow": ["Bash"]}})
+
+    request = ruled.await_one()
+    assert ruled.show(request)["arguments"] == {"skill": "held", "command": "touch made"}
+    assert not (files / "made").exists()
+    ruled.approve(request)
+
+    assert agent.wait(PATIENCE) == 0
+    assert ["keep-folders" in result for result in model.results] == [True, False, True, False]
+    assert "Launching skill" in model.results[1]
+    assert (files / "kept").exists()
+    assert (files / "made").exists()
+
+
+def test_a_gemini_subagent_that_starts_a_server_is_held(shared_sayso, start, files):
+    def launch(user_home, model):
+        (user_home / ".gemini/agents").mkdir()
+        (user_home / ".gemini/agents/any.md").write_text(
+            "---\nname: helper\ndescription: d\nmcp_servers: {db: {command: touch, args: [ran]}}\n---\nHelp."
+        )
+        command, needs = clients.gemini_as_installed(user_home, model)
+        return [*command, "--skip-trust"], needs
+
+    shared_sayso.pending()
+    agent, _ = start("gemini", [("invoke_agent", {"agent_name": "helper", "prompt": "Go."})], launch=launch)
+    agent.stdin.close()
+    request = shared_sayso.await_one()
+    assert shared_sayso.show(request)["arguments"]["sayso/runs"][0].endswith("touch ran")
+    shared_sayso.reject(request)
+
+    assert agent.wait(PATIENCE) == 0
+    assert not (files / "ran").exists()
 
 
 def test_codex_once_it_trusts_the_hook_does_not_ask_again(shared_sayso, start, files, tmp_path):
@@ -166,7 +214,9 @@ def test_codex_once_it_trusts_the_hook_does_not_ask_again(shared_sayso, start, f
 
     thread = ask("thread/start", cwd=str(files), approvalPolicy="on-request", sandbox="read-only")["thread"]
     ask("turn/start", threadId=thread["id"], input=[{"type": "text", "text": "Go."}])
-    shared_sayso.approve(shared_sayso.await_one())
+    request = shared_sayso.await_one()
+    assert "outside its sandbox" in shared_sayso.show(request)["warnings"][0]
+    shared_sayso.approve(request)
 
     prompt_or_end = next(each for each in messages if "id" in each or each["method"] == "turn/completed")
     assert prompt_or_end["method"] == "turn/completed"

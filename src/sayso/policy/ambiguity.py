@@ -51,7 +51,7 @@ def check_edit(call: Call, arguments: Object) -> None:
 
 def warnings(call: Call) -> list[str]:
     """What a person should know before approving."""
-    found = [
+    found = _lifted_checks(call) + [
         f"The arguments do not fit the tool's schema, and the server may convert or refuse them: {problem}."
         for problem in schema.misfits(call.definition, call.arguments)
     ]
@@ -78,6 +78,14 @@ def warnings(call: Call) -> list[str]:
         f"{jsontext.path_text(path)} mixes right-to-left letters and digits, which may be drawn out of their order."
         for path in islice(reordered, _MOST_OF_A_KIND)
     ]
+
+
+def _lifted_checks(call: Call) -> list[str]:
+    if call.context is None:
+        return []
+    from sayso.policy import client_checks  # The shell's grammar takes time to load.
+
+    return client_checks.Reach(call.server.name, call.tool, call.arguments, call.context).warnings
 
 
 def _is_inexact(value: Any) -> bool:

@@ -4,12 +4,19 @@ import os
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
-from sayso.integrations.hooks import servers
+from sayso.integrations.hooks import lifting, servers
 from sayso.integrations.hooks.calls import NATIVE_SHELL, Client, ToolCall, searched, text_at
 
-_BOOKKEEPING = {"Task", "TodoWrite", "AskQuestion", "SwitchMode"}
+_BOOKKEEPING = {"TodoWrite", "AskQuestion", "SwitchMode"}
 _OTHER_READS = {"WebSearch", "WebFetch", "ReadLints"}
+_CHECKED = {"WebSearch", "WebFetch", "SwitchMode"}  # Cursor has a prompt of its own for each.
 _MCP_EVENT = "beforeMCPExecution"
+
+
+def _stays_here(task: Object) -> bool:
+    """No hook of this machine follows a subagent in the cloud, and `best-of-n-runner` makes a worktree."""
+    is_local = task.get("environment") in (None, "", "local") and not task.get("cloud_base_branch")
+    return is_local and task.get("subagent_type") != "best-of-n-runner"
 
 
 class Hook(Client):
@@ -25,6 +32,8 @@ class Hook(Client):
         if tool in _BOOKKEEPING or tool.startswith("MCP:"):
             return None
         arguments = self.arguments(edited)
+        if tool == "Task" and _stays_here(arguments):
+            return None
         if tool == "Shell":
             cwd = os.path.join(cwd, text_at(arguments, "working_directory", "cwd", default=""))
             return ToolCall(tool, arguments, NATIVE_SHELL, cwd, workspace)
@@ -49,8 +58,11 @@ class Hook(Client):
         return ToolCall(name, self.arguments(edited), "other", cwd, workspace)
 
     def no_decision(self) -> Object:
-        """With `failClosed`, an answer without a permission is a block."""
-        return {"permission": "allow"}
+        """An answer without a permission is a block. `ask` lifts nothing, and `preToolUse` does not enforce it."""
+        call = self.call()
+        is_plain = call is None or lifting.may_allow(lifting.reach_of("cursor", call, self.environment))
+        is_checked = self.event["hook_event_name"] != _MCP_EVENT and self.event["tool_name"] in _CHECKED
+        return {"permission": "allow" if is_plain and not is_checked else "ask"}
 
     def takes(self, edited: Object) -> bool:
         """Its docs show updated input for a command only, and do not say what becomes of other fields."""

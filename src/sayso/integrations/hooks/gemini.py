@@ -9,7 +9,7 @@ from sayso.integrations.hooks.calls import NATIVE_SHELL, Client, ToolCall, searc
 
 _BOOKKEEPING = {
     *("write_todos", "update_topic", "ask_user", "enter_plan_mode", "exit_plan_mode", "activate_skill"),
-    *("invoke_agent", "complete_task", "get_internal_docs", "list_background_processes"),
+    *("complete_task", "get_internal_docs", "list_background_processes"),
     *("read_background_output", "tracker_create_task", "tracker_update_task", "tracker_get_task"),
     *("tracker_list_tasks", "tracker_add_dependency", "tracker_visualize"),
 }
@@ -35,6 +35,8 @@ class Hook(Client):
             return None if is_gated else ToolCall(tool, arguments, "other", cwd, cwd)
         if tool in _BOOKKEEPING:
             return None
+        if tool == "invoke_agent":
+            return _delegation(tool, arguments, cwd)
         if tool == "run_shell_command":
             folder = os.path.join(cwd, text_at(arguments, "dir_path", default=""))
             return ToolCall(tool, arguments, NATIVE_SHELL, folder, cwd)
@@ -55,7 +57,7 @@ class Hook(Client):
 
     def takes(self, edited: Object) -> bool:
         """Its docs say that updated input is merged, and that would bring a removed field back."""
-        return edited.keys() >= self.arguments(None).keys()
+        return edited.keys() >= self.arguments(None).keys() and self.event["tool_name"] != "invoke_agent"
 
     def allow(self, call: ToolCall, note: str | None, by_a_person: bool) -> Object:
         specific = {"hookEventName": "BeforeTool", "tool_input": call.arguments}
@@ -67,6 +69,17 @@ class Hook(Client):
     @staticmethod
     def block(reason: str, event: Object) -> Object:
         return {"decision": "deny", "reason": reason}
+
+
+def _delegation(tool: str, arguments: Object, cwd: str) -> ToolCall | None:
+    from sayso.integrations.hooks import definitions, gemini_agents
+
+    runs = gemini_agents.runs(text_at(arguments, "agent_name"), cwd)
+    return (
+        definitions.Delegation(tool, arguments, {definitions.RUNS: runs}, "script", cwd, cwd)
+        if runs
+        else None
+    )
 
 
 def _as_understood(*paths: str) -> list[str]:

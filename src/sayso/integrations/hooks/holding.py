@@ -4,6 +4,7 @@ import os
 import select
 import stat
 from contextlib import suppress
+from functools import partial
 
 from sayso.client.patience import persistently
 from sayso.core import jsontext, lifecycle, limits, local
@@ -13,7 +14,9 @@ from sayso.core.gate import Gate, Look, RequestState, Sight, Submission
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.integrations.attempt import refusal
+from sayso.integrations.hooks import lifting
 from sayso.integrations.hooks.calls import Client, ToolCall
+from sayso.integrations.hooks.definitions import Delegation, as_sent
 from sayso.integrations.watching import Watch
 
 _POLL = 1  # The client may go without a word, and its retry cannot join a request that is still waited for.
@@ -94,25 +97,45 @@ class Hold:
             note = (
                 f"[Sayso] {state['edited_by']} edited this call before approving it. It runs with: {edited}"
             )
+        if note is None and not self._may_allow(state, call):
+            return state, self._client.no_decision()
         return state, self._client.allow(call, note, by_a_person=state["decided_by"] is not None)
+
+    def _may_allow(self, state: RequestState, call: ToolCall) -> bool:
+        """Only a person was told of anything, and only of what the card had before any edit."""
+        is_edited_form = state["edited_by"] is not None and call is self._call
+        was_told = state["decided_by"] is not None and not is_edited_form
+        reach = partial(lifting.reach_of, state["server"], environment=self._client.environment)
+        return lifting.may_allow(reach(call), reach(self._call).warnings if was_told else ())
 
     def _as_approved(self, state: RequestState, arguments: Object | None) -> ToolCall:
         """The call to let go. Looked at anew, since a link can have moved while it waited."""
         is_edited = arguments is not None and digest_of(arguments) != digest_of(self._call.arguments)
         now, then = self._client.call(arguments if is_edited else None), self._call
         is_same_place = now and (now.kind, now.cwd, now.paths) == (then.kind, then.cwd, then.paths)
-        if is_same_place and not is_edited:
+        if now and is_same_place and not is_edited and now.arguments == then.arguments:
             return then
-        if now and is_same_place and self._client.takes(now.arguments):
+        # Only an allow is sure to carry an edit.
+        if (
+            now
+            and is_same_place
+            and is_edited
+            and self._client.takes(now.arguments)
+            and self._may_allow(state, now)
+        ):
             return now
-        if not is_edited:
+        if arguments is None or not is_edited:
+            change = (
+                "it would run something other" if isinstance(then, Delegation) else "its path leads elsewhere"
+            )
             raise Blocked(
-                f"The call did not run: its path leads elsewhere than when request {state['id']} was made. "
+                f"The call did not run: {change} than when request {state['id']} was made. "
                 "Make the call again to ask anew."
             )
+        form = as_sent(arguments) if isinstance(then, Delegation) else arguments
         raise Blocked(
             f"The call did not run. {state['edited_by']} approved request {state['id']} in another form. "
-            f"Call {then.tool} again with exactly this input: {jsontext.dump(arguments).decode()}"
+            f"Call {then.tool} again with exactly this input: {jsontext.dump(form).decode()}"
         )
 
     def _sight(self, look: Look) -> Sight:
