@@ -13,6 +13,7 @@ from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.integrations.hooks import servers
 from tests.support.desk import FILES, Desk
+from tests.support.http_server import Handler, Loopback
 from tests.support.installation import SAYSO
 from tests.support.peers import RawClient, Simulator, text_of
 
@@ -154,6 +155,22 @@ def test_an_entry_that_does_not_part_the_variables_still_finds_the_policy(laptop
     got = laptop.check_denied(laptop.entry([SAYSO, "run", *options, "--"], **given))
     assert given.items() <= got.items()
     assert not set(laptop.services_variables().items()) & set(given.items())
+
+
+def test_a_remote_server_is_reached_through_its_own_proxy(laptop):
+    asked = []
+
+    class Proxy(Handler):
+        def do_CONNECT(self):
+            asked.append(self.path)
+            self.send_error(502)
+
+    with Loopback(Proxy) as proxy:
+        laptop.write("cursor", {"url": "https://tools.test/mcp", "env": {"HTTPS_PROXY": proxy.origin}})
+        laptop.desk.run("import", "--yes")
+        assert "SAYSO_SERVER_HTTPS_PROXY" in laptop.desk.servers("cursor")["notes"]["env"]
+        assert "does not start" in laptop.desk.run("doctor", code=1)
+    assert set(asked) == {"tools.test:443"}
 
 
 def test_a_scratch_home_for_everything_is_used(laptop):

@@ -106,6 +106,11 @@ TEXTS = [
     "UPDATE users SET password = crypt('Zq1', gen_salt('bf')) WHERE KEPT",
     "INSERT INTO users (name, password) VALUES ('a,', 'Zq1'), (lower('KEPT'), 'Zq2')",
     "-----BEGIN OPENSSH PRIVATE KEY-----\nZq1\nZq2\n-----END OPENSSH PRIVATE KEY----- KEPT",
+    "PASSWORD=Zq1&b=Zq2,c=Zq3 KEY_STRIPE=Zq4 STRIPE_KEY_LIVE=Zq5 PASSWORD_USER=Zq6 KEPT",
+    "KEPT, the API Key: Zq1 and my password is Zq2",
+    'requests.get(KEPT, auth=("me", "Zq1"))',
+    "vault login Zq1 && redis-cli -h KEPT AUTH Zq2",
+    "https://KEPT/?u=postgres%3A%2F%2Fa%3AZq1%40h",
     "use Bearer Zq1abcdef for KEPT",
     *(
         f"use {prefix}Zq1{'a' * 30} for KEPT"
@@ -129,6 +134,7 @@ ORDINARY = [
     ),
     *("token = read_token(path)", "def login(password: str):\n    pass", "if token:\n    run()"),
     *("git checkout 3f786850e387550fdab836ed7e6dc881de23001b", "pip install sk-learn-extras-for-everyone"),
+    *("npm test -- --passWithNoTests src", "grep -r token 'src/'", "SSH_AUTH_SOCK=/tmp/s SORT_KEY_ORDER=a x"),
     "Reset your password today, and keep the token safe.",
 ]
 
@@ -161,6 +167,7 @@ def test_a_secret_among_the_words_of_a_command_is_masked(command):
     [
         {"stripeKey": "Zq1", "issueKey": "KEPT"},
         {"env": {"KEY": "Zq1", "MODE": "KEPT"}},
+        {"env": "PASSWORD=Zq1 Zq2", "mode": "KEPT"},
         {"env": ["PASSWORD=Zq1 Zq2", "MODE=KEPT"]},
         {"headers": ["Host", "KEPT", "Authorization", "token Zq1"]},
         {"headers": [{"header": "Cookie", "values": ["a=Zq1"]}, "KEPT"]},

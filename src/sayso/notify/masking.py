@@ -24,6 +24,8 @@ _PAIRS = (
     (("element",), "text"),
 )
 _DEEPEST_IN_TEXT = 2  # JSON in a string in JSON in a string
+# In such a field, `NAME=a b` is one value, and not a variable before a command.
+_HOLDS_A_VARIABLE = re.compile("(?i)^env|variable|^content")
 _LABEL_WORDS = 3
 _PROGRAMS = ("command", "cmd", "program", "executable")
 _PROGRAM_CHARS = 100
@@ -71,9 +73,14 @@ class _Search:
         return {
             self.masked(name): self._whole(item)
             if self._is_secret(name, item) or name.lower().endswith(tuple(secret_values))
-            else self.masked(item, program[-_PROGRAM_CHARS:])
+            else self._field(name, item, program[-_PROGRAM_CHARS:])
             for name, item in value.items()
         }
+
+    def _field(self, name: str, value: Any, program: str) -> Any:
+        if isinstance(value, str) and "\n" not in value and _HOLDS_A_VARIABLE.search(name):
+            return self._text(value, redaction.in_words([value])[0])
+        return self.masked(value, program)
 
     def _list(self, items: list[Any], program: str) -> list[Any]:
         """It may be a command's words, or names and values in turn."""

@@ -11,7 +11,7 @@ _QUOTE = r"""(?:\\{,7}["'`])"""
 _NAMED = (
     rf"(?<![\w.-])(?P<name>[\w.-]++)(?P<closed>{_QUOTE}?\]?)"
     r"(?P<sign>[ \t]*+(?:=>|:=|={1,3}|:(?!:|//))[ \t]*+|>(?=[^<>]{1,2000}</)"
-    r"""|(?:\s++|\s*+\()(?=[EN]?'|\$\w{,20}\$)|(?<=(?i:password))\s++(?=")|(?<=["'])\s*+,\s*+(?=["']))"""
+    r"""|(?:(?<=(?i:password))|(?<=SECRET))(?:\s++|\s*+\()(?=[EN]?["']|\$\w{,20}\$)|(?<=["'])\s*+,\s*+(?=["']))"""
 )
 # name: DB_PASSWORD, and then value: ...
 _PAIRED = (
@@ -47,7 +47,9 @@ def _value_of(found: re.Match[str], is_setting: bool, is_env_file: bool) -> Span
     text, name, sign, start = found.string, found["name"], found["sign"].strip(), found.end()
     before = text[max(0, found.start() - 80) : found.start()]
     is_in_query = sign == "=" and before.endswith(("?", "&", "&amp;", "#"))
-    if not is_secret_name(name, is_setting or is_in_query or (sign == "=" and name.isupper())):
+    is_variable = sign == "=" and name.isupper() and not is_in_query
+    is_two_words = name.lower() == "key" and re.search(r"(?i)\b(api|access|secret|private|pragma) \Z", before)
+    if not (is_two_words or is_secret_name(name, is_setting or is_in_query or is_variable)):
         return None
     if values.is_placeholder(text, start):
         return None
@@ -69,6 +71,10 @@ def _value_of(found: re.Match[str], is_setting: bool, is_env_file: bool) -> Span
         is_spaced or found["closed"] or "}" in text[start : start + 99]
     ):
         return start, values.word(text, values.bracketed(text, start)[1])[1]
+    if login := re.compile(r"""\(["'][^"'\n]{,200}["'], ?(?=["'])""").match(
+        text, start
+    ):  # auth=("me", "...")
+        return values.word(text, login.end())
     if sign == ":" and _is_no_field(found, before):
         return None
     is_header = sign == ":" and re.search("(?i)authorization$|cookie$", name)
@@ -90,7 +96,10 @@ def _value_of(found: re.Match[str], is_setting: bool, is_env_file: bool) -> Span
     if sign == "=" and before.endswith(";") and not name.isupper():  # A connection string.
         return values.until(";\"'", text, start)
     scheme = re.compile("(?i)(?:bearer|basic|token) +").match(text, start)
-    return start, values.word(text, scheme.end() if scheme else start)[1]
+    end = values.word(text, scheme.end() if scheme else start)[1]
+    while is_variable and re.compile("[,;&][a-z]").match(text, end):  # No other variable begins so.
+        end = values.word(text, end + 1)[1]
+    return start, end
 
 
 def _is_no_field(found: re.Match[str], before: str) -> bool:

@@ -12,7 +12,7 @@ _SECRET = (
 )
 _HARMLESS = (
     r"(?<=_)((by|com|sur|tres|over|under|encom)pass|oldpwd|(first|second|render|single|multi)_pass"
-    r"|pass_(through|rate)|(mon|tur|hoc|don|joc|whis|turn|p|f)key"
+    r"|pass_(through|rate|with|on|env)|(mon|tur|hoc|don|joc|whis|turn|p|f)key"
     r"|(primary|foreign|unique|composite|sort|sorting|partition|hash|range|row|column|index|shard|cache|lookup"
     r"|group|routing|idempotency|dedupe?|issue|project|parent|epic|space|board|object|file|s|blob|item|record"
     r"|field|tag|label|meta|metadata|parameter|property|attribute|config|setting|flag|feature|translation|map"
@@ -22,8 +22,8 @@ _HARMLESS = (
 # Such a name tells of a secret, and its value is none.
 _ABOUT = (
     r"_(file|filename|path|dir|url|uri|endpoint|host|port|(?<!secret_)id|name|names|arn|ref|type|method|mode"
-    r"|provider|scheme|user|username|stdin|env|var|count|limit|budget|usage|length|size|ttl|timeout|expiry"
-    r"|expires|at|enabled|required|policy|service|py|js|ts|tsx|go|rs|rb|java|json|ya?ml|md|txt)_$"
+    r"|provider|scheme|(?<=auth_)(user|username|service|sock)|stdin|env|var|count|limit|budget|usage|length|size|ttl|timeout|expiry"
+    r"|expires|at|enabled|required|policy|py|js|ts|tsx|go|rs|rb|java|json|ya?ml|md|txt)_$"
     r"|^_(no|ask|use|has|is|skip|require|show)_"
 )
 _SECRET_IN_A_SETTING = r"webhook|^_keys?_$|_(sig|signature|sid|session)_$"
@@ -35,4 +35,6 @@ def is_secret_name(name: str, is_setting: bool = False) -> bool:
     words = f"_{re.sub(_WORD_BREAK, '_', name[-_LONGEST:]).strip('_').lower()}_"
     if is_setting and re.search(_SECRET_IN_A_SETTING, words):
         return True
-    return bool(re.search(_SECRET, re.sub(_HARMLESS, "-", words))) and not re.search(_ABOUT, words)
+    telling = re.sub(_HARMLESS, "-", words)
+    is_named = re.search(_SECRET, telling) or (is_setting and "_key_" in telling)
+    return bool(is_named) and not re.search(_ABOUT, words)

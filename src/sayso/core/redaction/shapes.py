@@ -22,6 +22,9 @@ _FORMS = (
     r"(?<![\w.-])[\w.-]{1,80}+:(\S{1,200}?)@(?:tcp|unix)\(",  # Go's MySQL driver
     r"(?:jdbc:oracle:\w{1,9}:|\bsqlplus (?:-\w )?)\w{1,80}/([^\s\"']{1,200})@",
     r"\b(?:machine|login) \S{1,200}+\s{1,20}+password[ \t]++(\S++)",  # .netrc
+    r"(?i)\bpassword is ([\"'][^\"'\n]{1,200}[\"']|(?=\S{,200}?\d)\S++)",
+    r"\b(?:vault login|net user \S{1,200}+|redis-cli (?:\S{1,200}+ ){,8}(?i:auth)) (?![-/$])(\S++)",
+    r"(?i)%3A%2F%2F[\w.-]{,200}+%3A((?:[\w.~-]|%(?!2F)\w\w){1,200})%40",  # a URL inside a URL
     r"(?m)^[ \t]*+(?:requirepass|masterauth)[ \t]++(\S++)",
     r"""\b(?:echo|printf) (?:-n |['"]%s['"] )?["']?(?![$"'])([^|\n]{1,200}?)["']? ?\|[^|\n]{,200}?"""
     r"(?:--password-stdin|--with-token|sudo -S|chpasswd|passwd --stdin|secret (?:set|put|create))",
