@@ -12,6 +12,10 @@ from sayso.core.redaction.values import Span as Span
 
 def in_text(text: str, is_setting: bool = False) -> list[Span]:
     """They may overlap. `is_setting` is as for `is_secret_name`."""
+    if re.fullmatch(
+        r"[\w./@-]*+", text
+    ):  # As most words of a command are. It spares the relay most patterns.
+        return list(shapes.in_plain_word(text))
     spans = (*assignments.find(text, is_setting), *commands.find(text, is_setting), *shapes.find(text))
     return [(start, end) for start, end in spans if start < end]
 

@@ -14,11 +14,14 @@ _TOKEN = (
     r"|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}+\.[\w-]{2,}+\.[\w-]*+|(?:bot)?\d{8,10}:AA[\w-]{30,}+)"
 )
 # In each, the first group is the secret.
-_FORMS = (
+_IN_ONE_WORD = (
     f"({_TOKEN})",
+    r"(?:hooks\.slack\.com/\w{1,20}|discord(?:app)?\.com/api/webhooks|\.office\.com/webhookb2)/([\w/@-]++)",
+)
+_FORMS = (
+    *_IN_ONE_WORD,
     r"(?s)-----BEGIN [A-Z0-9 ]{,30}PRIVATE KEY(?: BLOCK)?-----((?:(?!-----END ).)*+)",
     r"(?i)\bbearer +(?=[\w.~+/-]{,200}?\d|[\w.~+/-]{20})([\w.~+/=-]{6,}+)",
-    r"(?:hooks\.slack\.com/\w{1,20}|discord(?:app)?\.com/api/webhooks|\.office\.com/webhookb2)/([\w/@-]++)",
     r"(?<![\w.-])[\w.-]{1,80}+:(\S{1,200}?)@(?:tcp|unix)\(",  # Go's MySQL driver
     r"(?:jdbc:oracle:\w{1,9}:|\bsqlplus (?:-\w )?)\w{1,80}/([^\s\"']{1,200})@",
     r"\b(?:machine|login) \S{1,200}+\s{1,20}+password[ \t]++(\S++)",  # .netrc
@@ -38,6 +41,10 @@ _OPENINGS = (
 _URL = r'(?P<web>http|https|ws|wss)?://(?P<rest>(?:(?!://)[^\s"])*+)'
 _HOST_AFTER = r"@(?=(?:[\w-]{1,63}(?:\.[\w-]{1,63}){1,9}|localhost|[\w-]{1,63}(?=:\d))(?::\d{1,5})?[/?])"
 _SHORTEST_KEY_AS_USER = 16
+
+
+def in_plain_word(word: str) -> Iterator[Span]:
+    return (found.span(1) for form in _IN_ONE_WORD for found in re.finditer(form, word))
 
 
 def find(text: str) -> Iterator[Span]:
