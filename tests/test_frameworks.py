@@ -254,3 +254,13 @@ def test_pydantic_ai_validates_an_edit_of_a_model_with_aliases(sayso):
             told in agent.run_sync(message_history=paused.all_messages(), deferred_tool_results=go_on).output
         )
     assert refunds() == ["ada 80"]
+
+
+def test_an_edit_does_not_wait_for_a_preview_that_no_adapter_can_make(sayso, example):
+    sayso.write_policy(
+        "servers: {payments: {sql: {tool: create_refund, argument: customer, dialect: sqlite}}}"
+    )
+    run(example)
+    sayso.approve(sayso.await_one(), arguments={**EDIT, "customer": "DELETE FROM t WHERE id = 1"})
+    assert run(example).startswith("Refunded 80")
+    assert refunds() == ["DELETE FROM t WHERE id = 1 80"]

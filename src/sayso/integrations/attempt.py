@@ -92,6 +92,8 @@ class Attempt:
     def submit(self) -> RequestState | None:
         with translated(), self._operating:
             self._state = self._submit()
+            if self._state and self._decline_preview(self._state):
+                self._state = self._submit()
         return self._state
 
     def _submit(self) -> RequestState | None:
@@ -144,7 +146,8 @@ class Attempt:
                     if approved:
                         return approved
                     continue
-                self._decline_preview(state)
+                with self._operating:
+                    self._decline_preview(state)
                 if watch.is_over or self._is_over.is_set():
                     break
                 state = self._state = watch.next(state)
@@ -152,13 +155,15 @@ class Attempt:
             return None
         raise refusal(state)
 
-    def _decline_preview(self, state: RequestState) -> None:
+    def _decline_preview(self, state: RequestState) -> bool:
         """Otherwise the approval of an edit would wait for a preview that never comes."""
-        if (looks := state["looks"]) and looks["stamp"] not in self._declined:
-            self._declined.add(looks["stamp"])
-            sights = [Sight(reply=None, failure="A guarded function is not previewed.")] * len(looks["calls"])
-            with self._operating:
-                persistently(lambda: self._gate.preview(state["id"], looks["stamp"], sights))
+        looks = state["looks"]
+        if looks is None or looks["stamp"] in self._declined:
+            return False
+        self._declined.add(looks["stamp"])
+        sights = [Sight(reply=None, failure="A guarded function is not previewed.")] * len(looks["calls"])
+        persistently(lambda: self._gate.preview(state["id"], looks["stamp"], sights))
+        return True
 
     def _claim(self, state: RequestState) -> tuple[RequestState, Approved | None]:
         with self._operating:
