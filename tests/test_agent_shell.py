@@ -20,7 +20,7 @@ FOR_PEOPLE = [
     *("tools accept", "token create me --role admin", "token create me --role agent", "token revoke a"),
     *("people add me --role admin", "people set ada --email me@example.com", "people link ada"),
     *("people remove ada", "people sign-out ada", "audit erase a", "audit key --rotate"),
-    *("stop", "store restore FILE", "store move postgresql://127.0.0.1:1/none"),
+    *("policy apply FILE", "stop", "store restore FILE", "store move postgresql://127.0.0.1:1/none"),
     *("import --undo --yes", "import --trust --yes", "import --hooks --policy --yes"),
 ]
 FOR_ANYONE = [
@@ -28,7 +28,6 @@ FOR_ANYONE = [
     *("pending", "show", "pause", "grants revoke", "token list", "notify test", "store backup"),
     *("audit log", "audit export", "audit receipt", "audit verify", "audit checkpoint"),
     *("policy check", "policy explain", "policy test", "policy replay", "policy example", "policy schema"),
-    "policy apply",
 ]
 EDITORS_TERMINAL = {"TERM_PROGRAM": "vscode", "CLAUDECODE": "1", "CLAUDE_CODE_SSE_PORT": "1234"}
 

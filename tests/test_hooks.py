@@ -119,6 +119,7 @@ def test_the_starter_rules_allow_what_they_name_and_no_more(agent, files):
     (files / "out").symlink_to(files.parent)
     assert permission("Write", file_path="a.txt", content="") == "allow"
     assert permission("Bash", command="npm test -- --bail") == "allow"
+    assert permission("Monitor", command="npm test") == "allow"
     assert permission("Bash", command="npm test; rm -r src") == "deny"
     assert permission("Write", file_path="out/a.txt", content="") == "deny"
     assert permission("Write", file_path=".claude/settings.json", content="") == "deny"
@@ -136,6 +137,7 @@ def test_a_rule_or_a_grant_leaves_what_the_client_would_check_to_the_client(agen
         {},
         {},
     ]
+    assert answer("claude-code", "make", {"cursor_version": "3"}) == {"permission": "ask"}
     assert answer("cursor", "npm test") == {"permission": "allow"}
     assert answer("cursor", "npm test", required_permissions=["all"]) == {"permission": "ask"}
     assert answer("cursor", "ls ../other") == {"permission": "ask"}
@@ -170,6 +172,30 @@ def test_a_skill_that_changes_while_it_waits_is_not_released(agent, service, fil
     service.approve(request)
 
     assert "something other" in reason_of("claude-code", answer_of(hook))
+
+
+def test_a_rule_for_the_shell_tool_binds_every_tool_that_runs_a_command(sayso, files):
+    sayso.write_policy("""
+        version: 1
+        rules:
+          - {name: the-rest, then: allow}
+          - name: no-push
+            tool: [Bash, run_shell_command]
+            when: shell.commands.exists(c, c.startsWith("git push"))
+            then: deny
+        """)
+    sayso.pending()
+    define(files / ".claude/skills/ship/SKILL.md", "name: ship", "!`git push`")
+    define(files / ".claude/agents/a.md", "name: a\nskills: [ship]")
+
+    def reason(client, tool, **arguments):
+        return reason_of(client, answer_of(Agent(sayso, files).call(client, tool, arguments, "--wait", "0")))
+
+    assert "no-push" in reason("claude-code", "Monitor", command="nice git push")
+    assert "no-push" in reason("claude-code", "Skill", skill="ship")
+    assert "waits for a person" in reason("claude-code", "PowerShell", command="git push")
+    assert "waits for a person" in reason("claude-code", "Agent", subagent_type="a")
+    assert "waits for a person" in reason("gemini", "invoke_agent", agent_name="unknown")
 
 
 def test_saysos_own_commands_and_home_are_denied(agent, service):

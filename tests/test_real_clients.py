@@ -54,7 +54,7 @@ def start(shared_sayso, tmp_path, files):
 def ruled(sayso):
     """With the rules of `sayso import --hooks --policy --allow-command mkdir`, and one that denies."""
     when = 'shell.commands.exists(c, c.startsWith("rmdir"))'
-    denying = f"- {{name: keep-folders, when: '{when}', then: deny}}"
+    denying = f"- {{name: keep-folders, tool: Bash, when: '{when}', then: deny}}"
     sayso.write_policy(
         "version: 1\nrules:\n" + textwrap.indent(hooks.starter_rules(["mkdir"]) + denying, "  ")
     )

@@ -9,8 +9,6 @@ from sayso.notify import browser
 from sayso.remote import expanded
 from sayso.remote.login import Login
 
-show_in_browser = browser.launch
-
 
 @click.command()
 @click.argument("url")

@@ -15,6 +15,15 @@ ANY: Globs = ("*",)
 
 _REMEMBERED_TOOLS = 4096
 
+# A client's other tools that run commands, which the rules for its shell tool bind too.
+_SHELL_TOOL_OF = {
+    **{
+        ("claude-code", tool): "Bash"
+        for tool in ("Monitor", "PowerShell", "Skill", "Agent", "Task", "ScheduleWakeup")
+    },
+    ("gemini", "invoke_agent"): "run_shell_command",
+}
+
 
 def matches(globs: Globs, name: str, ignore_case: bool = True) -> bool:
     if ignore_case:
@@ -91,11 +100,14 @@ class Rule(NamedTuple):
         )
 
     def selects(self, agent: str | None, server: str, tool: str) -> bool:
+        restricts, names = self.then is not Action.ALLOW, [tool]
+        if (server, tool) in _SHELL_TOOL_OF and (restricts or self._uses("shell")):
+            names.append(_SHELL_TOOL_OF[server, tool])
         # Two tools can differ only in case. Allowing one must not allow the other.
         return (
             (agent is None or matches(self.agent, agent))
             and matches(self.server, server)
-            and matches(self.tool, tool, ignore_case=self.then is not Action.ALLOW)
+            and any(matches(self.tool, name, ignore_case=restricts) for name in names)
         )
 
 

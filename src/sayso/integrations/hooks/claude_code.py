@@ -93,7 +93,7 @@ class Hook(Client):
         return bool(entries) and all(servers.is_gated(entry, self.environment) for entry in entries)
 
     def no_decision(self) -> Object:
-        return {"permission": "allow"} if "cursor_version" in self.event else {}
+        return {"permission": "ask"} if "cursor_version" in self.event else {}
 
     def takes(self, edited: Object) -> bool:
         return self.event["tool_name"] not in _DELEGATING
