@@ -69,9 +69,9 @@ BREACHES = [
     Breach(
         3,
         "an edit keeps the votes",
-        "service/deciding.py",
-        "transaction.execute(votes.delete().where(votes.c.request_id == request.id))",
-        "pass",
+        "service/editing.py",
+        "(tables.votes, tables.drafts)",
+        "(tables.drafts,)",
         TEAM,
     ),
     Breach(
@@ -205,6 +205,30 @@ BREACHES = [
         "                return\n        self.outbox.client.append(line)",
         "                return",
         "test_real_peers.py",
+    ),
+    Breach(
+        10,
+        "an edit's vote counts whatever it acts on",
+        "policy/previews/plans.py",
+        "return now == seen if edited.selector == self.selector else now <= seen",
+        "return True",
+        "test_edits.py",
+    ),
+    Breach(
+        10,
+        "the second look finds any target the same",
+        "service/previewing.py",
+        " and now.state == then.state:",
+        ":",
+        "unit/test_retention.py",
+    ),
+    Breach(
+        10,
+        "a grant admits an argument that was absent",
+        "policy/grants.py",
+        "self.free is None or arguments.keys() <= {*self.same, *self.under, *self.free}",
+        "True",
+        "test_grants.py",
     ),
 ]
 
