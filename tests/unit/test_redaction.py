@@ -73,6 +73,23 @@ npm config set //registry.npmjs.org/:_authToken Zq1 KEPT
 gh secret set KEPT --body Zq1
 kubectl create secret generic KEPT --from-literal=password=Zq1
 htpasswd -bc KEPT me Zq1
+curl https://h/api/login -u me:Zq1 KEPT
+curl https://h/artifacts/1/zip -u me:Zq1 KEPT
+curl https://h/ssh -o mysql -u me:Zq1 KEPT
+curl https://h/?a=1&b=2;c=3 2>&1 -u me:Zq1 KEPT
+curl $(cat urls | head -1) -u me:Zq1 KEPT
+curl -d "{\"a\": \"b; c\"}" -u me:Zq1 KEPT
+mysql -h mongo -u login -pZq1 KEPT
+sudo -u mysql env A=1 curl -u me:Zq1 KEPT
+docker exec -it mysql mysql -uroot -pZq1 KEPT
+docker run --rm --name mongo mongo mongosh -p Zq1 KEPT
+kubectl exec db -- mysql -pZq1 KEPT
+ssh -v host mysql -pZq1 KEPT
+sshpass -p Zq1 ssh KEPT mysql -pZq2
+any-wrapper -q curl -u me:Zq1 KEPT
+kubectl create secret generic KEPT --from-literal=db=Zq1 --from-literal 'a=Zq2 Zq3' --from-literal=b='Zq4 Zq5'
+GITHUB_TOKENS=Zq1,Zq2 STRIPE_SK=Zq3 SECRET_URL=https://h/Zq4 ADMIN_PASSWORD_PROD_ENV=Zq5 KEPT
+x --tokens Zq1 --secret-url https://h/Zq2 KEPT
 """.strip().splitlines()
 TEXTS = [
     *COMMANDS,
@@ -135,6 +152,12 @@ ORDINARY = [
     *("token = read_token(path)", "def login(password: str):\n    pass", "if token:\n    run()"),
     *("git checkout 3f786850e387550fdab836ed7e6dc881de23001b", "pip install sk-learn-extras-for-everyone"),
     *("npm test -- --passWithNoTests src", "grep -r token 'src/'", "SSH_AUTH_SOCK=/tmp/s SORT_KEY_ORDER=a x"),
+    *("docker run --name mongo -p 27017:27017 mongo", "docker run -d --name mysql -p3306:3306 mysql"),
+    *("pytest -k login -p no:x", "pytest tests/login -p no:x", "mkdir login mongo -p src"),
+    *("docker exec -it mongo mkdir -p /data", "ssh mongo mkdir -p x", "docker run --network mongo -p 80 a"),
+    *("git config credential.helper store", "curl --cookie-jar f x", "curl -c a --cookie-jar /tmp/Jar1 x"),
+    *("Pat: please send the report.", "Pat: thanks!", "kubectl create configmap a --from-literal=b=c"),
+    *("TOKEN_TTL=3600 SECRET_NAME=prod/db x", "chat(max_tokens=limit, tokens=5)", "git push a fix/auth:main"),
     "Reset your password today, and keep the token safe.",
 ]
 
@@ -190,7 +213,7 @@ def test_an_ordinary_text_is_left_alone(text):
 
 
 def test_ordinary_fields_are_left_alone():
-    names = "author keyboard key max_tokens pageToken primary_key projectKey idempotency_key secret_name passenger"
+    names = "author keyboard key max_tokens SK primary_key projectKey idempotency_key secret_name passenger"
     parts = [{**dict.fromkeys(names.split(), "a"), "use_auth": True, "columns": ["password", "a", "b"]}]
     assert masking.masked(parts, {}, ()) == parts
 
@@ -200,6 +223,52 @@ def test_a_name_is_secret_everywhere_or_nowhere(name):
     assert masking.masked([{name: "Zq1-abcdef"}], {}, ()) == [{name: MASK}]
     assert redaction.masked_command(["x", f"{name}=Zq1"]) == ["x", f"{name}=***"]
     assert credentials.among([(name, "Zq1-abcdef")]) == ["Zq1-abcdef"]
+
+
+WORDS = "password secret token tokens credential cookie api_key pass pwd pin auth dsn"
+ENDINGS = "url env var id name file type count at json rate with"
+NAMES = [
+    spell(f"{before}{word}{after}")
+    for word in WORDS.split()
+    for before, after in [
+        *((each, "") for each in ("", "db_", "use_", "no_", "first_", "page_", "public_")),
+        *(("", f"_{each}") for each in ENDINGS.split()),
+    ]
+    for spell in (str, str.upper)
+]
+
+
+@pytest.mark.parametrize("shape", ["{}={}", "x --{}='{}'", "a:\n  {}: {}", '{{"{}": ["{}"]}}', "a/{}:{}"])
+def test_no_other_word_in_a_secrets_name_lets_a_secret_through(shape):
+    assert [name for name in NAMES if "Zq" in shown({name: "Zq1"}) + shown({name: ["Zq1"]})] == []
+    assert [name for name in NAMES if "Zq" in shown({"text": shape.format(name, "Zq1")})] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("PGPASSWORD='$ZQ5ECRET' psql", "PGPASSWORD='$ZQSECRET' psql", "curl -u 'me:$ZQSECRET' x"),
+        *("password: $ZQ5ECRET", "postgres://a:$ZQ5ECRET@h", "TOKEN='$(aZQ'", 'PASSWORD="true ZQ"'),
+        *("PASSWORD=none@ZQ", "PASSword=ZQ", "TOKEN=$(a1ZQ", "password: ZQ(1", "a/token:/ZQ+a"),
+    ],
+)
+def test_what_only_resembles_a_placeholder_is_masked(text):
+    assert "ZQ" not in shown({"text": text})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"sql": "UPDATE t SET pin=1 WHERE id=1"}, {"sql": f"UPDATE t SET pin={MASK} WHERE id=1"}),
+        ({"command": "TOKEN=rm; rm -rf /"}, {"command": f"TOKEN={MASK}; rm -rf /"}),
+        ({"pin": 1, "id": 1}, {"pin": MASK, "id": 1}),
+        ({"body": '{"pin":1,"id":1}'}, {"body": f'{{"pin":"{MASK}","id":1}}'}),
+        ({"pin": 1234, "note": "use 1234"}, {"pin": MASK, "note": f"use {MASK}"}),
+        ({"marked": "ab", "note": "ab about"}, {"marked": MASK, "note": f"{MASK} about"}),
+    ],
+)
+def test_a_very_short_value_is_masked_elsewhere_only_if_its_field_is_marked(arguments, expected):
+    assert masking.masked([arguments], {}, ("marked",)) == [expected]
 
 
 def test_a_password_with_a_slash_is_not_taken_for_a_host():

@@ -43,7 +43,9 @@ def masked(value: Any, key: str = "", hides_all: bool = False) -> Any:
             options = [(flag, _masked_option(flag, word)) for flag, word in relayed.options]
             result["args"] = Relayed(relayed.head, options, _masked_words(relayed.command)).arguments
         return result
-    hides_all = hides_all or is_secret_name(key, is_setting=True)
+    hides_all = hides_all or is_secret_name(
+        key, value if isinstance(value, str) else None, include_ambiguous=True
+    )
     if isinstance(value, list):
         is_words = not hides_all and all(isinstance(item, str) for item in value)
         return _masked_words(value) if is_words else [masked(item, "", hides_all) for item in value]
@@ -79,7 +81,9 @@ def take(client: Client, entry: Object, stored: Object) -> None:
         if not isinstance(value, str) or not value or client.has_reference(value) or name in _PLAIN_KEYS:
             continue
         is_named = (
-            name == URL_VARIABLE or name.startswith(HEADER_PREFIX) or is_secret_name(name, is_setting=True)
+            name == URL_VARIABLE
+            or name.startswith(HEADER_PREFIX)
+            or is_secret_name(name, value, include_ambiguous=True)
         )
         if is_named or _masked_words([value]) != [value]:
             stored[name] = variables.pop(name)

@@ -17,6 +17,8 @@ MASK = "⟨secret⟩"
 
 _MOST_VALUES = 200
 _SHORT = 4
+# A guess such as `pin=1` or `TOKEN=rm` must not hide every other 1 or rm. Three digits can be a card's code.
+_TOO_COMMON = re.compile(r"(?s)(?!\d{3}).{,3}")
 # Headers, variables and a form's fields often come as {"name": "API_KEY", "value": ...}.
 _PAIRS = (
     (("name", "key", "header", "field"), "value"),
@@ -26,7 +28,6 @@ _PAIRS = (
 _DEEPEST_IN_TEXT = 2  # JSON in a string in JSON in a string
 # In such a field, `NAME=a b` is one value, and not a variable before a command.
 _HOLDS_A_VARIABLE = re.compile("(?i)^env|variable|^content")
-_LABEL_WORDS = 3
 _PROGRAMS = ("command", "cmd", "program", "executable")
 _PROGRAM_CHARS = 100
 
@@ -37,9 +38,10 @@ def masked(parts: list[Object], schema: Object, globs: rules.Globs) -> list[Obje
 
     search = _Search(lambda name: name in marked or rules.matches(globs, name))
     without_fields = search.masked(parts)
-    if len(search.found) > _MOST_VALUES:
+    if len(search.marked | search.guessed) > _MOST_VALUES:
         return None
-    result: list[Object] = _without(without_fields, _spellings(search.found))
+    guesses = {each for each in _spellings(search.guessed) if not _TOO_COMMON.fullmatch(each)}
+    result: list[Object] = _without(without_fields, sorted(_spellings(search.marked) | guesses, key=len))
     return result
 
 
@@ -49,11 +51,17 @@ class _Search:
     def __init__(self, is_marked: Callable[[str], bool]) -> None:
         self._is_marked = is_marked
         self._depth_in_text = 0
-        self.found: set[str] = set()
+        self.marked: set[str] = set()
+        """The values of fields that the policy or the schema names."""
+        self.guessed: set[str] = set()
 
-    def _is_secret(self, name: str, value: Any = 0) -> bool:
-        could_be_one = not (isinstance(value, bool | None) or value == "")
-        return self._is_marked(name) or (could_be_one and redaction.is_secret_name(name, name.isupper()))
+    def _is_secret(self, name: str, value: Any) -> bool:
+        if self._is_marked(name):
+            return True
+        could_be_one = not (isinstance(value, bool | None) or value in ("", [], {}))
+        return could_be_one and redaction.is_secret_name(
+            name, _text_of(value), include_ambiguous=name.isupper()
+        )
 
     def masked(self, value: Any, program: str = "") -> Any:
         if isinstance(value, dict):
@@ -63,19 +71,22 @@ class _Search:
         return self._text(value, redaction.in_text(value)) if isinstance(value, str) else value
 
     def _object(self, value: Object) -> Object:
-        secret_values = {
-            ending
+        labels = [
+            (label, ending)
             for key, label in value.items()
-            for labels, ending in _PAIRS
-            if key.lower().endswith(labels) and isinstance(label, str) and self._is_label(label)
-        }
+            for keys, ending in _PAIRS
+            if key.lower().endswith(keys) and isinstance(label, str)
+        ]
+        label_of = {ending: label for label, ending in labels if self._is_secret(label, MASK)}
         program = next((value[key] for key in _PROGRAMS if isinstance(value.get(key), str)), "")
-        return {
-            self.masked(name): self._whole(item)
-            if self._is_secret(name, item) or name.lower().endswith(tuple(secret_values))
-            else self._field(name, item, program[-_PROGRAM_CHARS:])
-            for name, item in value.items()
-        }
+        result = {}
+        for key, item in value.items():
+            names = [key, *(label for ending, label in label_of.items() if key.lower().endswith(ending))]
+            name = next((each for each in names if self._is_secret(each, item)), None)
+            result[self.masked(key)] = (
+                self._field(key, item, program[-_PROGRAM_CHARS:]) if name is None else self._whole(name, item)
+            )
+        return result
 
     def _field(self, name: str, value: Any, program: str) -> Any:
         if isinstance(value, str) and "\n" not in value and _HOLDS_A_VARIABLE.search(name):
@@ -89,28 +100,27 @@ class _Search:
         result = []
         for place, item in enumerate(items):
             name = words[place - 1] if place % 2 else ""
-            if is_name(name) and (len(items) == 2 or name[0].isupper()) and self._is_secret(name):
-                result.append(self._whole(item))
+            if is_name(name) and (len(items) == 2 or name[0].isupper()) and self._is_secret(name, item):
+                result.append(self._whole(name, item))
             elif isinstance(item, str) or spans[place]:
                 result.append(self._text(words[place], spans[place]))
             else:
                 result.append(self.masked(item))
         return result
 
-    def _is_label(self, text: str) -> bool:
-        """A field's name, and not a title that happens to hold "token"."""
-        return len(text.split()) <= _LABEL_WORDS and self._is_secret(text)
-
-    def _whole(self, value: Any) -> Any:
-        self.found.update(text for _, leaf in jsontext.walk(value) if (text := _text_of(leaf)))
+    def _whole(self, name: str, value: Any) -> Any:
+        found = self.marked if self._is_marked(name) else self.guessed
+        found.update(text for _, leaf in jsontext.walk(value) if (text := _text_of(leaf)))
         return MASK
 
     def _text(self, text: str, spans: list[redaction.Span]) -> str:
-        self.found.update(text[start:end] for start, end in spans)
+        self.guessed.update(text[start:end] for start, end in spans)
         if self._depth_in_text < _DEEPEST_IN_TEXT and (inner := _json_in(text)):
             self._depth_in_text += 1
-            self.masked(inner)  # It can have fields that the policy or the schema names.
+            shown = self.masked(inner)  # It can have fields that the policy or the schema names.
             self._depth_in_text -= 1
+            if shown != inner:
+                return json.dumps(shown, ensure_ascii=False, separators=(",", ":"))
         return redaction.replaced(text, spans, MASK)
 
 
@@ -133,7 +143,7 @@ def _without(value: Any, secrets: list[str]) -> Any:
 
 
 def _places(text: str, secrets: list[str]) -> Iterator[redaction.Span]:
-    """A very short value counts only as a word of its own."""
+    """`secrets` are sorted by length. A very short one counts only as a word of its own."""
     for secret in secrets:
         if len(secret) > len(text):
             return
@@ -151,8 +161,8 @@ def _text_of(leaf: Any) -> str:
     return "" if isinstance(leaf, dict | list | bool | None) else display.as_text(leaf)
 
 
-def _spellings(values: set[str]) -> list[str]:
-    """Also without a header's scheme or a cookie's name, and as a URL or JSON would spell them. Shortest first."""
+def _spellings(values: set[str]) -> set[str]:
+    """Also without a header's scheme or a cookie's name, and as a URL or JSON would spell them."""
     bare = values | {re.sub(r"(?i)^(bearer|basic|token) +|^\w+=(?=[^=]{8})", "", value) for value in values}
     spellings = {
         each
@@ -162,7 +172,7 @@ def _spellings(values: set[str]) -> list[str]:
             *(encode(value, safe="", errors="replace") for encode in (quote, quote_plus)),
         )
     }
-    return sorted(filter(str.strip, spellings), key=len)
+    return set(filter(str.strip, spellings))
 
 
 def _marked_in(schema: Object) -> set[str]:

@@ -17,10 +17,10 @@ def among(named: Iterable[tuple[str, str]]) -> list[str]:
     """From the names and values of variables and headers. The longest comes first."""
     found = set()
     for name, value in named:
-        if redaction.is_secret_name(name, is_setting=True):
+        if redaction.is_secret_name(name, value, include_ambiguous=True):
             found.add(value.rpartition(" ")[2])
             found |= set(re.findall(r"=([^\s&;]+)", value))  # A cookie's value.
-        inner = (value[start:end] for start, end in redaction.in_text(value, is_setting=True))
+        inner = (value[start:end] for start, end in redaction.in_text(value, include_ambiguous=True))
         found |= {each for secret in inner for each in (secret, unquote(secret))}
     return sorted((each for each in found if not _COULD_BE_A_WORD.fullmatch(each)), key=len, reverse=True)
 

@@ -18,22 +18,26 @@ _PAIRED = (
     rf"(?i)(?:name|key){_QUOTE}?\s{{,9}}[:=]\s{{,9}}{_QUOTE}?(?P<name>[\w./-]{{1,200}}+){_QUOTE}?[\s,]{{1,80}}+"
     rf"{_QUOTE}?\w{{,20}}value{_QUOTE}?\s{{,9}}(?P<sign>[:=])\s{{,9}}"
 )
-_CODE = r"(?:await |new )?[A-Za-z_][\w.]{,80}(?:\((?:[\w\"')]|$)|\[[\"'])|(?:str|string|int|bool|bytes)\b(?![^\s,;)])"
+_CODE = (
+    r"(?:await |new )?[A-Za-z_][\w.]{,80}(?:\((?:[^\n]{,200}\)|(?m:$))|\[[\"'])"
+    r"|(?:str|string|int|bool|bytes)\b(?![^\s,;)])"
+)
 _INSERT = r"(?i)\((?P<columns>[^()]{1,5000}+)\)\s*+values\s*+(?=\()"
 _SQL_TOKEN = r"""'(?:[^'\\]|\\.|'')*+'?|"[^"]*+"?|[(),;]|[^\s'"(),;]++"""
 
 
-def find(text: str, is_setting: bool) -> Iterator[Span]:
+def find(text: str, include_ambiguous: bool) -> Iterator[Span]:
     is_env_file = "\n" in text and not re.search(r"(?m)^(?![ \t]*+(?:#|\r?$|[\w.]++=))", text)
     done = 0
     for found in re.finditer(_NAMED, text):
-        if found.end() >= done and (span := _value_of(found, is_setting, is_env_file)):
+        if found.end() >= done and (span := _value_of(found, include_ambiguous, is_env_file)):
             done = span[1]
             yield span
     done = 0
     for found in re.finditer(_PAIRED, text):
         start = found.end()
-        if start >= done and is_secret_name(found["name"]) and not values.is_placeholder(text, start):
+        is_named = is_secret_name(found["name"], values.peek(text, start))
+        if start >= done and is_named and not values.is_placeholder(text, start):
             is_word = found["sign"] == "=" or values.is_quoted(text, start)
             span = (
                 values.word(text, start) if is_word else _in_yaml(text, start, _indent(text, found.start()))
@@ -43,13 +47,15 @@ def find(text: str, is_setting: bool) -> Iterator[Span]:
     yield from _inserted(text)
 
 
-def _value_of(found: re.Match[str], is_setting: bool, is_env_file: bool) -> Span | None:
+def _value_of(found: re.Match[str], include_ambiguous: bool, is_env_file: bool) -> Span | None:
     text, name, sign, start = found.string, found["name"], found["sign"].strip(), found.end()
     before = text[max(0, found.start() - 80) : found.start()]
     is_in_query = sign == "=" and before.endswith(("?", "&", "&amp;", "#"))
     is_variable = sign == "=" and name.isupper() and not is_in_query
     is_two_words = name.lower() == "key" and re.search(r"(?i)\b(api|access|secret|private|pragma) \Z", before)
-    if not (is_two_words or is_secret_name(name, is_setting or is_in_query or is_variable)):
+    include_ambiguous = include_ambiguous or is_in_query or is_variable
+    value = values.peek(text, start).partition("</")[0]
+    if not (is_two_words or is_secret_name(name, value, include_ambiguous=include_ambiguous)):
         return None
     if values.is_placeholder(text, start):
         return None
@@ -97,18 +103,22 @@ def _value_of(found: re.Match[str], is_setting: bool, is_env_file: bool) -> Span
         return values.until(";\"'", text, start)
     scheme = re.compile("(?i)(?:bearer|basic|token) +").match(text, start)
     end = values.word(text, scheme.end() if scheme else start)[1]
-    while is_variable and re.compile("[,;&][a-z]").match(text, end):  # No other variable begins so.
+    # No other variable begins so.
+    while is_variable and re.compile(r"[,;&][a-z]|,[\w.-]++(?! ?=)").match(text, end):
         end = values.word(text, end + 1)[1]
     return start, end
 
 
 def _is_no_field(found: re.Match[str], before: str) -> bool:
     """`-v /run/secrets:/x`, `auth:8080` or `auth: fix the login`."""
-    if found["sign"] == ":" and re.search(r"\S/\Z", before):
-        return True
-    plain = r"[A-Za-z]{1,20} [A-Za-z]{1,20}\b" if found["sign"] != ":" else r"(?:\d{1,5}|latest)\b"
-    is_plain = re.compile(rf"(?!(?i:bearer|basic|token) ){plain}").match(found.string, found.end())
-    return found["name"].lower() == "auth" and bool(is_plain)
+    is_in_path = found["sign"] == ":" and re.search(r"\S/\Z", before)
+    if found["name"].lower() != "auth":
+        plain = r"/[\w./:-]*+(?![^\s\"'])" if is_in_path else "(?!)"
+    elif found["sign"] == ":":
+        plain = r"[a-z\d/.-]++(?![^\s\"'])" if is_in_path else r"(?:\d{1,5}|latest)\b"
+    else:
+        plain = r"(?!(?i:bearer|basic|token) )[A-Za-z]{1,20} [A-Za-z]{1,20}\b"
+    return bool(re.compile(plain).match(found.string, found.end()))
 
 
 def _indent(text: str, place: int) -> int:

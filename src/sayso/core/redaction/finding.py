@@ -10,22 +10,25 @@ from sayso.core.redaction.names import is_secret_name
 from sayso.core.redaction.values import Span as Span
 
 
-def in_text(text: str, is_setting: bool = False) -> list[Span]:
-    """They may overlap. `is_setting` is as for `is_secret_name`."""
-    if re.fullmatch(
-        r"[\w./@-]*+", text
-    ):  # As most words of a command are. It spares the relay most patterns.
+def in_text(text: str, include_ambiguous: bool = False) -> list[Span]:
+    """They may overlap. `include_ambiguous` is as for `is_secret_name`."""
+    # Most words of a command are plain, and then the relay need not compile the other patterns.
+    if re.fullmatch(r"[\w./@-]*+", text):
         return list(shapes.in_plain_word(text))
-    spans = (*assignments.find(text, is_setting), *commands.find(text, is_setting), *shapes.find(text))
+    spans = (
+        *assignments.find(text, include_ambiguous),
+        *commands.find(text, include_ambiguous),
+        *shapes.find(text),
+    )
     return [(start, end) for start, end in spans if start < end]
 
 
-def in_words(words: list[str], is_setting: bool = False) -> list[list[Span]]:
+def in_words(words: list[str], include_ambiguous: bool = False) -> list[list[Span]]:
     """For each word of a command that no shell splits, or each item of a list of variables."""
-    spans = [in_text(word, is_setting) for word in words]
+    spans = [in_text(word, include_ambiguous) for word in words]
     line = " ".join(map(_as_one_word, words))
     starts = list(accumulate((max(len(word), 1) + 1 for word in words), initial=0))
-    for start, end in commands.find(line, is_setting):
+    for start, end in commands.find(line, include_ambiguous):
         place = bisect_right(starts, start) - 1
         if start < end and words[place]:
             spans[place].append((start - starts[place], end - starts[place]))
@@ -33,7 +36,9 @@ def in_words(words: list[str], is_setting: bool = False) -> list[list[Span]]:
         assigned = re.match(r"(?:--?[\w-]++=(?=[\w.-]++=))?([\w.-]++)=", word)
         if (
             assigned
-            and is_secret_name(assigned[1], is_setting)
+            and is_secret_name(
+                assigned[1], word[assigned.end() :].rstrip("),"), include_ambiguous=include_ambiguous
+            )
             and not values.is_placeholder(word, assigned.end())
             and not re.fullmatch(r"[-/][a-z]?c", before)  # After that comes a whole command line.
             and assigned.end() < len(word)

@@ -20,7 +20,9 @@ def masked_url(url: str) -> str:
     assert found is not None
     parts = found["path"].split("/")
     path = "/".join(
-        part if re.fullmatch(_PLAIN_PART, part) and not is_secret_name(before, is_setting=True) else MASK
+        part
+        if re.fullmatch(_PLAIN_PART, part) and not is_secret_name(before, part, include_ambiguous=True)
+        else MASK
         for before, part in zip(["", *parts], parts, strict=False)
     )
     user, query = f"{MASK}@" if found["user"] else "", f"?{MASK}" if found["query"] else ""
@@ -30,6 +32,6 @@ def masked_url(url: str) -> str:
 def masked_command(command: list[str]) -> list[str]:
     masked = (
         finding.replaced(word, [*spans, *(found.span() for found in re.finditer(_RANDOM, word))], MASK)
-        for word, spans in zip(command, finding.in_words(command, is_setting=True), strict=True)
+        for word, spans in zip(command, finding.in_words(command, include_ambiguous=True), strict=True)
     )
     return [re.sub(r"""https?://[^\s"']+""", lambda url: masked_url(url[0]), word) for word in masked]
