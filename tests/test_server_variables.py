@@ -66,12 +66,15 @@ class Laptop:
         launch = "".join(f"{key} = {json.dumps(entry[key])}\n" for key in ("command", "args"))
         return self.desk.write(client, f"[mcp_servers.notes]\n{launch}[mcp_servers.notes.env]\n{variables}")
 
-    def check_denied(self, entry):
-        """Returns the variables that the server got."""
+    def start(self, entry):
         (self.folder / "entry.json").write_text(json.dumps(entry))
         command = [sys.executable, "-I", "-c", CLIENT, str(self.folder / "entry.json")]
         environment = {**self.desk.environment, "LANG": "C.UTF-8"}
-        with closing(RawClient(command, environment, self.folder / "errors", self.desk.project)) as relay:
+        return closing(RawClient(command, environment, self.folder / "errors", self.desk.project))
+
+    def check_denied(self, entry):
+        """Returns the variables that the server got."""
+        with self.start(entry) as relay:
             relay.initialize()
             assert "never" in text_of(relay.call("write", {"n": 1}))
         assert self.server.calls() == []
@@ -145,16 +148,31 @@ def test_an_undo_gives_an_edited_variable_its_name_back(laptop, client):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the client's variables")
 @pytest.mark.parametrize("name", ["HOME", "XDG_DATA_HOME"])
-@pytest.mark.parametrize(
-    "options", [(), ("--name", "notes", "--agent", "cursor")], ids=["by hand", "released"]
-)
-def test_an_entry_that_does_not_part_the_variables_still_finds_the_policy(laptop, name, options):
-    if options:  # The release has left a second Sayso there.
-        (laptop.other / (".local/share" if name == "HOME" else "") / "sayso").mkdir(parents=True)
+@pytest.mark.parametrize("has_run", [False, True])
+def test_an_entry_that_does_not_part_the_variables_still_finds_the_policy(laptop, name, has_run):
+    if has_run:
+        second = Home(laptop.other / (".local/share" if name == "HOME" else "") / "sayso")
+        (second.path / "imports").mkdir(parents=True)
+        second.database.touch()
     given = {name: str(laptop.other), "PYTHONPATH": "src", "PATH": "/usr/bin:/x", "LD_LIBRARY_PATH": "/x"}
-    got = laptop.check_denied(laptop.entry([SAYSO, "run", *options, "--"], **given))
+    entry = laptop.entry([SAYSO, "run", "--"], BROWSER="other", **given)
+    got = laptop.check_denied(entry)
+    assert laptop.services_variables().get("BROWSER") != "other"
     assert given.items() <= got.items()
     assert not set(laptop.services_variables().items()) & set(given.items())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the client's variables")
+@pytest.mark.parametrize("has_store", [False, True])
+def test_with_no_policy_the_clients_sayso_is_used_if_there_is_one(laptop, has_store):
+    laptop.home.policy.unlink()
+    if has_store:
+        laptop.home.database.touch()
+    with laptop.start(laptop.entry([SAYSO, "run", "--"], HOME=laptop.other)) as relay:
+        relay.initialize()
+        relay.call("read", {})
+    assert len(laptop.server.calls()) == 1
+    assert (laptop.home.database.exists(), laptop.other.exists()) == (has_store, not has_store)
 
 
 def test_a_remote_server_is_reached_through_its_own_proxy(laptop):
@@ -184,14 +202,16 @@ def test_a_second_home_that_has_a_policy_is_the_persons_choice(laptop):
     second.write(second.policy, POLICY)
     laptop.check_denied(laptop.entry([SAYSO, "run", "--"], HOME=laptop.other))
     assert second.database.exists() and not laptop.home.database.exists()
+    laptop.write("claude-code", laptop.entry([SAYSO, "run", "--"], HOME=laptop.other))
+    assert "second Sayso" in laptop.finding(code=1)["text"]
 
 
 @pytest.mark.parametrize(
     ("launch", "variables"),
     [
-        ([SAYSO], {"HOME": "/other"}),
-        ([SAYSO], {"XDG_DATA_HOME": "/other"}),
-        ([SAYSO], {"PYTHONPATH": "src"}),
+        ([SAYSO], {"HOME": "${WORK}"}),
+        ([SAYSO], {"XDG_DATA_HOME": "data"}),
+        ([sys.executable, "-P", "-m", "sayso"], {"PYTHONPATH": "src"}),
         ([SAYSO], {"LD_PRELOAD": "libm.so.6"}),
         (["sayso"], {"PATH": "/other:/usr/bin"}),
         (["uvx", "sayso"], {"UV_INDEX_URL": "http://127.0.0.1:9"}),
@@ -203,7 +223,7 @@ def test_an_exposed_relay_is_not_called_gated_until_an_import_repairs_it(laptop,
     file = laptop.write("claude-code", entry)
     before, environment = file.read_bytes(), Environment(laptop.home, None, None, None)
     finding = laptop.finding(code=1)
-    assert finding["text"].startswith("Not gated") and "sayso import claude-code" in finding["fix"]
+    assert finding["text"].startswith("May not be gated") and "sayso import claude-code" in finding["fix"]
     assert not servers.is_gated(entry, environment)
 
     laptop.desk.run("import", "--yes")
@@ -219,6 +239,15 @@ def test_an_exposed_relay_is_not_called_gated_until_an_import_repairs_it(laptop,
 def test_harmless_variables_raise_no_alarm(laptop):
     variables = {"PYTHONUNBUFFERED": "1", "PATH": "/x", "HOME": "${HOME}", "TZ": "UTC"}
     laptop.write("claude-code", laptop.entry([SAYSO, "run", "--"], **variables))
+    assert laptop.finding(code=0)["text"] == "Gated."
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the client's variables")
+@pytest.mark.parametrize("name", ["PYTHONPATH", "HOME", "XDG_DATA_HOME", "BROWSER"])
+def test_a_variable_that_the_relay_withstands_raises_no_alarm(laptop, name):
+    entry = laptop.entry([SAYSO, "run", "--"], **{name: laptop.source})
+    laptop.write("claude-code", entry)
+    laptop.check_denied(entry)
     assert laptop.finding(code=0)["text"] == "Gated."
 
 

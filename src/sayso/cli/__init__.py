@@ -13,9 +13,9 @@ def main() -> None:
 
     try:
         if sys.argv[1:2] in (["run"], ["composio"]):
-            from sayso.config import isolation
+            from sayso.config import relay_startup
 
-            isolation.begin(may_be_imported={"--name", "--agent"} <= set(sys.argv))
+            relay_startup.begin()
         if sys.argv[1:2] == ["run"]:
             from sayso.cli import relaying
 

@@ -3,7 +3,7 @@ import os
 import click
 
 from sayso.cli import common, relaying
-from sayso.config import isolation
+from sayso.config import relay_startup
 from sayso.config.environment import Environment
 from sayso.core.call import checked_name
 from sayso.core.errors import InvalidInput
@@ -38,7 +38,7 @@ def command(environment: Environment, name: str, agent: str, wait: float | None)
     if not base_url.startswith(("https://", "http://")):
         raise InvalidInput("COMPOSIO_BASE_URL must start with https:// or http://.")
     relaying.prepare(environment)
-    isolation.adopt_for_remote(isolation.servers_variables({}))
+    relay_startup.adopt_for_remote(relay_startup.servers_variables({}))
     account = composio.Account(base_url, key, composio.user_id_in(environment.home))
     relaying.relay(
         environment, account.connect(environment.home), lambda: account.identity(name), agent, wait

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from sayso.config import isolation
+from sayso.config import relay_startup
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.call import DEFAULT_AGENT, Server, is_name
@@ -46,7 +46,7 @@ def supplied(
             environment = environment._replace(
                 agent_key=Environment.take().agent_key or environment.agent_key
             )
-    variables = isolation.servers_variables(stored)
+    variables = relay_startup.servers_variables(stored)
     if path:
         variables["PATH"] = os.pathsep.join([variables.get("PATH") or os.defpath, path])
     return environment, command, variables
@@ -87,7 +87,7 @@ def run_remote(
     from sayso.remote.login import Login
 
     prepare(environment)
-    isolation.adopt_for_remote(variables)
+    relay_startup.adopt_for_remote(variables)
     full_url = address.expanded(url, variables)
     login = Login(full_url, environment.home, browser.launch if browser.exists() else None, written=url)
     server = RemoteServer(

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from sayso.check.peer import Lost
 from sayso.config.environment import Environment
 from sayso.config.home import Home
-from sayso.installer import hooking, hooks, skipping, starting, variables, wrapping
+from sayso.installer import entry_env, hooking, hooks, skipping, starting, wrapping
 from sayso.installer.client import CannotWrap, Client
 from sayso.installer.files import Unreadable
 from sayso.installer.survey import Server, entrance_of, survey
@@ -77,10 +77,10 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
         entrance = entrance_of(client, server.entry, terms.environment)
     except CannotWrap as reason:
         return finding._replace(status="problem", text="Not gated.", fix=f"It cannot be wrapped: {reason}.")
-    if entrance in ("run", "composio") and (hazard := variables.hazard(client, server)):
+    if entrance in ("run", "composio") and (exposure := entry_env.why_exposed(client, server)):
         status: Literal["warning", "problem"] = "warning" if client.is_off(server.entry) else "problem"
         fix = _how_to_repair(client, server, terms.environment)
-        return finding._replace(status=status, text=f"Not gated: {hazard}. Not started.", fix=fix)
+        return finding._replace(status=status, text=f"May not be gated: {exposure}. Not started.", fix=fix)
     if entrance is None:
         is_off = client.is_off(server.entry)
         finding = finding._replace(
@@ -105,7 +105,7 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
 def _other_service(client: Client, server: Server, environment: Environment) -> str | None:
     given = client.inherited(server.entry) | (server.entry.get("env") or {})
     try:
-        url, home = (variables.expanded(client, server, str(given.get(name) or "")) for name in _WHEREABOUTS)
+        url, home = (entry_env.expanded(client, server, str(given.get(name) or "")) for name in _WHEREABOUTS)
     except KeyError as error:
         return f"wherever {error.args[0]} leads"
     theirs = url.strip().rstrip("/") or str(Home.at(home.strip() or None).path)
@@ -113,8 +113,8 @@ def _other_service(client: Client, server: Server, environment: Environment) -> 
 
 
 def _how_to_repair(client: Client, server: Server, environment: Environment) -> str:
-    if variables.hazard(client, server._replace(entry=wrapping.repaired(client, server, environment))):
-        return f"{variables.ELSEWHERE}."
+    if entry_env.why_exposed(client, server._replace(entry=wrapping.repaired(client, server, environment))):
+        return f"{entry_env.ELSEWHERE}."
     return _how_to_gate(client, server)
 
 

@@ -12,7 +12,7 @@ from sayso.config import secret_store
 from sayso.config.environment import Environment
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.installer import hooking, hooks, secrets, starters, variables, wrapping
+from sayso.installer import entry_env, hooking, hooks, secrets, starters, wrapping
 from sayso.installer.client import CannotWrap, Client, Scope
 from sayso.installer.files import Draft, Drafts
 from sayso.installer.survey import Relayed, Server, entrance_of, is_relayed, survey
@@ -74,7 +74,7 @@ class Import:
         is_relay = entrance in ("run", "composio")
         if entrance is None:
             entry = wrapping.wrapped(client, name, copy.deepcopy(entry), self._environment)
-        elif is_relay and (is_writable or variables.hazard(client, server)):
+        elif is_relay and (is_writable or entry_env.why_exposed(client, server)):
             entry = wrapping.repaired(client, server, self._environment)
         if entry is not server.entry:
             if not is_writable:
@@ -87,9 +87,9 @@ class Import:
         if is_writable and is_relayed(entry):
             self._keep_secrets(client, Server(scope, name, entry), is_new=entrance is None)
         if (is_relay or entrance is None) and (
-            hazard := variables.hazard(client, Server(scope, name, entry))
+            exposure := entry_env.why_exposed(client, Server(scope, name, entry))
         ):
-            raise CannotWrap(f"{hazard}. {variables.ELSEWHERE}")
+            raise CannotWrap(f"{exposure}. {entry_env.ELSEWHERE}")
         if (gated := (client, Server(scope, name, entry))) not in self.gated:  # Work trees share one copy.
             self.gated.append(gated)
 

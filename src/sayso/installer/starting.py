@@ -9,7 +9,7 @@ from sayso.check.peer import Launch, Lost, Peer
 from sayso.config import secret_store
 from sayso.config.home import Home
 from sayso.core.errors import SaysoError
-from sayso.installer import secrets, variables
+from sayso.installer import entry_env, secrets
 from sayso.installer.client import Client
 from sayso.installer.survey import Relayed, Server, is_relayed
 
@@ -33,7 +33,7 @@ def as_the_client_would(client: Client, server: Server) -> Start:
 
     def expanded(value: object) -> str:
         try:
-            return variables.expanded(client, server, str(value))
+            return entry_env.expanded(client, server, str(value))
         except KeyError as error:
             raise NotTried(f"{error.args[0]} has no value here") from None
 

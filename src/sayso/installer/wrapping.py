@@ -14,7 +14,7 @@ from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.core.redaction import masked_url
-from sayso.installer import variables as entry_variables
+from sayso.installer import entry_env
 from sayso.installer.client import CannotWrap, Client, Remote
 from sayso.installer.survey import Relayed, Server
 
@@ -34,7 +34,7 @@ def _program_for(client: Client, entry: Object) -> list[str]:
     is_always_found = not (
         import_path.PACKAGE_FOLDER == site.USER_SITE or import_path.is_found_by_pythonpath()
     )
-    is_isolated = is_always_found and entry_variables.needs_isolation(client, entry)
+    is_isolated = is_always_found and entry_env.needs_isolation(client, entry)
     return [sys.executable, "-I", "-m", "sayso"] if is_isolated else program()
 
 
@@ -78,7 +78,7 @@ def wrapped(client: Client, name: str, entry: Object, environment: Environment) 
             folders := _folders_of(command[0], client.machine.variables.get("PATH"))
         ):
             options.append(("--path", os.pathsep.join(folders)))
-    variables = _with_whereabouts(entry_variables.prefixed(client, variables), environment)
+    variables = _with_whereabouts(entry_env.prefixed(client, variables), environment)
     first, *rest = _program_for(client, entry)
     launch = {"command": first, "args": Relayed([*rest, "run"], options, command).arguments}
     result: Object = {}
@@ -98,8 +98,8 @@ def repaired(client: Client, server: Server, environment: Environment) -> Object
     entry, given = server.entry, server.entry.get("env") or {}
     # These may be there so that the relay trusts the team's service.
     spared = ("SSL_CERT_FILE", "SSL_CERT_DIR") if given.get("SAYSO_URL") else ()
-    variables = entry_variables.prefixed(client, given, spared)
-    is_exposed = entry_variables.hazard(client, server) is not None
+    variables = entry_env.prefixed(client, given, spared)
+    is_exposed = entry_env.why_exposed(client, server) is not None
     if variables == given and not is_exposed:
         return entry
     if str(variables.get("SAYSO_HOME")).startswith("~/"):
@@ -113,7 +113,7 @@ def repaired(client: Client, server: Server, environment: Environment) -> Object
 def launch_from_here(client: Client, entry: Object) -> Object:
     """The command and arguments of one of Sayso's entries, for this installation."""
     first, *rest = _program_for(client, entry)
-    words = client.command_of(entry)[len(entry_variables.launch_of(client, entry)) :]
+    words = client.command_of(entry)[len(entry_env.launch_of(client, entry)) :]
     return {"command": first, "args": [*rest, *words]}
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
-from sayso.config import server_variables
+from sayso.config import relay_exposure
 from sayso.config.environment import Environment
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput
@@ -25,7 +25,7 @@ def is_gated(entry: object, environment: Environment) -> bool:
     if not (isinstance(command, str) and isinstance(arguments, list) and _starts_sayso(command, arguments)):
         return False
     launch = [command, *takewhile(lambda word: [word] not in _ENTRANCES, arguments)]
-    return server_variables.hazard(launch, jsontext.object_at(entry, "env"), os.environ) is None
+    return relay_exposure.reason(launch, jsontext.object_at(entry, "env"), os.environ) is None
 
 
 def _starts_sayso(command: str, arguments: list[object]) -> bool:

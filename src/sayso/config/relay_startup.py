@@ -1,4 +1,4 @@
-"""A relay parts its own variables from the server's, also where the entry does not.
+"""As it starts, a relay separates its own variables from the server's, also where they have no prefix.
 
 Nothing marks a variable that an entry sets. So the relay goes by those of the client, where Linux shows them.
 """
@@ -14,27 +14,26 @@ from sayso.config import environment, server_variables
 from sayso.config.home import Home
 
 _LEADS_HOME = ("HOME", "XDG_DATA_HOME")
-_FROM_THE_CLIENT = ("PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_FROM_THE_CLIENT = ("PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "BROWSER")
 _MOST_LAUNCHERS = 4
 
 _given: dict[str, str] = {}
 
 
-def begin(may_be_imported: bool) -> None:
+def begin() -> None:
     """Call it before `Environment.take`."""
     _given.update(os.environ)
     if (at_start := _variables_of(os.getpid())) is not None:
         _copy(("LC_CTYPE",), at_start, _given)  # Python sets it in the C locale.
     clients = _clients_variables()
     if not os.environ.get("SAYSO_URL", "").strip():
-        _return_home(clients, may_be_imported)
+        _return_home(clients)
     own = dict(os.environ)
     if clients is not None:
         folders = own.get("LD_LIBRARY_PATH", "").split(os.pathsep)
         _copy(_FROM_THE_CLIENT, clients, own)
-        if (
-            pythons := os.path.join(sys.base_prefix, "lib")
-        ) in folders:  # Some builds cannot start without it.
+        pythons = str(Path(sys.base_prefix, "lib"))
+        if pythons in folders:  # Some builds cannot start without it.
             own["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [own.get("LD_LIBRARY_PATH"), pythons]))
     environment.fix_basics(own)
 
@@ -59,15 +58,17 @@ def adopt_for_remote(variables: dict[str, str]) -> None:
     os.environ.update(adopted)
 
 
-def _return_home(clients: dict[str, str] | None, may_be_imported: bool) -> None:
-    """Begin no second Sayso under the entry's HOME while the client's has a policy."""
+def prefers(clients: Home, to: Home) -> bool:
+    """The client's Sayso wins if it is in use, unless the entry's has a policy of its own."""
+    return (_has_policy(clients) or _exists(clients.database)) and not _has_policy(to)
+
+
+def _return_home(clients: dict[str, str] | None) -> None:
+    """Use no second Sayso under the entry's HOME."""
     named = os.environ.get("SAYSO_HOME", "").strip() or None
     if sys.platform == "win32" or (named and not named.startswith("~")):
         return
     here = Home.at(named)
-    # An entry that an import wrote belongs to a home that has the import's backups.
-    if _has_policy(here) or os.path.exists(here.path / "imports" if may_be_imported else here.path):
-        return
     if clients is None:
         import pwd
 
@@ -76,14 +77,19 @@ def _return_home(clients: dict[str, str] | None, may_be_imported: bool) -> None:
         except KeyError:
             return
     _copy(_LEADS_HOME, clients, os.environ)
-    if _has_policy(theirs := Home.at(named)):
+    theirs = Home.at(named)
+    if theirs.path != here.path and prefers(theirs, to=here):
         print(f"sayso: Using {theirs.path}. To use {here.path}, set SAYSO_HOME to it.", file=sys.stderr)
     else:
         _copy(_LEADS_HOME, _given, os.environ)
 
 
 def _has_policy(home: Home) -> bool:
-    return os.path.exists(home.policy) or os.path.exists(home.postgres_note)
+    return _exists(home.policy) or _exists(home.postgres_note)
+
+
+def _exists(file: Path) -> bool:
+    return os.access(file, os.F_OK)  # `Path.exists` raises in a folder that cannot be read.
 
 
 def _copy(names: tuple[str, ...], source: dict[str, str], target: MutableMapping[str, str]) -> None:
@@ -103,9 +109,8 @@ def _clients_variables() -> dict[str, str] | None:
                 b"sayso" in one and other == os.fsencode(sys.argv[1]) for one, other in pairwise(words)
             ):
                 variables = _variables_of(process)
-                return (
-                    variables if variables and "HOME" in variables else None
-                )  # A new title overwrites them.
+                # A process that sets its title for `ps` overwrites its variables, and so has no HOME.
+                return variables if variables and "HOME" in variables else None
             process = int(Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[1])
     return None
 

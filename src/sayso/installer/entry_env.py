@@ -1,9 +1,9 @@
-"""A server's variables in its entry: keeping them from the relay, and telling when they reach it."""
+"""The `env` of an entry in a client's file: adding the prefix, and reading it as that client would."""
 
 import re
 from contextlib import suppress
 
-from sayso.config import server_variables
+from sayso.config import relay_exposure, server_variables
 from sayso.config.server_variables import PREFIX
 from sayso.core.jsontext import Object, object_at
 from sayso.installer.client import Client
@@ -54,11 +54,11 @@ def launch_of(client: Client, entry: Object) -> list[str]:
     return [command, *arguments[:place]]
 
 
-def hazard(client: Client, server: Server) -> str | None:
+def why_exposed(client: Client, server: Server) -> str | None:
     """Why the relay of one of Sayso's entries may not be the person's Sayso."""
     given = _in_file(client, server) | object_at(server.entry, "env") | _in_projects(client, server)
     passed = {name: value for name, value in given.items() if not _is_refused(client, name)}
-    return server_variables.hazard(launch_of(client, server.entry), passed, client.machine.variables)
+    return relay_exposure.reason(launch_of(client, server.entry), passed, client.machine.variables)
 
 
 def expanded(client: Client, server: Server, text: str) -> str:
