@@ -126,6 +126,8 @@ git -c alias.y='!CMD' -c alias.x=y x
 ssh -p 22 host CMD
 docker exec -it box CMD
 trap 'CMD' EXIT
+ssh host <<< 'CMD'
+tar xf a --to-command='CMD'
 sudo env X=1 timeout 5 nice sh -c "nohup bash -c 'CMD'"
 ls && make; CMD | tail -1
 (CMD)
@@ -195,6 +197,8 @@ $GIT push
 git -C $(cat where) status
 g() { git "$@"; }; g push
 cat what | xargs git
+X=status; sh -c 'git $X push'
+IFS=,; X=git,push; $X
 sh -c "$X"
 eval "$(ssh-agent)"
 curl -s localhost/x | sh
@@ -238,6 +242,8 @@ mkdir -p $OUT
 timeout 60 npm test 2>&1 | tail -5
 command -v sayso
 bash scripts/build.sh
+tool update --set machine=$(hostname) "$FILE"
+node -e "try{console.log(require.resolve('x'))}catch(e){process.exit(1)}"
 source .venv/bin/activate && pytest
 bash -c 'npm test'
 python3 -c 'import sayso; print(sayso.__file__)'
@@ -302,6 +308,8 @@ def test_saysos_own_commands_are_denied_in_the_same_way():
     unsettled = ["rtk sayso stop", "$S approve 1", "sh -c '\"$@\"' _ sayso stop", "sayso 'stop\nX=sayso; $X"]
     assert others(policy(), unsettled, "ask", "deny") == {}
     assert verdict(policy(), "rtk sayso stop").needs_a_person
+    assert verdict(policy(), "git commit -m 'Explain ~/.sayso and $SAYSO_HOME'").action == "ask"
+    assert others(policy(), ['git commit -m "$SAYSO_TOKEN"', "grep ~/.sayso ~/.sayso/key"], "deny") == {}
     assert set(commands._COMMANDS) <= own.SUBCOMMANDS
 
 
@@ -395,6 +403,7 @@ def test_commands_that_sayso_is_not_shown_are_held():
         "x " + "{a,b}" * 5000,
         "a && " * 5000 + "b",
         "eval " * 9000,
+        "A0=xx; " + "; ".join(f"A{n + 1}=$A{n}$A{n}" for n in range(60)),
     ],
     ids=lambda command: command[:8],
 )
@@ -427,16 +436,16 @@ PIECES = [
 @pytest.fixture(scope="module")
 def pushes(tmp_path_factory):
     """Whether a real Bash pushes, with a git that only takes a note."""
-    folder = tmp_path_factory.mktemp("bash")
-    (folder / "git").write_text(f'#!/bin/sh\n[ "$1" = push ] && echo > {folder}/pushed\n')
-    (folder / "git").chmod(0o755)
+    programs, folder = tmp_path_factory.mktemp("programs"), tmp_path_factory.mktemp("bash")
+    (programs / "git").write_text(f'#!/bin/sh\n[ "$1" = push ] && echo > {folder}/pushed\n')
+    (programs / "git").chmod(0o755)
     for name in ("sh", "env", "xargs", "cat", "echo"):
-        (folder / name).symlink_to(shutil.which(name))
+        (programs / name).symlink_to(shutil.which(name))
 
     def run(command):
         (folder / "pushed").unlink(missing_ok=True)
         bash = [shutil.which("bash"), "--norc", "-c", command]
-        subprocess.run(bash, cwd=folder, env={"PATH": str(folder)}, input=b"", capture_output=True)
+        subprocess.run(bash, cwd=folder, env={"PATH": str(programs)}, input=b"", capture_output=True)
         return (folder / "pushed").exists()
 
     return run

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -78,6 +79,9 @@ def test_a_command_that_names_the_file_is_denied(project):
         grep -f .env README.md
         grep -if.env README.md
         grep --file=.env README.md
+        grep --reg=KEY .env
+        git blame -n .env
+        git diff .env /dev/null
         rg KEY .env
         head -n 1 ./src/../.env
         sed -n 1p .env
@@ -124,6 +128,8 @@ def test_a_command_that_may_open_the_file_is_held(project):
         """
         grep -r KEY .
         grep -rn KEY
+        grep --rec --context 3 KEY
+        rg KEY < /dev/null
         grep -d recurse KEY config
         grep -R KEY linked
         grep -r KEY --include='*.env'
@@ -173,6 +179,9 @@ def test_a_command_that_surely_does_not_open_it_is_left_alone(project):
         rg -g '*.{py,md}' KEY
         rg -t py KEY
         rg --files
+        cat README.md | grep -eword
+        jq .env README.md
+        rm -rf config
         echo .env >> .gitignore
         git commit -m .env
         git status && git log && git diff && git show && git log -p && git grep KEY
@@ -232,6 +241,58 @@ def test_ripgrep_leaves_out_what_git_ignores_unless_it_is_asked_for(project):
     assert not others(project, "ask", "rg -uu KEY\nrg --no-ignore KEY\nrg -g 'prod*' KEY\ngrep -r KEY")
     (project / ".ignore").write_text("!.env\n")
     assert grep(project) == "ask"
+
+
+def test_a_file_counts_by_its_real_name_where_case_is_ignored(project):
+    if not (project / ".ENV").exists():
+        (project / ".ENV").hardlink_to(project / ".env")
+    assert action(shell(project, "cat .ENV")) == "deny"
+
+
+PROGRAMS = [
+    "cat",
+    "grep KEY",
+    "grep -r KEY",
+    "grep",
+    "head",
+    "sort",
+    "diff",
+    "sed -n p",
+    "cd config; grep -r KEY",
+]
+PROGRAMS += [f"git {name}" for name in ("diff", "show", "log -p", "grep KEY", "blame")]
+ARGUMENTS = [
+    ".",
+    "..",
+    "*",
+    ".*",
+    "*/*",
+    "src",
+    "config",
+    "linked",
+    "linked/s*",
+    "README.md",
+    "/dev/null",
+    "KEY",
+]
+ARGUMENTS += ["-r", "-R", "-e", "-f", "-n", "-N", "-1", "--", "--include=*.py", "--exclude=.env", "--stat"]
+ARGUMENTS += ["HEAD", "HEAD~1", "HEAD:config", "HEAD:src", ":/Second", "--cached"]
+
+
+def test_what_is_allowed_shows_no_denied_file_in_a_real_shell(project):
+    for name in (".env", "config/prod.env"):
+        (project / name).write_text("KEY=secret\n")
+    git(project, "add", "config")
+    git(project, "commit", "-qm", "Second")
+    (project / "config/prod.env").write_text("KEY=secret too\n")
+    random, allowed = Random(1), 0
+    for _ in range(300):
+        command = " ".join([random.choice(PROGRAMS), *random.choices(ARGUMENTS, k=random.randint(0, 3))])
+        if action(shell(project, command)) == "allow":
+            allowed += 1
+            shown = subprocess.run(["bash", "-c", command], cwd=project, input=b"", capture_output=True)
+            assert b"secret" not in shown.stdout + shown.stderr, command
+    assert allowed > 50
 
 
 def test_a_survey_past_its_bounds_holds_the_call(project, monkeypatch):

@@ -2,8 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import accumulate
@@ -60,17 +59,15 @@ class Scope:
 
         self.variables = jsontext.with_floats(variables)
         self.context = cel.Context(self.variables, _added_functions())
+        self._supposed: set[str] = set()
 
-    @contextmanager
-    def changed(self, variables: Object) -> Iterator[None]:
-        """For a while, with other values for these."""
-        for name, value in variables.items():
+    def suppose(self, changes: Object) -> None:
+        """Other values for these variables, until the next call."""
+        for name in self._supposed - changes.keys():
+            self.context.add_variable(name, self.variables.get(name, {}))
+        for name, value in changes.items():
             self.context.add_variable(name, jsontext.with_floats(value) if name == "args" else value)
-        try:
-            yield
-        finally:
-            for name in variables:
-                self.context.add_variable(name, self.variables.get(name, {}))
+        self._supposed = set(changes)
 
 
 class Expression:

@@ -11,6 +11,7 @@ from enum import IntEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.jsontext import Object
 from sayso.core.local import Survey
@@ -23,7 +24,8 @@ from sayso.policy.shell.words import is_known, plain
 if TYPE_CHECKING:
     from sayso.policy.workspace import LocalCall
 
-_MOST_TRIED_WORDS = 200_000  # for one rule
+_MOST_TRIED_CHARACTERS = 4_000_000  # for one rule
+_COST_OF_A_TRY = 200
 _MOST_TRIED_FILES = 250_000  # for all rules
 _NOTHING = "_"  # fills what is unknown; as a command or a file it is one that no rule names
 
@@ -75,11 +77,12 @@ class Restrictions:
 
     def is_about_all_but_some(self, condition: Expression) -> bool:
         """Whether it holds for a command that it does not name."""
+        self._tried = 0
         return self._try(condition, True, self._with_commands(condition, [_NOTHING], _NOTHING))
 
     def _holds(self, condition: Expression, changes: Object) -> bool:
-        with self._scope.changed(changes):
-            return condition.holds(self._scope)
+        self._scope.suppose(changes)
+        return condition.holds(self._scope)
 
     def _try(self, condition: Expression, expected: bool, changes: Object) -> bool:
         try:
@@ -105,6 +108,10 @@ class Restrictions:
         outermost = (run for run in self._runs if run.is_outermost and self._is_listed(run))
         return [shlex.join(phrases.filled(run.spellings[0], _NOTHING)) for run in outermost]
 
+    @cached_property
+    def _size_of_other_arguments(self) -> int:
+        return len(jsontext.dump({**self._variables["args"], "command": ""}))
+
     def _is_listed(self, run: Run) -> bool:
         """`shell.commands` has no reads."""
         given = run.command.words
@@ -113,8 +120,12 @@ class Restrictions:
         return not programs.only_reads(given, trusts_git=True)
 
     def _with_commands(self, condition: Expression, commands: list[str], text: str | None) -> Object:
+        self._tried += _COST_OF_A_TRY + sum(len(each) + 8 for each in (*commands, text or ""))
+        if self._tried > _MOST_TRIED_CHARACTERS:
+            raise _TooMany
         changes = {"shell": {**self._variables["shell"], "commands": commands}}
         if text is not None and "args" in condition.variables:
+            self._tried += self._size_of_other_arguments
             changes["args"] = {**self._variables["args"], "command": text}
         if "files" in condition.variables:
             changes["files"] = {"paths": [], "in_workspace": True}
@@ -166,13 +177,12 @@ class Restrictions:
 
     def _by_run(self, condition: Expression, expected: bool, run: Run, is_mentioned: bool) -> Match:
         is_listed = self._is_listed(run)
+        if not is_known(run.program):  # The line is then incomplete, unless this is only a guess.
+            return Match.NO
         if not run.canonical or not (is_listed or "args" in condition.variables):
             return Match.NO
 
         def binds(texts: list[str]) -> bool:
-            self._tried += len(texts) + 4
-            if self._tried > _MOST_TRIED_WORDS:
-                raise _TooMany
             alone = [text := shlex.join(texts)] * is_listed
             # `only` and `all` are asked of each command. A rule with just `exists` may also look for another.
             lists = [alone] if condition.is_about_whole_list else [alone, [*self._written, *alone]]
@@ -224,30 +234,36 @@ class Restrictions:
         survey = call.survey
         if survey is None or (survey["rules"] is not None and key_of(condition) not in survey["rules"]):
             return _UNSURVEYED
-        for outcome, files in ((_SURELY, survey["sure"]), (_MAY_OPEN, survey["maybe"])):
-            if any(self._binds_file(condition, names) for names in files):
-                return outcome
+        sure = [self._by_file(condition, names) for names in survey["sure"]]
+        if Match.SURELY in sure:
+            return _SURELY
+        if any(sure) or any(self._by_file(condition, names) for names in survey["maybe"]):
+            return _MAY_OPEN
         return _NO if survey["is_complete"] else _UNSURVEYED
 
-    def _with_file(self, name: str, resolved: str) -> Object:
+    def _with_file(self, condition: Expression, name: str, resolved: str) -> Object:
         changes = {"files": {"paths": [name], "in_workspace": self._call.are_in_workspace([resolved])}}
-        if "shell" in self._variables:
+        if "shell" in condition.variables:
             changes["shell"] = {**self._variables["shell"], "commands": self._written}
         return changes
 
-    def _binds_file(self, condition: Expression, names: list[str]) -> bool:
+    def _by_file(self, condition: Expression, names: list[str]) -> Match:
         try:
-            if self._holds(condition, self._with_file(names[0], names[0])):
-                return True
+            if self._holds(condition, self._with_file(condition, names[0], names[0])):
+                return Match.SURELY
         except Undecidable:
-            return True
-        return any(self._binds_name(condition, name, names[0]) for name in names[1:])
+            return Match.PERHAPS
+        return (
+            Match.SURELY
+            if any(self._binds_name(condition, name, names[0]) for name in names[1:])
+            else Match.NO
+        )
 
     def _binds_name(self, condition: Expression, name: str, resolved: str | None = None) -> bool:
         """By a name that may be a link's. A rule about all that is outside some place goes by where a link leads."""
         place = resolved or name
-        return self._try(condition, True, self._with_file(name, place)) and not self._try(
-            condition, True, self._with_file(f"/{_NOTHING}", place)
+        return self._try(condition, True, self._with_file(condition, name, place)) and not self._try(
+            condition, True, self._with_file(condition, f"/{_NOTHING}", place)
         )
 
     def reduced(self, survey: Survey, conditions: list[Expression]) -> Survey:
@@ -258,7 +274,7 @@ class Restrictions:
 
         def first(among: list[list[str]]) -> Iterator[list[str]]:
             for condition in conditions:
-                if found := next((each for each in among if self._binds_file(condition, each)), None):
+                if found := next((each for each in among if self._by_file(condition, each)), None):
                     yield found
 
         return Survey(

@@ -24,7 +24,9 @@ _CONTROLLING = re.compile(
 )
 _REFUSAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
 _SUSPICION = Verdict(
-    Action.ASK, "It might run one of Sayso's own commands, so a person must decide.", needs_a_person=True
+    Action.ASK,
+    "It might reach Sayso's own commands or its home, so a person must decide.",
+    needs_a_person=True,
 )
 
 
@@ -98,20 +100,27 @@ class LocalCall:
             return _REFUSAL
         if self._command is None:
             return None
+        if _is_within(self._context["cwd"], home):
+            return _REFUSAL
         text = re.sub(r"""["'\\]""", "", self._command.replace("\t", " "))
-        plain_home, user_home = home.replace("\\", ""), self._context["user_home"].replace("\\", "")
+        mentions = self._mentions_of_home(text)
+        if (not mentions and self._shell and self._shell.is_read) or self.line is None:
+            return None
+        from sayso.policy.shell import operands, own
+
+        # What `echo` prints can go on to any program.
+        runs = (run for run in self.line.runs if run.is_outermost and run.program not in ("echo", "printf"))
+        in_prose = sum(self._mentions_of_home(word.text) for run in runs for word in operands.prose(run))
+        if mentions > in_prose or own.surely_runs(self.line):
+            return _REFUSAL
+        return _SUSPICION if mentions or own.may_run(self.line, text) else None
+
+    def _mentions_of_home(self, text: str) -> int:
+        home = self._context["sayso_home"].replace("\\", "")
+        user_home = self._context["user_home"].replace("\\", "")
         for alias in ("~", "${HOME}", "$HOME"):
             text = text.replace(f"{alias}/", f"{user_home}/")
-        names_home = re.search(re.escape(plain_home) + r"(?![\w.-])|\$\{?SAYSO_", text, re.IGNORECASE)
-        if names_home or _is_within(self._context["cwd"], home):
-            return _REFUSAL
-        if (self._shell and self._shell.is_read) or self.line is None:
-            return None
-        from sayso.policy.shell import own
-
-        return (
-            _REFUSAL if own.surely_runs(self.line) else _SUSPICION if own.may_run(self.line, text) else None
-        )
+        return sum(1 for _ in re.finditer(re.escape(home) + r"(?![\w.-])|\$\{?SAYSO_", text, re.IGNORECASE))
 
     @property
     def default(self) -> Verdict | None:

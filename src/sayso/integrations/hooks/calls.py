@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from sayso.config.environment import Environment
 from sayso.core.errors import InvalidInput
@@ -52,6 +53,13 @@ def names_of(path: str) -> list[str]:
         folder = os.path.realpath(os.path.dirname(path))
         names.append(os.path.join(folder, os.path.basename(path)))
         path = os.path.join(folder, os.readlink(path))
+    # Where the file system ignores case, the name that the file really has counts too.
+    folder, name = os.path.split(names[0])
+    if name != name.swapcase() and os.path.exists(os.path.join(folder, name.swapcase())):
+        with suppress(OSError):
+            names += [
+                os.path.join(folder, each) for each in os.listdir(folder) if each.lower() == name.lower()
+            ]
     return list(dict.fromkeys(names))
 
 

@@ -26,7 +26,7 @@ _GIT = ("git", "--no-pager", "--no-optional-locks", "-c", "core.fsmonitor=false"
 _NAMES_ONLY = ("--name-only", "-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")
 # These change how git shows a file, and not which.
 _PRESENTATION = re.compile(
-    r"-[psuq]+|-U\d*|-[MC]|--(oneline|graph|decorate|(short|num)?stat|name-only|name-status|patch|summary|check"
+    r"-[psuq]+|-U\d*|-[MC]|--(oneline|graph|decorate|(short|num)?stat|name-only|name-status|(no-)?patch|summary|check"
     r"|word-diff|format|pretty|unified|color)(=.*)?",
     re.DOTALL,
 )
@@ -182,26 +182,27 @@ class _Surveyor:
         )
         if is_another or self._workspace not in upwards(folder):
             raise _Unknown
-        if not programs.git_reads([name, *given]):
+        if name != "cat-file" and not programs.git_reads([name, *given]):
             raise _Unknown
         top = next(each for each in upwards(folder) if os.path.lexists(os.path.join(each, ".git")))
         operands = [each for each in given if not each.startswith("-")]
+        ids = "".join(f"{each}\n" for each in operands)
+        kinds = self._git(folder, "cat-file", "--batch-check=%(objecttype)", input=ids) if ids else []
+        if "blob" in "".join(kinds).split("\n"):  # It has a content, and no name.
+            raise _Unknown
+        if name == "cat-file":
+            return []
         if name == "grep":
             found = self._git(folder, "grep", "-z", "--full-name", "-l", "-e", "", *given)
-            starts = tuple(f"{each}:" for each in operands)
-            return [
-                os.path.join(top, each.partition(":")[2] if each.startswith(starts) else each)
-                for each in found
-            ]
-        asked = "".join(f"{each}\n" for each in operands)
-        if "blob" in "".join(self._git(folder, "cat-file", "--batch-check=%(objecttype)", input=asked)).split(
-            "\n"
-        ):
-            raise _Unknown
-        if "--no-patch" in given[-1:]:
-            return []
-        kept = [each for each in given if not _PRESENTATION.fullmatch(each) and each != "--no-patch"]
-        found = self._git(folder, name, *_NAMES_ONLY, *["--format="] * (name != "diff"), *kept)
+            commits = tuple(f"{each}:" for each in operands)
+            found = [each.partition(":")[2] if each.startswith(commits) else each for each in found]
+        else:
+            kept = [each for each in given if not _PRESENTATION.fullmatch(each)]
+            if any(
+                each.startswith("--diff-filter") for each in kept
+            ):  # Without renames it picks other files.
+                raise _Unknown
+            found = self._git(folder, name, *_NAMES_ONLY, *["--format="] * (name != "diff"), *kept)
         return [os.path.normpath(os.path.join(top, each.lstrip("\n"))) for each in found]
 
     def _git(self, folder: str, *arguments: str, input: str = "") -> list[str]:

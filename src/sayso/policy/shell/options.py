@@ -17,6 +17,13 @@ class Arguments(NamedTuple):
         return [value for name, value in self.options if value is not None and name in names.split()]
 
 
+def in_full(word: Word, names: str) -> Word:
+    """`--rec` is `--recursive`, if that is the only one of `names` that starts so."""
+    name, equals, value = word.text.partition("=")
+    fitting = {each for each in names.split() if each.startswith(name)} if len(name) > 2 else set()
+    return word._replace(text=fitting.pop() + equals + value) if len(fitting) == 1 else word
+
+
 def split(
     words: Sequence[Word], valued: str, operands_before_end: int | None = None, last: Collection[str] = ()
 ) -> Arguments:

@@ -61,12 +61,19 @@ def completions(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[lis
     for phrase in phrases:
         wanted = phrase.split()
         # `mkdir $X` could be `mkdir git push`, which is not what a rule about `git push` is for.
-        if has_unknown and not (command[0].text in wrappers.INERT and re.match(r" ?[a-z][\w.-]* ", phrase)):
+        if has_unknown and not _is_another_command(phrase, command[0].text):
             yield filled(command, phrase)
         for start in range(len(command) if wanted else 0):
             if (start == 0 or command[start].text == wanted[0]) and (begun := _begun(command, start, wanted)):
                 yield filled(begun, "")
                 yield from (filled(begun, other) for other in (*phrases, " ".join(phrases)) if has_unknown)
+
+
+def _is_another_command(phrase: str, program: str) -> bool:
+    start = re.match(r" ?([a-z][\w.-]*) ", phrase)
+    return start is not None and not {start[1], program}.isdisjoint(
+        {*wrappers.INERT, *wrappers.GLOBAL_OPTIONS}
+    )
 
 
 def _begun(command: Sequence[Word], start: int, wanted: list[str]) -> list[Word] | None:

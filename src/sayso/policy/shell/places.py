@@ -8,7 +8,7 @@ from sayso.policy.shell.parsing import Word
 
 _MOST_FOLDERS = 16
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-[A-Za-z]+)")
-RECURSIVE = re.compile(r"-[A-Za-z]*[rRd].*|--(rec|der|dir).*")
+_RECURSIVE = re.compile(r"-[A-Za-z]*[rRd].*|--(rec|der|dir).*")
 
 
 def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str) -> bool:
@@ -16,7 +16,7 @@ def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str)
     target, starts = _parts(folder), {cwd.replace("\\", "/")}
     for program, *words in commands:
         searches = program.text == "rg" or (
-            program.text.endswith("grep") and any(RECURSIVE.fullmatch(word.text) for word in words)
+            program.text.endswith("grep") and any(_RECURSIVE.fullmatch(word.text) for word in words)
         )
         if searches:
             words.append(Word(".", False))

@@ -18,7 +18,8 @@ from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS
 
 _MOST_CHARACTERS = 200_000  # of a line and all the scripts inside it
 _MOST_COSTLY = 4_000  # The grammar's recovery from an error is quadratic in pipes and brackets.
-_MOST_STEPS = 50_000
+_MOST_STEPS = 20_000
+_CHARACTERS_A_STEP = 16
 _MOST_FOLDERS = 8
 _MOST_TURNS = 16
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
@@ -67,16 +68,18 @@ class Reader:
     def __init__(self, line: str, user_home: str) -> None:
         self._user_home, self._characters, self._costly, self._steps = user_home, 0, 0, 0
         self._found: list[Command] = []
+        self._sources: list[bytes] = []
         # A variable's value is known if the line has its name only once without a `$`: where it is set.
         self._mentions = Counter(re.findall(r"(?<![\w$])(?<!\$\{)\w+", line[:_MOST_CHARACTERS]))
-        self._values = {} if self._mentions["HOME"] else {"HOME": user_home}
+        self._inherited = {} if self._mentions["HOME"] else {"HOME": user_home}
+        self._values: dict[str, str] = {}
         self.is_complete = True
         self.written: dict[str, str] = {}
         """The text that the line puts into files, by their last names."""
 
     def commands(self, text: str, folders: Folders, input: str | None = None) -> list[Command]:
         """Raises `TooComplex`, and `RecursionError` for what is nested too deeply."""
-        self._found = []
+        self._found, self._values = [], dict(self._inherited)
         self._script(text, folders, input)
         return self._found
 
@@ -92,10 +95,13 @@ class Reader:
             raise TooComplex
         if words.RESERVED.search(text):
             self.is_complete = False
-        root = parsing.tree_of(words.MARKS.sub("${_}", text).encode(errors="replace"))
+        self._sources.append(words.MARKS.sub("${_}", text).encode(errors="replace"))
+        root = parsing.tree_of(self._sources[-1])
         if root.has_error:
             self.is_complete = False
-        return self._visit(root, here, input)
+        end = self._visit(root, here, input)
+        self._sources.pop()
+        return end
 
     def _visit(self, node: Node, here: Folders, input: str | None, redirects: Sequence[Node] = ()) -> _End:
         self.spend(1)
@@ -167,7 +173,7 @@ class Reader:
     def _loop(self, node: Node, here: Folders, input: str | None) -> _End:
         name, body = _text(node.child_by_field_name("variable")), node.child_by_field_name("body")
         values = self._words(node.children_by_field_name("value"), here)
-        is_plain = self._mentions[name] == 1 and 0 < len(values) <= _MOST_TURNS
+        is_plain = self._is_set_once(name) and 0 < len(values) <= _MOST_TURNS
         for value in values if is_plain else [words.plain(UNKNOWN)]:
             # A pattern stays one, in quotes too.
             self._values[name] = value.text.replace("*", words.STAR) if value.is_pattern else value.text
@@ -203,7 +209,7 @@ class Reader:
                 if not operator.endswith("-"):
                     files.append(given[0])
                 if operator.startswith("<"):
-                    input = UNKNOWN
+                    input = None if given[0].text == "/dev/null" else UNKNOWN
                 else:
                     outputs.append(given[0])
             found += given if operator.endswith("-") else given[1:]
@@ -234,15 +240,19 @@ class Reader:
             self._visit(target, here, None)
         if value.startswith("~/") and _text(given).startswith("~"):
             value = self._user_home + value[1:]
-        if self._mentions[name] == 1 and "+=" not in _text(node) and _always_runs(node):
+        if self._is_set_once(name) and "+=" not in _text(node) and _always_runs(node):
             self._values[name] = value
         return f"{name}={value}"
+
+    def _is_set_once(self, name: str) -> bool:
+        """`IFS` changes how a value is split, and the shell sets `_` by itself."""
+        return self._mentions[name] == 1 and not self._mentions["IFS"] and name != "_"
 
     def _words(self, parts: list[Node], here: Folders) -> list[Word]:
         """The grammar splits some words, as at a continued line."""
         joined: list[list[Node]] = []
         for part in parts:
-            if joined and not _between(joined[-1][-1], part).replace("\\\n", ""):
+            if joined and not self._between(joined[-1][-1], part).replace("\\\n", ""):
                 joined[-1].append(part)
             else:
                 joined.append([part])
@@ -250,8 +260,9 @@ class Reader:
         for group in joined:
             text = "".join(self._part(part, here) for part in group)
             if text or any(mark in _text(part) for part in group for mark in "'\""):
-                found += words.expand(text, self._user_home)
-        self.spend(len(found))
+                expanded = words.expand(text, self._user_home)
+                self.spend(sum(1 + len(word.text) // _CHARACTERS_A_STEP for word in expanded))
+                found += expanded
         return found
 
     def _part(self, node: Node, here: Folders) -> str:
@@ -276,7 +287,10 @@ class Reader:
         text = _text(node).strip()
         if variable := _VARIABLE.fullmatch(text):
             name = variable[1] or variable[2]
-            return here[0] if name == "PWD" and len(here) == 1 else self._values.get(name, UNKNOWN)
+            is_folder = name == "PWD" and len(here) == 1 and not self._mentions[name]
+            value = here[0] if is_folder else self._values.get(name, UNKNOWN)
+            self.spend(1 + len(value) // _CHARACTERS_A_STEP)  # Values made of values can double each time.
+            return value
         if text == "$?":
             return "0"
         output = self._visit(node, here, None).output
@@ -318,31 +332,27 @@ class Reader:
                 self.is_complete = False
                 return
             if found[1] or found[2]:
+                before = dict(self._values)
                 self._script(found[2] or re.sub(r"\\([$`\\])", r"\1", found[1]), here, None)
+                self._values = before
+
+    def _between(self, one: Node, other: Node) -> str:
+        return self._sources[-1][one.end_byte : other.start_byte].decode(errors="replace")
 
     def _check_gaps(self, parts: list[Node]) -> None:
-        if any(_between(*pair).replace("\\\n", "").strip(" \t") for pair in pairwise(parts)):
+        if any(self._between(*pair).replace("\\\n", "").strip(" \t") for pair in pairwise(parts)):
             self.is_complete = False
 
     def _check_comment(self, node: Node) -> None:
         """To a shell, `#` starts a comment only at the start of a word."""
         before = node.prev_sibling
-        gap = _between(before, node).replace("\\\n", "") if before else " "
+        gap = self._between(before, node).replace("\\\n", "") if before else " "
         if "\\" in gap or (not gap and before and before.is_named):
             self.is_complete = False
 
 
 def _text(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
-
-
-def _between(one: Node, other: Node) -> str:
-    whole = one.parent
-    if whole is None or one.end_byte == other.start_byte:
-        return ""
-    return (whole.text or b"")[one.end_byte - whole.start_byte : other.start_byte - whole.start_byte].decode(
-        errors="replace"
-    )
 
 
 def _always_runs(assignment: Node) -> bool:
@@ -384,7 +394,9 @@ def _output(command: Command) -> str:
         return texts[-1]
     if program == "pwd" and len(command.folders) == 1:
         return command.folders[0]
-    return "/tmp/tmp.XXXXXXXXXX" if program == "mktemp" and texts in ([], ["-d"]) else UNKNOWN
+    if program == "mktemp" and re.fullmatch(r"(-d ?)?([^- ]\S*)?", " ".join(texts)):
+        return next((text for text in texts if text != "-d"), "/tmp/tmp.XXXXXXXXXX")
+    return UNKNOWN
 
 
 def _with_line_ends(text: str) -> str:

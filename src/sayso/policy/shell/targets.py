@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
 from sayso.policy.shell import words
+from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.script import Folders
 
 FILE_TYPES = {
     "py": ("*.py", "*.pyi"),
@@ -20,6 +23,7 @@ FILE_TYPES = {
 """Some of ripgrep's. Any other counts as all files."""
 
 _PLAIN_GLOB = re.compile(r"[\w.*?/@+-]+")
+_STREAMS = re.compile(r"-|/dev/(null|std(in|out|err)|tty|fd/\d+)")
 _VERSION_CONTROL = (".git", ".svn", ".hg")
 
 
@@ -72,26 +76,26 @@ def _widened(globs: tuple[str, ...]) -> list[str]:
     ]
 
 
-def glob_escaped(text: str) -> str:
-    return re.sub(r"[*?\[]", r"[\g<0>]", text)
+def at(folders: Folders, names: Iterable[Word], search: Search | None = None) -> Iterator[Target]:
+    for word in names:
+        for folder in folders if word.text and not _STREAMS.fullmatch(word.text) else ():
+            start = re.sub(r"[*?\[]", r"[\g<0>]", folder) if word.is_pattern else folder
+            yield Target(
+                posixpath.join(start, word.text), word.is_pattern, folder == folders[0], search=search
+            )
 
 
 def of_tool(client: str, tool: str, arguments: Object, context: Context) -> list[Target]:
     """Of a read tool that goes through a folder. One that only lists names has none."""
     if tool == "read_many_files":
         given = arguments.get("include")
-        patterns = [str(each).replace("\\", "/") for each in (given if isinstance(given, list) else [given])]
         skipped = () if arguments.get("useDefaultExcludes") is False else ("node_modules", ".git")
-        return [
-            Target(
-                posixpath.join(
-                    context["cwd"], re.sub(r"[^/]*[*?\[{(].*", "", pattern, count=1, flags=re.DOTALL)
-                ),
-                is_sure=False,
-                search=Search((pattern,) * bool(re.search(r"[*?\[{(]", pattern)), (), skipped, True),
-            )
-            for pattern in (each[:1000] for each in patterns)
-        ]
+        patterns = [str(each).replace("\\", "/") for each in (given if isinstance(given, list) else [given])]
+        search = Search(tuple(patterns), skipped_folders=skipped, follows_links=True)
+        # A pattern that leads out of the workspace can end in the middle of a name.
+        outside = (path for path in context["paths"] if not path.startswith(context["cwd"] + "/"))
+        roots = {context["cwd"], *(posixpath.dirname(path) for path in outside if path != context["cwd"])}
+        return [Target(root, is_sure=False, search=search) for root in sorted(roots)]
     if tool not in ("Grep", "grep_search"):
         return []
     glob = str(arguments.get("glob") or arguments.get("include_pattern") or "")

@@ -39,6 +39,7 @@ _UV = (
     "--no-group --only-group --env-file --index --index-url -i --default-index --config-file --cache-dir --color"
 )
 _NPM = "-p --package -w --workspace --prefix --registry --cache --loglevel --userconfig"
+_SSH = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w"
 _CONTAINER = (
     "-e --env --env-file -u --user -w --workdir -v --volume --mount -p --publish --name --network --platform "
     "-l --label -m --memory --cpus"
@@ -87,9 +88,7 @@ WRAPPERS: dict[str, Wrapper] = {
     "xvfb-run": Wrapper("-n -s --server-args -e -f"),
     **_each("proxychains, proxychains4", Wrapper("-f")),
     "sshpass": Wrapper("-p -f -d"),
-    "ssh": Wrapper(
-        "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -R -S -W -w", operands=1, rest="script", idle="-N -G -V"
-    ),
+    "ssh": Wrapper(_SSH, operands=1, rest="script", idle="-N -G -V", opens_shell=True),
     **_each(
         "xargs, gxargs",
         Wrapper(
@@ -116,6 +115,10 @@ WRAPPERS: dict[str, Wrapper] = {
     **_each("docker compose exec, docker compose run", Wrapper(_CONTAINER, operands=1)),
     "kubectl exec": Wrapper("-c --container -n --namespace --context", operands=1),
     **_each("python, pypy, py", Wrapper("-W -X -c", start="-m", idle="-c")),
+    "tar": Wrapper(rest="nothing", script="--to-command -I --use-compress-program"),
+    "rsync": Wrapper(rest="nothing", script="-e --rsh --rsync-path"),
+    "rg": Wrapper("-e --regexp", rest="nothing", script="--pre"),
+    "sort": Wrapper(rest="nothing", script="--compress-program"),
     "git submodule foreach": Wrapper(rest="script"),
     "git rebase": Wrapper("--onto -s -X", rest="nothing", script="-x --exec"),
     "git difftool": Wrapper(rest="nothing", script="-x --extcmd"),
