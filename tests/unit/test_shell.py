@@ -231,6 +231,8 @@ def test_an_edit_gets_its_diff_and_is_released_once_in_the_approved_form(service
     assert viewing.show(service, ADMIN, state["id"])["preview"]["diff"] == ["-x", "+y", " keep", "-x", "+y"]
     approved = asked._replace(arguments={**asked.arguments, "new_string": "z"})
     deciding.approve(service, ADMIN, state["id"], arguments=approved.arguments)
+    stamp = submitting.resume(service, AGENT, "first", state["id"], "again", None)["looks"]["stamp"]
+    previewing.take(service, AGENT, "first", state["id"], stamp, sights)
     presence.close_relay(service, AGENT, "first")
 
     assert hook(service, approved, "second")["id"] == state["id"]

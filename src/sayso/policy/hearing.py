@@ -107,7 +107,7 @@ class Hearing:
         applied = {action: self._applied(action) for action in Action}
         if applied[Action.DENY]:
             return by_rules(Action.DENY, applied[Action.DENY])
-        if refusal := built_in_refusal(self.terms):
+        if refusal := built_in_refusal(self.terms) or statements.refusal(self.terms.sql, self._call):
             return refusal
         if applied[Action.ASK]:
             might_deny = own is not None or any(each.might_deny for each in applied[Action.ASK])

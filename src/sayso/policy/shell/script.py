@@ -17,7 +17,7 @@ from sayso.policy.shell.parsing import Word
 from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS
 
 _MOST_CHARACTERS = 200_000  # of a line and all the scripts inside it
-_MOST_COSTLY = 4_000  # The grammar's recovery from an error is quadratic in these: `|`, `(`, `<<`.
+_MOST_COSTLY = 4_000  # The grammar's recovery from an error is quadratic in `|`, `(`, `<<` and `>>`.
 _MOST_STEPS = 20_000
 _CHARACTERS_A_STEP = 16
 _MOST_FOLDERS = 8
@@ -90,7 +90,7 @@ class Reader:
 
     def _script(self, text: str, here: Folders, input: str | None) -> _End:
         self._characters += len(text)
-        self._costly += sum(map(text.count, ("|", "(", "<<")))
+        self._costly += sum(map(text.count, ("|", "(", "<<", ">>")))
         if self._characters > _MOST_CHARACTERS or self._costly > _MOST_COSTLY:
             raise TooComplex
         if words.RESERVED.search(text):
