@@ -62,6 +62,7 @@ def test_an_edited_value_does_not_overwrite_a_colleagues(sayso, shop):
 @on_sqlite
 def test_an_edit_in_one_step_runs_only_on_targets_that_were_seen(shop):
     untouched = shop.prices()
+    shop.execute("CREATE TABLE many AS SELECT a.* FROM t a, t b, t c WHERE c.id < 2")
     for asked, edited in [
         ("DELETE FROM t WHERE id = 1", "DELETE FROM t"),
         ("DELETE FROM t WHERE id = 2", "DELETE FROM t WHERE id = 3"),
@@ -69,7 +70,10 @@ def test_an_edit_in_one_step_runs_only_on_targets_that_were_seen(shop):
         ("DELETE FROM t WHERE id = 5", "DELETE FROM t WHERE id = 5; DELETE FROM t"),
         ("DELETE FROM t WHERE id = 6", "DROP TABLE t"),
         ("UPDATE t SET price = 1 WHERE id = 7", "DELETE FROM t WHERE id = 7"),
+        ("UPDATE t SET price = 2 WHERE id = 7", "UPDATE t SET id = NULL WHERE id = 7"),
         ("INSERT INTO t VALUES (99, 1)", "INSERT INTO t SELECT * FROM t"),
+        ("INSERT INTO t VALUES (98, 1)", "INSERT INTO many VALUES (98, 1)"),
+        ("UPDATE many SET price = 0", "UPDATE many SET price = 1"),
         ("DELETE FROM t WHERE random() = 1", "DELETE FROM t WHERE id = 8"),
     ]:
         assert shop.approve_as(shop.hold(asked), edited) == "pending", edited
@@ -98,9 +102,12 @@ def test_an_edit_that_counted_still_gets_the_second_look(sayso, shop):
 def test_no_grant_or_rule_stands_in_for_a_vote_that_did_not_count(sayso, shop):
     request_id = shop.hold("DELETE FROM t WHERE id < 3")
     sayso.write_policy(SQL_POLICY + "rules: [{name: one-row, when: preview.rows <= 1, then: allow}]")
-    assert (
-        shop.approve_as(request_id, "DELETE FROM t WHERE id = 9", grant={"any_arguments": True}) == "pending"
-    )
+    for edited in ("DELETE FROM t WHERE id > 3", "DELETE FROM t WHERE id = 9"):
+        edit = json.dumps(shop.relay.as_arguments(edited))
+        done = sayso.run("approve", request_id, "--arguments", edit, "--for", "1h", SAYSO_TOKEN=sayso.token)
+        assert (done.returncode, "Nothing was decided" in done.stderr) == (1, True)
+    assert sayso.json("grants")["grants"] == []
+    assert shop.approve_as(request_id, "DELETE FROM t WHERE id = 9") == "pending"
     assert shop.relay.send_sql("DELETE FROM t WHERE id < 3") == request_id
     assert len(shop.prices()) == 30
 
@@ -196,3 +203,20 @@ def test_a_slack_button_is_bound_to_the_preview_that_its_message_tells_of(sayso,
         assert status_of(shop.relay.resume(request_id)) == "stale"
         assert "Deletes 3 rows" in words_of(slack.await_one(sayso.await_one()))
     assert len(shop.prices()) == 30
+
+
+@on_sqlite
+def test_a_grant_goes_with_an_edit_of_what_was_seen_and_binds_what_it_releases(sayso, shop):
+    request_id, other = shop.hold("DELETE FROM t WHERE id < 3"), shop.hold("DELETE FROM t WHERE id = 9")
+    edit = json.dumps(shop.relay.as_arguments("DELETE FROM t WHERE id < 2"))
+    options = ["--arguments", edit, "--for", "1h", "--any-arguments"]
+    assert f"{other}  Deletes 1 row of t." in sayso.output(
+        "approve", request_id, *options, SAYSO_TOKEN=sayso.token
+    )
+    shop.execute("INSERT INTO t VALUES (9, 1)")
+    assert [status_of(shop.relay.resume(each)) for each in (request_id, other, other)] == [
+        "ran",
+        "stale",
+        "pending",
+    ]
+    assert len(shop.prices()) == 29

@@ -90,7 +90,7 @@ def test_an_edit_stays_bound_and_its_replacement_keeps_the_edit_and_needs_a_pers
         sayso.approve(request_id, preview="another")
     with pytest.raises(Conflict, match="has a preview now"):
         sayso.approve(request_id, preview="none")
-    sayso.approve(request_id, arguments={**write, "content": "edited"}, grant={})
+    sayso.approve(request_id, arguments={**write, "content": "edited"})
     sayso.await_status(request_id, "approved")
     notes.write_text("mine")
     assert status_of(filesystem.resume(request_id)) == "stale"

@@ -30,6 +30,10 @@ EITHER = [
 ]
 SQLITE = [
     "BEGIN IMMEDIATE",
+    f"BEGIN TRANSACTION one; {WRITE}; COMMIT TRANSACTION one",
+    "BEGIN; SAVEPOINT s; ROLLBACK TRANSACTION TO s",
+    f"CREATE TABLE event (id int, begin date); BEGIN; {WRITE}",
+    "BEGIN; CREATE TABLE event (id int, begin date); COMMIT",
     "SAVEPOINT s",
     f"SAVEPOINT s; {WRITE}; RELEASE SAVEPOINT S",
     "SAVEPOINT s; SAVEPOINT u; RELEASE u",
@@ -75,6 +79,9 @@ def test_as_postgres_has_it(postgres):
         ("SET autocommit = 0; UPDATE t SET a = 1; COMMIT; SET autocommit = 1", False),
         ("SET @@autocommit = 0", True),
         ("XA START 'x'", True),
+        (r"BEGIN; UPDATE t SET a = 'it\'s'; COMMIT", False),
+        ("BEGIN TRAN; UPDATE t SET a = 1", True),
+        ("BEGIN TRANSACTION; UPDATE t SET a = 1; COMMIT TRAN", False),
         ("START TRANSACTION; UPDATE t SET a = 1; COMMIT WORK", False),
         ("CREATE PROCEDURE p() BEGIN SELECT 1; START TRANSACTION; IF 1 THEN SELECT 2; END IF; END", False),
     ],

@@ -103,6 +103,8 @@ def command(
             digest = digest or shown["digest"]
         body = {"arguments": arguments, "comment": comment, "digest": digest, "grant": grant}
         if grant:
+            if arguments is not None:  # A grant cannot wait for the edit's preview, as a vote can.
+                api.decide(request_id, "try-edit", arguments=arguments, digest=digest)
             grant["releases"] = _agreed_releases(api.decide(request_id, "try-grant", **body), yes)
         request = api.decide(request_id, "approve", **body)
         if strike:
@@ -119,7 +121,14 @@ def _agreed_releases(trial: Object, yes: bool) -> list[str]:
     if released := trial["releases"]:
         click.echo(f"A grant for {card.safe(trial['bounds'])} also approves what is waiting:")
         for each in released:
-            click.echo("\n".join([f"Request {each['id']}", *card.fields(each["arguments"])]))
+            click.echo(
+                "\n".join(
+                    [
+                        f"Request {each['id']}  {card.safe(each['effect'] or '')}".rstrip(),
+                        *card.fields(each["arguments"]),
+                    ]
+                )
+            )
         if not yes and sys.stdin.isatty():
             click.confirm(f"Approve {card.count(len(released), 'more request')}?", abort=True, err=True)
     return [each["id"] for each in released]

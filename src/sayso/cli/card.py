@@ -126,6 +126,8 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["still_needs"]:
         so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
         yield "Needs", safe(request["still_needs"] + so_far)
+    if request["awaits_preview"]:
+        yield "Waits", "for the preview of the edited call, to see whether its approval counts"
     if context := request["context"]:
         yield "In", safe(context["cwd"])
         yield from (("Touches", safe(path)) for path in context["paths"])

@@ -13,4 +13,7 @@ def command(environment: Environment, request_id: str, ran: bool | None) -> None
     if ran is None:
         raise click.UsageError("Give --ran or --not-run.")
     with common.as_decider(environment) as api:
-        click.echo(card.ending(api.decide(request_id, "settle", ran=ran)))
+        request = api.decide(request_id, "settle", ran=ran)
+    click.echo(
+        f"Request {request['id']} is {card.status_text(request['status'])}. {card.safe(request['reason'])}"
+    )

@@ -84,8 +84,14 @@ def _approving(
         else:
             seen = previewing.seen(request, approval.preview)
         request = _vote(transaction, request, person, seen, approval.comment)
-        if request.seen_before_edit and request.preview_state not in looks.AWAITED:
-            request = previewing.count_votes_on_edit(transaction, request)
+        if request.seen_before_edit:
+            if request.preview_state not in looks.AWAITED:
+                request = previewing.count_votes_on_edit(transaction, request)
+            if approval.grant and (request.seen_before_edit or not panels.voters_of(transaction, request)):
+                raise Conflict(
+                    "A grant for the edited call would allow an effect that you have not seen. Nothing was decided: "
+                    "approve the edit without a grant, or have it previewed first."
+                )
         yield approval.grant and granting.give(transaction, request, person, approval.grant)
 
 
@@ -179,7 +185,9 @@ def settle_unknown(service: Service, person: Actor, request_id: str, ran: bool) 
         transaction,
         request,
     ):
-        reason = f"Its outcome was lost, and {person.name} found that it {'ran' if ran else 'did not run'}."
+        reason = (
+            f"Its outcome was unknown, and {person.name} found that it {'ran' if ran else 'did not run'}."
+        )
         records.move(
             transaction, request, Status.SUCCEEDED if ran else Status.FAILED, person.name, reason=reason
         )

@@ -17,21 +17,19 @@ from sayso.store.transaction import Row, Snapshot, Transaction
 
 _OF_REQUEST = sa.select(drafts).where(drafts.c.request_id == sa.bindparam("id"))
 _AWAITING = _OF_REQUEST.where(drafts.c.preview.is_(None)).order_by(drafts.c.stamp)
-_ELSEWHERE = "The agent must make the call anew for that file, and you are then shown what it changes."
 
 
 def start(transaction: Transaction, request: Row, person: str, arguments: Object) -> None:
     """In place of the person's earlier draft. A call of a kind that has no preview needs none."""
     if request.preview_state is None:
         return
-    call = records.call_of(transaction, request)
+    call = records.call_of(transaction, request)._replace(arguments=arguments)
     wanted: list[Look] = []
     preview = None
     try:
-        # A hook has resolved only the path that the agent gave.
-        if call.context and arguments.get("file_path") != call.arguments.get("file_path"):
-            raise NoPreview(_ELSEWHERE)
-        if (plan := looks.plan_for(transaction, call._replace(arguments=arguments))) is None:
+        if (
+            plan := looks.plan_for(transaction, call, transaction.json_content(request.original_arguments))
+        ) is None:
             raise NoPreview("The edited call is of a kind that has none.")
         wanted = plan.all_looks
     except NoPreview as error:

@@ -100,13 +100,12 @@ def apply(
     has_seen_draft = draft is not None and draft.preview is not None and draft.stamp == named
     seen = None if named == looks.NONE_SEEN else previewing.seen(request, None if has_seen_draft else named)
     edited = _replace_call(transaction, request, person, arguments)
-    if (
-        draft
-        and has_seen_draft
-        and jsontext.parse(draft.looks) == (transaction.json_content(edited.looks) or [])
-    ):
-        if edited.looks:
-            edited = previewing.store(transaction, edited, Preview.parse(draft.preview))
+    is_of_these_looks = draft and jsontext.parse(draft.looks) == (
+        transaction.json_content(edited.looks) or []
+    )
+    if draft and draft.preview and is_of_these_looks and edited.looks:
+        edited = previewing.store(transaction, edited, Preview.parse(draft.preview))
+    if has_seen_draft and is_of_these_looks:
         seen = previewing.measured(edited)
     elif edited.looks or seen or request.seen_before_edit:
         earlier = seen or request.seen_before_edit or looks.NONE_SEEN
@@ -130,7 +129,12 @@ def _replace_call(transaction: Transaction, request: Row, person: Actor, argumen
         comment=None,
         likeness=likeness(call),
         seen_before_edit=None,
-        **looks.fresh_columns(transaction, call, is_wanted=not records.is_approval(request)),
+        **looks.fresh_columns(
+            transaction,
+            call,
+            not records.is_approval(request),
+            transaction.json_content(request.original_arguments),
+        ),
     )
     records.log(
         transaction, edited, "request.edited", person.name, was=request.digest, content={"arguments": kept}

@@ -94,7 +94,8 @@ def _release(transaction: Transaction, request: Row, bounds: Bounds) -> list[Obj
         # One that waits for its preview is released when that is in.
         is_coming = other.preview_state == PreviewState.WANTED and not other.needs_a_person
         if settling.settle(transaction, other).status == Status.APPROVED or is_coming:
-            released.append({"id": other.id, "arguments": call.arguments})
+            effect = (transaction.json_content(other.preview) or {}).get("summary")
+            released.append({"id": other.id, "arguments": call.arguments, "effect": effect})
     return released
 
 

@@ -66,8 +66,13 @@ class Preview(NamedTuple):
         return cls(shown, facts, baseline and Baseline(*baseline))
 
 
-def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
-    """Raises `NoPreview`."""
+def plan_for(snapshot: Snapshot, call: Call, asked: Object | None = None) -> Plan | None:
+    """Raises `NoPreview`. For an edited call, `asked` are the agent's own arguments."""
+    if call.context and asked and asked.get("file_path") != call.arguments.get("file_path"):
+        # The hook has resolved only the path that the agent gave.
+        raise NoPreview(
+            "The agent must make the call anew for that file, and you are then shown what it changes."
+        )
     policy = policies.in_force(snapshot)
     listed = _Listed(snapshot, call)
     plan = None if policy is None else previews.plan(policy, call, listed)
@@ -85,13 +90,15 @@ def plan_for(snapshot: Snapshot, call: Call) -> Plan | None:
     return plan._replace(extra=None) if plan.extra and not passes(plan.extra) else plan
 
 
-def fresh_columns(transaction: Transaction, call: Call, is_wanted: bool = True) -> dict[str, Any]:
+def fresh_columns(
+    transaction: Transaction, call: Call, is_wanted: bool = True, asked: Object | None = None
+) -> dict[str, Any]:
     """A request's preview, as it stands when its call is new or has been edited."""
     columns: dict[str, Any] = dict.fromkeys(
         ("preview_state", "preview", "preview_facts", "preview_due", "looks")
     )
     try:
-        if is_wanted and (plan := plan_for(transaction, call)):
+        if is_wanted and (plan := plan_for(transaction, call, asked)):
             due = transaction.now + limits.PREVIEW_TIME
             columns |= {
                 "preview_state": PreviewState.WANTED,

@@ -99,7 +99,7 @@ def count_votes_on_edit(transaction: Transaction, request: Row) -> Row:
     if now is None:
         why_not = then and _NOT_MEASURED
     else:
-        why_not = None if (then.covers(now) if then else not now.targets) else _OTHER_TARGETS
+        why_not = None if (then.covers(now) if then else now.targets == []) else _OTHER_TARGETS
     if why_not:
         lapsing = votes.delete().where(votes.c.request_id == request.id).returning(votes.c.person)
         for vote in transaction.all(lapsing):
@@ -130,7 +130,7 @@ def look_again(transaction: Transaction, request: Row, sights: list[Sight]) -> R
         transaction,
         request.relay_id,
         call._replace(preview=None),
-        may_allow=request.decided_by is None,
+        may_allow=request.decided_by is None and request.grant_id is None,
         replaces=request.id,
         **{name: getattr(request, name) for name in kept},
     )

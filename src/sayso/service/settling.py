@@ -66,7 +66,7 @@ def settle(
         counts_votes,
     )
     values = {**columns_of(verdict), "grant_id": grant}
-    if verdict.uses_preview and request.preview_state == PreviewState.MEASURED:
+    if (verdict.uses_preview or grant) and request.preview_state == PreviewState.MEASURED:
         values["bound_to"] = request.bound_to or request.preview
     escalations = panels.panel_of(request, verdict).escalations or None
     facts = {

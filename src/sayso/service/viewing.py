@@ -215,7 +215,7 @@ def _earlier(snapshot: Snapshot, request: Row, theirs: sa.ColumnElement[bool]) -
         .order_by(requests.c.number.desc())
         .limit(1)
     )
-    if earlier is None:
+    if earlier is None or earlier.id == request.replaces:  # The preview tells of that one.
         return None
     return {
         **_summary(snapshot, earlier),

@@ -55,6 +55,7 @@ def _staged(reply: Reply) -> Measurement:
         {"summary": summary, "diff": diff},
         reply.text,
         {"files": files},
+        [reply.text],
         before=digest(reply.text) if files else None,
     )
 
@@ -69,7 +70,9 @@ def _picked(tool: str, paths: tuple[str, ...], reply: Reply) -> Measurement:
     text = reply.require().text
     picked = {path: _at(_data_of(reply), path, tool) for path in paths} or {"result": text}
     target = "\n".join(f"{path}: {display.as_text(value)}" for path, value in picked.items())
-    return Measurement({"summary": f"As {tool} has it now:", "fields": picked}, target, {"fields": picked})
+    return Measurement(
+        {"summary": f"As {tool} has it now:", "fields": picked}, target, {"fields": picked}, [target]
+    )
 
 
 def _data_of(reply: Reply) -> Any:

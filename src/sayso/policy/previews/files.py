@@ -87,7 +87,7 @@ def _measured(summary: str, old: str, new: str, state: str, shown_old: str | Non
     is_new = state == _ABSENT
     facts = {"added": added, "removed": removed, "is_new": is_new}
     before = {"old": None if is_new else digest(old), "new": digest(new)}
-    return Measurement(shown, state, facts, targets=[] if is_new else None, before=before)
+    return Measurement(shown, state, facts, targets=[] if is_new else [state], before=before)
 
 
 def _is_written(before: Object, info: Reply, content: Reply) -> bool | None:
@@ -149,7 +149,9 @@ def _is_moved(before: str, info: Reply, _content: Reply, source: Reply) -> bool 
 def _at_destination(moved: str, info: Reply, content: Reply) -> Measurement:
     if _is_absent(info):
         shown = {"summary": "Nothing is at the destination, so nothing is overwritten."}
-        return Measurement(shown, f"{moved}\n{_ABSENT}", {"added": 0, "removed": 0, "is_new": True}, [moved])
+        return Measurement(
+            shown, f"{moved}\n{_ABSENT}", {"added": 0, "removed": 0, "is_new": True}, [moved], selector=""
+        )
     try:
         old = _text_of(info, content)
     except NoPreview:
@@ -157,6 +159,7 @@ def _at_destination(moved: str, info: Reply, content: Reply) -> Measurement:
         shown = {
             "summary": f"The destination exists ({there}). The server will refuse the move, or overwrite it."
         }
-        return Measurement(shown, f"{moved}\ndestination {there}", {"is_new": False})
+        state = f"{moved}\ndestination {there}"
+        return Measurement(shown, state, {"is_new": False}, [state])
     summary = "The destination exists. The server will refuse the move, or overwrite this ({})."
     return _measured(summary, old, "", f"{moved}\n{old}")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from sayso.core import display, jsontext
@@ -24,11 +24,13 @@ class Measurement(NamedTuple):
     facts: Object
     """`preview` in a rule's condition."""
     targets: list[str] | None = None
-    """Each existing thing that the call acts on, as it is now. By default `state` is the one."""
+    """Each existing thing that the call acts on, as it is now. None if they could not all be read."""
     selector: str | None = None
     """What picks the targets, where that is less than the looks."""
     before: Any = None
     """What `Plan.confirm` needs. It is stored, so it holds counts and digests."""
+    places: Sequence[str] = ()
+    """The table and the columns that it writes."""
 
 
 class Baseline(NamedTuple):
@@ -36,11 +38,14 @@ class Baseline(NamedTuple):
 
     state: str
     selector: str
-    targets: list[str]
+    targets: list[str] | None
     before: Any
+    places: Sequence[str] = ()
 
     def covers(self, edited: "Baseline") -> bool:
         """Whether an edited call acts only on these targets, and none of them has moved."""
+        if edited.targets is None or not set(edited.places) <= set(self.places):
+            return False
         seen, now = Counter(self.targets), Counter(edited.targets)
         return now == seen if edited.selector == self.selector else now <= seen
 
@@ -77,8 +82,10 @@ class Plan(NamedTuple):
     def measure(self, sights: list[Sight]) -> tuple[Measurement, Baseline]:
         found = self.read(*self._replies(sights))
         selector = digest_of(self.looks) if found.selector is None else digest(found.selector)
-        targets = [selector + found.state] if found.targets is None else found.targets
-        return found, Baseline(digest(found.state), selector, list(map(digest, targets)), found.before)
+        targets = None if found.targets is None else list(map(digest, found.targets))
+        if found.selector is None and targets:  # The same text in another file is another target.
+            targets = [digest(selector + each) for each in targets]
+        return found, Baseline(digest(found.state), selector, targets, found.before, found.places)
 
     def had_its_effect(self, baseline: Baseline, sights: list[Sight]) -> bool | None:
         if self.confirm is None or baseline.before is None:

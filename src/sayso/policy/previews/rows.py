@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -79,9 +79,8 @@ def _measure(
     covered = rows if count == len(rows) else []
     notes = ["Cascades and triggers are not counted."]
     if listed and count and not covered:
-        notes.append(
-            f"Only the count is checked again, since not all rows could be listed (at most {COVERED_ROWS:,} are)."
-        )
+        why = f"it is over {COVERED_ROWS:,}" if count > COVERED_ROWS else "the server did not list every row"
+        notes.append(f"Only the count is checked again, since {why}.")
     # The rest of an updated row is nobody's business here.
     key = {str(row.get("name")).lower() for row in _rows_if_any(extra)} if effect.key else set()
     wanted = (key or {"id"}) | effect.names if effect.kind == "update" else columns
@@ -93,33 +92,32 @@ def _measure(
         "sample": [samples.before_and_after(effect.kind, row, wanted) for row in rows[:SAMPLE_ROWS]],
         "note": " ".join(notes),
     }
-    if effect.has_values or (listed and not count):
-        targets = []
-    else:
-        targets = [_as_it_is(row) for row in covered] or [f"{count} of {effect.count}"]
+    table = f"{effect.kind} {effect.table}"
+    has_no_targets = effect.has_values or (listed and not count)
+    changing = [row for row in covered if effect.kind == "delete" or samples.may_change(row)]
     before = {
         "count": count,
-        "changing": [digest(_as_it_is(row)) for row in covered if _is_to_change(effect, row)]
-        if covered
-        else None,
+        "changing": _digests(changing) if covered else None,
+        "sure": _digests(row for row in changing if effect.kind == "delete" or samples.surely_changes(row)),
         "total": _total_in(extra) if effect.total else None,
     }
     return Measurement(
         shown,
         "\n".join([f"rows: {count}", *sorted(display.json_text(row, None) for row in covered)]),
         {"rows": count},
-        [f"{effect.kind} {effect.table} {each}" for each in targets],
-        f"{effect.kind} {effect.count}",
-        before if count else None,
+        targets=[] if has_no_targets else list(map(_as_it_is, covered)) or None,
+        selector=f"{table} {effect.count}",
+        before=before if count else None,
+        places=[table, *sorted(name for name in columns if name.startswith(NEW))],
     )
+
+
+def _digests(rows: Iterable[Object]) -> list[str]:
+    return [digest(_as_it_is(row)) for row in rows]
 
 
 def _as_it_is(row: Object) -> str:
     return display.json_text({name: cell for name, cell in row.items() if not name.startswith(NEW)}, None)
-
-
-def _is_to_change(effect: "Effect", row: Object) -> bool:
-    return effect.kind == "delete" or (effect.kind == "update" and samples.surely_changes(row))
 
 
 def _confirm(
@@ -147,8 +145,10 @@ def _confirm(
     rows, changing = _rows_if_any(listed), set(before["changing"])
     if len(rows) != count or not changing:
         return None
-    left = changing & {digest(_as_it_is(row)) for row in rows}
-    return True if not left else False if left == changing else None
+    left = changing.intersection(_digests(rows))
+    if left == changing:
+        return False if before["sure"] else None
+    return True if left.isdisjoint(before["sure"]) else None
 
 
 def _count_in(reply: Reply) -> int:
@@ -182,7 +182,7 @@ def _rows_in(reply: Reply) -> list[Object]:
         value: Any = jsontext.parse(text.encode())
     except InvalidInput:
         try:
-            value = jsontext.parse(jsontext.dump(_printable(ast.literal_eval(text))))
+            value = jsontext.parse(jsontext.dump(_value_of(ast.parse(text.strip(), mode="eval").body)))
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, InvalidInput):
             raise NoPreview(f"The server answered: {display.shortened(text, 300)}") from None
     named = (part for path, part in jsontext.walk(value) if path[-1:] == ("rows",))
@@ -192,8 +192,19 @@ def _rows_in(reply: Reply) -> list[Object]:
     return rows
 
 
-def _printable(rows: Any) -> Any:
-    return [
-        {name: cell.hex() if isinstance(cell, bytes) else cell for name, cell in dict(row).items()}
-        for row in rows
-    ]
+def _value_of(node: ast.expr) -> Any:
+    """Python's notation as JSON. What JSON lacks, such as `Decimal('1.50')` or a date, becomes text."""
+    match node:
+        case ast.List(items) | ast.Tuple(items):
+            return list(map(_value_of, items))
+        case ast.Dict(keys, values):
+            return {
+                str(key and _value_of(key)): _value_of(each) for key, each in zip(keys, values, strict=True)
+            }
+        case ast.Constant(bytes(value)):
+            return value.hex()
+        case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
+            return ast.literal_eval(node)
+        case ast.Call(args=[ast.Constant(str(value))], keywords=[]):
+            return value
+    return ast.unparse(node)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Set
-from decimal import Decimal, InvalidOperation
 from itertools import zip_longest
 
 from sayso.core import display
@@ -13,7 +12,9 @@ NEW = "new:"
 
 _CELL_CHARS = 200
 _LEAD_CHARS = 40
-_TRUTHS = {"true": "1", "t": "1", "false": "0", "f": "0"}
+_TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "on"), "1") | dict.fromkeys(
+    ("false", "f", "no", "n", "off"), "0"
+)
 
 
 def before_and_after(kind: str, row: Object, columns: Set[str]) -> Object:
@@ -23,8 +24,11 @@ def before_and_after(kind: str, row: Object, columns: Set[str]) -> Object:
     return {"before": None if kind == "insert" else old, "after": None if kind == "delete" else new}
 
 
+def may_change(row: Object) -> bool:
+    return any(old != new for old, new in _pairs(row).values())
+
+
 def surely_changes(row: Object) -> bool:
-    """A new value is seen before the column converts it, so 10 and 10.00 may well be the same."""
     from sayso.policy.sql.effects import PLACEHOLDERS
 
     return any(new not in PLACEHOLDERS and _differ(old, new) for old, new in _pairs(row).values())
@@ -51,11 +55,10 @@ def _around_change(old: str, new: str) -> tuple[str, str]:
 
 
 def _differ(old: str, new: str) -> bool:
-    old, new = (_TRUTHS.get(text, text) for text in (old.strip().lower(), new.strip().lower()))
-    try:
-        return Decimal(old) != Decimal(new)
-    except InvalidOperation:
-        pass
-    # JSON gets other spaces, and a date a time of day.
-    short, long = sorted((re.sub(r"[\W_]|(?<=\d)t(?=\d)", "", text) for text in (old, new)), key=len)
-    return not (short == long or (short[:1].isdigit() and long.startswith(short)))
+    """A new value is seen before the column converts it. Only whole numbers and plain words have one spelling."""
+    if "NULL" in (old, new):
+        return old != new
+    old, new = (_TRUTHS.get(text, text) for text in (old.strip().casefold(), new.strip().casefold()))
+    if all(re.fullmatch(r"-?\d{1,15}", text) for text in (old, new)):
+        return int(old) != int(new)
+    return old != new and all(text.replace(" ", "").isalpha() for text in (old, new))

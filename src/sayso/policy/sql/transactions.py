@@ -8,23 +8,28 @@ from sayso.policy.sql.analysis import SIZE_LIMIT
 from sayso.policy.sql.results import Dialect, NotUnderstood
 
 _OPENS = re.compile(
-    r"begin(?: (?:work|transaction|deferred|immediate|exclusive|isolation|read|deferrable|not deferrable)\b.*)?"
+    r"begin(?: (?:work|tran|transaction|deferred|immediate|exclusive|isolation|read|deferrable|not deferrable)\b.*)?"
     r"|start transaction\b.*|xa (?:start|begin)\b.*|(?:commit|end|rollback|abort)\b.* and chain"
 )
 _CLOSES = re.compile(
-    r"(?:commit|end|rollback|abort)(?: work| transaction)?(?: and no chain)?(?: no)?(?: release)?"
+    r"(?:commit|end|rollback|abort)(?: work| tran(?:saction)?(?: (?!to$)\S+)?)?(?: and no chain)?(?: no)?(?: release)?"
     r"|xa (?:commit|rollback)\b.*|prepare transaction\b.*"
 )
 _AUTOCOMMIT = re.compile(r"set\b.*\bautocommit (?:= |to )?(\w+).*")
 _SAVEPOINT = re.compile(r"(savepoint|release(?: savepoint)?) (\S+)")
-_HAS_A_BODY = re.compile(r"create\b.{,200}?\b(?:trigger|function|procedure|event)\b|begin not atomic\b")
+_HAS_A_BODY = re.compile(
+    r"create(?: (?!table |view |index )\S+){,12}? (?:trigger|function|procedure|event) |begin not atomic\b"
+)
 _BEGINS_A_BLOCK = re.compile(r"\bbegin\b")
 _ENDS_A_BLOCK = re.compile(r"end(?: (?!if|loop|while|repeat|case|for)\S+)?")
 _MAY_OPEN = re.compile(r"begin|transaction|savepoint|autocommit|chain|\bxa\b", re.IGNORECASE)
 # For text that the lexer does not take. Only where statements start matters, so a guess at its quotes will do.
-_QUOTED_OR_COMMENT = re.compile(
-    r"""'[^']*+'?|"[^"]*+"?|--[^\n]*|/\*.*?(?:\*/|\Z)|(\$\w{,64}\$).*?(?:\1|\Z)""", re.DOTALL
-)
+_COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
+_QUOTED_OR_COMMENT = {
+    "mysql": rf"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|#[^\n]*|{_COMMENT}""",
+    "postgres": rf"""\be'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?|{_COMMENT}|(\$\w{{,64}}\$).*?(?:\1|\Z)""",
+    "sqlite": rf"""'[^']*+'?|"[^"]*+"?|{_COMMENT}""",
+}
 _OUTLINE_CHARS = 300
 
 
@@ -56,7 +61,7 @@ def _outlines(text: str, dialect: Dialect) -> Iterator[str]:
             raise NotUnderstood
         statements = lexing.statements(text, dialect)
     except NotUnderstood:
-        bare = _QUOTED_OR_COMMENT.sub(" ", text.lower())
+        bare = re.sub(_QUOTED_OR_COMMENT[dialect], " ", text.lower(), flags=re.DOTALL)
         return (" ".join(each[0].replace("=", " = ").split()) for each in re.finditer("[^;]+", bare))
     return (
         " ".join("_" if token.kind == "string" else token.text.lower() for token in tokens)

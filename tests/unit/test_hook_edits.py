@@ -1,0 +1,18 @@
+"""A person edits a coding agent's own call."""
+
+from sayso.core import local
+from sayso.service import deciding, editing, previewing, viewing
+from tests.unit.conftest import ADMIN, AGENT
+from tests.unit.test_shell import call, hook
+
+
+def test_the_old_files_preview_is_not_shown_for_another_path(service):
+    state = hook(service, call("edit", ["/home/me/app/new"], file_path="new", content="x"), "first")
+    previewing.take(service, AGENT, "first", state["id"], state["looks"]["stamp"], [local.sight_of(None)])
+    edited = {"file_path": "mine", "content": "x"}
+    deciding.try_edit(service, ADMIN, state["id"], edited, None)
+    assert "make the call anew" in editing.review(service, ADMIN, state["id"], edited)["preview"]["reason"]
+
+    deciding.approve(service, ADMIN, state["id"], arguments=edited)
+    shown = viewing.show(service, ADMIN, state["id"])
+    assert (shown["status"], shown["preview"]["status"]) == ("pending", "unavailable")
