@@ -1,7 +1,7 @@
 """Models that give every call the same id, on the real frameworks."""
 
 import asyncio
-from dataclasses import replace
+import json
 from uuid import UUID
 
 import pytest
@@ -153,22 +153,110 @@ def test_each_turn_of_a_pydantic_conversation_makes_its_own_call(sayso, keeps_hi
     assert_each_ran(answers)
 
 
-def test_a_pydantic_history_that_a_front_end_has_rebuilt_resumes_with_no_second_prompt(sayso):
-    from pydantic_ai import ModelResponse
+def test_each_streamed_pydantic_turn_makes_its_own_call(sayso):
+    from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
-    def resume(paused):
-        request, response = paused.all_messages()
-        history = [replace(request, run_id=None), ModelResponse(response.parts)]
-        go_on = paused.output.build_results(approve_all=True)
-        return agent.run_sync(message_history=history, deferred_tool_results=go_on).output
+    async def stream(messages, info):
+        if (latest := messages[-1].parts[-1]).part_kind == "user-prompt":
+            text = json.dumps(arguments(latest.content))
+            yield {0: DeltaToolCall("create_refund", text, tool_call_id="call_0")}
+        else:
+            yield latest.content
 
-    agent = pydantic_agent()
+    async def turn(amount):
+        model = FunctionModel(stream_function=stream)
+        async with pydantic_agent().run_stream(str(amount), model=model, conversation_id="one") as result:
+            return await result.get_output()
+
+    sayso.write_policy(ALLOW)
+    assert_each_ran([asyncio.run(turn(amount)) for amount in AMOUNTS])
+
+
+def by_vercel(messages):
+    from pydantic_ai.ui.vercel_ai import VercelAIAdapter
+
+    return VercelAIAdapter.load_messages(VercelAIAdapter.dump_messages(messages))
+
+
+def from_parts(messages):
+    """Keeps no run id, conversation id or time."""
+    return [type(message)(message.parts) for message in messages]
+
+
+def resume(paused, rebuild, conversation=None):
+    return pydantic_agent().run_sync(
+        message_history=rebuild(paused.all_messages()),
+        deferred_tool_results=paused.output.build_results(approve_all=True),
+        conversation_id=conversation,
+    )
+
+
+def id_of(paused):
+    return paused.output.metadata["call_0"]["sayso_request"]
+
+
+@pytest.mark.parametrize(
+    ("rebuild", "names"),
+    [(by_vercel, "AB"), (from_parts, "AB"), (by_vercel, [None, None]), (list, [None, None])],
+)
+def test_each_pydantic_conversation_resumes_to_its_own_outcome(sayso, rebuild, names):
+    first, second = (pydantic_agent().run_sync("1", conversation_id=name) for name in names)
+    assert id_of(resume(first, rebuild, names[0])) == id_of(first)
+    sayso.reject(id_of(first))
+    sayso.approve(id_of(second))
+    for _ in range(2):
+        assert "rejected" in resume(first, rebuild, names[0]).output
+        assert resume(second, rebuild, names[1]).output == "Refunded 1 to ada."
+    assert (refunds(), statuses(sayso)) == (["ada 1"], ["rejected", "succeeded"])
+
+
+@pytest.mark.parametrize("rebuild", [by_vercel, from_parts])
+@pytest.mark.parametrize("name", ["A", None])
+def test_a_rebuilt_run_that_is_resumed_again_does_not_run_again_under_a_grant(sayso, rebuild, name):
+    paused = pydantic_agent().run_sync("1", conversation_id=name)
+    sayso.output("approve", id_of(paused), "--for", "1h", SAYSO_TOKEN=sayso.token)
+    assert [resume(paused, rebuild, name).output for _ in range(3)] == ["Refunded 1 to ada."] * 3
+    assert refunds() == ["ada 1"]
+
+
+@pytest.mark.parametrize(
+    "rebuild",
+    [by_vercel, from_parts, lambda messages: messages[-2:], lambda messages: by_vercel(messages[-2:])],
+    ids=["vercel", "parts", "trimmed", "trimmed and vercel"],
+)
+def test_a_later_turn_with_the_same_call_resumes_to_its_own_outcome(sayso, rebuild):
+    first = pydantic_agent().run_sync("1", conversation_id="A")
+    sayso.reject(id_of(first))
+    history = resume(first, rebuild, "A").all_messages()
+    second = pydantic_agent().run_sync("1", message_history=history, conversation_id="A")
+    sayso.approve(id_of(second))
+    assert "rejected" in resume(first, rebuild, "A").output
+    assert refunds() == []
+    assert resume(second, rebuild, "A").output == "Refunded 1 to ada."
+    assert (refunds(), statuses(sayso)) == (["ada 1"], ["rejected", "succeeded"])
+
+
+def test_a_conversation_that_keeps_no_history_resumes_its_latest_turn(sayso):
     for decide, words in [(sayso.reject, "rejected"), *[(sayso.approve, "Refunded 1")] * 2]:
-        paused = agent.run_sync("1")
-        assert resume(paused).approvals
-        decide(sayso.await_one())
-        assert words in resume(paused)
-    assert (refunds(), statuses(sayso)) == (["ada 1"] * 2, ["rejected", "succeeded", "succeeded"])
+        paused = pydantic_agent().run_sync("1", conversation_id="A")
+        decide(id_of(paused))
+        assert words in resume(paused, from_parts, "A").output
+    assert refunds() == ["ada 1"] * 2
+
+
+def test_a_resume_that_could_be_of_either_conversation_runs_nothing(sayso):
+    first, second = (pydantic_agent().run_sync("1") for _ in range(2))
+    sayso.reject(id_of(first))
+    sayso.approve(id_of(second))
+    assert "conversation's id" in resume(first, from_parts).output
+    assert refunds() == []
+
+
+def test_a_conversation_with_no_request_does_not_take_that_of_another(sayso):
+    paused = pydantic_agent().run_sync("1", conversation_id="A")
+    sayso.approve(id_of(paused))
+    assert id_of(resume(paused, from_parts, "B")) != id_of(paused)
+    assert refunds() == []
 
 
 @pytest.mark.parametrize("framework", ["langgraph", "openai_agents"])

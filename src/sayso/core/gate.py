@@ -70,6 +70,8 @@ class Submission(TypedDict):
     input: Object | None
     idempotency_key: str | None
     """With one, the call joins the request that has this key, for ever, and no other."""
+    key_parts: NotRequired[list[str]]
+    """For a caller that may have lost some of a key of the form `scope/part/part`: what it has, surest first."""
 
 
 class Claim(TypedDict):
@@ -114,6 +116,10 @@ class News(TypedDict):
     gate_revision: int
     """When this moves, the relay must ask again which tools pass."""
     requests: list[RequestState]
+    store_warning: NotRequired[str | None]
+    """That the store is not the one that the home had before."""
+    new_home: NotRequired[str | None]
+    """An id, if the service started in a home with no past."""
 
 
 class Gate(Protocol):

@@ -52,17 +52,24 @@ class Approved(NamedTuple):
     """If there was an edit, what the model should be told."""
 
 
+class PartedKey(NamedTuple):
+    """A key of which a resumed run may have kept only some parts. Each is a JSON value."""
+
+    scope: Any
+    parts: list[Any]
+    sought: list[Any]
+    """The parts by which to find an earlier request, surest first."""
+
+
 class Asking(NamedTuple):
     """A call to make, or with `request_id` a request to go on with."""
 
     arguments: Object
-    key: str | None = None
+    key: str | PartedKey | None = None
     wait: float | None = None
     request_id: str | None = None
     has_secrets: bool = False
     """A result or an exception could hold one in any form, so neither is stored."""
-    is_repeat: bool = False
-    """The call was made before under a key that is lost, so it joins an unanswered request for the same call."""
 
 
 @contextmanager
@@ -112,15 +119,17 @@ class Attempt:
         if not was_registered:
             self._register()
             _registered.add(known_as)
-        key = digest_of([tool.name, self._asking.key or uuid.uuid4().hex])
+        key, sought = _key_and_parts(tool, self._asking.key)
         submission = Submission(
             waiter=_WAITER,
             tool=tool.name,
             definition=tool.definition,
             arguments=self._asking.arguments,
             input=None,
-            idempotency_key=None if self._asking.is_repeat else key,
+            idempotency_key=key,
         )
+        if sought:
+            submission["key_parts"] = sought
         state = persistently(lambda: gate.submit(submission))
         if was_registered and state and state["status"] == Status.PENDING:
             self._register()  # Another process may have listed another definition, and this one needs review.
@@ -229,6 +238,15 @@ class Attempt:
                 persistently(lambda: self._gate.report(request_id, report))
             if self._state:
                 self._gate.close()
+
+
+def _key_and_parts(tool: Identity, key: str | PartedKey | None) -> tuple[str, list[str]]:
+    def short(part: Any) -> str:
+        return digest_of([tool.name, part])[-20:]
+
+    if isinstance(key, PartedKey):
+        return "/".join(map(short, [key.scope, *key.parts])), [short(part) for part in key.sought]
+    return digest_of([tool.name, key or uuid.uuid4().hex]), []
 
 
 def _report(status: Status, result: str | None = None, reason: str | None = None) -> Report:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import uuid
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -13,7 +14,7 @@ from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from sayso.core.call import DEFAULT_AGENT
 from sayso.integrations import values
-from sayso.integrations.attempt import Approved, Asking
+from sayso.integrations.attempt import Approved, Asking, PartedKey
 from sayso.integrations.errors import NotRun, Pending
 from sayso.integrations.gating import GatedTool
 
@@ -47,8 +48,7 @@ class SaysoToolset(WrapperToolset[AgentDepsT]):
             agent=self.agent,
             origin="Pydantic AI",
         )
-        key, arguments = _key(ctx), values.as_json(_shown(tool_args, ctx, tool))
-        asking = Asking(arguments, key, self.wait, is_repeat=key is None and ctx.tool_call_approved)
+        asking = Asking(values.as_json(_shown(tool_args, ctx, tool)), _key(ctx), self.wait)
         try:
             return await gated.aask(asking, invoke, _restored)
         except Pending as error:
@@ -57,21 +57,41 @@ class SaysoToolset(WrapperToolset[AgentDepsT]):
             raise ToolFailed(str(error)) from None
 
 
-def _key(ctx: RunContext[Any]) -> str | None:
-    """Some models reuse a call's id, so the key also says which response made the call.
+def _key(ctx: RunContext[Any]) -> PartedKey:
+    """Some models reuse a call's id, so the key also says which response of which conversation made the call.
 
-    None where that is not known: a history that a front end has rebuilt has no run ids.
+    A history that a front end has rebuilt has no run ids, and may have lost its times and its conversation's id.
+    A trimmed one has lost count. So a resume looks for its request by the surest part that it still has.
     """
-    stamps = [
-        (message.run_id, int(message.timestamp.timestamp() * 1000))
+    conversation, call_id = ctx.conversation_id, ctx.tool_call_id
+    made = [
+        (message, call)
         for message in ctx.messages
         if isinstance(message, ModelResponse)
         for call in message.tool_calls
-        if call.tool_call_id == ctx.tool_call_id
+        if call.tool_call_id == call_id
     ]
-    if not stamps or stamps[-1][0] is None:
-        return None
-    return json.dumps([ctx.conversation_id, stamps[-1], stamps.count(stamps[-1]), ctx.tool_call_id])
+    if not made:  # Another tool has made the call, so the history says nothing of it.
+        by_id = ["id", call_id, conversation]
+        return PartedKey(conversation, [by_id, uuid.uuid4().hex], [by_id] if ctx.tool_call_approved else [])
+    response, latest = made[-1]
+    stamps = [(message.run_id, int(message.timestamp.timestamp() * 1000)) for message, _ in made]
+    same = (latest.tool_name, latest.args_as_dict())
+    by_run = ["run", call_id, stamps[-1], stamps.count(stamps[-1])]
+    by_time = ["time", call_id, round(response.timestamp.timestamp() * 1_000_000)]
+    by_count = ["count", call_id, sum((call.tool_name, call.args_as_dict()) == same for _, call in made)]
+    rebuilt = [[*by_time, conversation], [*by_count, conversation], by_time]
+    if _may_be_generated(conversation):
+        rebuilt.append(by_count)
+    return PartedKey(conversation, [by_run, *rebuilt], [by_run] if response.run_id else rebuilt)
+
+
+def _may_be_generated(conversation: str | None) -> bool:
+    """Where the caller and the history give no id, Pydantic AI makes a new UUID7 for each run."""
+    try:
+        return conversation is None or uuid.UUID(conversation).version == 7
+    except ValueError:
+        return False
 
 
 def _shown(tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]) -> dict[str, Any]:

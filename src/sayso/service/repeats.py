@@ -48,6 +48,28 @@ def approved_as(transaction: Transaction, relay: Row, call: Call) -> Row | None:
     return None
 
 
+def whole_key(transaction: Transaction, call: Call, parts: list[str]) -> str | None:
+    """The key of the same call that has the first of `parts` that any has. Within one scope, the newest."""
+    for part in parts:
+        keys = [
+            row.idempotency_key
+            for row in transaction.all(
+                _SAME_FIRST_ROUND.with_only_columns(requests.c.idempotency_key).where(
+                    requests.c.idempotency_key.contains(f"/{part}", autoescape=True)
+                ),
+                first_round=call.fingerprint(),
+            )
+        ]
+        if len({key.partition("/")[0] for key in keys}) > 1:
+            raise Conflict(
+                "Several conversations have made this very call, and nothing says which one is resuming. "
+                "The program must give each run its conversation's id."
+            )
+        if keys:
+            return str(keys[0])
+    return None
+
+
 def with_key(transaction: Transaction, call: Call, key: str) -> Row | None:
     request = transaction.first(
         sa.select(requests).where(requests.c.agent == call.agent, requests.c.idempotency_key == key)

@@ -65,7 +65,8 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
             if verdict.is_read:
                 reads.log(transaction, [PassedRead.judged(transaction.now, call, controls.policy, verdict)])
                 return None
-            request = _request_for(transaction, relay, call, verdict, submission["idempotency_key"])
+            key = repeats.whole_key(transaction, call, submission.get("key_parts", []))
+            request = _request_for(transaction, relay, call, verdict, key or submission["idempotency_key"])
             request = presence.attach(transaction, request, relay, submission["waiter"])
         return states.state_of(service, transaction, request, relay)
 

@@ -50,6 +50,7 @@ class Submit(Body):
     arguments: Object
     input: Object | None
     idempotency_key: Key | None = None
+    key_parts: list[Key] = Field([], max_length=8)
 
 
 class Glance(Body):
