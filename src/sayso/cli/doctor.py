@@ -1,4 +1,5 @@
 import sys
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,9 @@ from sayso.audit.notes import Key
 from sayso.audit.verifier import Verifier
 from sayso.cli import card, common
 from sayso.cli.audit import files
-from sayso.config import policy_file, yamlfile
+from sayso.config import policy_file, store_note, yamlfile
 from sayso.config.environment import Environment
+from sayso.core import limits, times
 from sayso.core.errors import Forbidden, SaysoError, Unverified
 from sayso.core.verdict import Action
 from sayso.installer import clients, examining
@@ -20,6 +22,7 @@ from sayso.installer.examining import STRENGTHS, Finding
 from sayso.installer.files import Drafts
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+_RECENT = 7 * 24 * limits.HOUR
 
 
 @click.command()
@@ -100,7 +103,7 @@ def _print(chosen: list[Client], findings: list[Finding], entrances: list[str]) 
 def _of_service(environment: Environment) -> Iterator[Finding]:
     """Where no service has ever run, none is started."""
     home = environment.home
-    has_run = environment.url or home.uses_postgres or home.database.exists()
+    has_run = environment.url or home.uses_postgres or home.database.exists() or home.store_note.exists()
     is_file = not (environment.url or home.uses_postgres)
     if is_file:
         yield from _of_policy(str(home.policy), None)
@@ -117,6 +120,9 @@ def _of_service(environment: Environment) -> Iterator[Finding]:
                 yield Finding("problem", "policy", in_force["problem"], "Run `sayso policy check`.")
             elif not is_file:
                 yield from _of_policy("policy.yaml", in_force["text"] or "")
+            if is_file and (note := store_note.read(home)) and time.time() - note.replaced_at < _RECENT:
+                text = f"This home had another store before {times.iso(note.replaced_at)}, whose log is gone."
+                yield Finding("warning", "log", text, "`sayso store restore` can bring back a backup.")
             if in_force["paused_by"]:
                 text = f"{in_force['paused_by']} has paused all writes."
                 yield Finding("warning", "service", text, "`sayso unpause` ends that.")

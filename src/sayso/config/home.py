@@ -32,6 +32,7 @@ class Home:
         """PostgreSQL, in place of the file `database`."""
         self.postgres_note = path / "postgres.txt"
         self.database = path / "sayso.db"
+        self.store_note = path / "store.json"
         self.policy = path / "policy.yaml"
         self.config = path / "config.yaml"
         self.service_log = path / "service.log"

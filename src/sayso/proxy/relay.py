@@ -65,6 +65,7 @@ class Relay:
         self._forwarded: dict[Id, _Followed | None] = {}
         self._asked_by_server: set[Id] = set()
         self.outage: SaysoError | None = None
+        self._last_news: News | None = None
         self._is_closing = False
         self._now = 0.0
 
@@ -276,11 +277,23 @@ class Relay:
 
     def from_service(self, news: News, now: float) -> None:
         self._now = now
+        self._tell_of_store(news)
         self._catalogue.hear_gate_revision(news["gate_revision"])
         # All of them first, so that calls approved together start in their order.
         states = [self._room.learn(state) for state in news["requests"]]
         for state in sorted(states, key=lambda state: state["turn"] or 0):
             self._act_on(state)
+
+    def _tell_of_store(self, news: News) -> None:
+        before, self._last_news = self._last_news, news
+        warning, new_home = news.get("store_warning"), news.get("new_home")
+        if warning and (before is None or before.get("store_warning") != warning):
+            self.outbox.notes.append(warning)
+        if new_home and before and before.get("new_home") != new_home:
+            self.outbox.notes.append(
+                "Sayso's home was deleted or moved, and its store, its policy and any pause with it. "
+                "A new home has begun."
+            )
 
     def doubt_service(self) -> None:
         """The service is back after a break, perhaps with another store, which knows nothing of this relay."""

@@ -11,7 +11,7 @@ from sayso.config.home import Home
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.roles import Actor, Permission
 from sayso.identity import tokens
-from sayso.service import outgoing, reads
+from sayso.service import outgoing, policies, reads
 from sayso.service.wakeups import PEOPLE, Wakeups
 from sayso.store.database import Database
 from sayso.store.tables import head
@@ -44,6 +44,12 @@ class Service:
         # A person who reads the log on another node could not get at reads that wait on this one.
         self.unlogged = reads.Unlogged(self._write, may_wait=not self.database.is_shared)
         self.after_commit: Callable[[Transaction], None] = lambda _: None
+        self.note_commit: Callable[[Transaction, str | None], None] = lambda *_: None
+        """Hears of each commit that adds to the log, and who has paused writes, before anyone acts on it."""
+        self.store_warning: str | None = None
+        """Set if this start did not find the store that the home had before."""
+        self.new_home: str | None = None
+        """A random id, if this start found a home with no past."""
         self.follow_policy: Callable[[], None] = lambda: None
         """Brings the policy in force up to date with its file."""
 
@@ -66,6 +72,9 @@ class Service:
                 outgoing.queue_notices(transaction)
             if PEOPLE in transaction.topics:
                 transaction.execute(_MOVE_INBOX)
+            paused_by = policies.controls(transaction).paused_by if transaction.logged else None
+        if transaction.logged:
+            self.note_commit(transaction, paused_by)
         self.wakeups.wake(transaction.topics)
         self.after_commit(transaction)
 

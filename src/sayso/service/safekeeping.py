@@ -9,17 +9,14 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from sayso.config import store_note
 from sayso.config.home import Home
-from sayso.core import lifecycle, roles
+from sayso.core import roles
 from sayso.core.errors import Conflict, InvalidInput, NotFound, Unavailable
-from sayso.core.lifecycle import Status
-from sayso.service import policies, records
-from sayso.store import copying
+from sayso.service import lineage
+from sayso.store import copying, sqlite
 from sayso.store.database import Database
-from sayso.store.tables import grants, head, requests, sign_ins, votes
-from sayso.store.transaction import Transaction
-
-_MAY_HAVE_RUN = "The store was restored from a backup, and this call may have run since that was made."
+from sayso.store.tables import requests
 
 
 def back_up(home: Home, file: Path) -> int:
@@ -32,6 +29,8 @@ def back_up(home: Home, file: Path) -> int:
         with _draft_in(file.parent) as draft:
             with closing(Database(draft)) as target:
                 entries = copying.copy(source, target)
+                with target.write(time.time) as transaction:
+                    sqlite.mark_as_backup(transaction, True)
             draft.replace(file)
     return entries
 
@@ -47,31 +46,58 @@ def restore(home: Home, file: Path) -> int:
                 raise InvalidInput(f"{file} is not a backup. Give a file that `sayso store backup` made.")
             source.migrate()
             with source.write(time.time) as transaction:
-                _disarm(transaction)
-                version = policies.controls(transaction).policy
-                policy = version and policies.text_of(transaction, version)
+                policy = lineage.disarm(transaction)
+            if not target.is_shared:
+                _make_room(home)
             entries = copying.copy(source, target)
         if target.is_shared:
             home.note_postgres(target.name)
-        elif policy and not home.policy.exists():
-            home.write(home.policy, policy)  # On SQLite, a start with no file would lift every rule.
+        else:
+            lineage.keep_policy(home, policy)
+            store_note.write(home, store_note.StoreNote(paused_by=roles.SAYSO), sync=True)
     return entries
+
+
+def _make_room(home: Home) -> None:
+    """A relay begins a new store as soon as the old one is gone. That one must not stand in a restore's way."""
+    if not home.database.exists():
+        return
+    with closing(Database(home.database)) as present:
+        if present.version() is None:
+            return
+        with present.read() as snapshot:
+            if snapshot.value(sa.select(requests.c.id).limit(1)):
+                raise Conflict(
+                    f"{home.database} holds a store already, with requests in it, and is left untouched. "
+                    "Move it out of the home, and run this again."
+                )
+    _set_aside(home, "replaced")
 
 
 def move(home: Home, url: str) -> tuple[int, Path]:
     """Also returns where the old file is now."""
     if not home.database.exists():
         raise NotFound(f"{home.path} has no SQLite store to move. Check SAYSO_HOME.")
+    known = lineage.Lineage(Home(home.path))
     with closing(Database(url)) as target, closing(Database(home.database)) as source:
         source.migrate()
+        with source.read() as snapshot:
+            is_older = known.is_older(snapshot)
+        if is_older:
+            with source.write(time.time) as transaction:
+                known.check(transaction)
         entries = copying.copy(source, target)
     home.note_postgres(target.name)
-    aside = home.database.with_name(f"sayso-moved-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}.db")
+    return entries, _set_aside(home, "moved")
+
+
+def _set_aside(home: Home, why: str) -> Path:
+    aside = home.database.with_name(f"sayso-{why}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}.db")
     with home.writing():
         for suffix in ("", "-wal", "-shm"):
             if (part := Path(f"{home.database}{suffix}")).exists():
                 part.replace(f"{aside}{suffix}")
-    return entries, aside
+    return aside
 
 
 @contextmanager
@@ -95,31 +121,3 @@ def _is_a_store(database: Database) -> bool:
         return database.version() is not None
     except Unavailable:
         return False
-
-
-def _disarm(transaction: Transaction) -> None:
-    """Whatever could allow a call when the backup was made may have been used, or ended, since."""
-    transaction.log("store.restored", roles.SAYSO)
-    is_open: sa.ColumnElement[bool] = requests.c.status.in_(lifecycle.OPEN)
-    is_pending = requests.c.status == Status.PENDING
-    transaction.execute(
-        votes.delete().where(votes.c.request_id.in_(sa.select(requests.c.authority).where(is_pending)))
-    )
-    for request in transaction.all(sa.select(requests).where(is_open).order_by(requests.c.number)):
-        records.log(transaction, request, "store.restored", roles.SAYSO)
-        if request.status == Status.PENDING:
-            records.update(transaction, request, needs_a_person=True)
-        elif records.is_approval(request):
-            records.move(transaction, request, Status.EXPIRED, roles.SAYSO, reason=_MAY_HAVE_RUN)
-        else:
-            if request.status == Status.APPROVED:
-                request = records.move(transaction, request, Status.RUNNING, roles.SAYSO)
-            records.move(transaction, request, Status.UNKNOWN, roles.SAYSO, reason=_MAY_HAVE_RUN)
-    # The answer to a server's question would run under the approval of its first round.
-    transaction.execute(requests.update().where(requests.c.question.is_not(None)).values(question=None))
-    live = grants.update().where(grants.c.revoked_by.is_(None), grants.c.expires_at > transaction.now)
-    for grant in transaction.all(live.values(revoked_by=roles.SAYSO).returning(grants.c.id)):
-        transaction.log("grant.revoked", roles.SAYSO, grant=grant.id)
-    transaction.execute(sign_ins.delete())
-    transaction.execute(head.update().values(paused_by=roles.SAYSO, gate_revision=transaction.revision))
-    transaction.log("writes.paused", roles.SAYSO)

@@ -105,6 +105,8 @@ def _news(service: Service, snapshot: Snapshot, relay: Row, cursor: int) -> News
         cursor=latest,
         gate_revision=policies.controls(snapshot).gate_revision,
         requests=[state_of(service, snapshot, row, relay) for row in changed],
+        store_warning=service.store_warning,
+        new_home=service.new_home,
     )
 
 

@@ -39,6 +39,8 @@ class Database:
         """Whether other nodes may be using it."""
         # Writers queue here: SQLite would make them sleep and retry, and on PostgreSQL they would fill the pool.
         self._writer = threading.Lock()
+        self.generation = 0
+        """Of the SQLite file, once it is followed."""
         self._on_outage: Callable[[], None] = lambda: None
 
     @classmethod
@@ -68,7 +70,7 @@ class Database:
     def follow(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
         """Pass on the topics of other nodes' transactions, and tell whenever the database fails."""
         self._on_outage = on_outage
-        self._backend.hold()
+        self.generation = self._backend.hold()
         self._backend.listen(wake, on_outage)
 
     def is_lost(self) -> bool:

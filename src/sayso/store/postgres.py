@@ -67,8 +67,9 @@ class Postgres:
         connection.execute(_SESSION.format(wait=limits.DATABASE_WAIT, stall=limits.DATABASE_STALL))
         return connection
 
-    def hold(self) -> None:
+    def hold(self) -> int:
         """There are no files to note."""
+        return 0
 
     def is_lost(self) -> bool:
         """Whoever connects to this address finds the same store."""

@@ -1,16 +1,27 @@
 """Connections to a SQLite file, which one service has to itself."""
 
+import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 from sqlalchemy.pool import QueuePool
 
 from sayso.core import limits
+from sayso.core.errors import Unavailable
+from sayso.store.transaction import Snapshot
+
+SNAPSHOT_GENERATION = 1
+"""The most that a file has which was made by `sayso store backup`, by `.backup` or by VACUUM INTO."""
+_BACKUP_ID = int.from_bytes(b"SayB")
+_NEXT_GENERATION = (
+    "BEGIN IMMEDIATE; CREATE VIEW starting AS SELECT 1; DROP VIEW starting; COMMIT; PRAGMA wal_checkpoint"
+)
 
 
 class Sqlite:
@@ -27,19 +38,38 @@ class Sqlite:
         self._anchor: sa.PoolProxiedConnection | None = None
         self._files: dict[Path, tuple[int, int] | None] = {}
         self._is_lost = False
+        # Closing any descriptor of the file would release SQLite's locks on it, so this one stays open.
+        self._header: BinaryIO | None = None
+        self._header_lock = threading.Lock()
+        self._generation = 0
 
-    def hold(self) -> None:
-        """Note which files are the store. SQLite deletes its log with its last connection, so one stays open."""
+    def hold(self) -> int:
+        """Note which files are the store. SQLite deletes its log with its last connection, so one stays open.
+
+        Returns the generation that this start has given the file.
+        """
         self._anchor = self.engine.raw_connection()
         self._anchor.detach()
-        self._anchor.cursor().execute("PRAGMA user_version").fetchall()
+        try:
+            self._anchor.cursor().executescript(_NEXT_GENERATION)
+        except sqlite3.Error as error:
+            raise Unavailable(f"Sayso cannot use its database {self.name}: {self.explain(error)}") from None
         file = Path(self.name)
         beside = [Path(f"{file.resolve()}{suffix}") for suffix in ("-wal", "-shm")]
         self._files = {path: _identity(path) for path in (file, *beside)}
+        self._header = file.open("rb", buffering=0)
+        self._generation = _generation_in(self._header)
+        return self._generation
+
+    def _is_overwritten(self) -> bool:
+        with self._header_lock:
+            return self._header is not None and _generation_in(self._header) < self._generation
 
     def is_lost(self) -> bool:
         """SQLite goes on with a file that was deleted, moved or replaced, which no other process can then find."""
-        if any(_identity(path) != identity for path, identity in self._files.items()):
+        if self._is_overwritten() or any(
+            _identity(path) != identity for path, identity in self._files.items()
+        ):
             self._is_lost = True
         return self._is_lost
 
@@ -47,6 +77,9 @@ class Sqlite:
         anchor, self._anchor = self._anchor, None
         if anchor is not None and self.is_lost():
             self._let_transactions_end()
+            if self._is_overwritten():  # The log is not that of what the file now holds.
+                with suppress(OSError):
+                    os.truncate(f"{Path(self.name).resolve()}-wal", 0)
             # This saves what a deleted log held, and leaves no log to be applied to another database.
             with suppress(sqlite3.Error):
                 anchor.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
@@ -54,6 +87,10 @@ class Sqlite:
         self.engine.dispose()
         if anchor is not None:
             anchor.close()
+        with self._header_lock:
+            if self._header is not None:
+                self._header.close()
+                self._header = None
 
     def _let_transactions_end(self) -> None:
         pool, deadline = self.engine.pool, time.monotonic() + limits.DATABASE_WAIT
@@ -78,6 +115,33 @@ class Sqlite:
 
     def listen(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
         """There is no other node to hear."""
+
+
+def generation_of(file: Path) -> int:
+    """A number in the header that every start of a service raises, so an older copy has a lower one.
+
+    It is SQLite's count of schema changes. This process must not have the database open.
+    """
+    try:
+        with file.open("rb") as opened:
+            return _generation_in(opened)
+    except OSError:
+        return 0
+
+
+def _generation_in(file: BinaryIO) -> int:
+    file.seek(0)
+    header = file.read(44)
+    is_in_wal_mode = header[18:19] == b"\x02"
+    return int.from_bytes(header[40:44]) if is_in_wal_mode else 0
+
+
+def is_backup(snapshot: Snapshot) -> bool:
+    return bool(snapshot.value(sa.text("PRAGMA application_id")) == _BACKUP_ID)
+
+
+def mark_as_backup(transaction: Snapshot, is_marked: bool) -> None:
+    transaction.execute(sa.text(f"PRAGMA application_id={_BACKUP_ID if is_marked else 0}"))
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -79,6 +79,10 @@ class Transaction(Snapshot):
     def log_size(self) -> int:
         return self._tree.size
 
+    @property
+    def log_root(self) -> bytes:
+        return self._tree.root()
+
     def log(self, event: str, actor: str, **facts: Any) -> None:
         position = self._tree.size
         line = entries.line(position, self.now, event, actor, facts)

@@ -24,6 +24,7 @@ from sayso.core import limits
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.service import attention, delivering, keeping, presence, reloading, timers
 from sayso.service.context import Service
+from sayso.service.lineage import Lineage
 from sayso.service.wakeups import PEOPLE
 from sayso.web.app import create_app
 from sayso.web.exchange import error_response
@@ -67,7 +68,9 @@ def serve(
             lock.try_to_take()
         listener = running.enter_context(_listen(home, host, port))
         address = _address_of(listener, host)
+        lineage = Lineage(home)
         service = running.enter_context(closing(Service(home, public_url or address.url, clock)))
+        lineage.start(service)
         reloading.start(service)
         if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
             presence.doubt(service)

@@ -23,6 +23,7 @@ _EVENTS = {
     "request.escalated": "It was escalated",
     "vote.lapsed": "An approval lapsed, as its giver can no longer decide",
     "content.erased": "{actor} erased its content",
+    "store.replaced": "A new store took the place of one that was lost",
     "store.restored": "The store was restored from a backup",
     "request.pending": "Held again",
     "request.judged": "Judged again",
