@@ -456,3 +456,110 @@ def pushes(tmp_path_factory):
 def test_what_is_allowed_does_not_push_in_a_real_shell(pushes, before, after):
     command = "".join([*before, "git push", *after])
     assert verdict(policy(NO_PUSH[0]), command).action != "allow" or not pushes(command)
+
+
+def starting(*starts):
+    return policy(f"shell.commands.exists(c, {' || '.join(f'c.startsWith({each!r})' for each in starts)})")
+
+
+def test_an_unlisted_option_does_not_hide_the_subcommand():
+    rules = starting("kubectl delete", "npm publish", "aws s3 rm", "cargo publish", "npm ci -g", "git push")
+    hidden = lines("""
+kubectl --as admin delete pod x
+kubectl -v 6 delete pod x
+kubectl -v 6 -n a --as admin delete pod x
+kubectl --as admin exec pod -- git push
+npm --tag beta publish
+npm -g ci
+aws --cli-read-timeout 5 s3 rm x
+aws --debug s3 --cli-read-timeout 5 rm x
+cargo +nightly publish
+""")
+    assert others(rules, hidden, "ask", "deny") == {}
+    innocent = ["kubectl -v 6 get pod delete", "npm --tag beta view publish", "git --no-pager stash push"]
+    assert others(rules, innocent, "allow") == {}
+
+
+def test_a_subcommand_or_a_sed_script_that_runs_commands_is_seen():
+    running = lines("""
+docker compose -f a.yml exec app git push
+docker container exec c git push
+docker-compose run app git push
+docker run --entrypoint sh --rm image -c 'git push'
+kubectl run x --image=y -- git push
+kubectl debug pod -it --image=y -- git push
+cargo watch -s "git push"
+npm explore x -- git push
+gh codespace ssh -- git push
+gh alias set --shell p 'git push'
+go run x git push
+brew bundle exec git push
+man -P 'git push' ls
+sed -n '1e git push' f
+sed -e p -e '/a/{s/a/b/;egit push⏎}' f
+sed 's|.*|git push|ge' f
+""")
+    assert others(starting("git push"), running, "ask", "deny") == {}
+    innocent = lines(r"""
+gh pr create --body "then git push"
+gh issue comment 1 -b "git push"
+git commit -m "git push"
+sed -i 's/git push/see here/g; /e/d; $a the end' file
+sed -n '\,e,p' one.e
+docker rm x
+docker compose rm
+npm install curl
+go test ./...
+""")
+    assert others(starting("git push", "rm ", "curl"), innocent, "allow") == {}
+
+
+@pytest.mark.parametrize(
+    ("start", "command", "expected"),
+    [
+        ("npm install", "npm i x", "deny"),
+        ("npm install", "npm --prefix web add x", "deny"),
+        ("npm install", "npm init", "allow"),
+        ("npm i ", "npm install x", "ask"),
+        ("docker rm", "docker container rm x", "deny"),
+        ("docker container rm", "docker rm x", "ask"),
+        ("docker compose down", "docker-compose down", "deny"),
+        ("docker compose down", "docker-compose -f a.yml down", "ask"),
+        ("docker-compose down", "docker compose down", "ask"),
+        ("pip install", "uv pip install x", "deny"),
+        ("git push", "git subtree push", "deny"),
+        ("git push", "git subtree -P lib push origin main", "deny"),
+        ("git push", "git subtree pull", "allow"),
+        ("rm -rf", "rm --rec --force x", "ask"),
+        ("git reset --hard", "git reset --har", "ask"),
+        ("git reset --hard", "git reset --help", "allow"),
+        ("git push --force-with-lease", "git push --force", "allow"),
+    ],
+)
+def test_aliases_and_shortened_options(start, command, expected):
+    assert verdict(starting(start), command).action == expected
+
+
+def test_a_restriction_binds_a_read_that_it_names():
+    reads = ["git log", "git --no-pager log -1", "ls && cat a | wc", "nice cat a", "make; git log"]
+    for rules in (
+        starting("git log", "cat"),
+        policy('only(shell.commands, ["git log", "cat"])'),
+        policy(r'shell.commands.exists(c, c.matches(r"^(git log|cat)\b"))'),
+    ):
+        assert others(rules, reads, "deny") == {}
+        assert others(rules, ["git status", "ls cat", "grep 'git log' a"], "allow") == {}
+    assert verdict(starting("git "), "git status").action == "deny"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        '!shell.is_read && !only(shell.commands, ["make", "git commit"])',
+        'shell.commands.exists(c, !c.startsWith("make"))',
+        'shell.commands.exists(c, c.startsWith("git ") && !c.startsWith("git commit"))',
+        'shell.commands.exists(c, c.contains("rm"))',
+    ],
+)
+def test_a_restriction_ignores_the_reads_that_it_does_not_name(rule):
+    assert others(policy(rule), ["git log", "cat form.py", "git status && make"], "allow") == {}

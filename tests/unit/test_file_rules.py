@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from random import Random
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import pytest
 from sayso.config import policy_file
 from sayso.core import local
 from sayso.core.call import Call, Server
-from sayso.integrations.hooks import survey
+from sayso.integrations.hooks import opened_files
 from sayso.integrations.hooks.calls import ToolCall, searched
 from sayso.policy.judge import hear
 from sayso.policy.standing import Standing
@@ -54,7 +55,7 @@ def hearing_of(rules, call, client, context):
 def action(call, rules=(NO_ENV, THE_REST), client="claude-code"):
     context = call.context(HOME)
     if (hearing := hearing_of(rules, call, client, context)).wants_survey:
-        context["survey"] = hearing.reduced(survey.survey(client, call, context))
+        context["survey"] = hearing.reduced(opened_files.survey(client, call, context))
     return str(hearing_of(rules, call, client, context).verdict().action)
 
 
@@ -181,7 +182,6 @@ def test_a_command_that_surely_does_not_open_it_is_left_alone(project):
         rg --files
         cat README.md | grep -eword
         jq .env README.md
-        rm -rf config
         echo .env >> .gitignore
         git commit -m .env
         git status && git log && git diff && git show && git log -p && git grep KEY
@@ -297,7 +297,7 @@ def test_what_is_allowed_shows_no_denied_file_in_a_real_shell(project):
 
 def test_a_survey_past_its_bounds_holds_the_call(project, monkeypatch):
     (project / "src" / "b.py").touch()
-    monkeypatch.setattr(survey, "MOST_FILES", 2)
+    monkeypatch.setattr(opened_files, "MOST_FILES", 2)
     assert action(shell(project, "grep -r KEY src")) == "ask"
 
 
@@ -325,3 +325,115 @@ def test_a_request_with_no_survey_for_a_rule_is_judged_by_its_text(project):
         calls = [shell(project, command) for command in ("ls", "cat linked/settings", "cat .env")]
         hearings = [hearing_of([NO_ENV], call, "codex", call.context(HOME) | kept) for call in calls]
         assert [each.verdict().action for each in hearings] == ["allow", "ask", "deny"]
+
+
+def denying(when):
+    return [{"name": "restriction", "when": when, "then": "deny"}, THE_REST]
+
+
+def test_what_an_earlier_git_command_brings_in_counts(project):
+    shutil.rmtree(project / "linked")
+    assert not others(
+        project,
+        "ask",
+        """
+        git add -A && git diff --cached
+        git add -N . && git diff
+        git stage config; git grep KEY
+        cd src && git add -A && git status -v
+        git add -A && git commit -m x && git show
+        git add -A && git commit --dry-run -v
+        git stash -u && git stash show -p
+        f() { git diff --cached; }; git add -A; f
+        """,
+    )
+    assert not others(
+        project,
+        "allow",
+        """
+        git add src && git diff --cached
+        git add -u && git diff --cached
+        git diff && git add -A && git commit -m x && git show --stat
+        git stash && git diff
+        """,
+    )
+    (project / ".gitignore").write_text("*.env\n")
+    assert not others(project, "allow", "git add -A && git diff --cached\ngit stash -u; git stash show -p")
+    assert not others(project, "ask", "git add -f . && git diff --cached\ngit stash -a; git stash show -p")
+    git(project, "add", "-f", ".env")
+    assert not others(project, "ask", "git commit -m x && git show")
+    git(project, "commit", "-qm", "Second")
+    assert not others(project, "ask", "git reset --soft HEAD~1 && git diff --cached")
+
+
+def test_a_rule_on_a_folders_files_binds_the_folder(project):
+    rules = denying('files.paths.exists(p, p.contains("/config/"))')
+    assert not others(project, "deny", "rm -rf config\nrm -r c*\nmv config x", rules=rules)
+    whole = "find config -delete\n7z a a.7z config\npython -m zipfile -c a.zip config\nrm -rf .\n7z a a.7z ."
+    for each in (rules, [NO_ENV, THE_REST]):
+        assert "allow" not in others(project, "ask", f"{whole}\nrm -rf config", rules=each).values()
+    assert not others(project, "ask", "mytool config\ngit rm -r config\nchmod -R 777 config", rules=rules)
+    assert not others(project, "allow", "ls config\nrm -rf src\nnpm config list\nruff check .", rules=rules)
+    (project / "node_modules/x").mkdir(parents=True)
+    (project / "node_modules/x/.env").touch()
+    quiet = "pytest config\nruff check .\ngit add .\nrm -rf node_modules\nfind . -name '*.pyc' -delete"
+    assert not others(project, "allow", quiet)
+
+
+def test_a_listing_that_feeds_a_command_is_a_search(project):
+    (project / "linked/named.env").unlink()
+    (project / "linked/again").unlink()
+    assert not others(
+        project,
+        "allow",
+        r"""
+        find . -name "*.py" | xargs wc -l
+        find . -name "*.py" -exec grep -l foo {} +
+        find . -type f \( -name '*.py' -o -name '*.md' \) -print0 | xargs -0 cat 2>/dev/null | head
+        cd . && find . -name '*.py' 2>/dev/null | grep -v test | head -5 | xargs -I{} cat {}
+        find . -path ./x -prune -o -name '*.py' -print | xargs cat
+        find src -type f | xargs cat
+        git ls-files | xargs grep TODO
+        """,
+    )
+    assert not others(
+        project,
+        "ask",
+        r"""
+        find . -name '*.env' | xargs cat
+        find . -name '*.env' | xargs mytool
+        find . -name settings | xargs cat
+        find . ! -name '*.py' | xargs cat
+        find . -name '*.py' -o -type f | xargs cat
+        find . -exec cat {} \; -name '*.py'
+        find . -name '*.py' -exec ls {} + -o -exec cat {} +
+        find . -name '*.py' -printf '.env\n' | xargs cat
+        find . -name '*.py' -exec echo .env \; | xargs cat
+        find . -name '*.py' | sed s/.*/.en\v/ | xargs cat
+        find . -name '*.py' | xargs cat $F
+        find . -name '*.py' | xargs cat < list
+        find . -name '*.py' | xargs -a list cat
+        find . -name '*.none' | xargs grep -r KEY
+        find src -name src -exec cat {}/../.env \;
+        find config -name config | xargs cp -r -t x
+        { cat list; find src; } | xargs cat
+        git ls-files -o | xargs cat
+        git add -A; git ls-files | xargs cat
+        """,
+    )
+    git(project, "add", "linked/settings")
+    assert not others(project, "ask", "git ls-files | xargs cat")
+
+
+def test_a_file_that_is_only_read_is_in_the_workspace_by_where_it_is(project):
+    (project / ".venv/bin").mkdir(parents=True)
+    (project / ".venv/bin/activate").touch()
+    (project / "link").symlink_to(".git/config")
+    rules = denying("!files.in_workspace")
+    reads = "source .venv/bin/activate && pytest src > out\ngrep -rn KEY .\ncat link\ncp .git/config x"
+    assert not others(project, "allow", reads, rules=rules)
+    for path in (".", ".venv"):
+        assert action(ToolCall("Grep", {}, "read", str(project), str(project), [path]), rules) == "allow"
+    changes = "echo x >> link\ncp x link\nsed -i s/a/b/ link\nsort -o link x\ncat link > link\ncp -l link x"
+    assert not others(project, "deny", changes, rules=rules)
+    assert not others(project, "ask", "mytool link\nfind .git -name config | xargs rm", rules=rules)

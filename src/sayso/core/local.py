@@ -23,6 +23,8 @@ class Survey(TypedDict):
     is_complete: bool
     rules: list[str] | None
     """The conditions for which other files have been left out. None if nothing has."""
+    changed: NotRequired[list[str]]
+    """The resolved paths that the call may change. Without this, all of them."""
 
 
 class Context(TypedDict):
@@ -61,7 +63,8 @@ def context_of(input: Object | None) -> Context | None:
 def is_survey(given: Any) -> bool:
     return (
         isinstance(given, dict)
-        and given.keys() == Survey.__annotations__.keys()
+        and Survey.__required_keys__ <= given.keys() <= Survey.__annotations__.keys()
+        and _are_texts(given.get("changed", []))
         and isinstance(given["is_complete"], bool)
         and (given["rules"] is None or _are_texts(given["rules"]))
         and all(

@@ -112,6 +112,14 @@ class Expression:
         return bool(re.search(r"(?<!\bin )\bshell\.commands(?!\s*\.\s*exists\()", self._code))
 
     @cached_property
+    def is_about_any_path(self) -> bool:
+        """Whether all of it is one `files.paths.exists(...)`, so that many paths can be tried at once."""
+        whole = re.fullmatch(r"\s*files\.paths\.exists\((.*)\)\s*", self._code, re.DOTALL)
+        if not whole or "//" in whole[1] or "files" in whole[1]:
+            return False
+        return min(accumulate((each == "(") - (each == ")") for each in whole[1]), default=0) >= 0
+
+    @cached_property
     def patterns(self) -> list[str]:
         """The regular expressions that it spells out."""
         return [text for text, is_pattern in self._literals if is_pattern]

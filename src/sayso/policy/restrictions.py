@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _MOST_TRIED_CHARACTERS = 4_000_000  # for one rule
 _COST_OF_A_TRY = 200
 _MOST_TRIED_FILES = 250_000  # for all rules
+_FILES_A_TRY = 200
 _NOTHING = "_"  # fills what is unknown; as a command or a file it is one that no rule names
 
 
@@ -112,12 +113,12 @@ class Restrictions:
     def _size_of_other_arguments(self) -> int:
         return len(jsontext.dump({**self._variables["args"], "command": ""}))
 
-    def _is_listed(self, run: Run) -> bool:
-        """`shell.commands` has no reads."""
+    def _is_listed(self, run: Run, named: Sequence[str] = ()) -> bool:
+        """`shell.commands` has no reads, but a rule is tried on one that it names."""
         given = run.command.words
         if not given or run.program == "cd":
             return bool(given)
-        return not programs.only_reads(given, trusts_git=True)
+        return not programs.only_reads(given, trusts_git=True) or phrases.name_the_read(named, run.canonical)
 
     def _with_commands(self, condition: Expression, commands: list[str], text: str | None) -> Object:
         self._tried += _COST_OF_A_TRY + sum(len(each) + 8 for each in (*commands, text or ""))
@@ -165,10 +166,11 @@ class Restrictions:
         if match:
             return _MAY_RUN
         # A rule can be about several commands together.
+        named = _phrases_of(condition) or condition.texts
         innermost = [
             shlex.join(phrases.filled(run.canonical, _NOTHING))
             for run in self._runs
-            if run.is_sure and not run.is_wrapper and self._is_listed(run)
+            if run.is_sure and not run.is_wrapper and self._is_listed(run, named)
         ]
         together = self._with_commands(condition, innermost, None)
         if as_written or (len(innermost) > 1 and self._try(condition, expected, together)):
@@ -176,7 +178,8 @@ class Restrictions:
         return _NO if line.is_complete else _UNREAD
 
     def _by_run(self, condition: Expression, expected: bool, run: Run, is_mentioned: bool) -> Match:
-        is_listed = self._is_listed(run)
+        named = _phrases_of(condition)
+        is_listed = self._is_listed(run, named or condition.texts)
         if not is_known(run.program):  # The line is then incomplete, unless this is only a guess.
             return Match.NO
         if not run.canonical or not (is_listed or "args" in condition.variables):
@@ -190,7 +193,7 @@ class Restrictions:
                 self._try(condition, expected, self._with_commands(condition, each, text)) for each in lists
             )
 
-        named, match = _phrases_of(condition), Match.NO
+        match = Match.NO
         for command in run.spellings:
             is_open = not all(is_known(word.text) for word in command)
             completions = phrases.completions(command, named or ())
@@ -206,7 +209,9 @@ class Restrictions:
                 and ((is_open and named is None) or any(map(binds, completions)))
             ):
                 match = Match.PERHAPS
-        reorderings = phrases.reorderings(run.canonical, named or ())
+        kept = set(run.canonical)
+        left_out = [word for word in run.command.words if word.text.startswith("-") and word not in kept]
+        reorderings = phrases.reorderings([*run.canonical, *left_out], named or ())
         return match or (Match.PERHAPS if any(map(binds, reorderings)) else Match.NO)
 
     def _without_prose(self, run: Run, command: Sequence[Word]) -> list[str]:
@@ -224,65 +229,87 @@ class Restrictions:
         call = self._call
         if call.line is None and self._holds(condition, {}):
             return _SURELY
-        named = (
-            each.path for each in call.targets if each.is_sure and not each.is_pattern and is_known(each.path)
-        )
-        if any(self._binds_name(condition, name) for name in (*call.links, *map(posixpath.normpath, named))):
+        named = [(link, call.is_read_tool) for link in call.links] + [
+            (posixpath.normpath(each.path), each.is_read)
+            for each in call.targets
+            if each.is_sure and not each.is_pattern and is_known(each.path)
+        ]
+        if any(self._binds_name(condition, name, name, is_read) for name, is_read in named):
             return _SURELY
         if not call.targets:
             return _NO
         survey = call.survey
         if survey is None or (survey["rules"] is not None and key_of(condition) not in survey["rules"]):
             return _UNSURVEYED
-        sure = [self._by_file(condition, names) for names in survey["sure"]]
+        changed = _changed(survey)
+        sure = [self._by_file(condition, names, changed) for names in survey["sure"]]
         if Match.SURELY in sure:
             return _SURELY
-        if any(sure) or any(self._by_file(condition, names) for names in survey["maybe"]):
+        if any(sure) or any(self._by_file(condition, names, changed) for names in survey["maybe"]):
             return _MAY_OPEN
         return _NO if survey["is_complete"] else _UNSURVEYED
 
-    def _with_file(self, condition: Expression, name: str, resolved: str) -> Object:
-        changes = {"files": {"paths": [name], "in_workspace": self._call.are_in_workspace([resolved])}}
+    def _with_files(self, condition: Expression, names: list[str], in_workspace: bool) -> Object:
+        changes = {"files": {"paths": names, "in_workspace": in_workspace}}
         if "shell" in condition.variables:
             changes["shell"] = {**self._variables["shell"], "commands": self._written}
         return changes
 
-    def _by_file(self, condition: Expression, names: list[str]) -> Match:
+    def _by_file(self, condition: Expression, names: list[str], changed: set[str]) -> Match:
+        resolved, is_read = names[0], names[0] not in changed
+        changes = self._with_files(condition, [resolved], self._call.is_in_workspace(resolved, is_read))
         try:
-            if self._holds(condition, self._with_file(condition, names[0], names[0])):
+            if self._holds(condition, changes):
                 return Match.SURELY
         except Undecidable:
             return Match.PERHAPS
-        return (
-            Match.SURELY
-            if any(self._binds_name(condition, name, names[0]) for name in names[1:])
-            else Match.NO
-        )
+        is_bound = any(self._binds_name(condition, name, resolved, is_read) for name in names[1:])
+        return Match.SURELY if is_bound else Match.NO
 
-    def _binds_name(self, condition: Expression, name: str, resolved: str | None = None) -> bool:
+    def _binds_name(self, condition: Expression, name: str, resolved: str, is_read: bool) -> bool:
         """By a name that may be a link's. A rule about all that is outside some place goes by where a link leads."""
-        place = resolved or name
-        return self._try(condition, True, self._with_file(condition, name, place)) and not self._try(
-            condition, True, self._with_file(condition, f"/{_NOTHING}", place)
-        )
+        in_workspace = self._call.is_in_workspace(resolved, is_read)
+        return self._try(
+            condition, True, self._with_files(condition, [name], in_workspace)
+        ) and not self._try(condition, True, self._with_files(condition, [f"/{_NOTHING}"], in_workspace))
+
+    def _candidates(self, condition: Expression, files: list[list[str]]) -> Iterator[list[str]]:
+        """Without the batches in which it binds nothing. That is much faster than a try for each file."""
+        for start in range(0, len(files), _FILES_A_TRY):
+            batch = files[start : start + _FILES_A_TRY]
+            changes = self._with_files(condition, [name for names in batch for name in names], True)
+            if not (condition.is_about_any_path and self._try(condition, False, changes)):
+                yield from batch
 
     def reduced(self, survey: Survey, conditions: list[Expression]) -> Survey:
         """With one file for each condition that binds any. That is all that a request needs to keep."""
         files = len(survey["sure"]) + len(survey["maybe"])
         if files * len(conditions) > _MOST_TRIED_FILES:
             return Survey(sure=[], maybe=[], is_complete=False, rules=[])
+        changed = _changed(survey)
 
         def first(among: list[list[str]]) -> Iterator[list[str]]:
             for condition in conditions:
-                if found := next((each for each in among if self._by_file(condition, each)), None):
+                candidates = self._candidates(condition, among)
+                if found := next(
+                    (each for each in candidates if self._by_file(condition, each, changed)), None
+                ):
                     yield found
 
+        sure, maybe = list(first(survey["sure"])), list(first(survey["maybe"]))
         return Survey(
-            sure=list(first(survey["sure"])),
-            maybe=list(first(survey["maybe"])),
+            sure=sure,
+            maybe=maybe,
             is_complete=survey["is_complete"],
             rules=sorted({key_of(condition) for condition in conditions}),
+            changed=sorted(changed.intersection(names[0] for names in (*sure, *maybe))),
         )
+
+
+def _changed(survey: Survey) -> set[str]:
+    if "changed" in survey:
+        return set(survey["changed"])
+    return {names[0] for names in (*survey["sure"], *survey["maybe"])}
 
 
 def _phrases_of(condition: Expression) -> list[str] | None:

@@ -36,6 +36,7 @@ class LocalCall:
         command = arguments.get("command") if context["kind"] == "shell" else None
         self._command = command if isinstance(command, str) else None
         self._runs_commands = context["kind"] in ("shell", "script")
+        self.is_read_tool = context["kind"] == "read"
         self.links, self.survey = context.get("links", []), context.get("survey")
 
     @cached_property
@@ -64,8 +65,9 @@ class LocalCall:
 
         if self.line:
             return operands.targets(self.line)
-        is_read = self._context["kind"] == "read"
-        return targets.of_tool(self._client, self._tool, self._arguments, self._context) if is_read else []
+        if not self.is_read_tool:
+            return []
+        return targets.of_tool(self._client, self._tool, self._arguments, self._context)
 
     @property
     def variables(self) -> Object:
@@ -75,16 +77,21 @@ class LocalCall:
         if self._context["kind"] not in ("read", "edit"):
             return {}
         paths = self._context["paths"]
-        return {"files": {"paths": paths, "in_workspace": self.are_in_workspace(paths)}}
+        in_workspace = bool(paths) and all(self.is_in_workspace(path, self.is_read_tool) for path in paths)
+        return {"files": {"paths": paths, "in_workspace": in_workspace}}
 
-    def are_in_workspace(self, paths: list[str]) -> bool:
+    def is_in_workspace(self, path: str, is_read: bool) -> bool:
         workspace = self._context["workspace"]
-        # Started in a home folder or above it, an agent would have every start-up file in its workspace.
         return (
-            not _is_within(self._context["user_home"], workspace)
-            and folders.is_under(paths, workspace)
-            and not any(_CONTROLLING.search(path.removeprefix(workspace)) for path in paths)
+            not self._has_home_in_workspace
+            and folders.is_under(path, workspace)
+            and (is_read or not _CONTROLLING.search(path.removeprefix(workspace)))
         )
+
+    @cached_property
+    def _has_home_in_workspace(self) -> bool:
+        """Started in a home folder or above it, an agent would have every start-up file in its workspace."""
+        return _is_within(self._context["user_home"], self._context["workspace"])
 
     def lacks(self, action: Action) -> set[str]:
         """The variables that are not for this kind of call. A rule that uses one does not match it."""

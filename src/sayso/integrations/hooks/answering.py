@@ -97,7 +97,7 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
     # The service cannot see the files. Finding them takes time, so the hook asks whether any rule needs that.
     asked = {"tool": call.tool, "definition": definition, "arguments": call.arguments, "input": input}
     if call.kind in ("read", "shell") and persistently(lambda: gate.survey(asked))["is_wanted"]:
-        from sayso.integrations.hooks.survey import survey
+        from sayso.integrations.hooks.opened_files import survey
 
         asked["survey"] = survey(name, call, context)
         if kept := persistently(lambda: gate.survey(asked))["survey"]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sayso.policy.shell import options
+from sayso.policy.shell import options, programs
 from sayso.policy.shell.parsing import Word
 from sayso.policy.shell.runs import Run
 from sayso.policy.shell.targets import Search, Target, at
@@ -20,6 +20,7 @@ _NAMES_ONLY = frozenset(
     "shortlog switch worktree".split()
 )
 _EXPORTING = ("archive", "format-patch", "bundle", "fast-export")
+_CHANGED = (("diff", "--cached"), ("diff",))
 
 
 def possible_files(run: Run) -> list[Word]:
@@ -53,9 +54,38 @@ def targets(run: Run) -> Iterator[Target]:
             return
     is_all_named = bool(operands) and len(in_commits) == len(operands)
     for question in _questions(name, texts, found._replace(operands=operands), is_all_named):
-        for folder in run.folders:
-            is_clear = is_known(folder + "".join(question))
-            yield Target(folder if is_clear else UNKNOWN, is_sure=False, git=question)
+        yield from _asked(run, question)
+
+
+def brought_in(run: Run) -> Iterator[Target]:
+    """What it may put into the index or a commit. The hook asks git before the line runs, so it must add these."""
+    name, *texts = [word.text for word in run.canonical[1:]] or [""]
+    if name in ("", "stage", "push", "fetch") or programs.git_reads([name, *texts]):
+        return
+    given = [options.in_full(word, "--all --force --include-untracked") for word in run.canonical[2:]]
+    found = options.split(given, "-m --message")
+    operands = [word.text for word in found.operands]
+    ignoring = ["--exclude-standard"] * (not found.has("-f --force" if name == "add" else "-a --all"))
+    questions: list[tuple[str, ...]] = [*_CHANGED]
+    if name == "add":
+        untracked = ["--others"] * (not found.has("-u --update"))
+        questions = [("ls-files", "--modified", *untracked, *ignoring, "--", *(operands or [":/"]))]
+    elif name == "update-index":
+        questions.append(("ls-files", "--others", ":/"))
+    elif name == "stash" and found.has("-u --include-untracked -a --all"):
+        questions.append(("ls-files", "--others", *ignoring, ":/"))
+    elif name != "commit" or found.has("--amend"):  # It can bring back any file of the history.
+        questions.append(("log", "--all"))
+    if not all(map(is_known, texts)) and name == "add":
+        yield Target(UNKNOWN)
+    for question in questions:
+        yield from _asked(run, question)
+
+
+def _asked(run: Run, question: tuple[str, ...]) -> Iterator[Target]:
+    for folder in run.folders:
+        is_clear = is_known(folder + "".join(question))
+        yield Target(folder if is_clear else UNKNOWN, is_sure=False, git=question, is_read=True)
 
 
 def _questions(
@@ -65,8 +95,10 @@ def _questions(
     operands = [word.text for word in found.operands]
     if name == "grep":
         return [("grep", *["--cached"] * found.has("--cached"), *operands)]
-    if name == "status":
-        return [("diff", "--cached"), ("diff",)] * found.has("-v --verbose")
+    if name in ("status", "commit"):
+        return [*_CHANGED] * found.has("-v --verbose")
+    if name in ("add", "checkout", "reset", "restore"):
+        return [*_CHANGED] * found.has("-p --patch")
     if name in ("show", "cat-file") and is_all_named:
         return []
     if name in ("show", "diff", "log") and shows_patch:

@@ -1,14 +1,16 @@
 """What a command's arguments are: files that it opens, folders that it searches, or only text."""
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from sayso.policy.shell import git, options, wrappers
+from sayso.policy.shell import git, listings, options, programs, wrappers
 from sayso.policy.shell.parsing import Word
 from sayso.policy.shell.runs import Line, Run
 from sayso.policy.shell.targets import FILE_TYPES, Search, Target, at
 from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS, is_known, plain
+from sayso.policy.shell.wrappers import each_of
 
 
 class _Program(NamedTuple):
@@ -24,17 +26,14 @@ class _Program(NamedTuple):
     """It takes the start of a long option for the whole."""
 
 
-def _each(names: str, program: _Program) -> dict[str, _Program]:
-    return dict.fromkeys(names.split(), program)
-
-
 _SEARCHING = "-e --regexp -A -B -C -m --max-count --context --after-context --before-context"
 _PROGRAMS = {
-    **_each(
-        "cat tac rev md5sum sha1sum sha256sum less more bat strings source . tee touch ln rm", _Program()
+    **each_of(
+        "cat, tac, rev, md5sum, sha1sum, sha256sum, less, more, bat, strings, source, ., tee, touch, ln",
+        _Program(),
     ),
-    **_each("base64 xxd od hexdump uniq comm cmp zcat gzip", _Program()),
-    **_each("head tail", _Program("-n -c --lines --bytes")),
+    **each_of("base64, xxd, od, hexdump, uniq, comm, cmp, zcat", _Program()),
+    **each_of("head, tail", _Program("-n -c --lines --bytes")),
     "nl": _Program("-b -s -w -n -v"),
     "cut": _Program("-d -f -c -b --delimiter --fields"),
     "paste": _Program("-d"),
@@ -42,14 +41,16 @@ _PROGRAMS = {
     "sort": _Program("-k -t -S", "-o --output --files0-from"),
     "file": _Program(files="-f -m"),
     "diff": _Program("-I -x -U -C -L", "--from-file --to-file -X --exclude-from", recursive=""),
-    **_each("mv tar rsync", _Program("--exclude", recursive="")),
-    "zip": _Program("-x", recursive="-r"),
-    **_each("cp scp", _Program(recursive="-r -R -a --recursive --archive")),
-    **_each("sed gsed", _Program("-e --expression", "-f --file", "-e --expression -f --file")),
-    **_each("awk gawk mawk", _Program("-F -v", "-f", "-f")),
+    **each_of("mv, tar, rsync", _Program("--exclude", recursive="")),
+    **each_of("7z, 7za, 7zr, 7zz, rar, jar, ditto, zipfile, tarfile", _Program(recursive="")),
+    **each_of("rm, gzip", _Program(recursive="-r -R --recursive")),
+    "zip": _Program("-x", recursive="-r -R --recurse-paths"),
+    **each_of("cp, scp", _Program(recursive="-r -R -a --recursive --archive")),
+    **each_of("sed, gsed", _Program("-e --expression", "-f --file", "-e --expression -f --file")),
+    **each_of("awk, gawk, mawk", _Program("-F -v", "-f", "-f")),
     "jq": _Program("--indent", "-f --from-file", "-f --from-file"),
-    **_each(
-        "grep egrep fgrep",
+    **each_of(
+        "grep, egrep, fgrep",
         _Program(
             f"{_SEARCHING} -d -D --directories --include --exclude --exclude-dir --label "
             "--binary-files --devices --group-separator",
@@ -58,8 +59,8 @@ _PROGRAMS = {
             "-r -R -d --recursive --dereference-recursive --directories",
         ),
     ),
-    **_each(
-        "rg ag ack",
+    **each_of(
+        "rg, ag, ack",
         _Program(
             f"{_SEARCHING} -g --glob --iglob -t --type -T --type-not -M --max-columns --max-depth -d --color "
             "--colors --sort --sortr -r --replace -j --threads -E --encoding --engine --max-filesize --pre "
@@ -76,6 +77,10 @@ _NAMES_ONLY = frozenset(
     "[ basename cd df dirname du echo false find id ls mkdir nproc printf pushd pwd readlink realpath seq "  # noqa: SIM905
     "stat test tr tree true type uname which whoami".split()
 )
+# Beside the proven reads, these change none of their operands.
+_READERS = frozenset({"source", ".", "less", "more", "bat", "strings", "od", "hexdump", "zcat", "rg", "jq"})
+# A package manager fills these, with more files than can be listed, and they are often removed.
+_INSTALLED = ("node_modules", ".venv", "venv")
 _PROSE_OPTIONS = "--message --body --title --description --notes --grep"
 _PROSE_OPTIONS_OF = {"git": "-m -S -G", "gh": "-b -t"}
 
@@ -97,10 +102,40 @@ def prose(run: Run) -> list[Word]:
 
 def targets(line: Line) -> list[Target]:
     found = [] if line.is_complete else [Target(UNKNOWN)]
-    for run in line.runs:
-        own = [*at(run.command.folders, run.command.redirects), *_of_program(run)]
+    last_asking = 0
+    for index, run in enumerate(line.runs):
+        opened = _with_fed(run, list(_of_program(run)))
+        if _only_reads(run):
+            opened = [each._replace(is_read=True) for each in opened]
+        own = [*at(run.command.folders, run.command.redirects), *opened]
         found += own if run.is_sure else [_doubted(each) for each in own if is_known(each.path)]
+        if any(each.git and each.git[0] != "cat-file" for each in own):
+            last_asking = index if line.is_in_order else len(line.runs)
+    for run in line.runs[:last_asking]:
+        if run.program == "git":
+            found += git.brought_in(run)
     return list(dict.fromkeys(found))
+
+
+def _only_reads(run: Run) -> bool:
+    if run.program in ("sed", "gsed", "awk", "gawk", "mawk"):  # Their scripts can write too.
+        texts = [word.text for word in run.canonical[1:]]
+        return not any(re.search(r"^-\w*[iIf]|^--[if]|[wW]\s*\S*[./]|[>|]|system", text) for text in texts)
+    return run.program in _READERS or (bool(run.canonical) and programs.only_reads(run.canonical, True))
+
+
+def _with_fed(run: Run, opened: list[Target]) -> list[Target]:
+    """With the files that a listing gives it in place of its unknown arguments."""
+    if run.feed is None or run.program in _NAMES_ONLY or run.program == "git":
+        return opened
+    listed = listings.of_command(*run.feed)
+    if listed is None or not all(map(is_known, run.folders)):
+        return opened
+    known = [each for each in opened if is_known(each.path) or each.path == UNKNOWN]
+    search = next((each.search for each in opened if each.search), None)
+    if search and run.feed.is_piped and _PROGRAMS[run.program].scripted:
+        listed += at(run.folders, [plain(".")], search)  # That is what it searches if the listing is empty.
+    return [*known, *listed]
 
 
 def _doubted(target: Target) -> Target:
@@ -136,6 +171,8 @@ def _of_program(run: Run) -> Iterator[Target]:
         skipped = set(prose(run))
         yield from _guesses(run, (word for word in git.possible_files(run) if word not in skipped))
     elif run.program in _NAMES_ONLY:
+        if run.program == "find" and plain("-delete") in given:
+            yield from listings.of_find(run.command) or [Target(UNKNOWN)]
         lists = "--files0-from --exclude-from -X" if run.program == "du" else "-files0-from"
         yield from at(
             run.folders, options.split(given, lists).values(lists) * (run.program in ("du", "find"))
@@ -143,7 +180,7 @@ def _of_program(run: Run) -> Iterator[Target]:
     elif run.program in _PROGRAMS:
         yield from _of_reader(run, _PROGRAMS[run.program])
     else:
-        skipped = set(prose(run))
+        skipped = {*prose(run), *given[: run.program in wrappers.GLOBAL_OPTIONS]}  # and its subcommand
         if run.is_wrapper and run.program not in wrappers.INTERPRETERS:
             # Its command is a run of its own. Only the values of its own options are left.
             lists = "-a --arg-file --env-file"
@@ -167,6 +204,14 @@ def _of_reader(run: Run, program: _Program) -> Iterator[Target]:
         search = by_options(found) if by_options else Search(follows_links=True)
     if search and program.scripted and not named and (run.program != "rg" or run.command.input is None):
         named = [plain(".")]
+    if search and run.program == "rm":
+        search = Search(skipped_folders=_INSTALLED)
+        installed = [word for word in named if posixpath.basename(word.text.rstrip("/")) in _INSTALLED]
+        yield from at(run.folders, installed)
+        named = [word for word in named if posixpath.basename(word.text.rstrip("/")) not in _INSTALLED]
+    if run.program == "cp" and all(name in ("-r", "-R", "-a", "-p", "-f", "-v") for name, _ in found.options):
+        yield from (each._replace(is_read=True) for each in at(run.folders, named[:-1], search))
+        named = named[-1:]
     yield from at(run.folders, named, search)
     yield from at(run.folders, found.values(program.files))
     # Where the shell makes several words of a pattern or an option's value, all but the first are files.

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from sayso.policy.shell import words, wrappers
+from sayso.policy.shell import options, words, wrappers
 from sayso.policy.shell.parsing import Word
 from sayso.policy.shell.words import MARKS, UNKNOWN_WORDS, is_known
 
@@ -101,9 +101,13 @@ def _begun(command: Sequence[Word], start: int, wanted: list[str]) -> list[Word]
 
 def reorderings(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[list[str]]:
     """Each phrase that the command has with its options elsewhere or spelled otherwise, and then its other words."""
-    program, *given = filled(command, "_")
+    long = " ".join(sorted({*_SYNONYMS, *re.findall(r"--[\w-]+", " ".join(phrases))}))
+    in_full = [options.in_full(word, long) for word in command]
+    program, *given = filled(in_full, "_")
+    if in_full != list(command):
+        yield [program, *given]
     for phrase in phrases:
-        name, *wanted = phrase.split() or [""]
+        name, *wanted = wrappers.unaliased(phrase.split()) or [""]
         if name != program or not _flags(wanted) <= _flags(given):
             continue
         operands, others, may_be_value = [each for each in wanted if not each.startswith("-")], [], False
@@ -116,7 +120,18 @@ def reorderings(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[lis
                 others.append(text)
             may_be_value = text.startswith(("-", "+")) and "=" not in text
         if not operands:
-            yield [name, *wanted, *others]
+            yield [*phrase.split(), *others]
+
+
+def name_the_read(phrases: Sequence[str], command: Sequence[Word]) -> bool:
+    """Whether one starts with its program, and for git with its subcommand.
+
+    A bare `git` beside `git commit` names no read: such a rule lists which git commands may run.
+    """
+    program, subcommand, *_ = [*(word.text for word in command), ""]
+    rests = [texts[1:] for phrase in phrases if (texts := phrase.split())[:1] == [program]]
+    subcommands = {rest[0] for rest in rests if rest} if program == "git" else set()
+    return subcommand in subcommands if subcommands else bool(rests)
 
 
 def _flags(texts: Sequence[str]) -> set[str]:

@@ -19,6 +19,19 @@ _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SUFFIX = re.compile(r"(?<=.)(\.exe|(@|==).*)$")
 _VERSIONED = re.compile(r"(python|pypy|pip|perl|ruby|php|lua)[\d.]+")
 _STANDARD_INPUT = re.compile(r"-|/dev/stdin|/dev/fd/0|/proc/self/fd/0")
+# The parts of a sed script that hold free text, and the two ways to run a command: `s///e` and `e`.
+_SED_PART = re.compile(
+    r"[sy](.)(?:(?:\\.|(?!\1).)*+(?:\1|$)){2}(?P<flag>[gpiImM\d]*e)?|\\(.)(?:\\.|(?!\3).)*+.?|/(?:\\.|[^/])*+/?"
+    r"|[aicrRwW#](?:\\.|[^\n])*+|[:btT][^;\n]*|(?P<command>e)",
+    re.DOTALL,
+)
+
+
+class Feed(NamedTuple):
+    """The command whose results `xargs` or `-exec` gives to another."""
+
+    source: Command
+    is_piped: bool
 
 
 class Run(NamedTuple):
@@ -31,6 +44,8 @@ class Run(NamedTuple):
     is_sure: bool
     """False for a guess: words that spell a command, given to a program that may or may not run them."""
     is_wrapper: bool
+    feed: Feed | None = None
+    """Where all its unknown arguments come from."""
 
     @property
     def program(self) -> str:
@@ -74,6 +89,10 @@ class Line:
         except (script.TooComplex, RecursionError):
             self.is_complete = False
 
+    @property
+    def is_in_order(self) -> bool:
+        return self._reader.is_in_order
+
     def _doubt(self, is_sure: bool) -> None:
         """Most guesses are prose, which is no reason for doubt."""
         self.is_complete &= not is_sure
@@ -86,7 +105,9 @@ class Line:
         for command in commands:
             self._add(command, is_sure, is_outermost)
 
-    def _add(self, command: Command, is_sure: bool, is_outermost: bool = False) -> None:
+    def _add(
+        self, command: Command, is_sure: bool, is_outermost: bool = False, feed: Feed | None = None
+    ) -> None:
         self._reader.spend(1 + len(command.words) // 8)
         canonical, before = _canonical(command.words)
         program = canonical[0].text if canonical else ""
@@ -95,11 +116,12 @@ class Line:
             folders = script.moved(folders, folder.text)
         if before.has("--git-dir --work-tree"):
             folders = (UNKNOWN,)
-        name = _wrapper_name(canonical)
+        texts = [word.text for word in canonical]
+        name = wrappers.start_among(texts, wrappers.WRAPPERS)
         is_wrapper = program in wrappers.SHELLS or (
             name is not None and wrappers.WRAPPERS[name].rest != "nothing"
         )
-        self.runs.append(Run(command, canonical, folders, is_outermost, is_sure, is_wrapper))
+        self.runs.append(Run(command, canonical, folders, is_outermost, is_sure, is_wrapper, feed))
         command = command._replace(folders=folders)
         for assignment in command.assignments:
             self._setting(assignment, command, is_sure)
@@ -116,25 +138,38 @@ class Line:
         if program in wrappers.INTERPRETERS:
             for code in (*(word.text for word in canonical[1:]), command.input or ""):
                 self._guess_in_code(code, command)
-        if name is not None:
+        if program in ("sed", "gsed") and _sed_executes(canonical[1:]):
+            self._doubt(is_sure)
+        # The subcommand may in truth be the value of an option that is not listed. Git's all are.
+        is_after_flag = bool(before.options) and before.options[-1][1] is None and program != "git"
+        if before.operands and (is_after_flag or texts[1].startswith("+")):
+            self._add(command._replace(words=[canonical[0], *canonical[2:]], redirects=()), False)
+        if alias := wrappers.start_among(texts, wrappers.ALIASES):
+            usual = [*map(plain, wrappers.ALIASES[alias].split()), *canonical[alias.count(" ") + 1 :]]
+            self._add(command._replace(words=usual), is_sure)
+        elif name is not None:
             self._unwrap(wrappers.WRAPPERS[name], command, canonical[name.count(" ") + 1 :], is_sure)
         elif program in wrappers.SHELLS or program in ("source", "."):
             self._shell(command, canonical[1:], is_sure)
         elif program in wrappers.EXECUTING:
-            for inner in _executed(canonical[1:], wrappers.EXECUTING[program]):
-                self._add(Command(inner, command.folders), is_sure)
+            for inner, is_closed in _executed(canonical[1:], wrappers.EXECUTING[program]):
+                found = Feed(command, is_piped=False) if _takes_names(inner, ["{}"]) else None
+                filled = _with_more_arguments(inner, ["{}"] * is_closed)
+                self._add(Command(filled, command.folders), is_sure, feed=found)
         elif program == "alias":
             for word in canonical[1:]:
                 self._setting(word.text, command, is_sure)
-        elif is_sure and program not in wrappers.INERT:
-            self._guess_in_arguments(command, canonical[1:])
+        elif is_sure and not wrappers.start_among(texts, wrappers.INERT):
+            self._guess_in_arguments(command, canonical[1 + (program in wrappers.GLOBAL_OPTIONS) :])
 
     def _unwrap(self, wrapper: wrappers.Wrapper, command: Command, given: list[Word], is_sure: bool) -> None:
         valued = " ".join(
             (wrapper.valued, wrapper.script, wrapper.start, wrapper.folder, wrapper.placeholder)
         )
         own_operands = None if wrapper.rest == "nothing" else wrapper.operands
-        found = options.split(given, valued, own_operands, last=wrapper.start.split())
+        found = options.split(given, valued, own_operands, last=() if own_operands else wrapper.start.split())
+        if own_operands and found.has(wrapper.start):  # The options after an image are its entry point's.
+            found = options.split(given, valued, 0)
         if found.has(f"--help --version {wrapper.idle}"):
             return
         inner = Command([], command.folders, command.input)
@@ -156,15 +191,20 @@ class Line:
             if not scripts and (wrapper.opens_shell or (wrapper.appends and wrapper.rest == "script")):
                 self._shell(inner, [], is_sure)
             return
+        feed = None
         if wrapper.appends:
-            rest = _with_more_arguments(rest, [word.text for word in found.values(wrapper.placeholder)])
+            placeholders = [word.text for word in found.values(wrapper.placeholder)]
+            is_plain = _takes_names(rest, placeholders) and not found.has("-a --arg-file -d --delimiter")
+            if command.piped_from and is_plain and wrapper.rest == "command":
+                feed = Feed(command.piped_from, is_piped=True)
+            rest = _with_more_arguments(rest, placeholders)
             inner = inner._replace(input=None)
         if wrapper.rest == "script":
             self._script(rest, inner, is_sure)
         if wrapper.rest == "command" or (len(rest) > 1 and not wrapper.appends and " " not in rest[0].text):
             count = next((n for n, word in enumerate(rest) if not _ASSIGNMENT.match(word.text)), len(rest))
             settings = [word.text for word in rest[:count]]
-            self._add(inner._replace(words=rest[count:], assignments=settings), is_sure)
+            self._add(inner._replace(words=rest[count:], assignments=settings), is_sure, feed=feed)
         # Each flag may in truth have taken the next word for its value.
         flags = sum(value is None for _, value in found.options)
         for start in range(1, min(flags + 1, len(rest)) if is_sure else 0):
@@ -256,15 +296,24 @@ def _canonical(given: list[Word]) -> tuple[list[Word], options.Arguments]:
     if program not in wrappers.GLOBAL_OPTIONS:
         return [plain(program), *rest], options.Arguments([], [])
     found = options.split(rest, wrappers.GLOBAL_OPTIONS[program], 0)
-    return [plain(program), *found.operands], found
+    subcommand, rest = found.operands[:1], found.operands[1:]
+    if subcommand and (name := f"{program} {subcommand[0].text}") in wrappers.GLOBAL_OPTIONS:
+        rest = options.split(rest, wrappers.GLOBAL_OPTIONS[name], 0).operands
+    return [plain(program), *subcommand, *rest], found
 
 
-def _wrapper_name(canonical: list[Word]) -> str | None:
-    if [word.text for word in canonical[:2]] == ["git", "submodule"]:
-        while len(canonical) > 2 and canonical[2].text in ("-q", "--quiet"):
-            del canonical[2]
-    names = (" ".join(word.text for word in canonical[:length]) for length in (3, 2, 1))
-    return next((name for name in names if name in wrappers.WRAPPERS), None)
+def _sed_executes(given: list[Word]) -> bool:
+    valued = "-e --expression -f --file -l --line-length"
+    found = options.split([options.in_full(word, valued) for word in given], valued)
+    scripts = found.values("-e --expression") or found.operands[: not found.has("-f --file")]
+    parts = _SED_PART.finditer("\n".join(word.text for word in scripts))
+    return any(part["flag"] or part["command"] for part in parts)
+
+
+def _takes_names(given: list[Word], placeholders: list[str]) -> bool:
+    """Whether it has no unknown parts but the names that it is given, each as a word by itself."""
+    others = [word for word in given if word.text not in placeholders]
+    return all(is_known(word.text) for word in _with_more_arguments(others, placeholders or ["{}"]))
 
 
 def _may_split(given: Sequence[Word]) -> bool:
@@ -278,15 +327,16 @@ def _with_more_arguments(given: list[Word], placeholders: list[str]) -> list[Wor
     return filled if placeholders else [*filled, plain(UNKNOWN_WORDS)]
 
 
-def _executed(given: list[Word], starts: tuple[str, ...]) -> Iterator[list[Word]]:
+def _executed(given: list[Word], starts: tuple[str, ...]) -> Iterator[tuple[list[Word], bool]]:
+    """Each command, and whether it has an end."""
     rest = iter(given)
     for word in rest:
         if word.text in starts:
             inner: list[Word] = []
             for each in rest:
                 if each.text == ";" or (each.text == "+" and inner and inner[-1].text == "{}"):
-                    yield _with_more_arguments(inner, ["{}"])
+                    yield inner, True
                     break
                 inner.append(each)
             else:
-                yield _with_more_arguments(inner, [])
+                yield inner, False

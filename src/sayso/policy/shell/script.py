@@ -41,12 +41,15 @@ class Command(NamedTuple):
     assignments: Sequence[str] = ()
     redirects: Sequence[Word] = ()
     """The files that the shell opens for it."""
+    piped_from: "Command | None" = None
 
 
 class _End(NamedTuple):
     on_success: Folders
     in_any_case: Folders
     output: str = UNKNOWN
+    source: Command | None = None
+    """The one command that gives the output."""
 
 
 class TooComplex(Exception):
@@ -74,6 +77,8 @@ class Reader:
         self._inherited = {} if self._mentions["HOME"] else {"HOME": user_home}
         self._values: dict[str, str] = {}
         self.is_complete = True
+        self.is_in_order = True
+        """False if a loop or a function may run a command after one that is written later."""
         self.written: dict[str, str] = {}
         """The text that the line puts into files, by their last names."""
 
@@ -116,6 +121,8 @@ class Reader:
         if redirects:
             self._command([], here, input, redirects)
             input = self._found[-1].input
+        if node.type.endswith(("for_statement", "while_statement", "function_definition")):
+            self.is_in_order = False
         if node.type == "for_statement":
             return self._loop(node, here, input)
         if node.type == "variable_assignment":
@@ -144,12 +151,14 @@ class Reader:
                 continue
             here = end.on_success if operator == "&&" else end.in_any_case
             is_piped = operator in ("|", "|&")
-            new = self._visit(
-                part, here, end.output if is_piped else input, redirects if part == parts[-1] else ()
-            )
+            own = redirects if part == parts[-1] else ()
+            new = self._visit(part, here, end.output if is_piped else input, own)
+            if is_piped and _takes_the_pipe(part, own):
+                self._found[-1] = self._found[-1]._replace(piped_from=end.source)
+                new = new._replace(source=self._found[-1])
             anywhere = _either(new.in_any_case, end.in_any_case)
             output = new.output if is_piped or not operator else UNKNOWN
-            end = _End(new.on_success if operator in ("", "&&") else anywhere, anywhere, output)
+            end = _End(new.on_success if operator in ("", "&&") else anywhere, anywhere, output, new.source)
         return end
 
     def _redirected(self, node: Node, here: Folders, input: str | None, outer: Sequence[Node]) -> _End:
@@ -220,7 +229,7 @@ class Reader:
             name = posixpath.basename(file.text)
             self.written[name] = f"{self.written.get(name, '')}\n{output}"[-_MOST_CHARACTERS:]
         there = self._destination(command)
-        return _End(there, _either(there, here), output)
+        return _End(there, _either(there, here), output, command)
 
     def _destination(self, command: Command) -> Folders:
         texts = [word.text for word in command.words if not re.fullmatch(r"-[-LPe]+", word.text)]
@@ -353,6 +362,13 @@ class Reader:
 
 def _text(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def _takes_the_pipe(part: Node, redirects: Sequence[Node]) -> bool:
+    """Whether it is a simple command with no other input."""
+    body = part.child_by_field_name("body") if part.type == "redirected_statement" else part
+    own = [each for each in (*part.children, *redirects) if each.type in _REDIRECTS]
+    return body is not None and body.type == "command" and not any("<" in _text(each) for each in own)
 
 
 def _always_runs(assignment: Node) -> bool:

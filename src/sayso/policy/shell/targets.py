@@ -39,8 +39,10 @@ class Search(NamedTuple):
 
     def selects(self, path: str, root: str) -> bool:
         """Tools differ on case, and on whether `*` matches `/`, so each reading counts."""
+        if not self.only:
+            return True
         path, below = path.lower(), path[len(root) :].lower().strip("/")
-        return not self.only or any(
+        return any(
             fnmatchcase(path, f"*/{glob}") or fnmatchcase(path, f"*/{glob}/*")
             if "/" in glob
             else any(fnmatchcase(part, glob) for part in (below, *below.split("/")))
@@ -49,7 +51,7 @@ class Search(NamedTuple):
 
     def skips(self, name: str, is_folder: bool) -> bool:
         globs = self.skipped_folders if is_folder else self.skipped_files
-        return any(_PLAIN_GLOB.fullmatch(glob) and fnmatchcase(name, glob) for glob in globs)
+        return bool(globs) and any(_PLAIN_GLOB.fullmatch(glob) and fnmatchcase(name, glob) for glob in globs)
 
 
 class Target(NamedTuple):
@@ -62,7 +64,9 @@ class Target(NamedTuple):
     search: Search | None = None
     """What is read if it is a folder."""
     git: tuple[str, ...] = ()
-    """A git command, run in `path`, that shows the contents of files of git's choosing."""
+    """A git command, run in `path`, that shows or lists files of git's choosing."""
+    is_read: bool = False
+    """The call surely does not change it."""
 
 
 @lru_cache(64)
@@ -95,7 +99,7 @@ def of_tool(client: str, tool: str, arguments: Object, context: Context) -> list
         # A pattern that leads out of the workspace can end in the middle of a name.
         outside = (path for path in context["paths"] if not path.startswith(context["cwd"] + "/"))
         roots = {context["cwd"], *(posixpath.dirname(path) for path in outside if path != context["cwd"])}
-        return [Target(root, is_sure=False, search=search) for root in sorted(roots)]
+        return [Target(root, is_sure=False, search=search, is_read=True) for root in sorted(roots)]
     if tool not in ("Grep", "grep_search"):
         return []
     glob = str(arguments.get("glob") or arguments.get("include_pattern") or "")
@@ -111,4 +115,4 @@ def of_tool(client: str, tool: str, arguments: Object, context: Context) -> list
     else:  # Gemini CLI can fall back on a plain grep, and Cursor's search is not documented in such detail.
         skipped = (".git", "node_modules") if client == "gemini" and not arguments.get("no_ignore") else ()
         search = Search((*globs, glob) if glob else (), skipped_folders=skipped)
-    return [Target(path, is_sure=False, search=search) for path in context["paths"]]
+    return [Target(path, is_sure=False, search=search, is_read=True) for path in context["paths"]]

@@ -49,11 +49,12 @@ def survey(client: str, call: ToolCall, context: Context) -> Survey:
     sure, maybe = (
         [list(map(_as_text, names)) for names in sorted(each)] for each in (surveyor.sure, surveyor.maybe)
     )
-    return Survey(sure=sure, maybe=maybe, is_complete=surveyor.is_complete, rules=None)
+    changed = sorted(map(_as_text, surveyor.changed))
+    return Survey(sure=sure, maybe=maybe, is_complete=surveyor.is_complete, rules=None, changed=changed)
 
 
 def _as_text(path: str) -> str:
-    return os.fsencode(path).decode(errors="replace")
+    return path if path.isascii() else os.fsencode(path).decode(errors="replace")
 
 
 class _Surveyor:
@@ -61,6 +62,7 @@ class _Surveyor:
         self._workspace, self._deadline = workspace, time.monotonic() + SECONDS
         self.sure: set[tuple[str, ...]] = set()
         self.maybe: set[tuple[str, ...]] = set()
+        self.changed: set[str] = set()
         self.is_complete = True
 
     def add(self, target: Target) -> None:
@@ -68,7 +70,7 @@ class _Surveyor:
             raise _Unknown
         if target.git:
             for path in self._shown_by_git(os.path.realpath(target.path), *target.git):
-                self._note((path,), is_sure=False)
+                self._note(names_of(path) if os.path.islink(path) else [path], target, is_sure=False)
             return
         paths = [(target.path, True)]
         if target.is_pattern:  # A shell leaves a pattern as it is where nothing matches.
@@ -76,13 +78,19 @@ class _Surveyor:
         for path, is_sure in paths:
             if target.is_guess and not os.path.lexists(path):
                 continue
-            self._note(tuple(names_of(path)), target.is_sure and is_sure)
-            if target.search and os.path.isdir(path):
-                self._walk(path, target.search)
+            names, is_folder = names_of(path), os.path.isdir(path)
+            if is_folder and not (target.search and target.search.only):
+                # So a rule on all that is in a folder binds the folder, with no need to go through it.
+                names += [os.path.join(name, "") for name in names]
+            self._note(names, target, target.is_sure and is_sure)
+            if target.search and is_folder:
+                self._walk(path, target, target.search)
 
-    def _note(self, names: tuple[str, ...], is_sure: bool) -> None:
+    def _note(self, names: list[str], target: Target, is_sure: bool) -> None:
         self._check_bounds()
-        (self.sure if is_sure else self.maybe).add(names)
+        (self.sure if is_sure else self.maybe).add(tuple(dict.fromkeys(names)))
+        if not target.is_read:
+            self.changed.add(names[0])
 
     def _check_bounds(self) -> None:
         if len(self.sure) + len(self.maybe) >= MOST_FILES or time.monotonic() > self._deadline:
@@ -133,17 +141,19 @@ class _Surveyor:
             ]
         return found[1:]
 
-    def _walk(self, named: str, search: Search) -> None:
+    def _walk(self, named: str, target: Target, search: Search) -> None:
         root, named = os.path.realpath(named), os.path.normpath(named)
         heeds = search.heeds_gitignore and not any(map(_has_own_ignore_file, upwards(root)))
         waiting, seen = [(root, named, heeds)], {root}
         while waiting:
             folder, shown, heeds = waiting.pop()
             heeds = heeds and not _has_own_ignore_file(folder)
+            start = os.path.join(shown, "")
             for entry in self._entries(folder):
                 if entry.is_symlink() and not search.follows_links:
                     continue
-                is_folder, name = os.path.isdir(entry.path), os.path.join(shown, entry.name)
+                is_folder = os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
+                name = start + entry.name
                 is_selected = search.selects(name, named)
                 is_ignored = heeds and entry.path in self._ignored and not (search.only and is_selected)
                 if is_ignored or search.skips(entry.name, is_folder):
@@ -153,7 +163,7 @@ class _Surveyor:
                     seen.add(names[0])
                     waiting.append((names[0], name, heeds and not entry.is_symlink()))
                 elif is_selected and not is_folder:
-                    self._note(tuple(dict.fromkeys([*names, name])), is_sure=False)
+                    self._note([*names, name], target, is_sure=False)
 
     @cached_property
     def _ignored(self) -> set[str]:
@@ -185,6 +195,9 @@ class _Surveyor:
         if name != "cat-file" and not programs.git_reads([name, *given]):
             raise _Unknown
         top = next(each for each in upwards(folder) if os.path.lexists(os.path.join(each, ".git")))
+        if name == "ls-files":
+            listed = self._git(folder, name, "-z", "--full-name", *given)
+            return [os.path.normpath(os.path.join(top, each)) for each in listed]
         operands = [each for each in given if not each.startswith("-")]
         ids = "".join(f"{each}\n" for each in operands)
         kinds = self._git(folder, "cat-file", "--batch-check=%(objecttype)", input=ids) if ids else []
@@ -202,6 +215,7 @@ class _Surveyor:
                 each.startswith("--diff-filter") for each in kept
             ):  # Without renames it picks other files.
                 raise _Unknown
+            kept += ["--reflog"] * (given == ("--all",))  # All of the history includes older stashes.
             found = self._git(folder, name, *_NAMES_ONLY, *["--format="] * (name != "diff"), *kept)
         return [os.path.normpath(os.path.join(top, each.lstrip("\n"))) for each in found]
 
