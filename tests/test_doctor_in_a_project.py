@@ -90,7 +90,10 @@ def test_a_folder_that_gemini_does_not_trust(desk, rules, variables, is_trusted)
     [
         ("policies/any.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\n', True),
         ("settings.json", {"tools": {"allowed": ["write_file"]}}, True),
-        ("settings.json", {"tools": {"allowed": ["run_shell_command(git)"]}}, False),
+        ("settings.json", {"tools": {"allowed": ["ShellTool"]}}, True),
+        ("settings.json", {"tools": {"allowed": ["write_file(notes.md)"]}}, True),
+        ("settings.json", {"tools": {"core": ["read_file", "ShellTool"]}}, True),
+        ("settings.json", {"tools": {"allowed": ["run_shell_command(git)", "ShellTool(ls)"]}}, False),
         ("policies/any.toml", '[[rule]]\ntoolName = "*"\nmcpName = "db"\ndecision = "allow"\n', False),
         ("policies/any.toml", '[[rule]]\ntoolName = "replace"\ndecision = "deny"\n', False),
     ],

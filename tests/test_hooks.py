@@ -438,6 +438,7 @@ def define(file, front_matter, body=""):
         ("{hooks: {}}", "", "script", "cannot read"),
         ("context: fork\nagent: unknown", "", "script", "no file for the subagent"),
         ("name: a", "See @secret.txt.", "read", "secret.txt"),
+        ("name: a", "!`git status` @secret.txt", "shell", "secret.txt\ngit status"),
     ],
 )
 def test_what_a_skill_runs_by_itself(seen, files, front_matter, body, kind, shown):

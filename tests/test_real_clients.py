@@ -52,11 +52,11 @@ def start(shared_sayso, tmp_path, files):
 
 @pytest.fixture
 def ruled(sayso):
-    """With the rules of `sayso import --hooks --policy --allow-command mkdir`, and one that denies."""
+    """With the rules of `sayso import --hooks --policy` that allow three commands, and one that denies."""
     when = 'shell.commands.exists(c, c.startsWith("rmdir"))'
     denying = f"- {{name: keep-folders, tool: Bash, when: '{when}', then: deny}}"
     sayso.write_policy(
-        "version: 1\nrules:\n" + textwrap.indent(hooks.starter_rules(["mkdir"]) + denying, "  ")
+        "version: 1\nrules:\n" + textwrap.indent(hooks.starter_rules(["mkdir", "sed", "cd"]) + denying, "  ")
     )
     sayso.pending()
     return sayso
@@ -148,6 +148,51 @@ def test_a_rule_lifts_claude_codes_plain_prompt_and_no_other_check(ruled, start,
     assert not (tmp_path / "user/outside").exists()
     assert not any("[Sayso]" in result for result in model.results)
     assert (tmp_path / "user/approved").exists()
+
+
+def test_a_rule_lets_sed_edit_but_not_write_elsewhere(ruled, start, files, tmp_path):
+    (files / "notes").write_text("hi\nfoo\n")
+    calls = [f"sed -n '1w {tmp_path}/outside' notes", f"sed -i 's/hi/ho/w {tmp_path}/outside' notes"]
+    agent, _ = start("claude-code", [*calls, "sed -i '/foo/d' notes"], sayso=ruled)
+
+    assert agent.wait(PATIENCE) == 0
+    assert not (tmp_path / "outside").exists()
+    assert (files / "notes").read_text() == "hi\n"
+
+
+def test_claude_code_asks_for_its_protected_files_whatever_is_allowed(ruled, start, files):
+    (files / ".idea").mkdir()
+    write = ("Write", {"file_path": str(files / ".idea/a"), "content": "x"})
+    calls = [write, "mkdir .idea/b", "touch .idea/c", "cd .idea && mkdir d"]
+    agent, model = start("claude-code", calls, sayso=ruled)
+    request = ruled.await_one()
+    assert ruled.show(request)["warnings"] == []
+    ruled.approve(request)
+
+    assert agent.wait(PATIENCE) == 0
+    assert all("sensitive file" in result for result in model.results[:3])
+    assert list((files / ".idea").iterdir()) == []
+
+
+def test_rules_meet_both_the_commands_and_the_files_of_a_skill(sayso, start, files):
+    sayso.write_policy(
+        "version: 1\nrules:\n"
+        "- {name: no-push, tool: Bash, when: 'shell.commands.exists(c, c.startsWith(\"git push\"))', then: deny}\n"
+        "- {name: no-keys, when: 'files.paths.exists(p, p.endsWith(\".key\"))', then: deny}\n"
+    )
+    sayso.pending()
+    (files / "README.md").write_text("first-line")
+    (files / "a.key").touch()
+    skills = {"reads": "!`ls` @README.md", "pushes": "!`git push` @README.md", "leaks": "!`ls` @a.key"}
+    for name, text in skills.items():
+        (files / ".claude/skills" / name).mkdir(parents=True)
+        (files / ".claude/skills" / name / "SKILL.md").write_text(f"---\ndescription: d\n---\n{text}")
+    agent, model = start("claude-code", [("Skill", {"skill": name}) for name in skills], sayso=sayso)
+
+    assert agent.wait(PATIENCE) == 0
+    assert "Launching skill" in model.results[0]
+    assert "no-push" in model.results[1]
+    assert "no-keys" in model.results[2]
 
 
 def test_claude_codes_monitor_and_skills_meet_shell_rules(ruled, start, files):

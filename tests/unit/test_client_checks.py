@@ -1,12 +1,17 @@
 """Which calls go beyond a client's plain prompt."""
 
+import random
+import subprocess
+
 import pytest
 
 from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.integrations.hooks import lifting
 from sayso.integrations.hooks.calls import ToolCall
-from sayso.policy.client_checks import Reach
+from sayso.policy.client_checks import ClientChecks
+from sayso.policy.shell import sed
+from sayso.policy.shell.words import plain
 
 
 def warnings(command, client="claude-code", cwd="/home/ada/shop"):
@@ -17,7 +22,7 @@ def warnings(command, client="claude-code", cwd="/home/ada/shop"):
         "user_home": "/home/ada",
         "paths": [],
     }
-    return Reach(client, "Bash", {"command": command}, context).warnings
+    return ClientChecks(client, "Bash", {"command": command}, context).warnings
 
 
 @pytest.mark.parametrize(
@@ -32,6 +37,20 @@ def warnings(command, client="claude-code", cwd="/home/ada/shop"):
         "rm -rf build",
         "cc -Isrc/include a.c",
         "curl https://example.com/a",
+        "sed -i '/foo/d' README.md",
+        "sed -i '' -e '/tmp/d' -e '$a write more' README.md",
+        "sed -i '' '/foo/d' README.md",
+        "sed -E -i.bak 's|[^|/]+/wer|../where|2g; 3,/end/{y/we/ew/;p}' README.md",
+        'git commit -m "/api: fix"',
+        'git commit -am "/tmp/a is gone" -m "Update src/.vscode"',
+        "gh api /repos/a/b",
+        "diff <(ls a) <(ls b)",
+        'gh pr create --title "../a" --body "$TEXT"',
+        "echo $PATH /etc ..",
+        "grep -rn /etc/hosts src | cut -d / -f 2 | tr / _ | awk '/tmp/' | jq ..",
+        "find src -path '/a/*' -name \"$NAME\"",
+        "touch .gitignore .git/a",
+        "cd src && source .venv/bin/activate && pytest > log",
     ],
 )
 def test_a_command_that_stays_in_the_workspace_has_no_warning(command):
@@ -53,14 +72,31 @@ def test_a_command_that_stays_in_the_workspace_has_no_warning(command):
         ("npm test < /etc/hosts", "outside"),
         ("cd && npm test", "outside"),
         ("timeout 5 sh -c 'cd a; mkdir ../../b'", "outside"),
-        ("touch .git/hooks/pre-commit", "protects"),
-        ("echo a > src/.NPMRC", "protects"),
+        ("touch ../x", "outside"),
+        ("echo a > /repos", "outside"),
+        ("rmdir /repos", "outside"),
+        ("ls -l /repos && make", "outside"),
+        ("find -L /repos -delete", "outside"),
+        ("grep -f /repos a", "outside"),
+        ("sort -uo../a b", "outside"),
+        ("sed -i /foo/d /repos", "outside"),
+        ("curl -o ~/a example.com", "outside"),
+        ("python /tmp/a.py", "outside"),
+        ("git worktree add ../a", "outside"),
+        ("git -C /repos commit", "outside"),
+        ("cd .git && echo a > hooks/pre-commit", "may protect"),
+        ("cd .idea && touch a", "may protect"),
+        ("cat $FILE", "cannot tell"),
+        ("rg --files /repos", "outside"),
+        ("make; cd /repos", "outside"),
+        ("cd '[id]' && cat ../../*", "outside"),
+        ("git -C ../a log --oneline", "reach /home/ada/a, outside"),
         ("mkdir $PLACE", "cannot tell"),
         ("mkdir ~root/a", "cannot tell"),
         ("mkdir $(dirname $PWD)/a", "cannot tell"),
         ("xargs mkdir < list", "cannot tell"),
         ("rm *.log", "cannot tell"),
-        ("npm test .*/a", "cannot tell"),
+        ("cat .*/a", "cannot tell"),
         ("mkdir 'a", "cannot tell"),
         pytest.param(f"cd {'a' * 5000} && make{' b' * 5000}", "cannot tell", id="large"),
         (None, "cannot tell"),
@@ -71,6 +107,50 @@ def test_a_command_that_stays_in_the_workspace_has_no_warning(command):
 def test_a_command_that_the_client_would_check_says_so(command, warning):
     assert any(warning in each for each in warnings(command))
     assert warnings(command, "gemini") == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-n '1w /tmp/x/outside.txt'",
+        "-i 's/hi/ho/w /tmp/x/outside2.txt'",
+        "-n '/a/ { p; W out\n}'",
+        "-e p --expression='1r notes'",
+        "-ne '$!R notes'",
+        "'1e make'",
+        "s/a/make/ge",
+        "'s/[/]/g;s/w out/x/'",
+        "'1a text\nw out'",
+        "-i '' 'w out'",
+        "-ie 'w out'",
+        "p --expr 'w out'",
+        "p a -e 'w out'",
+        "-f script",
+        "-i'../*' p",
+        '"s/a/$B/"',
+    ],
+)
+def test_a_sed_script_that_may_open_files_or_run_commands_says_so(arguments):
+    assert any("sed" in each for each in warnings(f"sed {arguments} README.md"))
+
+
+def test_a_script_that_is_taken_for_plain_is_one_that_seds_sandbox_takes():
+    if subprocess.run(["sed", "--sandbox", ""], input="", capture_output=True).returncode:
+        pytest.skip("It needs GNU sed.")
+    parts = [*"//[]\\\\;\n a^:wegp}{", "s/", "s/a/", "/p;", "y/", "w x", "[:alpha:]", "[.", "a\\", "b "]
+    chance = random.Random(0)
+    scripts = {"".join(chance.choices(parts, k=chance.randint(2, 9))) for _ in range(40_000)}
+    taken = [each for each in scripts if {*each} & {*"we"} and sed.files([plain(each)]) is not None]
+
+    assert len(taken) > 100
+    for script in sorted(taken)[:: len(taken) // 100]:
+        done = subprocess.run(["sed", "--sandbox", script], input="", capture_output=True, text=True)
+        assert "sandbox" not in done.stderr, script
+
+
+def test_cursor_is_left_to_protect_hidden_files():
+    assert "may protect" in warnings("echo a > src/.npmrc", "cursor")[0]
+    assert warnings("cat .gitignore", "cursor") == []
 
 
 def test_a_folder_outside_counts_as_a_path_does():
@@ -84,7 +164,9 @@ def test_a_folder_outside_counts_as_a_path_does():
         ("mkdir far/a", False),
         ("mkdir far/../a", False),
         ("cat f*/b", False),
-        ("mkdir hooks/a", False),
+        ("cd hooks && mkdir a", False),
+        ("uv run far/b x.py", True),
+        ("uv pip install --python far/b pytest", True),
     ],
 )
 def test_the_hook_follows_links(files, tmp_path, command, may):
@@ -99,4 +181,4 @@ def test_the_hook_follows_links(files, tmp_path, command, may):
     environment = Environment(Home(tmp_path / "home"), None, None, None)
     call = ToolCall("Bash", {"command": command}, "shell", str(files), str(files))
 
-    assert lifting.may_allow(lifting.reach_of("claude-code", call, environment)) == may
+    assert lifting.may_allow(lifting.checks_of("claude-code", call, environment)) == may

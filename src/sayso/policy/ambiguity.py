@@ -85,7 +85,7 @@ def _lifted_checks(call: Call) -> list[str]:
         return []
     from sayso.policy import client_checks  # The shell's grammar takes time to load.
 
-    return client_checks.Reach(call.server.name, call.tool, call.arguments, call.context).warnings
+    return client_checks.ClientChecks(call.server.name, call.tool, call.arguments, call.context).warnings
 
 
 def _is_inexact(value: Any) -> bool:

@@ -68,8 +68,9 @@ class Gemini(Client):
         for file in self.settings_files():
             at = self.draft(file).at
             places += [self._path(each) for each in _texts(at("policyPaths"))]
-            if tools := _writing(at("tools", "allowed")):
-                yield Gap(_unasked(f"tools.allowed in {file}", tools), "Take them out, or name commands.")
+            for key in ("allowed", "core"):
+                if tools := _writing([_allowed_by(each) for each in _texts(at("tools", key))]):
+                    yield Gap(_unasked(f"tools.{key} in {file}", tools), "Take them out, or name commands.")
         for place in dict.fromkeys(places):
             for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
                 rules = self.draft(file).at("rule")
@@ -85,6 +86,14 @@ class Gemini(Client):
 
 def _texts(value: object) -> list[str]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+
+
+def _allowed_by(entry: str) -> str:
+    """The shell tool also goes by its class's name. Only for that tool does what is in brackets narrow."""
+    name, bracket, _ = entry.partition("(")
+    if name in ("run_shell_command", "ShellTool"):
+        return "" if bracket else "run_shell_command"
+    return name
 
 
 def _writing(names: object) -> list[str]:

@@ -46,8 +46,12 @@ class Start:
         place, commands = (self._cwd, self._workspace), list(dict.fromkeys(self._commands))
         if not (commands or self._others):
             return ToolCall("Read", arguments, "read", *place, self._files) if self._files else None
-        if tool == "Skill" and not (self._others or self._files) and _can_be_joined(commands):
-            return Delegation(tool, arguments, {"command": "\n".join(commands)}, NATIVE_SHELL, *place)
+        if tool == "Skill" and not self._others and _can_be_joined(commands):
+            # As a command, an attached file meets the rules on files as well.
+            reads = [shlex.join(["cat", file]) for file in dict.fromkeys(self._files)]
+            return Delegation(
+                tool, arguments, {"command": "\n".join([*reads, *commands])}, NATIVE_SHELL, *place
+            )
         runs = [*commands, *self._others, *(f"It reads {file}" for file in self._files)]
         return Delegation(tool, arguments, {RUNS: runs}, "script", *place)
 

@@ -60,7 +60,7 @@ class Hook(Client):
     def no_decision(self) -> Object:
         """An answer without a permission is a block. `ask` lifts nothing, and `preToolUse` does not enforce it."""
         call = self.call()
-        is_plain = call is None or lifting.may_allow(lifting.reach_of("cursor", call, self.environment))
+        is_plain = call is None or lifting.may_allow(lifting.checks_of("cursor", call, self.environment))
         is_checked = self.event["hook_event_name"] != _MCP_EVENT and self.event["tool_name"] in _CHECKED
         return {"permission": "allow" if is_plain and not is_checked else "ask"}
 

@@ -105,8 +105,8 @@ class Hold:
         """Only a person was told of anything, and only of what the card had before any edit."""
         is_edited_form = state["edited_by"] is not None and call is self._call
         was_told = state["decided_by"] is not None and not is_edited_form
-        reach = partial(lifting.reach_of, state["server"], environment=self._client.environment)
-        return lifting.may_allow(reach(call), reach(self._call).warnings if was_told else ())
+        checks = partial(lifting.checks_of, state["server"], environment=self._client.environment)
+        return lifting.may_allow(checks(call), checks(self._call).warnings if was_told else ())
 
     def _as_approved(self, state: RequestState, arguments: Object | None) -> ToolCall:
         """The call to let go. Looked at anew, since a link can have moved while it waited."""

@@ -7,22 +7,30 @@ from itertools import chain, islice
 
 from sayso.config.environment import Environment
 from sayso.integrations.hooks.calls import ToolCall
-from sayso.policy.client_checks import Reach
+from sayso.policy.client_checks import ClientChecks
 
 _MOST_PATHS = 10_000
 
 
-def reach_of(client: str, call: ToolCall, environment: Environment) -> Reach:
+def checks_of(client: str, call: ToolCall, environment: Environment) -> ClientChecks:
     """Its warnings are those of the call's card."""
-    return Reach(client, call.tool, call.arguments, call.context(environment))
+    return ClientChecks(client, call.tool, call.arguments, call.context(environment))
 
 
-def may_allow(reach: Reach, told: Collection[str] = ()) -> bool:
+def may_allow(checks: ClientChecks, told: Collection[str] = ()) -> bool:
     """`told` has the warnings under which a person approved."""
-    if not all(warning in told for warning in reach.warnings):
+    if not all(warning in told for warning in checks.warnings):
         return False
     # No card tells of a link that leads from a harmless name to a checked place.
-    harmless = [path for path in dict.fromkeys(reach.paths) if not reach.check_at(path)]
-    named = list(islice(chain(harmless, *map(glob.iglob, harmless)), _MOST_PATHS))
-    files = (os.path.realpath(path) for path in named if not os.path.normpath(path).startswith("/dev/std"))
-    return len(named) < _MOST_PATHS and not any(map(reach.check_at, files))
+    harmless = [
+        (path, is_exposed)
+        for path, is_exposed in checks.paths.items()
+        if not checks.check_at(path, is_exposed)
+    ]
+    matches = ((match, is_exposed) for path, is_exposed in harmless for match in glob.iglob(path))
+    named = list(islice(chain(harmless, matches), _MOST_PATHS))
+    return len(named) < _MOST_PATHS and not any(
+        checks.check_at(os.path.realpath(path), is_exposed)
+        for path, is_exposed in named
+        if not os.path.normpath(path).startswith(("/dev/std", "/dev/fd/"))
+    )

@@ -1,0 +1,53 @@
+"""Proves that a sed command opens only the files that it is given. A script can write, read and run more."""
+
+import re
+
+from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.words import is_known
+
+_FLAGS = re.compile(
+    r"-[nErsuz]*(i[\w.~-]*)?|--in-place(=[\w.~-]*)?|"
+    r"--(quiet|silent|regexp-extended|separate|unbuffered|null-data|posix|sandbox|version|help)"
+)
+_SCRIPT_OPTION = re.compile(r"-[nErsuz]*e|--expression(=|$)")
+# A delimiter in brackets does not end a regular expression.
+_BRACKETS = r"\[\^?+\]?+(?:\[:\w+:\]|\[(?![.:=])|[^\[\]\n])*+\]"
+_ADDRESS = rf"(?:[\d$~+]++|/(?:\\.|{_BRACKETS}|[^/\\\[\n])*+/[IM]*+)"
+_REGEX = rf"(?:\\.|{_BRACKETS}|(?!(?P=end))[^\\\[\n])*+(?P=end)"
+_TEXT = r"(?:\\.|(?!(?P=end))[^\\\n])*+(?P=end)"
+_COMMAND = re.compile(
+    rf"[\s;]*+(?:{_ADDRESS}(?: *+, *+{_ADDRESS})?+)?+[ !]*+(?:"
+    r"[{}]|\Z|[aic](?:\\\\|\\\n|\\(?=[^\\\n])|[^\\\n])*+(?=\n|\Z)|"
+    rf"(?:[=dDgGhHlnNpPqQxz]\d*+|[:btT] *+\w*+(?=[;\n]|\Z)|"
+    rf"(?=[sy](?P<end>[/|#@,:;!%~_+=]))(?:s.{_REGEX}{_TEXT}[gpiImM\d]*+|y.{_TEXT}{_TEXT})) *+(?=[;}}\n]|\Z))"
+)
+
+
+def files(given: list[Word]) -> list[Word] | None:
+    """Those among sed's arguments. None if it may open others, or run a command."""
+    scripts, operands, rest = [], [], iter(given)
+    for word in rest:
+        if not word.text.startswith("-"):
+            operands.append(word)
+        elif word.text == "--":
+            operands += rest
+        elif option := _SCRIPT_OPTION.match(word.text):
+            attached = word.text[option.end() :]
+            scripts.append(word._replace(text=attached) if attached or option[1] else next(rest, word))
+        elif not _FLAGS.fullmatch(word.text):
+            return None
+    operands = [word for word in operands if word.text]  # macOS has `-i ''`.
+    if not scripts:
+        scripts, operands = operands[:1], operands[1:]
+    script = "\n".join(word.text for word in scripts)
+    is_literal = is_known(script) and not any(word.is_pattern for word in scripts)
+    return operands if is_literal and _only_edits(script) else None
+
+
+def _only_edits(script: str) -> bool:
+    position = 0
+    while position < len(script):
+        if not (command := _COMMAND.match(script, position)):
+            return False
+        position = command.end()
+    return True
