@@ -40,7 +40,7 @@ def warnings(command, client="claude-code", cwd="/home/ada/shop"):
         "sed -i '/foo/d' README.md",
         "sed -i '' -e '/tmp/d' -e '$a write more' README.md",
         "sed -i '' '/foo/d' README.md",
-        "sed -E -i.bak 's|[^|/]+/wer|../where|2g; 3,/end/{y/we/ew/;p}' README.md",
+        "sed -E -i.bak 's|[^/]+/wer|../where|2g; 3,/end/{y/we/ew/;p}' README.md",
         'git commit -m "/api: fix"',
         'git commit -am "/tmp/a is gone" -m "Update src/.vscode"',
         "gh api /repos/a/b",
@@ -132,6 +132,10 @@ def test_a_command_that_the_client_would_check_says_so(command, warning):
 )
 def test_a_sed_script_that_may_open_files_or_run_commands_says_so(arguments):
     assert any("sed" in each for each in warnings(f"sed {arguments} README.md"))
+
+
+def test_a_delimiter_in_brackets_does_not_end_a_sed_pattern():
+    assert sed.files([plain("s/[^/]*/were/"), plain("a")]) == [plain("a")]
 
 
 def test_a_script_that_is_taken_for_plain_is_one_that_seds_sandbox_takes():
