@@ -16,6 +16,7 @@ def test_two_people_make_a_quorum_and_an_edit_replaces_the_others_card(sayso, se
     page = signed_in(new_page(sayso.sign_in_link(sayso.new_token("fi", "approver", ["finance"]))))
     expect(page.locator("#heading")).to_contain_text("can never be met")
     manager = sayso.person("mo", "managers")
+    expect(page.locator("#queue-end")).to_contain_text("mo, approver")  # The page has caught up.
 
     button(page, "Approve").click()
     expect(page.locator("#heading")).to_contain_text("Still needs 1 from managers. Approved so far by fi.")

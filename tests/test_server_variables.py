@@ -155,9 +155,8 @@ def test_an_entry_that_does_not_part_the_variables_still_finds_the_policy(laptop
         (second.path / "imports").mkdir(parents=True)
         second.database.touch()
     given = {name: str(laptop.other), "PYTHONPATH": "src", "PATH": "/usr/bin:/x", "LD_LIBRARY_PATH": "/x"}
-    entry = laptop.entry([SAYSO, "run", "--"], BROWSER="other", **given)
+    entry = laptop.entry([SAYSO, "run", "--"], **given)
     got = laptop.check_denied(entry)
-    assert laptop.services_variables().get("BROWSER") != "other"
     assert given.items() <= got.items()
     assert not set(laptop.services_variables().items()) & set(given.items())
 
@@ -243,7 +242,7 @@ def test_harmless_variables_raise_no_alarm(laptop):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the client's variables")
-@pytest.mark.parametrize("name", ["PYTHONPATH", "HOME", "XDG_DATA_HOME", "BROWSER"])
+@pytest.mark.parametrize("name", ["PYTHONPATH", "HOME", "XDG_DATA_HOME"])
 def test_a_variable_that_the_relay_withstands_raises_no_alarm(laptop, name):
     entry = laptop.entry([SAYSO, "run", "--"], **{name: laptop.source})
     laptop.write("claude-code", entry)

@@ -191,5 +191,8 @@ def test_sqlite_has_the_harmless_names():
         "json_each",
         "json_tree",
     }
+    known |= {
+        f"pragma_{name}" for name in pragmas
+    }  # A pragma that only reads is also a table-valued function.
     assert vocabulary.FUNCTIONS["sqlite"] - known <= newer
     assert pragmas >= vocabulary.READING_PRAGMAS | vocabulary.SETTING_PRAGMAS

@@ -15,4 +15,9 @@ def test_the_old_files_preview_is_not_shown_for_another_path(service):
 
     deciding.approve(service, ADMIN, state["id"], arguments=edited)
     shown = viewing.show(service, ADMIN, state["id"])
-    assert (shown["status"], shown["preview"]["status"]) == ("pending", "unavailable")
+    assert (shown["status"], shown["preview"]["status"]) == ("approved", "unavailable")
+    again = hook(service, call("edit", ["/home/me/app/mine"], **edited), "second")
+    assert (again["status"], again["looks"]["calls"][0]["arguments"]) == (
+        "pending",
+        {"path": "/home/me/app/mine"},
+    )

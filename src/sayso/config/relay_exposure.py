@@ -46,7 +46,7 @@ def _loads_code(launch: list[str], name: str, value: str) -> bool:
         "PYTHONUSERBASE|HOME|APPDATA": reads_pythons and site.ENABLE_USER_SITE,
         "PATH": not re.search(r"[/\\]", launch[0]),
         r"(UV|PIPX?)_\w+|VIRTUAL_ENV": has_launcher,
-        "BROWSER": sys.platform != "linux",  # On Linux the service gets the client's.
+        "BROWSER": True,
     }
     return any(does and is_one_of(pattern, name) for pattern, does in applies.items())
 

@@ -107,10 +107,16 @@ def apply(
         edited = previewing.store(transaction, edited, Preview.parse(draft.preview))
     if has_seen_draft and is_of_these_looks:
         seen = previewing.measured(edited)
-    elif edited.looks or seen or request.seen_before_edit:
+    elif (edited.looks or seen or request.seen_before_edit) and not _is_asked_anew(transaction, edited):
         earlier = seen or request.seen_before_edit or looks.NONE_SEEN
         edited = records.update(transaction, edited, seen_before_edit=earlier)
     return settling.settle(transaction, edited, may_allow=False), seen
+
+
+def _is_asked_anew(snapshot: Snapshot, edited: Row) -> bool:
+    """Then this approval only tells the agent what to ask for, and that call gets its own preview."""
+    asked = snapshot.json_content(edited.original_arguments)
+    return looks.is_for_another_file(records.call_of(snapshot, edited), asked)
 
 
 def _replace_call(transaction: Transaction, request: Row, person: Actor, arguments: Object) -> Row:

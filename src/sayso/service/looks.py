@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
+from posixpath import join, normpath
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -66,10 +67,18 @@ class Preview(NamedTuple):
         return cls(shown, facts, baseline and Baseline(*baseline))
 
 
+def is_for_another_file(edited: Call, asked: Object) -> bool:
+    """A hook has resolved only the path that the agent gave, and releases its call for no other."""
+    if edited.context is None:
+        return False
+    cwd = edited.context["cwd"]
+    was, now = (normpath(join(cwd, str(each.get("file_path")))) for each in (asked, edited.arguments))
+    return was != now
+
+
 def plan_for(snapshot: Snapshot, call: Call, asked: Object | None = None) -> Plan | None:
     """Raises `NoPreview`. For an edited call, `asked` are the agent's own arguments."""
-    if call.context and asked and asked.get("file_path") != call.arguments.get("file_path"):
-        # The hook has resolved only the path that the agent gave.
+    if asked and is_for_another_file(call, asked):
         raise NoPreview(
             "The agent must make the call anew for that file, and you are then shown what it changes."
         )

@@ -112,7 +112,9 @@ class Hold:
         """The call to let go. Looked at anew, since a link can have moved while it waited."""
         is_edited = arguments is not None and digest_of(arguments) != digest_of(self._call.arguments)
         now, then = self._client.call(arguments if is_edited else None), self._call
-        is_same_place = now and (now.kind, now.cwd, now.paths) == (then.kind, then.cwd, then.paths)
+        is_same_place = now and now.context(self._client.environment) == then.context(
+            self._client.environment
+        )
         if now and is_same_place and not is_edited and now.arguments == then.arguments:
             return then
         # Only an allow is sure to carry an edit.
