@@ -496,6 +496,9 @@ go run x git push
 brew bundle exec git push
 man -P 'git push' ls
 sed -n '1e git push' f
+sed 's/[/]/x/;e git push' f
+sed "$SCRIPT" f
+git grep -O'git push' x
 sed -e p -e '/a/{s/a/b/;egit push⏎}' f
 sed 's|.*|git push|ge' f
 """)
@@ -505,7 +508,8 @@ gh pr create --body "then git push"
 gh issue comment 1 -b "git push"
 git commit -m "git push"
 sed -i 's/git push/see here/g; /e/d; $a the end' file
-sed -n '\,e,p' one.e
+sed -n "${n}p" one.e
+sed -i "s/a/$X/" $FILE
 docker rm x
 docker compose rm
 npm install curl

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from sayso.policy.shell import git, listings, options, programs, wrappers
+from sayso.policy.shell import git, listings, options, programs, sed, wrappers
 from sayso.policy.shell.parsing import Word
 from sayso.policy.shell.runs import Line, Run
 from sayso.policy.shell.targets import FILE_TYPES, Search, Target, at
@@ -118,9 +118,11 @@ def targets(line: Line) -> list[Target]:
 
 
 def _only_reads(run: Run) -> bool:
-    if run.program in ("sed", "gsed", "awk", "gawk", "mawk"):  # Their scripts can write too.
-        texts = [word.text for word in run.canonical[1:]]
-        return not any(re.search(r"^-\w*[iIf]|^--[if]|[wW]\s*\S*[./]|[>|]|system", text) for text in texts)
+    given = run.canonical[1:]
+    if run.program in ("sed", "gsed"):
+        return sed.files(given) is not None and not any(re.match(r"-\w*i|--i", word.text) for word in given)
+    if run.program in ("awk", "gawk", "mawk"):
+        return not any(re.search(r"^-[^Fv]|[>|@]|system", word.text) for word in given)
     return run.program in _READERS or (bool(run.canonical) and programs.only_reads(run.canonical, True))
 
 

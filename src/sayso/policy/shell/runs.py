@@ -9,22 +9,16 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sayso.policy.shell import options, script, wrappers
+from sayso.policy.shell import options, script, sed, wrappers
 from sayso.policy.shell.parsing import Word
 from sayso.policy.shell.script import Command
-from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS, is_known, plain
+from sayso.policy.shell.words import MARKS, UNKNOWN, UNKNOWN_WORDS, is_known, plain
 
 _LONGEST_GUESS = 24  # words
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SUFFIX = re.compile(r"(?<=.)(\.exe|(@|==).*)$")
 _VERSIONED = re.compile(r"(python|pypy|pip|perl|ruby|php|lua)[\d.]+")
 _STANDARD_INPUT = re.compile(r"-|/dev/stdin|/dev/fd/0|/proc/self/fd/0")
-# The parts of a sed script that hold free text, and the two ways to run a command: `s///e` and `e`.
-_SED_PART = re.compile(
-    r"[sy](.)(?:(?:\\.|(?!\1).)*+(?:\1|$)){2}(?P<flag>[gpiImM\d]*e)?|\\(.)(?:\\.|(?!\3).)*+.?|/(?:\\.|[^/])*+/?"
-    r"|[aicrRwW#](?:\\.|[^\n])*+|[:btT][^;\n]*|(?P<command>e)",
-    re.DOTALL,
-)
 
 
 class Feed(NamedTuple):
@@ -138,7 +132,7 @@ class Line:
         if program in wrappers.INTERPRETERS:
             for code in (*(word.text for word in canonical[1:]), command.input or ""):
                 self._guess_in_code(code, command)
-        if program in ("sed", "gsed") and _sed_executes(canonical[1:]):
+        if program in ("sed", "gsed") and _sed_may_execute(canonical[1:]):
             self._doubt(is_sure)
         # The subcommand may in truth be the value of an option that is not listed. Git's all are.
         is_after_flag = bool(before.options) and before.options[-1][1] is None and program != "git"
@@ -302,12 +296,10 @@ def _canonical(given: list[Word]) -> tuple[list[Word], options.Arguments]:
     return [plain(program), *subcommand, *rest], found
 
 
-def _sed_executes(given: list[Word]) -> bool:
-    valued = "-e --expression -f --file -l --line-length"
-    found = options.split([options.in_full(word, valued) for word in given], valued)
-    scripts = found.values("-e --expression") or found.operands[: not found.has("-f --file")]
-    parts = _SED_PART.finditer("\n".join(word.text for word in scripts))
-    return any(part["flag"] or part["command"] for part in parts)
+def _sed_may_execute(given: list[Word]) -> bool:
+    """A variable within a script counts as a line's number or as text. A whole script that is unknown may be `e`."""
+    filled = ("e" if MARKS.fullmatch(word.text) else MARKS.sub("1", word.text) for word in given)
+    return sed.files([*map(plain, filled)]) is None
 
 
 def _takes_names(given: list[Word], placeholders: list[str]) -> bool:

@@ -129,6 +129,7 @@ WRAPPERS: dict[str, Wrapper] = {
     "man": Wrapper(rest="nothing", script="-P --pager"),
     "git submodule foreach": Wrapper(rest="script"),
     "git rebase": Wrapper("--onto -s -X", rest="nothing", script="-x --exec"),
+    "git grep": Wrapper("-e", rest="nothing", script="-O --open-files-in-pager"),
     "git difftool": Wrapper(rest="nothing", script="-x --extcmd"),
     "git filter-branch": Wrapper(
         rest="nothing",
@@ -211,7 +212,7 @@ INERT = frozenset(
     "file git grep head help jq kill ln ls man mkdir mv nl paste pgrep pip pkill printf ps readlink realpath rg "
     "rm rmdir sed sort stat tac tail tar tee test touch tr tree true type uniq wc wget whereis which".split()
 ) | {f"{program} {name}" for program, names in _INERT_SUBCOMMANDS.items() for name in names.split()}
-"""Their arguments are no commands, but where a table above says so, and in `sed`'s `e`."""
+"""Their arguments are no commands, but where a table above says so, and in a script of `sed`."""
 
 
 def start_among(texts: Sequence[str], table: Container[str]) -> str | None:
