@@ -430,7 +430,9 @@ def test_a_file_that_is_only_read_is_in_the_workspace_by_where_it_is(project):
     (project / ".venv/bin/activate").touch()
     (project / "link").symlink_to(".git/config")
     rules = denying("!files.in_workspace")
-    reads = "source .venv/bin/activate && pytest src > out\ngrep -rn KEY .\ncat link\ncp .git/config x"
+    reads = "source .venv/bin/activate && pytest src > out\nrg KEY .\ngrep -rn KEY .venv"
+    assert not others(project, "deny", "cat link\ncp .git/config x\ncat .envrc", rules=rules)
+    assert action(ToolCall("Read", {}, "read", str(project), str(project), [".envrc"]), rules) == "deny"
     assert not others(project, "allow", reads, rules=rules)
     for path in (".", ".venv"):
         assert action(ToolCall("Grep", {}, "read", str(project), str(project), [path]), rules) == "allow"

@@ -16,11 +16,13 @@ if TYPE_CHECKING:
 
 FIELDS = {"shell": ("is_read", "commands"), "files": ("paths", "in_workspace")}
 
-# An edit here could run a program, or take the hook away.
-_CONTROLLING = re.compile(
-    r"(^|[/\\])(\.(git|claude|codex|cursor|gemini|vscode|husky|mcp\.json|claude\.json|envrc)|\.?venv|site-packages)"
-    r"[. ]*($|[/\\])",
-    re.IGNORECASE,
+# An edit in either could run a program, or take the hook away. Settings can also hold secrets.
+_SETTINGS, _PYTHON_ENVIRONMENT = (
+    re.compile(rf"(^|[/\\])({names})[. ]*($|[/\\])", re.IGNORECASE)
+    for names in (
+        r"\.(git|claude|codex|cursor|gemini|vscode|husky|mcp\.json|claude\.json|envrc)",
+        r"\.?venv|site-packages",
+    )
 )
 _REFUSAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
 _SUSPICION = Verdict(
@@ -85,7 +87,8 @@ class LocalCall:
         return (
             not self._has_home_in_workspace
             and folders.is_under(path, workspace)
-            and (is_read or not _CONTROLLING.search(path.removeprefix(workspace)))
+            and not _SETTINGS.search(path.removeprefix(workspace))
+            and (is_read or not _PYTHON_ENVIRONMENT.search(path.removeprefix(workspace)))
         )
 
     @cached_property

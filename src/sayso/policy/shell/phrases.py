@@ -124,14 +124,9 @@ def reorderings(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[lis
 
 
 def name_the_read(phrases: Sequence[str], command: Sequence[Word]) -> bool:
-    """Whether one starts with its program, and for git with its subcommand.
-
-    A bare `git` beside `git commit` names no read: such a rule lists which git commands may run.
-    """
-    program, subcommand, *_ = [*(word.text for word in command), ""]
-    rests = [texts[1:] for phrase in phrases if (texts := phrase.split())[:1] == [program]]
-    subcommands = {rest[0] for rest in rests if rest} if program == "git" else set()
-    return subcommand in subcommands if subcommands else bool(rests)
+    """Whether one starts with its program, and for git with its subcommand: a rule on all of git means its writes."""
+    length = 2 if command and command[0].text == "git" else 1
+    return any(phrase.split()[:length] == [word.text for word in command[:length]] for phrase in phrases)
 
 
 def _flags(texts: Sequence[str]) -> set[str]:
