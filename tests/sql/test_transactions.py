@@ -6,7 +6,10 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from sayso.core.call import Call, Server
+from sayso.policy import statements
 from sayso.policy.sql.transactions import leaves_open
+from tests.support.peers import tool
 
 WRITE = "UPDATE t SET a = 1"
 TRIGGER = "CREATE TRIGGER g AFTER INSERT ON t BEGIN UPDATE t SET a = 2; DELETE FROM t; END"
@@ -88,3 +91,18 @@ def test_as_postgres_has_it(postgres):
 )
 def test_by_the_manual_of_mysql(text, is_open):
     assert leaves_open(text, "mysql") == is_open
+
+
+@pytest.mark.parametrize(
+    ("about", "hint", "text", "is_refused"),
+    [
+        ("Run SQL", None, "BEGIN TRANSACTION", True),
+        ("Run SQL", None, "BEGIN TRANSACTION\nUPDATE t SET a = 1\nCOMMIT", False),
+        ("Run SQL on PostgreSQL", None, "BEGIN; UPDATE t SET a = 'commit'", True),
+        ("Search the PostgreSQL manual", True, "start transaction syntax", False),
+    ],
+)
+def test_a_tool_with_no_entry_is_refused_only_what_is_plain(about, hint, text, is_refused):
+    definition = tool("run", hint, description=about, inputSchema={"properties": {"query": {}}})
+    call = Call("agent", Server("db", "", ""), "run", definition, {"query": text})
+    assert bool(statements.refusal((), call)) == is_refused

@@ -532,6 +532,7 @@ go test ./...
         ("docker-compose down", "docker compose down", "ask"),
         ("pip install", "uv pip install x", "deny"),
         ("git push", "git subtree push", "deny"),
+        ("git push", "git for-each-repo --config=all.repos push", "deny"),
         ("git push", "git subtree -P lib push origin main", "deny"),
         ("git push", "git subtree pull", "allow"),
         ("rm -rf", "rm --rec --force x", "ask"),

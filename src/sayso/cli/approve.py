@@ -109,8 +109,12 @@ def command(
         request = api.decide(request_id, "approve", **body)
         if strike:
             click.echo(f"Struck {card.safe(struck)}.")
-        if request["status"] == "pending" and (shown := api.show(request_id))["lapsed_edit"]:
-            click.echo(f"{card.render(shown)}\n")
+        if arguments is not None:
+            shown = api.show(request_id)
+            if shown["status"] == "pending" and shown["lapsed_edit"]:
+                click.echo(f"{card.render(shown)}\n")
+            elif reason := (shown["preview"] or {}).get("reason"):
+                click.echo(f"The edited call has no preview. {card.safe(reason)}")
         click.echo(card.after_decision(request))
         for given in api.get("/grants")["grants"] if grant else ():
             if given["id"] == request["new_grant"]:

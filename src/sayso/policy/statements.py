@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core import jsontext
-from sayso.core.call import Call
+from sayso.core.call import Call, is_hinted_read
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import schema
@@ -22,10 +22,11 @@ _DIALECT_WORDS: "dict[Dialect, str]" = {
     "mysql": "mysql|mariadb",
     "sqlite": "sqlite",
 }
+_COMMIT = re.compile(r"\bcommit\b", re.IGNORECASE)
 _OPEN_TRANSACTION = Verdict(
     Action.DENY,
     "The SQL leaves a transaction open, and the next call may run on another connection. "
-    "Send the whole transaction in one call, from BEGIN to COMMIT, or each statement with no BEGIN.",
+    "Send the whole transaction in one call, from BEGIN to COMMIT with `;` between statements, or leave out BEGIN.",
 )
 
 
@@ -76,8 +77,14 @@ def likely_entries(entries: tuple[SqlEntry, ...], call: Call) -> tuple[SqlEntry,
 
 def refusal(entries: tuple[SqlEntry, ...], call: Call) -> Verdict | None:
     """A server may run each call on another connection, and then all of them succeed and nothing is stored."""
+    guess = None if entries else _guess(call.server.name, call.server.label, call.definition)
+    if guess and is_hinted_read(call.definition):  # It may as well search a manual.
+        return None
     for entry in likely_entries(entries, call):
         if isinstance(text := call.arguments.get(entry.argument), str):
+            # Other engines, such as SQL Server, need no semicolon before COMMIT.
+            if guess and guess[1] is None and _COMMIT.search(text):
+                continue
             from sayso.policy.sql import transactions
 
             if transactions.leaves_open(text, entry.dialect):

@@ -158,6 +158,7 @@ INTERPRETERS = frozenset(
 GLOBAL_OPTIONS = {
     "git": "-C -c --git-dir --work-tree --namespace --config-env --super-prefix --attr-source",
     "git submodule": "",
+    "git for-each-repo": "--config",
     "git subtree": "-P --prefix -m --message -b --branch --onto --annotate",
     "gh": "-R --repo",
     "go": "-C",
@@ -192,6 +193,7 @@ ALIASES = {
     **{f"docker image {name}": f"docker {name}" for name in ("build", "pull", "push", "tag")},
     **each_of("helm del, helm delete, helm un", "helm uninstall"),
     "git stage": "git add",
+    "git for-each-repo": "git",
     **each_of("git subtree push, git send-pack", "git push"),
 }
 """Starts of commands, and the usual way to write each."""
