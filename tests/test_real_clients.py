@@ -151,6 +151,8 @@ def test_a_rule_lifts_claude_codes_plain_prompt_and_no_other_check(ruled, start,
 
 
 def test_a_rule_lets_sed_edit_but_not_write_elsewhere(ruled, start, files, tmp_path):
+    # With no deny, which would hold such a script before the client's own check is reached.
+    ruled.write_policy("version: 1\nrules:\n" + textwrap.indent(hooks.starter_rules(["sed"]), "  "))
     (files / "notes").write_text("hi\nfoo\n")
     calls = [f"sed -n '1w {tmp_path}/outside' notes", f"sed -i 's/hi/ho/w {tmp_path}/outside' notes"]
     agent, _ = start("claude-code", [*calls, "sed -i '/foo/d' notes"], sayso=ruled)
