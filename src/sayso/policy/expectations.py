@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from sayso.core import display, jsontext
 from sayso.core.jsontext import Object, Path
+from sayso.policy import schema
 
 _TEXT = r"""[rR]?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _LITERAL = rf"{_TEXT}|-?\d[\w.]*|(?:true|false|null)\b"
@@ -33,7 +34,7 @@ def surprise(source: str, arguments: Object) -> str | None:
     folded = {name.casefold() for name in names}
     for path, value in jsontext.walk(arguments):
         key = path[-1] if path else None
-        if isinstance(key, str) and key not in names and key.casefold().replace("\0", "") in folded:
+        if isinstance(key, str) and key not in names and schema.folded(key) in folded:
             return f"{_named(path)} is not spelled as in the condition"
         wanted = {kind for field, each in kinds.items() if _reaches(field, path, names) for kind in each}
         kind = _KINDS.get(type(value), "a number")

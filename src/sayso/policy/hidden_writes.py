@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
+from sayso.policy import schema
 
 
 class HiddenWrite(NamedTuple):
@@ -31,7 +32,7 @@ class HiddenWrite(NamedTuple):
 
     def _writing_stage(self, argument: str, arguments: Object) -> str | None:
         for path, _ in jsontext.walk(arguments):
-            if path and isinstance(path[-1], str) and (stage := _folded(path[-1])) in self.stages:
+            if path and isinstance(path[-1], str) and (stage := schema.folded(path[-1])) in self.stages:
                 return f"with {stage} "
         if not all(isinstance(stage, dict) for stage in _values_at(arguments, [*argument.split("."), "*"])):
             return "its pipeline is not a list of stages, and "
@@ -47,12 +48,7 @@ def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
             yield from _values_at(item, path[1:])
     elif path[0] != "*" and isinstance(value, dict):
         for key, item in value.items():
-            if _folded(key) == _folded(path[0]):
+            if schema.folded(key) == schema.folded(path[0]):
                 yield from _values_at(item, path[1:])
     else:
         yield None
-
-
-def _folded(key: str) -> str:
-    """Some servers take a key in any letter case, or with NUL in it."""
-    return key.casefold().replace("\0", "")

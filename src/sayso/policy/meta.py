@@ -48,20 +48,16 @@ def _inner(wrapping: Wrapping, position: int, item: Any) -> Inner:
         raise Unreadable(f"{wrapping.name} of call {position} must be a tool's name, in plain ASCII")
     if not isinstance(arguments, dict):
         raise Unreadable(f"{wrapping.arguments} of call {position} must be a JSON object, not text or a list")
-    if len({_folded(key) for key in arguments}) < len(arguments):
+    if len({schema.folded(key) for key in arguments}) < len(arguments):
         raise Unreadable(f"two arguments of call {position} differ only in letter case, so send one of them")
     extra = {key: value for key, value in item.items() if key not in (wrapping.name, wrapping.arguments)}
     return Inner(position, name, arguments, extra)
 
 
 def _member(holder: Object, key: str, default: Any = None) -> Any:
-    if any(other != key and _folded(other) == _folded(key) for other in holder):
+    if any(other != key and schema.folded(other) == schema.folded(key) for other in holder):
         raise Unreadable(f"the key {key} must be written exactly so, and once")
     return holder.get(key, default)
-
-
-def _folded(key: str) -> str:
-    return key.casefold().replace("\0", "")
 
 
 def undeclared(wrapping: Wrapping, definition: Object | None, inner: Inner) -> list[str]:

@@ -91,6 +91,11 @@ def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iter
         yield ValidationError(f"{instance!r} does not match {pattern!r}")
 
 
+def folded(key: str) -> str:
+    """Some servers take a key in any letter case, or with NUL in it."""
+    return key.casefold().replace("\0", "")
+
+
 def miscased(definition: Object | None, arguments: Object) -> list[Path]:
     """Keys, at any depth, that a server which ignores case would take for another key."""
     declared = {
@@ -104,5 +109,5 @@ def miscased(definition: Object | None, arguments: Object) -> list[Path]:
         path
         for path, _ in jsontext.walk(arguments)
         if path and isinstance(key := path[-1], str) and key not in declared
-        if key.casefold().replace("\0", "") in lookalikes
+        if folded(key) in lookalikes
     ]

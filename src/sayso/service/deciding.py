@@ -72,10 +72,7 @@ def _approving(
 ) -> Iterator[granting.Given | None]:
     service.require(person, Permission.DECIDE)
     if approval.arguments is not None:
-        with _deciding(service, person, request_id, approval.digest):
-            pass  # Whoever may not decide hears why, and nothing of the call.
-        # Outside the transaction, since a server's schema can be slow to apply.
-        editing.check(service, person, request_id, approval.arguments)
+        _check_edit(service, person, request_id, approval.arguments, approval.digest)
     with _deciding(service, person, request_id, approval.digest) as (transaction, request):
         if (controls := policies.controls(transaction)).policy is None:
             raise Conflict(f"{controls.halt} {controls.policy_problem}")
@@ -131,11 +128,18 @@ def _vote(
 def try_edit(service: Service, person: Actor, request_id: str, arguments: Object, digest: str | None) -> None:
     """Have an edit previewed, for `editing.review`. The request and its votes stay as they are."""
     service.require(person, Permission.DECIDE)
-    with _deciding(service, person, request_id, digest):
-        pass
-    editing.check(service, person, request_id, arguments)
+    _check_edit(service, person, request_id, arguments, digest)
     with _deciding(service, person, request_id, digest) as (transaction, request):
         drafts.start(transaction, request, person.name, arguments)
+
+
+def _check_edit(
+    service: Service, person: Actor, request_id: str, arguments: Object, digest: str | None
+) -> None:
+    with _deciding(service, person, request_id, digest):
+        pass  # Whoever may not decide hears why, and nothing of the call.
+    # Outside the transaction, since a server's schema can be slow to apply.
+    editing.check(service, person, request_id, arguments)
 
 
 def has_voted(snapshot: Snapshot, request: Row, person: Actor) -> bool:

@@ -36,12 +36,14 @@ def take(
     with service.read() as snapshot:
         presence.relay_of(snapshot, agent, relay_id)
         request = records.get(snapshot, request_id, agent.name)
-        call = records.call_of(snapshot, request)
         draft = drafts.awaiting(snapshot, request, stamp) if request.relay_id == relay_id else None
         if draft:
-            call = call._replace(arguments=snapshot.json_content(draft.arguments))
+            call = records.call_of(snapshot, request)._replace(
+                arguments=snapshot.json_content(draft.arguments)
+            )
             preview = looks.measure(snapshot, call, jsontext.parse(draft.looks), sights)
         elif is_awaited(request):
+            call = records.call_of(snapshot, request)
             preview = looks.measure(snapshot, call, snapshot.json_content(stamp), sights)
         else:
             return
