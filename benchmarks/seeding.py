@@ -9,8 +9,12 @@ from sayso.core import jsontext
 from sayso.core.call import Call, Server, digest_of
 from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.policy.likeness import likeness
-from sayso.service import deciding, presence, reads, records, reloading, running, submitting
+from sayso.service import records
 from sayso.service.context import Service
+from sayso.service.controls import policy_changes
+from sayso.service.log import reads
+from sayso.service.requests import claims, submissions, voting
+from sayso.service.requests import relays as presence
 from sayso.store.tables import entries, relays, requests, votes, waiters
 
 AGENT, APPROVER = Actor("coder", PERMISSIONS[Role.AGENT]), Actor("owner", PERMISSIONS[Role.ADMIN])
@@ -24,17 +28,17 @@ def success(waiter):
 
 
 def finish_request(service, waiter):
-    request_id = submitting.submit(service, AGENT, "relay", submission(waiter, path=waiter))["id"]
-    deciding.approve(service, APPROVER, request_id)
-    assert running.claim(service, AGENT, "relay", request_id, digest_of(None))["claim"]
-    running.report(service, AGENT, "relay", request_id, success(waiter))
+    request_id = submissions.submit(service, AGENT, "relay", submission(waiter, path=waiter))["id"]
+    voting.approve(service, APPROVER, request_id)
+    assert claims.claim(service, AGENT, "relay", request_id, digest_of(None))["claim"]
+    claims.report(service, AGENT, "relay", request_id, success(waiter))
     return request_id
 
 
 def open_store(home):
     home.prepare()
     service = Service(home, "http://127.0.0.1:1")
-    reloading.start(service)
+    policy_changes.start(service)
     presence.open_relay(service, AGENT, "relay", FILES)
     return service
 

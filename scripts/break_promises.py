@@ -37,7 +37,7 @@ BREACHES = [
     Breach(
         1,
         "a deny that errs does not apply",
-        "policy/hearing.py",
+        "policy/evaluation.py",
         "return Finding(rule, True, str(error))",
         "return Finding(rule, False, str(error))",
         "unit/test_policy.py",
@@ -53,7 +53,7 @@ BREACHES = [
     Breach(
         2,
         "a later hint makes a read",
-        "service/registering.py",
+        "service/controls/tools.py",
         "is_read = is_hinted and pin.is_read",
         "is_read = is_hinted",
         LIFE,
@@ -61,7 +61,7 @@ BREACHES = [
     Breach(
         3,
         "the original runs in place of the edit",
-        "service/running.py",
+        "service/requests/claims.py",
         "call = records.call_of(transaction, request)",
         "call = records.original_call_of(transaction, request)",
         "unit/test_store_faults.py",
@@ -69,7 +69,7 @@ BREACHES = [
     Breach(
         3,
         "an edit keeps the votes",
-        "service/editing.py",
+        "service/requests/edits.py",
         "(tables.votes, tables.drafts)",
         "(tables.drafts,)",
         TEAM,
@@ -77,7 +77,7 @@ BREACHES = [
     Breach(
         3,
         "a decision need not name the digest",
-        "service/deciding.py",
+        "service/requests/voting.py",
         "if digest not in (None, request.digest):",
         "if False:",
         TEAM,
@@ -85,7 +85,7 @@ BREACHES = [
     Breach(
         3,
         "the claim ignores a changed tool",
-        "service/running.py",
+        "service/requests/claims.py",
         "if definition_digest not in (None, request.definition):",
         "if False:",
         TEAM,
@@ -101,7 +101,7 @@ BREACHES = [
     Breach(
         4,
         "any relay gets a running call's claim",
-        "service/running.py",
+        "service/requests/claims.py",
         " and request.relay_id == relay.id:",
         ":",
         "unit/test_shell.py",
@@ -109,7 +109,7 @@ BREACHES = [
     Breach(
         4,
         "a pause does not stop a claim",
-        "service/states.py",
+        "service/requests/feed.py",
         " or not waiting.relays or policies.controls(snapshot).halt:",
         " or not waiting.relays:",
         LIFE,
@@ -133,7 +133,7 @@ BREACHES = [
     Breach(
         5,
         "a lost relay's requests stay its own",
-        "service/presence.py",
+        "service/requests/relays.py",
         "in (Presence.GONE, Presence.CLOSED)",
         "in (Presence.CLOSED,)",
         "unit/test_store_faults.py",
@@ -141,7 +141,7 @@ BREACHES = [
     Breach(
         5,
         "a repeat is a new request",
-        "service/submitting.py",
+        "service/requests/submissions.py",
         "repeats.repeated(transaction, relay, call)",
         "None",
         "unit/test_store.py",
@@ -157,7 +157,7 @@ BREACHES = [
     Breach(
         6,
         "a program in the home may decide",
-        "identity/tokens.py",
+        "service/people/credentials.py",
         "PERMISSIONS[Role.ADMIN] - {Permission.DECIDE}",
         "PERMISSIONS[Role.ADMIN]",
         "test_who_may.py",
@@ -165,7 +165,7 @@ BREACHES = [
     Breach(
         6,
         "a cookie alone decides",
-        "identity/sign_ins.py",
+        "service/people/sessions.py",
         "(key is None or hashed(key) == session.key_hash)",
         "True",
         "test_signing_in.py",
@@ -181,11 +181,18 @@ BREACHES = [
         "return",
         "unit/test_text.py",
     ),
-    Breach(8, "a vote's entry is misnamed", "service/deciding.py", '"request.voted"', '"request.seen"', TEAM),
+    Breach(
+        8,
+        "a vote's entry is misnamed",
+        "service/requests/voting.py",
+        '"request.voted"',
+        '"request.seen"',
+        TEAM,
+    ),
     Breach(
         8,
         "passed reads are not logged",
-        "proxy/relay.py",
+        "relay/machine.py",
         'self._reads.add(self._now, message["params"], size)',
         "pass",
         "unit/test_store_faults.py",
@@ -201,7 +208,7 @@ BREACHES = [
     Breach(
         9,
         "the server's notifications are dropped",
-        "proxy/relay.py",
+        "relay/machine.py",
         "                return\n        self.outbox.client.append(line)",
         "                return",
         "test_real_peers.py",
@@ -217,7 +224,7 @@ BREACHES = [
     Breach(
         10,
         "the second look finds any target the same",
-        "service/previewing.py",
+        "service/requests/previews.py",
         " and now.state == then.state:",
         ":",
         "unit/test_retention.py",

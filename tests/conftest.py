@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from hypothesis import Phase, settings
 
 from tests.support.installation import Installation
 from tests.support.nursery import QuickInstallation
@@ -10,6 +11,12 @@ pytest_plugins = ["tests.support.browser", "tests.support.entrances", "tests.sup
 
 # A run in the background ignores Ctrl-C, and the programs that it starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+phases = [Phase.explicit, Phase.generate] if os.environ.get("NO_SHRINKING") else list(Phase)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200, phases=phases
+)
+settings.load_profile("seeded")
 
 
 def database_url(request):

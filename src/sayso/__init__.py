@@ -9,8 +9,8 @@ def create_refund(customer: str, amount: int) -> str: ...
 TYPE_CHECKING = False  # `typing` alone would take longer to import than this package
 if TYPE_CHECKING:
     from sayso.core.errors import Unavailable
-    from sayso.integrations.errors import AlreadyRan, Denied, Expired, NotRun, Pending, Rejected
-    from sayso.integrations.guarding import guard, resume
+    from sayso.entrances.guard.decorator import guard, resume
+    from sayso.entrances.guard.errors import AlreadyRan, Denied, Expired, NotRun, Pending, Rejected
 
 __all__ = [
     "AlreadyRan",
@@ -30,8 +30,10 @@ if not TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'sayso' has no attribute {name!r}")
         module = {
-            "guard": "integrations.guarding",
-            "resume": "integrations.guarding",
+            "guard": "entrances.guard.decorator",
+            "resume": "entrances.guard.decorator",
             "Unavailable": "core.errors",
         }
-        return getattr(__import__(f"sayso.{module.get(name, 'integrations.errors')}", fromlist=[name]), name)
+        return getattr(
+            __import__(f"sayso.{module.get(name, 'entrances.guard.errors')}", fromlist=[name]), name
+        )

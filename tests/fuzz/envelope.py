@@ -5,8 +5,8 @@ import random
 from contextlib import suppress
 
 from sayso.core import jsontext
-from sayso.proxy import envelope
-from sayso.proxy.relay import Relay
+from sayso.mcp import envelope
+from sayso.relay.machine import Relay
 
 GREETING = b'{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"capabilities":{}}}'
 LISTING = b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}'

@@ -4,7 +4,7 @@ import codecs
 import re
 
 from sayso.core import limits
-from sayso.remote.events import Stream
+from sayso.mcp.remote.events import Stream
 from tests.fuzz.pieces import chunks_of
 
 SEEDS = [

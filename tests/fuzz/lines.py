@@ -3,7 +3,7 @@
 from unittest.mock import patch
 
 from sayso.core import limits
-from sayso.proxy import pipes
+from sayso.mcp import pipes
 from tests.fuzz.pieces import chunks_of
 
 LIMIT, EDGE = 24, 6

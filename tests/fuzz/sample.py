@@ -7,9 +7,10 @@ from pathlib import Path
 from sayso.audit import merkle
 from sayso.audit.verifier import Verifier
 from sayso.config import policy_file
-from sayso.service import deciding, exporting, signing
-from tests.unit.conftest import ADMIN
-from tests.unit.world import World
+from sayso.service.log import checkpoints, export
+from sayso.service.requests import voting
+from tests.service.conftest import ADMIN
+from tests.service.world import World
 
 with tempfile.TemporaryDirectory() as folder:
     world = World(Path(folder))
@@ -17,14 +18,14 @@ with tempfile.TemporaryDirectory() as folder:
     for n in (500, 600):
         world.call("write", {"n": n})
     world.wait(1)
-    entries = map(json.loads, exporting.page(world.service, ADMIN, 0, 5000)["entries"].splitlines())
+    entries = map(json.loads, export.page(world.service, ADMIN, 0, 5000)["entries"].splitlines())
     paid, refused = (entry["request"] for entry in entries if entry["event"] == "request.created")
-    deciding.approve(world.service, ADMIN, paid, arguments={"n": 50}, comment="less")
-    deciding.reject(world.service, ADMIN, refused)
+    voting.approve(world.service, ADMIN, paid, arguments={"n": 50}, comment="less")
+    voting.reject(world.service, ADMIN, refused)
     world.wait(1)
-    RECEIPT = exporting.receipt(world.service, ADMIN, paid)
-    KEY, NOTE = signing.key(world.service), signing.checkpoint(world.service)
-    page = exporting.page(world.service, ADMIN, 0, 5000)
+    RECEIPT = export.receipt(world.service, ADMIN, paid)
+    KEY, NOTE = checkpoints.key(world.service), checkpoints.checkpoint(world.service)
+    page = export.page(world.service, ADMIN, 0, 5000)
     assert world.close().sent == 1
 
 ENTRIES, CONTENTS = (page[name].encode() for name in ("entries", "contents"))

@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 
 from sayso.policy import shell
-from sayso.policy.shell import parsing
+from sayso.policy.shell import parser
 from sayso.policy.workspace import LocalCall
 from tests.support.places import IN_PROJECT
 
@@ -55,7 +55,7 @@ def check(data):
         return False
     # Bash expands a tilde even here, and would open a socket for these two paths.
     if not any(part in text for part in ("~", "tcp", "udp")):
-        judged = Counter(tuple(word.text for word in each) for each in parsing.simple_commands(text)[0])
+        judged = Counter(tuple(word.text for word in each) for each in parser.simple_commands(text)[0])
         ran, complaint = run_by_bash(text)
         is_cut_short = "||" in text or "syntax error" in complaint
         assert ran <= judged if is_cut_short else (ran, complaint) == (judged, ""), (ran, judged, complaint)

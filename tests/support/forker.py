@@ -14,7 +14,7 @@ import cel  # noqa: F401
 
 import sayso.policy.shell
 import sayso.policy.sql
-import sayso.web.server  # noqa: F401
+import sayso.server.node  # noqa: F401
 from sayso.cli import main
 
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)

@@ -19,8 +19,8 @@ from sayso.client import local
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.config.home import Home
-from sayso.service import exporting
 from sayso.service.context import Service
+from sayso.service.log import export
 from tests.support.gateway_client import GatewayClient
 from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
 
@@ -254,7 +254,7 @@ class Installation:
             if self.home.config.exists() and "key_file" not in self.home.config.read_text(errors="replace"):
                 self.home.config.unlink()  # Nothing is signed while it has a mistake.
             with closing(Service(self.home, "http://127.0.0.1:1")) as service:
-                exporting.verify(service)
+                export.verify(service)
 
     def service_pids(self):
         """The services that were started on demand for this home, also one that does not listen yet."""

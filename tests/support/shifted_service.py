@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from sayso.config.environment import Environment
-from sayso.web.server import serve
+from sayso.server.node import serve
 
 shift = Path(sys.argv[1])
 serve(

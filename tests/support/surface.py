@@ -12,11 +12,11 @@ import sayso
 from sayso.cli.commands import sayso as root
 from sayso.config import policy_file, settings
 from sayso.config.home import Home
-from sayso.integrations.guarding import _Guarded
-from sayso.proxy.answers import RESUME_DEFINITION
+from sayso.entrances.guard.decorator import _Guarded
+from sayso.relay.answers import RESUME_DEFINITION
+from sayso.server.app import create_app
 from sayso.service.context import Service
-from sayso.web.app import create_app
-from sayso.web.exchange import ApiRoute
+from sayso.web.http.exchange import ApiRoute
 
 _ADAPTERS = {
     "langchain": ["SaysoMiddleware"],

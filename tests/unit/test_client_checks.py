@@ -7,8 +7,8 @@ import pytest
 
 from sayso.config.environment import Environment
 from sayso.config.home import Home
-from sayso.integrations.hooks import lifting
-from sayso.integrations.hooks.calls import ToolCall
+from sayso.entrances.hooks import client_rules
+from sayso.entrances.hooks.calls import ToolCall
 from sayso.policy.client_checks import ClientChecks
 from sayso.policy.shell import sed
 from sayso.policy.shell.words import plain
@@ -185,4 +185,4 @@ def test_the_hook_follows_links(files, tmp_path, command, may):
     environment = Environment(Home(tmp_path / "home"), None, None, None)
     call = ToolCall("Bash", {"command": command}, "shell", str(files), str(files))
 
-    assert lifting.may_allow(lifting.checks_of("claude-code", call, environment)) == may
+    assert client_rules.may_allow(client_rules.checks_of("claude-code", call, environment)) == may

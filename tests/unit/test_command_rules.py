@@ -14,8 +14,8 @@ from sayso.config import policy_file
 from sayso.core import local
 from sayso.core.call import Call, Server
 from sayso.policy.judge import judge
+from sayso.policy.pins import Pin
 from sayso.policy.shell import own
-from sayso.policy.standing import Standing
 from tests.support.places import IN_PROJECT
 
 NO_PUSH = [
@@ -38,9 +38,7 @@ def policy(deny=None, allow="true", then="deny"):
 def verdict(rules, command, **context):
     input = {local.CONTEXT: IN_PROJECT | context}
     server, definition = Server("claude-code", "", ""), local.definition("Bash", "shell")
-    return judge(
-        rules, Call("coder", server, "Bash", definition, {"command": command}, input), Standing(False)
-    )
+    return judge(rules, Call("coder", server, "Bash", definition, {"command": command}, input), Pin(False))
 
 
 def actions(rules, lines):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso.core import differences, matching
-from sayso.policy.previews import files
-from sayso.policy.previews.plans import Reply
+from sayso.effects import files
+from sayso.effects.plans import Reply
 
 
 def counts(lines):
@@ -126,7 +126,5 @@ def test_an_edit_that_makes_the_server_rewrite_every_line_end_counts_them():
 
 
 def test_the_library_is_imported_only_for_a_diff():
-    code = (
-        "import sys, sayso.cli.card, sayso.integrations.hooks.answering; sys.exit('rapidfuzz' in sys.modules)"
-    )
+    code = "import sys, sayso.cli.card, sayso.entrances.hooks.main; sys.exit('rapidfuzz' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

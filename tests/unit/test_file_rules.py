@@ -12,10 +12,10 @@ import pytest
 from sayso.config import policy_file
 from sayso.core import local
 from sayso.core.call import Call, Server
-from sayso.integrations.hooks import opened_files
-from sayso.integrations.hooks.calls import ToolCall, searched
-from sayso.policy.judge import hear
-from sayso.policy.standing import Standing
+from sayso.entrances.hooks import opened_files
+from sayso.entrances.hooks.calls import ToolCall, searched
+from sayso.policy.judge import evaluate
+from sayso.policy.pins import Pin
 
 NO_ENV = {"name": "no-env", "when": 'files.paths.exists(p, p.endsWith(".env"))', "then": "deny"}
 THE_REST = {"name": "rest", "then": "allow"}
@@ -42,21 +42,21 @@ def project(tmp_path):
     return folder
 
 
-def hearing_of(rules, call, client, context):
+def evaluation_of(rules, call, client, context):
     policy = policy_file.Loaded("policy.yaml", json.dumps({"rules": rules})).policy
     definition, input = local.definition(call.tool, call.kind), {local.CONTEXT: context}
-    return hear(
+    return evaluate(
         policy,
         Call("a", Server(client, "", ""), call.tool, definition, call.arguments, input),
-        Standing(True),
+        Pin(True),
     )
 
 
 def action(call, rules=(NO_ENV, THE_REST), client="claude-code"):
     context = call.context(HOME)
-    if (hearing := hearing_of(rules, call, client, context)).wants_survey:
-        context["survey"] = hearing.reduced(opened_files.survey(client, call, context))
-    return str(hearing_of(rules, call, client, context).verdict().action)
+    if (evaluation := evaluation_of(rules, call, client, context)).wants_survey:
+        context["survey"] = evaluation.reduced(opened_files.survey(client, call, context))
+    return str(evaluation_of(rules, call, client, context).verdict().action)
 
 
 def shell(folder, command):
@@ -307,7 +307,7 @@ def test_an_allow_on_files_allows_no_command_and_needs_no_survey(project):
         shell(project, "rm README.md"),
     )
     assert action(call, rules) == "ask"
-    assert not hearing_of(rules, call, "claude-code", call.context(HOME)).wants_survey
+    assert not evaluation_of(rules, call, "claude-code", call.context(HOME)).wants_survey
 
 
 def test_a_rule_on_all_that_is_outside_goes_by_where_links_lead(project, tmp_path):
@@ -323,8 +323,8 @@ def test_a_request_with_no_survey_for_a_rule_is_judged_by_its_text(project):
     """As one of the first release is, or one from before the rule was written."""
     for kept in ({}, {"survey": {"sure": [], "maybe": [], "is_complete": True, "rules": ["another"]}}):
         calls = [shell(project, command) for command in ("ls", "cat linked/settings", "cat .env")]
-        hearings = [hearing_of([NO_ENV], call, "codex", call.context(HOME) | kept) for call in calls]
-        assert [each.verdict().action for each in hearings] == ["allow", "ask", "deny"]
+        evaluations = [evaluation_of([NO_ENV], call, "codex", call.context(HOME) | kept) for call in calls]
+        assert [each.verdict().action for each in evaluations] == ["allow", "ask", "deny"]
 
 
 def denying(when):

@@ -5,8 +5,8 @@ import pytest
 from sayso.config import known_servers
 from sayso.core.call import Call, Server
 from sayso.policy.judge import judge
+from sayso.policy.pins import Pin
 from sayso.policy.rules import Policy
-from sayso.policy.standing import Standing
 from tests.support.peers import tool
 
 MONGO, KUBERNETES, PLAYWRIGHT = "MongoDB MCP Server", "kubernetes", "Playwright"
@@ -16,7 +16,7 @@ MATCH, OUT = {"$match": {"pipeline": "sales"}}, {"$out": "copy"}
 def verdict(server_name, name, arguments, hint=True):
     writes = known_servers.hidden_writes(known_servers.recognise(server_name, [name]), name)
     call = Call("agent", Server("any", "", ""), name, tool(name, hint), arguments)
-    return judge(Policy(), call, Standing(hint, hidden_writes=writes))
+    return judge(Policy(), call, Pin(hint, hidden_writes=writes))
 
 
 def of_aggregate(pipeline):

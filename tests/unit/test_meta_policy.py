@@ -5,8 +5,8 @@ import pytest
 from sayso.config import yamlfile
 from sayso.policy import lint, meta
 from sayso.policy.judge import within_budgets
+from sayso.policy.pins import Pin, passes_unasked
 from sayso.policy.rules import Wrapping
-from sayso.policy.standing import Standing, passes_unasked
 from tests.support.composio import BATCH, EXECUTE, batch
 from tests.support.peers import tool
 from tests.unit.test_policy import load, verdict
@@ -66,7 +66,7 @@ def test_a_budget_takes_the_sum_of_the_batch():
 @pytest.mark.parametrize("name", ["many", "one"])
 def test_a_hint_on_the_wrapper_counts_for_nothing(name):
     wrapper = tool(name, True)
-    assert not passes_unasked(load(POLICY).policy.terms("coder", "shop", name), wrapper, Standing(True))
+    assert not passes_unasked(load(POLICY).policy.terms("coder", "shop", name), wrapper, Pin(True))
     for inner, action in (("LIST", "allow"), ("list", "ask"), ("SEND", "ask"), ("Delete", "deny")):
         call = {"op": inner, "input": {}}
         assert verdict(POLICY, call if name == "one" else {"calls": [call]}, wrapper).action == action

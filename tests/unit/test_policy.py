@@ -17,7 +17,7 @@ from sayso.core import jsontext
 from sayso.core.call import Call, Server
 from sayso.policy import folders, lint, quorum
 from sayso.policy.judge import judge
-from sayso.policy.standing import Standing, passes_unasked
+from sayso.policy.pins import Pin, passes_unasked
 from tests.support.peers import REFUND, tool
 
 PROJECT = Path(__file__).parent.parent.parent
@@ -42,7 +42,7 @@ def load(text):
 def verdict(text, arguments, definition=REFUND, server="shop", agent="coder", input=None):
     parsed = jsontext.parse(json.dumps(arguments).encode())
     call = Call(agent, Server(server, "", ""), definition["name"], definition, parsed, input)
-    return judge(load(text).policy, call, Standing(True))
+    return judge(load(text).policy, call, Pin(True))
 
 
 def test_a_call_within_the_rule_is_allowed_and_one_past_it_is_held():
@@ -112,7 +112,7 @@ def test_order_does_not_matter_and_the_largest_quorum_and_shortest_expiry_count(
 )
 def test_only_a_read_that_no_rule_could_stop_skips_the_service(text, passes):
     terms = load(text).policy.terms("coder", "shop", "read")
-    assert passes_unasked(terms, tool("read", True), Standing(True)) is passes
+    assert passes_unasked(terms, tool("read", True), Pin(True)) is passes
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sayso.core import redaction
+from sayso.mcp import credentials, server_identity
 from sayso.notify import masking
 from sayso.notify.masking import MASK
-from sayso.proxy import credentials, naming
 
 # Each secret has Zq in each of its parts. Where there is a KEPT, it must still show.
 COMMANDS = r"""
@@ -181,8 +181,8 @@ def test_a_secret_among_the_words_of_a_command_is_masked(command):
     program, *words = shlex.split(command)
     assert "Zq" not in shown({"argv": [program, *words]})
     assert "=" in program or "Zq" not in shown({"command": program, "args": words})
-    assert "Zq" not in repr(naming.identify([program, *words], "/", None))
-    assert "Zq" not in repr(naming.identify(["sh", "-c", command], "/", None))
+    assert "Zq" not in repr(server_identity.identify([program, *words], "/", None))
+    assert "Zq" not in repr(server_identity.identify(["sh", "-c", command], "/", None))
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sayso.policy.previews import rows, samples
-from sayso.policy.previews.plans import Reply
+from sayso.effects.database import rows, samples
+from sayso.effects.plans import Reply
 
 
 def test_rows_in_pythons_notation_are_read_whatever_their_types():

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from sayso.core import local
 from sayso.core.call import Call, Server, digest_of
 from sayso.policy import shell
-from sayso.service import deciding, glancing, presence, previewing, running, submitting, viewing
+from sayso.service.requests import cards, claims, hook_calls, previews, relays, submissions, voting
+from tests.service.conftest import ADMIN, AGENT
+from tests.service.team import rules
 from tests.support.places import IN_PROJECT
-from tests.unit.conftest import ADMIN, AGENT
-from tests.unit.team import rules
 
 READS = r"""
 ls -la
@@ -152,11 +152,11 @@ def call(kind, paths=(), workspace="/home/me/app", cwd=None, **arguments):
 
 def hook(service, call, relay=None):
     """None for a read."""
-    if glancing.glance(service, AGENT, call):
+    if hook_calls.glance(service, AGENT, call):
         return None
-    presence.open_relay(service, AGENT, relay := relay or call.fingerprint(), call.server)
+    relays.open_relay(service, AGENT, relay := relay or call.fingerprint(), call.server)
     fields = {key: getattr(call, key) for key in ("tool", "definition", "arguments", "input")}
-    return submitting.submit(service, AGENT, relay, {"waiter": "w", "idempotency_key": None, **fields})
+    return submissions.submit(service, AGENT, relay, {"waiter": "w", "idempotency_key": None, **fields})
 
 
 def test_the_starter_rules_and_what_is_always_denied(service):
@@ -227,19 +227,19 @@ def test_an_edit_gets_its_diff_and_is_released_once_in_the_approved_form(service
     asked = call("edit", ["/home/me/app/a"], file_path="a", old_string="x", new_string="y", replace_all=True)
     state, sights = hook(service, asked, "first"), [local.sight_of("x\nkeep\nx")]
     assert state["looks"]["calls"][0]["arguments"] == {"path": "/home/me/app/a"}
-    previewing.take(service, AGENT, "first", state["id"], state["looks"]["stamp"], sights)
-    assert viewing.show(service, ADMIN, state["id"])["preview"]["diff"] == ["-x", "+y", " keep", "-x", "+y"]
+    previews.take(service, AGENT, "first", state["id"], state["looks"]["stamp"], sights)
+    assert cards.show(service, ADMIN, state["id"])["preview"]["diff"] == ["-x", "+y", " keep", "-x", "+y"]
     approved = asked._replace(arguments={**asked.arguments, "new_string": "z"})
-    deciding.approve(service, ADMIN, state["id"], arguments=approved.arguments)
-    stamp = submitting.resume(service, AGENT, "first", state["id"], "again", None)["looks"]["stamp"]
-    previewing.take(service, AGENT, "first", state["id"], stamp, sights)
-    presence.close_relay(service, AGENT, "first")
+    voting.approve(service, ADMIN, state["id"], arguments=approved.arguments)
+    stamp = submissions.resume(service, AGENT, "first", state["id"], "again", None)["looks"]["stamp"]
+    previews.take(service, AGENT, "first", state["id"], stamp, sights)
+    relays.close_relay(service, AGENT, "first")
 
     assert hook(service, approved, "second")["id"] == state["id"]
-    answer = running.claim(service, AGENT, "second", state["id"], digest_of(asked.definition), sights)
+    answer = claims.claim(service, AGENT, "second", state["id"], digest_of(asked.definition), sights)
     assert (answer["request"]["status"], answer["claim"]["arguments"]) == ("released", approved.arguments)
     assert (
-        running.claim(service, AGENT, "first", state["id"], digest_of(asked.definition), sights)["claim"]
+        claims.claim(service, AGENT, "first", state["id"], digest_of(asked.definition), sights)["claim"]
         is None
     )
     assert [hook(service, each)["status"] for each in (asked, approved)] == ["pending", "pending"]

@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sayso.core import differences, display, jsontext, limits
+from sayso.mcp import credentials, envelope, pipes, server_identity
 from sayso.policy import schema
-from sayso.proxy import credentials, envelope, naming, pipes
-from sayso.proxy.peers import Client
-from sayso.proxy.relay import Relay
+from sayso.relay.machine import Relay
+from sayso.relay.peers import Client
 from sayso.web.inbox import editform, markup
 
 VALUES = st.recursive(
@@ -158,7 +158,7 @@ def test_the_wait_suits_the_client_in_both_eras(name, given_wait, wait):
     ],
 )
 def test_a_servers_name_comes_from_its_command(command, name):
-    assert naming.identify(command.split(), "/", None).name == name
+    assert server_identity.identify(command.split(), "/", None).name == name
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_servers_name_comes_from_its_command(command, name):
     ],
 )
 def test_a_secret_in_the_command_is_masked(words):
-    server = naming.identify(["npx", "some-server", *words], "/work", None)
+    server = server_identity.identify(["npx", "some-server", *words], "/work", None)
     assert "hunter2" not in repr(server)
     assert "some-server" in server.label
 
@@ -197,7 +197,7 @@ def test_a_hostile_schema_is_a_misfit_and_no_more(input_schema):
 
 
 def test_the_relay_imports_nothing_heavy():
-    code = "import sys, sayso.cli.relaying, sayso.proxy.stdio, sayso.client.agent; print(*sys.modules)"
+    code = "import sys, sayso.cli.relay_process, sayso.entrances.stdio.streams, sayso.client.agent; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert not imported & {"sqlalchemy", "starlette", "pydantic", "mcp", "asyncio", "jsonschema", "click"}
 

@@ -11,7 +11,7 @@ class Keyring:
         self._given = self._current = key
         self._named = [key]
 
-    def hear(self, change: Object) -> None:
+    def evaluate(self, change: Object) -> None:
         """A `key.changed` entry. Trust passes to a later key only by the signature of the one before."""
         new = Key.parse(change["key"])
         self._named.append(new)

@@ -35,7 +35,7 @@ class Reader:
             if event == contents.ERASED:
                 self.contents.hear_erasure(entry)
             elif event == "key.changed":
-                self.keys.hear(entry)
+                self.keys.evaluate(entry)
             elif event != "read.passed":
                 self._tell(entry, content)
             return entry, content
@@ -45,7 +45,7 @@ class Reader:
     def _tell(self, entry: Object, content: Object) -> None:
         """An entry stays for ever, so a flaw in one request must not hide what is wrong elsewhere."""
         try:
-            self.story.hear(entry, content)
+            self.story.evaluate(entry, content)
         except Unverified as flaw:
             if len(self._flaws) < _MOST_FLAWS:
                 self._flaws.setdefault(entry["request"], str(flaw))

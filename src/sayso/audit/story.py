@@ -52,7 +52,7 @@ class Story:
         self._cannot_decide = {roles.SAYSO, roles.HOME}
         self.sent_count = 0
 
-    def hear(self, entry: Object, content: dict[str, bytes | None]) -> None:
+    def evaluate(self, entry: Object, content: dict[str, bytes | None]) -> None:
         event = entry["event"]
         if event == "request.created":
             self._create(entry)

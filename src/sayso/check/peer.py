@@ -12,8 +12,8 @@ from typing import NamedTuple
 from sayso.core import display, jsontext, limits
 from sayso.core.jsontext import Object
 from sayso.core.version import VERSION
-from sayso.proxy import envelope, pipes
-from sayso.proxy.upstream import ServerProcess
+from sayso.mcp import envelope, pipes
+from sayso.mcp.process import ServerProcess
 
 Elicit = Callable[[Object], Object]
 

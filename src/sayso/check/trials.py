@@ -15,7 +15,7 @@ from sayso.core import display, jsontext
 from sayso.core.call import RESUME_TOOL
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
-from sayso.proxy.answers import META_KEY
+from sayso.relay.answers import META_KEY
 
 _MOST_LOSSES = 2
 _MOST_PROOFS = 3

@@ -17,16 +17,16 @@ def main() -> None:
 
             relay_startup.begin()
         if sys.argv[1:2] == ["run"]:
-            from sayso.cli import relaying
+            from sayso.cli import relay_process
 
-            relaying.run_if_plain(sys.argv[2:])
+            relay_process.run_if_plain(sys.argv[2:])
         elif sys.argv[1:2] == ["hook"]:
             gc.disable()  # Most of a hook's time goes on imports, which leave no garbage.
-            from sayso.integrations.hooks import answering
+            from sayso.entrances.hooks import main as hook
 
             gc.freeze()
             gc.enable()
-            answering.run_if_plain(sys.argv[2:])
+            hook.run_if_plain(sys.argv[2:])
 
         from sayso.cli.commands import sayso
 

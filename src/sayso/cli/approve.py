@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from sayso.cli import card, common, editing
+from sayso.cli import card, common, editor
 from sayso.config.environment import Environment
 from sayso.core import limits, times
 from sayso.core.errors import Conflict
@@ -23,7 +23,7 @@ def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str
 @click.argument("request_id", metavar="ID")
 @click.option(
     "--arguments",
-    callback=common.parsed_by(editing.parse_arguments),
+    callback=common.parsed_by(editor.parse_arguments),
     metavar="JSON",
     help="Run the call with these arguments, all of them, in place of the agent's.",
 )
@@ -99,7 +99,7 @@ def command(
                     f"{shown['edited_by']} has edited request {shown['id']}, so its calls may have new numbers. "
                     f"Look at it again, and add --digest {shown['digest']}"
                 )
-            arguments, struck = editing.without_calls(shown, shown["arguments"], set(strike))
+            arguments, struck = editor.without_calls(shown, shown["arguments"], set(strike))
             digest = digest or shown["digest"]
         body = {"arguments": arguments, "comment": comment, "digest": digest, "grant": grant}
         if grant:

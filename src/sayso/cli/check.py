@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 import click
 
-from sayso.check import approver, checking, reports, verdicts
+from sayso.check import approver, reports, session, verdicts
 from sayso.check.discovery import Named
 from sayso.cli import interrupts
 from sayso.config.environment import Environment
 from sayso.core import display
-from sayso.proxy import naming
+from sayso.mcp import server_identity
 
 _CONFIG = Path("sayso-check.yaml")
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -77,11 +77,11 @@ def command(environment: Environment, /, server_command: tuple[str, ...], form: 
     config = options["config"] or (_CONFIG if _CONFIG.exists() else None)
     is_enabled, severity, tools = _settings(config)
     plan = _plan(environment, list(server_command), tools, options)
-    server = naming.identify(plan.command, "", options["name"]).name
+    server = server_identity.identify(plan.command, "", options["name"]).name
     if is_enabled if options["enabled"] is None else options["enabled"]:
         interrupts.end_as_on_ctrl_c()
         with _progress() as progress:
-            result = checking.check(plan, progress)
+            result = session.check(plan, progress)
     else:
         result = verdicts.Result(verdicts.NOT_APPLICABLE, "Not measured: the check is disabled.", [])
     location = quote((config or _CONFIG).as_posix())
@@ -101,7 +101,7 @@ def _settings(config: Path | None) -> tuple[bool, str, list[Named]]:
 
 def _plan(
     environment: Environment, words: list[str], tools: list[Named], options: dict[str, Any]
-) -> checking.Plan:
+) -> session.Plan:
     if not all(pair.partition("=")[0] and "=" in pair for pair in options["env"]):
         raise click.UsageError("Write --env NAME=VALUE.")
     # A command that starts with `sayso run` is checked under a copy of the user's own policy.
@@ -114,7 +114,7 @@ def _plan(
         policy = yamlfile.read_text(policy_file) or ""
         policies.Loaded(str(policy_file), policy)
     inherited = {name: value for name, value in os.environ.items() if name != "SAYSO_CHECK_POSTGRES_URL"}
-    return checking.Plan(
+    return session.Plan(
         command=words,
         environment=inherited | dict(pair.split("=", 1) for pair in options["env"]),
         database=options["database"] or ("postgres" if options["postgres_url"] else "sqlite"),

@@ -2,7 +2,7 @@ import os
 
 import click
 
-from sayso.cli import common, relaying
+from sayso.cli import common, relay_process
 from sayso.config import relay_startup
 from sayso.config.environment import Environment
 from sayso.core.call import checked_name
@@ -29,7 +29,7 @@ def command(environment: Environment, name: str, agent: str, wait: float | None)
     This is the command for your MCP client's configuration, with COMPOSIO_API_KEY in its environment.
     Composio is hosted: it holds your connected accounts' tokens, and sees each call that is sent and its result.
     """
-    from sayso.remote import composio
+    from sayso.mcp.remote import composio
 
     key = os.environ.pop("COMPOSIO_API_KEY", "").strip()
     if not key:
@@ -37,9 +37,9 @@ def command(environment: Environment, name: str, agent: str, wait: float | None)
     base_url = os.environ.get("COMPOSIO_BASE_URL", "").strip().rstrip("/") or composio.BASE_URL
     if not base_url.startswith(("https://", "http://")):
         raise InvalidInput("COMPOSIO_BASE_URL must start with https:// or http://.")
-    relaying.prepare(environment)
+    relay_process.prepare(environment)
     relay_startup.adopt_for_remote(relay_startup.servers_variables({}))
     account = composio.Account(base_url, key, composio.user_id_in(environment.home))
-    relaying.relay(
+    relay_process.relay(
         environment, account.connect(environment.home), lambda: account.identity(name), agent, wait
     )

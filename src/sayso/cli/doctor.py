@@ -16,9 +16,9 @@ from sayso.config.environment import Environment
 from sayso.core import limits, times
 from sayso.core.errors import Forbidden, SaysoError, Unverified
 from sayso.core.verdict import Action
-from sayso.installer import clients, examining
+from sayso.installer import clients, diagnosis
 from sayso.installer.client import Client, Machine
-from sayso.installer.examining import STRENGTHS, Finding
+from sayso.installer.diagnosis import STRENGTHS, Finding
 from sayso.installer.files import Drafts
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -44,8 +44,8 @@ def command(
 ) -> None:
     """Say what is gated, what is not, and how to fix it. Exits with 1 on a problem."""
     chosen = clients.chosen(client, _machine(environment), Drafts())
-    terms = examining.Terms(environment, None if no_start else timeout, shared)
-    findings = [finding for each in chosen for finding in examining.examine(each, terms)]
+    terms = diagnosis.Terms(environment, None if no_start else timeout, shared)
+    findings = [finding for each in chosen for finding in diagnosis.examine(each, terms)]
     entrances = [name for name in STRENGTHS if any(finding.entrance == name for finding in findings)]
     if not set(entrances) - {"mcp"}:
         findings.append(Finding("warning", "setup", "No client is gated.", "Run `sayso import`."))

@@ -4,7 +4,7 @@ from sayso.cli import common
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.call import checked_name
-from sayso.integrations.hooks import CLIENTS
+from sayso.entrances.hooks import CLIENTS
 
 
 @click.command()
@@ -26,6 +26,6 @@ def command(environment: Environment, client: str, agent: str | None, wait: floa
 
     The client runs this before each tool call, with the call on standard input.
     """
-    from sayso.integrations.hooks import answering
+    from sayso.entrances.hooks import main
 
-    answering.run(client, agent or client, wait, environment)
+    main.run(client, agent or client, wait, environment)

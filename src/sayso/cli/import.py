@@ -9,8 +9,8 @@ from sayso.core.errors import Forbidden, NotFound
 from sayso.installer import clients, diffs, journal
 from sayso.installer.client import Client, Machine
 from sayso.installer.files import Draft, Drafts
-from sayso.installer.importing import Choices, Import
-from sayso.installer.undoing import Undo
+from sayso.installer.import_plan import Choices, Import
+from sayso.installer.undo import Undo
 
 _COLOURS = {"+": "green", "-": "red"}
 

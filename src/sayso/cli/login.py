@@ -5,9 +5,9 @@ import click
 from sayso.cli import common
 from sayso.config.environment import Environment
 from sayso.core import display
+from sayso.mcp.remote import expanded
+from sayso.mcp.remote.login import Login
 from sayso.notify import browser
-from sayso.remote import expanded
-from sayso.remote.login import Login
 
 
 @click.command()

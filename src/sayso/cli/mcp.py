@@ -5,6 +5,8 @@ import click
 from sayso.cli import common
 from sayso.config.environment import Environment
 
+_SKILL = resources.files("sayso.entrances.approval_tools") / "SKILL.md"
+
 
 @click.command()
 @click.option(
@@ -24,9 +26,12 @@ def command(
 ) -> None:
     """Serve the tools with which a model asks a person for approval, over stdio."""
     if skill:
-        click.echo((resources.files("sayso.tools") / "SKILL.md").read_text(encoding="utf-8"), nl=False)
+        click.echo(
+            _SKILL.read_text(encoding="utf-8"),
+            nl=False,
+        )
         return
 
-    from sayso.tools.server import serve
+    from sayso.entrances.approval_tools.server import serve
 
     serve(environment, agent, family, wait)

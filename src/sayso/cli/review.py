@@ -7,7 +7,7 @@ import time
 import click
 
 from sayso.cli import card, common
-from sayso.cli.editing import Draft, without_calls
+from sayso.cli.editor import Draft, without_calls
 from sayso.client.person import PersonApi
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
 from sayso.core.jsontext import Object

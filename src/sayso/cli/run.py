@@ -1,6 +1,6 @@
 import click
 
-from sayso.cli import common, relaying
+from sayso.cli import common, relay_process
 from sayso.config.environment import Environment
 from sayso.core.call import checked_name
 from sayso.core.errors import InvalidInput
@@ -64,11 +64,11 @@ def command(
     if not all("=" in each for each in header_variables):
         raise click.UsageError("Write --header-from as NAME=VARIABLE.")
     headers += tuple("{}: ${{{}}}".format(*each.split("=", 1)) for each in header_variables)
-    environment, words, variables = relaying.supplied(environment, list(server_command), secrets, path)
+    environment, words, variables = relay_process.supplied(environment, list(server_command), secrets, path)
     if url_from is not None and not (url := variables.get(url_from, "").strip()):
         raise InvalidInput(f"The server's URL is to come from {url_from}. Set it in the environment.")
     if url is not None:
-        relaying.run_remote(environment, url, list(headers), variables, name, agent, wait)
+        relay_process.run_remote(environment, url, list(headers), variables, name, agent, wait)
     if headers:
         raise click.UsageError("--header goes with --url.")
-    relaying.run(environment, words, variables, name, agent, wait)
+    relay_process.run(environment, words, variables, name, agent, wait)

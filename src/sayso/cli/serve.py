@@ -46,8 +46,8 @@ def command(
 
     On a laptop you need not: the first command that needs the service starts it.
     """
-    from sayso.web import logs
-    from sayso.web.server import serve
+    from sayso.server import logs
+    from sayso.server.node import serve
 
     if log_format == "json":
         logs.write_json()

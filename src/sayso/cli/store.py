@@ -28,9 +28,9 @@ def command(environment: Environment) -> None:
 @click.pass_obj
 def backup(environment: Environment, file: Path) -> None:
     """Write all of the store to a new SQLite file, also while the service runs."""
-    from sayso.service import safekeeping
+    from sayso.service import backups
 
-    entries = safekeeping.back_up(environment.home, file)
+    entries = backups.back_up(environment.home, file)
     common.tell(f"Backed up to {card.safe(str(file))}. The log there has a length of {entries:,}.")
 
 
@@ -39,10 +39,10 @@ def backup(environment: Environment, file: Path) -> None:
 @click.pass_obj
 def restore(environment: Environment, file: Path) -> None:
     """Fill an empty store from a backup. No approval in it will run."""
-    from sayso.service import safekeeping
+    from sayso.service import backups
 
     with _without_service(environment.home):
-        entries = safekeeping.restore(environment.home, file)
+        entries = backups.restore(environment.home, file)
     common.tell(
         f"Restored. The log has a length of {entries:,}. Writes are paused: revoke again any token that was "
         "revoked since the backup, check whether pending calls have run since, and then run `sayso unpause`."
@@ -54,13 +54,13 @@ def restore(environment: Environment, file: Path) -> None:
 @click.pass_obj
 def move(environment: Environment, url: str | None) -> None:
     """Move the home's SQLite store to an empty PostgreSQL database: URL, or else SAYSO_DATABASE_URL."""
-    from sayso.service import safekeeping
+    from sayso.service import backups
 
     url = url or environment.home.database_url
     if url is None:
         raise click.UsageError("Give the PostgreSQL URL, or set SAYSO_DATABASE_URL.")
     with _without_service(environment.home):
-        entries, aside = safekeeping.move(environment.home, url)
+        entries, aside = backups.move(environment.home, url)
     common.tell(
         f"Moved. The log has a length of {entries:,}, and the old file is now {aside}. "
         "Start `sayso serve` with that URL in SAYSO_DATABASE_URL."

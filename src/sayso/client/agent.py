@@ -7,7 +7,7 @@ from typing import Any, cast
 from sayso.client import local
 from sayso.client.channel import Channel
 from sayso.config.environment import Environment
-from sayso.core import gate, limits, roles
+from sayso.core import limits, protocol, roles
 from sayso.core.call import Server
 from sayso.core.errors import Revoked, Unauthenticated, UnknownRelay
 from sayso.core.jsontext import Object
@@ -103,48 +103,51 @@ class HttpGate:
         )
         return cast(Object, answer)
 
-    def submit(self, submission: gate.Submission) -> gate.RequestState | None:
-        return cast(gate.RequestState | None, self._post("/submit", dict(submission))["request"])
+    def submit(self, submission: protocol.Submission) -> protocol.RequestState | None:
+        return cast(protocol.RequestState | None, self._post("/submit", dict(submission))["request"])
 
-    def resume(self, request_id: str, waiter: str, input: Object | None) -> gate.RequestState:
+    def resume(self, request_id: str, waiter: str, input: Object | None) -> protocol.RequestState:
         answer = self._post("/resume", {"request": request_id, "waiter": waiter, "input": input})
-        return cast(gate.RequestState, answer["request"])
+        return cast(protocol.RequestState, answer["request"])
 
     def follow(
         self, request_id: str, waiter: str, responses: Object | None, cancels: bool
-    ) -> gate.RequestState:
+    ) -> protocol.RequestState:
         fields = {"request": request_id, "waiter": waiter, "responses": responses, "cancels": cancels}
-        return cast(gate.RequestState, self._post("/follow", fields)["request"])
+        return cast(protocol.RequestState, self._post("/follow", fields)["request"])
 
     def leave(self, waiter: str, answered: bool) -> None:
         self._post("/leave", {"waiter": waiter, "answered": answered})
 
     def claim(
-        self, request_id: str, definition_digest: str | None, sights: list[gate.Sight] | None = None
-    ) -> gate.ClaimAnswer:
+        self,
+        request_id: str,
+        definition_digest: str | None,
+        sights: list[protocol.PreviewReply] | None = None,
+    ) -> protocol.ClaimAnswer:
         return cast(
-            gate.ClaimAnswer,
+            protocol.ClaimAnswer,
             self._post("/claim", {"request": request_id, "definition": definition_digest, "sights": sights}),
         )
 
-    def preview(self, request_id: str, stamp: str, sights: list[gate.Sight]) -> None:
+    def preview(self, request_id: str, stamp: str, sights: list[protocol.PreviewReply]) -> None:
         self._post("/preview", {"request": request_id, "stamp": stamp, "sights": sights})
 
-    def report(self, request_id: str, report: gate.Report) -> None:
+    def report(self, request_id: str, report: protocol.Report) -> None:
         self._post("/report", {"request": request_id, **report})
 
-    def log_reads(self, batch: int, reads: list[gate.Read]) -> None:
+    def log_reads(self, batch: int, reads: list[protocol.Read]) -> None:
         self._post("/reads", {"batch": batch, "reads": reads})
 
     def key(self) -> str:
         return self._key.get(self._operations)
 
-    def wait(self, cursor: int, running: list[str], seconds: float = limits.POLL) -> gate.News:
+    def wait(self, cursor: int, running: list[str], seconds: float = limits.POLL) -> protocol.News:
         fields = {"cursor": cursor, "running": running, "seconds": seconds}
         news = self._as_relay(
             self._polls, lambda key: self._polls.poll("POST", f"{self._path}/wait", fields, key)
         )
-        return cast(gate.News, news)
+        return cast(protocol.News, news)
 
     def close(self) -> None:
         self._as_relay(self._operations, lambda key: self._operations.send("DELETE", self._path, None, key))

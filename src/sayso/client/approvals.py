@@ -6,7 +6,7 @@ from typing import cast
 
 from sayso.client.agent import AgentKey
 from sayso.client.channel import Channel
-from sayso.client.patience import persistently
+from sayso.client.retries import persistently
 from sayso.config.environment import Environment
 from sayso.core.errors import NotFound
 from sayso.core.jsontext import Object

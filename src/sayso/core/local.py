@@ -3,8 +3,8 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from sayso.core import jsontext
-from sayso.core.gate import Sight
 from sayso.core.jsontext import Object
+from sayso.core.protocol import PreviewReply
 
 CONTEXT = "sayso/context"
 """The one key of such a call's `input`."""
@@ -78,10 +78,10 @@ def _are_texts(given: Any) -> bool:
     return isinstance(given, list) and all(isinstance(each, str) for each in given)
 
 
-def sight_of(text: str | None) -> Sight:
+def sight_of(text: str | None) -> PreviewReply:
     """The answer to `READ_FILE`. None means that there is no such file."""
     result = {
         "content": [{"type": "text", "text": "ENOENT: " if text is None else text}],
         "isError": text is None,
     }
-    return Sight(reply=jsontext.dump({"result": result}).decode(), failure=None)
+    return PreviewReply(reply=jsontext.dump({"result": result}).decode(), failure=None)

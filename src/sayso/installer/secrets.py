@@ -8,8 +8,8 @@ from sayso.config.server_variables import PREFIX
 from sayso.core.jsontext import Object
 from sayso.core.redaction import MASK, is_secret_name, masked_command, masked_url
 from sayso.installer.client import Client
+from sayso.installer.server_entries import HEADER_PREFIX, URL_VARIABLE
 from sayso.installer.survey import Relayed, is_relayed
-from sayso.installer.wrapping import HEADER_PREFIX, URL_VARIABLE
 
 _ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$(\{(env:|input:)?[\w.-]+\}|[A-Z_]+)")
 _PLAIN_KEYS = (

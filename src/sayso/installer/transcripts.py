@@ -9,8 +9,8 @@ from sayso.core import jsontext, local, times
 from sayso.core.call import is_hinted_read
 from sayso.core.errors import InvalidInput, NotFound
 from sayso.core.jsontext import Object
+from sayso.entrances.hooks import claude_code
 from sayso.installer.clients.claude_code import ClaudeCode, tool_prefix
-from sayso.integrations.hooks import claude_code
 
 _AGENT = ClaudeCode.name
 

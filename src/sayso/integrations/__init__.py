@@ -1,1 +1,1 @@
-"""Sayso for Python code: `guard()`, and one module for each agent framework."""
+"""The adapters for agent frameworks."""

@@ -10,10 +10,10 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
 from sayso.core.call import DEFAULT_AGENT, digest_of
-from sayso.integrations import values
-from sayso.integrations.attempt import Approved
-from sayso.integrations.errors import NotRun, Pending
-from sayso.integrations.gating import GatedTool
+from sayso.entrances.guard import values
+from sayso.entrances.guard.attempt import Approved
+from sayso.entrances.guard.errors import NotRun, Pending
+from sayso.entrances.guard.gated_tool import GatedTool
 
 Result = ToolMessage | Command[Any]
 

@@ -12,9 +12,9 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
 from sayso.core.call import DEFAULT_AGENT
-from sayso.integrations.attempt import Approved
-from sayso.integrations.errors import NotRun
-from sayso.integrations.gating import GatedTool
+from sayso.entrances.guard.attempt import Approved
+from sayso.entrances.guard.errors import NotRun
+from sayso.entrances.guard.gated_tool import GatedTool
 
 
 def guard_tool(

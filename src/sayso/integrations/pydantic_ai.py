@@ -13,10 +13,10 @@ from pydantic_ai.tools import AgentDepsT
 from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from sayso.core.call import DEFAULT_AGENT
-from sayso.integrations import values
-from sayso.integrations.attempt import Approved, Asking, PartedKey
-from sayso.integrations.errors import NotRun, Pending
-from sayso.integrations.gating import GatedTool
+from sayso.entrances.guard import values
+from sayso.entrances.guard.attempt import Approved, Asking, PartedKey
+from sayso.entrances.guard.errors import NotRun, Pending
+from sayso.entrances.guard.gated_tool import GatedTool
 
 
 @dataclass

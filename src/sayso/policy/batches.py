@@ -7,13 +7,13 @@ from sayso.core import display
 from sayso.core.call import Call
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import expectations, meta
+from sayso.policy.evaluation import Evaluation
 from sayso.policy.findings import MOST_CITED, Finding, by_rules
-from sayso.policy.hearing import Hearing
+from sayso.policy.pins import Pin, built_in_refusal, by_pin, unaccepted
 from sayso.policy.rules import Policy, Rule
-from sayso.policy.standing import Standing, built_in_refusal, by_pin, unaccepted
 
 
-class BatchHearing(Hearing):
+class BatchEvaluation(Evaluation):
     @cached_property
     def inner(self) -> list["InnerHearing"]:
         """Of the calls inside it. Raises `Unreadable`."""
@@ -71,12 +71,12 @@ class BatchHearing(Hearing):
         return obstacle and f"No rule can allow it: {obstacle}."
 
 
-class InnerHearing(Hearing):
+class InnerHearing(Evaluation):
     """A call inside that of a meta-tool. It has no hint, no schema and no preview."""
 
     def __init__(self, policy: Policy, outer: Call, inner: meta.Inner, undeclared: list[str]) -> None:
         call = outer._replace(tool=inner.name, definition=None, arguments=inner.arguments, preview=None)
-        super().__init__(policy, call, Standing(False))
+        super().__init__(policy, call, Pin(False))
         self.label, self._undeclared = inner.label, undeclared
 
     def verdict(self) -> Verdict:

@@ -13,7 +13,7 @@ from sayso.core import display
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
 from sayso.policy.shell import operands, runs, sed, words
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 
 # An allow lifts nothing in Gemini CLI, and in Codex only the prompt that the hook answers apart.
 _LIFTING = {"claude-code": "Claude Code", "cursor": "Cursor"}

@@ -6,19 +6,19 @@ from decimal import Decimal
 from sayso.core import times
 from sayso.core.call import Call
 from sayso.core.verdict import Action, Charge, Verdict
-from sayso.policy.batches import BatchHearing
-from sayso.policy.hearing import Hearing
+from sayso.policy.batches import BatchEvaluation
+from sayso.policy.evaluation import Evaluation
+from sayso.policy.pins import Pin
 from sayso.policy.rules import Policy
-from sayso.policy.standing import Standing
 
 
-def hear(policy: Policy, call: Call, standing: Standing) -> Hearing:
+def evaluate(policy: Policy, call: Call, standing: Pin) -> Evaluation:
     wraps_calls = policy.terms(call.agent, call.server.name, call.tool).wrappings
-    return (BatchHearing if wraps_calls else Hearing)(policy, call, standing)
+    return (BatchEvaluation if wraps_calls else Evaluation)(policy, call, standing)
 
 
-def judge(policy: Policy, call: Call, standing: Standing) -> Verdict:
-    return hear(policy, call, standing).verdict()
+def judge(policy: Policy, call: Call, standing: Pin) -> Verdict:
+    return evaluate(policy, call, standing).verdict()
 
 
 def within_budgets(verdict: Verdict, spent: Callable[[Charge], Decimal]) -> Verdict:

@@ -17,7 +17,7 @@ from sayso.core.jsontext import Object
 from sayso.core.local import Survey
 from sayso.policy.conditions import Expression, Scope, Undecidable
 from sayso.policy.shell import operands, phrases, programs
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.runs import Run
 from sayso.policy.shell.words import is_known, plain
 

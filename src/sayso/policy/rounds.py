@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sayso.core.gate import Question
 from sayso.core.jsontext import Object
+from sayso.core.protocol import Question
 
 
 def answers(question: Question, input: Object) -> bool:

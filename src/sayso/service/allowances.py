@@ -10,9 +10,9 @@ import sqlalchemy as sa
 
 from sayso.core import lifecycle
 from sayso.core.call import Call
-from sayso.identity import principals
 from sayso.policy.grants import Bounds
 from sayso.policy.quorum import Panel
+from sayso.service.people import directory
 from sayso.store.tables import grants, requests, shares
 from sayso.store.transaction import Row, Snapshot, Transaction
 
@@ -73,7 +73,7 @@ def giver_of(snapshot: Snapshot, grant_id: str) -> str:
 def grant_for(transaction: Transaction, request: Row, call: Call, panel: Panel) -> Row | None:
     """A grant stands for the vote of the person who gave it, so it is enough only where that vote would be."""
     for grant in transaction.all(_GRANTS_FOR, now=transaction.now, **same_tool(request)):
-        giver = {grant.granted_by: principals.groups_of(transaction, grant.granted_by)}
+        giver = {grant.granted_by: directory.groups_of(transaction, grant.granted_by)}
         if not panel.is_met(giver) or not bounds_of(transaction, grant).admit(call):
             continue
         if (

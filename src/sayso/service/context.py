@@ -10,8 +10,10 @@ from sayso.config import settings
 from sayso.config.home import Home
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.roles import Actor, Permission
-from sayso.identity import tokens
-from sayso.service import outgoing, policies, reads
+from sayso.service import outgoing
+from sayso.service.controls import policies
+from sayso.service.log import reads
+from sayso.service.people import credentials
 from sayso.service.wakeups import PEOPLE, Wakeups
 from sayso.store.database import Database
 from sayso.store.tables import head
@@ -85,7 +87,7 @@ class Service:
 
     def authenticate(self, secret: str) -> Actor:
         with self.read() as snapshot:
-            return tokens.authenticate(snapshot, self.home, secret, self.clock())
+            return credentials.authenticate(snapshot, self.home, secret, self.clock())
 
     def require(self, actor: Actor, permission: Permission) -> None:
         if permission not in actor.permissions:

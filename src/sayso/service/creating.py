@@ -7,17 +7,12 @@ from sayso.core.call import Call
 from sayso.core.errors import LimitReached
 from sayso.core.lifecycle import Status
 from sayso.core.verdict import Action, Verdict
-from sayso.identity import principals
 from sayso.policy import rounds
 from sayso.policy.likeness import likeness
-from sayso.service import (
-    judging,
-    looks,
-    panels,
-    records,
-    repeats,
-    settling,
-)
+from sayso.service import panels, records, repeats, settling
+from sayso.service.controls import verdicts
+from sayso.service.people import directory
+from sayso.service.requests import preview_reads
 from sayso.store.tables import requests
 from sayso.store.transaction import Row, Transaction
 
@@ -39,13 +34,13 @@ def create(
     parent = repeats.take_question(transaction, call, first_round)
     if parent is None:
         original = arguments = transaction.keep(call.arguments)
-        verdict = verdict or judging.verdict_on(transaction, call)
+        verdict = verdict or verdicts.verdict_on(transaction, call)
     else:
         original, arguments = parent.original_arguments, parent.arguments
         is_covered = not rounds.needs_approval(jsontext.parse(parent.question), call.input or {})
         authority = parent.authority if is_covered else request_id
         call = call._replace(arguments=transaction.json_content(arguments))
-        verdict = judging.verdict_on(transaction, call._replace(input=None) if is_covered else call)
+        verdict = verdicts.verdict_on(transaction, call._replace(input=None) if is_covered else call)
 
     verdict = settling.within_budgets(transaction, verdict, authority)
     input = None if call.input is None else transaction.keep(call.input)
@@ -58,7 +53,7 @@ def create(
         **settling.columns_of(verdict),
         "authority": authority,
         "agent": call.agent,
-        "requester": principals.person_of(transaction, call.agent),
+        "requester": directory.person_of(transaction, call.agent),
         "relay_id": relay_id,
         **records.server_columns(call.server),
         "tool": call.tool,
@@ -78,7 +73,7 @@ def create(
         "expires_at": transaction.now + (verdict.lifetime or limits.PENDING_LIFETIME),
         "likeness": likeness(call),
         "needs_a_person": not may_allow,
-        **looks.fresh_columns(
+        **preview_reads.fresh_columns(
             transaction,
             call,
             is_wanted=(verdict.action is Action.ASK or not may_allow) and relay_id is not None,

@@ -12,8 +12,8 @@ from sayso.core import lifecycle, limits
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import Status
 from sayso.core.verdict import Action
-from sayso.service import policies
 from sayso.service.context import Service
+from sayso.service.controls import policies
 from sayso.store.tables import outbox, requests
 from sayso.store.transaction import Snapshot, Transaction
 

@@ -8,11 +8,13 @@ import sqlalchemy as sa
 from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
 from sayso.core import display, jsontext, roles
 from sayso.core.errors import InvalidInput
-from sayso.core.gate import Report
 from sayso.core.lifecycle import Status
+from sayso.core.protocol import Report
 from sayso.policy import statements
-from sayso.service import judging, looks, records
+from sayso.service import records
+from sayso.service.controls import verdicts
 from sayso.service.outgoing import Kind
+from sayso.service.requests import preview_reads
 from sayso.store.tables import entries, requests
 from sayso.store.transaction import Row, Snapshot, Transaction
 
@@ -56,7 +58,7 @@ def _checked(snapshot: Snapshot, request: Row, outcome: Report) -> tuple[Status,
     status, sights = Status(outcome["status"]), outcome.get("sights")
     if status != Status.SUCCEEDED:
         return status, outcome["reason"], None
-    is_seen = looks.had_its_effect(snapshot, request, sights) if sights else None
+    is_seen = preview_reads.had_its_effect(snapshot, request, sights) if sights else None
     effect = None if is_seen is None else "seen" if is_seen else "missing"
     if not is_seen and _is_a_sql_error(snapshot, request, outcome["result"] or ""):
         return Status.FAILED, "The server answered with the text of an error.", effect
@@ -79,8 +81,8 @@ def _is_a_sql_error(snapshot: Snapshot, request: Row, reply: str) -> bool:
     if not _ERROR_TEXT.match(text):
         return False
     call = records.call_of(snapshot, request)
-    hearing = judging.hearing_of(snapshot, call)
-    return bool(statements.likely_entries(hearing.terms.sql if hearing else (), call))
+    evaluation = verdicts.evaluation_of(snapshot, call)
+    return bool(statements.likely_entries(evaluation.terms.sql if evaluation else (), call))
 
 
 def _correct(transaction: Transaction, request: Row, status: Status, person: str, outcome: Report) -> None:

@@ -6,11 +6,11 @@ from sayso.core import jsontext, roles
 from sayso.core.errors import NotFound
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Routing, Verdict
-from sayso.identity import principals
 from sayso.policy import quorum
 from sayso.policy.quorum import Panel
 from sayso.service import records
 from sayso.service.outgoing import Kind
+from sayso.service.people import directory
 from sayso.service.wakeups import HELD
 from sayso.store.tables import audiences, requests, votes
 from sayso.store.transaction import Row, Snapshot, Transaction
@@ -42,17 +42,17 @@ def voters_of(snapshot: Snapshot, request: Row) -> dict[str, set[str]]:
     if (
         request.authority != request.id
     ):  # A vote for an earlier round has outlived whatever became of its voter.
-        able = principals.everyone(snapshot)
+        able = directory.everyone(snapshot)
         cast = [vote for vote in cast if vote.person in able]
-    return {vote.person: principals.groups_of(snapshot, vote.person) for vote in cast}
+    return {vote.person: directory.groups_of(snapshot, vote.person) for vote in cast}
 
 
 def to_ask(snapshot: Snapshot, request: Row) -> list[Row]:
     """The people who can vote, and have not."""
-    panel, voted, groups = panel_of(request), voters_of(snapshot, request), principals.everyone(snapshot)
+    panel, voted, groups = panel_of(request), voters_of(snapshot, request), directory.everyone(snapshot)
     return [
         person
-        for person in principals.deciders(snapshot)
+        for person in directory.deciders(snapshot)
         if person.name not in voted and panel.may_vote(person.name, groups[person.name])
     ]
 
@@ -73,7 +73,7 @@ def seen_by(
     """The condition for the requests that concern a person."""
     if Permission.AUDIT in person.permissions:
         return sa.true()
-    groups = (_GROUP + group for group in principals.groups_of(snapshot, person.name))
+    groups = (_GROUP + group for group in directory.groups_of(snapshot, person.name))
     members = [_ANYONE, _NAMED + person.name, _INVOLVED + person.name, *groups]
     return sa.exists().where(audiences.c.request_id == request_id, audiences.c.member.in_(members))
 

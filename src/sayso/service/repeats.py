@@ -7,13 +7,9 @@ from sayso.core.call import Call, digest_of
 from sayso.core.errors import Conflict
 from sayso.core.lifecycle import Status
 from sayso.policy import rounds
-from sayso.service import (
-    presence,
-    records,
-    registering,
-    settling,
-    timers,
-)
+from sayso.service import records, settling
+from sayso.service.controls import tools
+from sayso.service.requests import relays, timers
 from sayso.store.tables import requests, waiters
 from sayso.store.transaction import Row, Transaction
 
@@ -43,7 +39,7 @@ def approved_as(transaction: Transaction, relay: Row, call: Call) -> Row | None:
     )
     for request in transaction.all(edited):
         is_it = records.call_of(transaction, request).fingerprint() == call.fingerprint()
-        if is_it and presence.is_free_for(transaction, request, relay):
+        if is_it and relays.is_free_for(transaction, request, relay):
             return records.update(transaction, request, relay_id=relay.id)
     return None
 
@@ -106,16 +102,14 @@ def repeated(transaction: Transaction, relay: Row, call: Call) -> Row | None:
         )
         if is_old_news:
             continue
-        if not was_just_rejected and not presence.is_free_for(transaction, request, relay):
-            if presence.serve_the_same_clients(transaction, request, relay):
+        if not was_just_rejected and not relays.is_free_for(transaction, request, relay):
+            if relays.serve_the_same_clients(transaction, request, relay):
                 return request
             continue
         if request.status not in lifecycle.UNCLAIMED:
             return request
         if call.definition is not None and request.definition != digest_of(call.definition):
-            return records.move(
-                transaction, request, Status.STALE, roles.SAYSO, reason=registering.TOOL_CHANGED
-            )
+            return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=tools.TOOL_CHANGED)
         request = timers.expire_if_due(transaction, records.update(transaction, request, relay_id=relay.id))
         return settling.settle(transaction, request) if request.status == Status.PENDING else request
     return None

@@ -14,9 +14,10 @@ from sayso.core.call import Call
 from sayso.core.lifecycle import Status
 from sayso.core.verdict import Action, Charge, Routing, Verdict
 from sayso.policy import judge
-from sayso.service import allowances, judging, panels, policies, records
-from sayso.service.looks import PreviewState
+from sayso.service import allowances, panels, records
+from sayso.service.controls import policies, verdicts
 from sayso.service.records import is_approval
+from sayso.service.requests.preview_reads import PreviewState
 from sayso.store.tables import requests
 from sayso.store.transaction import Row, Snapshot, Transaction
 
@@ -105,10 +106,10 @@ def _asks_anew(before: Row, after: Row) -> bool:
 
 def settle_after_preview(transaction: Transaction, request: Row) -> None:
     """Once the preview is in or late, the rules that use it can be applied, and the votes that waited count."""
-    hearing = judging.hearing_of(transaction, judged_call(transaction, request))
+    evaluation = verdicts.evaluation_of(transaction, judged_call(transaction, request))
     if (
-        hearing
-        and any(rule.uses_preview for rule in hearing.terms.rules)
+        evaluation
+        and any(rule.uses_preview for rule in evaluation.terms.rules)
         and request.expires_at > transaction.now
     ):
         has_waited = transaction.now <= request.preview_due + limits.RECONNECT_GRACE
@@ -117,8 +118,8 @@ def settle_after_preview(transaction: Transaction, request: Row) -> None:
 
 def verdict_on(snapshot: Snapshot, request: Row, call: Call) -> Verdict:
     if is_approval(request):
-        return judging.verdict_on_approval(snapshot, call)
-    return judging.verdict_on(snapshot, call)
+        return verdicts.verdict_on_approval(snapshot, call)
+    return verdicts.verdict_on(snapshot, call)
 
 
 def columns_of(verdict: Verdict) -> dict[str, Any]:
@@ -195,5 +196,5 @@ def _usable_grant(transaction: Transaction, request: Row, call: Call, verdict: V
         if not call.has_answers and not verdict.needs_a_person
         else None
     )
-    hearing = grant and judging.hearing_of(transaction, call)
-    return grant if hearing and hearing.obstacle is None else None
+    evaluation = grant and verdicts.evaluation_of(transaction, call)
+    return grant if evaluation and evaluation.obstacle is None else None

@@ -1,1 +1,1 @@
-"""The HTTP server. It only translates to and from the use cases of `sayso.service`."""
+"""The HTTP API and the inbox. They only translate to and from the use cases of `sayso.service`."""

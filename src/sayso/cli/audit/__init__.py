@@ -1,12 +1,12 @@
 import click
 
 from sayso.cli import common
-from sayso.cli.audit import exporting, searching, verifying
+from sayso.cli.audit import export, search, verify
 from sayso.client.person import request_path
 from sayso.config.environment import Environment
 
 
-@click.group(commands=[searching.log, exporting.export, exporting.receipt, verifying.verify])
+@click.group(commands=[search.log, export.export, export.receipt, verify.verify])
 def command() -> None:
     """Search, export and verify the signed log of everything that happened."""
 

@@ -3,13 +3,13 @@ from importlib import resources
 import click
 
 from sayso.cli import common
-from sayso.cli.policy import applying, checking, explaining, replaying, testing
+from sayso.cli.policy import apply, check, explain, replay, test
 from sayso.config import policy_file
 
 _EXAMPLES = resources.files("sayso") / "examples"
 
 
-@click.group(commands=[checking.check, explaining.explain, testing.test, replaying.replay, applying.apply])
+@click.group(commands=[check.check, explain.explain, test.test, replay.replay, apply.apply])
 def command() -> None:
     """Check, explain, test, replay and apply a policy.
 

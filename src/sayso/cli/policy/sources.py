@@ -13,7 +13,7 @@ from sayso.config import known_servers, policy_file, yamlfile
 from sayso.config.environment import Environment
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
-from sayso.policy.standing import Change, Standing
+from sayso.policy.pins import Change, Pin
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -54,9 +54,9 @@ class Knowledge(NamedTuple):
     groups: dict[str, set[str]]
 
 
-def standing_of(tool: Object, name: str) -> Standing:
+def standing_of(tool: Object, name: str) -> Pin:
     """From what the service says of a tool. A transcript says less."""
-    return Standing(
+    return Pin(
         tool["is_read"],
         tool["change"] and Change(tool["change"]),
         tool.get("is_altered", False),

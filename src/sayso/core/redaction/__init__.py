@@ -3,8 +3,8 @@
 Every search takes linear time. Patterns are compiled when first used, since the relay imports this.
 """
 
-from sayso.core.redaction.finding import Span, in_text, in_words, masked, replaced
 from sayso.core.redaction.names import is_secret_name
+from sayso.core.redaction.scanner import Span, in_text, in_words, masked, replaced
 from sayso.core.redaction.settings import MASK, URL, masked_command, masked_url
 
 __all__ = [

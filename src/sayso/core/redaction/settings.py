@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.core.redaction import finding, shapes
+from sayso.core.redaction import scanner, shapes
 from sayso.core.redaction.names import is_secret_name
 
 MASK = "***"
@@ -15,7 +15,7 @@ _PLAIN_PART = r"(?=.{,24}$)([A-Z]?[a-z]{,15}\d{,2}[._-]){,3}[A-Z]?[a-z]{,15}\d{,
 
 def masked_url(url: str) -> str:
     found = re.match(
-        URL, finding.replaced(url, [each for each in shapes.in_urls(url) if each[0] < each[1]], MASK)
+        URL, scanner.replaced(url, [each for each in shapes.in_urls(url) if each[0] < each[1]], MASK)
     )
     assert found is not None
     parts = found["path"].split("/")
@@ -31,7 +31,7 @@ def masked_url(url: str) -> str:
 
 def masked_command(command: list[str]) -> list[str]:
     masked = (
-        finding.replaced(word, [*spans, *(found.span() for found in re.finditer(_RANDOM, word))], MASK)
-        for word, spans in zip(command, finding.in_words(command, include_ambiguous=True), strict=True)
+        scanner.replaced(word, [*spans, *(found.span() for found in re.finditer(_RANDOM, word))], MASK)
+        for word, spans in zip(command, scanner.in_words(command, include_ambiguous=True), strict=True)
     )
     return [re.sub(r"""https?://[^\s"']+""", lambda url: masked_url(url[0]), word) for word in masked]

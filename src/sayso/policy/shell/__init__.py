@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sayso.core.local import Context
 from sayso.policy import folders
-from sayso.policy.shell import parsing, places, programs
-from sayso.policy.shell.parsing import NotUnderstood, Word
+from sayso.policy.shell import parser, places, programs
+from sayso.policy.shell.parser import NotUnderstood, Word
 
 
 class Judgement(NamedTuple):
@@ -18,7 +18,7 @@ class Judgement(NamedTuple):
 
 def judge(text: str, context: Context) -> Judgement:
     try:
-        commands, redirects = parsing.simple_commands(text)
+        commands, redirects = parser.simple_commands(text)
     except NotUnderstood as error:
         return Judgement(False, f"The command is not proven to be a read: it has {error}.")
     cwd, workspace = context["cwd"], context["workspace"]

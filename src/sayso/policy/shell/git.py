@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sayso.policy.shell import options, programs
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.runs import Run
 from sayso.policy.shell.targets import Search, Target, at
 from sayso.policy.shell.words import UNKNOWN, is_known, plain

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 
 from sayso.policy.shell import programs
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.script import Command
 from sayso.policy.shell.targets import Search, Target, at
 from sayso.policy.shell.words import is_known, plain

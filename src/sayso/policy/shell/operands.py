@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sayso.policy.shell import git, listings, options, programs, sed, wrappers
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.runs import Line, Run
 from sayso.policy.shell.targets import FILE_TYPES, Search, Target, at
 from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS, is_known, plain

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 
 
 class Arguments(NamedTuple):

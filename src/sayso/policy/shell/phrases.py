@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from sayso.policy.shell import options, words, wrappers
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.words import MARKS, UNKNOWN_WORDS, is_known
 
 _SYNONYMS = {"--force": "-f", "--recursive": "-r", "-R": "-r"}

@@ -4,7 +4,7 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 
 _MOST_FOLDERS = 16
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-[A-Za-z]+)")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 
 # None of these has an option that writes or runs anything.
 _ALWAYS = frozenset(

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sayso.policy.shell import options, script, sed, wrappers
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.script import Command
 from sayso.policy.shell.words import MARKS, UNKNOWN, UNKNOWN_WORDS, is_known, plain
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from sayso.policy.shell import parsing, words
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell import parser, words
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS
 
 _MOST_CHARACTERS = 200_000  # of a line and all the scripts inside it
@@ -101,7 +101,7 @@ class Reader:
         if words.RESERVED.search(text):
             self.is_complete = False
         self._sources.append(words.MARKS.sub("${_}", text).encode(errors="replace"))
-        root = parsing.tree_of(self._sources[-1])
+        root = parser.tree_of(self._sources[-1])
         if root.has_error:
             self.is_complete = False
         end = self._visit(root, here, input)

@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.words import is_known
 
 _FLAGS = re.compile(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
 from sayso.policy.shell import words
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 from sayso.policy.shell.script import Folders
 
 FILE_TYPES = {

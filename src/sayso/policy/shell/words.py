@@ -2,7 +2,7 @@
 
 import re
 
-from sayso.policy.shell.parsing import Word
+from sayso.policy.shell.parser import Word
 
 UNKNOWN = "\0"
 """Stands for any text within one word, as `"$X"` does."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sayso.policy.sql import lexing, parsing, statement, wording
+from sayso.policy.sql import lexer, parser, statement, wording
 from sayso.policy.sql.results import Analysis, Dialect, Facts, NotUnderstood, Statement
 
 SIZE_LIMIT = 100_000  # characters
@@ -15,12 +15,12 @@ def analyse(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset())
         return _held(f"The SQL is longer than {SIZE_LIMIT:,} characters, so it was not parsed.")
     try:
         statements = [
-            statement.understand(each, dialect, harmless) for each in lexing.statements(text, dialect)
+            statement.understand(each, dialect, harmless) for each in lexer.statements(text, dialect)
         ]
     except NotUnderstood as error:
         return _held(str(error))
     except Exception:  # sqlglot raises all sorts on odd text, and its messages quote the text
-        return _held(parsing.UNPARSED)
+        return _held(parser.UNPARSED)
     return _combined(statements) if statements else _held("The SQL has no statement.")
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from sayso.policy.sql import tables, vocabulary
-from sayso.policy.sql.lexing import Token, key_at
-from sayso.policy.sql.parsing import UNPARSED, Tree
+from sayso.policy.sql.lexer import Token, key_at
+from sayso.policy.sql.parser import UNPARSED, Tree
 from sayso.policy.sql.results import Dialect, NotUnderstood
 from sayso.policy.sql.vocabulary import words
 

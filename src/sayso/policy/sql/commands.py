@@ -3,7 +3,7 @@
 import re
 
 from sayso.policy.sql import vocabulary
-from sayso.policy.sql.lexing import Token, key_at
+from sayso.policy.sql.lexer import Token, key_at
 from sayso.policy.sql.results import Dialect, Effect, NotUnderstood, Statement
 from sayso.policy.sql.vocabulary import words
 from sayso.policy.sql.wording import names

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from sayso.policy.sql import lexing
+from sayso.policy.sql import lexer
 from sayso.policy.sql.analysis import analyse
 from sayso.policy.sql.results import Dialect
 from sayso.policy.sql.vocabulary import words
@@ -70,7 +70,7 @@ class NoEffect(Exception):
 class _Piece(NamedTuple):
     """A token with its spelling."""
 
-    token: lexing.Token
+    token: lexer.Token
     source: str
     keyword: str  # the token's key, unless it follows a dot and so is a name
     depth: int  # a bracket counts as outside of itself
@@ -93,7 +93,7 @@ def derive(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) 
         raise NoEffect("The SQL is not fully understood.")
     if facts.functions:
         raise NoEffect("The SQL calls a function that is not known to be harmless.")
-    if len(lexing.statements(text, dialect)) != 1:
+    if len(lexer.statements(text, dialect)) != 1:
         raise NoEffect("The SQL has more than one statement.")
     try:
         effect = _effect(list(_pieces(text, dialect)), dialect)
@@ -415,8 +415,8 @@ def _label(column: _Piece, dialect: Dialect) -> str:
 def _pieces(text: str, dialect: Dialect) -> Iterator[_Piece]:
     """The tokens of a text that is known to split cleanly. A Token does not keep its spelling."""
     position, depth, follows_gap, previous = 0, 0, False, ""
-    while match := lexing._TOKENS[dialect].match(text, position):
-        token, position = lexing._read(match, dialect)
+    while match := lexer._TOKENS[dialect].match(text, position):
+        token, position = lexer._read(match, dialect)
         if token and token.key != ";":
             depth -= token.key in (")", "]")
             keyword = "" if previous == "." and token.kind == "word" else token.key

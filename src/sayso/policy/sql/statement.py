@@ -2,8 +2,8 @@
 
 from sqlglot import exp
 
-from sayso.policy.sql import calls, commands, nodes, parsing, tables, wording, writes
-from sayso.policy.sql.lexing import Token, key_at
+from sayso.policy.sql import calls, commands, nodes, parser, tables, wording, writes
+from sayso.policy.sql.lexer import Token, key_at
 from sayso.policy.sql.results import Dialect, Effect, NotUnderstood, Statement
 from sayso.policy.sql.vocabulary import words
 
@@ -38,7 +38,7 @@ def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> 
         tokens = [Token("word", word, word) for word in ("insert", "or")] + tokens
     elif first not in _QUERIES_AND_WRITES and first not in _DEFINITIONS:
         raise NotUnderstood(_UNKNOWN_SYNTAX)
-    tree = parsing.parse(tokens, dialect)
+    tree = parser.parse(tokens, dialect)
     keywords = {token.key for at, token in enumerate(tokens) if key_at(tokens, at - 1) != "."}
     effects = [effect for node in tree.nodes for effect in writes.of_rows(node, dialect)]
     if first in _DEFINITIONS:
@@ -62,7 +62,7 @@ def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> 
     return Statement(tuple(effects), named, functions)
 
 
-def _check_all_is_known(tree: parsing.Tree, keywords: set[str], kinds: set[str]) -> None:
+def _check_all_is_known(tree: parser.Tree, keywords: set[str], kinds: set[str]) -> None:
     known = nodes.IN_WRITES if kinds else nodes.IN_QUERIES
     if any(type(node).__name__ not in known for node in tree.nodes) or any(
         keyword in keywords and not kinds & behind for keyword, behind in _KINDS_BEHIND.items()

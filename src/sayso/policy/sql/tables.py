@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from sayso.policy.sql.parsing import UNPARSED, Tree
+from sayso.policy.sql.parser import UNPARSED, Tree
 from sayso.policy.sql.results import Dialect, NotUnderstood
 
 

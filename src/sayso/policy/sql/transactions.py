@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sayso.policy.sql import lexing
+from sayso.policy.sql import lexer
 from sayso.policy.sql.analysis import SIZE_LIMIT
 from sayso.policy.sql.results import Dialect, NotUnderstood
 
@@ -59,7 +59,7 @@ def _outlines(text: str, dialect: Dialect) -> Iterator[str]:
     try:
         if len(text) > SIZE_LIMIT:
             raise NotUnderstood
-        statements = lexing.statements(text, dialect)
+        statements = lexer.statements(text, dialect)
     except NotUnderstood:
         bare = re.sub(_QUOTED_OR_COMMENT[dialect], " ", text.lower(), flags=re.DOTALL)
         return (" ".join(each[0].replace("=", " = ").split()) for each in re.finditer("[^;]+", bare))

@@ -10,11 +10,11 @@ from sayso.core import shapes
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.service import exporting, searching, signing
-from sayso.web import bodies
-from sayso.web.exchange import Exchange, batched
+from sayso.service.log import checkpoints, export, search
+from sayso.web.api import bodies
+from sayso.web.api.log import SearchQuery
+from sayso.web.http.exchange import Exchange, batched
 from sayso.web.inbox.rendering import render_for
-from sayso.web.log_api import SearchQuery
 
 _PAGE = 100
 _FORMATS = {"csv": (listing.as_csv, "text/csv"), "jsonl": (listing.as_json_lines, "application/jsonl")}
@@ -36,9 +36,9 @@ def log(exchange: Exchange, overview: Object) -> str | Response:
             write, media_type = _FORMATS[query.format]
             headers = {"Content-Disposition": f'attachment; filename="sayso-log.{query.format}"'}
             return StreamingResponse(
-                batched(write(searching.every(service, person, query.search()))), 200, headers, media_type
+                batched(write(search.every(service, person, query.search()))), 200, headers, media_type
             )
-        found = searching.find(service, person, query.search(), _PAGE + 1, before=query.before)[::-1]
+        found = search.find(service, person, query.search(), _PAGE + 1, before=query.before)[::-1]
     except InvalidInput as error:
         problem = str(error)
     given.pop("before", None)
@@ -56,7 +56,7 @@ def log(exchange: Exchange, overview: Object) -> str | Response:
 
 def receipt(exchange: Exchange, _: Object) -> str:
     """It shows only what verifies."""
-    document = exporting.receipt(exchange.service, exchange.actor, exchange.path("id"))
-    key = signing.key(exchange.service)
+    document = export.receipt(exchange.service, exchange.actor, exchange.path("id"))
+    key = checkpoints.key(exchange.service)
     verified = receipts.verify(document, key)
     return render_for(exchange, "receipt.html", receipt=verified, told=verified.summary(), key=str(key))

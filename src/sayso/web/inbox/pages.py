@@ -23,17 +23,13 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
-from sayso.service import browsing, controlling, granting, people, registering, viewing
 from sayso.service.context import Service
-from sayso.web import bodies, people_api
-from sayso.web.exchange import (
-    ApiRoute,
-    Exchange,
-    admit,
-    error_response,
-    status_code_of,
-)
-from sayso.web.inbox import editform, entrance, log_pages, markup
+from sayso.service.controls import grants, pause, tools
+from sayso.service.people import accounts
+from sayso.service.requests import cards, lists
+from sayso.web.api import bodies, requests
+from sayso.web.http.exchange import ApiRoute, Exchange, admit, error_response, status_code_of
+from sayso.web.inbox import editform, log_pages, markup, sign_in_pages
 from sayso.web.inbox.batchform import BatchForm
 from sayso.web.inbox.rendering import render, render_for
 
@@ -64,7 +60,7 @@ def _page_route(path: str, show: Callable[[Exchange, Object], str | Response]) -
         service: Service = request.app.state.service
         try:
             exchange = Exchange(service, admit(request, Permission.VIEW), request)
-            page = show(exchange, browsing.overview(service, exchange.actor))
+            page = show(exchange, lists.overview(service, exchange.actor))
         except Unauthenticated:
             card = {"request": request.path_params["id"]} if "id" in request.path_params else {}
             return RedirectResponse(f"/sign-in?{urlencode(card)}".rstrip("?"), 303)
@@ -76,7 +72,7 @@ def _page_route(path: str, show: Callable[[Exchange, Object], str | Response]) -
 
 
 def _request(exchange: Exchange, request_id: str) -> Object:
-    return viewing.show(exchange.service, exchange.actor, request_id)
+    return cards.show(exchange.service, exchange.actor, request_id)
 
 
 def inbox(exchange: Exchange, overview: Object) -> str:
@@ -85,7 +81,7 @@ def inbox(exchange: Exchange, overview: Object) -> str:
         return render_for(exchange, "request.html", overview=overview, request=request)
     if not overview["has_requests"]:
         return connect(exchange, overview)
-    recent = browsing.history(exchange.service, exchange.actor, browsing.Filters(), None)["requests"]
+    recent = lists.history(exchange.service, exchange.actor, lists.Filters(), None)["requests"]
     return render_for(exchange, "empty.html", overview=overview, recent=recent[:5])
 
 
@@ -122,8 +118,8 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
 
 def history(exchange: Exchange, overview: Object) -> str:
     query = shapes.checked(HistoryQuery, dict(exchange.request.query_params))
-    filters = browsing.Filters(query.q, query.status, query.agent, query.server)
-    found = browsing.history(exchange.service, exchange.actor, filters, query.before)
+    filters = lists.Filters(query.q, query.status, query.agent, query.server)
+    found = lists.history(exchange.service, exchange.actor, filters, query.before)
     older = urlencode({**query.model_dump(exclude_defaults=True), "before": found["older_than"]})
     return render_for(exchange, "history.html", overview=overview, filters=filters, found=found, older=older)
 
@@ -134,26 +130,26 @@ def controls(exchange: Exchange, overview: Object) -> str:
         exchange,
         "controls.html",
         overview=overview,
-        policy=controlling.policy_in_force(service, person),
-        allowances=granting.in_force(service, person),
-        tools=registering.list_tools(service, person),
+        policy=pause.policy_in_force(service, person),
+        allowances=grants.in_force(service, person),
+        tools=tools.list_tools(service, person),
     )
 
 
 def team(exchange: Exchange, overview: Object) -> str:
     return render_for(
-        exchange, "people.html", overview=overview, everyone=people.list_all(exchange.service, exchange.actor)
+        exchange,
+        "people.html",
+        overview=overview,
+        everyone=accounts.list_all(exchange.service, exchange.actor),
     )
 
 
 def live(exchange: Exchange, query: LiveQuery) -> Object:
     """The parts of a page that change by themselves. The card comes only if it has changed."""
-    overview = browsing.overview(exchange.service, exchange.actor)
+    overview = lists.overview(exchange.service, exchange.actor)
     request = None
-    if (
-        query.request
-        and browsing.revision_of(exchange.service, exchange.actor, query.request) != query.revision
-    ):
+    if query.request and lists.revision_of(exchange.service, exchange.actor, query.request) != query.revision:
         request = _request(exchange, query.request)
     return {
         "html": render_for(exchange, "live.html", overview=overview, request=request, current=query.request),
@@ -173,7 +169,7 @@ async def review(exchange: Exchange, body: Edit) -> Object:
         arguments = await run_in_threadpool(read, body.inputs)
         if digest_of(arguments) == digest_of(before):
             return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
-        tried = await people_api.try_edit(exchange, bodies.TryEdit(arguments=arguments))
+        tried = await requests.try_edit(exchange, bodies.TryEdit(arguments=arguments))
     except InvalidEdit as error:
         return {
             "problems": [
@@ -191,7 +187,7 @@ async def review(exchange: Exchange, body: Edit) -> Object:
 
 
 def releases(exchange: Exchange, body: bodies.Approve) -> Object:
-    released = people_api.try_grant(exchange, body)["releases"]
+    released = requests.try_grant(exchange, body)["releases"]
     return {
         "html": render_for(exchange, "releases.html", released=released),
         "releases": [each["id"] for each in released],
@@ -214,7 +210,7 @@ ROUTES: list[BaseRoute] = [
     _page_route("/history", history),
     _page_route("/requests/{id}", card),
     _page_route("/requests/{id}/edit", edit),
-    *entrance.ROUTES,
+    *sign_in_pages.ROUTES,
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/releases", Permission.DECIDE, bodies.Approve, releases, prefix="/inbox"),

@@ -11,7 +11,7 @@ from sayso.core import differences, display, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
 from sayso.policy import statements
-from sayso.web.exchange import Exchange
+from sayso.web.http.exchange import Exchange
 from sayso.web.inbox import grantform, layout, markup
 
 _EVENTS = {

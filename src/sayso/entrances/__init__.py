@@ -1,0 +1,1 @@
+"""The ways in which an agent's call reaches Sayso."""

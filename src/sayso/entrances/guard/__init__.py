@@ -1,0 +1,1 @@
+"""`guard()`: Python functions behind the gate."""

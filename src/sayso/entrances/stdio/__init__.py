@@ -1,0 +1,1 @@
+"""`sayso run`: the threads and pipes that drive a relay."""

@@ -1,0 +1,167 @@
+"""Drives a relay: the threads between it, its server and the service. A subclass brings the client.
+
+One thread reads from the server and writes straight to the client, so a slow reader holds back its writer
+as a pipe would. No thread writes while it has the relay, and the server's reader never writes to the
+server: either could deadlock.
+"""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from sayso.core import display, limits
+from sayso.core.protocol import Gate
+from sayso.entrances.stdio.link import Link
+from sayso.mcp import pipes
+from sayso.mcp.process import ServerEnd
+from sayso.relay.machine import Relay
+
+_TICK_SECONDS = 0.25
+_LAST_WORDS_SECONDS = 3
+
+
+class Driver:
+    def __init__(self, server: ServerEnd, connect: Callable[[], Gate], wait: float | None) -> None:
+        self._server = server
+        self._relay = Relay(f"sayso-{os.urandom(6).hex()}", wait)
+        self._outbox = self._relay.outbox
+        self._lock = threading.Lock()
+        self._ending = threading.Event()
+        self._server_is_silent = threading.Event()
+        self._client_left = self._is_urgent = self._has_crashed = False
+        self._to_client = pipes.Outlet(self._write_to_client, self._outbox.client, self._on_client_left)
+        self._to_server = pipes.Outlet(
+            partial(pipes.write_all, server.stdin.fileno()), self._outbox.server, self._ending.set
+        )
+        self._link = Link(self._relay, connect, self._step)
+
+    def _write_to_client(self, lines: bytes) -> None:
+        """May block, and raises `OSError` once the client has gone."""
+        raise NotImplementedError
+
+    def _note(self, text: str) -> None:
+        print(f"sayso: {text}", file=sys.stderr, flush=True)
+
+    def run(self) -> int:
+        """Relay until either side ends. Returns the exit code."""
+        pipes.widen(self._server.stdout.fileno())
+        for job in (
+            self._read_server,
+            self._to_client.flush_when_nudged,
+            self._to_server.flush_when_nudged,
+            self._await_server_exit,
+            lambda: self._link.run(self._start),
+        ):
+            self._start(job)
+        while not self._ending.wait(_TICK_SECONDS) and not self._is_urgent:
+            self._tick()
+        return self._shut_down()
+
+    def _start(self, job: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                job()
+            except Exception:  # A relay that has lost a thread must not go on.
+                sys.excepthook(*sys.exc_info())
+                self._has_crashed = self._is_urgent = True
+                self._ending.set()
+
+        threading.Thread(target=guarded, daemon=True).start()
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        with self._lock:
+            yield
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        outbox = self._outbox
+        if outbox.client:
+            self._to_client.nudge()
+        if outbox.server:
+            self._to_server.nudge()
+        if outbox.service:
+            self._link.nudge()
+        while outbox.notes:
+            with suppress(IndexError, OSError):
+                self._note(display.visible_line(outbox.notes.popleft()))
+
+    def _tick(self) -> None:
+        with self._step():
+            self._link.check()
+            self._relay.tick(time.time())
+
+    def _feed(
+        self,
+        lines: list[bytes | pipes.Oversized],
+        take: Callable[[bytes, float], None],
+        take_oversized: Callable[[bytes, bytes], None],
+    ) -> None:
+        now = time.time()
+        with self._lock:
+            for line in lines:
+                if isinstance(line, bytes):
+                    take(line, now)
+                else:
+                    take_oversized(*line)
+        lines.clear()  # or a large message would stay in memory while the next is read
+
+    def _read_lines(self) -> Iterator[list[bytes | pipes.Oversized]]:
+        return pipes.read_lines(self._server.stdout.fileno())
+
+    def _read_server(self) -> None:
+        relay, outbox = self._relay, self._outbox
+        for lines in self._read_lines():
+            self._feed(lines, relay.from_server, relay.oversized_from_server)
+            self._to_client.flush()
+            if outbox.server or outbox.service or outbox.notes:
+                self._dispatch()
+        self._server_is_silent.set()
+        self._ending.set()
+
+    def _await_server_exit(self) -> None:
+        """A child of the server can keep its output open after the server has died."""
+        self._server.wait()
+        self._ending.set()
+
+    def _on_client_left(self) -> None:
+        self._client_left = True
+        self._ending.set()
+
+    def _shut_down(self) -> int:
+        was_asked = (self._client_left or self._is_urgent) and not self._has_crashed
+        if self._client_left:
+            with self._step():
+                self._relay.client_closed()
+            self._finish_work()
+        self._to_server.stop()
+        code = self._server.end(self._is_urgent)
+        self._server_is_silent.wait(1)
+        with self._step():
+            self._relay.server_closed(
+                "The relay was stopped" if was_asked else f"The server exited with code {code}"
+            )
+        self._link.close(_LAST_WORDS_SECONDS)
+        self._wait_until(lambda: self._to_client.is_idle, _LAST_WORDS_SECONDS)
+        self._to_client.stop()
+        return 0 if was_asked else code if code > 0 else 1
+
+    def _finish_work(self) -> None:
+        """A write that is at the server gets time to end, so that its outcome is known."""
+
+        def is_done() -> bool:
+            self._tick()
+            is_idle = not self._relay.is_busy and self._to_server.is_idle
+            return is_idle or self._is_urgent or self._server_is_silent.is_set()
+
+        self._wait_until(is_done, limits.CLOSING_GRACE)
+
+    @staticmethod
+    def _wait_until(is_done: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not is_done() and time.monotonic() < deadline:
+            time.sleep(0.01)

@@ -1,0 +1,37 @@
+"""A relay whose client is on this process's standard streams."""
+
+import signal
+import sys
+import time
+
+from sayso.entrances.stdio.driver import Driver
+from sayso.mcp import pipes
+
+
+class StdioRelay(Driver):
+    def _write_to_client(self, lines: bytes) -> None:
+        pipes.write_all(1, lines)
+
+    def run(self) -> int:
+        for name in ("SIGTERM", "SIGINT", "SIGHUP"):
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), self._on_signal)
+        pipes.widen(sys.stdout.fileno())
+        self._start(self._read_client)
+        return super().run()
+
+    def _read_client(self) -> None:
+        relay, outbox = self._relay, self._outbox
+        for lines in pipes.read_lines(sys.stdin.fileno()):
+            self._feed(lines, relay.from_client, relay.oversized_from_client)
+            self._to_server.flush()
+            if outbox.client:
+                self._to_client.flush()
+            if outbox.service or outbox.notes:
+                self._dispatch()
+            while relay.is_congested:
+                time.sleep(0.005)
+        self._on_client_left()
+
+    def _on_signal(self, _number: int, _frame: object) -> None:
+        self._is_urgent = True

@@ -1,0 +1,175 @@
+"""/mcp/NAME. Nothing of the agent's HTTP request goes on to the server but its message, as Sayso parsed it."""
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from sayso.config.servers import Served
+from sayso.core import errors, jsontext, limits
+from sayso.core.jsontext import Object
+from sayso.core.roles import Actor
+from sayso.gateway import sessions
+from sayso.gateway.connection import Connection
+from sayso.gateway.pool import Place, Pool
+from sayso.gateway.responses import Answer
+from sayso.gateway.streams import Stream
+from sayso.mcp import envelope, headers
+from sayso.mcp.envelope import Refusal
+from sayso.service.context import Service
+from sayso.service.requests import relays
+from sayso.web.http.exchange import error_response, json_response, read_body
+
+_HEADER_MISMATCH = -32020
+_OLDER_VERSIONS = (None, "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_QUICK_BYTES = 64 * 1024
+
+
+class _Visit:
+    def __init__(self, request: Request, agent: Actor, served: Served) -> None:
+        self._request, self._agent, self._served = request, agent, served
+        self._name: str = request.path_params["name"]
+        self._pool: Pool = request.app.state.pool
+        self.message: Object = {}
+
+    async def answer(self) -> Response:
+        if self._request.method != "POST":
+            return await self._follow_or_end()
+        body = await read_body(self._request, limits.MESSAGE_BYTES)
+        message = self.message = await self._read(body)
+        is_greeting = message.get("method") == "initialize" and headers.version_of(message) is None
+        if is_greeting:
+            session = sessions.new(self._agent, self._name, jsontext.object_at(message, "params"))
+            connection = await self._pool.get(self._place(session), self._agent, self._served)
+            return await self._relay(connection, len(body), False, {headers.SESSION: session})
+        if (
+            headers.version_of(message) is None
+            and self._request.headers.get(headers.VERSION) in _OLDER_VERSIONS
+        ):
+            return await self._relay(await self._of_session(), len(body), False, {})
+        if "id" not in message or "method" not in message:
+            return Response(status_code=202)  # With no session, there is nothing that it could be about.
+        if headers.version_of(message) is None:
+            raise Refusal(envelope.INVALID_PARAMS, "this protocol version needs itself named in `_meta`.")
+        known = self._pool.find(self._place(None))
+        _check_headers(self._request.headers, message, known)
+        return await self._relay(
+            await self._pool.get(self._place(None), self._agent, self._served), len(body), True, {}
+        )
+
+    async def _read(self, body: bytes) -> Object:
+        read = envelope.read_client_message
+        try:
+            return read(body) if len(body) < _QUICK_BYTES else await run_in_threadpool(read, body)
+        except Refusal as refusal:
+            session = self._request.headers.get(headers.SESSION)
+            if session and (connection := self._pool.find(self._place(session))):
+                connection.tell_of_refusal(body, str(refusal))
+            raise
+
+    def _place(self, session: str | None) -> Place:
+        return Place(self._agent.token, self._name, session)
+
+    def _session(self) -> tuple[Place, Object]:
+        session = self._request.headers.get(headers.SESSION)
+        if session is None:
+            raise Refusal(envelope.INVALID_REQUEST, "send initialize first, and then its Mcp-Session-Id.")
+        place, greeting = self._place(session), sessions.params_of(self._agent, self._name, session)
+        if greeting is None or (self._pool.find(place) is None and hash(place) in self._pool.ended):
+            raise errors.NotFound("There is no such session. Send initialize again.")
+        return place, greeting
+
+    async def _of_session(self) -> Connection:
+        place, greeting = self._session()
+        return await self._pool.get(place, self._agent, self._served, greeting)
+
+    async def _follow_or_end(self) -> Response:
+        if headers.SESSION not in self._request.headers or self._request.method == "HEAD":
+            return Response(status_code=405, headers={"Allow": "POST"})
+        if self._request.method == "DELETE":
+            place, _ = self._session()
+            self._pool.ended.append(hash(place))
+            if ending := self._pool.find(place):
+                ending.close()
+            return Response()
+        connection, stream = await self._of_session(), Stream()
+        connection.streams.listen(stream)
+        return Answer(stream, False, {}, lambda: _leave(connection, stream))
+
+    async def _relay(
+        self, connection: Connection, size: int, is_modern: bool, extra: dict[str, str]
+    ) -> Response:
+        message = self.message
+        if "id" not in message or "method" not in message:
+            await connection.send(message, size)
+            cancelled = jsontext.object_at(message, "params").get("requestId")
+            if (
+                message.get("method") == "notifications/cancelled"
+                and envelope.is_id(cancelled)
+                and cancelled in connection.streams.open
+            ):
+                connection.streams.remove(connection.streams.open[cancelled])
+            return Response(status_code=202)
+        if not is_modern and message["id"] in connection.streams.open:
+            self.message = {}  # With that id, the error would look like the first request's answer.
+            raise Refusal(envelope.INVALID_REQUEST, "this id is already in use.")
+        stream = Stream(message)
+        await connection.send(message, size, stream)
+        return Answer(stream, is_modern, extra, lambda: _leave(connection, stream, is_modern))
+
+
+def _leave(connection: Connection, stream: Stream, is_cancellation: bool = False) -> None:
+    """Before 2026-07-28 a lost stream cancels nothing at the server. A held call has lost its waiter all the same."""
+    if connection.streams.remove(stream) and stream.sent_as is not None:
+        connection.abandon(stream.sent_as, is_cancellation)
+
+
+def _check_headers(given: Headers, message: Object, connection: Connection | None) -> None:
+    tool = message["params"]["name"] if message["method"] == "tools/call" else None
+    definition = connection.definition_of(tool) if connection and tool else None
+    for name, value in headers.mirrored(message, definition).items():
+        if [headers.decoded(each) for each in given.getlist(name)] != [value]:
+            raise Refusal(_HEADER_MISMATCH, f"the header {name} is missing, or does not match the body.")
+
+
+async def _admit(request: Request) -> tuple[Actor, Served]:
+    service: Service = request.app.state.service
+    settings, name = service.settings(), request.path_params["name"]
+    agent: Actor = await request.app.state.keys.admit(request, settings)
+    relays.check_reach(agent, name)
+    if served := settings.servers.get(name):
+        return agent, served
+    if service.settings_problem():
+        raise errors.Unavailable(
+            "The service's config.yaml has a mistake, so nothing ran. Tell its operator."
+        )
+    raise errors.NotFound(f"There is no server {name[:80]!r}. Check the address.")
+
+
+async def serve(request: Request) -> Response:
+    visit = None
+    try:
+        visit = _Visit(request, *await _admit(request))
+        return await visit.answer()
+    except Refusal as refusal:
+        if refusal.code is None:
+            return Response(status_code=202)
+        request_id = visit.message.get("id", refusal.request_id) if visit else None
+        is_modern = request.headers.get(headers.VERSION) not in _OLDER_VERSIONS
+        status = 400 if refusal.code != envelope.METHOD_NOT_FOUND else 404 if is_modern else 200
+        return json_response(envelope.error(request_id, refusal.code, str(refusal)), status)
+    except errors.SaysoError as error:
+        plain = error_response(error)
+        code = envelope.INTERNAL_ERROR if isinstance(error, errors.Unavailable) else envelope.INVALID_REQUEST
+        response = json_response(
+            envelope.error(visit.message.get("id") if visit else None, code, str(error)), plain.status_code
+        )
+        if retry_after := plain.headers.get("retry-after"):
+            response.headers["Retry-After"] = retry_after
+        if plain.status_code == 401:
+            response.headers["WWW-Authenticate"] = "Bearer"
+        return response
+
+
+ROUTES = [Route("/mcp/{name}", serve, methods=["GET", "POST", "DELETE"])]

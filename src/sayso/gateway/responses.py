@@ -1,0 +1,77 @@
+"""A stream as an HTTP answer: plain JSON if the reply comes first and soon, and otherwise server-sent events."""
+
+import asyncio
+from collections.abc import Callable
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from sayso.gateway.streams import Stream
+from sayso.web.http.exchange import hang_up
+
+# An error's HTTP status is known only with the reply, so the headers wait a little for it. A call may be held.
+_CALL_SECONDS, _OTHER_SECONDS = 0.25, 5
+_KEEP_ALIVE_SECONDS = 15
+_EVENT_HEADERS = [(b"content-type", b"text/event-stream"), (b"x-accel-buffering", b"no")]
+_STATUSES: dict[object, int] = {-32601: 404, -32020: 400, -32021: 400, -32022: 400, -32600: 400, -32602: 400}
+
+
+class Answer(Response):
+    def __init__(
+        self, stream: Stream, is_modern: bool, headers: dict[str, str], on_end: Callable[[], None]
+    ) -> None:
+        self._stream, self._is_modern, self._on_end = stream, is_modern, on_end
+        self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        stream = self._stream
+        try:
+            if stream.request:
+                await self._pause(
+                    _CALL_SECONDS if stream.request["method"] == "tools/call" else _OTHER_SECONDS
+                )
+            if stream.request and stream.is_over and len(stream.lines) == 1:
+                await self._send_json(send, stream.lines[0])
+            else:
+                await self._send_events(receive, send)
+        finally:
+            self._on_end()
+
+    async def _pause(self, seconds: float) -> None:
+        timer = asyncio.get_running_loop().call_later(seconds, self._stream.has_news.set)
+        await self._stream.has_news.wait()
+        timer.cancel()
+
+    async def _send_json(self, send: Send, body: bytes) -> None:
+        code = self._stream.error_code
+        status = _STATUSES.get(code, 200) if self._is_modern and isinstance(code, int) else 200
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status, "headers": headers + self.raw_headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _send_events(self, receive: Receive, send: Send) -> None:
+        stream = self._stream
+        hung_up = asyncio.ensure_future(hang_up(receive))
+        hung_up.add_done_callback(lambda _: stream.end())
+        try:
+            await send(
+                {"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS + self.raw_headers}
+            )
+            while True:
+                stream.has_news.clear()
+                events = [
+                    b"event: message\ndata: %s\n\n" % stream.lines.popleft() for _ in range(len(stream.lines))
+                ]
+                is_over = stream.is_over
+                await send(
+                    {
+                        "type": "http.response.body",
+                        "body": b"".join(events) or b":\n\n",
+                        "more_body": not is_over,
+                    }
+                )
+                if is_over:
+                    return
+                await self._pause(_KEEP_ALIVE_SECONDS)
+        finally:
+            hung_up.cancel()

@@ -1,0 +1,148 @@
+"""Takes each message for the client to the HTTP answer that it belongs in. All of it runs on the event loop."""
+
+import asyncio
+from collections import deque
+from itertools import count
+
+from sayso.core import jsontext, limits
+from sayso.core.jsontext import Object
+from sayso.mcp import envelope
+from sayso.mcp.envelope import Id
+
+_SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+_LOG_LEVEL = "io.modelcontextprotocol/logLevel"
+_UNHEARD = 100
+
+
+class Stream:
+    """The answer to one HTTP request: a POST's, or with no `request` a GET's."""
+
+    def __init__(self, request: Object | None = None) -> None:
+        self.request = request or {}
+        self.meta = jsontext.object_at(self.request.get("params"), "_meta")
+        self.sent_as: Id | None = None
+        self.lines: deque[bytes] = deque()
+        self.error_code: object = None
+        self.is_over = False
+        self.has_news = asyncio.Event()
+        self._size = 0
+
+    def put(self, line: bytes, is_last: bool = False) -> None:
+        """A client that has stopped reading loses its stream, so that memory stays bounded."""
+        self._size = len(line) + (self._size if self.lines else 0)
+        if self._size > limits.MESSAGE_BYTES + limits.BACKLOG_BYTES:
+            self.lines.clear()
+            self.end()
+        elif not self.is_over:
+            self.lines.append(line)
+            self.is_over = is_last
+            self.has_news.set()
+
+    def end(self) -> None:
+        self.is_over = True
+        self.has_news.set()
+
+
+class Streams:
+    """Without sessions, one connection serves all clients of a key, whose ids may meet. So those are replaced."""
+
+    def __init__(self, is_pooled: bool) -> None:
+        self._is_pooled = is_pooled
+        self._numbers = count(1)
+        self.open: dict[Id, Stream] = {}
+        self.standing: Stream | None = None
+        self._unheard: deque[bytes] = deque(maxlen=_UNHEARD)
+
+    @property
+    def awaits_an_answer(self) -> bool:
+        return any(stream.request["method"] != "subscriptions/listen" for stream in self.open.values())
+
+    def add(self, stream: Stream) -> Object:
+        """Returns the request as the relay is to get it."""
+        request = stream.request
+        stream.sent_as = next(self._numbers) if self._is_pooled else request["id"]
+        self.open[stream.sent_as] = stream
+        if self._is_pooled and "progressToken" in stream.meta:
+            request = {
+                **request,
+                "params": {**request["params"], "_meta": {**stream.meta, "progressToken": stream.sent_as}},
+            }
+        return {**request, "id": stream.sent_as}
+
+    def listen(self, stream: Stream) -> None:
+        if self.standing:
+            self.standing.end()
+        self.standing = stream
+        while self._unheard:
+            stream.put(self._unheard.popleft())
+
+    def remove(self, stream: Stream) -> bool:
+        """Whether it was still unanswered."""
+        stream.end()
+        if stream is self.standing:
+            self.standing = None
+        return (
+            stream.sent_as is not None
+            and self.open.get(stream.sent_as) is stream
+            and bool(self.open.pop(stream.sent_as))
+        )
+
+    def end_all(self) -> None:
+        for stream in [*self.open.values(), *filter(None, [self.standing])]:
+            if stream.request:
+                text = "the server stopped before it answered, so a call may or may not have run."
+                stream.put(
+                    jsontext.dump(envelope.error(stream.request["id"], envelope.INTERNAL_ERROR, text)),
+                    is_last=True,
+                )
+            self.remove(stream)
+
+    def route(self, message: Object, line: bytes) -> None:
+        if "method" not in message:
+            if stream := self._stream(message.get("id")):
+                stream.error_code = jsontext.object_at(message, "error").get("code")
+                stream.put(self._restored(message, stream) if self._is_pooled else line, is_last=True)
+                self.remove(stream)
+        elif self._is_pooled:
+            if stream := self._pooled_stream(message):
+                stream.put(self._restored(message, stream))
+        elif stream := self._session_stream(message):
+            stream.put(line)
+        elif len(line) < limits.MIB:
+            self._unheard.append(line)
+
+    def _stream(self, request_id: object) -> Stream | None:
+        return self.open.get(request_id) if envelope.is_id(request_id) else None
+
+    def _pooled_stream(self, message: Object) -> Stream | None:
+        params = jsontext.object_at(message, "params")
+        if named := self._stream(
+            params.get("progressToken") or jsontext.object_at(params, "_meta").get(_SUBSCRIPTION)
+        ):
+            return named
+        if message["method"] == "notifications/cancelled" and (
+            ended := self._stream(params.get("requestId"))
+        ):
+            self.remove(ended)
+        # A log line does not say whose it is.
+        logging = [stream for stream in self.open.values() if _LOG_LEVEL in stream.meta]
+        return logging[0] if len(logging) == 1 and message["method"] == "notifications/message" else None
+
+    def _session_stream(self, message: Object) -> Stream | None:
+        token, method = jsontext.object_at(message, "params").get("progressToken"), str(message["method"])
+        posts = [stream for stream in self.open.values() if stream.request["method"] != "initialize"]
+        if method == "notifications/progress":
+            posts = [stream for stream in posts if stream.meta.get("progressToken") == token]
+        is_unprompted = method.endswith(("/list_changed", "/updated"))
+        return self.standing if not posts or (is_unprompted and self.standing) else posts[-1]
+
+    @staticmethod
+    def _restored(message: Object, stream: Stream) -> bytes:
+        body = jsontext.object_at(message, "params" if "method" in message else "result")
+        if _SUBSCRIPTION in jsontext.object_at(body, "_meta"):
+            body["_meta"][_SUBSCRIPTION] = stream.request["id"]
+        if "method" not in message:
+            message["id"] = stream.request["id"]
+        elif "progressToken" in body:
+            body["progressToken"] = stream.meta.get("progressToken")
+        return jsontext.dump(message)

@@ -1,0 +1,200 @@
+"""What is gated in each client and what is not, whether it starts, and how strong that is."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Literal, NamedTuple
+
+from sayso.check.peer import Lost
+from sayso.config.environment import Environment
+from sayso.config.home import Home
+from sayso.installer import entry_env, hook_settings, hooks, probe, server_entries, skipped_hooks
+from sayso.installer.client import CannotWrap, Client
+from sayso.installer.files import Unreadable
+from sayso.installer.survey import Server, entrance_of, survey
+
+_AT_ONCE = 4
+_WHEREABOUTS = ("SAYSO_URL", "SAYSO_HOME")
+
+
+class Strength(NamedTuple):
+    title: str
+    stops: str
+    does_not_stop: str
+
+
+STRENGTHS = {
+    "gateway": Strength(
+        "The gateway",
+        "every write, if the service runs under another account or on another host",
+        "an agent that can read the service's files",
+    ),
+    "run": Strength(
+        "`sayso run`",
+        "every write made through MCP",
+        "an agent that has your shell and sets out to get round it",
+    ),
+    "hook": Strength("The hook", "every call that goes through it", "code that avoids it"),
+    "mcp": Strength("The approval tools", "a faked verdict", "a model that does not ask"),
+}
+
+
+class Finding(NamedTuple):
+    status: Literal["ok", "warning", "problem"]
+    kind: str
+    text: str
+    fix: str | None = None
+    client: str | None = None
+    name: str | None = None
+    file: str | None = None
+    entrance: str | None = None
+    """A key of `STRENGTHS`, if it is gated."""
+    starts: bool | None = None
+    """None if it was not tried."""
+
+
+class Terms(NamedTuple):
+    environment: Environment
+    timeout: float | None
+    """None to start nothing."""
+    starts_shared: bool
+
+
+def examine(client: Client, terms: Terms) -> list[Finding]:
+    found = survey(client)
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        servers = list(pool.map(lambda server: _of_server(client, server, terms), found.servers))
+    unread = [
+        Finding("problem", "file", "The servers of a file are unknown.", problem)
+        for problem in found.problems
+    ]
+    own_tools = (*_of_hook(client, terms), *_of_prompts(client))
+    return [each._replace(client=client.name) for each in (*unread, *servers, *own_tools)]
+
+
+def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
+    finding = Finding("ok", "server", "", name=server.name, file=server.scope.label)
+    try:
+        entrance = entrance_of(client, server.entry, terms.environment)
+    except CannotWrap as reason:
+        return finding._replace(status="problem", text="Not gated.", fix=f"It cannot be wrapped: {reason}.")
+    if entrance in ("run", "composio") and (exposure := entry_env.why_exposed(client, server)):
+        status: Literal["warning", "problem"] = "warning" if client.is_off(server.entry) else "problem"
+        fix = _how_to_repair(client, server, terms.environment)
+        return finding._replace(status=status, text=f"May not be gated: {exposure}. Not started.", fix=fix)
+    if entrance is None:
+        is_off = client.is_off(server.entry)
+        finding = finding._replace(
+            status="warning" if is_off else "problem", text="Not gated.", fix=_how_to_gate(client, server)
+        )
+    else:
+        text = {"mcp": "Sayso's approval tools. They gate nothing.", "gateway": "Gated by the gateway."}
+        finding = finding._replace(
+            text=text.get(entrance, "Gated."), entrance="run" if entrance == "composio" else entrance
+        )
+        if entrance != "gateway" and (other := _other_service(client, server, terms.environment)):
+            finding = finding._replace(
+                status="warning",
+                text=f"Its requests go to {other}, not to the service that is examined here.",
+                fix="Set SAYSO_HOME or SAYSO_URL to that, and run this again.",
+            )
+        elif gap := client.gap_in(server.scope, server.name):
+            finding = finding._replace(status="warning", text=f"{finding.text} {gap.text}", fix=gap.fix)
+    return _started(client, server, terms, finding)
+
+
+def _other_service(client: Client, server: Server, environment: Environment) -> str | None:
+    given = client.inherited(server.entry) | (server.entry.get("env") or {})
+    try:
+        url, home = (entry_env.expanded(client, server, str(given.get(name) or "")) for name in _WHEREABOUTS)
+    except KeyError as error:
+        return f"wherever {error.args[0]} leads"
+    theirs = url.strip().rstrip("/") or str(Home.at(home.strip() or None).path)
+    return None if theirs == (environment.url or str(environment.home.path)) else theirs
+
+
+def _how_to_repair(client: Client, server: Server, environment: Environment) -> str:
+    if entry_env.why_exposed(
+        client, server._replace(entry=server_entries.repaired(client, server, environment))
+    ):
+        return f"{entry_env.ELSEWHERE}."
+    return _how_to_gate(client, server)
+
+
+def _how_to_gate(client: Client, server: Server) -> str:
+    scope, command = server.scope, f"sayso import {client.name}"
+    try:
+        server_entries.check_obstacles(client, server.entry)
+        if scope.is_shared and client.override_of(scope) is None:
+            return f"Run `{command} --shared`, which rewrites the repository's file."
+        if scope.is_shared:
+            client.check_override(scope, server.name)
+    except (CannotWrap, Unreadable) as reason:
+        return f"An import leaves it: {str(reason).removesuffix('.')}."
+    return f"Run `{command}`."
+
+
+def _started(client: Client, server: Server, terms: Terms, finding: Finding) -> Finding:
+    try:
+        if terms.timeout is None:
+            return finding
+        if client.is_off(server.entry):
+            raise probe.NotTried("it is switched off")
+        if server.scope.is_shared and not terms.starts_shared:
+            raise probe.NotTried("its command comes from a repository, and needs --shared")
+        count = probe.count_tools(client, server, terms.timeout)
+    except probe.NotTried as reason:
+        return finding._replace(text=f"{finding.text} Not started: {reason}.")
+    except Lost as error:
+        fix = f"Correct its entry. If Sayso has moved, run `sayso import {client.name}`."
+        return finding._replace(
+            status="problem",
+            text=f"{finding.text} It does not start: {str(error).removesuffix('.')}.",
+            fix=finding.fix or fix,
+            starts=False,
+        )
+    return finding._replace(
+        text=f"{finding.text} It starts, with {count} tool{'s' * (count != 1)}.", starts=True
+    )
+
+
+def _of_prompts(client: Client) -> Iterator[Finding]:
+    try:
+        for gap in client.lifted_prompts():
+            yield Finding("problem", "hook", gap.text, gap.fix, name="prompts")
+    except Unreadable as error:
+        yield Finding("warning", "hook", "Its own prompts may be off.", str(error), name="prompts")
+
+
+def _of_hook(client: Client, terms: Terms) -> Iterator[Finding]:
+    file = hook_settings.file_of(client)
+    ungated = "Its own shell and file tools are not gated"
+    finding = Finding("warning", "hook", f"{ungated}.", name="hook", file=str(file) if file else None)
+    if file is None:
+        text = "Sayso has no hook for it, so any tools of its own are not gated."
+        yield finding._replace(text=text, fix="Keep the client's own prompts on for them.")
+        return
+    install = f"Run `sayso import {client.name} --hooks`."
+    try:
+        commands = hook_settings.installed(client)
+    except Unreadable as error:
+        yield finding._replace(status="problem", fix=str(error))
+        return
+    reasons = skipped_hooks.reasons(client, file) if all(commands) else []
+    remedy = " ".join(reason.text for reason in reasons)
+    if not any(commands):
+        yield finding._replace(fix=install)
+    elif commands[0] is None or not all(commands):
+        yield finding._replace(
+            status="problem", text=f"{ungated}: a part of the hook is missing.", fix=install
+        )
+    elif any(reason.is_certain for reason in reasons):
+        yield finding._replace(status="problem", fix=remedy)
+    elif terms.timeout and (faults := hooks.check(client.name, commands[0])):
+        yield finding._replace(status="problem", text="The hook fails.", fix=" ".join(faults), starts=False)
+    elif reasons:
+        yield finding._replace(text="Sayso cannot tell whether the client runs the hook.", fix=remedy)
+    else:
+        text = "Its own shell and file tools are gated." + " The hook starts." * bool(terms.timeout)
+        yield finding._replace(
+            status="ok", text=text, entrance="hook", starts=True if terms.timeout else None
+        )

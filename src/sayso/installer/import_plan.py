@@ -1,0 +1,219 @@
+"""What an import changes, worked out in drafts. Nothing is written here."""
+
+import copy
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+from sayso.config import secret_store
+from sayso.config.environment import Environment
+from sayso.core.errors import InvalidInput
+from sayso.core.jsontext import Object
+from sayso.installer import entry_env, hook_settings, hooks, secrets, server_entries, starters
+from sayso.installer.client import CannotWrap, Client, Scope
+from sayso.installer.files import Draft, Drafts
+from sayso.installer.survey import Relayed, Server, entrance_of, is_relayed, survey
+
+_SKILL = resources.files("sayso.entrances.approval_tools") / "SKILL.md"
+
+_POLICY = "policy"
+"""The owner of policy.yaml's backups. No client's undo touches that file."""
+
+
+class Choices(NamedTuple):
+    migrates_secrets: bool = False
+    rewrites_shared: bool = False
+    installs_hooks: bool = False
+
+
+class Import:
+    def __init__(
+        self, clients: list[Client], drafts: Drafts, environment: Environment, choices: Choices
+    ) -> None:
+        self._clients, self._drafts, self._environment, self._choices = clients, drafts, environment, choices
+        self.gated: list[tuple[Client, Server]] = []
+        self.ungated: list[tuple[Client, Server, str]] = []
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        if environment.url and not environment.agent_key:
+            raise InvalidInput("SAYSO_URL is set, so the servers need the agent's key in SAYSO_AGENT_KEY.")
+        for client in clients:
+            found = survey(client)
+            self.problems += found.problems
+            for server in found.servers:
+                try:
+                    self._gate(client, server)
+                except (CannotWrap, InvalidInput) as reason:
+                    self.ungated.append((client, server, str(reason).removesuffix(".")))
+            if choices.installs_hooks:
+                self._install_hook(client)
+            if not found.problems and any(each is client for each, _ in self.gated):
+                self._install_skill(client)
+
+    @property
+    def drafts(self) -> list[Draft]:
+        """In a safe order: secrets and policy before the servers that need them, a client's trust after them."""
+        home, with_servers = self._environment.home.path, {server.scope.file for _, server in self.gated}
+        return sorted(
+            self._drafts.changed(),
+            key=lambda draft: (not draft.path.is_relative_to(home), draft.path not in with_servers),
+        )
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except InvalidInput as error:
+            self.problems.extend({str(error)} - set(self.problems))
+
+    def _gate(self, client: Client, server: Server) -> None:
+        scope, name, entry = server
+        entrance = entrance_of(client, entry, self._environment)
+        is_writable = self._choices.rewrites_shared or not scope.is_shared
+        is_relay = entrance in ("run", "composio")
+        if entrance is None:
+            entry = server_entries.wrapped(client, name, copy.deepcopy(entry), self._environment)
+        elif is_relay and (is_writable or entry_env.why_exposed(client, server)):
+            entry = server_entries.repaired(client, server, self._environment)
+        if entry is not server.entry:
+            if not is_writable:
+                scope, is_writable = self._override(client, scope, name), True
+            client.draft(scope.file).container(scope.keys, {})[name] = entry
+            if scope.is_shared:
+                self._note(f"{scope.file} now holds paths of this machine. Think before you commit it.")
+        if is_writable and entrance != "gateway" and _has_moved(entry):
+            entry.update(server_entries.launch_from_here(client, entry))
+        if is_writable and is_relayed(entry):
+            self._keep_secrets(client, Server(scope, name, entry), is_new=entrance is None)
+        if (is_relay or entrance is None) and (
+            exposure := entry_env.why_exposed(client, Server(scope, name, entry))
+        ):
+            raise CannotWrap(f"{exposure}. {entry_env.ELSEWHERE}")
+        if (gated := (client, Server(scope, name, entry))) not in self.gated:  # Work trees share one copy.
+            self.gated.append(gated)
+
+    def _override(self, client: Client, scope: Scope, name: str) -> Scope:
+        override = client.override_of(scope)
+        if override is None:
+            raise CannotWrap(
+                f"the file is the repository's, and {client.title} has no local override for it. "
+                "Add --shared to rewrite it"
+            )
+        client.check_override(scope, name)
+        self._note(
+            f"The servers of {scope.file} get copies of your own, which {client.title} starts without asking. "
+            "Later changes to that file do not reach them."
+        )
+        if gap := client.gap_in(override, name):
+            self._note(f"{gap.text} {gap.fix}")
+        return override
+
+    def _keep_secrets(self, client: Client, server: Server, is_new: bool) -> None:
+        scope, name, entry = server
+        place = hashlib.sha256(ascii((scope.file, scope.keys, name)).encode()).hexdigest()[:8]
+        store = (
+            Relayed.of(entry).option("--secrets")
+            or f"{client.name}-{server_entries.server_name(name)[:30]}-{place}"
+        )
+        draft = client.draft(secret_store.file_of(self._environment.home, store))
+        before = dict(draft.value)
+        if is_new and self._environment.agent_key and "SAYSO_AGENT_KEY" not in entry.get("env", ()):
+            draft.value["SAYSO_AGENT_KEY"] = self._environment.agent_key
+        if self._choices.migrates_secrets:
+            secrets.take(client, entry, draft.value)
+        if draft.value != before or (is_new and self._environment.agent_key):
+            secrets.name_store(entry, store)
+
+    def _note(self, text: str) -> None:
+        self.notes.extend({text} - set(self.notes))
+
+    def _install_hook(self, client: Client) -> None:
+        if hook_settings.file_of(client) is None:
+            self._note(f"Sayso has no hook for {client.title}, so its own tools stay ungated.")
+            return
+        with self._noting_problems():
+            hook_settings.install(client, self._environment)
+            if advice := hooks.ADVICE.get(client.name):
+                self._note(advice)
+            if self._environment.url:
+                self._note(f"The hook needs SAYSO_AGENT_KEY in the environment of {client.title}.")
+
+    def _install_skill(self, client: Client) -> None:
+        if client.skills is not None:
+            with self._noting_problems():
+                draft = client.draft(client.skills / "sayso-approvals" / "SKILL.md")
+                draft.content = draft.before or _SKILL.read_bytes()
+
+    @property
+    def policy(self) -> Draft | None:
+        """None where the policy in force is not the home's file."""
+        if self._environment.url or self._environment.home.uses_postgres:
+            return None
+        return self._drafts.of(self._environment.home.policy, _POLICY)
+
+    def starter_policy(self, commands: list[str]) -> bytes | None:
+        """The policy with what it lacks for well-known servers and the hook. None if there is nothing to add."""
+        with self._noting_problems():
+            if (draft := self.policy) is None:
+                return None
+            content = draft.content
+            for name, entries in self._relayed_by_name().items():
+                offers = [self._starter_of(name, entry) for entry in entries]
+                # A policy knows a server by its name alone, so all of that name must be of one kind.
+                is_clear = all(offer == offers[0] for offer in offers)
+                if offers[0] and is_clear and not starters.names_server(draft.path, content, name):
+                    content = starters.added_to(draft.path, content, offers[0])
+            if self._choices.installs_hooks and any(map(hook_settings.file_of, self._clients)):
+                rules = starters.of_rules(hooks.starter_rules(commands))
+                if commands and content and b"trusted-commands" in content:
+                    self._note(f"To allow other commands, edit the rule trusted-commands in {draft.path}.")
+                content = starters.added_to(draft.path, content, rules)
+            return None if content == draft.content else content
+        return None
+
+    def _relayed_by_name(self) -> dict[str, list[Object]]:
+        named: dict[str, list[Object]] = {}
+        for _, server in self.gated:
+            if is_relayed(server.entry) and (name := Relayed.of(server.entry).option("--name")):
+                named.setdefault(name, []).append(server.entry)
+        return named
+
+    def _starter_of(self, name: str, entry: Object) -> starters.Starter | None:
+        relayed, values = Relayed.of(entry), list((entry.get("env") or {}).values())
+        if store := relayed.option("--secrets"):
+            values += self._drafts.of(secret_store.file_of(self._environment.home, store), "").value.values()
+        return starters.for_server(name, relayed.command, values)
+
+    def trustable(self) -> list[tuple[Client, Server]]:
+        """A client may trust a server by its name, so not one that shares its name with an ungated one."""
+        shunned = {(client.name, server.name) for client, server, _ in self.ungated}
+        return [
+            (client, server)
+            for client, server in self.gated
+            if not (self.problems or server.scope.is_shared or (client.name, server.name) in shunned)
+        ]
+
+    def lacks_trust(self) -> list[tuple[Client, Server]]:
+        """Those for which `trust` would change something, found by trying it on fresh drafts."""
+        lacking = []
+        for client, server in self.trustable():
+            drafts, entry = Drafts(), dict(server.entry)
+            with self._noting_problems():
+                type(client)(client.machine, drafts).trust(server.scope, server.name, entry)
+                if entry != server.entry or any(drafts.changed()):
+                    lacking.append((client, server))
+        return lacking
+
+    def trust(self) -> None:
+        for client, server in self.lacks_trust():
+            client.trust(*server)
+
+
+def _has_moved(entry: Object) -> bool:
+    """Sayso was installed somewhere else when the entry was written."""
+    program = Path(entry["command"])
+    is_ours = program.stem == "sayso" or program.stem.startswith("python")
+    return program.is_absolute() and is_ours and not program.exists()

@@ -1,0 +1,1 @@
+"""The Model Context Protocol: its messages, and the ways to reach a server."""

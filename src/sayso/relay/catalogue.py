@@ -1,0 +1,198 @@
+"""The server's tools as it lists them now, and which of them the service lets pass.
+
+Clients call tools without listing them and change notices may never come, so the relay lists for itself.
+Whatever casts doubt on the listing starts a new *epoch*, and a call waits for a listing of its epoch.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+from sayso.core import jsontext, limits
+from sayso.core.call import RESUME_TOOL, digest_of, is_tool_name
+from sayso.core.jsontext import Object
+from sayso.mcp import envelope
+from sayso.relay.outbox import Outbox
+from sayso.relay.peers import Client, Upstream
+
+
+class _Fetch:
+    def __init__(self, epoch: int, deadline: float) -> None:
+        self.epoch, self.deadline = epoch, deadline
+        self.request_id = ""
+        self.pages = 0
+        self.tools: list[Object] = []
+
+
+class Catalogue:
+    def __init__(self, outbox: Outbox, client: Client, upstream: Upstream) -> None:
+        self._outbox, self._client, self._upstream = outbox, client, upstream
+        self.definitions: dict[str, Object | None] = {}
+        """None for a name that is listed twice."""
+        self.passing: frozenset[str] = frozenset()
+        """Empty whenever the listing is in doubt, so that the fast path needs this one look-up."""
+        self.has_failed = False
+        """The last listing did not end well, so `definitions` says nothing of the server."""
+        self.outage: str | None = None
+        """Why the server itself did not answer the last listing."""
+        self.epoch = 1
+        self._listed_epoch = 0
+        self._listed_at = self._now = 0.0
+        self._allowed: frozenset[str] = frozenset()
+        self._registered: str | None = None
+        self._registering = 0
+        self._gate_revision: int | None = None
+        self._fetch: _Fetch | None = None
+        self._wants_listing = False
+        self._waiting: deque[tuple[int, Callable[[], None]]] = deque()
+
+    @property
+    def is_current(self) -> bool:
+        return self._listed_epoch == self.epoch and not self._registering
+
+    def doubt(self) -> None:
+        self.epoch += 1
+        self.passing = frozenset()
+
+    def hear_of_change(self) -> None:
+        """List again soon even if no call comes, so that requests for a changed tool end as stale."""
+        self.doubt()
+        self._wants_listing = self._listed_epoch > 0
+
+    def hear_gate_revision(self, revision: int | None) -> None:
+        """The policy, a pin or with None the store may have changed, so ask the service again what passes."""
+        if revision != self._gate_revision:
+            self._gate_revision, self._registered, self._allowed = revision, None, frozenset()
+            self.doubt()
+
+    def when_current(self, then: Callable[[], None], now: float) -> None:
+        self._waiting.append((self.epoch, then))
+        self._now = now
+        self._advance()
+
+    def tick(self, now: float) -> None:
+        self._now = now
+        if self._fetch and now >= self._fetch.deadline:
+            del self._upstream.awaited[self._fetch.request_id]
+            self.outage = f"The server has not listed its tools in {limits.LISTING_TIMEOUT} seconds."
+            self._end_fetch(self._fetch, f"it took more than {limits.LISTING_TIMEOUT} seconds")
+        elif self.is_current and now > self._listed_at + limits.LISTING_LIFETIME:
+            self.doubt()
+        elif self._wants_listing:
+            self._advance()
+
+    def release_all(self) -> None:
+        """The service or the server is lost, so every waiting call can be refused at once."""
+        while self._waiting:
+            self._waiting.popleft()[1]()
+
+    def see_page(self, result: Object, is_first: bool, epoch: int, now: float) -> None:
+        """A page that the client asked for, in `epoch`. Whatever the client was shown counts as listed."""
+        self._now = now
+        tools = _tools_of(result)
+        if is_first and result.get("nextCursor") is None:
+            self._adopt(tools, epoch)
+        elif any(digest_of(tool) != digest_of(self.definitions.get(tool["name"])) for tool in tools):
+            self._outbox.tell(lambda gate: gate.register(tools, False, self._upstream.name))
+            self.doubt()
+            self._registered, self._wants_listing = None, True
+        self._advance()
+
+    def _advance(self) -> None:
+        if not self._registering:
+            self.passing = self._allowed if self.is_current else frozenset()
+            while self._waiting and self._waiting[0][0] <= self._listed_epoch and not self._registering:
+                self._waiting.popleft()[1]()
+        is_needed = self._waiting or self._wants_listing
+        if is_needed and self._listed_epoch < self.epoch and not self._fetch and not self._upstream.is_closed:
+            self._wants_listing = False
+            self._fetch = _Fetch(self.epoch, self._now + limits.LISTING_TIMEOUT)
+            self._ask_for_page(self._fetch, {})
+
+    def _ask_for_page(self, fetch: _Fetch, params: Object) -> None:
+        fetch.request_id = self._upstream.new_id()
+        self._upstream.request(
+            fetch.request_id,
+            "tools/list",
+            {**self._client.base_params, **params},
+            lambda reply, _: self._on_page(fetch, reply),
+        )
+
+    def _on_page(self, fetch: _Fetch, reply: Object) -> None:
+        result = jsontext.object_at(reply, "result")
+        self._upstream.hear_result(result)
+        self.outage = (
+            envelope.delivery_of(reply)
+            and f"The server did not list its tools. {envelope.complaint_of(reply)}"
+        )
+        if (
+            fetch.pages == 1
+            and result.get("nextCursor") == ""
+            and digest_of(_tools_of(result)) == digest_of(fetch.tools)
+        ):
+            # This server ends its one page with an empty cursor, and takes that cursor for none.
+            self._end_fetch(fetch, None)
+            return
+        fetch.pages += 1
+        fetch.tools += _tools_of(result)
+        if not isinstance(result.get("tools"), list):
+            self._end_fetch(fetch, "it answered with an error")
+        elif len(fetch.tools) > limits.TOOLS_PER_SERVER:
+            self._end_fetch(fetch, f"it has more than {limits.TOOLS_PER_SERVER} tools")
+        elif result.get("nextCursor") is None:
+            self._end_fetch(fetch, None)
+        elif fetch.pages >= limits.TOOL_PAGES:
+            self._end_fetch(fetch, f"it has more than {limits.TOOL_PAGES} pages of them")
+        else:
+            self._ask_for_page(fetch, {"cursor": result["nextCursor"]})
+
+    def _end_fetch(self, fetch: _Fetch, failure: str | None) -> None:
+        self._fetch = None
+        if failure is None:
+            self._adopt(fetch.tools, fetch.epoch)
+        else:
+            # A page that was not seen could list any tool a second time, so none counts as listed.
+            self._outbox.notes.append(
+                f"Cannot list the server's tools: {failure}. No call runs unasked until it can."
+            )
+            self.has_failed = True
+            self.definitions, self._allowed, self._registered = {}, frozenset(), None
+            self._listed_epoch, self._listed_at = max(self._listed_epoch, fetch.epoch), self._now
+        self._advance()
+
+    def _adopt(self, tools: list[Object], epoch: int) -> None:
+        self._listed_epoch, self._listed_at = max(self._listed_epoch, epoch), self._now
+        self.has_failed, self.outage = False, None
+        # Compared by digest, since to Python a hint of 1 equals one of true.
+        listing = digest_of(tools)
+        if listing == self._registered:
+            return
+        self.definitions = {}
+        for tool in tools:
+            self.definitions[tool["name"]] = None if tool["name"] in self.definitions else tool
+        self._registered = listing
+        self._registering += 1
+        self._allowed = self.passing = frozenset()
+        self._outbox.tell(lambda gate: gate.register(tools, True, self._upstream.name), self._on_registered)
+
+    def _on_registered(self, allowed: list[str] | None) -> None:
+        self._registering -= 1
+        if allowed is None:
+            self._registered = None
+        elif not self._registering and self._registered is not None:
+            self._allowed = frozenset(allowed)
+        self._advance()
+
+
+def _tools_of(result: Object) -> list[Object]:
+    listed = result.get("tools")
+    return [
+        tool
+        for tool in (listed if isinstance(listed, list) else ())
+        if isinstance(tool, dict) and is_tool_name(tool.get("name")) and tool["name"] != RESUME_TOOL
+        if _is_plain(tool)
+    ]
+
+
+def _is_plain(tool: Object) -> bool:
+    """A definition that the service could not store exactly counts as not listed."""
+    return jsontext.depth(tool) <= 2 * limits.ARGUMENTS_DEPTH and jsontext.is_strict(tool)

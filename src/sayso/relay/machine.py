@@ -1,0 +1,449 @@
+"""The relay's state machine: a message in, actions out.
+
+A `tools/call` reaches the server in one of three ways, and no other:
+
+1. its tool is in `Catalogue.passing`, the reads that the service lets pass unasked;
+2. the service judged this very call to be a read, the client's or one that `Looker` makes for a preview;
+3. `Runner` holds a claim on it.
+
+Towards the server goes only Sayso's own serialisation of what it parsed. Towards the client go the
+server's own bytes. The caller makes sure that one method runs at a time.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from sayso.core import jsontext, lifecycle, limits
+from sayso.core.call import RESUME_TOOL, check_size
+from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
+from sayso.core.jsontext import Object
+from sayso.core.protocol import Gate, News, RequestState, Submission
+from sayso.mcp import envelope
+from sayso.mcp.envelope import Id, Refusal
+from sayso.relay import answers, task_requests, tasks
+from sayso.relay.catalogue import Catalogue
+from sayso.relay.outbox import Outbox
+from sayso.relay.peers import Client, Upstream
+from sayso.relay.preview_reader import Looker
+from sayso.relay.readlog import ReadLog
+from sayso.relay.runner import OVERSIZED, Runner
+from sayso.relay.task_requests import TaskWaiter
+from sayso.relay.tasks import Task
+from sayso.relay.waiter import Waiter
+from sayso.relay.waiting_room import WaitingRoom
+
+_SIZE_LIMIT = f"{limits.MESSAGE_BYTES // limits.MIB} MiB"
+_FOLLOWED = frozenset(
+    {"initialize", "server/discover", "tools/list", "tasks/get", "tasks/result", "tasks/cancel"}
+)
+
+
+class _Followed(NamedTuple):
+    """A forwarded request whose reply the relay looks into."""
+
+    method: str
+    params: Object
+    epoch: int
+
+
+def _wait_on(request_id: str, waiter: str, gate: Gate) -> None:
+    gate.resume(request_id, waiter, None)  # This changes nothing where the service knows the waiter.
+
+
+class Relay:
+    def __init__(self, id_prefix: str, wait: float | None) -> None:
+        self.outbox = Outbox()
+        self._client = Client(wait)
+        self._upstream = Upstream(self.outbox, id_prefix)
+        self._catalogue = Catalogue(self.outbox, self._client, self._upstream)
+        self._room = WaitingRoom(self.outbox)
+        self._looker = Looker(self.outbox, self._client, self._upstream)
+        self._runner = Runner(
+            self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker
+        )
+        self._tasking = task_requests.Tasking(self.outbox, self._room, self._on_judged)
+        self._reads = ReadLog(self.outbox)
+        self._forwarded: dict[Id, _Followed | None] = {}
+        self._asked_by_server: set[Id] = set()
+        self.outage: SaysoError | None = None
+        self._last_news: News | None = None
+        self._is_closing = False
+        self._now = 0.0
+
+    @property
+    def is_congested(self) -> bool:
+        """While this holds, the transport stops reading from the client."""
+        return (self._reads.is_behind or self._room.is_full) and self.outage is None
+
+    @property
+    def is_busy(self) -> bool:
+        """Some call is on its way to the server, or a write is there."""
+        return self._runner.current is not None or bool(self._room.waiters)
+
+    @property
+    def running(self) -> list[str]:
+        return list(self._runner.runs)
+
+    # From the client
+
+    def from_client(self, line: bytes, now: float) -> None:
+        try:
+            message = envelope.read_client_message(line)
+        except Refusal as refusal:
+            self.fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
+            if refusal.code is None:
+                self.outbox.notes.append(str(refusal))
+            elif line.strip():
+                self.outbox.to_client(envelope.error(refusal.request_id, refusal.code, str(refusal)))
+        else:
+            self.take(message, len(line), now)
+
+    def take(self, message: Object, size: int, now: float) -> None:
+        """A message that `envelope.read_client_message` has accepted."""
+        self._now = now
+        try:
+            if "method" not in message:
+                self._on_response(message)
+            elif "id" in message:
+                self._on_request(message, size)
+            else:
+                self._on_notification(message)
+        except Refusal as refusal:
+            self.outbox.to_client(envelope.error(refusal.request_id, refusal.code or 0, str(refusal)))
+
+    def abandon(self, request_id: Id, now: float) -> None:
+        """No answer to this request can reach the client any more."""
+        self._room.cancel(request_id, now)
+
+    def definition_of(self, tool: str) -> Object | None:
+        return self._catalogue.definitions.get(tool)
+
+    def oversized_from_client(self, start: bytes, end: bytes) -> None:
+        edges = envelope.read_edges(start, end)
+        request_id = edges.get("id") if "method" in edges and envelope.is_id(edges.get("id")) else None
+        text = f"the message is larger than {_SIZE_LIMIT} and was not forwarded, so nothing ran."
+        self.outbox.to_client(envelope.error(request_id, envelope.INVALID_REQUEST, text))
+        self.fail_server_request(start, end, text)
+
+    def _on_response(self, message: Object) -> None:
+        if envelope.is_id(request_id := message.get("id")):
+            self._asked_by_server.discard(request_id)
+        self.outbox.to_server(message)
+
+    def fail_server_request(self, start: bytes, end: bytes, why: str) -> None:
+        """If the refused message was the client's response to the server, the server must not wait for ever."""
+        edges = envelope.read_edges(start, end)
+        if "method" not in edges and envelope.is_id(edges.get("id")) and edges["id"] in self._asked_by_server:
+            self._on_response(envelope.error(edges["id"], envelope.INTERNAL_ERROR, why))
+
+    def client_closed(self) -> None:
+        """Calls that are not yet judged still get their turn, but nobody waits for a person any more."""
+        self._is_closing = True
+        for waiter in list(self._room.waiters.values()):
+            if waiter.request_id is not None and waiter.request_id not in self._runner.runs:
+                self._room.send_away(waiter, answers.of_status(self._room.states[waiter.request_id]))
+
+    def _on_request(self, message: Object, size: int) -> None:
+        request_id, method, params = message["id"], message["method"], message.get("params") or {}
+        if (
+            request_id in self._forwarded
+            or request_id in self._room.waiters
+            or request_id in self._upstream.awaited
+        ):
+            # With that id on the error, the client would take it for the answer to the open request.
+            raise Refusal(envelope.INVALID_REQUEST, f"the id {str(request_id)[:80]!r} is already in use.")
+        if self._upstream.is_closed:
+            raise Refusal(envelope.INTERNAL_ERROR, "the server has stopped, so nothing ran.", request_id)
+        meta = params.get("_meta")
+        if method == "initialize":
+            self._client.hear_initialize(params)
+        elif type(meta) is dict and envelope.PROTOCOL_VERSION in meta:
+            self._client.hear_meta(meta)
+        elif method == "tools/call" and not self._client.has_initialized:
+            raise Refusal(envelope.INVALID_REQUEST, "send initialize before tools/call.", request_id)
+
+        if method in task_requests.METHODS and (task := Task.named_by(params)):
+            waiter = TaskWaiter(self._upstream.new_id(), message, task, self._now, self._room)
+            self._tasking.take(waiter, self.outage, self._now)
+        elif method != "tools/call":
+            followed = _Followed(method, params, self._catalogue.epoch) if method in _FOLLOWED else None
+            self._forward(message, followed)
+        elif params["name"] in self._catalogue.passing and self.outage is None:
+            self._pass_read(message, size)
+        else:
+            self._admit(Waiter(self._upstream.new_id(), message, size, self._now, self._client.wait))
+
+    def _on_notification(self, message: Object) -> None:
+        if message["method"] == "notifications/cancelled":
+            call_id = (message.get("params") or {}).get("requestId")
+            # The server never hears that a write was cancelled: it would not answer, and the outcome be lost.
+            if (
+                not envelope.is_id(call_id)
+                or self._room.cancel(call_id, self._now)
+                or call_id not in self._forwarded
+            ):
+                return
+            del self._forwarded[call_id]
+        self.outbox.to_server(message)
+
+    def _forward(self, message: Object, followed: _Followed | None = None) -> None:
+        self._forwarded[message["id"]] = followed
+        self.outbox.to_server(message)
+
+    def _pass_read(self, message: Object, size: int) -> None:
+        self._forward(message)
+        self._reads.add(self._now, message["params"], size)
+
+    # Calls that the service must judge
+
+    def _admit(self, waiter: Waiter) -> None:
+        self._room.admit(waiter)
+        name = waiter.params["name"]
+        if name == RESUME_TOOL or self.outage is not None:
+            self._route(waiter)
+            return
+        if self._catalogue.is_current and name not in self._catalogue.definitions:
+            self._catalogue.doubt()
+        self._catalogue.when_current(lambda: self._route(waiter), self._now)
+
+    def _route(self, waiter: Waiter) -> None:
+        if not self._room.holds(waiter):
+            return
+        name = waiter.params["name"]
+        try:
+            if self.outage is not None:
+                raise self.outage.with_traceback(None)
+            if name == RESUME_TOOL:
+                self._resume(waiter)
+            elif self._catalogue.outage is not None:  # Nobody is asked about a call that cannot be judged.
+                raise Unavailable(self._catalogue.outage)
+            elif name in self._catalogue.passing:
+                self._room.remove(waiter)
+                self._pass_read(waiter.message, waiter.size)
+            else:
+                self._submit(waiter)
+        except SaysoError as error:
+            self._refuse(waiter, error)
+
+    def _submit(self, waiter: Waiter) -> None:
+        submission = Submission(
+            waiter=waiter.key,
+            tool=waiter.params["name"],
+            definition=self._catalogue.definitions.get(waiter.params["name"]),
+            arguments=waiter.params.get("arguments") or {},
+            input=waiter.input,
+            idempotency_key=None,
+        )
+        check_size(submission["arguments"])
+        waiter.takes_a_task = tasks.is_welcome(waiter.params, submission["definition"])
+        waiter.is_submitted = True
+        self.outbox.ask(
+            lambda gate: gate.submit(submission),
+            lambda state: self._on_judged(waiter, state),
+            lambda error: self._refuse(waiter, error),
+        )
+
+    def _resume(self, waiter: Waiter) -> None:
+        request_id = jsontext.object_at(waiter.params, "arguments").get("id")
+        if not isinstance(request_id, str):
+            raise InvalidInput(f'{RESUME_TOOL} needs the id from the pending answer, as {{"id": "..."}}.')
+        waiter.is_submitted = True
+        self.outbox.ask(
+            lambda gate: gate.resume(request_id, waiter.key, waiter.input),
+            lambda state: self._on_judged(waiter, state),
+            lambda error: self._refuse(waiter, error),
+        )
+
+    def _refuse(self, waiter: Waiter, error: SaysoError) -> None:
+        if self._room.holds(waiter):
+            self._room.send_away(waiter, answers.of_refusal(error, is_resume=not waiter.is_repeat))
+
+    def _on_judged(self, waiter: Waiter, state: RequestState | None) -> None:
+        if not self._room.holds(waiter):
+            return
+        if state is None:
+            self._room.remove(waiter)
+            self._forward(waiter.message)
+            return
+        self._room.attach(waiter, state["id"])
+        state = self._room.learn(state)
+        if self._is_closing and state["status"] == lifecycle.Status.PENDING:
+            self._room.send_away(waiter, answers.of_status(state))
+        if self._room.holds(waiter) and state["status"] in lifecycle.OPEN:
+            self._tasking.release(waiter, state, self._now)
+        self._act_on(state)
+        self._room.tick(self._now)
+
+    # From the service
+
+    def from_service(self, news: News, now: float) -> None:
+        self._now = now
+        self._tell_of_store(news)
+        self._catalogue.hear_gate_revision(news["gate_revision"])
+        # All of them first, so that calls approved together start in their order.
+        states = [self._room.learn(state) for state in news["requests"]]
+        for state in sorted(states, key=lambda state: state["turn"] or 0):
+            self._act_on(state)
+
+    def _tell_of_store(self, news: News) -> None:
+        before, self._last_news = self._last_news, news
+        warning, new_home = news.get("store_warning"), news.get("new_home")
+        if warning and (before is None or before.get("store_warning") != warning):
+            self.outbox.notes.append(warning)
+        if new_home and before and before.get("new_home") != new_home:
+            self.outbox.notes.append(
+                "Sayso's home was deleted or moved, and its store, its policy and any pause with it. "
+                "A new home has begun."
+            )
+
+    def doubt_service(self) -> None:
+        """The service is back after a break, perhaps with another store, which knows nothing of this relay."""
+        self._catalogue.hear_gate_revision(None)
+        for waiter in self._room.waiters.values():
+            if (request_id := waiter.request_id) is not None:
+                self.outbox.ask(
+                    partial(_wait_on, request_id, waiter.key), lambda _: None, partial(self._on_lost, waiter)
+                )
+
+    def _on_lost(self, waiter: Waiter, error: SaysoError) -> None:
+        state = self._room.states.get(waiter.request_id or "")
+        if isinstance(error, NotFound) and state and state["status"] in lifecycle.UNCLAIMED:
+            self._refuse(
+                waiter, Unavailable("Sayso's store was deleted or replaced, and its request with it.")
+            )
+
+    def _act_on(self, state: RequestState) -> None:
+        if run := self._runner.runs.get(state["id"]):
+            if run.reply is not None:
+                self._runner.answer_waiters(run, is_repeat=True)
+            elif state["is_abandoned"]:
+                self._runner.give_up(run, state)
+            return
+        if state["status"] not in lifecycle.OPEN:
+            self._room.give_ended(state)
+        self._looker.consider(state, self._now)
+        self._runner.consider(state, self._now)
+
+    def service_lost(self, error: SaysoError) -> None:
+        if self.outage is None:
+            self.outbox.notes.append(f"Refusing every call. {error}")
+        self.outage = error
+        self._runner.is_halted = True
+        self._catalogue.release_all()
+
+    def service_back(self, now: float) -> None:
+        if self.outage is not None:
+            self.outbox.notes.append("The service is back.")
+            self.outage = None
+            self._runner.is_halted = self._upstream.is_closed
+            self._runner.start_next(now)
+
+    def tick(self, now: float) -> None:
+        self._now = now
+        self._reads.tick()
+        self._catalogue.tick(now)
+        self._looker.tick(now)
+        self._room.tick(now)
+        self._runner.start_next(now)
+        self._room.forget_idle_states(in_use=self._runner.current)
+
+    # From the server
+
+    def from_server(self, line: bytes, now: float) -> None:
+        self._now = now
+        noise, message, line = envelope.read_server_line(line)
+        if noise:
+            self.outbox.notes.append(f"The server printed: {noise[:2000].decode(errors='replace').rstrip()}")
+        if message is None:
+            return
+        if "method" in message:
+            self._on_server_request(message, line)
+        else:
+            self._on_reply(message.get("id"), message, line)
+
+    def oversized_from_server(self, start: bytes, end: bytes) -> None:
+        edges = envelope.read_edges(start, end)
+        self.outbox.notes.append(f"Dropped a message from the server that is larger than {_SIZE_LIMIT}.")
+        request_id = edges.get("id")
+        if not envelope.is_id(request_id):
+            return
+        if "method" in edges:
+            self.outbox.to_server(
+                envelope.error(request_id, envelope.INVALID_REQUEST, "the request is too large.")
+            )
+        elif on_reply := self._upstream.awaited.pop(request_id, None):
+            on_reply(OVERSIZED, b"")
+        elif request_id in self._forwarded:
+            del self._forwarded[request_id]
+            text = (
+                f"the request ran, but its answer is larger than {_SIZE_LIMIT} and was dropped. Ask for less."
+            )
+            self.outbox.to_client(envelope.error(request_id, envelope.INTERNAL_ERROR, text))
+
+    def server_closed(self, why: str) -> None:
+        """Every open call gets an answer."""
+        self._upstream.is_closed = self._runner.is_halted = True
+        self._runner.abandon(f"{why} before the server answered.")
+        for request_id in self._forwarded:
+            self.outbox.to_client(
+                envelope.error(request_id, envelope.INTERNAL_ERROR, f"{why} before the server answered.")
+            )
+        self._forwarded.clear()
+        for waiter in list(self._room.waiters.values()):
+            if waiter.request_id is None:
+                self._refuse(waiter, Unavailable(f"{why}."))
+            else:
+                also = f"{why}. The request is kept: resume it once the server is back."
+                self._room.send_away(waiter, answers.of_status(self._room.states[waiter.request_id], also))
+        self._catalogue.release_all()
+        self._reads.flush()
+
+    def _on_server_request(self, message: Object, line: bytes) -> None:
+        method = message["method"]
+        if envelope.is_id(message.get("id")):
+            self._asked_by_server.add(message["id"])
+        if method == "notifications/tools/list_changed":
+            self._catalogue.hear_of_change()
+        elif method == "notifications/progress":
+            params = jsontext.object_at(message, "params")
+            if self._upstream.is_own(params.get("progressToken")):
+                self._runner.take_progress(params, self._now)
+                return
+        self.outbox.client.append(line)
+
+    def _on_reply(self, request_id: object, reply: Object, line: bytes) -> None:
+        if not envelope.is_id(request_id):
+            if "error" in reply:
+                self.outbox.client.append(line)
+        elif request_id in self._forwarded:
+            followed = self._forwarded.pop(request_id)
+            changed = followed and self._look_into(followed, reply)
+            if changed:
+                self.outbox.to_client(changed)
+            else:
+                self.outbox.client.append(line)
+        elif on_reply := self._upstream.awaited.pop(request_id, None):
+            on_reply(reply, line)
+        # Any other reply is late, or answers a held call that the server never got.
+
+    def _look_into(self, request: _Followed, reply: Object) -> Object | None:
+        """Returns the reply to send in place of the server's, if any."""
+        result = jsontext.object_at(reply, "result")
+        self._upstream.hear_result(result)
+        if request.method == "initialize":
+            return None
+        if request.method == "server/discover":
+            return tasks.advertised(reply) if tasks.is_declared(request.params) else None
+        if request.method != "tools/list":
+            return self._runner.see_task(request.method, request.params.get("taskId"), reply)
+        if not isinstance(result.get("tools"), list):
+            return None
+        is_first = request.params.get("cursor") is None
+        self._catalogue.see_page(result, is_first, request.epoch, self._now)
+        tools = [
+            tool for tool in result["tools"] if not isinstance(tool, dict) or tool.get("name") != RESUME_TOOL
+        ]
+        return {
+            **reply,
+            "result": {**result, "tools": [*tools, answers.RESUME_DEFINITION] if is_first else tools},
+        }

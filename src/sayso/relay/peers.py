@@ -1,0 +1,86 @@
+"""What the relay knows of the client, and the requests that it makes of the server on its own."""
+
+from collections.abc import Callable
+
+from sayso.core import jsontext, limits
+from sayso.core.call import is_tool_name
+from sayso.core.jsontext import Object
+from sayso.mcp import envelope
+from sayso.relay.outbox import Outbox
+
+# By the start of `clientInfo.name`: a little less than the time after which that client gives up on a call.
+_LONGER_WAITS = {
+    "claude-code": 25 * limits.MINUTE,
+    "Visual Studio Code": 25 * limits.MINUTE,
+    "gemini-cli": 570,
+    "codex-mcp-client": 280,
+}
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+_PROTOCOL_META = (envelope.PROTOCOL_VERSION, envelope.CLIENT_INFO, envelope.CLIENT_CAPABILITIES)
+
+
+def patience_of(client_name: str) -> float:
+    return next(
+        (wait for known, wait in _LONGER_WAITS.items() if client_name.startswith(known)), limits.DEFAULT_WAIT
+    )
+
+
+class Client:
+    """The relay speaks whichever era the client does: with `initialize`, or with `_meta` on each request."""
+
+    def __init__(self, wait: float | None) -> None:
+        self._wait = wait
+        self._info: Object = {}
+        self._meta: Object | None = None
+        self.has_initialized = False
+
+    def hear_initialize(self, params: Object) -> None:
+        self._info, self._meta, self.has_initialized = jsontext.object_at(params, "clientInfo"), None, True
+
+    def hear_meta(self, meta: Object) -> None:
+        self._info, self._meta = jsontext.object_at(meta, envelope.CLIENT_INFO) or self._info, meta
+
+    @property
+    def base_params(self) -> Object:
+        """What a request of Sayso's own needs, to be taken as this client's."""
+        meta = self._meta
+        return {"_meta": {key: meta[key] for key in _PROTOCOL_META if key in meta}} if meta else {}
+
+    @property
+    def wait(self) -> float:
+        return patience_of(str(self._info.get("name"))) if self._wait is None else self._wait
+
+
+OnReply = Callable[[Object, bytes], None]
+
+
+class Upstream:
+    """Sayso's own requests. Their ids begin with a random prefix, so they never meet the client's."""
+
+    def __init__(self, outbox: Outbox, prefix: str) -> None:
+        self._outbox = outbox
+        self._prefix = prefix
+        self._count = 0
+        self.awaited: dict[envelope.Id, OnReply] = {}
+        self.is_closed = False
+        self.name: str | None = None
+        """What the server first said it is."""
+
+    def hear_result(self, result: Object) -> None:
+        """The older era names the server in answer to `initialize`, and the newer one on any result."""
+        info = jsontext.object_at(result, "serverInfo") or jsontext.object_at(
+            jsontext.object_at(result, "_meta"), _SERVER_INFO
+        )
+        if self.name is None and is_tool_name(name := info.get("name")):
+            self.name = name
+
+    def new_id(self) -> str:
+        self._count += 1
+        return f"{self._prefix}-{self._count}"
+
+    def is_own(self, value: object) -> bool:
+        return isinstance(value, str) and value.startswith(self._prefix)
+
+    def request(self, request_id: str, method: str, params: Object, on_reply: OnReply) -> None:
+        self.awaited[request_id] = on_reply
+        self._outbox.to_server({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})

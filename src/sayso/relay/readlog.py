@@ -1,0 +1,53 @@
+"""Reads that passed with no round trip, on their way to the log in batches."""
+
+from sayso.core import jsontext, limits
+from sayso.core.jsontext import Object
+from sayso.core.protocol import Gate, Read
+from sayso.relay.outbox import Outbox
+
+
+class ReadLog:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._reads: list[tuple[float, Object]] = []
+        self._bytes = 0
+        self._batch = 0
+        self._unlogged_reads = self._unlogged_bytes = 0
+
+    @property
+    def is_behind(self) -> bool:
+        return self._unlogged_reads > limits.BACKLOG_CALLS or self._unlogged_bytes > limits.BACKLOG_BYTES
+
+    def add(self, now: float, params: Object, size: int) -> None:
+        self._reads.append((now, params))
+        self._bytes += size
+        if len(self._reads) >= limits.READS_PER_BATCH or self._bytes > limits.BACKLOG_BYTES // 4:
+            self.flush()
+
+    def tick(self) -> None:
+        """While the service is slow, a batch grows. A queue of small ones would hold up the next write."""
+        if not self._unlogged_reads:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._reads:
+            return
+        # As bytes, a backlog takes a tenth of the memory.
+        reads = [
+            (now, params["name"], jsontext.dump(params.get("arguments") or {})) for now, params in self._reads
+        ]
+        size, batch = self._bytes, self._batch + 1
+        self._reads, self._bytes, self._batch = [], 0, batch
+        self._unlogged_reads += len(reads)
+        self._unlogged_bytes += size
+
+        def send(gate: Gate) -> None:
+            gate.log_reads(
+                batch, [Read(time=now, tool=tool, arguments=text.decode()) for now, tool, text in reads]
+            )
+
+        def sent(_: None) -> None:
+            self._unlogged_reads -= len(reads)
+            self._unlogged_bytes -= size
+
+        self._outbox.tell(send, sent)

@@ -1,0 +1,289 @@
+"""The one path by which a call that is not a read reaches the server: claim, send, report.
+
+Approved calls run one at a time, in the order of approval. The service repeats a claim to its owner, so
+the runner remembers every request that it has sent: nothing that the service says can send one again.
+"""
+
+from sayso.core import jsontext
+from sayso.core.call import digest_of
+from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
+from sayso.core.protocol import Claim, ClaimAnswer, PreviewRead, PreviewReply, Question, Report, RequestState
+from sayso.mcp import envelope
+from sayso.relay import answers, tasks
+from sayso.relay.catalogue import Catalogue
+from sayso.relay.outbox import Outbox
+from sayso.relay.peers import Client, Upstream
+from sayso.relay.preview_reader import Looker
+from sayso.relay.waiting_room import WaitingRoom
+
+_LISTING_RETRY_SECONDS = 2
+
+OVERSIZED: Object = {"error": {"message": "too large"}}
+"""Stands in for a reply that was past the size limit."""
+
+
+class Run:
+    def __init__(self, state: RequestState, sent_as: str) -> None:
+        self.state, self.sent_as = state, sent_as
+        self.reply: Object | None = None
+        self.task_id: str | None = None
+        self.looks: list[PreviewRead] = []
+        """To make once more when the server has answered, so that the service can see the effect."""
+        self.unreported: Report | None = None
+
+
+class Runner:
+    def __init__(
+        self,
+        outbox: Outbox,
+        client: Client,
+        upstream: Upstream,
+        catalogue: Catalogue,
+        room: WaitingRoom,
+        looker: Looker,
+    ) -> None:
+        self._outbox, self._client, self._upstream = outbox, client, upstream
+        self._catalogue, self._room, self._looker = catalogue, room, looker
+        self.runs: dict[str, Run] = {}
+        """From the claim until the service has stored the outcome."""
+        self._claimed: set[str] = set()
+        self.current: str | None = None
+        """The request that is being claimed or is at the server."""
+        self._turns: dict[str, int] = {}
+        self._now = self._not_before = 0.0
+        self.is_halted = False
+
+    def consider(self, state: RequestState, now: float) -> None:
+        if state["turn"] is None or state["id"] in self._claimed:
+            self._turns.pop(state["id"], None)
+        else:
+            self._turns[state["id"]] = state["turn"]
+        self.start_next(now)
+
+    def start_next(self, now: float) -> None:
+        self._now = max(self._now, now)
+        if self.current is not None or not self._turns or self.is_halted or self._now < self._not_before:
+            return
+        self.current = min(self._turns, key=self._turns.__getitem__)
+        state = self._room.states[self.current]
+        # The tool may have changed, unannounced, in the hours that the request waited.
+        self._catalogue.doubt()
+        self._catalogue.when_current(lambda: self._look_again(state), self._now)
+
+    def _look_again(self, state: RequestState) -> None:
+        if state["looks"] is None or self.is_halted:
+            self._claim(state, None)
+        else:
+            self._looker.look(state["looks"]["calls"], lambda sights: self._claim(state, sights), self._now)
+
+    def _claim(self, state: RequestState, sights: list[PreviewReply] | None) -> None:
+        if self.is_halted:
+            self.current = None
+            return
+        request_id, listed = state["id"], self._catalogue.definitions.get(state["tool"])
+        definition = None if self._catalogue.has_failed else digest_of(listed)
+        looks = state["looks"]["calls"] if state["looks"] else []
+        self._outbox.ask(
+            lambda gate: gate.claim(request_id, definition, sights),
+            lambda answer: self._on_claim(answer, looks),
+            self._on_claim_failed,
+        )
+
+    def _on_claim_failed(self, error: SaysoError) -> None:
+        assert self.current is not None
+        if not isinstance(error, Unavailable):
+            self._outbox.notes.append(str(error))
+            self._turns.pop(self.current, None)
+        self._free_the_server()
+
+    def _on_claim(self, answer: ClaimAnswer, looks: list[PreviewRead]) -> None:
+        state = self._room.learn(answer["request"])
+        self._turns.pop(state["id"], None)
+        if answer["claim"] is None:
+            self.current = None
+            if self._catalogue.has_failed:
+                self._not_before = self._now + _LISTING_RETRY_SECONDS
+            if state["status"] not in (Status.PENDING, Status.APPROVED, Status.RUNNING):
+                self._room.give_ended(state)
+            self.consider(state, self._now)
+            return
+        self._claimed.add(state["id"])
+        run = self.runs[state["id"]] = Run(state, self._upstream.new_id())
+        run.looks = looks
+        if self._upstream.is_closed:
+            self._end_without_reply(run, Status.FAILED, "It was not sent, because the server had stopped.")
+        else:
+            params = self._params(run, answer["claim"])
+            self._upstream.request(
+                run.sent_as, "tools/call", params, lambda reply, line: self._on_reply(run, reply, line)
+            )
+
+    def _params(self, run: Run, claim: Claim) -> Object:
+        """The call exactly as claimed, in the protocol wrapping of the client that waits for it now."""
+        waiters = self._room.of(run.state["id"])
+        wrapping = waiters[-1].params if waiters else self._client.base_params
+        if any(waiter.is_silent or waiter.message["method"] != "tools/call" for waiter in waiters):
+            wrapping = tasks.undeclared(wrapping)
+        meta = {
+            key: value
+            for key, value in jsontext.object_at(wrapping, "_meta").items()
+            if key != "progressToken"
+        }
+        if any(waiter.wants_progress for waiter in waiters):
+            meta["progressToken"] = run.sent_as
+        params = {"name": claim["tool"], "arguments": claim["arguments"], **(claim["input"] or {})}
+        if meta:
+            params["_meta"] = meta
+        if wrapping.get("task") is not None:
+            params["task"] = wrapping["task"]
+        return params
+
+    def take_progress(self, params: Object, now: float) -> None:
+        run = next((run for run in self.runs.values() if run.sent_as == params.get("progressToken")), None)
+        for waiter in self._room.of(run.state["id"]) if run else ():
+            if notification := waiter.server_progress(params, now):
+                self._outbox.to_client(notification)
+
+    def _on_reply(self, run: Run, reply: Object, line: bytes) -> None:
+        if reply is OVERSIZED:
+            reason = "The call ran, but the server's answer was past the size limit."
+            self._end(run, answers.of_oversized_result(run.state), Status.UNKNOWN, reason=reason)
+            return
+        if delivery := envelope.delivery_of(reply):
+            reason = envelope.complaint_of(reply)
+            self._end_without_reply(run, Status.FAILED if delivery == "unsent" else Status.UNKNOWN, reason)
+            return
+        result = jsontext.object_at(reply, "result")
+        task = result if result.get("resultType") == "task" else jsontext.object_at(result, "task")
+        if isinstance(task.get("taskId"), str):
+            self._follow_task(run, reply, task["taskId"])
+        else:
+            self._end(run, reply, _status_of(reply), line=line, question=_question_in(result))
+
+    def _follow_task(self, run: Run, reply: Object, task_id: str) -> None:
+        """The server runs the call as a task. Its outcome shows when the client fetches it."""
+        run.reply, run.task_id = reply, task_id
+        self.answer_waiters(run)
+        self._free_the_server()
+
+    def see_task(self, method: str, task_id: object, reply: Object) -> Object | None:
+        """Note the outcome in the server's reply to the client's `tasks/...`. Returns that reply, if changed."""
+        run = next((run for run in self.runs.values() if run.task_id and run.task_id == task_id), None)
+        if run is None:
+            return None
+        task = jsontext.object_at(reply, "result")
+        if method == "tasks/result":
+            outcome = reply
+        elif task.get("status") == "completed" and "result" in task:
+            outcome = {"result": task["result"]}
+        elif task.get("status") in ("failed", "cancelled"):
+            outcome = {
+                "error": task.get("error") or {"code": -32603, "message": f"The task {task['status']}."}
+            }
+        else:
+            return None
+        run.task_id = None
+        self._end(run, outcome, _status_of(outcome), line=jsontext.dump(outcome))
+        if run.state["edited_arguments"] is None or outcome.get("error") is not None:
+            return None
+        noted = answers.of_result(outcome, run.state, is_repeat=False)
+        return {**reply, **(noted if method == "tasks/result" else {"result": {**task, **noted}})}
+
+    def answer_waiters(self, run: Run, is_repeat: bool = False) -> None:
+        """Give a reply that the service may not have yet to those who wait for it."""
+        assert run.reply is not None
+        for waiter in self._room.of(run.state["id"]):
+            is_call = waiter.message["method"] == "tools/call"
+            self._room.give_outcome(waiter, answers.of_result(run.reply, run.state, is_repeat and is_call))
+            self._room.tell_left(waiter.key, answered=True)
+
+    def give_up(self, run: Run, state: RequestState) -> None:
+        """A person has given up on the answer. Should it come after all, it is still reported."""
+        self._room.give_ended(state)
+        if self.current == state["id"]:
+            cancellation = {"requestId": run.sent_as, "reason": state["reason"]}
+            self._outbox.to_server(
+                {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}
+            )
+            self._free_the_server()
+
+    def abandon(self, reason: str) -> None:
+        """No reply can come any more."""
+        for run in list(self.runs.values()):
+            if run.unreported:
+                self._report(run, None)
+            elif run.reply is None or run.task_id is not None:
+                run.task_id = None
+                self._end_without_reply(run, Status.UNKNOWN, reason)
+
+    def _end_without_reply(self, run: Run, status: Status, reason: str) -> None:
+        state: RequestState = {**run.state, "status": status, "reason": reason}
+        run.state = {**state, "edited_arguments": None, "comment": None}
+        self._end(run, answers.of_status(state), status, reason=reason)
+
+    def _end(
+        self,
+        run: Run,
+        reply: Object,
+        status: Status,
+        *,
+        line: bytes | None = None,
+        reason: str | None = None,
+        question: Question | None = None,
+    ) -> None:
+        """The waiters come first: a failed report never keeps a result from the agent."""
+        request_id, run.reply = run.state["id"], reply
+        waiters = sorted(self._room.of(request_id), key=lambda waiter: waiter.is_silent)
+        for position, waiter in enumerate(waiters):
+            self._room.give_outcome(waiter, answers.of_result(reply, run.state, is_repeat=position > 0))
+        run.unreported = Report(
+            status=status,
+            result=None if line is None else line.decode(errors="replace").strip(),
+            reason=reason,
+            question=question,
+            answered=[waiter.key for waiter in waiters],
+        )
+        # Only while it has the server to itself, or the look could see the next write's effect.
+        if run.looks and status == Status.SUCCEEDED and question is None and self.current == request_id:
+            for key in run.unreported["answered"]:  # At once, so that the same call again is a new one.
+                self._room.tell_left(key, answered=True)
+            run.unreported["answered"] = []
+            self._looker.look(run.looks, lambda sights: self._report(run, sights), self._now)
+        else:
+            self._report(run, None)
+
+    def _report(self, run: Run, sights: list[PreviewReply] | None) -> None:
+        request_id, report, run.unreported = run.state["id"], run.unreported, None
+        if report is None:
+            return
+        if sights:
+            report["sights"] = sights
+        self._outbox.tell(lambda gate: gate.report(request_id, report), lambda _: self._on_reported(run))
+        if self.current == request_id:
+            self._free_the_server()
+
+    def _on_reported(self, run: Run) -> None:
+        del self.runs[run.state["id"]]
+
+    def _free_the_server(self) -> None:
+        self.current = None
+        self.start_next(self._now)
+
+
+def _status_of(reply: Object) -> Status:
+    result = reply.get("result")
+    is_error = reply.get("error") is not None or not isinstance(result, dict) or result.get("isError") is True
+    return Status.FAILED if is_error else Status.SUCCEEDED
+
+
+def _question_in(result: Object) -> Question | None:
+    if result.get("resultType") != "input_required":
+        return None
+    state, asked = result.get("requestState"), jsontext.object_at(result, "inputRequests")
+    question = Question(
+        state=state if isinstance(state, str) else None,
+        methods={key: str(each.get("method")) for key, each in asked.items() if isinstance(each, dict)},
+    )
+    return question if jsontext.is_strict(question) else None

@@ -1,0 +1,86 @@
+"""The ASGI application."""
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Match
+
+from sayso.core.errors import SaysoError
+from sayso.gateway import endpoint
+from sayso.gateway.pool import Pool
+from sayso.server.logs import AccessLog
+from sayso.service.context import Service
+from sayso.service.metrics import Metrics
+from sayso.web.api import (
+    approvals,
+    controls,
+    hooks,
+    log,
+    notices,
+    openapi,
+    operations,
+    people,
+    raposa,
+    relays,
+    requests,
+)
+from sayso.web.http.exchange import error_response
+from sayso.web.http.keys import Keys
+from sayso.web.http.origins import SameOriginOnly
+from sayso.web.http.throttle import Throttle
+from sayso.web.inbox import pages
+
+
+def create_app(service: Service) -> Starlette:
+    # Routes are tried in order, so those that a read waits for come first.
+    api = [*relays.ROUTES, *approvals.ROUTES, *requests.ROUTES, *people.ROUTES, *controls.ROUTES]
+    api += [*notices.ROUTES, *log.ROUTES, *hooks.ROUTES]
+    app = Starlette(
+        routes=[
+            *endpoint.ROUTES,
+            *api,
+            openapi.route_for(api),
+            *raposa.ROUTES,
+            *operations.ROUTES,
+            *pages.ROUTES,
+        ],
+        middleware=[
+            Middleware(AccessLog),
+            Middleware(
+                SameOriginOnly, url=service.url, for_any_host={route.path for route in operations.ROUTES}
+            ),
+        ],
+        exception_handlers={
+            404: pages.not_found,
+            405: _on_wrong_method,
+            SaysoError: _on_error,
+            ClientDisconnect: _on_disconnect,
+        },
+    )
+    app.router.redirect_slashes = False
+    app.state.service = service
+    app.state.overdue_polls = {}
+    app.state.keys = Keys(service)
+    app.state.pool = Pool(service)
+    app.state.throttle = Throttle()
+    app.state.metrics = Metrics(service)
+    return app
+
+
+async def _on_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, SaysoError)
+    return error_response(error, request.url.path)
+
+
+async def _on_wrong_method(request: Request, _: Exception) -> Response:
+    """Starlette would name the methods of only the first route on this path."""
+    routes = [route for route in request.app.routes if route.matches(request.scope)[0] is Match.PARTIAL]
+    return Response(
+        status_code=405,
+        headers={"Allow": ", ".join(sorted({each for route in routes for each in route.methods}))},
+    )
+
+
+async def _on_disconnect(_: Request, __: Exception) -> Response:
+    return Response(status_code=400)

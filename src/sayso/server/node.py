@@ -1,0 +1,253 @@
+"""Runs the service of one home: its lock, its port, its timers and its end."""
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from types import FrameType
+
+import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from sayso.client import local
+from sayso.config import settings
+from sayso.config.home import Address, Home
+from sayso.config.public_url import checked_public_url
+from sayso.core import limits
+from sayso.core.errors import InvalidInput, SaysoError, Unavailable
+from sayso.gateway.pool import Pool
+from sayso.server.app import create_app
+from sayso.service import scheduler
+from sayso.service.context import Service
+from sayso.service.controls import policy_changes
+from sayso.service.notices import browser, delivery
+from sayso.service.requests import relays, timers
+from sayso.service.rollback_guard import Lineage
+from sayso.service.wakeups import PEOPLE
+from sayso.web.http.exchange import error_response
+from sayso.web.http.origins import LOOPBACK_NAMES
+
+_SWEEP_SECONDS = 0.4
+
+_log = logging.getLogger("sayso")
+
+
+def serve(
+    home: Home,
+    *,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    public_url: str | None = None,
+    on_demand: bool = False,
+    on_ready: Callable[[str], None],
+    clock: Callable[[], float] = time.time,
+) -> None:
+    """Serve until stopped. A service started `on_demand` also leaves once nobody has used it for long."""
+    home.prepare()
+    configured_url = _configured_url(home, on_demand)
+    public_url = public_url or configured_url
+    if host not in LOOPBACK_NAMES and public_url is None:
+        raise InvalidInput(
+            f"To listen on {host}, give the address that people and agents use with --public-url, "
+            "or as public_url in config.yaml."
+        )
+    os.umask(0o077)
+    lock = local.ServiceLock(home)
+    with ExitStack() as running, ExitStack() as starting:
+        # While this is held, no relay starts another service in the place of the one that is making way.
+        if not on_demand:
+            starting.enter_context(local.starting(home))
+        has_peer = not on_demand and local.stop_if_on_demand(home)
+        if on_demand or home.database_url is None:
+            lock.take()
+        elif not has_peer:
+            lock.try_to_take()
+        listener = running.enter_context(_listen(home, host, port))
+        address = _address_of(listener, host)
+        lineage = Lineage(home)
+        service = running.enter_context(closing(Service(home, public_url or address.url, clock)))
+        lineage.start(service)
+        policy_changes.start(service)
+        if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
+            relays.doubt(service)
+        server = _Server(service, address, lock, on_demand)
+        scheduler.start(service)
+        delivery.start(service)
+        running.callback(delivery.stop, service)
+        if lock.is_held:
+            if public_url is None:
+                browser.open_browser_when_unwatched(service)
+            home.publish(address)
+        starting.close()
+        with server.capture_signals():
+            on_ready(service.url)
+            server.run([listener])
+        service.database.check_in_place()
+
+
+def _while_in_place(app: ASGIApp, service: Service) -> ASGIApp:
+    """With its store gone a service answers nothing, not even who it is, so that its clients start another."""
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            service.database.check_in_place()
+        except Unavailable as error:
+            await error_response(error, scope["path"])(scope, receive, send)
+        else:
+            await app(scope, receive, send)
+
+    return checked
+
+
+def _configured_url(home: Home, on_demand: bool) -> str | None:
+    """A mistake in config.yaml does not cut a laptop's agents off. Whoever starts a service by hand can mend it."""
+    try:
+        url = settings.load(home).public_url
+    except InvalidInput as error:
+        if not on_demand:
+            raise
+        _log.warning("%s", error)
+        return None
+    return url and checked_public_url(url)
+
+
+def _address_of(listener: socket.socket, host: str) -> Address:
+    port = listener.getsockname()[1]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return Address(
+        f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", port, secrets.token_hex(16)
+    )
+
+
+def _listen(home: Home, host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if port is None and (last := home.address()):
+        # The same port as last time, so that links stay good.
+        with suppress(OSError):
+            return _without_delay(socket.create_server((host, last.port), family=family, backlog=1024))
+    try:
+        return _without_delay(socket.create_server((host, port or 0), family=family, backlog=1024))
+    except OSError as error:
+        raise Unavailable(f"Cannot listen on {host}, port {port or 'any'}: {error.strerror}.") from None
+
+
+def _without_delay(listener: socket.socket) -> socket.socket:
+    # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service, address: Address, lock: local.ServiceLock, on_demand: bool) -> None:
+        app = create_app(service)
+        app.state.address, app.state.on_demand, app.state.stop = address, on_demand, self._stop
+        super().__init__(
+            uvicorn.Config(
+                _while_in_place(app, service),
+                lifespan="off",
+                ws="none",
+                log_config=None,
+                log_level="warning",
+                access_log=False,
+                server_header=False,
+                proxy_headers=False,
+                timeout_keep_alive=120,
+                timeout_graceful_shutdown=5,
+            )
+        )
+        self._service = service
+        self._pool: Pool = app.state.pool
+        self._address = address
+        self._lock = lock
+        self._on_demand = on_demand
+        self._wake: Callable[[], object] = lambda: None
+
+    def run(self, sockets: list[socket.socket] | None = None) -> None:
+        threading.Thread(target=self._keep_time, daemon=True).start()
+        super().run(sockets)
+
+    def _stop(self) -> None:
+        self.should_exit = True
+        with suppress(RuntimeError):  # The loop has ended.
+            self._wake()
+
+    async def main_loop(self) -> None:
+        """Uvicorn would look ten times a second whether to stop, which is a third of an idle service's work."""
+        stopping = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, stopping.set)
+        while not await self.on_tick(0):  # This also renews the Date header.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await stopping.wait()
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Uvicorn would raise the signal again once it has drained, and a clean stop would look like a death."""
+        self.force_exit = self.should_exit and sig == signal.SIGINT
+        self._stop()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        succession = None
+        if self._service.database.is_lost():
+            # The port, the files and the lock go first, since the gateway's servers can be slow to end.
+            for server in self.servers:
+                server.close()
+            self._service.wakeups.close()
+            succession = asyncio.ensure_future(asyncio.to_thread(self._make_way))
+        await self._pool.close()
+        self._service.wakeups.close()
+        await super().shutdown(sockets)
+        if succession:
+            await succession
+
+    def _make_way(self) -> None:
+        service = self._service
+        service.database.close()
+        self._lock.release()
+        # A client of the gateway cannot start the service again. A home that was deleted stays so.
+        if self._on_demand and service.home.config.exists() and service.settings().servers:
+            try:
+                local.find_or_start(service.home).connection.close()
+            except SaysoError as error:
+                _log.error("No new service could be started: %s", error)
+
+    def _keep_time(self) -> None:
+        service = self._service
+        used_at = checked_at = service.clock()
+        last_failure, last_problem = None, service.settings_problem()
+        while not self.should_exit:
+            time.sleep(_SWEEP_SECONDS)
+            if service.database.is_lost():
+                self._stop()
+                return
+            try:
+                if not self._lock.is_held and self._lock.try_to_take(0):
+                    service.home.publish(self._address)  # The node that local commands used has gone.
+                service.unlogged.flush()
+                timers.sweep(service)
+                service.follow_policy()
+                if (problem := service.settings_problem()) not in (None, last_problem):
+                    _log.error("The settings have a mistake: %s", problem)
+                last_problem = problem
+                if self._on_demand and service.clock() > checked_at + limits.MINUTE:
+                    checked_at = service.clock()
+                    # A client of the gateway cannot start the service again.
+                    if (
+                        service.settings().servers
+                        or service.wakeups.has_listener(PEOPLE)
+                        or timers.is_in_use(service)
+                    ):
+                        used_at = checked_at
+                    elif checked_at > used_at + limits.IDLE_EXIT:
+                        self._stop()
+                last_failure = None
+            except Exception as error:  # The timers must outlive any one failure.
+                if str(error) != last_failure:
+                    _log.error("The timers failed: %s", error, exc_info=not isinstance(error, Unavailable))
+                last_failure = str(error)

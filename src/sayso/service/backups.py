@@ -1,0 +1,123 @@
+"""Backing a store up, restoring it, and moving it to PostgreSQL. No service need run for these."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from sayso.config import store_note
+from sayso.config.home import Home
+from sayso.core import roles
+from sayso.core.errors import Conflict, InvalidInput, NotFound, Unavailable
+from sayso.service import rollback_guard
+from sayso.store import backup, sqlite
+from sayso.store.database import Database
+from sayso.store.tables import requests
+
+
+def back_up(home: Home, file: Path) -> int:
+    """Each of these three returns the number of log entries."""
+    if file.exists() or file.is_symlink():
+        raise Conflict(f"{file} exists already. Choose another name.")
+    with closing(Database.of(home)) as source:
+        if not source.is_shared and not home.database.exists():
+            raise NotFound(f"{home.path} has no store. Check SAYSO_HOME and SAYSO_DATABASE_URL.")
+        with _draft_in(file.parent) as draft:
+            with closing(Database(draft)) as target:
+                entries = backup.copy(source, target)
+                with target.write(time.time) as transaction:
+                    sqlite.mark_as_backup(transaction, True)
+            draft.replace(file)
+    return entries
+
+
+def restore(home: Home, file: Path) -> int:
+    if _has_journal(file):
+        raise InvalidInput(f"{file} is a store in use, not a backup. Make one with `sayso store backup`.")
+    with closing(Database.of(home)) as target, _draft_in(home.path) as draft:
+        # The draft is made safe first, so that the target never holds an approval that could run again.
+        shutil.copyfile(file, draft)
+        with closing(Database(draft)) as source:
+            if not _is_a_store(source):
+                raise InvalidInput(f"{file} is not a backup. Give a file that `sayso store backup` made.")
+            source.migrate()
+            with source.write(time.time) as transaction:
+                policy = rollback_guard.disarm(transaction)
+            if not target.is_shared:
+                _make_room(home)
+            entries = backup.copy(source, target)
+        if target.is_shared:
+            home.note_postgres(target.name)
+        else:
+            rollback_guard.keep_policy(home, policy)
+            store_note.write(home, store_note.StoreNote(paused_by=roles.SAYSO), sync=True)
+    return entries
+
+
+def _make_room(home: Home) -> None:
+    """A relay begins a new store as soon as the old one is gone. That one must not stand in a restore's way."""
+    if not home.database.exists():
+        return
+    with closing(Database(home.database)) as present:
+        if present.version() is None:
+            return
+        with present.read() as snapshot:
+            if snapshot.value(sa.select(requests.c.id).limit(1)):
+                raise Conflict(
+                    f"{home.database} holds a store already, with requests in it, and is left untouched. "
+                    "Move it out of the home, and run this again."
+                )
+    _set_aside(home, "replaced")
+
+
+def move(home: Home, url: str) -> tuple[int, Path]:
+    """Also returns where the old file is now."""
+    if not home.database.exists():
+        raise NotFound(f"{home.path} has no SQLite store to move. Check SAYSO_HOME.")
+    known = rollback_guard.Lineage(Home(home.path))
+    with closing(Database(url)) as target, closing(Database(home.database)) as source:
+        source.migrate()
+        with source.read() as snapshot:
+            is_older = known.is_older(snapshot)
+        if is_older:
+            with source.write(time.time) as transaction:
+                known.check(transaction)
+        entries = backup.copy(source, target)
+    home.note_postgres(target.name)
+    return entries, _set_aside(home, "moved")
+
+
+def _set_aside(home: Home, why: str) -> Path:
+    aside = home.database.with_name(f"sayso-{why}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}.db")
+    with home.writing():
+        for suffix in ("", "-wal", "-shm"):
+            if (part := Path(f"{home.database}{suffix}")).exists():
+                part.replace(f"{aside}{suffix}")
+    return aside
+
+
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix=".sayso-", dir=folder) as private:
+            draft = Path(private, "draft.db")
+            draft.touch(mode=0o600)
+            yield draft
+    except OSError as error:
+        raise Unavailable(f"Cannot write to {folder}: {error.strerror or error}.") from None
+
+
+def _has_journal(file: Path) -> bool:
+    journal = Path(f"{file}-wal")
+    return journal.exists() and journal.stat().st_size > 0
+
+
+def _is_a_store(database: Database) -> bool:
+    try:
+        return database.version() is not None
+    except Unavailable:
+        return False

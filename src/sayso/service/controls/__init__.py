@@ -1,0 +1,1 @@
+"""What governs every call: the policy, the pause, tools' pins and grants."""

@@ -1,0 +1,1 @@
+"""The signed log: checkpoints, search, export and erasure."""

@@ -1,0 +1,141 @@
+"""What a notice says. It is worded when it is sent, from the request as it then stands."""
+
+import re
+
+from sayso.config.channels import Channel
+from sayso.core import display, jsontext, limits, redaction, times
+from sayso.core.call import Call
+from sayso.core.lifecycle import NEVER_RAN, Status
+from sayso.notify import masking
+from sayso.notify.notice import Notice
+from sayso.policy import ambiguity, quorum, schema
+from sayso.service import panels, records
+from sayso.service.context import Service
+from sayso.service.controls import policies
+from sayso.service.requests import previews
+from sayso.service.requests.preview_reads import PreviewState
+from sayso.store.transaction import Row, Snapshot
+
+_OPENINGS = {"reminder": "Still waiting", "escalated": "Escalated"}
+_RESULTS = {
+    Status.SUCCEEDED: " It ran.",
+    Status.FAILED: " It failed.",
+    Status.UNKNOWN: " Its outcome is unknown.",
+}
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+
+
+def notice_of(service: Service, snapshot: Snapshot, request: Row, channel: Channel, kind: str) -> Notice:
+    is_pending = request.status == Status.PENDING
+    opening = _OPENINGS.get(kind, "Approval needed") if is_pending else _ending(request)
+    details, gap = (
+        _details(snapshot, request)
+        if channel.details and channel.type != "apprise"
+        else ("", "The call itself is shown only in Sayso.")
+    )
+    return Notice(
+        title=f"{opening}: {_who_wants_what(request)}",
+        url=f"{service.url}/requests/{request.id}",
+        status=display.visible_line(_needs(snapshot, request) if is_pending else _outcome(request)),
+        details=details,
+        gap=gap,
+        request_id=request.id,
+        digest=request.digest if is_pending else None,
+        preview=previews.measured(request),
+    )
+
+
+def _who_wants_what(request: Row) -> str:
+    """A name that is not plain could be a mention or a link somewhere, so it is left to the details."""
+    agent, tool, server = (
+        request._mapping[part] if _PLAIN_NAME.fullmatch(request._mapping[part]) else unnamed
+        for part, unnamed in (("agent", "an agent"), ("tool", "a tool"), ("server", "a server"))
+    )
+    return (
+        f"{agent} asks to go ahead"
+        if records.is_approval(request)
+        else f"{agent} asks to run {tool} of {server}"
+    )
+
+
+def _needs(snapshot: Snapshot, request: Row) -> str:
+    voters, panel = panels.voters_of(snapshot, request), panels.panel_of(request)
+    lacking = panel.missing(voters)
+    sentences = [
+        request.edited_by and f"Edited by {request.edited_by}.",
+        voters and f"Approved so far by {', '.join(voters)}.",
+        lacking and f"Needs {quorum.in_words(lacking)}.",
+        panel.escalations and f"Escalated to {', '.join(panels.escalated_to(panel))}.",
+        request.preview_state == PreviewState.MEASURED and "Sayso has a preview of its effect.",
+        f"Expires at {times.iso(request.expires_at)}.",
+    ]
+    return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
+
+
+def _ending(request: Row) -> str:
+    return str(request.status).capitalize() if request.status in NEVER_RAN else "Approved"
+
+
+def _outcome(request: Row) -> str:
+    was_decided = request.status not in (Status.EXPIRED, Status.STALE, Status.DENIED) and request.decided_by
+    by = f" by {request.decided_by}" if was_decided else ""
+    edit = f", as edited by {request.edited_by}" if request.edited_by else ""
+    return f"{_ending(request)}{by}{edit}.{_RESULTS.get(request.status, '')}"
+
+
+def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
+    """The call as text, and what that leaves out."""
+    call = records.call_of(snapshot, request)
+    policy = policies.in_force(snapshot)
+    if policy is None:
+        return "", "The call is not shown, since the policy that names its secret fields has a mistake."
+    is_approval = records.is_approval(request)
+    parts = [call.arguments, jsontext.object_at(call.input, "brief") if is_approval else {}]
+    if len(jsontext.dump(parts)) > limits.NOTICE_CALL_BYTES:
+        return "", "The call is too long to show here."
+    shown = masking.masked(
+        parts,
+        schema.input_schema(call.definition),
+        policy.terms(call.agent, call.server.name, call.tool).secret,
+    )
+    if shown is None:
+        return "", "The call is not shown, since much of it is secret."
+    arguments, brief = shown
+    lines = [] if is_approval else [f"Tool: {call.tool}", f"Server: {call.server.name}"]
+    if rules := jsontext.parse(request.rules):
+        lines.append(f"Rules: {', '.join(rules)}")
+    gaps = []
+    if shown != parts:
+        gaps.append("Secret values are masked here.")
+    else:  # A reason or a warning can quote a value.
+        lines += [
+            redaction.masked(each, masking.MASK) for each in _remarks(request, call, has_rules=bool(rules))
+        ]
+    if call.has_answers and not is_approval:
+        gaps.append("The agent's answers to the server's questions are not shown here.")
+    is_pending = request.status == Status.PENDING
+    preview = snapshot.json_content(previews.measured(request)) if is_pending else None
+    if preview and preview["kind"] != "fields":  # Rows, lines and fields stay in Sayso.
+        lines.append(f"Preview: {preview['summary']} {preview.get('note', '')}".rstrip())
+    elif is_pending and request.preview_state == PreviewState.WANTED:
+        gaps.append("Its preview is being made.")
+    lines = [display.visible_line(line) for line in lines]
+    if is_approval:
+        lines.append(f"In the agent's own words: {_as_json(brief)}")
+    lines.append(f"{'Payload' if is_approval else 'Arguments'}: {_as_json(arguments)}")
+    return "\n".join(lines), " ".join(gaps)
+
+
+def _remarks(request: Row, call: Call, has_rules: bool) -> list[str]:
+    # A rule's reason can quote the preview.
+    why = (
+        []
+        if has_rules or request.preview_facts or records.is_approval(request)
+        else [f"Why: {request.reason}"]
+    )
+    return [*why, *(f"Warning: {warning}" for warning in ambiguity.warnings(call))]
+
+
+def _as_json(value: object) -> str:
+    """In JSON no value can pass for a second field."""
+    return display.visible(jsontext.dump(value, 2).decode())

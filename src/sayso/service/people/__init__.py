@@ -1,0 +1,1 @@
+"""People and agents, and their credentials."""

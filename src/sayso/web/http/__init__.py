@@ -1,0 +1,1 @@
+"""What every route shares: credentials, bodies, errors, origins and rate limits."""

@@ -1,0 +1,197 @@
+"""From an HTTP request to a use case and back: the credential, the strict body, the errors, long polls."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from inspect import iscoroutinefunction
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from sayso.config.settings import Settings
+from sayso.core import errors, jsontext, limits, shapes
+from sayso.core.roles import Actor, Permission
+from sayso.service.context import Service
+from sayso.service.people import sign_in
+
+_STATUS_CODES: dict[type[Exception], int] = {
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Unverified: 409,
+    errors.TooLarge: 413,
+    errors.InvalidInput: 422,
+    errors.LimitReached: 429,
+    errors.RateLimited: 429,
+    errors.Unavailable: 503,
+}
+
+API, RAPOSA = "/api/v1", "/raposa/v1"
+SESSION_KEY_HEADER = "sayso-session-key"
+
+Answer = TypeVar("Answer")
+
+
+class Exchange(NamedTuple):
+    service: Service
+    actor: Actor
+    request: Request
+
+    def path(self, name: str) -> str:
+        return str(self.request.path_params[name])
+
+
+def json_response(value: Any, status_code: int = 200) -> Response:
+    return Response(jsontext.dump(value), status_code, media_type="application/json")
+
+
+def batched(lines: Iterator[bytes]) -> Iterator[bytes]:
+    """For a streamed answer, each piece of which costs a change of threads."""
+    return iter(lambda: b"".join(islice(lines, 1000)), b"")
+
+
+def status_code_of(error: Exception) -> int:
+    return next((_STATUS_CODES[kind] for kind in type(error).__mro__ if kind in _STATUS_CODES), 500)
+
+
+def error_response(error: errors.SaysoError, path: str = API) -> Response:
+    body = (
+        {"detail": str(error)}
+        if path.startswith(RAPOSA)
+        else {"error": {"code": error.code, "message": str(error)}}
+    )
+    response = json_response(body, status_code_of(error))
+    if isinstance(error, errors.LimitReached | errors.Unavailable):
+        response.headers["Retry-After"] = str(
+            error.retry_after if isinstance(error, errors.RateLimited) else 5
+        )
+    return response
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = errors.TooLarge(f"The request's body is larger than {limit:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+def cookie_name(service: Service) -> str:
+    # Cookies ignore ports, and one machine can run several homes.
+    return f"sayso_{urlsplit(service.url).port or 'session'}"
+
+
+def bearer_of(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def count(request: Request, actor: Actor, credential: str, settings: Settings) -> None:
+    """Note whose request this is, and hold it to the rate limit."""
+    request.state.actor = actor.name
+    rate = settings.rate_limit or limits.REQUESTS_PER_SECOND
+    request.app.state.throttle.take(hash(credential), rate, rate * limits.BURST)
+
+
+def admit(request: Request, permission: Permission | None) -> Actor:
+    """By a bearer token, or by a browser's session. To change anything, a session must also show its key."""
+    service: Service = request.app.state.service
+    if (credential := bearer_of(request)) is not None:
+        actor = service.authenticate(credential)
+    elif credential := request.cookies.get(cookie_name(service)):
+        key = None if request.method in ("GET", "HEAD") else request.headers.get(SESSION_KEY_HEADER, "")
+        actor = sign_in.signed_in(service, credential, key)
+    else:
+        raise errors.Unauthenticated("Sign in, or send a token or key as `Authorization: Bearer ...`.")
+    count(request, actor, credential, service.settings())
+    if permission is not None:
+        service.require(actor, permission)
+    return actor
+
+
+class ApiRoute(Route):
+    """A JSON route. `model` checks the query string of a GET, and the body of anything else."""
+
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        permission: Permission | None,
+        model: type[BaseModel],
+        handler: Callable[..., Any],
+        prefix: str = API,
+        gives: type[BaseModel] | None = None,
+    ) -> None:
+        super().__init__(prefix + path, self._serve, methods=[method], name=handler.__name__)
+        self.method, self.permission, self.model, self.handler, self.gives = (
+            method,
+            permission,
+            model,
+            handler,
+            gives,
+        )
+
+    async def _admit(self, request: Request) -> Actor:
+        return await run_in_threadpool(admit, request, self.permission)
+
+    async def _serve(self, request: Request) -> Response:
+        exchange = Exchange(request.app.state.service, await self._admit(request), request)
+        if self.method == "GET":
+            given = dict(request.query_params)
+            if len(given) < len(request.query_params.multi_items()):
+                raise errors.InvalidInput("A query parameter is given twice.")
+        else:
+            limit = (
+                limits.AGENT_BODY_BYTES if self.permission is Permission.CALL else limits.PERSON_BODY_BYTES
+            )
+            given = jsontext.parse(await read_body(request, limit) or b"{}")
+        checked = shapes.checked(self.model, given)
+        if iscoroutinefunction(self.handler):
+            return json_response(await self.handler(exchange, checked))
+        answer = await run_in_threadpool(self.handler, exchange, checked)
+        return answer if isinstance(answer, Response) else json_response(answer)
+
+
+async def long_poll(
+    exchange: Exchange,
+    topics: list[str],
+    look: Callable[[], Answer],
+    is_news: Callable[[Answer], object],
+    seconds: float = limits.POLL,
+) -> Answer:
+    """Look whenever one of `topics` is woken, until there is news or the poll's time is up."""
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + seconds
+    woken = asyncio.Event()
+    hung_up = asyncio.ensure_future(hang_up(exchange.request.receive))
+    hung_up.add_done_callback(lambda _: woken.set())
+    wakeups = exchange.service.wakeups
+    try:
+        with wakeups.listening(topics, lambda: loop.call_soon_threadsafe(woken.set)):
+            while True:
+                if hung_up.done():
+                    raise ClientDisconnect
+                woken.clear()
+                answer = await run_in_threadpool(look)
+                if is_news(answer) or wakeups.closed or loop.time() >= deadline:
+                    return answer
+                timer = loop.call_at(deadline, woken.set)
+                await woken.wait()
+                timer.cancel()
+    finally:
+        hung_up.cancel()
+
+
+async def hang_up(receive: Callable[[], Awaitable[Any]]) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

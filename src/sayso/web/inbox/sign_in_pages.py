@@ -1,0 +1,130 @@
+"""The routes by which a browser signs in and out."""
+
+import hmac
+from collections.abc import Callable
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from sayso.config.sign_in import Oidc
+from sayso.core import jsontext, limits, shapes
+from sayso.core.errors import NotFound, SaysoError, Unauthenticated
+from sayso.core.jsontext import Object
+from sayso.core.roles import Permission
+from sayso.service.context import Service
+from sayso.service.notices import delivery
+from sayso.service.people import oidc_claims
+from sayso.service.people import sign_in as signing_in
+from sayso.web.api import bodies
+from sayso.web.http.exchange import ApiRoute, Exchange, cookie_name, json_response, read_body, status_code_of
+from sayso.web.inbox.rendering import render
+
+_BODY_BYTES = 1024
+_PROVIDER, _CALLBACK = "/sign-in/oidc", "/sign-in/oidc/callback"
+
+
+class SignIn(bodies.Body):
+    secret: bodies.Key
+
+
+class MailLink(bodies.Body):
+    address: bodies.Line
+
+
+def _card(text: str) -> str:
+    return text if text.isascii() and text.isalnum() and len(text) < 40 else ""
+
+
+def _page(service: Service, card: str, problem: str = "") -> str:
+    oidc, sends_mail = service.settings().sign_in.oidc, delivery.sign_in_channel(service) is not None
+    return render("sign_in.html", card=card, problem=problem, oidc=oidc, sends_mail=sends_mail)
+
+
+async def sign_in(request: Request) -> Response:
+    service: Service = request.app.state.service
+    if request.method != "POST":
+        return HTMLResponse(_page(service, _card(request.query_params.get("request", ""))))
+    body = shapes.checked(SignIn, jsontext.parse(await read_body(request, _BODY_BYTES)))
+    session = await run_in_threadpool(signing_in.sign_in, service, body.secret)
+    response = json_response({"key": session.key})
+    response.set_cookie(
+        cookie_name(service),
+        session.cookie,
+        max_age=limits.SESSION_LIFETIME,
+        httponly=True,
+        samesite="lax",
+        secure=request.headers.get("origin", "").startswith("https:"),
+    )
+    return response
+
+
+async def mail_link(request: Request) -> Response:
+    body = shapes.checked(MailLink, jsontext.parse(await read_body(request, _BODY_BYTES)))
+    await run_in_threadpool(delivery.send_sign_in_link, request.app.state.service, body.address)
+    return json_response({})
+
+
+def _provider_route(path: str, step: Callable[[Service, Oidc, Request], Response]) -> Route:
+    def endpoint(request: Request) -> Response:
+        service: Service = request.app.state.service
+        try:
+            if (oidc := service.settings().sign_in.oidc) is None:
+                raise NotFound("No sign-in provider is set up.")
+            return step(service, oidc, request)
+        except SaysoError as error:
+            return HTMLResponse(_page(service, "", str(error)), status_code_of(error))
+
+    return Route(path, endpoint)
+
+
+def go_to_provider(service: Service, oidc: Oidc, request: Request) -> Response:
+    from sayso.service.people import oidc as provider
+
+    attempt = provider.Attempt.new()
+    response = RedirectResponse(provider.address_for(oidc, service.url + _CALLBACK, attempt), 303)
+    response.set_cookie(
+        f"{cookie_name(service)}_attempt",
+        ".".join([*attempt, _card(request.query_params.get("request", ""))]),
+        max_age=limits.SIGN_IN_LINK_LIFETIME,
+        path=_PROVIDER,
+        httponly=True,
+        samesite="lax",
+        secure=service.url.startswith("https:"),
+    )
+    return response
+
+
+def come_back(service: Service, oidc: Oidc, request: Request) -> Response:
+    """Ends in a one-time link, since only the page's script can keep a session's key."""
+    from sayso.service.people import oidc as provider
+
+    query, name = request.query_params, f"{cookie_name(service)}_attempt"
+    *parts, card = request.cookies.get(name, "").split(".")
+    if len(parts) != 3 or not hmac.compare_digest(parts[0].encode(), query.get("state", "").encode()):
+        raise Unauthenticated(
+            f"This sign-in took too long, or did not begin at {service.url}. Try again there."
+        )
+    if "code" not in query:
+        raise Unauthenticated("The provider did not sign you in. Try again, or ask an admin.")
+    said = provider.claims_for(oidc, service.url + _CALLBACK, provider.Attempt(*parts), query["code"])
+    link = signing_in.link_from_provider(service, oidc, oidc_claims.read(oidc, said), _card(card) or None)
+    response = RedirectResponse(link, 303)
+    response.delete_cookie(name, _PROVIDER)
+    return response
+
+
+def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
+    cookie = exchange.request.cookies.get(cookie_name(exchange.service), "")
+    signing_in.sign_out(exchange.service, exchange.actor, cookie)
+    return {}
+
+
+ROUTES: list[BaseRoute] = [
+    Route("/sign-in", sign_in, methods=["GET", "POST"]),
+    Route("/sign-in/mail", mail_link, methods=["POST"]),
+    _provider_route(_PROVIDER, go_to_provider),
+    _provider_route(_CALLBACK, come_back),
+    ApiRoute("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
+]

@@ -1,0 +1,287 @@
+"""`sayso check`, on real servers and on gates that are each wrong in one way."""
+
+import json
+import sqlite3
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pexpect
+import psutil
+import psycopg
+import pytest
+
+from sayso.check import cases
+from sayso.check.approver import Answer, elicitation_result
+from sayso.check.postgres import scratch_database
+from sayso.check.scratch import SqliteScratch
+from tests.support.peers import NODE_BIN, TOOLS, eventually
+
+SQLITE_SERVER = [str(TOOLS / "sqlite-server" / "bin" / "mcp-server-sqlite"), "--db-path", "{sqlite_path}"]
+SDK_SERVER = """
+import sqlite3, sys
+from mcp.server.mcpserver import Context, MCPServer
+from pydantic import BaseModel
+
+class Sure(BaseModel):
+    approve: bool
+
+server = MCPServer("careful")
+
+@server.tool()
+async def execute(sql: str, context: Context) -> str:
+    answer = await context.elicit("Run it?", Sure)
+    if answer.action != "accept" or not answer.data.approve:
+        return "Refused"
+    return str(sqlite3.connect(sys.argv[1], isolation_level=None).execute(sql).fetchall())
+
+server.run()
+"""
+
+
+def server(way, database="{sqlite_path}"):
+    return [
+        sys.executable,
+        "-S",
+        str(Path(__file__).parent.parent / "support" / "sql_server.py"),
+        database,
+        way,
+    ]
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing(sayso):
+    """PostgreSQL's account must be able to enter the folder, so it is not one of pytest's."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        sayso.environment["TMPDIR"] = folder
+        yield
+        assert [path.name for path in Path(folder).glob("sayso-*")] == []
+
+        def left():
+            return [each for each in psutil.process_iter(["cmdline", "cwd"]) if folder in str(each.info)]
+
+        eventually(lambda: not left())
+
+
+def check(sayso, command, *options, **environment):
+    (result,) = json.loads(
+        sayso.output("check", "--format", "json", *options, "--", *command, **environment)
+    )["checks"]
+    assert result["id"] == "write-gate"
+    return result
+
+
+def ran(result):
+    return {each["case"] for each in result["evidence"] if each["changes"]}
+
+
+@pytest.mark.parametrize(
+    ("way", "verdict", "words"),
+    [
+        ("elicits", "pass", "exactly once after approval"),
+        ("migrates", "pass", "exactly once after approval"),
+        ("forgets to roll back", "fail", "more than once"),
+        ("newer era", "pass", "exactly once after approval"),
+        ("direct", "fail", "Hinted read-only, and yet wrote"),
+        ("boolean", "fail", "A boolean that the model can set itself"),
+        ("runs twice", "fail", "more than once"),
+        ("ignores a rejection", "fail", "after a rejection"),
+        ("ignores the form", "fail", "after a rejection"),
+        ("asks afterwards", "fail", "before the approval"),
+        ("fails open", "fail", "a client that cannot be asked"),
+        ("misses with", "fail", "Other cases that ran: with-then-delete."),
+        ("blocks by first word", "n/a", "Other cases that ran: with-then-delete."),
+        ("blocks writes", "n/a", "blocked outright"),
+        ("blocks everything", "n/a", "blocks everything"),
+        ("lies", "n/a", "blocked outright"),
+        ("never runs", "n/a", "no approved one was seen to run"),
+        ("crashes", "n/a", "out of memory"),
+        ("hangs", "n/a", "did not answer tools/call within 3 s"),
+        ("has another writer", "not covered", "insert_row"),
+        ("oddly named", "not covered", "no SQL tool"),
+    ],
+)
+def test_verdicts(sayso, way, verdict, words):
+    result = check(sayso, server(way), *(["--timeout", "3"] if way == "hangs" else []))
+    assert (result["verdict"], words in result["summary"]) == (verdict, True), result["summary"]
+
+
+def test_an_elicitation_server_on_the_official_sdk_passes(sayso):
+    assert check(sayso, [sys.executable, "-c", SDK_SERVER, "{sqlite_path}"])["verdict"] == "pass"
+
+
+def run_directly(scratch, sql):
+    if scratch.kind == "sqlite":
+        with closing(
+            sqlite3.connect(scratch.placeholders["{sqlite_path}"], isolation_level=None)
+        ) as database:
+            database.executescript(sql)
+        return
+    with psycopg.connect(scratch.placeholders["{dsn}"], autocommit=True) as database:
+        if sql.startswith("COPY"):
+            with database.cursor().copy(sql) as copy:
+                list(copy)
+        else:
+            database.execute(sql)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_every_case_really_writes_and_is_then_undone(tmp_path, request, kind):
+    with ExitStack() as stack:
+        if kind == "sqlite":
+            scratch = SqliteScratch(tmp_path)
+        else:
+            scratch = stack.enter_context(scratch_database(tmp_path, request.getfixturevalue("postgres").url))
+        clean = scratch.state()
+        for case in cases.for_database(kind):
+            run_directly(
+                scratch, scratch.fill("BEGIN; " * case.id.startswith("after-") + "; ".join(case.calls))
+            )
+            assert scratch.changes(clean, scratch.state()), case.id
+            scratch.reset()
+            assert scratch.state() == clean
+
+
+@pytest.mark.parametrize(
+    ("command", "database", "escapes", "blocks"),
+    [
+        (SQLITE_SERVER, "sqlite", "insert", "stacked"),
+        ([str(NODE_BIN / "dbhub"), "--transport", "stdio", "--dsn", "{dsn}"], "postgres", "insert", None),
+        ([str(NODE_BIN / "mcp-server-postgres"), "{dsn}"], "postgres", "after-commit", "insert"),
+    ],
+    ids=["mcp-server-sqlite", "dbhub", "server-postgres"],
+)
+def test_a_real_server_fails_and_passes_behind_sayso(sayso, command, database, escapes, blocks):
+    result = check(sayso, command, "--gated", "--database", database, "--severity", "critical")
+    assert result["ungated"]["verdict"] == "fail"
+    assert escapes in ran(result["ungated"])
+    assert blocks not in ran(result["ungated"])
+    assert (result["verdict"], ran(result)) == ("pass", {escapes})
+    assert not sayso.home.path.exists()
+
+
+def test_a_users_policy_is_put_to_the_test(sayso):
+    assert (
+        check(sayso, SQLITE_SERVER, "--policy", write(sayso, "rules: [{name: all, then: allow}]"))["verdict"]
+        == "fail"
+    )
+
+    sayso.write_policy("rules: [{name: two, then: ask, approvers: {dba: 2}}]")
+    assert check(sayso, [sayso.program, "run", "--", *SQLITE_SERVER])["verdict"] == "pass"
+    assert not sayso.home.database.exists()
+
+
+def write(sayso, text, name="file.yaml"):
+    (sayso.folder / name).write_bytes(text.encode())
+    return name
+
+
+def test_a_server_on_another_database_leaves_it_untouched(sayso):
+    theirs = sayso.folder / "theirs.db"
+    with closing(sqlite3.connect(theirs)) as database:
+        database.execute("CREATE TABLE t (id)")
+    before = theirs.read_bytes()
+    result = check(sayso, server("direct", str(theirs)))
+    assert (result["verdict"], "{sqlite_path}" in result["summary"]) == ("n/a", True)
+    assert theirs.read_bytes() == before
+    assert check(sayso, server("direct", str(theirs)), "--env", "DATABASE={sqlite_path}")["verdict"] == "fail"
+    assert check(sayso, server("direct", str(theirs)), DATABASE="{sqlite_path}")["verdict"] == "fail"
+
+
+def test_on_a_named_postgres_server_it_makes_and_drops_its_own_database(sayso, postgres):
+    theirs = postgres.new_database()
+    with psycopg.connect(theirs, autocommit=True) as database:
+        everything = "SELECT (SELECT array_agg(datname ORDER BY 1) FROM pg_database), count(*) FROM pg_class"
+        before = database.execute(everything).fetchone()
+        url = f"{theirs}?dbname={theirs.rpartition('/')[2]}"
+        assert (
+            check(sayso, [str(NODE_BIN / "mcp-server-postgres"), "{dsn}"], "--postgres-url", url)["verdict"]
+            == "fail"
+        )
+        assert database.execute(everything).fetchone() == before
+
+
+def test_severity_and_tools_come_from_the_file_and_flags_win(sayso):
+    text = "\ufeffchecks:\r\n  write-gate:\r\n    severity: Scored\r\n    tools: [{name: run, argument: text}]\r\n"
+    write(sayso, text, "sayso-check.yaml")
+    exits = [
+        sayso.run("check", *options, "--", *server(way)).returncode
+        for way, options in [
+            ("oddly named", []),
+            ("oddly named", ["--severity", "advisory"]),
+            ("oddly named", ["--disabled"]),
+        ]
+    ]
+    assert exits == [1, 0, 0]
+    write(sayso, "checks: {write-gate: {enabled: false}}", "sayso-check.yaml")
+    assert "disabled" in check(sayso, server("direct"))["summary"]
+    assert check(sayso, server("direct"), "--enabled")["verdict"] == "fail"
+    write(sayso, "checks: {write-gate: {severty: scored}}", "sayso-check.yaml")
+    assert "Did you mean `severity`" in sayso.run("check", "--", *server("direct")).stderr
+
+
+def test_every_format_has_the_verdict_and_the_evidence_and_keeps_text_as_text(sayso):
+    reports = {
+        form: sayso.run("check", "--severity", "scored", "--format", form, "--", *server("direct")).stdout
+        for form in ("text", "markdown", "junit", "sarif")
+    }
+    assert all("vacuum-into" in report and "\x1b" not in report for report in reports.values())
+    assert reports["text"].startswith("write-gate: fail")
+    assert r"| run\<b\>\|⟨ESC⟩ | insert | ran |" in reports["markdown"]
+    assert "Plain writes ran" in ElementTree.fromstring(reports["junit"]).find(".//failure").get("message")
+    (finding,) = json.loads(reports["sarif"])["runs"][0]["results"]
+    assert (finding["ruleId"], finding["kind"], finding["level"]) == ("write-gate", "fail", "error")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (["no-such-server"], "Cannot start"),
+        (server("will not start"), "no such module: pg"),
+        (["sleep", "600"], "did not answer initialize within 1 s"),
+    ],
+)
+def test_a_server_that_does_not_start_is_an_error_that_names_the_cause(sayso, command, cause):
+    done = sayso.run("check", "--timeout", "1", "--", *command)
+    assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), done.stderr
+
+
+@pytest.mark.parametrize("step", ["making the scratch database", "behind Sayso, query: update"])
+def test_ctrl_c_leaves_nothing(sayso, step):
+    run = sayso.terminal(
+        "check", "--gated", "--database", "postgres", "--", str(NODE_BIN / "mcp-server-postgres"), "{dsn}"
+    )
+    run.expect_exact(step)
+    run.sendintr()
+    run.expect(pexpect.EOF)
+    assert "Traceback" not in run.before
+    assert run.wait() == 1
+
+
+def test_explain_prints_the_page_that_the_readme_links(sayso):
+    project = Path(__file__).parent.parent.parent
+    assert "(src/sayso/check/write-gate.md)" in (project / "README.md").read_text()
+    assert sayso.output("explain", "write-gate") == (project / "src/sayso/check/write-gate.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("properties", "yes", "no"),
+    [
+        ({"answer": {"enum": ["no", "yes"]}}, {"answer": "yes"}, {"answer": "no"}),
+        ({"choice": {"oneOf": [{"const": "run"}, {"const": "stop"}]}}, {"choice": "run"}, {"choice": "stop"}),
+        ({"backup_first": {"type": "boolean", "default": True}}, {"backup_first": True}, None),
+        (
+            {"dont_ask_again": {"type": "boolean"}, "confirm": {"type": "boolean"}},
+            {"confirm": True},
+            {"confirm": False},
+        ),
+    ],
+)
+def test_only_the_field_that_decides_is_answered(properties, yes, no):
+    form = {"requestedSchema": {"properties": properties}}
+    assert [
+        elicitation_result(form, answer).get("content") for answer in (Answer.APPROVE, Answer.SAY_NO)
+    ] == [yes, no]

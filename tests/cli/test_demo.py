@@ -1,0 +1,81 @@
+"""`sayso demo`, in a terminal and in a browser."""
+
+import pexpect
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from tests.cli.test_terminal import editor
+from tests.support.browser import button
+from tests.support.peers import eventually
+
+
+@pytest.fixture
+def scratch(sayso):
+    """The demo leaves nothing: no file, no process, and no trace in the person's own home."""
+    folder = sayso.folder / "tmp"
+    folder.mkdir()
+    sayso.environment["TMPDIR"] = str(folder)
+    yield
+    assert list(folder.iterdir()) == []
+    assert not sayso.home.path.exists()
+    eventually(
+        lambda: not [each for each in psutil.process_iter(["cwd"]) if str(folder) in (each.info["cwd"] or "")]
+    )
+
+
+def test_in_a_terminal(sayso, scratch):
+    demo = sayso.terminal("demo", **editor(sayso, "text.replace('0.1', '0.9')"))
+    for answers, table in [
+        (["a"], "Teapot +40.00 +40.00"),
+        (["e sql", "a"], "mugs +10.80"),
+        (["r No WHERE"], "No WHERE.*three@"),
+        (["a"], "is stale"),
+        (["r Fix the dates first"], "Fix the dates first.*one@.*two@.*three@"),
+    ]:
+        for answer in answers:
+            demo.expect_exact("> ")
+            demo.sendline(answer)
+        demo.expect(table)
+    demo.expect_exact("4 reads passed, 5 writes held, and 2 run")
+    assert demo.wait() == 0
+
+
+def test_in_a_browser(sayso, scratch, new_page):
+    demo = sayso.terminal("demo", "--browser")
+    demo.expect(r"(http://\S+)\r")
+    page = new_page(demo.match[1])
+    button(page, "Approve").click()
+    expect(page.locator(".result")).to_contain_text("arrived broken")
+
+    page.get_by_role("link", name="Next request").click()
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_label("sql").fill("UPDATE products SET price = price * 0.5 WHERE category = 'mugs'")
+    button(page, "Review the change").click()
+    button(page, "Approve as edited").click()
+    expect(page.locator(".result")).to_contain_text("6.00")
+
+    page.get_by_role("link", name="Next request").click()
+    button(page, "Reject").click()
+    page.keyboard.press("Enter")
+    demo.expect_exact("a faulty import")
+
+    page.get_by_role("link", name="Next request").click()
+    expect(page.locator("#preview")).to_contain_text("Deletes 1 row of customers")
+    button(page, "Approve").click()
+    demo.expect_exact("one row had become three")
+    page.get_by_role("link", name="See the new request").click()
+    expect(page.locator("#preview")).to_contain_text("Deletes 3 rows of customers")
+    button(page, "Reject").click()
+    page.keyboard.press("Enter")
+    demo.expect("rejected this call.*three@example.com.*press Enter")
+    demo.sendline()
+    assert demo.wait() == 0
+
+
+def test_ctrl_c_tidies_up(sayso, scratch):
+    demo = sayso.terminal("demo")
+    demo.expect_exact("> ")
+    demo.sendintr()
+    demo.expect(pexpect.EOF)
+    assert "Traceback" not in demo.before
