@@ -1,7 +1,6 @@
 """config.yaml: how the service itself behaves."""
 
 import re
-import time
 from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -12,10 +11,7 @@ from sayso.config.channels import Channel, ChannelName
 from sayso.config.home import Home
 from sayso.config.servers import Gateway, Served, ServerName
 from sayso.config.sign_in import SignIn
-from sayso.core.errors import InvalidInput
-
-# File times are coarse, so a file that changed this recently may change again under the same stamp.
-_SETTLING_SECONDS = 2
+from sayso.config.watcher import FileWatcher
 
 _ADDRESS = re.compile(
     r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?([/?][\w.~:/?@!$&'()*+,;=%-]*)?", re.ASCII
@@ -76,41 +72,24 @@ def load(home: Home) -> Settings:
 
 
 class Follower:
-    """config.yaml as it stands. It is parsed again only when its text has changed."""
+    """The settings in force. While config.yaml has a mistake, those are the last that had none."""
 
     def __init__(self, home: Home) -> None:
-        self._file = home.config
-        self._state: tuple[str | None, Settings, str | None] = (None, Settings(), None)
-        self._settled: tuple[object, tuple[str | None, Settings, str | None]] = (None, self._state)
+        self._name = str(home.config)
+        self._settings = Settings()
+        self._problem: str | None = None
+        self._watcher = FileWatcher(home.config, self._adopt, self._refuse)
 
     def last_good(self) -> Settings:
-        return self._current()[1]
+        self._watcher.check()
+        return self._settings
 
     def problem(self) -> str | None:
-        return self._current()[2]
+        self._watcher.check()
+        return self._problem
 
-    def _current(self) -> tuple[str | None, Settings, str | None]:
-        """The gateway asks at every call, so a file that has long been as it is now is not read again."""
-        try:
-            status = self._file.stat()
-        except OSError:
-            return self._read()
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        settled_stamp, state = self._settled
-        if stamp != settled_stamp:
-            is_settled = time.time() - max(status.st_mtime, status.st_ctime) > _SETTLING_SECONDS
-            state = self._read()
-            if is_settled and state[2] is None:
-                self._settled = stamp, state
-        return state
+    def _adopt(self, text: str) -> None:
+        self._settings, self._problem = yamlfile.Document(self._name, text, Settings).value, None
 
-    def _read(self) -> tuple[str | None, Settings, str | None]:
-        seen, good, _ = self._state
-        text = None
-        try:
-            text = yamlfile.read_text(self._file) or ""
-            if text != seen:
-                self._state = text, yamlfile.Document(str(self._file), text, Settings).value, None
-        except InvalidInput as error:
-            self._state = text, good, str(error)
-        return self._state
+    def _refuse(self, error: yamlfile.InvalidFile) -> None:
+        self._problem = str(error)
