@@ -14,6 +14,7 @@ from harness import Node, duration, scratch_folder, submission
 from sayso.check.postgres import private_cluster, with_database
 from sayso.config.home import Home
 from sayso.core.call import digest_of
+from sayso.core.protocol import ClaimRequest, SendReport, Submit
 
 AGENTS, SECONDS, COMMITS = 8, 8, 4
 
@@ -35,10 +36,12 @@ def cycles_a_second(nodes):
         admin = nodes[(number + 1) % len(nodes)].admin.twin()
 
         def cycle():
-            request_id = gate.submit(submission(waiter := str(uuid4()), path=waiter))["id"]
+            request_id = gate.send(Submit(submission=submission(waiter := str(uuid4()), path=waiter)))["id"]
             admin.decide(request_id, "approve")
-            assert gate.claim(request_id, digest_of(None))["claim"]["arguments"] == {"path": waiter}
-            gate.report(request_id, seeding.success(waiter))
+            assert gate.send(ClaimRequest(request=request_id, definition=digest_of(None)))["claim"][
+                "arguments"
+            ] == {"path": waiter}
+            gate.send(SendReport(request=request_id, report=seeding.success(waiter)))
 
         return cycle
 

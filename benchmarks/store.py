@@ -11,6 +11,7 @@ import seeding
 from harness import Node, medians, scratch_folder, submission, timed
 
 from sayso.config.home import Home
+from sayso.core.protocol import CloseRelay, Register, Submit, Wait
 
 REQUESTS = 100_000
 
@@ -25,13 +26,16 @@ class Store:
         self.browser = stack.enter_context(closing(HTTPConnection(urlsplit(self.node.url).netloc)))
 
     def submit(self):
-        assert self.gate.submit(submission(str(uuid4()), path=str(uuid4())))["status"] == "pending"
+        assert (
+            self.gate.send(Submit(submission=submission(str(uuid4()), path=str(uuid4()))))["status"]
+            == "pending"
+        )
 
     def new_relay(self):
         gate = self.node.gate("writer", seeding.FILES, self.key)
-        gate.register([], True)
-        assert gate.wait(-1, [], 0)["requests"] == []
-        gate.close()
+        gate.send(Register(tools=[], complete=True))
+        assert gate.send(Wait(cursor=-1, running=[], seconds=0))["requests"] == []
+        gate.send(CloseRelay())
 
     def page(self, path):
         self.browser.request("GET", path, headers={"Authorization": f"Bearer {self.node.token}"})

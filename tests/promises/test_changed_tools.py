@@ -10,6 +10,7 @@ from sayso.client.agent import HttpGate
 from sayso.config.environment import Environment
 from sayso.core import local
 from sayso.core.call import Server
+from sayso.core.protocol import CheckRead
 from sayso.store import migrations
 from tests.support.composio import EXECUTE, TOOLS, batch
 from tests.support.peers import held, tool
@@ -147,7 +148,13 @@ def test_a_hooks_tool_keeps_its_rule_when_an_upgrade_takes_it_for_another_kind(s
     places = dict.fromkeys(("cwd", "workspace", "user_home", "sayso_home"), str(sayso.folder / "elsewhere"))
     for kind in ("read", "other"):
         context = {local.CONTEXT: local.Context(kind=kind, paths=[], **places)}
-        assert gate.glance("write", local.definition("write", kind), {}, context) is (kind == "read")
+        call = {
+            "tool": "write",
+            "definition": local.definition("write", kind),
+            "arguments": {},
+            "input": context,
+        }
+        assert gate.send(CheckRead(call={"server": gate.server, **call})) is (kind == "read")
     assert (listed(sayso)["treatment"], listed(sayso)["review"]) == ("allowed", None)
 
 

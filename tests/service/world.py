@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from sayso.config.home import Home
 from sayso.core.call import Server
 from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.protocol import Wait
 from sayso.gateway.gate import LocalGate
 from sayso.relay.machine import Relay
 from sayso.service.context import Service
@@ -62,7 +63,7 @@ class World:
             self.persistently(lambda: relays.doubt(self.service))
             self.now += 3
             self.persistently(self._sweep)
-        self.relay, self._cursor = Relay(f"sayso-{next(self._numbers)}", wait=50), -1
+        self.relay, self._cursor = Relay(f"sayso-{next(self._numbers)}", 50, lambda: self.now), -1
         self._gate = LocalGate(self.service, AGENT, SERVER, is_pooled=False)
         self.open_calls.clear()
 
@@ -113,7 +114,9 @@ class World:
             elif outbox.service:
                 self._ask(outbox.service.popleft())
             else:
-                news = self.persistently(lambda: self._gate.wait(self._cursor, self.relay.running, 0))
+                news = self.persistently(
+                    lambda: self._gate.send(Wait(cursor=self._cursor, running=self.relay.running, seconds=0))
+                )
                 self._cursor = news["cursor"]
                 self.relay.from_service(news, self.now)
                 if not (outbox.server or outbox.client or outbox.service):
@@ -122,7 +125,7 @@ class World:
 
     def _ask(self, ask):
         try:
-            answer = self.persistently(lambda: ask.operation(self._gate))
+            answer = self.persistently(lambda: self._gate.send(ask.operation))
         except SaysoError as error:
             ask.failed(error)
         else:

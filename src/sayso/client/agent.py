@@ -7,10 +7,9 @@ from typing import Any, cast
 from sayso.client import local
 from sayso.client.channel import Channel
 from sayso.config.environment import Environment
-from sayso.core import limits, protocol, roles
+from sayso.core import protocol, roles
 from sayso.core.call import Server
 from sayso.core.errors import Revoked, Unauthenticated, UnknownRelay
-from sayso.core.jsontext import Object
 
 
 class AgentKey:
@@ -68,100 +67,29 @@ def _random_id() -> str:
 
 
 class HttpGate:
-    """`wait` may run beside the other operations; those must come from one thread at a time."""
-
     def __init__(self, environment: Environment, agent: str, server: Server) -> None:
-        self._path = f"/relays/{_random_id()}"
-        self._server = server
+        self.server = cast(protocol.ServerFields, server._asdict())
+        self._id = _random_id()
+        self._opening = protocol.OpenRelay(server=self.server)
         self._key = AgentKey(environment, agent)
         self._operations = Channel(environment)
         self._polls = Channel(environment)
 
-    def register(self, tools: list[Object], complete: bool, server_name: str | None = None) -> list[str]:
-        fields = {"tools": tools, "complete": complete, "server_name": server_name}
-        return cast(list[str], self._post("/tools", fields)["passing"])
-
-    def glance(self, tool: str, definition: Object, arguments: Object, input: Object) -> bool:
-        """For a hook, with no relay. True means that the call is a read, and is logged. Otherwise, submit it."""
-        call = {
-            "server": self._server._asdict(),
-            "tool": tool,
-            "definition": definition,
-            "arguments": arguments,
-            "input": input,
-        }
-        answer = self._key.use(
-            self._operations, lambda key: self._operations.send("POST", "/glances", call, key)
-        )
-        return answer["is_read"] is True
-
-    def survey(self, body: Object) -> Object:
-        """For a hook: whether a rule on files needs its survey of a call, and what of that to keep."""
-        call = {"server": self._server._asdict(), **body}
-        answer = self._key.use(
-            self._operations, lambda key: self._operations.send("POST", "/surveys", call, key)
-        )
-        return cast(Object, answer)
-
-    def submit(self, submission: protocol.Submission) -> protocol.RequestState | None:
-        return cast(protocol.RequestState | None, self._post("/submit", dict(submission))["request"])
-
-    def resume(self, request_id: str, waiter: str, input: Object | None) -> protocol.RequestState:
-        answer = self._post("/resume", {"request": request_id, "waiter": waiter, "input": input})
-        return cast(protocol.RequestState, answer["request"])
-
-    def follow(
-        self, request_id: str, waiter: str, responses: Object | None, cancels: bool
-    ) -> protocol.RequestState:
-        fields = {"request": request_id, "waiter": waiter, "responses": responses, "cancels": cancels}
-        return cast(protocol.RequestState, self._post("/follow", fields)["request"])
-
-    def leave(self, waiter: str, answered: bool) -> None:
-        self._post("/leave", {"waiter": waiter, "answered": answered})
-
-    def claim(
-        self,
-        request_id: str,
-        definition_digest: str | None,
-        sights: list[protocol.PreviewReply] | None = None,
-    ) -> protocol.ClaimAnswer:
-        return cast(
-            protocol.ClaimAnswer,
-            self._post("/claim", {"request": request_id, "definition": definition_digest, "sights": sights}),
-        )
-
-    def preview(self, request_id: str, stamp: str, sights: list[protocol.PreviewReply]) -> None:
-        self._post("/preview", {"request": request_id, "stamp": stamp, "sights": sights})
-
-    def report(self, request_id: str, report: protocol.Report) -> None:
-        self._post("/report", {"request": request_id, **report})
-
-    def log_reads(self, batch: int, reads: list[protocol.Read]) -> None:
-        self._post("/reads", {"batch": batch, "reads": reads})
-
     def key(self) -> str:
         return self._key.get(self._operations)
 
-    def wait(self, cursor: int, running: list[str], seconds: float = limits.POLL) -> protocol.News:
-        fields = {"cursor": cursor, "running": running, "seconds": seconds}
-        news = self._as_relay(
-            self._polls, lambda key: self._polls.poll("POST", f"{self._path}/wait", fields, key)
-        )
-        return cast(protocol.News, news)
-
-    def close(self) -> None:
-        self._as_relay(self._operations, lambda key: self._operations.send("DELETE", self._path, None, key))
-
-    def _post(self, path: str, fields: Object) -> Any:
-        return self._as_relay(
-            self._operations, lambda key: self._operations.send("POST", self._path + path, fields, key)
-        )
-
-    def _as_relay(self, channel: Channel, operation: Callable[[str], Any]) -> Any:
-        """Run `operation`, first introducing this relay if the service does not know it."""
+    def send(self, operation: protocol.Operation[protocol.Answer]) -> protocol.Answer:
+        channel = self._polls if isinstance(operation, protocol.Wait) else self._operations
         try:
-            return self._key.use(channel, operation)
+            response = self._exchange(channel, operation)
         except UnknownRelay:
-            key = self._key.get(channel)
-            channel.send("PUT", self._path, self._server._asdict(), key)
-            return operation(key)
+            self._exchange(channel, self._opening)
+            response = self._exchange(channel, operation)
+        if isinstance(operation, protocol.Register) and operation.complete:
+            self._opening.has_listed = True
+        return cast(protocol.Answer, response[operation.answer_key] if operation.answer_key else response)
+
+    def _exchange(self, channel: Channel, operation: protocol.Operation[Any]) -> Any:
+        send = channel.poll if channel is self._polls else channel.send
+        path = operation.path.format(relay=self._id)
+        return self._key.use(channel, lambda key: send(operation.method, path, operation.body(), key))

@@ -1,11 +1,50 @@
-"""The one interface between the agent's side and the service.
+"""The agent protocol: every operation between the agent's side and the service, with its route and its fields.
 
-Every operation can be repeated after a lost answer with no second effect.
+Every operation can be repeated after a lost answer with no second effect. The service checks bodies against
+these annotations. Released relays use the same routes and keys, so neither can be renamed.
 """
 
-from typing import NotRequired, Protocol, TypedDict
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NotRequired,
+    Protocol,
+    TypedDict,
+    TypeVar,
+    dataclass_transform,
+)
 
+from sayso.core import limits
 from sayso.core.jsontext import Object
+
+Answer = TypeVar("Answer")
+
+
+class Limit:
+    """Bounds on a field, such as `max_length`. Pydantic applies them, and this module need not import it."""
+
+    def __init__(self, **bounds: object) -> None:
+        self._bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Object:
+        return {**handler(source), **self._bounds}
+
+
+_NO_CONTROLS = r"^[^\x00-\x1f]*$"
+Key = Annotated[str, Limit(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
+ToolName = Annotated[str, Limit(min_length=1, max_length=limits.TOOL_NAME_CHARS, pattern=_NO_CONTROLS)]
+Line = Annotated[str, Limit(max_length=4000, pattern=_NO_CONTROLS)]
+Index = Annotated[int, Limit(ge=-1, le=2**53)]
+Outcome = Literal["succeeded", "failed", "unknown"]
+
+
+class ServerFields(TypedDict):
+    name: Key
+    fingerprint: Key
+    label: Line
 
 
 class PreviewRead(TypedDict):
@@ -14,7 +53,7 @@ class PreviewRead(TypedDict):
     tool: str
     arguments: Object
     unless: str | None
-    """Skip it if the text of the reply before matches this pattern."""
+    """Skip it if the text of the previous reply matches this pattern."""
 
 
 class PreviewReads(TypedDict):
@@ -23,10 +62,13 @@ class PreviewReads(TypedDict):
 
 
 class PreviewReply(TypedDict):
-    """The server's reply to a look as JSON text, or why there is none."""
+    """The server's reply to a preview read as JSON text, or why there is none."""
 
     reply: str | None
-    failure: str | None
+    failure: Line | None
+
+
+PreviewReplies = Annotated[list[PreviewReply], Limit(max_length=10)]
 
 
 class RequestState(TypedDict):
@@ -34,6 +76,7 @@ class RequestState(TypedDict):
 
     id: str
     revision: int
+    """It only grows. News can repeat a state unchanged."""
     status: str
     server: str
     tool: str
@@ -48,7 +91,7 @@ class RequestState(TypedDict):
     comment: str | None
     edited_arguments: Object | None
     edited_calls: NotRequired[str | None]
-    """What the edit made of the calls inside that of a meta-tool, in words for the agent."""
+    """What the edit did to the inner calls of a meta-tool, in words for the agent."""
     result: str | None
     """The server's reply as JSON text, once there is one and this relay waits for it."""
     answered: bool
@@ -56,21 +99,21 @@ class RequestState(TypedDict):
     is_abandoned: bool
     """A person has given up on the server's answer."""
     looks: PreviewReads | None
-    """For the request's preview; or, with `turn`, for the second look that its claim must bring."""
+    """The reads for the request's preview. With `turn`, the reads whose replies its claim must bring."""
     replaced_by: str | None
     turn: int | None
     """Set while this relay may claim the request. Lower turns were approved earlier."""
 
 
 class Submission(TypedDict):
-    waiter: str
-    tool: str
+    waiter: Key
+    tool: ToolName
     definition: Object | None
     arguments: Object
     input: Object | None
-    idempotency_key: str | None
+    idempotency_key: NotRequired[Key | None]
     """With one, the call joins the request that has this key, for ever, and no other."""
-    key_parts: NotRequired[list[str]]
+    key_parts: NotRequired[Annotated[list[Key], Limit(max_length=8)]]
     """For a caller that may have lost some of a key of the form `scope/part/part`: what it has, surest first."""
 
 
@@ -95,63 +138,180 @@ class Question(TypedDict):
 
 
 class Report(TypedDict):
-    status: str
+    status: Outcome
     result: str | None
-    reason: str | None
+    reason: Line | None
     question: Question | None
-    answered: list[str]
+    answered: list[Key]
     """The waiters that were given the outcome."""
-    sights: NotRequired[list[PreviewReply] | None]
-    """The looks of the claim, made once more after the server's answer."""
+    sights: NotRequired[PreviewReplies | None]
+    """The replies to the claim's preview reads, made once more after the call."""
 
 
 class Read(TypedDict):
-    time: float
-    tool: str
+    time: Annotated[float, Limit(strict=False, ge=0, le=2**33)]
+    tool: ToolName
     arguments: str
 
 
 class News(TypedDict):
     cursor: int
+    """Opaque: send it back with the next `Wait`, and never compare two."""
     gate_revision: int
-    """When this moves, the relay must ask again which tools pass."""
+    """When this changes, the relay must ask again which tools pass."""
     requests: list[RequestState]
     store_warning: NotRequired[str | None]
-    """That the store is not the one that the home had before."""
+    """Says that the store is not the one that the home had before."""
     new_home: NotRequired[str | None]
-    """An id, if the service started in a home with no past."""
+    """An id, if the service started in an empty home."""
+
+
+class HookCall(TypedDict):
+    server: ServerFields
+    tool: ToolName
+    definition: Object
+    arguments: Object
+    input: Object
+
+
+@dataclass_transform(kw_only_default=True)
+class Operation(Generic[Answer]):
+    """A subclass annotates the keys of its body. A real dataclass would slow the start of every hook."""
+
+    path: ClassVar[str]
+    method: ClassVar[str] = "POST"
+    inline: ClassVar[str] = ""
+    """The field, if any, whose own keys stand in the body in its place."""
+    answer_key: ClassVar[str] = ""
+    """Where the response has the answer, unless it is the answer."""
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    def body(self) -> Object:
+        fields = dict(vars(self))
+        return {**fields.pop(self.inline, {}), **fields}
 
 
 class Gate(Protocol):
-    """The service, as one relay sees it."""
+    """The service, as one relay sees it. A `Wait` may run beside another operation; no two others may."""
 
-    def register(self, tools: list[Object], complete: bool, server_name: str | None = None) -> list[str]:
-        """Tell of listed tools, and of `serverInfo.name`. Returns the tools that may pass without asking."""
+    def send(self, operation: Operation[Answer]) -> Answer: ...
 
-    def submit(self, submission: Submission) -> RequestState | None:
-        """Have a call judged, and start waiting for it. None means that it is a read: send it."""
 
-    def resume(self, request_id: str, waiter: str, input: Object | None) -> RequestState:
-        """Start waiting for a known request."""
+class OpenRelay(Operation[object]):
+    """Introduce a relay. A gate does this by itself when the service answers `unknown_relay`."""
 
-    def follow(self, request_id: str, waiter: str, responses: Object | None, cancels: bool) -> RequestState:
-        """Start waiting for a task's request, in its latest round. First answer that round, or withdraw it."""
+    method, path, inline = "PUT", "/relays/{relay}", "server"
+    server: ServerFields
+    has_listed: bool = False
+    """It has had a complete listing registered, so a tool that the service does not know is new."""
 
-    def leave(self, waiter: str, answered: bool) -> None:
-        """Stop waiting, with or without having been given the outcome."""
 
-    def claim(
-        self, request_id: str, definition_digest: str | None, sights: list[PreviewReply] | None = None
-    ) -> ClaimAnswer:
-        """`definition_digest` is of the tool as listed now, and None if the server would not list its tools."""
+class CloseRelay(Operation[object]):
+    """Say goodbye, so that another relay can take this one's requests at once."""
 
-    def preview(self, request_id: str, stamp: str, sights: list[PreviewReply]) -> None: ...
+    method, path = "DELETE", "/relays/{relay}"
 
-    def report(self, request_id: str, report: Report) -> None: ...
 
-    def log_reads(self, batch: int, reads: list[Read]) -> None: ...
+class Register(Operation[list[str]]):
+    """Tell of listed tools, and of `serverInfo.name`. Answers with the tools that may pass without asking."""
 
-    def wait(self, cursor: int, running: list[str], seconds: float = ...) -> News:
-        """Block until a request of this relay changes. Renews the relay's lease and those of `running`."""
+    path, answer_key = "/relays/{relay}/tools", "passing"
+    tools: Annotated[list[Object], Limit(max_length=limits.TOOLS_PER_SERVER)]
+    complete: bool
+    server_name: Annotated[str, Limit(max_length=limits.TOOL_NAME_CHARS)] | None = None
 
-    def close(self) -> None: ...
+
+class Submit(Operation[RequestState | None]):
+    """Have a call judged, and start waiting for it. No request means that it is a read: send it."""
+
+    path, inline, answer_key = "/relays/{relay}/submit", "submission", "request"
+    submission: Submission
+
+
+class Resume(Operation[RequestState]):
+    """Start waiting for a known request. It changes nothing where the service knows the waiter."""
+
+    path, answer_key = "/relays/{relay}/resume", "request"
+    request: Key
+    waiter: Key
+    input: Object | None
+
+
+class Follow(Operation[RequestState]):
+    """Start waiting for a task's request, in its latest round. First answer that round, or withdraw it."""
+
+    path, answer_key = "/relays/{relay}/follow", "request"
+    request: Key
+    waiter: Key
+    responses: Object | None
+    cancels: bool
+
+
+class Leave(Operation[object]):
+    """Stop waiting, with or without having been given the outcome."""
+
+    path = "/relays/{relay}/leave"
+    waiter: Key
+    answered: bool
+
+
+class SendPreview(Operation[object]):
+    """Give the replies to the preview reads that `stamp` names."""
+
+    path = "/relays/{relay}/preview"
+    request: Key
+    stamp: Key
+    sights: PreviewReplies
+
+
+class ClaimRequest(Operation[ClaimAnswer]):
+    """Ask for the right to send an approved call."""
+
+    path = "/relays/{relay}/claim"
+    request: Key
+    definition: Key | None
+    """The digest of the tool as it is listed now. None if the server would not list its tools."""
+    sights: PreviewReplies | None = None
+
+
+class SendReport(Operation[object]):
+    """Say how a claimed call ended."""
+
+    path, inline = "/relays/{relay}/report", "report"
+    request: Key
+    report: Report
+
+
+class LogReads(Operation[object]):
+    """Log reads that the relay passed by itself. A batch that arrives twice is logged once."""
+
+    path = "/relays/{relay}/reads"
+    batch: Index
+    reads: Annotated[list[Read], Limit(max_length=limits.READS_PER_BATCH)]
+
+
+class Wait(Operation[News]):
+    """Block until there is news for this relay. Polling shows that it lives, and renews its `running` claims."""
+
+    path = "/relays/{relay}/wait"
+    cursor: Index
+    """From the last news, or -1 for everything that is open."""
+    running: Annotated[list[Key], Limit(max_length=limits.PENDING_PER_AGENT)]
+    seconds: Annotated[float, Limit(strict=False, ge=0, le=limits.POLL)] = limits.POLL
+
+
+class CheckRead(Operation[bool]):
+    """For a hook, with no relay. True means that the call is a read, and is logged. Otherwise, submit it."""
+
+    path, inline, answer_key = "/glances", "call", "is_read"
+    call: HookCall
+
+
+class Survey(Operation[Object]):
+    """For a hook: whether a rule needs its survey of the files that a call opens, and what of it to keep."""
+
+    path, inline = "/surveys", "call"
+    call: HookCall
+    survey: Object | None = None

@@ -89,7 +89,7 @@ class Connection(Driver):
         self.used_at = time.monotonic()
         with self._lock:
             is_clear = self._to_server.is_idle
-            self._relay.take(message, size, time.time())
+            self._relay.take(message, size, time.monotonic())
         # A remote server's pipe is always being read, so the loop can write to it and save a change of threads.
         if self.served.command is None and is_clear and size < _SHORT_BYTES:
             self._to_server.flush()
@@ -106,7 +106,7 @@ class Connection(Driver):
             )
         else:
             with self._step():
-                self._relay.abandon(request_id, time.time())
+                self._relay.abandon(request_id, time.monotonic())
 
     def _read_lines(self) -> Iterator[list[bytes | pipes.Oversized]]:
         for lines in super()._read_lines():

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL, digest_of, is_tool_name
 from sayso.core.jsontext import Object
+from sayso.core.protocol import Register
 from sayso.mcp import envelope
 from sayso.relay.outbox import Outbox
 from sayso.relay.peers import Client, Upstream
@@ -92,7 +93,7 @@ class Catalogue:
         if is_first and result.get("nextCursor") is None:
             self._adopt(tools, epoch)
         elif any(digest_of(tool) != digest_of(self.definitions.get(tool["name"])) for tool in tools):
-            self._outbox.tell(lambda gate: gate.register(tools, False, self._upstream.name))
+            self._outbox.tell(Register(tools=tools, complete=False, server_name=self._upstream.name))
             self.doubt()
             self._registered, self._wants_listing = None, True
         self._advance()
@@ -172,7 +173,9 @@ class Catalogue:
         self._registered = listing
         self._registering += 1
         self._allowed = self.passing = frozenset()
-        self._outbox.tell(lambda gate: gate.register(tools, True, self._upstream.name), self._on_registered)
+        self._outbox.tell(
+            Register(tools=tools, complete=True, server_name=self._upstream.name), self._on_registered
+        )
 
     def _on_registered(self, allowed: list[str] | None) -> None:
         self._registering -= 1

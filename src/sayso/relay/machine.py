@@ -10,6 +10,7 @@ Towards the server goes only Sayso's own serialisation of what it parsed. Toward
 server's own bytes. The caller makes sure that one method runs at a time.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from sayso.core import jsontext, lifecycle, limits
 from sayso.core.call import RESUME_TOOL, check_size
 from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
 from sayso.core.jsontext import Object
-from sayso.core.protocol import Gate, News, RequestState, Submission
+from sayso.core.protocol import News, RequestState, Resume, Submission, Submit
 from sayso.mcp import envelope
 from sayso.mcp.envelope import Id, Refusal
 from sayso.relay import answers, task_requests, tasks
@@ -46,12 +47,10 @@ class _Followed(NamedTuple):
     epoch: int
 
 
-def _wait_on(request_id: str, waiter: str, gate: Gate) -> None:
-    gate.resume(request_id, waiter, None)  # This changes nothing where the service knows the waiter.
-
-
 class Relay:
-    def __init__(self, id_prefix: str, wait: float | None) -> None:
+    def __init__(self, id_prefix: str, wait: float | None, wall_clock: Callable[[], float]) -> None:
+        """Every `now` is from a monotonic clock. `wall_clock` is only for times that are shown or logged."""
+        self._wall_clock = wall_clock
         self.outbox = Outbox()
         self._client = Client(wait)
         self._upstream = Upstream(self.outbox, id_prefix)
@@ -61,7 +60,7 @@ class Relay:
         self._runner = Runner(
             self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker
         )
-        self._tasking = task_requests.Tasking(self.outbox, self._room, self._on_judged)
+        self._tasking = task_requests.Tasking(self.outbox, self._room, self._on_judged, wall_clock)
         self._reads = ReadLog(self.outbox)
         self._forwarded: dict[Id, _Followed | None] = {}
         self._asked_by_server: set[Id] = set()
@@ -163,7 +162,7 @@ class Relay:
             raise Refusal(envelope.INVALID_REQUEST, "send initialize before tools/call.", request_id)
 
         if method in task_requests.METHODS and (task := Task.named_by(params)):
-            waiter = TaskWaiter(self._upstream.new_id(), message, task, self._now, self._room)
+            waiter = TaskWaiter(self._upstream.new_id(), message, task, self._wall_clock(), self._room)
             self._tasking.take(waiter, self.outage, self._now)
         elif method != "tools/call":
             followed = _Followed(method, params, self._catalogue.epoch) if method in _FOLLOWED else None
@@ -192,7 +191,7 @@ class Relay:
 
     def _pass_read(self, message: Object, size: int) -> None:
         self._forward(message)
-        self._reads.add(self._now, message["params"], size)
+        self._reads.add(self._wall_clock(), message["params"], size)
 
     # Calls that the service must judge
 
@@ -238,7 +237,7 @@ class Relay:
         waiter.takes_a_task = tasks.is_welcome(waiter.params, submission["definition"])
         waiter.is_submitted = True
         self.outbox.ask(
-            lambda gate: gate.submit(submission),
+            Submit(submission=submission),
             lambda state: self._on_judged(waiter, state),
             lambda error: self._refuse(waiter, error),
         )
@@ -249,7 +248,7 @@ class Relay:
             raise InvalidInput(f'{RESUME_TOOL} needs the id from the pending answer, as {{"id": "..."}}.')
         waiter.is_submitted = True
         self.outbox.ask(
-            lambda gate: gate.resume(request_id, waiter.key, waiter.input),
+            Resume(request=request_id, waiter=waiter.key, input=waiter.input),
             lambda state: self._on_judged(waiter, state),
             lambda error: self._refuse(waiter, error),
         )
@@ -302,7 +301,9 @@ class Relay:
         for waiter in self._room.waiters.values():
             if (request_id := waiter.request_id) is not None:
                 self.outbox.ask(
-                    partial(_wait_on, request_id, waiter.key), lambda _: None, partial(self._on_lost, waiter)
+                    Resume(request=request_id, waiter=waiter.key, input=None),
+                    lambda _: None,
+                    partial(self._on_lost, waiter),
                 )
 
     def _on_lost(self, waiter: Waiter, error: SaysoError) -> None:

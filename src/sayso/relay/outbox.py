@@ -2,20 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sayso.core import jsontext
 from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
-from sayso.core.protocol import Gate
-
-Answer = TypeVar("Answer")
+from sayso.core.protocol import Answer, Operation
 
 
 class Ask(NamedTuple):
     """One operation on the service. Exactly one of the callbacks is called, as an input to the relay."""
 
-    operation: Callable[[Gate], Any]
+    operation: Operation[Any]
     done: Callable[[Any], None]
     failed: Callable[[SaysoError], None]
     outlasts_outage: bool
@@ -37,7 +35,7 @@ class Outbox:
 
     def ask(
         self,
-        operation: Callable[[Gate], Answer],
+        operation: Operation[Answer],
         done: Callable[[Answer], None],
         failed: Callable[[SaysoError], None],
     ) -> None:
@@ -46,7 +44,7 @@ class Outbox:
 
     def tell(
         self,
-        operation: Callable[[Gate], Answer],
+        operation: Operation[Answer],
         then: Callable[[Answer | None], None] = lambda _: None,
     ) -> None:
         """For what the service must hear, however late. `then` gets None if the service refused it."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from sayso.core import display, jsontext, limits
 from sayso.core.jsontext import Object
-from sayso.core.protocol import PreviewRead, PreviewReply, RequestState
+from sayso.core.protocol import PreviewRead, PreviewReply, RequestState, SendPreview
 from sayso.relay.outbox import Outbox
 from sayso.relay.peers import Client, Upstream
 
@@ -61,7 +61,7 @@ class Looker:
     def _start(self, request_id: str, stamp: str, looks: list[PreviewRead]) -> None:
         self.look(
             looks,
-            lambda sights: self._outbox.tell(lambda gate: gate.preview(request_id, stamp, sights)),
+            lambda sights: self._outbox.tell(SendPreview(request=request_id, stamp=stamp, sights=sights)),
             self._now,
         )
 

@@ -2,7 +2,7 @@
 
 from sayso.core import jsontext, limits
 from sayso.core.jsontext import Object
-from sayso.core.protocol import Gate, Read
+from sayso.core.protocol import LogReads, Read
 from sayso.relay.outbox import Outbox
 
 
@@ -18,8 +18,8 @@ class ReadLog:
     def is_behind(self) -> bool:
         return self._unlogged_reads > limits.BACKLOG_CALLS or self._unlogged_bytes > limits.BACKLOG_BYTES
 
-    def add(self, now: float, params: Object, size: int) -> None:
-        self._reads.append((now, params))
+    def add(self, time: float, params: Object, size: int) -> None:
+        self._reads.append((time, params))
         self._bytes += size
         if len(self._reads) >= limits.READS_PER_BATCH or self._bytes > limits.BACKLOG_BYTES // 4:
             self.flush()
@@ -32,22 +32,22 @@ class ReadLog:
     def flush(self) -> None:
         if not self._reads:
             return
-        # As bytes, a backlog takes a tenth of the memory.
+        # As text, a backlog takes a fraction of the memory.
         reads = [
-            (now, params["name"], jsontext.dump(params.get("arguments") or {})) for now, params in self._reads
+            Read(
+                time=time,
+                tool=params["name"],
+                arguments=jsontext.dump(params.get("arguments") or {}).decode(),
+            )
+            for time, params in self._reads
         ]
         size, batch = self._bytes, self._batch + 1
         self._reads, self._bytes, self._batch = [], 0, batch
         self._unlogged_reads += len(reads)
         self._unlogged_bytes += size
 
-        def send(gate: Gate) -> None:
-            gate.log_reads(
-                batch, [Read(time=now, tool=tool, arguments=text.decode()) for now, tool, text in reads]
-            )
-
-        def sent(_: None) -> None:
+        def sent(_: object) -> None:
             self._unlogged_reads -= len(reads)
             self._unlogged_bytes -= size
 
-        self._outbox.tell(send, sent)
+        self._outbox.tell(LogReads(batch=batch, reads=reads), sent)

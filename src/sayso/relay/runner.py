@@ -9,7 +9,18 @@ from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.core.protocol import Claim, ClaimAnswer, PreviewRead, PreviewReply, Question, Report, RequestState
+from sayso.core.protocol import (
+    Claim,
+    ClaimAnswer,
+    ClaimRequest,
+    Outcome,
+    PreviewRead,
+    PreviewReply,
+    Question,
+    Report,
+    RequestState,
+    SendReport,
+)
 from sayso.mcp import envelope
 from sayso.relay import answers, tasks
 from sayso.relay.catalogue import Catalogue
@@ -86,7 +97,7 @@ class Runner:
         definition = None if self._catalogue.has_failed else digest_of(listed)
         looks = state["looks"]["calls"] if state["looks"] else []
         self._outbox.ask(
-            lambda gate: gate.claim(request_id, definition, sights),
+            ClaimRequest(request=request_id, definition=definition, sights=sights),
             lambda answer: self._on_claim(answer, looks),
             self._on_claim_failed,
         )
@@ -113,7 +124,7 @@ class Runner:
         run = self.runs[state["id"]] = Run(state, self._upstream.new_id())
         run.looks = looks
         if self._upstream.is_closed:
-            self._end_without_reply(run, Status.FAILED, "It was not sent, because the server had stopped.")
+            self._end_without_reply(run, "failed", "It was not sent, because the server had stopped.")
         else:
             params = self._params(run, answer["claim"])
             self._upstream.request(
@@ -149,11 +160,11 @@ class Runner:
     def _on_reply(self, run: Run, reply: Object, line: bytes) -> None:
         if reply is OVERSIZED:
             reason = "The call ran, but the server's answer was past the size limit."
-            self._end(run, answers.of_oversized_result(run.state), Status.UNKNOWN, reason=reason)
+            self._end(run, answers.of_oversized_result(run.state), "unknown", reason=reason)
             return
         if delivery := envelope.delivery_of(reply):
             reason = envelope.complaint_of(reply)
-            self._end_without_reply(run, Status.FAILED if delivery == "unsent" else Status.UNKNOWN, reason)
+            self._end_without_reply(run, "failed" if delivery == "unsent" else "unknown", reason)
             return
         result = jsontext.object_at(reply, "result")
         task = result if result.get("resultType") == "task" else jsontext.object_at(result, "task")
@@ -216,9 +227,9 @@ class Runner:
                 self._report(run, None)
             elif run.reply is None or run.task_id is not None:
                 run.task_id = None
-                self._end_without_reply(run, Status.UNKNOWN, reason)
+                self._end_without_reply(run, "unknown", reason)
 
-    def _end_without_reply(self, run: Run, status: Status, reason: str) -> None:
+    def _end_without_reply(self, run: Run, status: Outcome, reason: str) -> None:
         state: RequestState = {**run.state, "status": status, "reason": reason}
         run.state = {**state, "edited_arguments": None, "comment": None}
         self._end(run, answers.of_status(state), status, reason=reason)
@@ -227,7 +238,7 @@ class Runner:
         self,
         run: Run,
         reply: Object,
-        status: Status,
+        status: Outcome,
         *,
         line: bytes | None = None,
         reason: str | None = None,
@@ -246,7 +257,7 @@ class Runner:
             answered=[waiter.key for waiter in waiters],
         )
         # Only while it has the server to itself, or the look could see the next write's effect.
-        if run.looks and status == Status.SUCCEEDED and question is None and self.current == request_id:
+        if run.looks and status == "succeeded" and question is None and self.current == request_id:
             for key in run.unreported["answered"]:  # At once, so that the same call again is a new one.
                 self._room.tell_left(key, answered=True)
             run.unreported["answered"] = []
@@ -260,7 +271,7 @@ class Runner:
             return
         if sights:
             report["sights"] = sights
-        self._outbox.tell(lambda gate: gate.report(request_id, report), lambda _: self._on_reported(run))
+        self._outbox.tell(SendReport(request=request_id, report=report), lambda _: self._on_reported(run))
         if self.current == request_id:
             self._free_the_server()
 
@@ -272,10 +283,10 @@ class Runner:
         self.start_next(self._now)
 
 
-def _status_of(reply: Object) -> Status:
+def _status_of(reply: Object) -> Outcome:
     result = reply.get("result")
     is_error = reply.get("error") is not None or not isinstance(result, dict) or result.get("isError") is True
-    return Status.FAILED if is_error else Status.SUCCEEDED
+    return "failed" if is_error else "succeeded"
 
 
 def _question_in(result: Object) -> Question | None:

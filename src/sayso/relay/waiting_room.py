@@ -3,7 +3,7 @@
 from sayso.core import lifecycle, limits
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.core.protocol import RequestState
+from sayso.core.protocol import Leave, RequestState
 from sayso.mcp import envelope
 from sayso.relay import answers, tasks
 from sayso.relay.outbox import Outbox
@@ -136,7 +136,7 @@ class WaitingRoom:
         return waiter is not None
 
     def tell_left(self, key: str, answered: bool) -> None:
-        self._outbox.tell(lambda gate: gate.leave(key, answered))
+        self._outbox.tell(Leave(waiter=key, answered=answered))
 
     def tick(self, now: float) -> None:
         self._now = now

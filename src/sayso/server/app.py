@@ -15,7 +15,6 @@ from sayso.service.metrics import Metrics
 from sayso.web.api import (
     approvals,
     controls,
-    hooks,
     log,
     notices,
     openapi,
@@ -35,7 +34,7 @@ from sayso.web.inbox import pages
 def create_app(service: Service) -> Starlette:
     # Routes are tried in order, so those that a read waits for come first.
     api = [*relays.ROUTES, *approvals.ROUTES, *requests.ROUTES, *people.ROUTES, *controls.ROUTES]
-    api += [*notices.ROUTES, *log.ROUTES, *hooks.ROUTES]
+    api += [*notices.ROUTES, *log.ROUTES]
     app = Starlette(
         routes=[
             *endpoint.ROUTES,

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sayso.client.agent import HttpGate
 from sayso.client.retries import persistently
 from sayso.config.environment import Environment
-from sayso.core import jsontext, lifecycle, limits
+from sayso.core import jsontext, lifecycle, limits, protocol
 from sayso.core.call import Server, check_size, digest_of
 from sayso.core.errors import (
     Conflict,
@@ -106,7 +106,9 @@ class Attempt:
     def _submit(self) -> RequestState | None:
         tool, gate, request_id = self._tool, self._gate, self._asking.request_id
         if request_id is not None:
-            return persistently(lambda: gate.resume(request_id, _WAITER, None))
+            return persistently(
+                lambda: gate.send(protocol.Resume(request=request_id, waiter=_WAITER, input=None))
+            )
         check_size(self._asking.arguments)
         known_as = (
             self._environment.url,
@@ -130,13 +132,15 @@ class Attempt:
         )
         if sought:
             submission["key_parts"] = sought
-        state = persistently(lambda: gate.submit(submission))
+        state = persistently(lambda: gate.send(protocol.Submit(submission=submission)))
         if was_registered and state and state["status"] == Status.PENDING:
             self._register()  # Another process may have listed another definition, and this one needs review.
         return state
 
     def _register(self) -> None:
-        persistently(lambda: self._gate.register([self._tool.definition], complete=False))
+        persistently(
+            lambda: self._gate.send(protocol.Register(tools=[self._tool.definition], complete=False))
+        )
 
     def wait_and_claim(self) -> Approved | None:
         """None if the request has already run."""
@@ -173,20 +177,26 @@ class Attempt:
         sights = [PreviewReply(reply=None, failure="A guarded function is not previewed.")] * len(
             looks["calls"]
         )
-        persistently(lambda: self._gate.preview(state["id"], looks["stamp"], sights))
+        persistently(
+            lambda: self._gate.send(
+                protocol.SendPreview(request=state["id"], stamp=looks["stamp"], sights=sights)
+            )
+        )
         return True
 
     def _claim(self, state: RequestState) -> tuple[RequestState, Approved | None]:
         with self._operating:
             if self._is_over.is_set():
                 raise refusal(state)
-            answer = persistently(lambda: self._gate.claim(state["id"], digest_of(self._tool.definition)))
+            answer = persistently(
+                lambda: self._gate.send(
+                    protocol.ClaimRequest(request=state["id"], definition=digest_of(self._tool.definition))
+                )
+            )
             self._state = claimed = answer["request"]
             if answer["claim"] is None:
                 return claimed, None
-            self._report = _report(
-                Status.FAILED, reason="It did not start, because its caller left just then."
-            )
+            self._report = _report("failed", reason="It did not start, because its caller left just then.")
         note = None
         if claimed["edited_arguments"] is not None:
             edited = jsontext.dump(claimed["edited_arguments"]).decode()
@@ -201,14 +211,14 @@ class Attempt:
             yield
             return
         threading.Thread(target=self._keep_the_claim, daemon=True).start()
-        self._report = _report(Status.UNKNOWN, reason="The function was interrupted.")
+        self._report = _report("unknown", reason="The function was interrupted.")
         try:
             yield
         except Exception as error:
             text = self._storable({"error": {"code": -32603, "message": f"{type(error).__name__}: {error}"}})
-            self._report = _report(Status.FAILED, text, f"The function raised {type(error).__name__}.")
+            self._report = _report("failed", text, f"The function raised {type(error).__name__}.")
             raise
-        self._report = _report(Status.SUCCEEDED, self._storable({"result": self.result}))
+        self._report = _report("succeeded", self._storable({"result": self.result}))
 
     def _storable(self, reply: Object) -> str | None:
         try:
@@ -223,7 +233,7 @@ class Attempt:
         while not self._is_over.wait(pause):
             pause = 1
             with suppress(SaysoError):
-                cursor = self._gate.wait(cursor, [self._state["id"]])["cursor"]
+                cursor = self._gate.send(protocol.Wait(cursor=cursor, running=[self._state["id"]]))["cursor"]
 
     def stored_result(self) -> Any:
         assert self._state is not None
@@ -237,9 +247,9 @@ class Attempt:
         with self._operating, suppress(SaysoError):
             if self._state and (report := self._report):
                 request_id = self._state["id"]
-                persistently(lambda: self._gate.report(request_id, report))
+                persistently(lambda: self._gate.send(protocol.SendReport(request=request_id, report=report)))
             if self._state:
-                self._gate.close()
+                self._gate.send(protocol.CloseRelay())
 
 
 def _key_and_parts(tool: Identity, key: str | PartedKey | None) -> tuple[str, list[str]]:
@@ -251,7 +261,7 @@ def _key_and_parts(tool: Identity, key: str | PartedKey | None) -> tuple[str, li
     return digest_of([tool.name, key or uuid.uuid4().hex]), []
 
 
-def _report(status: Status, result: str | None = None, reason: str | None = None) -> Report:
+def _report(status: protocol.Outcome, result: str | None = None, reason: str | None = None) -> Report:
     return Report(status=status, result=result, reason=reason, question=None, answered=[_WAITER])
 
 

@@ -5,7 +5,7 @@ import time
 from sayso.client.retries import persistently
 from sayso.core import limits
 from sayso.core.errors import NotFound, Unavailable
-from sayso.core.protocol import Gate, News, RequestState
+from sayso.core.protocol import Gate, News, RequestState, Wait
 
 
 class Watch:
@@ -31,7 +31,7 @@ class Watch:
 
     def _wait(self, seconds: float) -> News:
         try:
-            return self._gate.wait(self._cursor, [], seconds)
+            return self._gate.send(Wait(cursor=self._cursor, running=[], seconds=seconds))
         except Unavailable:  # The next service may have another store, so ask it for everything.
             self._cursor, self._has_failed = -1, True
             raise

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from sayso.client.retries import persistently
-from sayso.core import jsontext, lifecycle, limits, local
+from sayso.core import jsontext, lifecycle, limits, local, protocol
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
@@ -45,12 +45,12 @@ class Hold:
             idempotency_key=None,
         )
         watch = Watch(self._gate, seconds, _POLL)
-        state = persistently(lambda: self._gate.submit(submission))
+        state = persistently(lambda: self._gate.send(protocol.Submit(submission=submission)))
         try:
             return self._client.no_decision() if state is None else self._follow(state, watch)
         finally:
             with suppress(SaysoError):
-                self._gate.close()
+                self._gate.send(protocol.CloseRelay())
 
     def _follow(self, state: RequestState, watch: Watch) -> Object:
         while state["status"] in lifecycle.UNCLAIMED or (
@@ -70,24 +70,36 @@ class Hold:
                     raise Blocked(_still_open(state))
                 state = watch.next(state)
         with suppress(SaysoError):  # The agent hears of the end, so its next call is a new one.
-            self._gate.leave(self._waiter, answered=True)
+            self._gate.send(protocol.Leave(waiter=self._waiter, answered=True))
         raise Blocked(str(refusal(state)))
 
     def _go_on_with_replacement(self, state: RequestState) -> RequestState:
-        persistently(lambda: self._gate.leave(self._waiter, answered=True))
+        persistently(lambda: self._gate.send(protocol.Leave(waiter=self._waiter, answered=True)))
         request_id = self._waiter = str(state["replaced_by"])  # A waiter's name stays with its first request.
-        return persistently(lambda: self._gate.resume(request_id, self._waiter, None))
+        return persistently(
+            lambda: self._gate.send(protocol.Resume(request=request_id, waiter=self._waiter, input=None))
+        )
 
     def _show(self, state: RequestState) -> None:
         if (looks := state["looks"]) and (state["id"], looks["stamp"]) not in self._shown:
             self._shown.add((state["id"], looks["stamp"]))
             sights = [self._sight(look) for look in looks["calls"]]
-            persistently(lambda: self._gate.preview(state["id"], looks["stamp"], sights))
+            persistently(
+                lambda: self._gate.send(
+                    protocol.SendPreview(request=state["id"], stamp=looks["stamp"], sights=sights)
+                )
+            )
 
     def _claim(self, state: RequestState) -> tuple[RequestState, Object | None]:
         self._as_approved(state, state["edited_arguments"])  # What cannot be let go is not claimed.
         sights = [self._sight(look) for look in state["looks"]["calls"]] if state["looks"] else None
-        answer = persistently(lambda: self._gate.claim(state["id"], digest_of(self._definition), sights))
+        answer = persistently(
+            lambda: self._gate.send(
+                protocol.ClaimRequest(
+                    request=state["id"], definition=digest_of(self._definition), sights=sights
+                )
+            )
+        )
         state, claim = answer["request"], answer["claim"]
         if claim is None:
             return state, None

@@ -15,6 +15,7 @@ from sayso.core import jsontext, limits, local
 from sayso.core.call import Server, check_size, digest_of, is_name
 from sayso.core.errors import InvalidInput, SaysoError, TooLarge
 from sayso.core.jsontext import Object
+from sayso.core.protocol import CheckRead, HookCall, Survey
 from sayso.entrances.hooks import CLIENTS
 from sayso.entrances.hooks.calls import NO_CALL, Client
 
@@ -91,18 +92,20 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
     server = Server(name, digest_of(["hook", name, call.workspace]), f"{name} in {call.workspace}")
     gate, input = HttpGate(client.environment, agent, server), {local.CONTEXT: context}
     definition = local.definition(call.tool, call.kind)
-    if persistently(lambda: gate.glance(call.tool, definition, call.arguments, input)):
+    asked = HookCall(
+        server=gate.server, tool=call.tool, definition=definition, arguments=call.arguments, input=input
+    )
+    if persistently(lambda: gate.send(CheckRead(call=asked))) is True:
         return client.no_decision()
 
     # The service cannot see the files. Finding them takes time, so the hook asks whether any rule needs that.
-    asked = {"tool": call.tool, "definition": definition, "arguments": call.arguments, "input": input}
-    if call.kind in ("read", "shell") and persistently(lambda: gate.survey(asked))["is_wanted"]:
+    if call.kind in ("read", "shell") and persistently(lambda: gate.send(Survey(call=asked)))["is_wanted"]:
         from sayso.entrances.hooks.opened_files import survey
 
-        asked["survey"] = survey(name, call, context)
-        if kept := persistently(lambda: gate.survey(asked))["survey"]:
+        surveyed = Survey(call=asked, survey=dict(survey(name, call, context)))
+        if kept := persistently(lambda: gate.send(surveyed))["survey"]:
             context["survey"] = kept
-        if persistently(lambda: gate.glance(call.tool, definition, call.arguments, input)):
+        if persistently(lambda: gate.send(CheckRead(call=asked))) is True:
             return client.no_decision()
 
     from sayso.entrances.hooks.held_calls import Hold

@@ -27,7 +27,7 @@ _LAST_WORDS_SECONDS = 3
 class Driver:
     def __init__(self, server: ServerEnd, connect: Callable[[], Gate], wait: float | None) -> None:
         self._server = server
-        self._relay = Relay(f"sayso-{os.urandom(6).hex()}", wait)
+        self._relay = Relay(f"sayso-{os.urandom(6).hex()}", wait, time.time)
         self._outbox = self._relay.outbox
         self._lock = threading.Lock()
         self._ending = threading.Event()
@@ -93,7 +93,7 @@ class Driver:
     def _tick(self) -> None:
         with self._step():
             self._link.check()
-            self._relay.tick(time.time())
+            self._relay.tick(time.monotonic())
 
     def _feed(
         self,
@@ -101,7 +101,7 @@ class Driver:
         take: Callable[[bytes, float], None],
         take_oversized: Callable[[bytes, bytes], None],
     ) -> None:
-        now = time.time()
+        now = time.monotonic()
         with self._lock:
             for line in lines:
                 if isinstance(line, bytes):

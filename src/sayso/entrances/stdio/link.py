@@ -13,7 +13,7 @@ from typing import Any
 from sayso.client.retries import pauses
 from sayso.core import limits
 from sayso.core.errors import Forbidden, SaysoError, Unauthenticated, Unavailable
-from sayso.core.protocol import Gate
+from sayso.core.protocol import CloseRelay, Gate, Wait
 from sayso.relay.machine import Relay
 from sayso.relay.outbox import Ask
 
@@ -54,7 +54,7 @@ class Link:
         """Tell the relay whether the service is lost. Must run inside a step."""
         since, error = min(self._failures.values(), key=lambda failure: failure[0], default=(None, None))
         if since is None or error is None:
-            self._relay.service_back(time.time())
+            self._relay.service_back(time.monotonic())
         elif time.monotonic() - since >= limits.OUTAGE or not isinstance(error, Unavailable):
             self._relay.service_lost(error)
 
@@ -62,7 +62,7 @@ class Link:
         """Give the service what it must still hear, and say goodbye."""
         self._is_closed = True
         with self._step():
-            self._relay.outbox.tell(lambda gate: gate.close())
+            self._relay.outbox.tell(CloseRelay())
         deadline = time.monotonic() + seconds
         while self._asks and time.monotonic() < deadline:
             time.sleep(0.005)
@@ -74,7 +74,7 @@ class Link:
         answer: Any = None
         refusal = None
         try:
-            answer = ask.operation(gate)
+            answer = gate.send(ask.operation)
         except _OUTAGES as error:
             with self._step():
                 self._note_failure("operations", started, error)
@@ -112,7 +112,7 @@ class Link:
                 running = self._relay.running
             started = time.monotonic()
             try:
-                news = gate.wait(cursor, running)
+                news = gate.send(Wait(cursor=cursor, running=running))
             except SaysoError as error:
                 with self._step():
                     # A poll is rightly silent for a while, so its outage begins only after that.
@@ -125,7 +125,7 @@ class Link:
                 self._note_success("polls")
                 if has_failed:
                     self._relay.doubt_service()
-                self._relay.from_service(news, time.time())
+                self._relay.from_service(news, time.monotonic())
             has_failed = False
 
     def _note_failure(self, channel: str, since: float, error: SaysoError) -> None:

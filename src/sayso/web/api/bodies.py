@@ -1,22 +1,19 @@
 """The shapes of request bodies and query strings. Nothing is coerced, and an unknown field is an error."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from sayso.core import limits
+from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
+from sayso.core.protocol import Index as Index
+from sayso.core.protocol import Key as Key
+from sayso.core.protocol import Line as Line
+from sayso.core.protocol import ToolName as ToolName
 from sayso.core.shapes import Strict
 
-_NO_CONTROLS = r"^[^\x00-\x1f]*$"
-_LARGEST_INDEX = 2**53
-
-Object = dict[str, Any]
-Key = Annotated[str, Field(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
-ToolName = Annotated[str, Field(min_length=1, max_length=limits.TOOL_NAME_CHARS, pattern=_NO_CONTROLS)]
-Line = Annotated[str, Field(max_length=4000, pattern=_NO_CONTROLS)]
 Comment = Annotated[str, Field(max_length=limits.COMMENT_CHARS)]
-Index = Annotated[int, Field(ge=-1, le=_LARGEST_INDEX)]
 PageSize = Annotated[int, Field(ge=1, le=1000)]
 
 
@@ -29,103 +26,6 @@ class Query(BaseModel):
 
 class Nothing(Body):
     pass
-
-
-class OpenRelay(Body):
-    name: Key
-    fingerprint: Key
-    label: Line
-
-
-class Register(Body):
-    tools: list[Object] = Field(max_length=limits.TOOLS_PER_SERVER)
-    complete: bool
-    server_name: str | None = Field(None, max_length=limits.TOOL_NAME_CHARS)
-
-
-class Submit(Body):
-    waiter: Key
-    tool: ToolName
-    definition: Object | None
-    arguments: Object
-    input: Object | None
-    idempotency_key: Key | None = None
-    key_parts: list[Key] = Field([], max_length=8)
-
-
-class Glance(Body):
-    server: OpenRelay
-    tool: ToolName
-    definition: Object
-    arguments: Object
-    input: Object
-
-
-class Resume(Body):
-    request: Key
-    waiter: Key
-    input: Object | None
-
-
-class Follow(Body):
-    request: Key
-    waiter: Key
-    responses: Object | None
-    cancels: bool
-
-
-class Leave(Body):
-    waiter: Key
-    answered: bool
-
-
-class PreviewReply(Body):
-    reply: str | None
-    failure: Line | None
-
-
-class Preview(Body):
-    request: Key
-    stamp: Key
-    sights: list[PreviewReply] = Field(max_length=10)
-
-
-class Claim(Body):
-    request: Key
-    definition: Key | None
-    sights: list[PreviewReply] | None = Field(default=None, max_length=10)
-
-
-class Question(Body):
-    state: str | None
-    methods: dict[str, str]
-
-
-class Report(Body):
-    request: Key
-    status: Literal["succeeded", "failed", "unknown"]
-    result: str | None
-    reason: Line | None
-    question: Question | None
-    answered: list[Key]
-    sights: list[PreviewReply] | None = Field(default=None, max_length=10)
-
-
-class Read(Body):
-    time: float = Field(strict=False, ge=0, le=2**33)
-    tool: ToolName
-    arguments: str
-
-
-class Reads(Body):
-    batch: Index
-    reads: list[Read] = Field(max_length=limits.READS_PER_BATCH)
-
-
-class Wait(Body):
-    cursor: Index
-    seconds: float = Field(default=limits.POLL, strict=False, ge=0, le=limits.POLL)
-    running: list[Key] = Field(max_length=limits.PENDING_PER_AGENT)
 
 
 class Reject(Body):

@@ -1,101 +1,36 @@
-"""The routes behind `sayso.core.protocol.Gate`, for relays that hold an agent key."""
+"""The routes of the agent protocol, `core/protocol.py`, for those who hold an agent key."""
 
 import asyncio
+import re
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 
 from sayso.core import limits, protocol
-from sayso.core.call import GATEWAY, Call, Server
+from sayso.core.call import GATEWAY
 from sayso.core.errors import Forbidden, SaysoError
-from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
-from sayso.service.context import Service
-from sayso.service.controls import tools
-from sayso.service.requests import claims, feed, hook_calls, previews, relays, submissions, tasks
+from sayso.service.requests import feed, operations, relays
 from sayso.service.wakeups import RELAYS, agent_topic
-from sayso.web.api import bodies
+from sayso.web.api.operation_bodies import model_of, operation_of
 from sayso.web.http.exchange import ApiRoute, Exchange, long_poll
 from sayso.web.http.keys import Keys
 
 
-def _caller(exchange: Exchange) -> tuple[Service, Actor, str]:
-    return exchange.service, exchange.actor, exchange.path("relay")
-
-
-def open_relay(exchange: Exchange, body: bodies.OpenRelay) -> Object:
-    if body.fingerprint.startswith(GATEWAY):
+def _perform(exchange: Exchange, operation: protocol.Operation[Any]) -> Any:
+    if isinstance(operation, protocol.OpenRelay) and operation.server["fingerprint"].startswith(GATEWAY):
         raise Forbidden("Only the service itself relays to the gateway's servers.")
-    relays.open_relay(*_caller(exchange), Server(body.name, body.fingerprint, body.label))
-    return {}
+    relay_id = str(exchange.request.path_params.get("relay", ""))
+    answer = operations.perform(exchange.service, exchange.actor, relay_id, operation)
+    return {operation.answer_key: answer} if operation.answer_key else answer or {}
 
 
-def close_relay(exchange: Exchange, _: bodies.Nothing) -> Object:
-    relays.close_relay(*_caller(exchange))
-    return {}
-
-
-def register(exchange: Exchange, body: bodies.Register) -> Object:
-    return {"passing": tools.register(*_caller(exchange), body.tools, body.complete, body.server_name)}
-
-
-def submit(exchange: Exchange, body: bodies.Submit) -> Object:
-    return {"request": submissions.submit(*_caller(exchange), cast(protocol.Submission, dict(body)))}
-
-
-def glance(exchange: Exchange, body: bodies.Glance) -> Object:
-    call = Call(
-        exchange.actor.name,
-        Server(**dict(body.server)),
-        body.tool,
-        body.definition,
-        body.arguments,
-        body.input,
-    )
-    return {"is_read": hook_calls.glance(exchange.service, exchange.actor, call)}
-
-
-def resume(exchange: Exchange, body: bodies.Resume) -> Object:
-    return {"request": submissions.resume(*_caller(exchange), body.request, body.waiter, body.input)}
-
-
-def follow(exchange: Exchange, body: bodies.Follow) -> Object:
-    return {
-        "request": tasks.follow(*_caller(exchange), body.request, body.waiter, body.responses, body.cancels)
-    }
-
-
-def leave(exchange: Exchange, body: bodies.Leave) -> Object:
-    relays.leave(*_caller(exchange), body.waiter, body.answered)
-    return {}
-
-
-def claim(exchange: Exchange, body: bodies.Claim) -> protocol.ClaimAnswer:
-    return claims.claim(*_caller(exchange), body.request, body.definition, body.model_dump()["sights"])
-
-
-def preview(exchange: Exchange, body: bodies.Preview) -> Object:
-    previews.take(*_caller(exchange), body.request, body.stamp, body.model_dump()["sights"])
-    return {}
-
-
-def report(exchange: Exchange, body: bodies.Report) -> Object:
-    claims.report(
-        *_caller(exchange), body.request, cast(protocol.Report, body.model_dump(exclude={"request"}))
-    )
-    return {}
-
-
-def log_reads(exchange: Exchange, body: bodies.Reads) -> Object:
-    submissions.log_reads(*_caller(exchange), body.batch, body.model_dump()["reads"])
-    return {}
-
-
-async def wait(exchange: Exchange, body: bodies.Wait) -> protocol.News:
+async def _wait(exchange: Exchange, wait: protocol.Wait) -> protocol.News:
     """A relay that lives is always polling, so one that hangs up or does not come back is in doubt."""
-    service, agent, relay_id = _caller(exchange)
+    service, agent, relay_id = exchange.service, exchange.actor, exchange.path("relay")
     loop = asyncio.get_running_loop()
     overdue: dict[tuple[str, str], asyncio.TimerHandle] = exchange.request.app.state.overdue_polls
     if timer := overdue.pop((agent.name, relay_id), None):
@@ -110,12 +45,12 @@ async def wait(exchange: Exchange, body: bodies.Wait) -> protocol.News:
         loop.run_in_executor(None, doubt)
 
     try:
-        news = await long_poll(
+        news: protocol.News = await long_poll(
             exchange,
             [agent_topic(agent.name), RELAYS],
-            lambda: feed.news(service, agent, relay_id, body.cursor, body.running),
-            lambda news: feed.is_news(news, body.cursor),
-            body.seconds,
+            lambda: operations.perform(service, agent, relay_id, wait),
+            lambda news: feed.is_news(news, wait.cursor),
+            wait.seconds,
         )
     except ClientDisconnect:
         await run_in_threadpool(doubt)
@@ -134,25 +69,19 @@ class _JudgingRoute(ApiRoute):
         return await keys.admit(request, request.app.state.service.settings())
 
 
-_TABLE: list[tuple[str, str, Any, Any]] = [
-    ("PUT", "", bodies.OpenRelay, open_relay),
-    ("DELETE", "", bodies.Nothing, close_relay),
-    ("POST", "/tools", bodies.Register, register),
-    ("POST", "/resume", bodies.Resume, resume),
-    ("POST", "/follow", bodies.Follow, follow),
-    ("POST", "/leave", bodies.Leave, leave),
-    ("POST", "/claim", bodies.Claim, claim),
-    ("POST", "/preview", bodies.Preview, preview),
-    ("POST", "/report", bodies.Report, report),
-    ("POST", "/reads", bodies.Reads, log_reads),
-    ("POST", "/wait", bodies.Wait, wait),
-]
-_RELAY = "/relays/{relay:uuid}"
-ROUTES = [
-    _JudgingRoute("POST", f"{_RELAY}/submit", Permission.CALL, bodies.Submit, submit),
-    _JudgingRoute("POST", "/glances", Permission.CALL, bodies.Glance, glance),
-    *(
-        ApiRoute(method, _RELAY + path, Permission.CALL, model, handler)
-        for method, path, model, handler in _TABLE
-    ),
-]
+def _route(kind: type[protocol.Operation[Any]]) -> ApiRoute:
+    async def handle(exchange: Exchange, body: BaseModel) -> Any:
+        operation = operation_of(kind, body)
+        if isinstance(operation, protocol.Wait):
+            return await _wait(exchange, operation)
+        return await run_in_threadpool(_perform, exchange, operation)
+
+    # The OpenAPI document takes an operation's id and description from its handler.
+    handle.__name__, handle.__doc__ = re.sub(r"\B(?=[A-Z])", "_", kind.__name__).lower(), kind.__doc__
+    route = _JudgingRoute if kind in _JUDGING else ApiRoute
+    return route(kind.method, kind.path.format(relay="{relay:uuid}"), Permission.CALL, model_of(kind), handle)
+
+
+# Routes are tried in order, so these come first.
+_JUDGING = (protocol.Submit, protocol.CheckRead)
+ROUTES = [_route(kind) for kind in dict.fromkeys((*_JUDGING, *protocol.Operation.__subclasses__()))]

@@ -1,0 +1,53 @@
+"""The use case behind each operation of the agent protocol, for the HTTP routes and the gateway alike."""
+
+from typing import Any
+
+from sayso.core import protocol
+from sayso.core.call import Call, Server
+from sayso.core.roles import Actor
+from sayso.service import surveying
+from sayso.service.context import Service
+from sayso.service.controls import tools
+from sayso.service.requests import claims, feed, hook_calls, previews, relays, submissions, tasks
+
+
+def perform(
+    service: Service, agent: Actor, relay_id: str, operation: protocol.Operation[Any], is_pooled: bool = False
+) -> Any:
+    """A `Wait` answers at once: each transport does its own blocking."""
+    caller = (service, agent, relay_id)
+    match operation:
+        case protocol.OpenRelay():
+            return relays.open_relay(*caller, Server(**operation.server), is_pooled)
+        case protocol.CloseRelay():
+            return relays.close_relay(*caller)
+        case protocol.Register():
+            return tools.register(*caller, operation.tools, operation.complete, operation.server_name)
+        case protocol.Submit():
+            return submissions.submit(*caller, operation.submission)
+        case protocol.Resume():
+            return submissions.resume(*caller, operation.request, operation.waiter, operation.input)
+        case protocol.Follow(request=request_id, waiter=waiter):
+            return tasks.follow(*caller, request_id, waiter, operation.responses, operation.cancels)
+        case protocol.Leave():
+            return relays.leave(*caller, operation.waiter, operation.answered)
+        case protocol.SendPreview():
+            return previews.take(*caller, operation.request, operation.stamp, operation.sights)
+        case protocol.ClaimRequest():
+            return claims.claim(*caller, operation.request, operation.definition, operation.sights)
+        case protocol.SendReport():
+            return claims.report(*caller, operation.request, operation.report)
+        case protocol.LogReads():
+            return submissions.log_reads(*caller, operation.batch, operation.reads)
+        case protocol.Wait():
+            return feed.news(*caller, operation.cursor, operation.running)
+        case protocol.CheckRead():
+            return hook_calls.glance(service, agent, _call_of(agent, operation.call))
+        case protocol.Survey():
+            return surveying.take(service, agent, _call_of(agent, operation.call), operation.survey)
+    raise TypeError(f"{type(operation).__name__} has no use case.")
+
+
+def _call_of(agent: Actor, call: protocol.HookCall) -> Call:
+    server = Server(**call["server"])
+    return Call(agent.name, server, call["tool"], call["definition"], call["arguments"], call["input"])

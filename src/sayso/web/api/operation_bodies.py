@@ -1,0 +1,50 @@
+"""Strict pydantic models for the operations of `core/protocol.py`, made from their annotations."""
+
+from functools import cache
+from inspect import get_annotations
+from types import UnionType
+from typing import Any, NotRequired, Union, get_args, get_origin, is_typeddict
+
+import typing_extensions
+from pydantic import BaseModel, create_model
+
+from sayso.core.protocol import Operation
+from sayso.core.shapes import Strict
+from sayso.web.api.bodies import Nothing
+
+
+def model_of(kind: type[Operation[Any]]) -> type[BaseModel]:
+    fields: dict[str, Any] = {}
+    for name, hint in get_annotations(kind).items():
+        if name == kind.inline:
+            fields |= {key: _inline_field(inner) for key, inner in get_annotations(hint).items()}
+        else:
+            fields[name] = (_checkable(hint), getattr(kind, name, ...))
+    return create_model(kind.__name__, __base__=Strict, **fields) if fields else Nothing
+
+
+def operation_of(kind: type[Operation[Any]], body: BaseModel) -> Operation[Any]:
+    fields = dict(body)
+    if kind.inline:
+        fields[kind.inline] = {
+            key: fields.pop(key) for key in body.__dict__ if key not in kind.__annotations__
+        }
+    return kind(**fields)
+
+
+def _inline_field(hint: Any) -> tuple[Any, Any]:
+    """A key that is left out counts as null, or as an empty list where it cannot be null."""
+    if get_origin(hint) is not NotRequired:
+        return _checkable(hint), ...
+    (hint,) = get_args(hint)
+    return _checkable(hint), None if type(None) in get_args(hint) else []
+
+
+@cache
+def _checkable(hint: Any) -> Any:
+    """Before Python 3.12 pydantic takes only the `TypedDict` of `typing_extensions`, which is slow to import."""
+    if is_typeddict(hint):
+        keys = {key: _checkable(inner) for key, inner in get_annotations(hint).items()}
+        return typing_extensions.TypedDict(hint.__name__, keys)  # type: ignore[operator]
+    origin, parts = get_origin(hint), tuple(map(_checkable, get_args(hint)))
+    return (Union if origin is UnionType else origin)[parts] if parts else hint
