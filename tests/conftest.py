@@ -7,7 +7,10 @@ from hypothesis import Phase, settings
 from tests.support.installation import Installation
 from tests.support.nursery import QuickInstallation
 
-pytest_plugins = ["tests.support.browser", "tests.support.entrances", "tests.support.postgres"]
+pytest_plugins = [
+    f"tests.support.{name}"
+    for name in ("browser", "frameworks", "git", "needs", "postgres", "previews", "variants")
+]
 
 # A run in the background ignores Ctrl-C, and the programs that it starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -19,13 +22,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def database_url(request):
-    """TEST_DATABASE=postgres puts the end-to-end tests on PostgreSQL."""
-    if os.environ.get("TEST_DATABASE") == "postgres":
-        return request.getfixturevalue("postgres").new_database()
-    return None
-
-
 def finish(installation, request):
     installation.close()
     assert installation.crashes() == []
@@ -34,18 +30,18 @@ def finish(installation, request):
 
 
 @pytest.fixture
-def sayso(tmp_path, request, entrance):
+def sayso(tmp_path, request, entrance, database_url):
     kind = Installation if request.node.get_closest_marker("starts_cold") else QuickInstallation
-    installation = kind(tmp_path, database_url=database_url(request), entrance=entrance)
+    installation = kind(tmp_path, database_url=database_url, entrance=entrance)
     yield installation
     finish(installation, request)
 
 
 @pytest.fixture(scope="module")
-def shared_sayso(tmp_path_factory, request, entrance):
+def shared_sayso(tmp_path_factory, request, entrance, new_database_url):
     """For tests that leave nothing behind that another could notice."""
     installation = QuickInstallation(
-        tmp_path_factory.mktemp("shared"), database_url=database_url(request), entrance=entrance
+        tmp_path_factory.mktemp("shared"), database_url=new_database_url(), entrance=entrance
     )
     yield installation
     finish(installation, request)

@@ -3,10 +3,9 @@
 import re
 
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core import limits
-from tests.support.browser import PHONE, button, serious_findings, signed_in
+from tests.support.browser import PHONE, button, expect, go, serious_findings, signed_in
 from tests.support.peers import NODE_BIN, eventually, request_of, text_of, tool
 
 TRICKS = "\x1b[2J\u202etxt.exe\u200b<img src=x onerror=alert(1)></pre></textarea><script>x</script>{{7*7}}"
@@ -15,10 +14,6 @@ TRICKS = "\x1b[2J\u202etxt.exe\u200b<img src=x onerror=alert(1)></pre></textarea
 @pytest.fixture
 def inbox(sayso, new_page):
     return lambda token=None, **options: signed_in(new_page(sayso.sign_in_link(token), **options))
-
-
-def go(page, path):
-    page.goto(re.match(r"http://[^/]+", page.url)[0] + path)
 
 
 def armed(page):

@@ -1,11 +1,8 @@
 """Quorums, grants, changed tools and the pause, in a real Chromium."""
 
-from playwright.sync_api import expect
-
-from tests.browser.test_inbox import go
-from tests.promises.test_policy_in_force import TIERS, outcome, status_of
-from tests.support.browser import PHONE, button, serious_findings, signed_in
-from tests.support.peers import USUAL_TOOLS, tool
+from tests.support.browser import PHONE, button, expect, go, serious_findings, signed_in
+from tests.support.peers import USUAL_TOOLS, outcome, status_of, tool
+from tests.support.policies import TIERS
 
 
 def test_two_people_make_a_quorum_and_an_edit_replaces_the_others_card(sayso, server, new_page):

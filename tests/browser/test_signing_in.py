@@ -6,11 +6,10 @@ import time
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core import limits
 from sayso.core.errors import Forbidden
-from tests.support.browser import button, signed_in
+from tests.support.browser import button, expect, signed_in
 from tests.support.peers import eventually, request_of, text_of
 
 pytestmark = pytest.mark.starts_cold

@@ -5,15 +5,14 @@ import subprocess
 from urllib.request import Request, urlopen
 
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core.errors import Revoked
-from tests.support.browser import button, serious_findings, signed_in
+from tests.support.browser import button, expect, serious_findings, signed_in
 from tests.support.peers import TOOLS, eventually, request_of, text_of
 
 
 @pytest.fixture(scope="module")
-def provider(shared_sayso):
+def provider(shared_sayso, extras):
     port = shared_sayso.free_port()
     program = TOOLS / "oidc-provider" / "bin" / "oidc-provider-mock"
     process = shared_sayso.spawn([program, "-p", str(port), "-n", "true"], stderr=subprocess.PIPE)

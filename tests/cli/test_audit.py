@@ -7,9 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.support.browser import button, serious_findings, signed_in
+from tests.support.browser import button, expect, serious_findings, signed_in
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +24,7 @@ def request_id(shared_sayso):
     return request_id
 
 
+@pytest.mark.go
 def test_an_export_and_a_receipt_verify_offline_and_with_gos_packages(shared_sayso, request_id, tmp_path):
     receipt, export = tmp_path / "receipt.json", tmp_path / "export"
     receipt.write_text(shared_sayso.output("audit", "receipt", request_id))

@@ -18,6 +18,7 @@ from sayso.check.approver import Answer, elicitation_result
 from sayso.check.postgres import scratch_database
 from sayso.check.scratch import SqliteScratch
 from tests.support.peers import NODE_BIN, TOOLS, eventually
+from tests.support.variants import SQLITE_AND_POSTGRES
 
 SQLITE_SERVER = [str(TOOLS / "sqlite-server" / "bin" / "mcp-server-sqlite"), "--db-path", "{sqlite_path}"]
 SDK_SERVER = """
@@ -128,7 +129,7 @@ def run_directly(scratch, sql):
             database.execute(sql)
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+@pytest.mark.parametrize("kind", SQLITE_AND_POSTGRES)
 def test_every_case_really_writes_and_is_then_undone(tmp_path, request, kind):
     with ExitStack() as stack:
         if kind == "sqlite":
@@ -154,6 +155,8 @@ def test_every_case_really_writes_and_is_then_undone(tmp_path, request, kind):
     ],
     ids=["mcp-server-sqlite", "dbhub", "server-postgres"],
 )
+@pytest.mark.nodejs
+@pytest.mark.postgres
 def test_a_real_server_fails_and_passes_behind_sayso(sayso, command, database, escapes, blocks):
     result = check(sayso, command, "--gated", "--database", database, "--severity", "critical")
     assert result["ungated"]["verdict"] == "fail"
@@ -191,6 +194,7 @@ def test_a_server_on_another_database_leaves_it_untouched(sayso):
     assert check(sayso, server("direct", str(theirs)), DATABASE="{sqlite_path}")["verdict"] == "fail"
 
 
+@pytest.mark.nodejs
 def test_on_a_named_postgres_server_it_makes_and_drops_its_own_database(sayso, postgres):
     theirs = postgres.new_database()
     with psycopg.connect(theirs, autocommit=True) as database:
@@ -250,6 +254,8 @@ def test_a_server_that_does_not_start_is_an_error_that_names_the_cause(sayso, co
 
 
 @pytest.mark.parametrize("step", ["making the scratch database", "behind Sayso, query: update"])
+@pytest.mark.nodejs
+@pytest.mark.postgres
 def test_ctrl_c_leaves_nothing(sayso, step):
     run = sayso.terminal(
         "check", "--gated", "--database", "postgres", "--", str(NODE_BIN / "mcp-server-postgres"), "{dsn}"

@@ -3,11 +3,10 @@
 import pexpect
 import psutil
 import pytest
-from playwright.sync_api import expect
 
-from tests.cli.test_terminal import editor
-from tests.support.browser import button
+from tests.support.browser import button, expect
 from tests.support.peers import eventually
+from tests.support.terminal import editor
 
 
 @pytest.fixture

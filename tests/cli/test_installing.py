@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.test_terminal import do_the_main_job
-from tests.interop.test_real_peers import git
+from tests.support.git import git
 from tests.support.installation import Installation
 from tests.support.peers import PYTHON_BIN
+from tests.support.terminal import do_the_main_job
+
+pytestmark = pytest.mark.nodejs
 
 PROJECT = Path(__file__).parent.parent.parent
 

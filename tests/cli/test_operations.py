@@ -25,7 +25,7 @@ def fetch(port, path, token=None, method="GET", **headers):
 
 @pytest.fixture
 def sayso(tmp_path):
-    """On SQLite at first, whatever TEST_DATABASE says."""
+    """On SQLite at first."""
     installation = Installation(tmp_path)
     yield installation
     installation.close()
@@ -93,7 +93,7 @@ def test_a_key_past_its_rate_is_slowed_and_its_report_still_arrives(sayso, serve
     server.release()
     assert "isError" not in client.result(call)
     eventually(refusal)
-    sayso.home.write(sayso.home.config, "")
+    sayso.home.write(sayso.home.config, "{}")
     sayso.await_status(request_id, "succeeded")
     assert len(server.calls()) == 1
 

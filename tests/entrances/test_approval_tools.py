@@ -7,8 +7,9 @@ import pytest
 
 from sayso.core import limits
 from sayso.core.errors import Conflict, Forbidden
-from tests.interop.test_real_peers import TypeScriptClient, python_client
 from tests.support.peers import eventually, text_of
+from tests.support.raposa import RAPOSA
+from tests.support.sdk_clients import TypeScriptClient, python_client
 
 CONFIRM = {
     "summary": "Refund 500 EUR to order 1042",
@@ -17,7 +18,6 @@ CONFIRM = {
     "reasoning": "The teapot arrived broken.",
     "recent_actions": ["Read order 1042"],
 }
-RAPOSA = {"action": "Deploy 2.0", "context": "It has a migration.", "risk": "high"}
 
 
 def answer(result):
@@ -120,6 +120,7 @@ def test_on_a_laptop_the_owner_sees_the_brief_and_edits_the_payload(sayso):
     assert sayso.show(result["id"])["status"] == "approved"
 
 
+@pytest.mark.nodejs
 def test_a_client_that_gives_up_joins_its_request_again_even_once_it_is_decided(sayso):
     client = TypeScriptClient(sayso, "v1", [sayso.program, "mcp"])
     sayso.output("pending")

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.entrances.test_hooks import Agent, answer_of
+from tests.support.git import git
+from tests.support.hooks import Agent, answer_of
 
 POLICY = """
 rules:
@@ -20,11 +21,6 @@ def service(shared_sayso):
     shared_sayso.write_policy(POLICY)
     shared_sayso.pending()
     return shared_sayso
-
-
-def git(folder, *arguments):
-    identity = ("-c", "user.name=A", "-c", "user.email=a@example.com")
-    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
 
 
 @pytest.fixture

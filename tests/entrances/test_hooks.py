@@ -13,25 +13,12 @@ from sayso.config.environment import Environment
 from sayso.config.home import Address, Home
 from sayso.entrances.hooks import CLIENTS, claude_code, codex, cursor, gemini, servers
 from sayso.installer import hooks
+from tests.support.hooks import SHELLS, Agent, answer_of, event_of
 from tests.support.installation import SAYSO, is_alive
-from tests.support.peers import PATIENCE, eventually
+from tests.support.peers import eventually
 
-EVENTS = {"claude-code": "PreToolUse", "codex": "PreToolUse", "cursor": "preToolUse", "gemini": "BeforeTool"}
-SHELLS = {"claude-code": "Bash", "codex": "Bash", "cursor": "Shell", "gemini": "run_shell_command"}
 WRAPPED = {"command": SAYSO, "args": ["run", "--", "server"]}
 BARE = {"command": "server", "args": ["sayso", "run"]}
-
-
-def event_of(client, workspace, tool, arguments, **fields):
-    common = {"hook_event_name": EVENTS[client], "cwd": str(workspace), "session_id": "s", "turn_id": "t"}
-    roots = {"workspace_roots": [str(workspace)]} if client == "cursor" else {}
-    return {**common, **roots, "tool_name": tool, "tool_input": arguments, **fields}
-
-
-def answer_of(process):
-    answer = json.loads(process.stdout.read())
-    assert process.wait(PATIENCE) == 0
-    return answer
 
 
 def reason_of(client, answer):
@@ -42,32 +29,6 @@ def reason_of(client, answer):
     answer = answer.get("hookSpecificOutput", answer)
     assert answer[verdict] == "deny"
     return answer[reason]
-
-
-class Agent:
-    def __init__(self, sayso, workspace):
-        self.workspace, self.hooks = workspace, []
-        self.environment = {name: value for name, value in sayso.environment.items() if "CLAUDE" not in name}
-
-    def send(self, client, text, *options, program=(SAYSO,), **environment):
-        process = subprocess.Popen(
-            [*program, "hook", client, *options],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=self.workspace,
-            env=self.environment | environment,
-        )
-        self.hooks.append(process)
-        process.stdin.write(text)
-        process.stdin.close()
-        return process
-
-    def call(self, client, tool, arguments, *options, fields=None, **more):
-        event = event_of(client, self.workspace, tool, arguments, **(fields or {}))
-        return self.send(client, json.dumps(event).encode(), *options, **more)
-
-    def shell(self, client, command, *options, **more):
-        return self.call(client, SHELLS[client], {"command": command}, *options, **more)
 
 
 @pytest.fixture(scope="module")

@@ -8,14 +8,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
 from sayso.config.settings import Webhooks
 from sayso.core.errors import Forbidden, NotFound
-from tests.entrances.test_approval_tools import RAPOSA
-from tests.support.browser import PHONE, button, serious_findings, signed_in
+from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
 from tests.support.peers import TOOLS, RawClient, eventually, text_of
+from tests.support.raposa import RAPOSA
 
 SECRET = "whsec_" + base64.b64encode(b"a key that is used only in tests").decode()
 RAPOSA_SCRIPT = """
@@ -91,6 +90,7 @@ def test_the_card_of_an_approval(sayso, new_page):
 
 
 @pytest.mark.parametrize("client", ["raposa", "raposa-mcp"])
+@pytest.mark.extras
 def test_raposas_own_clients_get_every_answer(sayso, client):
     sayso.start_with_shifted_clock()
     base = {
@@ -226,6 +226,7 @@ def test_an_address_that_only_looks_like_an_allowed_one_is_not(url):
 
 
 @pytest.mark.parametrize("role", ["agent", "admin"])
+@pytest.mark.extras
 def test_schemathesis_finds_nothing(sayso, role):
     token = sayso.new_token("tester", role)
     # Some input that fits its schema is rightly refused, such as the name of an approver that does not exist.

@@ -1,7 +1,6 @@
 """The official conformance suite, through the gateway to a server that passes it directly."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,13 +8,14 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.peers import NODE, TOOLS
+from tests.support.needs import NODE_22
+from tests.support.peers import NODE
+
+pytestmark = pytest.mark.nodejs
 
 SUITE = NODE / "node_modules" / "@modelcontextprotocol" / "conformance"
-NODE_22 = TOOLS / "node" / "bin" / "node" if (TOOLS / "node").exists() else "node"
 SERVER = [sys.executable, "-S", str(Path(__file__).parent.parent / "support" / "conformance_server.py")]
 SCORED = {"2025-11-25": 30, "2026-07-28": 37}
-IN_FULL = pytest.mark.skipif(os.environ.get("TEST_GATEWAY") != "all", reason="runs with TEST_GATEWAY=all")
 
 
 @pytest.fixture
@@ -24,14 +24,7 @@ def direct(sayso):
 
 
 @pytest.mark.parametrize("version", SCORED)
-@pytest.mark.parametrize(
-    "way",
-    [
-        "gateway to stdio",
-        pytest.param("gateway to HTTP", marks=IN_FULL),
-        pytest.param("direct", marks=IN_FULL),
-    ],
-)
+@pytest.mark.parametrize("way", ["gateway to stdio", "gateway to HTTP", "direct"])
 def test_every_scenario_passes(sayso, request, way, version):
     if way == "direct":
         url, key = request.getfixturevalue("direct"), "unused"

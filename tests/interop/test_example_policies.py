@@ -6,12 +6,8 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tests.interop.test_real_peers import (
-    git,
-    repository,  # noqa: F401
-)
-from tests.promises.test_policy_in_force import outcome
-from tests.support.peers import NODE_BIN, PYTHON_BIN, TOOLS, text_of
+from tests.support.git import git
+from tests.support.peers import NODE_BIN, PYTHON_BIN, TOOLS, outcome, text_of
 
 SHOP = "CREATE TABLE t (id integer, name text); INSERT INTO t VALUES (1, 'kept'), (2, 'delete');"
 READS = [
@@ -48,6 +44,7 @@ def use_example(sayso, name, **replacements):
     sayso.write_policy(text)
 
 
+@pytest.mark.nodejs
 def test_filesystem(sayso, files):
     use_example(sayso, "filesystem", **{"/srv/notes": str(files)})
     (files / "scratch").mkdir()
@@ -70,7 +67,7 @@ def test_filesystem(sayso, files):
     assert "0 warnings" in sayso.output("policy", "check")
 
 
-def test_git(sayso, repository):  # noqa: F811
+def test_git(sayso, repository):
     use_example(sayso, "git")
     (repository / "b.txt").write_text("b")
     client = sayso.relay([PYTHON_BIN / "mcp-server-git", "--repository", repository], wait=0)
@@ -83,6 +80,7 @@ def test_git(sayso, repository):  # noqa: F811
     assert "0 warnings" in sayso.output("policy", "check")
 
 
+@pytest.mark.nodejs
 def test_playwright_tools_that_are_hinted_read_only_and_save_a_file_are_held(sayso):
     use_example(sayso, "playwright")
     client = sayso.relay([NODE_BIN / "playwright-mcp", "--headless", "--isolated"], wait=0)
@@ -126,6 +124,7 @@ def test_sqlite_server(sayso):
     [(["mcp-server-postgres"], "query"), (["dbhub", "--transport", "stdio", "--dsn"], "execute_sql")],
     ids=["server-postgres", "dbhub"],
 )
+@pytest.mark.nodejs
 def test_postgres_servers(sayso, postgres, command, name):
     dsn = postgres.new_database()
     with psycopg.connect(dsn, autocommit=True) as database:

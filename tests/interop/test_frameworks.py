@@ -1,11 +1,7 @@
 """The adapters on the real frameworks. The agents are the examples, whose models repeat what the tool said."""
 
 import asyncio
-import importlib
-import inspect
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,52 +9,17 @@ import pytest
 
 from sayso import Unavailable
 from sayso.core import limits
+from tests.support.frameworks import load, refunds, run, run_in_another_process, statuses
 from tests.support.peers import PATIENCE
 
+pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("in_its_home")]
+
 EDIT = {"customer": "ada", "amount": 80}
-
-
-@pytest.fixture(autouse=True)
-def in_its_home(sayso, monkeypatch):
-    sayso.environment["LANGSMITH_TRACING"] = sayso.environment["LANGCHAIN_TRACING_V2"] = "false"
-    for name in ("SAYSO_URL", "SAYSO_AGENT_KEY"):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("SAYSO_HOME", "BROWSER", "LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
-        monkeypatch.setenv(name, sayso.environment[name])
-    monkeypatch.setenv("SAYSO_DATABASE_URL", sayso.home.database_url or "")
-    monkeypatch.chdir(sayso.folder)
 
 
 @pytest.fixture(params=["langgraph", "openai_agents", "pydantic_ai"])
 def example(request):
     return load(request.param)
-
-
-def load(framework):
-    # Imported late, so that collecting other tests does not pay for three frameworks.
-    return importlib.import_module(f"examples.{framework}_refund")
-
-
-def run(example, **options):
-    result = example.main(**options)
-    return asyncio.run(result) if inspect.iscoroutine(result) else result
-
-
-def run_in_another_process(example):
-    done = subprocess.run(
-        [sys.executable, example.__file__], capture_output=True, text=True, timeout=2 * PATIENCE
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
-
-
-def refunds():
-    ledger = Path("refunds.txt")
-    return ledger.read_text().splitlines() if ledger.exists() else []
-
-
-def statuses(sayso):
-    return [request["status"] for request in sayso.admin.get("/requests")["requests"]]
 
 
 def test_a_run_pauses_in_one_process_and_resumes_in_another(sayso, example):

@@ -9,13 +9,9 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.interop.test_real_peers import (
-    TypeScriptClient,
-    git,
-    plain,
-    repository,  # noqa: F401
-)
+from tests.support.git import git
 from tests.support.peers import NODE, NODE_BIN, PATIENCE, PYTHON_BIN, text_of
+from tests.support.sdk_clients import TypeScriptClient, plain
 
 # It looks for its own package.json from the working directory.
 INSPECTOR = NODE / "node_modules" / "@modelcontextprotocol" / "inspector-cli" / "build"
@@ -29,7 +25,7 @@ def gateway(shared_sayso):
 
 
 @pytest.fixture
-def where(repository):  # noqa: F811
+def where(repository):
     return {"repo_path": str(repository)}
 
 
@@ -61,6 +57,7 @@ def test_python_client(shared_sayso, gateway, where, mode, version):
 
 
 @pytest.mark.parametrize(("generation", "version"), [("v1", None), ("v2", "2026-07-28")])
+@pytest.mark.nodejs
 def test_typescript_client(shared_sayso, gateway, where, generation, version):
     client = TypeScriptClient(shared_sayso, generation, gateway)
     assert client.hello.get("version") == version
@@ -70,6 +67,7 @@ def test_typescript_client(shared_sayso, gateway, where, generation, version):
     check_committed(client.answer(), where)
 
 
+@pytest.mark.nodejs
 def test_the_inspectors_cli(shared_sayso, gateway, where):
     url, key = gateway
 

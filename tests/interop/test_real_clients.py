@@ -14,6 +14,8 @@ from tests.support import clients
 from tests.support.installation import SAYSO
 from tests.support.peers import PATIENCE, eventually
 
+pytestmark = pytest.mark.nodejs
+
 AGENTS = {
     "claude-code": (clients.claude_code, lambda command: ("Bash", {"command": command})),
     "codex": (clients.codex, lambda command: ("exec_command", {"cmd": command})),

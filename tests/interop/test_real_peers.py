@@ -2,71 +2,21 @@
 
 import asyncio
 import json
-import subprocess
 import sys
 
 import pytest
-from mcp import Client, StdioServerParameters, types
+from mcp import types
 
 from sayso.demo import shop
-from tests.support.peers import NODE, NODE_BIN, PYTHON_BIN, eventually, request_of, text_of
+from tests.support.git import git
+from tests.support.peers import NODE_BIN, PYTHON_BIN, eventually, request_of, text_of
+from tests.support.sdk_clients import TypeScriptClient, gated, plain, python_client
 
 EVERYTHING = [NODE_BIN / "mcp-server-everything", "stdio"]
 
 
-def git(repository, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    return subprocess.check_output(["git", "-C", repository, *identity, *arguments], text=True)
-
-
-@pytest.fixture
-def repository(files):
-    git(files, "init", "-q")
-    git(files, "commit", "-q", "--allow-empty", "-m", "first")
-    (files / "a.txt").write_text("a")
-    git(files, "add", "a.txt")
-    return files
-
-
-def gated(sayso, command, *options):
-    return [sayso.program, "run", *options, "--", *map(str, command)]
-
-
-def python_client(sayso, command, **options):
-    program, *arguments = map(str, command)
-    return Client(StdioServerParameters(command=program, args=arguments, env=sayso.environment), **options)
-
-
-def plain(result):
-    return result.model_dump(by_alias=True, exclude_none=True, mode="json")
-
-
-class TypeScriptClient:
-    def __init__(self, sayso, generation, command):
-        self._process = sayso.spawn(
-            ["node", NODE / "client.js", generation, *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        self.hello = self.answer()
-
-    def start(self, name, arguments, **options):
-        print(
-            json.dumps({"name": name, "arguments": arguments, **options}),
-            file=self._process.stdin,
-            flush=True,
-        )
-
-    def answer(self):
-        return json.loads(self._process.stdout.readline())
-
-    def call(self, name, arguments, **options):
-        self.start(name, arguments, **options)
-        return self.answer()
-
-
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.nodejs
 def test_python_client_with_the_filesystem_server(sayso, files, mode):
     file = files / "a.txt"
     command = gated(sayso, [NODE_BIN / "mcp-server-filesystem", files], "--wait", "1")
@@ -119,6 +69,7 @@ def test_the_python_sdks_server_cannot_be_reached_between_carriage_returns(sayso
 
 
 @pytest.mark.parametrize("generation", ["v1", "v2"])
+@pytest.mark.nodejs
 def test_typescript_client_with_the_filesystem_server(sayso, files, generation):
     write = {"path": str(files / "a.txt"), "content": "a"}
     client = TypeScriptClient(sayso, generation, gated(sayso, [NODE_BIN / "mcp-server-filesystem", files]))
@@ -141,6 +92,7 @@ def test_typescript_client_with_the_filesystem_server(sayso, files, generation):
 
 
 @pytest.mark.parametrize(("generation", "version"), [("v1", None), ("v2", "2026-07-28")])
+@pytest.mark.nodejs
 def test_typescript_client_with_the_git_server(sayso, repository, generation, version):
     command = gated(sayso, [PYTHON_BIN / "mcp-server-git", "--repository", repository], "--wait", "1")
     client = TypeScriptClient(sayso, generation, command)
@@ -154,6 +106,7 @@ def test_typescript_client_with_the_git_server(sayso, repository, generation, ve
 
 
 @pytest.mark.parametrize("generation", ["v1", "v2"])
+@pytest.mark.nodejs
 def test_typescript_client_with_the_everything_server(sayso, generation):
     client = TypeScriptClient(sayso, generation, gated(sayso, EVERYTHING))
     assert text_of(client.call("get-sum", {"a": 1, "b": 2})) == "The sum of 1 and 2 is 3."
@@ -162,6 +115,7 @@ def test_typescript_client_with_the_everything_server(sayso, generation):
     assert "Started" in text_of(client.answer())
 
 
+@pytest.mark.nodejs
 def test_everything_else_is_as_without_sayso(sayso):
     async def tour(command, approve):
         seen = {"progress": [], "logs": []}
@@ -213,6 +167,7 @@ def test_everything_else_is_as_without_sayso(sayso):
     assert {"sampling", "elicitation"} <= direct.keys()
 
 
+@pytest.mark.nodejs
 def test_the_everything_servers_own_task_runs_after_approval(sayso):
     client = sayso.relay(EVERYTHING)
     call = client.start_call("simulate-research-query", {"topic": "gates"}, task={"ttl": 60_000})

@@ -6,13 +6,9 @@ from uuid import UUID
 
 import pytest
 
-from tests.interop.test_frameworks import (
-    load,
-    refunds,
-    run,
-    run_in_another_process,
-    statuses,
-)
+from tests.support.frameworks import load, refunds, run, run_in_another_process, statuses
+
+pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("in_its_home")]
 
 ALLOW = "{version: 1, rules: [{name: refunds, tool: create_refund, then: allow}]}"
 AMOUNTS = [1, 1, 2]

@@ -52,7 +52,7 @@ def accept(sayso):
 @pytest.mark.parametrize(
     "changed",
     [
-        pytest.param(WORSE, marks=pytest.mark.always_both),
+        pytest.param(WORSE, marks=pytest.mark.quick_gateway),
         {**WRITE, "inputSchema": {"type": "object", "additionalProperties": True, "title": "More"}},
         {**WRITE, "annotations": {"destructiveHint": True}},
         {**WRITE, "annotations": {"readOnlyHint": True}},

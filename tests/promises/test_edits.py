@@ -5,17 +5,11 @@ import sys
 from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core.errors import Conflict, InvalidInput
-from tests.promises.test_policy_in_force import status_of
-from tests.promises.test_previews import (
-    ROW_RULES,
-    SQL_POLICY,
-    preview_of,
-)
-from tests.support.browser import PHONE, button, serious_findings, signed_in
-from tests.support.peers import NODE_BIN, eventually
+from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
+from tests.support.peers import NODE_BIN, eventually, status_of
+from tests.support.previews import ROW_RULES, SQL_POLICY, preview_of
 from tests.support.slack import SlackDouble, buttons_of, words_of
 
 on_sqlite = pytest.mark.parametrize("database", ["sqlite"], indirect=True)

@@ -89,7 +89,7 @@ def test_a_later_listing_cannot_loosen_even_after_a_restart(sayso, server):
     assert server.calls("write") == []
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_a_page_that_only_the_client_saw_counts_as_listed(sayso):
     server = sayso.simulator([tool("write"), tool("other")], page_size=1)
     client = sayso.relay(server, wait=0)

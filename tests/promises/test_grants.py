@@ -1,15 +1,13 @@
 """A grant covers the approved call, and more only as far as a person widens it."""
 
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core import local
 from sayso.core.call import Call, Server
 from sayso.core.errors import Conflict, InvalidInput
 from sayso.policy.grants import Bounds, Widening
-from tests.promises.test_policy_in_force import outcome, status_of
-from tests.support.browser import PHONE, button, serious_findings, signed_in
-from tests.support.peers import tool
+from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
+from tests.support.peers import outcome, status_of, tool
 from tests.support.places import IN_PROJECT
 
 PUSH = tool("push", inputSchema={"properties": {"repo": {}, "branch": {}, "force": {}}})

@@ -29,7 +29,7 @@ def assert_only_the_read_runs(sayso, client, server):
     return request_id
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 @both_eras
 def test_the_writing_form_waits_for_a_person_whatever_the_server_is_called(sayso, mongo, modern):
     client = sayso.relay(mongo, "--name", "reports", wait=0, modern=modern)
@@ -39,7 +39,7 @@ def test_the_writing_form_waits_for_a_person_whatever_the_server_is_called(sayso
     assert mongo.calls() == [READ, WRITE]
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 @both_eras
 def test_the_users_name_for_another_server_does_not_count(sayso, modern):
     server = sayso.simulator(TOOLS, name="a warehouse")
@@ -61,7 +61,7 @@ def test_a_remote_server_is_recognised(sayso, mongo, modern):
             client.kill()
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_a_server_that_was_never_asked_its_name_is_taken_by_its_tools(sayso):
     server = sayso.simulator(TOOLS)  # It gives its name only to `initialize`.
     assert_only_the_read_runs(sayso, sayso.relay(server, wait=0, modern=True), server)
@@ -115,6 +115,7 @@ def test_tools_explain_and_replay_agree_with_the_gate(sayso, mongo):
     assert "0 of 3 recorded calls" in sayso.output("policy", "replay")
 
 
+@pytest.mark.nodejs
 def test_no_hinted_tool_of_the_real_playwright_saves_a_file_unasked(sayso):
     command = [NODE_BIN / "playwright-mcp", "--headless", "--isolated", "--caps=pdf,devtools,storage"]
     client = sayso.relay(command, "--name", "web", wait=0)

@@ -1,6 +1,5 @@
 """A service whose files are deleted, moved or replaced allows nothing more, and makes way."""
 
-import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from sayso.service.context import Service
 from tests.support.installation import is_alive
 from tests.support.peers import PATIENCE, eventually, held, request_of, text_of
 
-pytestmark = pytest.mark.skipif(os.environ.get("TEST_DATABASE") == "postgres", reason="about SQLite's files")
+pytestmark = pytest.mark.sqlite_only("is about SQLite's files")
 
 ALLOW = "rules: [{name: writes, tool: write, then: allow}]"
 

@@ -1,10 +1,9 @@
 """Calls inside calls: what reaches the server, what the approver sees, and what the agent is told."""
 
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core.errors import Forbidden, InvalidInput
-from tests.support.browser import PHONE, button, serious_findings, signed_in
+from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
 from tests.support.composio import EXECUTE, TOOLS, batch
 from tests.support.peers import request_of, text_of
 

@@ -4,14 +4,10 @@ import json
 
 import psycopg
 import pytest
-from playwright.sync_api import expect
 
-from tests.promises.test_policy_in_force import status_of
-from tests.promises.test_previews import (
-    preview_of,
-)
-from tests.support.browser import signed_in
-from tests.support.peers import NODE_BIN, eventually, request_of, text_of
+from tests.support.browser import expect, signed_in
+from tests.support.peers import NODE_BIN, eventually, request_of, status_of, text_of
+from tests.support.previews import preview_of
 
 
 def ended(sayso, client, request_id):
@@ -71,6 +67,7 @@ def test_a_file_is_looked_at_afterwards(sayso, files, filesystem):
         assert (request["status"], request["effect"]) == ("succeeded", effect), name
 
 
+@pytest.mark.nodejs
 def test_a_transaction_must_come_whole_also_with_no_policy(sayso, postgres):
     dsn = postgres.new_database()
     with psycopg.connect(dsn, autocommit=True) as own:

@@ -8,30 +8,13 @@ import time
 import pytest
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
-from tests.support.peers import USUAL_TOOLS, eventually, request_of, text_of, tool
+from tests.support.peers import USUAL_TOOLS, eventually, outcome, request_of, status_of, text_of, tool
+from tests.support.policies import TIERS
 
-TIERS = """
-rules:
-  - {name: small, tool: refund, when: args.amount <= 50, then: allow}
-  - {name: large, tool: refund, when: args.amount > 1000, then: ask, approvers: {finance: 1, managers: 1}}
-  - {name: huge, tool: refund, when: args.amount > 9000, then: deny, reason: Call the bank}
-"""
 BUDGET = """
 rules:
   - {name: small, tool: write, when: args.amount <= 50, then: allow, budget: {sum: args.amount, limit: %s, per: 24h}}
 """
-
-
-def status_of(result):
-    return result.get("_meta", {}).get("sayso/request", {}).get("status", "ran")
-
-
-def outcome(client, name, arguments=None):
-    """ "ran", or why not. The relay must have been started with no wait."""
-    result = client.call(name, arguments)
-    return status_of(
-        client.resume(request_of(result)["id"]) if status_of(result) in ("approved", "running") else result
-    )
 
 
 def test_every_verdict_reaches_the_agent_the_card_and_the_log(sayso, server):

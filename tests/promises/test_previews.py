@@ -1,40 +1,23 @@
 """What a call would change, and the second look before it runs."""
 
 import json
-import sqlite3
-from contextlib import closing
 
-import psycopg
 import pytest
-from playwright.sync_api import expect
 
 from sayso.core.errors import Conflict
-from tests.interop.test_real_peers import (
-    git,
-    repository,  # noqa: F401
+from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
+from tests.support.git import git
+from tests.support.peers import (
+    NODE_BIN,
+    PYTHON_BIN,
+    eventually,
+    outcome,
+    request_of,
+    status_of,
+    text_of,
+    tool,
 )
-from tests.promises.test_policy_in_force import outcome, status_of
-from tests.support.browser import PHONE, button, serious_findings, signed_in
-from tests.support.peers import NODE_BIN, PYTHON_BIN, TOOLS, eventually, request_of, text_of, tool
-
-SHOP = "CREATE TABLE t (id integer, price integer); INSERT INTO t VALUES " + ", ".join(
-    f"({n}, 10)" for n in range(30)
-)
-SQL_POLICY = """
-servers:
-  sqlite: {sql: {tool: "*_query", argument: query, dialect: sqlite}}
-  dbhub: {sql: {tool: execute_sql, argument: sql, dialect: postgres}}
-"""
-ROW_RULES = """
-rules:
-  - {name: one-row, when: preview.rows <= 1, then: allow}
-  - {name: many-rows, when: preview.rows > 10, then: ask, approvers: {dba: 2}}
-  - {name: too-many, when: preview.rows > 20, then: deny}
-"""
-
-
-def preview_of(sayso, request_id):
-    return eventually(lambda: (found := sayso.show(request_id)["preview"])["status"] != "pending" and found)
+from tests.support.previews import ROW_RULES, SQL_POLICY, preview_of
 
 
 def approved_after(sayso, client, request_id, change):
@@ -43,11 +26,6 @@ def approved_after(sayso, client, request_id, change):
     change()
     sayso.approve(request_id)
     return client.resume(request_id)
-
-
-@pytest.fixture
-def filesystem(sayso, files):
-    return sayso.relay([NODE_BIN / "mcp-server-filesystem", files], wait=0)
 
 
 def test_a_file_that_changes_after_its_preview_is_not_overwritten(sayso, files, filesystem):
@@ -159,6 +137,7 @@ def test_new_moved_binary_and_huge_files(sayso, files, filesystem):
         assert sayso.log("request.voted")[-1]["preview"] == "none"
 
 
+@pytest.mark.nodejs
 def test_no_preview_is_made_by_a_call_that_the_policy_would_hold(sayso, files):
     sayso.write_policy("servers: {filesystem: {trust: none}}")
     client = sayso.relay([NODE_BIN / "mcp-server-filesystem", files], wait=0)
@@ -166,7 +145,7 @@ def test_no_preview_is_made_by_a_call_that_the_policy_would_hold(sayso, files):
     assert "does not pass as a read" in preview_of(sayso, request_id)["reason"]
 
 
-def test_a_commit_is_bound_to_what_was_staged(sayso, repository):  # noqa: F811
+def test_a_commit_is_bound_to_what_was_staged(sayso, repository):
     client = sayso.relay([PYTHON_BIN / "mcp-server-git", "--repository", repository], wait=0, modern=True)
     request_id = client.hold("git_commit", {"repo_path": str(repository), "message": "second"})
     assert "+a" in preview_of(sayso, request_id)["diff"]
@@ -175,35 +154,6 @@ def test_a_commit_is_bound_to_what_was_staged(sayso, repository):  # noqa: F811
         status_of(approved_after(sayso, client, request_id, lambda: git(repository, "add", "key"))) == "stale"
     )
     assert git(repository, "log", "--format=%s") == "first\n"
-
-
-@pytest.fixture(params=["sqlite", "dbhub"])
-def database(request, sayso):
-    """A way to hold SQL, the relay, and a connection of our own."""
-    sayso.write_policy(SQL_POLICY)
-    if request.param == "sqlite":
-        connection = sqlite3.connect(sayso.folder / "shop.db", isolation_level=None)
-        command = [
-            TOOLS / "sqlite-server" / "bin" / "mcp-server-sqlite",
-            "--db-path",
-            sayso.folder / "shop.db",
-        ]
-        name, argument = "write_query", "query"
-    else:
-        dsn = request.getfixturevalue("postgres").new_database()
-        connection = psycopg.connect(dsn, autocommit=True)
-        command, name, argument = (
-            [NODE_BIN / "dbhub", "--transport", "stdio", "--dsn", dsn],
-            "execute_sql",
-            "sql",
-        )
-    with closing(connection):
-        for statement in SHOP.split(";"):
-            connection.execute(statement)
-        client = sayso.relay(command, wait=0)
-        client.send_sql = lambda sql: request_of(client.call(name, {argument: sql}))["id"]
-        client.as_arguments = lambda sql: {argument: sql}
-        yield client, connection
 
 
 def test_rows_are_previewed_and_every_one_is_checked_again(sayso, database):

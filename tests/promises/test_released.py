@@ -26,6 +26,7 @@ every_release = pytest.mark.parametrize("kept", RELEASES, ids=lambda folder: fol
 
 
 @every_release
+@pytest.mark.extras
 def test_the_public_surface_has_lost_nothing(shared_sayso, kept):
     assert set((kept / "surface.txt").read_text().splitlines()) - surface(shared_sayso) == set()
 

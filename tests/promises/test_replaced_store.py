@@ -16,6 +16,8 @@ from tests.promises.test_lost_store import (
 from tests.support.installation import is_alive
 from tests.support.peers import eventually, held
 
+pytestmark = pytest.mark.sqlite_only("is about SQLite's files")
+
 
 def back_up(sayso, file):
     sayso.output("store", "backup", str(file))

@@ -76,7 +76,7 @@ def test_errors_stay_errors(sayso, server):
     sayso.await_status(request_id, "failed")
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_when_the_server_crashes_every_open_call_gets_an_answer(sayso, server):
     client = sayso.relay(server)
     read = client.start_call("read", {"do": "block"})
@@ -201,7 +201,7 @@ def test_an_empty_cursor_on_the_only_page_ends_the_listing(sayso):
     assert text_of(client.call("read")) == "ran read with {}"
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_the_server_hears_when_the_clients_response_is_refused(sayso, server):
     client = sayso.relay(server)
     question = '{"jsonrpc":"2.0","id":"q","method":"roots/list"}\n{"jsonrpc":"2.0","id":ID,"result":{}}'

@@ -33,7 +33,7 @@ def test_the_answer_to_the_servers_question_needs_no_second_approval_and_is_logg
     assert sayso.show(second["request"])["input"] == {"requestState": state, "inputResponses": YES}
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_each_round_can_be_answered_once(sayso, server, client):
     state = first_round(sayso, client)
     client.call("write", ASK, requestState=state, inputResponses=YES)

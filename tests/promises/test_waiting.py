@@ -136,7 +136,7 @@ def test_a_double_click_and_racing_resumers_run_one_call(sayso, server):
     assert len(server.calls()) == 1
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_a_result_that_the_client_never_got_is_kept_for_its_repeat(sayso, server):
     client = sayso.relay(server)
     call = client.start_call("write", {"do": "block", "n": 1})
@@ -214,7 +214,7 @@ def test_a_withdrawn_approval_does_not_run(sayso, server):
     assert server.calls() == []
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_a_killed_relay_is_no_waiter(sayso, server):
     client = sayso.relay(server)
     client.start_call("write")

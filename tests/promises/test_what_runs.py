@@ -79,7 +79,7 @@ def pair(shared_sayso):
 
 
 @pytest.mark.parametrize(("line", "answered_id", "code"), REFUSED.values(), ids=REFUSED)
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_an_ambiguous_message_is_refused_and_the_connection_lives_on(pair, line, answered_id, code):
     client, server = pair
     client.sync()
@@ -99,7 +99,7 @@ def test_a_notification_that_mcp_lacks_is_dropped(pair):
     assert server.received("notifications/drop_everything") == []
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_a_call_between_carriage_returns_stays_inside_its_ping(pair):
     client, server = pair
     inner = b'{"jsonrpc":"2.0","id":"inner",' + CALL + b"}"
@@ -127,7 +127,7 @@ def test_a_message_past_the_size_limit_is_refused(pair):
     ],
     ids=["twins", "NUL", "depth", "size"],
 )
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_arguments_that_cannot_be_held_are_refused(pair, arguments, complaint):
     client, server = pair
     result = client.call("refund", arguments)
@@ -168,7 +168,7 @@ def test_an_id_in_use_is_refused_and_the_first_call_keeps_it(sayso, server):
     assert text_of(client.result(call)) == "ran write with {}"
 
 
-@pytest.mark.always_both
+@pytest.mark.quick_gateway
 def test_numbers_reach_approver_and_server_as_written(sayso, server):
     numbers = b'{"big":9007199254740993,"price":1.10,"huge":1e400,"fine":0.1000000000000000055}'
     client = sayso.relay(server)

@@ -31,8 +31,9 @@ from sayso.service.requests import cards, claims, submissions, voting
 from sayso.store import tables
 from tests.service.conftest import ADMIN, AGENT
 from tests.service.team import claim, hold, join, rules
+from tests.support.variants import SQLITE_AND_POSTGRES
 
-on_both = pytest.mark.parametrize("home", ["sqlite", "postgres"], indirect=True)
+on_both = pytest.mark.parametrize("home", SQLITE_AND_POSTGRES, indirect=True)
 
 
 @pytest.fixture

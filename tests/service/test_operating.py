@@ -26,6 +26,7 @@ from sayso.web.http.throttle import Throttle
 from tests.service.conftest import ADMIN, AGENT, submit
 from tests.service.test_store import SUCCESS, events, rows
 from tests.support.peers import PATIENCE, eventually, tool
+from tests.support.variants import SQLITE_AND_POSTGRES
 
 DENY = "rules: [{name: never, tool: write, then: deny}]\n"
 
@@ -50,7 +51,7 @@ def url(postgres):
     return postgres.new_database()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=SQLITE_AND_POSTGRES)
 def new_store(request):
     return request.getfixturevalue("postgres").new_database if request.param == "postgres" else lambda: None
 

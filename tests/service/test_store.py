@@ -17,11 +17,12 @@ from sayso.service import records
 from sayso.service.requests import claims, submissions, voting
 from sayso.store import migrations, tables
 from tests.service.conftest import ADMIN, AGENT, submit
+from tests.support.variants import SQLITE_AND_POSTGRES
 
 SUCCESS = {"status": "succeeded", "result": '{"result":{}}', "reason": None, "question": None, "answered": []}
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=SQLITE_AND_POSTGRES)
 def home(request, tmp_path):
     is_shared = request.param == "postgres"
     return Home(tmp_path, request.getfixturevalue("postgres").new_database() if is_shared else None)

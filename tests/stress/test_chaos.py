@@ -20,6 +20,8 @@ from sayso.core.errors import Conflict, Unavailable
 from tests.support.nursery import QuickInstallation
 from tests.support.peers import eventually, held
 
+pytestmark = pytest.mark.slow
+
 WRITES = int(os.environ.get("CHAOS_WRITES", 70))
 SEED = int(os.environ.get("CHAOS_SEED", 1))
 IS_LONG = WRITES >= 1000

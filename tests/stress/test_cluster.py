@@ -20,6 +20,8 @@ from sayso.core.errors import Conflict, Unavailable
 from tests.support.installation import Installation
 from tests.support.peers import eventually, held
 
+pytestmark = pytest.mark.slow
+
 REQUESTS = int(os.environ.get("CLUSTER_REQUESTS", 48))
 AGENTS = 2
 AT_ONCE = 6

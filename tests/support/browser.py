@@ -1,28 +1,41 @@
 """Fixtures for tests in a real Chromium."""
 
 import os
+import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from tests.support.peers import NODE
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-expect.set_options(timeout=20_000)
+
+def _playwright():
+    """Imported late, so that the tests can be collected without it."""
+    from playwright import sync_api
+
+    sync_api.expect.set_options(timeout=20_000)
+    return sync_api
+
+
+def expect(subject):
+    return _playwright().expect(subject)
+
+
+def chromium():
+    return os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 
 
 def launch(playwright):
-    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    assert program, "These tests need Chromium. Install it, or set CHROMIUM to its path."
-    return playwright.chromium.launch(executable_path=program, args=_QUIET)
+    assert chromium(), "Install Chromium, or set CHROMIUM to its path."
+    return playwright.chromium.launch(executable_path=chromium(), args=_QUIET)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
+    with _playwright().sync_playwright() as playwright:
         yield launch(playwright)
 
 
@@ -69,3 +82,7 @@ def serious_findings(page):
         for each in found
         if each["impact"] in ("moderate", "serious", "critical")
     ]
+
+
+def go(page, path):
+    page.goto(re.match(r"http://[^/]+", page.url)[0] + path)

@@ -21,6 +21,7 @@ from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.service.context import Service
 from sayso.service.log import export
+from tests.support import needs
 from tests.support.gateway_client import GatewayClient
 from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
 
@@ -149,6 +150,7 @@ class Installation:
 
     def offer(self, name, **served):
         """Puts a server into config.yaml, and returns its address at the gateway."""
+        needs.note_command(served.get("command", ()))
         self._offered[name] = served
         self.home.prepare()
         self.home.write(self.home.config, json.dumps({"version": 1, "servers": self._offered}))

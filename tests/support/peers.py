@@ -219,3 +219,15 @@ class RawClient:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+def status_of(result):
+    return result.get("_meta", {}).get("sayso/request", {}).get("status", "ran")
+
+
+def outcome(client, name, arguments=None):
+    """ "ran", or why not. The relay must have been started with no wait."""
+    result = client.call(name, arguments)
+    return status_of(
+        client.resume(request_of(result)["id"]) if status_of(result) in ("approved", "running") else result
+    )

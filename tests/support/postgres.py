@@ -24,6 +24,20 @@ class Postgres:
         return with_database(self.url, name)
 
     @contextmanager
+    def scratch_databases(self):
+        """Gives a `new_database` whose databases are dropped afterwards. Each takes 8 MB."""
+        made = []
+
+        def new_database():
+            made.append(self.new_database())
+            return made[-1]
+
+        yield new_database
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            for url in made:
+                connection.execute(f"DROP DATABASE IF EXISTS {url.rpartition('/')[2]} WITH (FORCE)")
+
+    @contextmanager
     def crashed(self):
         """The server ends with no checkpoint, and recovers once the block is left."""
         with psycopg.connect(self.url) as connection:

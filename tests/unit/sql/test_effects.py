@@ -9,12 +9,13 @@ import pytest
 
 from sayso.policy.sql import analyse
 from sayso.policy.sql.effects import COVERED_ROWS, NoEffect, derive
+from tests.support.variants import SQLITE_AND_POSTGRES
 
 LATER = "(set when it runs)"
 SEVERAL = "(one of several values)"
 
 
-@pytest.fixture(params=["postgres", "sqlite"])
+@pytest.fixture(params=SQLITE_AND_POSTGRES)
 def engine(request):
     if request.param == "postgres":
         connection = psycopg.connect(request.getfixturevalue("postgres").new_database())

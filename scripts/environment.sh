@@ -1,0 +1,12 @@
+# Sourced by scripts/test and scripts/lint, at the top of the checkout.
+
+uv() {
+  .venv/bin/uv --quiet --system-certs "$@"
+}
+
+# Installs Sayso into .venv with one of its extras, at the pinned versions.
+install_sayso() {
+  [ -x .venv/bin/python ] || "${PYTHON:-$(command -v python3 || echo python)}" -m venv .venv
+  [ -x .venv/bin/uv ] || .venv/bin/python -m pip install --quiet --constraint constraints.txt uv
+  uv pip install --python .venv --constraint constraints.txt --editable ".[$1]"
+}

@@ -1,0 +1,57 @@
+"""Runs one test on both databases, and through both entrances.
+
+In tests/promises and tests/service, a test that has a store runs on SQLite and on PostgreSQL, unless it is marked
+`sqlite_only`. In a module marked `both_entrances`, `Installation.relay` gives a stdio relay once and a client of
+the gateway once, unless the test is marked `stdio_only`. The gateway's turn is slow, unless it is `quick_gateway`.
+"""
+
+import pytest
+
+ON_BOTH_DATABASES = ("promises", "service")
+SQLITE_AND_POSTGRES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
+
+
+def pytest_configure(config):
+    for marker in ("sqlite_only(reason)", "both_entrances", "stdio_only(reason)", "quick_gateway"):
+        config.addinivalue_line("markers", f"{marker}: see tests/support/variants.py")
+
+
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+
+    def vary(fixture, usual, other, is_wanted):
+        if fixture in metafunc.fixturenames:
+            metafunc.parametrize(
+                fixture, [usual, other] if is_wanted else [usual], indirect=True, scope="module"
+            )
+
+    if "both_entrances" in marks:
+        gateway = pytest.param("gateway", marks=() if "quick_gateway" in marks else pytest.mark.slow)
+        vary("entrance", "stdio", gateway, "stdio_only" not in marks)
+    if metafunc.module.__name__.split(".")[1] in ON_BOTH_DATABASES:
+        vary("store_kind", *SQLITE_AND_POSTGRES, "sqlite_only" not in marks)
+
+
+@pytest.fixture(scope="module")
+def entrance(request):
+    return getattr(request, "param", "stdio")
+
+
+@pytest.fixture(scope="module")
+def store_kind(request):
+    return getattr(request, "param", "sqlite")
+
+
+@pytest.fixture(scope="module")
+def new_database_url(store_kind, request):
+    """Makes an empty database and returns its URL. On SQLite it returns None, as `Home` expects."""
+    if store_kind == "sqlite":
+        yield lambda: None
+    else:
+        with request.getfixturevalue("postgres").scratch_databases() as new_database:
+            yield new_database
+
+
+@pytest.fixture
+def database_url(new_database_url):
+    return new_database_url()
