@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.config import policy_file
-from sayso.installer import jsonc
+from sayso.config import jsonc, policy_file
+from sayso.installer import json_editor
 from tests.support.desk import FILES, Desk
 from tests.support.http_server import HttpServer
 from tests.support.installation import SAYSO
@@ -405,8 +405,8 @@ OBJECTS = st.dictionaries(st.sampled_from("abcd"), VALUES)
 @given(OBJECTS, OBJECTS, st.sampled_from([" // c\n", "\n// c\n", " /* c\n */ ", " /* c */\r\n"]))
 def test_any_change_to_json_gives_its_value(old, new, comment):
     text = json.dumps(old, indent=1).replace("\n", comment)
-    assert jsonc.parse(jsonc.rewrite(text, new)) == new
-    assert jsonc.rewrite(text, old) == text
+    assert jsonc.parse(json_editor.rewrite(text, new)) == new
+    assert json_editor.rewrite(text, old) == text
 
 
 def test_replay_reads_claude_codes_transcripts(desk):

@@ -6,10 +6,10 @@ import textwrap
 
 import pytest
 
+from sayso.config.client_layouts import BY_CLIENT, Machine
 from sayso.installer import hooks, skipped_hooks
-from sayso.installer.client import Machine
 from sayso.installer.clients.codex import Codex
-from sayso.installer.files import Drafts
+from sayso.installer.drafts import Drafts
 from tests.support import clients
 from tests.support.installation import SAYSO
 from tests.support.peers import PATIENCE, eventually
@@ -32,7 +32,7 @@ def start(shared_sayso, tmp_path, files):
         model = clients.Model([shell_call(call) if isinstance(call, str) else call for call in calls])
         events = {keys[-1]: [item] for keys, item in hooks.entries(client, [program])}
         user_home = tmp_path / "user"
-        file = hooks.settings_file(client, user_home / f".{client.removesuffix('-code')}")
+        file = BY_CLIENT[client](Machine(user_home, files, {})).hooks
         file.parent.mkdir(parents=True)
         file.write_text(json.dumps({"hooks": events, **(settings or {})}))
         command, needs = (launch or usual_launch)(user_home, model)

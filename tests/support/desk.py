@@ -9,8 +9,8 @@ from unittest import mock
 from click.testing import CliRunner
 
 from sayso.cli.commands import sayso
+from sayso.config import client_files
 from sayso.core.errors import SaysoError
-from sayso.installer import files
 
 _APPLICATIONS = "Library/Application Support" if sys.platform == "darwin" else ".config"
 FILES = {
@@ -49,7 +49,7 @@ class Desk:
         return self.user / FILES.get(name, name)
 
     def read(self, name):
-        return files.value_of(self.file(name), self.file(name).read_bytes())
+        return client_files.parse(self.file(name), self.file(name).read_bytes())
 
     def servers(self, name):
         value = self.read(name)

@@ -12,14 +12,15 @@ from sayso.audit.verifier import Verifier
 from sayso.cli import card, common
 from sayso.cli.audit import files
 from sayso.config import policy_file, store_note, yamlfile
+from sayso.config.client_layouts import Machine
 from sayso.config.environment import Environment
 from sayso.core import limits, times
 from sayso.core.errors import Forbidden, SaysoError, Unverified
 from sayso.core.verdict import Action
 from sayso.installer import clients, diagnosis
-from sayso.installer.client import Client, Machine
+from sayso.installer.client import Client
 from sayso.installer.diagnosis import STRENGTHS, Finding
-from sayso.installer.files import Drafts
+from sayso.installer.drafts import Drafts
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _RECENT = 7 * 24 * limits.HOUR

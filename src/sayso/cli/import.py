@@ -4,11 +4,12 @@ import click
 
 from sayso.cli import card, common
 from sayso.config import agent_shell
+from sayso.config.client_layouts import Machine
 from sayso.config.environment import Environment
 from sayso.core.errors import Forbidden, NotFound
 from sayso.installer import clients, diffs, journal
-from sayso.installer.client import Client, Machine
-from sayso.installer.files import Draft, Drafts
+from sayso.installer.client import Client
+from sayso.installer.drafts import Draft, Drafts
 from sayso.installer.import_plan import Choices, Import
 from sayso.installer.undo import Undo
 

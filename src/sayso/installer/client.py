@@ -2,48 +2,16 @@
 
 import os
 import re
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sayso.core.jsontext import Object
-from sayso.installer.files import Draft, Drafts
-
-
-class Machine(NamedTuple):
-    user_home: Path
-    folder: Path
-    """Where the command was run."""
-    variables: Mapping[str, str]
-    platform: str = sys.platform
-
-    @classmethod
-    def here(cls) -> "Machine":
-        return cls(Path.home(), Path.cwd(), dict(os.environ))
-
-    def named(self, variable: str, default: Path) -> Path:
-        return Path(self.variables.get(variable) or default)
-
-    @property
-    def applications(self) -> Path:
-        """Where desktop programs keep their settings."""
-        if self.platform == "darwin":
-            return self.user_home / "Library" / "Application Support"
-        if self.platform == "win32":
-            return self.named("APPDATA", self.user_home / "AppData" / "Roaming")
-        return self.named("XDG_CONFIG_HOME", self.user_home / ".config")
-
-    @property
-    def projects(self) -> list[Path]:
-        """The folder, and those above it in its repository."""
-        folders = [self.folder, *self.folder.parents]
-        root = repository_of(self.folder) or self.folder
-        return [folder for folder in folders[: folders.index(root) + 1] if folder != self.user_home]
-
-
-def repository_of(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
+from sayso.config import client_layouts
+from sayso.config.client_files import Unreadable
+from sayso.config.client_layouts import Layout, Machine
+from sayso.core.jsontext import Object, object_at
+from sayso.installer.drafts import Draft, Drafts
 
 
 class Scope(NamedTuple):
@@ -60,6 +28,11 @@ class Scope(NamedTuple):
         if self.project is None or (self.is_shared and self.file.is_relative_to(self.project)):
             return str(self.file)
         return f"{self.file}, for {self.project}"
+
+
+def shared_scopes(layout: Layout, projects: Iterable[Path]) -> Iterator[Scope]:
+    for project in dict.fromkeys(projects) if layout.project_servers else ():
+        yield Scope(project / layout.project_servers, (layout.servers_key,), project, is_shared=True)
 
 
 class Gap(NamedTuple):
@@ -87,7 +60,6 @@ OWN_LOGIN = (
 class Client:
     name: str
     title: str
-    servers_key = "mcpServers"
     url_keys: tuple[str, ...] = ("url",)
     header_keys: tuple[str, ...] = ("headers",)
     obstacles: Mapping[str, str] = {}
@@ -102,30 +74,25 @@ class Client:
 
     def __init__(self, machine: Machine, drafts: Drafts) -> None:
         self.machine = machine
+        self.layout = client_layouts.BY_CLIENT[self.name](machine)
         self._drafts = drafts
 
     def draft(self, file: Path) -> Draft:
         return self._drafts.of(file, self.name)
 
     @property
-    def folder(self) -> Path:
-        """The client's own, by which it is known to be installed."""
-        raise NotImplementedError
-
-    @property
     def is_installed(self) -> bool:
-        return self.folder.is_dir()
-
-    @property
-    def skills(self) -> Path | None:
-        return self.folder / "skills"
+        return self.layout.folder.is_dir()
 
     def scopes(self) -> Iterator[Scope]:
-        raise NotImplementedError
+        yield Scope(self.layout.servers, (self.layout.servers_key,))
+        yield from shared_scopes(self.layout, self.machine.projects)
 
-    def shared_scopes(self, path: str, projects: list[Path] | None = None) -> Iterator[Scope]:
-        for project in projects or self.machine.projects:
-            yield Scope(project / path, (self.servers_key,), project, is_shared=True)
+    def known_projects(self) -> list[str]:
+        """The projects that the client has listed in the person's file."""
+        with suppress(Unreadable):  # The survey of that file reports it.
+            return list(object_at(self.draft(self.layout.servers).value, "projects"))
+        return []
 
     def settings_files(self) -> list[Path]:
         """Those that can switch hooks off in this folder."""

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
 from sayso.check.peer import Lost
+from sayso.config.client_files import Unreadable
 from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.installer import entry_env, hook_settings, hooks, probe, server_entries, skipped_hooks
 from sayso.installer.client import CannotWrap, Client
-from sayso.installer.files import Unreadable
 from sayso.installer.survey import Server, entrance_of, survey
 
 _AT_ONCE = 4
@@ -166,7 +166,7 @@ def _of_prompts(client: Client) -> Iterator[Finding]:
 
 
 def _of_hook(client: Client, terms: Terms) -> Iterator[Finding]:
-    file = hook_settings.file_of(client)
+    file = client.layout.hooks
     ungated = "Its own shell and file tools are not gated"
     finding = Finding("warning", "hook", f"{ungated}.", name="hook", file=str(file) if file else None)
     if file is None:

@@ -5,19 +5,20 @@ from typing import Any
 
 import tomlkit
 
+from sayso.config import client_files
 from sayso.core import differences, redaction
 from sayso.core.jsontext import Object
-from sayso.installer import files, secrets
-from sayso.installer.files import Draft
+from sayso.installer import secrets
+from sayso.installer.drafts import Draft, is_structured
 
 
 def lines(draft: Draft, holds_secrets: bool) -> list[str]:
     path, after = draft.path, draft.after
     if path.name == "SKILL.md":
         return [f"{'+' if after else '-'}(the agent skill, as `sayso mcp --skill` prints it)"]
-    if not files.is_structured(path):
-        return _between(files.text_of(path, draft.before), files.text_of(path, after), context=2)
-    old, new = _changed(files.value_of(path, draft.before), files.value_of(path, after))
+    if not is_structured(path):
+        return _between(client_files.decode(path, draft.before), client_files.decode(path, after), context=2)
+    old, new = _changed(client_files.parse(path, draft.before), client_files.parse(path, after))
     shown = [
         dict.fromkeys(each, redaction.MASK) if holds_secrets else secrets.masked(each) for each in (old, new)
     ]

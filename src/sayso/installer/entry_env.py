@@ -4,10 +4,10 @@ import re
 from contextlib import suppress
 
 from sayso.config import relay_exposure, server_variables
+from sayso.config.client_files import Unreadable
 from sayso.config.server_variables import PREFIX
 from sayso.core.jsontext import Object, object_at
 from sayso.installer.client import Client
-from sayso.installer.files import Unreadable
 from sayso.installer.survey import Server, subcommand_at
 
 ELSEWHERE = f"It is set outside the entry. Put {PREFIX} before its name there"

@@ -1,19 +1,13 @@
 """Sayso's hook in a client's settings."""
 
-from pathlib import Path
-
 from sayso.config.environment import Environment
 from sayso.installer import hooks, server_entries
 from sayso.installer.client import Client
 
 
-def file_of(client: Client) -> Path | None:
-    return hooks.settings_file(client.name, client.folder)
-
-
 def installed(client: Client) -> list[list[str] | None]:
     """For each event that the hook needs, the words with which the client starts Sayso."""
-    file = file_of(client)
+    file = client.layout.hooks
     found = []
     for keys, _ in hooks.entries(client.name, ["sayso"]):
         items = file and client.draft(file).at(*keys)
@@ -24,7 +18,7 @@ def installed(client: Client) -> list[list[str] | None]:
 
 
 def install(client: Client, environment: Environment) -> None:
-    file = file_of(client)
+    file = client.layout.hooks
     assert file is not None
     draft, command = client.draft(file), server_entries.program()
     if (variables := server_entries.whereabouts(client, environment)) and client.machine.platform != "win32":

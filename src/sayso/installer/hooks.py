@@ -7,18 +7,11 @@ import json
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 from sayso.core import limits
 from sayso.core.jsontext import Object
+from sayso.entrances.hooks import CLIENTS
 
-_FILES = {
-    "claude-code": "settings.json",
-    "codex": "hooks.json",
-    "cursor": "hooks.json",
-    "gemini": "settings.json",
-}
-CLIENTS = tuple(_FILES)
 TOP_LEVEL: dict[str, Object] = {"cursor": {"version": 1}}
 """Keys without which the client ignores the file."""
 ADVICE = {
@@ -34,14 +27,9 @@ _CHECK_SECONDS = 20
 _OURS = re.compile(rf"(.*sayso\S*) hook (?:{'|'.join(CLIENTS)})(?:\s|$)", re.IGNORECASE)
 
 
-def settings_file(client: str, folder: Path) -> Path | None:
-    """`folder` is the client's own."""
-    return folder / _FILES[client] if client in _FILES else None
-
-
 def entries(client: str, command: list[str]) -> list[tuple[tuple[str, ...], Object]]:
     """Each item, with the keys of the array that it is appended to."""
-    if client not in _FILES:
+    if client not in CLIENTS:
         return []
     line = _line(client, command)
     if client == "cursor":

@@ -14,7 +14,7 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.installer import entry_env, hook_settings, hooks, secrets, server_entries, starters
 from sayso.installer.client import CannotWrap, Client, Scope
-from sayso.installer.files import Draft, Drafts
+from sayso.installer.drafts import Draft, Drafts
 from sayso.installer.survey import Relayed, Server, entrance_of, is_relayed, survey
 
 _SKILL = resources.files("sayso.entrances.approval_tools") / "SKILL.md"
@@ -131,7 +131,7 @@ class Import:
         self.notes.extend({text} - set(self.notes))
 
     def _install_hook(self, client: Client) -> None:
-        if hook_settings.file_of(client) is None:
+        if client.layout.hooks is None:
             self._note(f"Sayso has no hook for {client.title}, so its own tools stay ungated.")
             return
         with self._noting_problems():
@@ -142,9 +142,9 @@ class Import:
                 self._note(f"The hook needs SAYSO_AGENT_KEY in the environment of {client.title}.")
 
     def _install_skill(self, client: Client) -> None:
-        if client.skills is not None:
+        if client.layout.skills is not None:
             with self._noting_problems():
-                draft = client.draft(client.skills / "sayso-approvals" / "SKILL.md")
+                draft = client.draft(client.layout.skills / "sayso-approvals" / "SKILL.md")
                 draft.content = draft.before or _SKILL.read_bytes()
 
     @property
@@ -166,7 +166,7 @@ class Import:
                 is_clear = all(offer == offers[0] for offer in offers)
                 if offers[0] and is_clear and not starters.names_server(draft.path, content, name):
                     content = starters.added_to(draft.path, content, offers[0])
-            if self._choices.installs_hooks and any(map(hook_settings.file_of, self._clients)):
+            if self._choices.installs_hooks and any(client.layout.hooks for client in self._clients):
                 rules = starters.of_rules(hooks.starter_rules(commands))
                 if commands and content and b"trusted-commands" in content:
                     self._note(f"To allow other commands, edit the rule trusted-commands in {draft.path}.")

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from sayso.config import client_files
 from sayso.config.home import Home
-from sayso.installer import files
-from sayso.installer.files import Draft
+from sayso.installer.drafts import Draft
 
 
 class Step(NamedTuple):
@@ -50,7 +50,7 @@ def write(home: Home, drafts: list[Draft]) -> None:
         try:
             draft.write(content)
         except BaseException:
-            if files.read(draft.path) != content:
+            if client_files.read(draft.path) != content:
                 after.unlink()
             raise
 
@@ -60,7 +60,9 @@ def histories(home: Home, owner: str) -> list[History]:
     for note in sorted((folder_of(home) / owner).glob("*/path")):
         folder = note.parent
         steps = [
-            Step(files.read(folder / f"{number}.before"), files.read(folder / f"{number}.after"))
+            Step(
+                client_files.read(folder / f"{number}.before"), client_files.read(folder / f"{number}.after")
+            )
             for number in range(1, len(list(folder.glob("*.after"))) + 1)
         ]
         found.append(History(Path(os.fsdecode(note.read_bytes())), steps, folder))

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from sayso.config.client_files import Unreadable
 from sayso.core.jsontext import Object, object_at
 from sayso.installer import hooks
 from sayso.installer.client import Client
-from sayso.installer.files import Unreadable
 
 _EVERY_TOOL = (None, "", "*", ".*")
 _HASHED_BY_CODEX = ("type", "command", "timeout", "async", "statusMessage", "onFailure")
@@ -91,7 +91,7 @@ def _of_switches(client: Client, settings: Path, file: Path) -> Iterator[Reason]
 def _of_codex_trust(client: Client, file: Path, place: int, item: Object, hook: Object) -> Iterator[Reason]:
     # Codex follows the links in CODEX_HOME, but not those in its usual folder.
     named = file.parent.resolve() / file.name if client.machine.variables.get("CODEX_HOME") else file
-    states = client.draft(client.folder / "config.toml").at("hooks", "state")
+    states = client.draft(client.layout.servers).at("hooks", "state")
     state = object_at(states, f"{named}:pre_tool_use:{place}:0")
     trusted, advice = state.get("trusted_hash"), hooks.ADVICE["codex"]
     if not trusted or state.get("enabled") is False:

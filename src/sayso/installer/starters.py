@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
-from sayso.config import policy_file
-from sayso.installer import files
+from sayso.config import client_files, policy_file
+from sayso.installer import drafts
 
 _KNOWN = {
     "filesystem": (
@@ -77,13 +77,13 @@ def of_rules(text: str) -> Starter:
 
 def names_server(path: Path, content: bytes | None, name: str) -> bool:
     """What a person has written of a server is never added to."""
-    written = policy_file.Loaded(str(path), files.text_of(path, content)).document.value
+    written = policy_file.Loaded(str(path), client_files.decode(path, content)).document.value
     return name in written.servers or any(name in rule.server for rule in written.rules)
 
 
 def added_to(path: Path, content: bytes | None, starter: Starter) -> bytes | None:
     """Raises `InvalidFile` rather than give a policy with a mistake."""
-    text = files.text_of(path, content)
+    text = client_files.decode(path, content)
     taken = {rule.name for rule in policy_file.Loaded(str(path), text).rules}
     rules = [rule for rule in starter.rules if rule["name"] not in taken]
     if not rules and not starter.servers:
@@ -101,4 +101,4 @@ def added_to(path: Path, content: bytes | None, starter: Starter) -> bytes | Non
         policy["rules"].extend(rules)
     yaml.dump(policy, output)
     policy_file.Loaded(str(path), output.getvalue())
-    return files.encoded_like(content, output.getvalue())
+    return drafts.encoded_like(content, output.getvalue())

@@ -4,10 +4,10 @@ import os
 import re
 from typing import NamedTuple
 
+from sayso.config.client_files import Unreadable
 from sayso.config.environment import Environment
 from sayso.core.jsontext import Object
 from sayso.installer.client import CannotWrap, Client, Scope
-from sayso.installer.files import Unreadable
 
 # Not by a relative path, since any repository can have a file of that name.
 _SAYSO = re.compile(

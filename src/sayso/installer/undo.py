@@ -4,13 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sayso.config import secret_store
+from sayso.config import client_files, secret_store
 from sayso.config.home import Home
 from sayso.core.errors import NotFound, SaysoError
 from sayso.core.jsontext import Object
-from sayso.installer import files, hooks, journal, secrets, server_entries
+from sayso.installer import hooks, journal, secrets, server_entries
 from sayso.installer.client import Client
-from sayso.installer.files import Draft
+from sayso.installer.drafts import Draft, Drafts, is_structured, rewritten
 from sayso.installer.survey import Relayed, is_relayed, survey
 
 _ABSENT: Any = object()
@@ -28,7 +28,7 @@ class Undo:
         for history in histories:
             if history.path.is_relative_to(home.path / "secrets"):
                 self._stores.append(history)
-                if history.steps and files.read(history.path) not in (None, history.steps[-1].after):
+                if history.steps and client_files.read(history.path) not in (None, history.steps[-1].after):
                     self._rotated.add(history.path)
         for history in histories:
             try:
@@ -65,7 +65,7 @@ class Undo:
         for history, _ in self._histories:
             journal.forget(history)
         # An entry that the person has copied or renamed still needs its secrets.
-        left = survey(type(self._client)(self._client.machine, files.Drafts()))
+        left = survey(type(self._client)(self._client.machine, Drafts()))
         relayed = [each for each in left.servers if is_relayed(each.entry)]
         notes = [
             f"{each.name} is still behind Sayso. No import wrote it under that name." for each in relayed
@@ -88,11 +88,11 @@ class Undo:
             is_rotated = any(store.stem.encode() in content for store in self._rotated)
             if content == step.after and not is_rotated:
                 content = step.before
-            elif files.is_structured(path):
+            elif is_structured(path):
                 before, after, now = (
-                    files.value_of(path, each) for each in (step.before, step.after, content)
+                    client_files.parse(path, each) for each in (step.before, step.after, content)
                 )
-                content = files.holding(path, content, self._members(before, after, now))
+                content = rewritten(path, content, self._members(before, after, now))
         return content
 
     def _reverted(self, before: Any, after: Any, now: Any) -> Any:

@@ -87,12 +87,10 @@ def _recorded_calls(environment: Environment) -> Iterator[Object]:
 
 
 def _transcribed_calls(environment: Environment, place: Path | None) -> Iterator[Object]:
-    from sayso.installer.client import Machine
-    from sayso.installer.clients.claude_code import ClaudeCode
-    from sayso.installer.files import Drafts
+    from sayso.config import client_layouts
     from sayso.installer.transcripts import Transcripts
 
-    place = place or ClaudeCode(Machine.here(), Drafts()).folder / "projects"
+    place = place or client_layouts.claude_code(client_layouts.Machine.here()).folder / "projects"
     tools = sources.knowledge(environment).tools
     known_as = {tool["server"]: tool["known_as"] for tool in tools}
     transcripts = Transcripts(place, tools, environment)

@@ -55,7 +55,8 @@ class Hook(Client):
         )
         workspace = os.environ.get("CLAUDE_PROJECT_DIR") or cwd
         if "mcp_server" in self.event:
-            is_gated = self._is_gated(workspace)
+            server = object_at(self.event, "mcp_server")
+            is_gated = servers.is_gated_in_claude_code(server, workspace, self.environment)
             return None if is_gated else ToolCall(tool, arguments, "other", cwd, workspace)
         if tool in _BOOKKEEPING:
             return None
@@ -74,23 +75,6 @@ class Hook(Client):
         if tool == "Bash" or (tool == "Monitor" and "command" in arguments):
             return ToolCall(tool, arguments, "shell", cwd, workspace)
         return ToolCall(tool, arguments, "script" if tool == "PowerShell" else "other", cwd, workspace)
-
-    def _is_gated(self, workspace: str) -> bool:
-        """The event names the server's entry, and the scope that it came from."""
-        server = object_at(self.event, "mcp_server")
-        folder = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~")
-        own, folders = os.path.join(folder, ".claude.json"), servers.upwards(workspace)
-        if server.get("source") == "user":
-            scopes = [servers.settings_in(own)]
-        elif server.get("source") == "local":
-            projects = object_at(servers.settings_in(own), "projects")
-            scopes = [object_at(projects, each) for each in folders]
-        elif server.get("source") == "project":
-            scopes = [servers.settings_in(os.path.join(each, ".mcp.json")) for each in folders]
-        else:
-            return False
-        entries = [entry for scope in scopes if (entry := object_at(scope, "mcpServers").get(server["name"]))]
-        return bool(entries) and all(servers.is_gated(entry, self.environment) for entry in entries)
 
     def no_decision(self) -> Object:
         return {"permission": "ask"} if "cursor_version" in self.event else {}

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from sayso.config.client_layouts import Machine, claude_code
 from sayso.core.jsontext import Object
 from sayso.entrances.hooks import definitions, servers
 from sayso.entrances.hooks.calls import NATIVE_SHELL, ToolCall
@@ -35,7 +36,7 @@ class Start:
 
     def __init__(self, cwd: str, workspace: str) -> None:
         self._cwd, self._workspace = cwd, workspace
-        self._own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude"))
+        self._layout = claude_code(Machine.here(workspace))
         self._commands: list[str] = []
         self._others: list[str] = []
         self._files: list[str] = []
@@ -125,13 +126,14 @@ class Start:
 
     def _folders(self, name: str) -> Iterator[tuple[Path, str]]:
         """Each folder that could define it, with its name there."""
+        inside = self._layout.project_folder
         projects = dict.fromkeys((*servers.upwards(self._cwd), *servers.upwards(self._workspace)))
-        for folder in dict.fromkeys((self._own, *(Path(each, ".claude") for each in projects))):
+        for folder in dict.fromkeys((self._layout.folder, *(Path(each, inside) for each in projects))):
             yield folder, name
         scope, _, rest = name.partition(":")
         if rest:
-            yield Path(self._workspace, scope, ".claude"), rest
-            installed = sorted(self._own.glob("plugins/cache/*/*/*"))
+            yield Path(self._workspace, scope, inside), rest
+            installed = sorted(self._layout.folder.glob("plugins/cache/*/*/*"))
             yield from ((folder, rest) for folder in installed if folder.parent.name == scope)
 
     def _skills_named(self, full_name: str) -> Iterator[Definition]:

@@ -34,7 +34,8 @@ class Hook(Client):
         )
         # `cwd` is the model's choice. The hook itself starts in the session's folder.
         workspace = text_at(self.event, "workspace_cwd", default=os.getcwd())
-        if tool in _BOOKKEEPING or (tool.startswith("mcp__") and self._is_gated(tool, workspace)):
+        is_gated = tool.startswith("mcp__") and servers.is_gated_in_codex(tool, workspace, self.environment)
+        if tool in _BOOKKEEPING or is_gated:
             return None
         self._approval(arguments).unlink(missing_ok=True)
         if self.event.get("tool_target_is_remote"):
@@ -48,25 +49,6 @@ class Hook(Client):
         if tool in _OTHER_READS:
             return ToolCall(tool, arguments, "read", cwd, workspace)
         return ToolCall(tool, arguments, NATIVE_SHELL if tool == "Bash" else "other", cwd, workspace)
-
-    def _is_gated(self, tool: str, workspace: str) -> bool:
-        """Only the tool's name tells of its server, so every entry that could have made that name counts."""
-        import tomllib
-
-        folders = [os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")]
-        folders += [os.path.join(each, ".codex") for each in servers.upwards(workspace)]
-        entries = [
-            entry
-            for folder in folders
-            for name, entry in object_at(
-                servers.settings_in(
-                    os.path.join(folder, "config.toml"), lambda text: tomllib.loads(text.decode())
-                ),
-                "mcp_servers",
-            ).items()
-            if tool.startswith(f"mcp__{re.sub('[^A-Za-z0-9]', '_', name)}__")
-        ]
-        return bool(entries) and all(servers.is_gated(entry, self.environment) for entry in entries)
 
     def no_decision(self) -> Object:
         """At Codex's own prompt, a person's approval of this very call counts, once."""

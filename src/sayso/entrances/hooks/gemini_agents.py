@@ -1,8 +1,8 @@
 """What one of Gemini CLI's subagents does by itself. The tools that a local one calls meet the hook."""
 
-import os
 from pathlib import Path
 
+from sayso.config.client_layouts import Machine, gemini
 from sayso.entrances.hooks import definitions
 from sayso.entrances.hooks.definitions import Definition, loosely
 
@@ -11,8 +11,9 @@ _BUILT_IN = {"codebaseinvestigator", "clihelp", "generalist"}
 
 
 def runs(name: str, workspace: str) -> list[str]:
-    own = Path(os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~"), ".gemini")
-    folders = [Path(workspace, ".gemini"), own, *sorted(own.glob("extensions/*"))]
+    layout = gemini(Machine.here(workspace))
+    extensions = sorted(layout.folder.glob("extensions/*"))
+    folders = [Path(workspace, layout.project_folder), layout.folder, *extensions]
     files = dict.fromkeys(file for folder in folders for file in definitions.markdown_in(folder / "agents"))
     # One file can list several remote agents, so one that is not understood counts if it holds the name.
     found = [

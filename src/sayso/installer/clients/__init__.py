@@ -1,13 +1,14 @@
 """One module a client."""
 
-from sayso.installer.client import Client, Machine
+from sayso.config.client_layouts import Machine
+from sayso.installer.client import Client
 from sayso.installer.clients.claude_code import ClaudeCode
 from sayso.installer.clients.claude_desktop import ClaudeDesktop
 from sayso.installer.clients.codex import Codex
 from sayso.installer.clients.cursor import Cursor
 from sayso.installer.clients.gemini import Gemini
 from sayso.installer.clients.vscode import VsCode
-from sayso.installer.files import Drafts
+from sayso.installer.drafts import Drafts
 
 BY_NAME: dict[str, type[Client]] = {
     client.name: client for client in (ClaudeCode, ClaudeDesktop, Cursor, VsCode, Codex, Gemini)

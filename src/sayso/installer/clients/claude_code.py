@@ -4,28 +4,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from sayso.config.client_files import Unreadable
+from sayso.config.client_layouts import claude_project_of, repository_of
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
-from sayso.installer.client import OWN_LOGIN, CannotWrap, Client, Gap, Scope, repository_of
-from sayso.installer.files import Unreadable
+from sayso.installer.client import OWN_LOGIN, CannotWrap, Client, Gap, Scope, shared_scopes
 from sayso.installer.survey import subcommand_at
 
 
 def tool_prefix(server: str) -> str:
     """As permissions and transcripts name a server."""
     return "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", server)
-
-
-def _project_of(folder: Path) -> Path:
-    """Under which Claude Code keeps a folder's local servers. A repository's work trees all share one."""
-    root = repository_of(folder)
-    if root is None:
-        return folder
-    with suppress(OSError, ValueError):
-        own = root / (root / ".git").read_text(encoding="utf-8").removeprefix("gitdir:").strip()
-        common = (own / (own / "commondir").read_text(encoding="utf-8").strip()).resolve()
-        return common.parent if common.name == ".git" else common
-    return root
 
 
 class ClaudeCode(Client):
@@ -39,44 +28,34 @@ class ClaudeCode(Client):
     unseen = "plugins, claude.ai connectors, managed settings and --mcp-config"
 
     @property
-    def folder(self) -> Path:
-        return self.machine.named("CLAUDE_CONFIG_DIR", self.machine.user_home / ".claude")
-
-    @property
-    def _file(self) -> Path:
-        return self.machine.named("CLAUDE_CONFIG_DIR", self.machine.user_home) / ".claude.json"
-
-    @property
     def is_installed(self) -> bool:
-        return self.folder.is_dir() or os.path.lexists(self._file)
+        return self.layout.folder.is_dir() or os.path.lexists(self.layout.servers)
 
     def scopes(self) -> Iterator[Scope]:
-        yield Scope(self._file, (self.servers_key,))
-        known: list[str] = []
-        with suppress(Unreadable):  # The first scope reports it.
-            known = list(jsontext.object_at(self.draft(self._file).value, "projects"))
+        yield Scope(self.layout.servers, (self.layout.servers_key,))
+        known = self.known_projects()
         for project in known:
-            yield Scope(self._file, ("projects", project, self.servers_key), Path(project))
+            yield Scope(self.layout.servers, ("projects", project, self.layout.servers_key), Path(project))
         here = self.machine.folder
         top = repository_of(here) or here
-        projects = dict.fromkeys([here, *self.machine.projects, top, *map(Path, known)])
-        yield from self.shared_scopes(".mcp.json", list(projects))
+        yield from shared_scopes(self.layout, [here, *self.machine.projects, top, *map(Path, known)])
         for above in top.parents:  # Claude Code does not stop at a repository's root.
             yield self._shared(above, top)
 
     def _shared(self, folder: Path, project: Path) -> Scope:
-        return Scope(folder / ".mcp.json", (self.servers_key,), project, is_shared=True)
+        file = folder / self.layout.project_servers
+        return Scope(file, (self.layout.servers_key,), project, is_shared=True)
 
     def _local(self, folder: Path) -> Scope:
-        project = _project_of(folder)
-        return Scope(self._file, ("projects", project.as_posix(), self.servers_key), project)
+        project = claude_project_of(folder)
+        return Scope(self.layout.servers, ("projects", project.as_posix(), self.layout.servers_key), project)
 
     def settings_files(self) -> list[Path]:
         folders = [*self.machine.projects, self.machine.folder]
         return [
             self._settings(None),
-            *(folder / ".claude" / "settings.json" for folder in folders),
-            *map(self._settings, [*folders, _project_of(self.machine.folder)]),
+            *(folder / self.layout.project_folder / "settings.json" for folder in folders),
+            *map(self._settings, [*folders, claude_project_of(self.machine.folder)]),
         ]
 
     def outranking(self, scope: Scope) -> tuple[Scope, ...]:
@@ -94,7 +73,7 @@ class ClaudeCode(Client):
         assert local.project is not None
         # A copy holds in the whole repository, so none is made of what only a subfolder or work tree has.
         is_for_all = local.project == scope.project or (
-            self.draft(scope.file).value == self.draft(local.project / ".mcp.json").value
+            self.draft(scope.file).value == self.draft(local.project / self.layout.project_servers).value
         )
         return local if is_for_all else None
 
@@ -102,11 +81,12 @@ class ClaudeCode(Client):
         if scope.is_shared or scope.project is None or repository_of(scope.project):
             return None
         for folder in (scope.project, *scope.project.parents):
+            shared = self._shared(folder, scope.project)
             with suppress(Unreadable):
-                if entry := self.draft(folder / ".mcp.json").at(self.servers_key, name):
+                if entry := self.draft(shared.file).at(*shared.keys, name):
                     gap = Gap(
                         f"Started in a subfolder of {scope.project}, which is no git repository, "
-                        f"Claude Code uses the ungated entry in {folder / '.mcp.json'}.",
+                        f"Claude Code uses the ungated entry in {shared.file}.",
                         "Import in that subfolder too, or make the project a repository.",
                     )
                     return gap if subcommand_at(entry) is None else None
@@ -114,12 +94,12 @@ class ClaudeCode(Client):
 
     def check_override(self, scope: Scope, name: str) -> None:
         assert scope.project is not None
-        project = _project_of(scope.project)
-        known = jsontext.object_at(self.draft(self._file).at("projects"), project.as_posix())
+        project = claude_project_of(scope.project)
+        known = jsontext.object_at(self.draft(self.layout.servers).at("projects"), project.as_posix())
         own = [known, self.draft(self._settings(None)).value]
         in_project = [
             self.draft(file).value
-            for file in (self._settings(project), project / ".claude" / "settings.json")
+            for file in (self._settings(project), project / self.layout.project_folder / "settings.json")
         ]
 
         def lists(choices: Object, key: str) -> bool:
@@ -144,4 +124,6 @@ class ClaudeCode(Client):
             allowed += [rule for rule in [tool_prefix(name)] if rule not in allowed]
 
     def _settings(self, project: Path | None) -> Path:
-        return project / ".claude" / "settings.local.json" if project else self.folder / "settings.json"
+        if project is None:
+            return self.layout.folder / "settings.json"
+        return project / self.layout.project_folder / "settings.local.json"

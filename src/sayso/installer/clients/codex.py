@@ -1,11 +1,9 @@
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
-from sayso.installer.client import OWN_LOGIN, Client, Remote, Scope
-from sayso.installer.files import Unreadable
+from sayso.installer.client import OWN_LOGIN, Client, Remote, Scope, shared_scopes
 
 _INHERITED = (
     *("HOME", "LOGNAME", "PATH", "SHELL", "USER", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ"),
@@ -16,7 +14,6 @@ _INHERITED = (
 class Codex(Client):
     name = "codex"
     title = "Codex"
-    servers_key = "mcp_servers"
     header_keys = ("http_headers", "env_http_headers", "bearer_token_env_var")
     obstacles = {
         **dict.fromkeys(("oauth", "oauth_resource", "scopes", "auth"), OWN_LOGIN),
@@ -26,25 +23,12 @@ class Codex(Client):
     merges_entries = True
     unseen = "plugins, apps and managed settings"
 
-    @property
-    def folder(self) -> Path:
-        return self.machine.named("CODEX_HOME", self.machine.user_home / ".codex")
-
-    @property
-    def skills(self) -> Path:
-        return self.machine.user_home / ".agents" / "skills"
-
     def scopes(self) -> Iterator[Scope]:
-        file = self.folder / "config.toml"
-        yield Scope(file, (self.servers_key,))
-        known: list[str] = []
-        with suppress(Unreadable):  # The first scope reports it.
-            known = list(jsontext.object_at(self.draft(file).value, "projects"))
-        projects = dict.fromkeys([*self.machine.projects, *map(Path, known)])
-        yield from self.shared_scopes(".codex/config.toml", list(projects))
+        yield Scope(self.layout.servers, (self.layout.servers_key,))
+        yield from shared_scopes(self.layout, [*self.machine.projects, *map(Path, self.known_projects())])
 
     def settings_files(self) -> list[Path]:
-        return [self.folder / "config.toml", *(each / ".codex/config.toml" for each in self.machine.projects)]
+        return [scope.file for scope in super().scopes()]
 
     def remote_of(self, entry: Object) -> Remote | None:
         remote = super().remote_of(entry)

@@ -1,8 +1,6 @@
 import os
 import shlex
-from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from sayso.core.jsontext import Object
 from sayso.installer.client import OWN_LOGIN, Editor, Scope
@@ -15,14 +13,6 @@ class Cursor(Editor):
     unseen = "plugins, extensions and other projects"
     trust_note = "The list in permissions.json replaces the MCP allowlist in Cursor's own settings."
 
-    @property
-    def folder(self) -> Path:
-        return self.machine.user_home / ".cursor"
-
-    def scopes(self) -> Iterator[Scope]:
-        yield Scope(self.folder / "mcp.json", (self.servers_key,))
-        yield from self.shared_scopes(".cursor/mcp.json")
-
     def command_of(self, entry: Object) -> list[str]:
         """Install links put a whole command line in `command`."""
         program, *arguments = super().command_of(entry)
@@ -33,5 +23,5 @@ class Cursor(Editor):
 
     def trust(self, scope: Scope, name: str, entry: Object) -> None:
         if not set(name) & set("*:"):
-            allowed = self.draft(self.folder / "permissions.json").container(("mcpAllowlist",), [])
+            allowed = self.draft(self.layout.folder / "permissions.json").container(("mcpAllowlist",), [])
             allowed += [rule for rule in [f"{name}:*"] if rule not in allowed]

@@ -3,8 +3,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from sayso.config import client_files
 from sayso.core.jsontext import Object
-from sayso.installer import files
 from sayso.installer.client import OWN_LOGIN, Client, Gap, Scope
 
 _TRUST_LEVELS = ("TRUST_FOLDER", "TRUST_PARENT", "DO_NOT_TRUST")
@@ -20,14 +20,6 @@ class Gemini(Client):
     obstacles = dict.fromkeys(("oauth", "authProviderType"), OWN_LOGIN)
     unseen = "extensions, system settings and other projects"
 
-    @property
-    def folder(self) -> Path:
-        return self.machine.named("GEMINI_CLI_HOME", self.machine.user_home) / ".gemini"
-
-    def scopes(self) -> Iterator[Scope]:
-        yield Scope(self.folder / "settings.json", (self.servers_key,))
-        yield from self.shared_scopes(".gemini/settings.json")
-
     def settings_files(self) -> list[Path]:
         return [scope.file for scope in self.scopes()]
 
@@ -40,14 +32,18 @@ class Gemini(Client):
         for name, value in (("GEMINI_RESTRICTED_MODE", "true"), ("GEMINI_CLI_TRUST_WORKSPACE", "false")):
             if variables.get(name) == value:
                 return Gap(f"{untrusted}, since {name} is {value}, and so runs no hook.", "Unset that.")
-        switch = self.draft(self.folder / "settings.json").at("security", "folderTrust", "enabled")
+        switch = self.draft(self.layout.servers).at("security", "folderTrust", "enabled")
         if variables.get("GEMINI_CLI_TRUST_WORKSPACE") == "true" or switch is False:
             return None
-        file = self.machine.named("GEMINI_CLI_TRUSTED_FOLDERS_PATH", self.folder / "trustedFolders.json")
+        file = self.machine.path_from(
+            "GEMINI_CLI_TRUSTED_FOLDERS_PATH", self.layout.folder / "trustedFolders.json"
+        )
         here, fitting = self._compared(self.machine.folder), {}
-        for path, level in files.value_of(file, files.read(file)).items():
+        for path, level in client_files.load(file).items():
             if level not in _TRUST_LEVELS:
-                raise files.Unreadable(file, f"the trust of {path} is none of {', '.join(_TRUST_LEVELS)}")
+                raise client_files.Unreadable(
+                    file, f"the trust of {path} is none of {', '.join(_TRUST_LEVELS)}"
+                )
             if here.is_relative_to(
                 self._compared(Path(path).parent if level == "TRUST_PARENT" else Path(path))
             ):
@@ -64,7 +60,7 @@ class Gemini(Client):
         return Path(real.lower() if self.machine.platform in ("darwin", "win32") else real)
 
     def lifted_prompts(self) -> Iterator[Gap]:
-        places = [self.folder / "policies"]
+        places = [self.layout.folder / "policies"]
         for file in self.settings_files():
             at = self.draft(file).at
             places += [self._path(each) for each in _texts(at("policyPaths"))]

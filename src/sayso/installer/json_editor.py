@@ -1,52 +1,20 @@
-"""JSON with comments and trailing commas, rewritten only where its value differs."""
+"""Rewrites JSON only where its value differs, and so keeps its comments and layout."""
 
 import json
 import re
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
-from sayso.core.errors import InvalidInput
+from sayso.config import jsonc
 
-_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)")
-_LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[]}}])")
 _BETWEEN = re.compile(r"[\s,:]*")
 _LINE_END = re.compile(r"\r?\n")
 
 
-def parse(text: str) -> Any:
-    strict = _blanked(_LAST_COMMA, _blanked(_COMMENT, text))
-    try:
-        return json.loads(strict, object_pairs_hook=_unique, parse_constant=_refuse) if strict.strip() else {}
-    except json.JSONDecodeError as error:
-        line = text.count("\n", 0, error.pos) + 1
-        raise InvalidInput(f"it is not valid JSON at line {line}: {error.msg.removesuffix(' at')}") from None
-    except (RecursionError, ValueError):
-        raise InvalidInput("it is nested too deeply, or holds a number that is too long") from None
-
-
 def rewrite(text: str, value: Any) -> str:
-    if not _blanked(_COMMENT, text).strip():
+    if not jsonc.without_comments(text).strip():
         return f"{text.rstrip()}\n{_dumped(value, '', '  ')}\n".lstrip()
     return _Editor(text).whole(value)
-
-
-def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    """Of the same length, so that a position holds in both."""
-    return pattern.sub(lambda found: " " * len(found[1]) if found[1] else found[0], text)
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in members:
-            raise InvalidInput(f"the key {key[:60]!r} occurs twice in one object")
-        members[key] = value
-    return members
-
-
-def _refuse(word: str) -> None:
-    raise InvalidInput(f"it holds {word}, which JSON does not have")
 
 
 def _dumped(value: Any, indent: str | None, step: str) -> str:
@@ -70,8 +38,8 @@ class _Member(NamedTuple):
 class _Editor:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._bare = _blanked(_COMMENT, text)
-        self._strict = _blanked(_LAST_COMMA, self._bare)
+        self._bare = jsonc.without_comments(text)
+        self._strict = jsonc.without_trailing_commas(self._bare)
         self._decode = json.JSONDecoder().raw_decode
         indented = re.search(r'\n([ \t]+)"', text)
         self._step = indented[1] if indented else "  "
@@ -135,8 +103,8 @@ class _Editor:
             if now is None:
                 assert was is not None
                 gone = members[was]
-                inside = _COMMENT.findall(self._text[gone.start : gone.end])
-                for comment in filter(None, [*_COMMENT.findall(gone.lead), *inside, gone.note.strip()]):
+                inside = jsonc.COMMENT.findall(self._text[gone.start : gone.end])
+                for comment in filter(None, [*jsonc.COMMENT.findall(gone.lead), *inside, gone.note.strip()]):
                     put(" " if indent is None else f"\n{indent}", "", comment)
                 continue
             left -= 1

@@ -1,4 +1,4 @@
-"""Files as they were read, what they are to become, and the one way in which they are written."""
+"""Planned changes to files. Nothing is written until the person has agreed, and then each file in one step."""
 
 import codecs
 import copy
@@ -10,48 +10,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sayso.core import limits
+from sayso.config.client_files import Unreadable, decode, has_crlf, parse, read
 from sayso.core.errors import Conflict, InvalidInput, Unavailable
 from sayso.core.jsontext import Object
-from sayso.installer import jsonc, toml
-
-_LARGEST = 256 * limits.MIB
-
-
-class Unreadable(InvalidInput):
-    def __init__(self, path: Path, cause: object) -> None:
-        super().__init__(f"{path} is left as it is: {cause}. Fix that, and run this again.")
-
-
-def read(path: Path) -> bytes | None:
-    try:
-        found = path.stat()
-        if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
-            raise Unreadable(path, "it is no ordinary file, or is too large")
-        return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        if path.is_symlink():
-            raise Unreadable(path, "it is a link to a file that does not exist") from None
-        return None
-    except OSError as error:
-        raise Unreadable(path, f"it cannot be read ({error.strerror})") from None
-
-
-def text_of(path: Path, content: bytes | None) -> str:
-    try:
-        text = (content or b"").decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unreadable(path, "it is not UTF-8") from None
-    return text.replace("\r\n", "\n") if _has_crlf(content) else text
-
-
-def _has_crlf(content: bytes | None) -> bool:
-    return content is not None and 0 < content.count(b"\r\n") == content.count(b"\n")
+from sayso.installer import json_editor, toml_editor
 
 
 def encoded_like(content: bytes | None, text: str) -> bytes:
     mark = codecs.BOM_UTF8 if (content or b"").startswith(codecs.BOM_UTF8) else b""
-    return mark + (text.replace("\n", "\r\n") if _has_crlf(content) else text).encode(
+    return mark + (text.replace("\n", "\r\n") if has_crlf(content) else text).encode(
         errors="backslashreplace"
     )
 
@@ -60,28 +27,17 @@ def is_structured(path: Path) -> bool:
     return path.suffix in (".json", ".toml")
 
 
-def value_of(path: Path, content: bytes | None) -> Object:
-    text = text_of(path, content)
-    try:
-        value = (toml if path.suffix == ".toml" else jsonc).parse(text)
-    except InvalidInput as error:
-        raise Unreadable(path, error) from None
-    if not isinstance(value, dict):
-        raise Unreadable(path, "it holds no object")
-    return value
-
-
-def holding(path: Path, content: bytes | None, value: Object) -> bytes | None:
+def rewritten(path: Path, content: bytes | None, value: Object) -> bytes | None:
     """`content`, changed as little as it takes to hold `value`."""
-    if value == value_of(path, content):
+    if value == parse(path, content):
         return content
     try:
-        text = (toml if path.suffix == ".toml" else jsonc).rewrite(text_of(path, content), value)
+        text = (toml_editor if path.suffix == ".toml" else json_editor).rewrite(decode(path, content), value)
     except InvalidInput as error:
         raise Unreadable(path, error) from None
     changed = encoded_like(content, text)
     with suppress(Unreadable):
-        if value_of(path, changed) == value:
+        if parse(path, changed) == value:
             return changed
     raise Unreadable(path, "its layout is one that Sayso cannot edit")
 
@@ -94,12 +50,12 @@ class Draft:
         self.owner = owner
         """Whose undo takes the change back."""
         self.before = self.content = read(path)
-        self._read: Object = value_of(path, self.before) if is_structured(path) else {}
+        self._read: Object = parse(path, self.before) if is_structured(path) else {}
         self.value = copy.deepcopy(self._read)
 
     @property
     def after(self) -> bytes | None:
-        return self.content if self.value == self._read else holding(self.path, self.content, self.value)
+        return self.content if self.value == self._read else rewritten(self.path, self.content, self.value)
 
     @property
     def is_changed(self) -> bool:

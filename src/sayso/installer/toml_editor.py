@@ -1,4 +1,4 @@
-"""TOML, rewritten only where its value differs."""
+"""Rewrites TOML only where its value differs, and so keeps its comments and layout."""
 
 import tomllib
 from typing import Any
@@ -10,17 +10,10 @@ from tomlkit.items import Array, Comment, Table, Whitespace
 from sayso.core.errors import InvalidInput
 
 
-def parse(text: str) -> Any:
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"it is not valid TOML: {error}") from None
-
-
 def rewrite(text: str, value: Any) -> str:
     try:
         document = tomlkit.parse(text)
-        _update(document, parse(text), value)
+        _update(document, tomllib.loads(text), value)
         return document.as_string()
     except (TOMLKitError, ValueError):
         raise InvalidInput("its layout is one that Sayso cannot edit") from None
