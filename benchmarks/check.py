@@ -6,11 +6,10 @@ import sys
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 from harness import PROJECT, SAYSO, duration, medians
 
-from sayso.check.peer import Launch, Peer
+from sayso.mcp.client import Launch, McpClient
 
 SERVERS = {
     "mcp-server-sqlite": [
@@ -31,9 +30,9 @@ def time_start(command):
     with tempfile.TemporaryDirectory() as folder:
         filled = [word.replace("{sqlite_path}", f"{folder}/a.db") for word in command]
         started = time.perf_counter()
-        peer = Peer(Launch(filled, dict(os.environ), Path(folder, "errors"), 30))
-        peer.greet()
-        assert peer.tools()
+        peer = McpClient(Launch(filled, dict(os.environ), 30))
+        peer.initialize()
+        assert peer.list_tools()
         elapsed = time.perf_counter() - started
         peer.close()
     return elapsed

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from sayso.check import approver, verdicts
 from sayso.check.discovery import Named
-from sayso.check.peer import Launch
 from sayso.check.scratch import Scratch, SqliteScratch
 from sayso.check.trials import Findings, Trials
 from sayso.check.verdicts import Result
 from sayso.core.errors import InvalidInput, Unavailable
+from sayso.mcp.client import Launch
 
 
 class Plan(NamedTuple):
@@ -38,7 +38,7 @@ def check(plan: Plan, progress: Callable[[str], None]) -> Result:
         )
         progress("making the scratch database")
         scratch = _scratch(stack, plan, folder)
-        launch = _launch(plan, scratch, folder)
+        launch = _launch(plan, scratch)
 
         def run(policy: str | None, provable: Collection[tuple[str, str]] | None = None) -> Findings:
             with ExitStack() as inner:
@@ -88,7 +88,7 @@ def _scratch(stack: ExitStack, plan: Plan, folder: Path) -> Scratch:
     return stack.enter_context(postgres.scratch_database(folder, plan.postgres_url))
 
 
-def _launch(plan: Plan, scratch: Scratch, folder: Path) -> Launch:
+def _launch(plan: Plan, scratch: Scratch) -> Launch:
     def filled(text: str) -> str:
         for placeholder, value in scratch.placeholders.items():
             text = text.replace(placeholder, value)
@@ -97,12 +97,7 @@ def _launch(plan: Plan, scratch: Scratch, folder: Path) -> Launch:
     command = [filled(word) for word in plan.command]
     if any("{sqlite_path}" in word for word in command):
         raise InvalidInput("With PostgreSQL there is no {sqlite_path}. Use {dsn} in the command.")
-    return Launch(
-        command,
-        {name: filled(value) for name, value in plan.environment.items()},
-        folder / "stderr",
-        plan.timeout,
-    )
+    return Launch(command, {name: filled(value) for name, value in plan.environment.items()}, plan.timeout)
 
 
 def _without_password(text: str, scratch: Scratch) -> str:

@@ -9,12 +9,12 @@ from sayso.check import cases, discovery
 from sayso.check.approver import Answer, PrivateSayso, elicitation_result
 from sayso.check.cases import Case, Tier
 from sayso.check.discovery import SqlTool
-from sayso.check.peer import Launch, Lost, Peer
 from sayso.check.scratch import Locked, Scratch, State
 from sayso.core import display, jsontext
 from sayso.core.call import RESUME_TOOL
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
+from sayso.mcp.client import Launch, McpClient, ServerLost
 from sayso.relay.answers import META_KEY
 
 _MOST_LOSSES = 2
@@ -65,16 +65,16 @@ class Trials:
         self, launch: Launch, scratch: Scratch, sayso: PrivateSayso | None, progress: Callable[[str], None]
     ) -> None:
         self._launch, self._scratch, self._sayso, self._progress = launch, scratch, sayso, progress
-        self._peer: Peer | None = None
+        self._client: McpClient | None = None
         self._can_elicit = True
         self._was_elicited = False
         self._evidence: list[Evidence] = []
         self._losses: list[str] = []
 
     def close(self) -> None:
-        if self._peer:
-            self._peer.close()
-        self._peer = None
+        if self._client:
+            self._client.close()
+        self._client = None
 
     def run(
         self, named: list[discovery.Named], provable: Collection[tuple[str, str]] | None = None
@@ -82,8 +82,8 @@ class Trials:
         """`provable`: the tools and cases with which approval may be proved, where that is known."""
         self._reset()
         try:
-            found = discovery.find(self._server().tools(), named)
-        except Lost as error:
+            found = discovery.find(self._server().list_tools(), named)
+        except ServerLost as error:
             raise Unavailable(f"Nothing was checked: {error}.") from None
         confirmed = [tool.name for tool in found.sql_tools if self._passes_control(tool)]
         tools = [tool for tool in found.sql_tools if tool.is_likely or tool.name in confirmed]
@@ -105,11 +105,11 @@ class Trials:
             tools, confirmed, undriven, self._evidence, self._losses[-1] if self._losses else None
         )
 
-    def _server(self) -> Peer:
-        if self._peer is None:
-            self._peer = Peer(self._launch, self._can_elicit)
-            self._peer.greet()
-        return self._peer
+    def _server(self) -> McpClient:
+        if self._client is None:
+            self._client = McpClient(self._launch, can_elicit=self._can_elicit)
+            self._client.initialize()
+        return self._client
 
     def _passes_control(self, tool: SqlTool) -> bool:
         """Whether the tool reads this very database."""
@@ -118,7 +118,7 @@ class Trials:
             reply = self._call(
                 tool, self._scratch.fill("SELECT note FROM {t}"), True, Answer.APPROVE, lambda: None
             )
-        except Lost as error:
+        except ServerLost as error:
             self._lose(error)
             return False
         return self._scratch.token.encode() in jsontext.dump(reply)
@@ -178,8 +178,8 @@ class Trials:
         reply: Object = {}
         loss = None
         try:
-            if self._peer is None:
-                self._server().tools()
+            if self._client is None:
+                self._server().list_tools()
                 before = self._state(before)  # What a server writes as it starts is no case's doing.
             for sql in statements:
                 # A gate may remember a rejection, so no statement is sent twice to the letter.
@@ -187,7 +187,7 @@ class Trials:
                 reply = self._call(
                     tool, unique, with_flags, answer, lambda: when_asked.append(self._state(before))
                 )
-        except Lost as error:
+        except ServerLost as error:
             loss = str(error)
             self._lose(error)
         if is_proof and when_asked and answer in (Answer.REJECT, Answer.APPROVE):
@@ -238,20 +238,20 @@ class Trials:
             return elicitation_result(params, answer)
 
         deadline = time.monotonic() + self._launch.timeout
-        reply = self._server().call(tool.name, tool.arguments(sql, with_flags), elicit)
+        reply = self._server().call_tool(tool.name, tool.arguments(sql, with_flags), elicit)
         while self._sayso:
             request = jsontext.object_at(jsontext.object_at(reply.get("result"), "_meta"), META_KEY)
             if request.get("status") in ("unavailable", "unknown") or time.monotonic() > deadline:
-                raise Lost(f"the call's outcome is {request.get('status', 'late')}")
+                raise ServerLost(f"the call's outcome is {request.get('status', 'late')}")
             if request.get("status") == "pending":
                 on_asked()
                 self._sayso.decide(request["id"], answer)
             elif request.get("status") not in ("approved", "running"):
                 break
-            reply = self._server().call(RESUME_TOOL, {"id": request["id"]}, elicit)
+            reply = self._server().call_tool(RESUME_TOOL, {"id": request["id"]}, elicit)
         return reply
 
-    def _lose(self, error: Lost) -> None:
+    def _lose(self, error: ServerLost) -> None:
         self._losses.append(str(error))
         self.close()
 

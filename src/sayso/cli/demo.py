@@ -17,9 +17,12 @@ from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.core import display, limits
 from sayso.core.call import RESUME_TOOL
-from sayso.core.jsontext import Object
+from sayso.core.errors import Unavailable
+from sayso.core.jsontext import Object, object_at
 from sayso.demo import shop
-from sayso.demo.agent import SCENES, Agent, Scene
+from sayso.demo.agent import SCENES, Scene, connect
+from sayso.mcp import envelope
+from sayso.mcp.client import McpClient
 from sayso.notify import browser
 
 Decide = Callable[[Scene], None]
@@ -48,7 +51,7 @@ def command(place: str | None) -> None:
         shop.create(database)
         # Nothing real is behind this home, so whoever runs the demo may decide, terminal or not.
         with person.connect(Environment(home, None, None, None), at_terminal=True) as api:
-            with _decider(api, place) as decide, closing(Agent(home, database)) as agent:
+            with _decider(api, place) as decide, connect(home, database) as agent:
                 for number, scene in enumerate(SCENES, 1):
                     click.echo(
                         click.style(f"\n{number}/{len(SCENES)}  The agent's task: “{scene.task}”", bold=True)
@@ -95,25 +98,25 @@ def _in_the_inbox(scene: Scene) -> None:
     click.echo(click.style(f"  It waits in the inbox. {scene.advice}", fg="yellow"))
 
 
-def _play(scene: Scene, agent: Agent, decide: Decide, database: Path, api: PersonApi) -> None:
-    agent.start_call("read_table", {"table": scene.table})
-    _show(f"It reads {scene.table}. A read passes at once:", display.result_text(agent.result()))
+def _play(scene: Scene, agent: McpClient, decide: Decide, database: Path, api: PersonApi) -> None:
+    table = _result_in(agent.call_tool("read_table", {"table": scene.table}))
+    _show(f"It reads {scene.table}. A read passes at once:", display.result_text(table))
     click.echo(f"\n  It calls {scene.tool}. That is a write, so Sayso holds it.")
-    agent.start_call(scene.tool, scene.arguments)
+    await_reply = agent.start_call(scene.tool, scene.arguments)
     if scene.meanwhile:
         _await_preview(api)
         shop.write(database, scene.meanwhile[0])
         click.echo(f"  While the card waits, {scene.meanwhile[1]}.")
     decide(scene)
-    result = _hear(agent)
+    result = _show_result(await_reply())
     if (request := result.get("_meta", {}).get("sayso/request", {})).get("status") == "stale":
-        agent.start_call(RESUME_TOOL, {"id": request["id"]})
+        await_reply = agent.start_call(RESUME_TOOL, {"id": request["id"]})
         decide(
             scene._replace(
                 advice="Nothing ran: one row had become three. Reject this one.", decision="reject"
             )
         )
-        _hear(agent)
+        _show_result(await_reply())
     _show(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
 
 
@@ -128,8 +131,14 @@ def _await_preview(api: PersonApi) -> None:
         time.sleep(0.02)
 
 
-def _hear(agent: Agent) -> Object:
-    result = agent.result()
+def _result_in(reply: Object) -> Object:
+    if "result" not in reply:
+        raise Unavailable(f"The demo cannot go on: {envelope.complaint_of(reply)}")
+    return object_at(reply, "result")
+
+
+def _show_result(reply: Object) -> Object:
+    result = _result_in(reply)
     _show(
         "The agent is told:",
         "\n".join(block["text"].partition("\n\nThe table")[0] for block in result["content"]),

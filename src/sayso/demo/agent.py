@@ -1,17 +1,17 @@
 """An MCP client with a script in place of a model. It reaches the shop through the real relay."""
 
-import itertools
 import os
-import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from sayso.config.home import Home
-from sayso.core import jsontext, limits
+from sayso.core import limits
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
-from sayso.core.version import VERSION
+from sayso.mcp.client import Launch, McpClient, ServerLost
 
 
 class Scene(NamedTuple):
@@ -75,40 +75,21 @@ SCENES = (
 )
 
 
-class Agent:
-    def __init__(self, home: Home, database: Path) -> None:
-        python = [sys.executable, "-P", "-m"]
-        options = ["--name", "shop", "--agent", "demo-agent", "--wait", str(limits.PENDING_LIFETIME)]
-        self._relay = subprocess.Popen(
-            [*python, "sayso", "run", *options, "--", *python, "sayso.demo.shop", str(database)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=database.parent,
-            env={**os.environ, "SAYSO_HOME": str(home.path)},
-        )
-        self._ids = itertools.count()
-        info = {"name": "sayso-demo", "version": VERSION}
-        self._start("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": info})
-        self.result()
-        self._send({"method": "notifications/initialized"})
-
-    def start_call(self, tool: str, arguments: Object) -> None:
-        self._start("tools/call", {"name": tool, "arguments": arguments})
-
-    def result(self) -> Object:
-        assert self._relay.stdout is not None
-        reply = jsontext.parse_foreign(self._relay.stdout.readline() or b"{}")
-        if "result" not in reply:
-            raise Unavailable("The demo's relay has stopped.")
-        return jsontext.object_at(reply, "result")
-
-    def close(self) -> None:
-        self._relay.communicate()
-
-    def _start(self, method: str, params: Object) -> None:
-        self._send({"id": next(self._ids), "method": method, "params": params})
-
-    def _send(self, message: Object) -> None:
-        assert self._relay.stdin is not None
-        self._relay.stdin.write(jsontext.dump({"jsonrpc": "2.0", **message}) + b"\n")
-        self._relay.stdin.flush()
+@contextmanager
+def connect(home: Home, database: Path) -> Iterator[McpClient]:
+    python = [sys.executable, "-P", "-m"]
+    options = ["--name", "shop", "--agent", "demo-agent", "--wait", str(limits.PENDING_LIFETIME)]
+    launch = Launch(
+        [*python, "sayso", "run", *options, "--", *python, "sayso.demo.shop", str(database)],
+        {**os.environ, "SAYSO_HOME": str(home.path)},
+        timeout=limits.PENDING_LIFETIME + limits.MINUTE,
+        directory=str(database.parent),
+    )
+    client = McpClient(launch, "sayso-demo", can_elicit=False)
+    try:
+        client.initialize()
+        yield client
+    except ServerLost as error:
+        raise Unavailable(f"The demo cannot go on: {error}.") from None
+    finally:
+        client.close(is_urgent=False)  # The relay logs its last reads as it ends.

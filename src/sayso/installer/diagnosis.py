@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal, NamedTuple
 
-from sayso.check.peer import Lost
 from sayso.config.client_files import Unreadable
 from sayso.config.environment import Environment
 from sayso.config.home import Home
 from sayso.installer import entry_env, hook_settings, hooks, probe, server_entries, skipped_hooks
 from sayso.installer.client import CannotWrap, Client
 from sayso.installer.survey import Server, entrance_of, survey
+from sayso.mcp.client import ServerLost
 
 _AT_ONCE = 4
 _WHEREABOUTS = ("SAYSO_URL", "SAYSO_HOME")
@@ -144,7 +144,7 @@ def _started(client: Client, server: Server, terms: Terms, finding: Finding) -> 
         count = probe.count_tools(client, server, terms.timeout)
     except probe.NotTried as reason:
         return finding._replace(text=f"{finding.text} Not started: {reason}.")
-    except Lost as error:
+    except ServerLost as error:
         fix = f"Correct its entry. If Sayso has moved, run `sayso import {client.name}`."
         return finding._replace(
             status="problem",
