@@ -51,7 +51,7 @@ def check(data):
     assert call.variables["shell"]["is_read"] == call.default.is_read
     for command in (f"sayso approve 1\n{text}", f"{text}; cat ~/.sayso/key"):
         assert LocalCall(IN_PROJECT, {"command": command}).refusal
-    if not shell.judge(text, IN_PROJECT).is_read:
+    if not shell.analyse(text, IN_PROJECT).is_read:
         return False
     # Bash expands a tilde even here, and would open a socket for these two paths.
     if not any(part in text for part in ("~", "tcp", "udp")):

@@ -119,12 +119,12 @@ def a_schema_that_branches_for_ever(_):
     levels = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
     limits.SCHEMA_STEPS //= 10
     definition = {"inputSchema": {"$ref": "#/$defs/0", "$defs": {**levels, "40": {}}}}
-    assert "too many steps" in str(schema.misfits(definition, {})[0])
+    assert "too many steps" in str(schema.violations(definition, {})[0])
 
 
 def a_pattern_that_backtracks(_):
     definition = {"inputSchema": {"properties": {"a": {"pattern": "^(a|aa)+$"}}}}
-    assert "cannot be applied" in str(schema.misfits(definition, {"a": "a" * 200 + "!"})[0])
+    assert "cannot be applied" in str(schema.violations(definition, {"a": "a" * 200 + "!"})[0])
 
 
 def long_or_deep_sql(_):
@@ -134,7 +134,7 @@ def long_or_deep_sql(_):
 
 def a_long_or_deep_command(_):
     for text in ("ls;" * MIB, "$(" * 5000, "ls " + '"\\' * 4000):
-        assert not shell.judge(text, IN_PROJECT).is_read
+        assert not shell.analyse(text, IN_PROJECT).is_read
 
 
 def a_command_as_large_as_arguments_may_be(_):

@@ -96,12 +96,12 @@ cat 'a
 
 @pytest.mark.parametrize("command", READS)
 def test_a_plain_read_passes(command):
-    assert shell.judge(command, IN_PROJECT).is_read
+    assert shell.analyse(command, IN_PROJECT).is_read
 
 
 @pytest.mark.parametrize("command", NOT_READS, ids=lambda command: command[:40])
 def test_anything_else_is_held(command):
-    assert not shell.judge(command, IN_PROJECT).is_read
+    assert not shell.analyse(command, IN_PROJECT).is_read
 
 
 PIECES = [
@@ -124,7 +124,7 @@ PIECES = [
 @settings(max_examples=1500)
 @given(st.sampled_from(["echo ", "sort ", "find "]), st.lists(st.sampled_from(PIECES), max_size=7))
 def test_what_passes_changes_nothing_in_a_real_shell(tmp_path_factory, start, pieces):
-    if shell.judge(command := start + "".join(pieces), IN_PROJECT).is_read and "~" not in command:
+    if shell.analyse(command := start + "".join(pieces), IN_PROJECT).is_read and "~" not in command:
         folder = tmp_path_factory.mktemp("shell")
         for name in ("f", "-o", "-delete"):
             (folder / name).write_text("2\n1\n")

@@ -192,7 +192,7 @@ def test_a_secret_in_the_command_is_masked(words):
     ids=["remote", "circular", "malformed", "bad pattern", "endless pattern"],
 )
 def test_a_hostile_schema_is_a_misfit_and_no_more(input_schema):
-    (problem,) = schema.misfits({"inputSchema": input_schema}, {"text": "a" * 60 + "!"})
+    (problem,) = schema.violations({"inputSchema": input_schema}, {"text": "a" * 60 + "!"})
     assert "cannot be applied" in problem.message
 
 

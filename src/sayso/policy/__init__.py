@@ -1,1 +1,1 @@
-"""Judges calls. No I/O, no clock."""
+"""Evaluates a call against a policy. No I/O, no clock."""

@@ -27,12 +27,12 @@ def check_call(call: Call) -> None:
     declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
     first_spelling: dict[str, str] = {}
     for name in call.arguments:
-        twin = first_spelling.setdefault(name.casefold(), name)
+        first = first_spelling.setdefault(name.casefold(), name)
         if "\0" in name:
             raise InvalidInput(f"The argument name {name[:80]!r} holds a NUL character. Remove it.")
-        if twin != name and not (twin in declared and name in declared):
+        if first != name and not (first in declared and name in declared):
             raise InvalidInput(
-                f"The arguments {twin[:80]!r} and {name[:80]!r} differ only in letter case, "
+                f"The arguments {first[:80]!r} and {name[:80]!r} differ only in letter case, "
                 "and some servers would take either. Send one of them."
             )
 
@@ -40,7 +40,7 @@ def check_call(call: Call) -> None:
 def check_edit(call: Call, arguments: Object) -> None:
     """Refuse an edit that breaks the schema, or adds an argument that the server would not act on."""
     check_call(call._replace(arguments=arguments))
-    problems = schema.misfits(call.definition, arguments) + [
+    problems = schema.violations(call.definition, arguments) + [
         schema.Problem((name,), "the tool has no such argument, so the server would ignore it")
         for name in schema.undeclared(call.definition, arguments)
         if name not in call.arguments
@@ -51,9 +51,9 @@ def check_edit(call: Call, arguments: Object) -> None:
 
 def warnings(call: Call) -> list[str]:
     """What a person should know before approving."""
-    found = _lifted_checks(call) + [
+    found = _client_check_warnings(call) + [
         f"The arguments do not fit the tool's schema, and the server may convert or refuse them: {problem}."
-        for problem in schema.misfits(call.definition, call.arguments)
+        for problem in schema.violations(call.definition, call.arguments)
     ]
     if undeclared := schema.undeclared(call.definition, call.arguments):
         names = display.shortened(", ".join(undeclared), 300)
@@ -80,7 +80,7 @@ def warnings(call: Call) -> list[str]:
     ]
 
 
-def _lifted_checks(call: Call) -> list[str]:
+def _client_check_warnings(call: Call) -> list[str]:
     if call.context is None:
         return []
     from sayso.policy import client_checks  # The shell's grammar takes time to load.

@@ -1,4 +1,4 @@
-"""The call of a meta-tool gets the strictest of what its own rules say and of the verdicts on the calls inside it."""
+"""Evaluates a meta-tool's call: the strictest of its own rules and of the verdicts on its inner calls wins."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -8,30 +8,30 @@ from sayso.core.call import Call
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import expectations, meta
 from sayso.policy.evaluation import Evaluation
-from sayso.policy.findings import MOST_CITED, Finding, by_rules
-from sayso.policy.pins import Pin, built_in_refusal, by_pin, unaccepted
+from sayso.policy.pins import Pin, built_in_refusal, pin_verdict, unaccepted_change
+from sayso.policy.rule_results import MOST_CITED, RuleResult, combine
 from sayso.policy.rules import Policy, Rule
 
 
 class BatchEvaluation(Evaluation):
     @cached_property
-    def inner(self) -> list["InnerHearing"]:
-        """Of the calls inside it. Raises `Unreadable`."""
+    def inner(self) -> list["InnerEvaluation"]:
+        """One evaluation for each inner call. Raises `Unreadable`."""
         if (wrapping := self.terms.wrapping) is None:
             raise meta.Unreadable("the policy has `meta` entries for this tool that disagree")
         call = self._call
         return [
-            InnerHearing(self._policy, call, each, meta.undeclared(wrapping, call.definition, each))
+            InnerEvaluation(self._policy, call, each, meta.undeclared(wrapping, call.definition, each))
             for each in meta.unwrap(wrapping, call.arguments)
         ]
 
     def verdict(self) -> Verdict:
-        # A grant names one tool, and that of a meta-tool would stand for every tool behind it.
+        # No grant applies, since a grant for a meta-tool would cover every tool behind it.
         return super().verdict()._replace(needs_a_person=True)
 
     def _verdict(self) -> Verdict:
         if denying := self._applied(Action.DENY):
-            return by_rules(Action.DENY, denying)
+            return combine(Action.DENY, denying)
         if refusal := built_in_refusal(self.terms):
             return refusal
         try:
@@ -42,37 +42,37 @@ class BatchEvaluation(Evaluation):
         if denied:
             others = " None of its calls ran. The others can be sent again." * (len(denied) < len(verdicts))
             rules = tuple(dict.fromkeys(rule for _, each in denied for rule in each.rules))
-            return Verdict(Action.DENY, _of_each(denied, len(denied)) + others, rules)
-        # A rule that is wide enough for all the inner calls counts those, and not their wrapper too.
+            return Verdict(Action.DENY, _reasons(denied, len(denied)) + others, rules)
+        # A rule that matches all the inner calls is counted for them, and not again for the outer call.
         own = [
-            finding
-            for finding in self.findings
-            if not all(finding.rule in each.terms.rules for each in self.inner)
+            result
+            for result in self.results
+            if not all(result.rule in each.terms.rules for each in self.inner)
         ]
         held = [(label, each) for label, each in verdicts if each.action is Action.ASK]
         if (hold := self._own_hold(own)) or held:
-            asking = (finding for each in (self, *self.inner) for finding in each._applied(Action.ASK))
+            asking = (result for each in (self, *self.inner) for result in each._applied(Action.ASK))
             count = f"Held: {len(held)} of {len(verdicts)} calls." if held and len(verdicts) > 1 else ""
-            reason = " ".join(filter(None, [hold, count, _of_each(held, 1)]))
-            return by_rules(Action.ASK, _once(asking))._replace(reason=reason)
-        allowing = [finding for finding in own if finding.applies]
-        allowing += [finding for each in self.inner for finding in each._applied(Action.ALLOW)]
-        return by_rules(Action.ALLOW, _once(allowing))
+            reason = " ".join(filter(None, [hold, count, _reasons(held, 1)]))
+            return combine(Action.ASK, _merged(asking))._replace(reason=reason)
+        allowing = [result for result in own if result.applies]
+        allowing += [result for each in self.inner for result in each._applied(Action.ALLOW)]
+        return combine(Action.ALLOW, _merged(allowing))
 
-    def _own_hold(self, findings: list[Finding]) -> str | None:
+    def _own_hold(self, results: list[RuleResult]) -> str | None:
         """Why a meta-tool's call is held, whatever is inside it."""
         if asking := self._applied(Action.ASK):
-            return by_rules(Action.ASK, asking).reason
-        if pinned := by_pin(self.terms, self._call.definition, self._standing):
+            return combine(Action.ASK, asking).reason
+        if pinned := pin_verdict(self.terms, self._call.definition, self._pin):
             return pinned.reason
-        if uncounted := next((each for each in findings if each.doubt and each.rule.budget), None):
+        if uncounted := next((each for each in results if each.doubt and each.rule.budget), None):
             return f"Rule {uncounted.rule.name} cannot allow it: {uncounted.doubt}."
-        obstacle = self.obstacle or unaccepted(self._standing)
+        obstacle = self.obstacle or unaccepted_change(self._pin)
         return obstacle and f"No rule can allow it: {obstacle}."
 
 
-class InnerHearing(Evaluation):
-    """A call inside that of a meta-tool. It has no hint, no schema and no preview."""
+class InnerEvaluation(Evaluation):
+    """An inner call of a meta-tool. It has no hint, no schema and no preview."""
 
     def __init__(self, policy: Policy, outer: Call, inner: meta.Inner, undeclared: list[str]) -> None:
         call = outer._replace(tool=inner.name, definition=None, arguments=inner.arguments, preview=None)
@@ -85,37 +85,37 @@ class InnerHearing(Evaluation):
         return self._verdict()
 
     @cached_property
-    def misfit(self) -> str | None:
-        """The server could take an unknown key for the arguments."""
+    def schema_problem(self) -> str | None:
+        """A key that the schema lacks, from which the server might read the call's arguments."""
         unknown = self._undeclared and display.shortened(self._undeclared[0], 80)
         return f"the meta-tool's schema has no key {unknown}" if self._undeclared else None
 
     @cached_property
     def obstacle(self) -> str | None:
-        return self.misfit
+        return self.schema_problem
 
-    def _misfit_for(self, rule: Rule) -> str | None:
-        surprises = (expectations.surprise(each.source, self._call.arguments) for each in rule.expressions)
-        return self.misfit or next(filter(None, surprises), None)
+    def _argument_problem(self, rule: Rule) -> str | None:
+        mismatches = (expectations.mismatch(each.source, self._call.arguments) for each in rule.expressions)
+        return self.schema_problem or next(filter(None, mismatches), None)
 
-    def _by_default(self) -> Verdict:
+    def _default_verdict(self) -> Verdict:
         return Verdict(Action.ASK, "No rule allows it.")
 
 
-def _of_each(verdicts: list[tuple[str, Verdict]], most: int) -> str:
-    """Where there are more than `most`, only their names."""
+def _reasons(verdicts: list[tuple[str, Verdict]], most: int) -> str:
+    """Each call's reason, or only the calls' names if there are more than `most`."""
     if len(verdicts) > most:
         names = ", ".join(label for label, _ in verdicts[:MOST_CITED])
         return f"They are {names}{' and more' * (len(verdicts) > MOST_CITED)}."
     return " ".join(f"C{label[1:]}: {verdict.reason}" for label, verdict in verdicts)
 
 
-def _once(findings: Iterable[Finding]) -> list[Finding]:
-    """One for each rule, with the sum of its charges."""
-    by_rule: dict[str, Finding] = {}
-    for finding in findings:
-        first = by_rule.setdefault(finding.rule.name, finding)
-        if first is not finding and first.charge and finding.charge:
-            charge = first.charge._replace(amount=first.charge.amount + finding.charge.amount)
-            by_rule[finding.rule.name] = first._replace(charge=charge)
+def _merged(results: Iterable[RuleResult]) -> list[RuleResult]:
+    """One result for each rule, with the sum of its charges."""
+    by_rule: dict[str, RuleResult] = {}
+    for result in results:
+        first = by_rule.setdefault(result.rule.name, result)
+        if first is not result and first.charge and result.charge:
+            charge = first.charge._replace(amount=first.charge.amount + result.charge.amount)
+            by_rule[result.rule.name] = first._replace(charge=charge)
     return [by_rule[name] for name in sorted(by_rule)]

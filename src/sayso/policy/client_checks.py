@@ -1,7 +1,7 @@
-"""The checks of a coding agent's client that a hook's allow would lift, besides its plain "may this run?".
+"""Finds the checks of a coding agent's client that a hook's "allow" would bypass, beyond its usual prompt.
 
-The card lists them, and the hook lifts one only for a person who approved that card. By text alone, so that
-the service and the hook agree.
+The card lists them, and the hook bypasses one only if a person approved that card. They are found from the
+call's text alone, so that the service and the hook agree.
 """
 
 import re
@@ -15,8 +15,8 @@ from sayso.core.local import Context
 from sayso.policy.shell import operands, runs, sed, words
 from sayso.policy.shell.parser import Word
 
-# An allow lifts nothing in Gemini CLI, and in Codex only the prompt that the hook answers apart.
-_LIFTING = {"claude-code": "Claude Code", "cursor": "Cursor"}
+# An "allow" bypasses nothing in Gemini CLI. In Codex it bypasses one prompt, which the hook answers separately.
+_BYPASSABLE = {"claude-code": "Claude Code", "cursor": "Cursor"}
 _LEAVES_CODEXS_SANDBOX = "If Codex asks to run it outside its sandbox, your approval answers yes."
 _UNCLEAR = "Sayso cannot tell which files it reaches."
 _HIDDEN = re.compile(r"/\.(?!claude/worktrees/)")
@@ -33,7 +33,7 @@ _DRIVE = re.compile(r"[A-Za-z]:[/\\]")
 
 
 class ClientChecks:
-    """Those that one call meets."""
+    """The client's checks that one call would trigger."""
 
     def __init__(self, client: str, tool: str, arguments: Object, context: Context) -> None:
         self._client, self._asks_codex = client, client == "codex" and tool in ("Bash", "apply_patch")
@@ -43,8 +43,8 @@ class ClientChecks:
         self._facts: list[str] = []
         self._guesses: list[str] = []
         self.paths: dict[str, bool] = {}
-        """Each with whether an allow may lift the client's protection of it. Only the hook can follow links."""
-        if client not in _LIFTING:
+        """For each path, whether an "allow" may bypass the client's protection. Only the hook can follow links."""
+        if client not in _BYPASSABLE:
             return
         self.paths |= dict.fromkeys(context["paths"], client == "cursor" and context["kind"] == "edit")
         if arguments.get("dangerouslyDisableSandbox") or arguments.get("required_permissions"):
@@ -61,16 +61,18 @@ class ClientChecks:
         if self._asks_codex:
             return [_LEAVES_CODEXS_SANDBOX]
         paths = dict.fromkeys(self._guesses, False) | self.paths
-        beyond = dict.fromkeys((self.check_at(path, paths[path]), normpath(path)) for path in paths)
+        checked = dict.fromkeys((self.check_at(path, paths[path]), normpath(path)) for path in paths)
         facts = list(dict.fromkeys(self._facts))
-        for check in dict.fromkeys(check for check, _ in beyond if check):
-            named = [display.shortened(path, 200) for each, path in beyond if each == check]
+        for check in dict.fromkeys(check for check, _ in checked if check):
+            named = [display.shortened(path, 200) for each, path in checked if each == check]
             more = f" and {len(named) - _MOST_SHOWN} more" if len(named) > _MOST_SHOWN else ""
             facts.append(f"It may reach {', '.join(named[:_MOST_SHOWN])}{more}, {check}.")
-        return [f"{fact} If you approve, {_LIFTING[self._client]} may not ask about that." for fact in facts]
+        return [
+            f"{fact} If you approve, {_BYPASSABLE[self._client]} may not ask about that." for fact in facts
+        ]
 
     def check_at(self, path: str, is_exposed: bool) -> str | None:
-        """The check that an absolute path meets, if any."""
+        """The check that an absolute path triggers, if any."""
         path, workspace = normpath(_with_slashes(path)), self._workspace.rstrip("/")
         if _NO_FILES.fullmatch(path):
             return None
@@ -80,7 +82,7 @@ class ClientChecks:
         return "which the client may protect" if is_hidden else None
 
     def _read(self, command: object) -> None:
-        line = runs.Line(command if isinstance(command, str) else "", self._cwd, self._user_home)
+        line = runs.CommandLine(command if isinstance(command, str) else "", self._cwd, self._user_home)
         if not (line.is_complete and isinstance(command, str)):
             self._facts.append(_UNCLEAR)
         sure = [run for run in line.runs if run.is_sure]
@@ -94,7 +96,7 @@ class ClientChecks:
         for run in sure:
             self._note_files(run, opened)
             self._note_guesses(run, guessed)
-            if _has_open_pattern(run):
+            if _has_unclear_pattern(run):
                 self._facts.append(_UNCLEAR)
             if run.program == "git" and {*map(normpath, run.command.folders)} - {self._cwd, self._workspace}:
                 self._facts.append("It runs git in another folder, whose settings can run programs.")
@@ -127,20 +129,20 @@ class ClientChecks:
                 self._facts.append(_UNCLEAR)
 
     def _note_guesses(self, run: runs.Run, guessed: set[str]) -> None:
-        """Of a program that Sayso does not know, a word counts only if it leads to where files usually are."""
+        """An argument of an unknown program counts as a path only if it leads to where files usually are."""
         if run.program.endswith(("sed", "awk")):  # An address, such as `/tmp/`, looks like a path.
             return
-        prose = set(operands.prose(run))
+        free_text = set(operands.free_text(run))
         tops = tuple("/".join(each.split("/")[:2]) + "/" for each in (self._workspace, self._user_home))
         leaving = (word for word in run.canonical[1:] if re.search(r"[/\\]|\.\.", word.text))
-        for path in _paths(run, (word for word in leaving if word not in prose)):
+        for path in _paths(run, (word for word in leaving if word not in free_text)):
             is_usual = _USUAL_FOLDERS.match(path) or _DRIVE.match(path) or f"{path}/".startswith(tops)
             if is_usual and words.is_known(path) and (path in guessed or run.program == "git"):
                 self._guesses.append(path)
 
 
 def _with_slashes(path: str) -> str:
-    """Only on Windows does a backslash separate."""
+    """Backslashes separate folders only in a Windows path."""
     return path.replace("\\", "/") if _DRIVE.match(path) else path
 
 
@@ -164,8 +166,8 @@ def _listed(run: runs.Run) -> Iterable[Word]:
     return takewhile(lambda word: not re.fullmatch(r"[(!]|-[a-z]{2,}\d?", word.text), given)
 
 
-def _has_open_pattern(run: runs.Run) -> bool:
-    """One that says which files to change, or with which some shells match `..`."""
+def _has_unclear_pattern(run: runs.Run) -> bool:
+    """Whether a glob picks the files to change, or could match `..` in some shells."""
     given = run.command.words[1:]
     changed = [*run.command.redirects, *(given if run.program in _CHANGE_FILES else ())]
     return any(word.is_pattern for word in changed) or any(

@@ -1,6 +1,6 @@
-"""What Sayso knows of Composio's tool router with no policy file.
+"""Built-in verdicts on the tools of Composio's router, which apply with no policy file.
 
-None of it is a rule, so a log never cites a rule that its policy lacks. What restricts holds on a server of any name.
+They are not rules, so the log never cites a rule that the policy lacks. Holds and denials apply on any server.
 """
 
 from sayso.core.verdict import Action, Verdict

@@ -17,7 +17,7 @@ VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", *workspace.FIE
 PREVIEW_FIELDS = ("rows", "added", "removed", "is_new", "files", "fields")
 SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "functions")
 
-# The library's parser recurses, and takes the interpreter with it when it goes too deep.
+# The library's parser recurses, and crashes the interpreter on an expression that is too deep.
 _LONGEST, _DEEPEST, _MOST_OPERATORS = 10_000, 24, 200
 _TYPES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
 _BUILT_IN = (
@@ -59,20 +59,20 @@ class Scope:
 
         self.variables = jsontext.with_floats(variables)
         self.context = cel.Context(self.variables, _added_functions())
-        self._supposed: set[str] = set()
+        self._overridden: set[str] = set()
 
-    def suppose(self, changes: Object) -> None:
-        """Other values for these variables, until the next call."""
-        for name in self._supposed - changes.keys():
+    def override(self, changes: Object) -> None:
+        """Give these variables other values, and restore those that the previous call changed."""
+        for name in self._overridden - changes.keys():
             self.context.add_variable(name, self.variables.get(name, {}))
         for name, value in changes.items():
             self.context.add_variable(name, jsontext.with_floats(value) if name == "args" else value)
-        self._supposed = set(changes)
+        self._overridden = set(changes)
 
 
 class Expression:
     def __init__(self, source: str) -> None:
-        # A quarter of a second to import, which a policy with no conditions is spared.
+        # Imported late: it takes a quarter of a second, and a policy with no conditions does not need it.
         import cel
 
         self.source = source
@@ -99,7 +99,7 @@ class Expression:
         return [path[1:].split(".") for path in dict.fromkeys(found)]
 
     @cached_property
-    def is_about_commands(self) -> bool:
+    def uses_command_text(self) -> bool:
         """Whether it may look at the text of a hook's command."""
         return bool(
             re.search(r"\bshell\b(?!\s*\.\s*is_read\b)|\bargs\s*\.\s*command\b", self._code)
@@ -107,12 +107,12 @@ class Expression:
         )
 
     @cached_property
-    def is_about_whole_list(self) -> bool:
-        """False where it only looks for commands in `shell.commands`."""
+    def uses_whole_command_list(self) -> bool:
+        """False if it uses `shell.commands` only with `in` or `exists`."""
         return bool(re.search(r"(?<!\bin )\bshell\.commands(?!\s*\.\s*exists\()", self._code))
 
     @cached_property
-    def is_about_any_path(self) -> bool:
+    def is_any_path_test(self) -> bool:
         """Whether all of it is one `files.paths.exists(...)`, so that many paths can be tried at once."""
         whole = re.fullmatch(r"\s*files\.paths\.exists\((.*)\)\s*", self._code, re.DOTALL)
         if not whole or "//" in whole[1] or "files" in whole[1]:
@@ -140,13 +140,13 @@ class Expression:
     def holds(self, scope: Scope) -> bool:
         value = self.value(scope)
         if type(value) is not bool:
-            raise Undecidable(self._suspects(scope) or "it gives neither true nor false")
+            raise Undecidable(self._likely_cause(scope) or "it gives neither true nor false")
         return value
 
     def amount(self, scope: Scope) -> Decimal:
         value = self.value(scope)
         if type(value) not in (int, float) or not Decimal(repr(value)).is_finite():
-            raise Undecidable(self._suspects(scope) or "it gives no finite number")
+            raise Undecidable(self._likely_cause(scope) or "it gives no finite number")
         return Decimal(repr(value))
 
     def value(self, scope: Scope) -> Any:
@@ -156,7 +156,7 @@ class Expression:
             raise
         except BaseException as error:  # A panic in the library is no Exception.
             is_sql_unknown = "sql" in self.variables and "kinds" not in scope.variables.get("sql", ())
-            cause = "the SQL is not fully understood" if is_sql_unknown else self._suspects(scope)
+            cause = "the SQL is not fully understood" if is_sql_unknown else self._likely_cause(scope)
             if "preview" in self.variables and (not cause or "preview" not in scope.variables):
                 cause = "no preview has measured that"
             if "shell" in self.variables and "commands" not in scope.variables.get("shell", ()):
@@ -165,7 +165,7 @@ class Expression:
                 cause = "a path is relative, has `..` or the like, or is only partly under the folder"
             raise Undecidable(cause or f"it fails with {type(error).__name__}") from None
 
-    def _suspects(self, scope: Scope) -> str:
+    def _likely_cause(self, scope: Scope) -> str:
         """The fields that are missing, or else the types of those that the expression uses."""
         missing, kinds = [], []
         for path in self.paths("args"):
@@ -191,7 +191,7 @@ def _check_size(source: str, code: str) -> None:
 
 
 def _check_literals(source: str) -> None:
-    """Comparisons that are valid, and yet never true."""
+    """Refuse comparisons that are valid CEL but can never be true."""
     lists = r"sql\.(?:kinds|tables|written_tables)"
     if re.search(rf"""{lists}\s*(?:[=!]=\s*["']|\.\s*(?:contains|startsWith|endsWith|matches)\b)""", source):
         raise InvalidInput('this field of sql is a list. Write, for example, "drop" in sql.kinds')

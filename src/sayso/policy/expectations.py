@@ -1,6 +1,7 @@
-"""What a condition expects of arguments that have no schema.
+"""Checks arguments that have no schema against the names and types that a condition expects.
 
-In CEL `"500" == 500` is false, and no error. A server may convert the one to the other, or take `BCC` for `bcc`.
+In CEL `"500" == 500` is false, and no error. A server may convert the one to the other, or take `BCC` for
+`bcc`.
 """
 
 import re
@@ -25,18 +26,18 @@ _REMEMBERED = 1024
 class _Expected(NamedTuple):
     names: set[str]
     kinds: dict[tuple[str, ...], set[str]]
-    """By field, its variable first. The step "*" stands for each item of a list."""
+    """The expected types by field path, which starts with the variable. "*" stands for each item of a list."""
 
 
-def surprise(source: str, arguments: Object) -> str | None:
-    """Why the condition may not mean for these arguments what it means for the server."""
+def mismatch(source: str, arguments: Object) -> str | None:
+    """The first argument whose spelling or type differs from what the condition expects, in words."""
     names, kinds = _expected(source)
     folded = {name.casefold() for name in names}
     for path, value in jsontext.walk(arguments):
         key = path[-1] if path else None
         if isinstance(key, str) and key not in names and schema.folded(key) in folded:
             return f"{_named(path)} is not spelled as in the condition"
-        wanted = {kind for field, each in kinds.items() if _reaches(field, path, names) for kind in each}
+        wanted = {kind for field, each in kinds.items() if _refers_to(field, path, names) for kind in each}
         kind = _KINDS.get(type(value), "a number")
         if wanted - {"null"} and kind not in wanted:
             return f"{_named(path)} is {kind}, and the condition expects {' or '.join(sorted(wanted))}"
@@ -47,10 +48,10 @@ def _named(path: Path) -> str:
     return display.shortened(jsontext.path_text(("args", *path)), 80)
 
 
-def _reaches(field: tuple[str, ...], path: Path, names: set[str]) -> bool:
+def _refers_to(field: tuple[str, ...], path: Path, names: set[str]) -> bool:
     variable, *steps = field
     if variable != "args":
-        # That of a macro, such as `exists`: an item of any list that the condition names.
+        # The variable of a macro such as `exists`. It can be an item of any list that the condition names.
         start = len(path) - len(steps)
         if start < 2 or not isinstance(path[start - 1], int) or path[start - 2] not in names:
             return False

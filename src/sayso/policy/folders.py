@@ -5,16 +5,16 @@ import unicodedata
 from typing import Any
 
 # Windows drops trailing dots and spaces, and some servers decode URLs.
-_CLIMBS = re.compile(r"(^|[/\\])\.\.[. ]*($|[/\\])|%2e|%2f|%5c|\x00", re.IGNORECASE)
-_DETOURS = re.compile(r"//|/\.(/|$)")
-_ROOTED = re.compile(r"/|[a-z]:/")
+_TRAVERSAL = re.compile(r"(^|[/\\])\.\.[. ]*($|[/\\])|%2e|%2f|%5c|\x00", re.IGNORECASE)
+_UNNORMALISED = re.compile(r"//|/\.(/|$)")
+_ABSOLUTE = re.compile(r"/|[a-z]:/")
 
 
 def is_under(value: Any, folder: str) -> bool:
     """`value` is a path, or a list of them that is not empty."""
     if isinstance(value, list):
         return bool(value) and all(isinstance(path, str) and is_under(path, folder) for path in value)
-    if not isinstance(value, str) or not folder or _CLIMBS.search(value):
+    if not isinstance(value, str) or not folder or _TRAVERSAL.search(value):
         return False
     root = folder.rstrip("/\\")
     separators = ("/", "\\") if re.match(r"[A-Za-z]:|\\\\", folder) else ("/",)
@@ -22,7 +22,7 @@ def is_under(value: Any, folder: str) -> bool:
 
 
 def is_surely_under(value: Any, folder: str) -> bool:
-    """For conditions, where "no" can let a call past a `deny`. Raises where the text does not settle it."""
+    """`under()` in conditions. Raises if the text leaves it open, since a wrong "no" could get past a `deny`."""
     paths = value if isinstance(value, list) else [value]
     answers = {is_under(path, folder) for path in paths}
     if answers == {True}:
@@ -33,10 +33,10 @@ def is_surely_under(value: Any, folder: str) -> bool:
 
 
 def _is_surely_outside(path: Any, folder: str) -> bool:
-    if not isinstance(path, str) or _CLIMBS.search(path) or _DETOURS.search(path.replace("\\", "/")):
+    if not isinstance(path, str) or _TRAVERSAL.search(path) or _UNNORMALISED.search(path.replace("\\", "/")):
         return False
     # Some file systems ignore case, and a relative path could start anywhere.
     tidy, tidy_folder = (
         unicodedata.normalize("NFC", each).casefold().replace("\\", "/") for each in (path, folder)
     )
-    return bool(_ROOTED.match(tidy) and _ROOTED.match(tidy_folder)) and not is_under(tidy, tidy_folder)
+    return bool(_ABSOLUTE.match(tidy) and _ABSOLUTE.match(tidy_folder)) and not is_under(tidy, tidy_folder)

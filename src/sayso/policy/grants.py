@@ -13,7 +13,7 @@ _LABEL = "description"  # A coding agent's caption for a command. It does not ru
 
 
 class Widening(NamedTuple):
-    """What a person says of a grant's arguments. With none of it, the grant is for the approved call alone."""
+    """How a person widens a grant. By default it covers only the approved call's exact arguments."""
 
     same: Sequence[str] = ()
     under: Mapping[str, str] = {}
@@ -23,7 +23,7 @@ class Widening(NamedTuple):
 
 class Bounds(NamedTuple):
     same: dict[str, list[object]]
-    """For each fixed argument its one value, or no value where it must be absent."""
+    """For each fixed argument, a list of its one value, or an empty list if it must be absent."""
     under: dict[str, str]
     free: list[str] | None = None
     """The only other arguments that a call may have. None means any."""

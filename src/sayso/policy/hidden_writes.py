@@ -40,7 +40,7 @@ class HiddenWrite(NamedTuple):
 
 
 def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
-    """The step "*" is each item of a list. None stands for whatever has another shape than `path` expects."""
+    """The values at `path`, where "*" is each item of a list. Yields None for a value of an unexpected shape."""
     if not path:
         yield value
     elif path[0] == "*" and isinstance(value, list):

@@ -1,4 +1,4 @@
-"""What is valid in a policy, and yet cannot do what its author meant."""
+"""Warns of rules and entries that are valid but cannot do what their author meant."""
 
 import difflib
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum
             yield f"It escalates to {step.to}, and nobody is in that group."
     if rule.when and not rule.when.variables and not _is_always_true(rule):
         yield "This rule can never match: its condition is never true."
-    if stronger := next((other for other in policy.rules if _overrules(other, rule)), None):
+    if stronger := next((other for other in policy.rules if _overrides(other, rule)), None):
         yield f"This rule can never decide: {stronger.name} matches all that it does, and says {stronger.then}."
     # No server lists the tools behind a meta-tool, so a rule may well be for one that Sayso has not seen.
     has_hidden_tools = any(
@@ -77,7 +77,7 @@ def _is_always_true(rule: Rule) -> bool:
         return False
 
 
-def _overrules(other: Rule, rule: Rule) -> bool:
+def _overrides(other: Rule, rule: Rule) -> bool:
     strength = list(Action).index
     return (
         strength(other.then) > strength(rule.then)

@@ -1,4 +1,4 @@
-"""Meta-tools: the calls inside a call, and what an edit has made of them."""
+"""Meta-tools: reads the inner calls from a call's arguments, and tracks them through an edit."""
 
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ _COMPARED_BYTES = 300
 
 
 class Unreadable(Exception):
-    """No rule could see what such a call holds, so it is denied. Its text says what to send."""
+    """The inner calls cannot be read, so the call is denied. The message says what to send."""
 
 
 class Inner(NamedTuple):
@@ -23,7 +23,7 @@ class Inner(NamedTuple):
     name: str
     arguments: Object
     extra: Object
-    """What its item of the list holds besides."""
+    """The other keys of its item in the list."""
 
     @property
     def label(self) -> str:
@@ -91,11 +91,11 @@ def strike(wrapping: Wrapping, arguments: Object, positions: set[int]) -> Object
 class Edit(NamedTuple):
     struck: list[Inner]
     sent: list[tuple[Inner | None, Inner]]
-    """Each call that is left, after the one that it was made from."""
+    """For each remaining call, its original (None if it was added) and the call as edited."""
 
     @classmethod
     def between(cls, before: list[Inner], after: list[Inner]) -> "Edit":
-        """An edit is only new arguments, so each call is traced to the likest one of the same name."""
+        """An edit gives only the new arguments, so pair each call with the most similar old one of its name."""
         left, origins = {old.position: old for old in before}, {}
         texts = {old.position: _text(old) for old in before}
         for new in after:
@@ -109,7 +109,7 @@ class Edit(NamedTuple):
             for old in left.values()
             if old.name == new.name
         ]
-        for old, new in sorted(pairs, key=lambda pair: _likeness(*pair), reverse=True):
+        for old, new in sorted(pairs, key=lambda pair: _similarity(*pair), reverse=True):
             if new.position not in origins and old.position in left:
                 origins[new.position] = left.pop(old.position)
         return cls(list(left.values()), [(origins.get(new.position), new) for new in after])
@@ -137,7 +137,7 @@ def _text(inner: Inner) -> bytes:
     return jsontext.canonical([inner.name, inner.arguments, inner.extra])
 
 
-def _likeness(old: Inner, new: Inner) -> tuple[int, float]:
+def _similarity(old: Inner, new: Inner) -> tuple[int, float]:
     kept = sum(key in new.arguments and new.arguments[key] == value for key, value in old.arguments.items())
     starts = (jsontext.canonical(each.arguments)[:_COMPARED_BYTES] for each in (old, new))
     return kept, SequenceMatcher(None, next(starts), next(starts)).quick_ratio()
@@ -151,7 +151,7 @@ def edit_of(wrapping: Wrapping, before: Object, after: Object) -> Edit | None:
 
 
 def shown(wrapping: Wrapping, arguments: Object, original: Object | None = None) -> Object | None:
-    """For a card. With None it shows the arguments as they are."""
+    """The inner calls for a card. None if they cannot be read, and the card then shows the raw arguments."""
     try:
         calls = unwrap(wrapping, arguments)
     except Unreadable:

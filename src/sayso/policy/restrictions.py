@@ -1,7 +1,7 @@
-"""Whether a rule that restricts binds a hook's call: surely, surely not, or perhaps.
+"""Decides whether an `ask` or `deny` rule matches a hook's call: yes, no or maybe.
 
-The rule's condition is tried on the call as it is written, and then on each command and file that the call may
-come to. So it makes no difference how the condition is put.
+The rule's condition is evaluated on the call as written, and then on each command that the call may run and
+each file that it may open. So the result does not depend on how the condition is phrased.
 """
 
 import posixpath
@@ -28,30 +28,30 @@ _MOST_TRIED_CHARACTERS = 4_000_000  # for one rule
 _COST_OF_A_TRY = 200
 _MOST_TRIED_FILES = 250_000  # for all rules
 _FILES_A_TRY = 200
-_NOTHING = "_"  # fills what is unknown; as a command or a file it is one that no rule names
+_FILLER = "_"  # stands in for unknown text; no rule names it as a command or a file
 
 
 class Match(IntEnum):
     NO = 0
-    PERHAPS = 1
-    SURELY = 2
+    MAYBE = 1
+    YES = 2
 
 
-class Outcome(NamedTuple):
+class Result(NamedTuple):
     match: Match
     why: str | None = None
-    """For `PERHAPS`."""
+    """The reason for a `MAYBE`."""
 
 
-_NO, _SURELY = Outcome(Match.NO), Outcome(Match.SURELY)
-_UNREAD = Outcome(Match.PERHAPS, "Sayso cannot tell all that the command runs")
-_MAY_RUN = Outcome(Match.PERHAPS, "the command may come to one that the rule is about")
-_MENTIONED = Outcome(Match.PERHAPS, "what the rule is about is only in a message or a pattern")
-_MAY_OPEN = Outcome(Match.PERHAPS, "it may open a file that the rule is about")
-_UNSURVEYED = Outcome(Match.PERHAPS, "Sayso cannot tell which files it opens")
+_NO, _YES = Result(Match.NO), Result(Match.YES)
+_UNKNOWN_COMMANDS = Result(Match.MAYBE, "Sayso cannot tell all that the command runs")
+_MAY_RUN = Result(Match.MAYBE, "the command may come to one that the rule is about")
+_MENTIONED = Result(Match.MAYBE, "what the rule is about is only in a message or a pattern")
+_MAY_OPEN = Result(Match.MAYBE, "it may open a file that the rule is about")
+_UNKNOWN_FILES = Result(Match.MAYBE, "Sayso cannot tell which files it opens")
 
 
-class _TooMany(Exception):
+class _OverBudget(Exception):
     pass
 
 
@@ -64,25 +64,25 @@ class Restrictions:
         self._call, self._variables, self._scope = call, variables, Scope(variables)
         self._tried = 0
 
-    def outcome(self, condition: Expression, expected: bool = True) -> Outcome:
-        """Whether the condition comes out as `expected`. Raises where it fails for a reason other than doubt."""
+    def check(self, condition: Expression, expected: bool = True) -> Result:
+        """Whether the condition evaluates to `expected`. Raises `Undecidable` if the condition itself fails."""
         found = []
         if "files" in condition.variables:
-            found.append(self._by_files(condition))
-        if self._call.line and condition.is_about_commands:
+            found.append(self._check_files(condition))
+        if self._call.line and condition.uses_command_text:
             try:
-                found.append(self._by_commands(condition, expected))
-            except _TooMany:
-                found.append(_UNREAD)
+                found.append(self._check_commands(condition, expected))
+            except _OverBudget:
+                found.append(_UNKNOWN_COMMANDS)
         return max(found, key=lambda each: each.match, default=_NO)
 
-    def is_about_all_but_some(self, condition: Expression) -> bool:
-        """Whether it holds for a command that it does not name."""
+    def matches_unnamed_commands(self, condition: Expression) -> bool:
+        """Whether the condition is true of a command that it does not name, as `!only(...)` is."""
         self._tried = 0
-        return self._try(condition, True, self._with_commands(condition, [_NOTHING], _NOTHING))
+        return self._try(condition, True, self._with_commands(condition, [_FILLER], _FILLER))
 
     def _holds(self, condition: Expression, changes: Object) -> bool:
-        self._scope.suppose(changes)
+        self._scope.override(changes)
         return condition.holds(self._scope)
 
     def _try(self, condition: Expression, expected: bool, changes: Object) -> bool:
@@ -98,32 +98,34 @@ class Restrictions:
         return self._call.line.runs if self._call.line else []
 
     @cached_property
-    def _prose(self) -> set[Word]:
-        return {word for run in self._runs if run.is_sure for word in operands.prose(run)}
+    def _free_text(self) -> set[Word]:
+        return {word for run in self._runs if run.is_sure for word in operands.free_text(run)}
 
     @cached_property
     def _written(self) -> list[str]:
-        """`shell.commands`, and the nearest to it for a command that is not fully understood."""
+        """`shell.commands`, or an approximation of it if the command line is not fully understood."""
         if (commands := self._variables["shell"].get("commands")) is not None:
             return list(commands)
         outermost = (run for run in self._runs if run.is_outermost and self._is_listed(run))
-        return [shlex.join(phrases.filled(run.spellings[0], _NOTHING)) for run in outermost]
+        return [shlex.join(phrases.filled(run.spellings[0], _FILLER)) for run in outermost]
 
     @cached_property
     def _size_of_other_arguments(self) -> int:
         return len(jsontext.dump({**self._variables["args"], "command": ""}))
 
     def _is_listed(self, run: Run, named: Sequence[str] = ()) -> bool:
-        """`shell.commands` has no reads, but a rule is tried on one that it names."""
+        """Whether it belongs in `shell.commands`. A read does only for a rule that names it."""
         given = run.command.words
         if not given or run.program == "cd":
             return bool(given)
-        return not programs.only_reads(given, trusts_git=True) or phrases.name_the_read(named, run.canonical)
+        return not programs.only_reads(given, trusts_git=True) or phrases.names_the_command(
+            named, run.canonical
+        )
 
     def _with_commands(self, condition: Expression, commands: list[str], text: str | None) -> Object:
         self._tried += _COST_OF_A_TRY + sum(len(each) + 8 for each in (*commands, text or ""))
         if self._tried > _MOST_TRIED_CHARACTERS:
-            raise _TooMany
+            raise _OverBudget
         changes = {"shell": {**self._variables["shell"], "commands": commands}}
         if text is not None and "args" in condition.variables:
             self._tried += self._size_of_other_arguments
@@ -132,7 +134,7 @@ class Restrictions:
             changes["files"] = {"paths": [], "in_workspace": True}
         return changes
 
-    def _by_commands(self, condition: Expression, expected: bool) -> Outcome:
+    def _check_commands(self, condition: Expression, expected: bool) -> Result:
         line = self._call.line
         assert line is not None
         self._tried = 0
@@ -140,44 +142,44 @@ class Restrictions:
             as_written, is_exact = self._holds(condition, {}) is expected, True
         except Undecidable:
             if not line.is_complete and not self._written:
-                return _UNREAD
+                return _UNKNOWN_COMMANDS
             changes = self._with_commands(condition, self._written, None)
             as_written, is_exact = self._holds(condition, changes) is expected, False
-        if self.is_about_all_but_some(condition) is expected:
-            # It lists what may run. To look inside would make `uv run` on that list mean nothing.
+        if self.matches_unnamed_commands(condition) is expected:
+            # The rule lists what may run. Do not look inside wrappers, or `uv run` on that list would be useless.
             is_plain = line.is_complete and not any(_may_become(run, condition.texts) for run in self._runs)
             if as_written:
-                return _SURELY if is_exact or is_plain else _UNREAD
+                return _YES if is_exact or is_plain else _UNKNOWN_COMMANDS
             has_more = not is_plain or any(run.command.redirects for run in self._runs)
-            return _UNREAD if has_more and not is_exact else _NO
+            return _UNKNOWN_COMMANDS if has_more and not is_exact else _NO
         is_mentioned = any(
             self._try(condition, expected, self._with_commands(condition, [word.text], word.text))
-            for word in self._prose
+            for word in self._free_text
         )
         match = max(
-            (self._by_run(condition, expected, run, is_mentioned) for run in self._runs), default=Match.NO
+            (self._check_run(condition, expected, run, is_mentioned) for run in self._runs), default=Match.NO
         )
-        if match is Match.SURELY:
-            return _SURELY
+        if match is Match.YES:
+            return _YES
         if as_written and is_mentioned:
             return _MENTIONED
         if as_written and is_exact:
-            return _SURELY
+            return _YES
         if match:
             return _MAY_RUN
         # A rule can be about several commands together.
         named = _phrases_of(condition) or condition.texts
         innermost = [
-            shlex.join(phrases.filled(run.canonical, _NOTHING))
+            shlex.join(phrases.filled(run.canonical, _FILLER))
             for run in self._runs
             if run.is_sure and not run.is_wrapper and self._is_listed(run, named)
         ]
         together = self._with_commands(condition, innermost, None)
         if as_written or (len(innermost) > 1 and self._try(condition, expected, together)):
-            return _MENTIONED if is_mentioned else _SURELY
-        return _NO if line.is_complete else _UNREAD
+            return _MENTIONED if is_mentioned else _YES
+        return _NO if line.is_complete else _UNKNOWN_COMMANDS
 
-    def _by_run(self, condition: Expression, expected: bool, run: Run, is_mentioned: bool) -> Match:
+    def _check_run(self, condition: Expression, expected: bool, run: Run, is_mentioned: bool) -> Match:
         named = _phrases_of(condition)
         is_listed = self._is_listed(run, named or condition.texts)
         if not is_known(run.program):  # The line is then incomplete, unless this is only a guess.
@@ -185,69 +187,69 @@ class Restrictions:
         if not run.canonical or not (is_listed or "args" in condition.variables):
             return Match.NO
 
-        def binds(texts: list[str]) -> bool:
+        def matches(texts: list[str]) -> bool:
             alone = [text := shlex.join(texts)] * is_listed
-            # `only` and `all` are asked of each command. A rule with just `exists` may also look for another.
-            lists = [alone] if condition.is_about_whole_list else [alone, [*self._written, *alone]]
+            # `only` and `all` are tried on each command alone. `exists` may also need the line's other commands.
+            lists = [alone] if condition.uses_whole_command_list else [alone, [*self._written, *alone]]
             return all(
                 self._try(condition, expected, self._with_commands(condition, each, text)) for each in lists
             )
 
         match = Match.NO
         for command in run.spellings:
-            is_open = not all(is_known(word.text) for word in command)
+            has_unknown = not all(is_known(word.text) for word in command)
             completions = phrases.completions(command, named or ())
-            if binds(phrases.filled(command, _NOTHING)):
-                is_meant = not is_mentioned or binds(self._without_prose(run, command))
-                if run.is_sure and is_meant and (not is_open or all(map(binds, completions))):
-                    return Match.SURELY
-                match = Match.PERHAPS
+            if matches(phrases.filled(command, _FILLER)):
+                is_meant = not is_mentioned or matches(self._without_free_text(run, command))
+                if run.is_sure and is_meant and (not has_unknown or all(map(matches, completions))):
+                    return Match.YES
+                match = Match.MAYBE
             # What a wrapper is given to run is tried by itself.
             elif (
                 not match
                 and not run.is_wrapper
-                and ((is_open and named is None) or any(map(binds, completions)))
+                and ((has_unknown and named is None) or any(map(matches, completions)))
             ):
-                match = Match.PERHAPS
+                match = Match.MAYBE
         kept = set(run.canonical)
         left_out = [word for word in run.command.words if word.text.startswith("-") and word not in kept]
         reorderings = phrases.reorderings([*run.canonical, *left_out], named or ())
-        return match or (Match.PERHAPS if any(map(binds, reorderings)) else Match.NO)
+        return match or (Match.MAYBE if any(map(matches, reorderings)) else Match.NO)
 
-    def _without_prose(self, run: Run, command: Sequence[Word]) -> list[str]:
-        hidden = self._prose_and_scripts if run.is_wrapper else set(operands.prose(run))
-        kept = [plain(_NOTHING) if index and word in hidden else word for index, word in enumerate(command)]
-        return phrases.filled(kept, _NOTHING)
+    def _without_free_text(self, run: Run, command: Sequence[Word]) -> list[str]:
+        hidden = self._text_and_scripts if run.is_wrapper else set(operands.free_text(run))
+        kept = [plain(_FILLER) if index and word in hidden else word for index, word in enumerate(command)]
+        return phrases.filled(kept, _FILLER)
 
     @cached_property
-    def _prose_and_scripts(self) -> set[Word]:
-        return self._prose | set(self._call.line.scripts if self._call.line else ())
+    def _text_and_scripts(self) -> set[Word]:
+        return self._free_text | set(self._call.line.scripts if self._call.line else ())
 
     # Files
 
-    def _by_files(self, condition: Expression) -> Outcome:
+    def _check_files(self, condition: Expression) -> Result:
         call = self._call
         if call.line is None and self._holds(condition, {}):
-            return _SURELY
+            return _YES
         named = [(link, call.is_read_tool) for link in call.links] + [
             (posixpath.normpath(each.path), each.is_read)
             for each in call.targets
             if each.is_sure and not each.is_pattern and is_known(each.path)
         ]
-        if any(self._binds_name(condition, name, name, is_read) for name, is_read in named):
-            return _SURELY
+        if any(self._matches_name(condition, name, name, is_read) for name, is_read in named):
+            return _YES
         if not call.targets:
             return _NO
         survey = call.survey
         if survey is None or (survey["rules"] is not None and key_of(condition) not in survey["rules"]):
-            return _UNSURVEYED
+            return _UNKNOWN_FILES
         changed = _changed(survey)
-        sure = [self._by_file(condition, names, changed) for names in survey["sure"]]
-        if Match.SURELY in sure:
-            return _SURELY
-        if any(sure) or any(self._by_file(condition, names, changed) for names in survey["maybe"]):
+        sure = [self._check_file(condition, names, changed) for names in survey["sure"]]
+        if Match.YES in sure:
+            return _YES
+        if any(sure) or any(self._check_file(condition, names, changed) for names in survey["maybe"]):
             return _MAY_OPEN
-        return _NO if survey["is_complete"] else _UNSURVEYED
+        return _NO if survey["is_complete"] else _UNKNOWN_FILES
 
     def _with_files(self, condition: Expression, names: list[str], in_workspace: bool) -> Object:
         changes = {"files": {"paths": names, "in_workspace": in_workspace}}
@@ -255,34 +257,34 @@ class Restrictions:
             changes["shell"] = {**self._variables["shell"], "commands": self._written}
         return changes
 
-    def _by_file(self, condition: Expression, names: list[str], changed: set[str]) -> Match:
+    def _check_file(self, condition: Expression, names: list[str], changed: set[str]) -> Match:
         resolved, is_read = names[0], names[0] not in changed
         changes = self._with_files(condition, [resolved], self._call.is_in_workspace(resolved, is_read))
         try:
             if self._holds(condition, changes):
-                return Match.SURELY
+                return Match.YES
         except Undecidable:
-            return Match.PERHAPS
-        is_bound = any(self._binds_name(condition, name, resolved, is_read) for name in names[1:])
-        return Match.SURELY if is_bound else Match.NO
+            return Match.MAYBE
+        is_matched = any(self._matches_name(condition, name, resolved, is_read) for name in names[1:])
+        return Match.YES if is_matched else Match.NO
 
-    def _binds_name(self, condition: Expression, name: str, resolved: str, is_read: bool) -> bool:
-        """By a name that may be a link's. A rule about all that is outside some place goes by where a link leads."""
+    def _matches_name(self, condition: Expression, name: str, resolved: str, is_read: bool) -> bool:
+        """Match by a name that may be a link's. A rule on everything outside a folder uses the link's target."""
         in_workspace = self._call.is_in_workspace(resolved, is_read)
         return self._try(
             condition, True, self._with_files(condition, [name], in_workspace)
-        ) and not self._try(condition, True, self._with_files(condition, [f"/{_NOTHING}"], in_workspace))
+        ) and not self._try(condition, True, self._with_files(condition, [f"/{_FILLER}"], in_workspace))
 
     def _candidates(self, condition: Expression, files: list[list[str]]) -> Iterator[list[str]]:
-        """Without the batches in which it binds nothing. That is much faster than a try for each file."""
+        """The files, without the batches in which none matches. That is much faster than a try for each file."""
         for start in range(0, len(files), _FILES_A_TRY):
             batch = files[start : start + _FILES_A_TRY]
             changes = self._with_files(condition, [name for names in batch for name in names], True)
-            if not (condition.is_about_any_path and self._try(condition, False, changes)):
+            if not (condition.is_any_path_test and self._try(condition, False, changes)):
                 yield from batch
 
     def reduced(self, survey: Survey, conditions: list[Expression]) -> Survey:
-        """With one file for each condition that binds any. That is all that a request needs to keep."""
+        """The survey with one matching file for each condition, which is all that a request needs to store."""
         files = len(survey["sure"]) + len(survey["maybe"])
         if files * len(conditions) > _MOST_TRIED_FILES:
             return Survey(sure=[], maybe=[], is_complete=False, rules=[])
@@ -292,7 +294,7 @@ class Restrictions:
             for condition in conditions:
                 candidates = self._candidates(condition, among)
                 if found := next(
-                    (each for each in candidates if self._by_file(condition, each, changed)), None
+                    (each for each in candidates if self._check_file(condition, each, changed)), None
                 ):
                     yield found
 
@@ -313,13 +315,13 @@ def _changed(survey: Survey) -> set[str]:
 
 
 def _phrases_of(condition: Expression) -> list[str] | None:
-    """None if it has a regular expression for which no sample is found."""
+    """The condition's strings, and samples of its regular expressions. None if one of those gives no sample."""
     sampled = [phrases.samples(pattern) for pattern in condition.patterns]
     return [*condition.texts, *(each for samples in sampled for each in samples)] if all(sampled) else None
 
 
 def _may_become(run: Run, listed: list[str]) -> bool:
-    """Whether its unknown parts decide if it starts as one of `listed` does."""
+    """Whether the command's unknown parts could decide if it starts with one of `listed`."""
     given = run.command.words
     counts = (
         len(texts) for each in listed if (texts := each.split())[:1] == [word.text for word in given[:1]]

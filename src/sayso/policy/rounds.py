@@ -1,4 +1,4 @@
-"""When the answer to a server's `input_required` is covered by the approval of the call that asked."""
+"""Decides whether a call's approval also covers the client's answer to the server's `input_required`."""
 
 from typing import Any
 

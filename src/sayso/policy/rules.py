@@ -15,7 +15,7 @@ ANY: Globs = ("*",)
 
 _REMEMBERED_TOOLS = 4096
 
-# A client's other tools that run commands, which the rules for its shell tool bind too.
+# Other tools of a client that run commands. Rules for its shell tool apply to these too.
 _SHELL_TOOL_OF = {
     **{
         ("claude-code", tool): "Bash"
@@ -94,7 +94,7 @@ class Rule(NamedTuple):
         return self._uses("shell") or self._uses("files")
 
     def _uses(self, variable: str) -> bool:
-        # Asked of every rule on every call, so it builds nothing.
+        # Runs for every rule on every call, so it allocates nothing.
         return (self.when is not None and variable in self.when.variables) or (
             self.budget is not None and variable in self.budget.sum.variables
         )
@@ -122,7 +122,7 @@ class Wrapping(NamedTuple):
     """Where a meta-tool's arguments hold other calls."""
 
     list: str | None
-    """None where they are themselves one call."""
+    """The key of the list of calls. None if the arguments are themselves one call."""
     name: str
     arguments: str
 
@@ -145,7 +145,7 @@ class ServerEntry(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """All of a policy that bears on one agent's use of one tool."""
+    """The part of a policy that applies to one agent's use of one tool."""
 
     rules: tuple[Rule, ...]
     trusts_hints: bool
@@ -154,13 +154,13 @@ class Terms(NamedTuple):
     secret: Globs = ()
     wrappings: frozenset[Wrapping] = frozenset()
     built_in: Verdict | None = None
-    """In place of what the tool's hint would say. A denial stands whatever the rules say."""
+    """Replaces the verdict from the tool's hint. If it is a denial, no rule overrides it."""
     variables: frozenset[str] = frozenset()
-    """All that the rules use, which spares asking each rule on every call."""
+    """Every variable that the rules use, collected once and not on every call."""
 
     @property
     def wrapping(self) -> Wrapping | None:
-        """None also where the entries disagree."""
+        """None if the tool is no meta-tool, or if its `meta` entries disagree."""
         return next(iter(self.wrappings)) if len(self.wrappings) == 1 else None
 
 

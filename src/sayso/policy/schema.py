@@ -1,4 +1,4 @@
-"""Arguments against a tool's input schema, which comes from a server and is not trusted."""
+"""Validates arguments against a tool's input schema, which comes from a server and is not trusted."""
 
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -30,7 +30,7 @@ def input_schema(definition: Object | None) -> Object:
     return jsontext.object_at(definition, "inputSchema")
 
 
-def misfits(definition: Object | None, arguments: Object) -> list[Problem]:
+def violations(definition: Object | None, arguments: Object) -> list[Problem]:
     """Where the arguments break the schema. A schema that cannot be applied is a problem too."""
     schema = jsontext.with_floats(input_schema(definition))
     try:
@@ -71,7 +71,7 @@ def _validator(schema: Object) -> Any:
 
 @cache
 def _bounded(dialect: Any) -> Any:
-    """Making this class takes far longer than using it."""
+    """The dialect's validator class with a limit on its steps. Cached, since building it is slow."""
 
     def counted(keyword: Callable[..., Any]) -> Callable[..., Any]:
         def apply(*arguments: Any) -> Any:
@@ -92,7 +92,7 @@ def _pattern(_validator: Any, pattern: str, instance: Any, _schema: Any) -> Iter
 
 
 def folded(key: str) -> str:
-    """Some servers take a key in any letter case, or with NUL in it."""
+    """The key as a lenient server may read it: in any letter case, and without NUL."""
     return key.casefold().replace("\0", "")
 
 

@@ -1,4 +1,4 @@
-"""The SQL in a call: what it does, and for a tool with no `sql` entry, the entry to add."""
+"""Finds and analyses the SQL in a call's arguments, and suggests a `sql` entry for a tool that lacks one."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from sayso.policy.rules import SqlEntry
 if TYPE_CHECKING:
     from sayso.policy.sql import Analysis, Dialect
 
-_REMEMBERED = 128
+_CACHED_STATEMENTS = 128
 _DIALECT_WORDS: "dict[Dialect, str]" = {
     "postgres": "postgres|supabase|neon",
     "mysql": "mysql|mariadb",
@@ -52,7 +52,7 @@ def of_call(entries: tuple[SqlEntry, ...], arguments: Object) -> Statement:
 
     from sayso.policy import sql
 
-    analyse = _remembering() if len(text) <= sql.SIZE_LIMIT else sql.analyse
+    analyse = _cached_analyse() if len(text) <= sql.SIZE_LIMIT else sql.analyse
     analysis = analyse(text, entry.dialect, frozenset().union(*(each.harmless for each in entries)))
     facts = analysis.facts and {
         name: list(value) if isinstance(value, tuple) else value
@@ -62,23 +62,23 @@ def of_call(entries: tuple[SqlEntry, ...], arguments: Object) -> Statement:
 
 
 @lru_cache(1)
-def _remembering() -> "Callable[..., Analysis]":
-    """A held statement is judged again for each card, vote and claim."""
+def _cached_analyse() -> "Callable[..., Analysis]":
+    """Cached, since a held statement is evaluated again for each card, vote and claim."""
     from sayso.policy import sql
 
-    return lru_cache(_REMEMBERED)(sql.analyse)
+    return lru_cache(_CACHED_STATEMENTS)(sql.analyse)
 
 
 def likely_entries(entries: tuple[SqlEntry, ...], call: Call) -> tuple[SqlEntry, ...]:
-    """The tool's entries, or else the one that it looks as if it should have. A guess never lets anything pass."""
+    """The tool's `sql` entries, or else a guessed one. Use a guess only to warn or refuse, never to allow."""
     guess = None if entries else _guess(call.server.name, call.server.label, call.definition)
     return (SqlEntry((call.tool,), guess[0], guess[1] or "postgres", frozenset()),) if guess else entries
 
 
 def refusal(entries: tuple[SqlEntry, ...], call: Call) -> Verdict | None:
-    """A server may run each call on another connection, and then all of them succeed and nothing is stored."""
+    """Deny SQL that leaves a transaction open: on a connection pool, every call succeeds and nothing is stored."""
     guess = None if entries else _guess(call.server.name, call.server.label, call.definition)
-    if guess and is_hinted_read(call.definition):  # It may as well search a manual.
+    if guess and is_hinted_read(call.definition):  # Its "query" may be a search of a manual.
         return None
     for entry in likely_entries(entries, call):
         if isinstance(text := call.arguments.get(entry.argument), str):
@@ -124,7 +124,7 @@ def suggested_entry(server: str, command: str, definition: Object | None) -> str
 
 
 def merged(suggestions: Iterable[str | None]) -> str:
-    """Several suggested entries as one piece of YAML, since a key may stand only once."""
+    """Several suggested entries as one piece of YAML, in which each key occurs once."""
     by_server: dict[str, dict[str, None]] = {}
     for _, server, entry in (each.split("\n") for each in suggestions if each):
         by_server.setdefault(server, {})[entry.removeprefix("    sql: ")] = None

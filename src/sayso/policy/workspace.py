@@ -1,4 +1,4 @@
-"""Calls of a coding agent's own tools: what rules can know of them, and what is refused whatever the rules say."""
+"""Calls of a coding agent's own tools: their variables in rules, their default verdict, and built-in denials."""
 
 import re
 from functools import cached_property
@@ -10,8 +10,8 @@ from sayso.core.verdict import Action, Verdict
 from sayso.policy import folders
 
 if TYPE_CHECKING:
-    from sayso.policy.shell import Judgement
-    from sayso.policy.shell.runs import Line
+    from sayso.policy.shell import Analysis
+    from sayso.policy.shell.runs import CommandLine
     from sayso.policy.shell.targets import Target
 
 FIELDS = {"shell": ("is_read", "commands"), "files": ("paths", "in_workspace")}
@@ -24,8 +24,8 @@ _SETTINGS, _PYTHON_ENVIRONMENT = (
         r"\.?venv|site-packages",
     )
 )
-_REFUSAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
-_SUSPICION = Verdict(
+_DENIAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
+_HOLD = Verdict(
     Action.ASK,
     "It might reach Sayso's own commands or its home, so a person must decide.",
     needs_a_person=True,
@@ -42,27 +42,27 @@ class LocalCall:
         self.links, self.survey = context.get("links", []), context.get("survey")
 
     @cached_property
-    def _shell(self) -> "Judgement | None":
+    def _shell(self) -> "Analysis | None":
         if not self._runs_commands:
             return None
         from sayso.policy import shell
 
         if self._command is None:
-            return shell.Judgement(False, "It runs commands that Sayso cannot read.")
-        return shell.judge(self._command, self._context)
+            return shell.Analysis(False, "It runs commands that Sayso cannot read.")
+        return shell.analyse(self._command, self._context)
 
     @cached_property
-    def line(self) -> "Line | None":
+    def line(self) -> "CommandLine | None":
         """None for a call that runs no commands."""
         if not self._runs_commands:
             return None
-        from sayso.policy.shell.runs import Line
+        from sayso.policy.shell.runs import CommandLine
 
-        return Line(self._command, self._context["cwd"], self._context["user_home"])
+        return CommandLine(self._command, self._context["cwd"], self._context["user_home"])
 
     @cached_property
     def targets(self) -> "list[Target]":
-        """What it may open beside the paths in its context."""
+        """What the call may open, besides the paths in its context."""
         from sayso.policy.shell import operands, targets
 
         if self.line:
@@ -93,25 +93,25 @@ class LocalCall:
 
     @cached_property
     def _has_home_in_workspace(self) -> bool:
-        """Started in a home folder or above it, an agent would have every start-up file in its workspace."""
+        """If so, nothing counts as in the workspace, or the agent could edit the user's start-up files."""
         return _is_within(self._context["user_home"], self._context["workspace"])
 
-    def lacks(self, action: Action) -> set[str]:
-        """The variables that are not for this kind of call. A rule that uses one does not match it."""
-        if self._runs_commands:  # A command's files can restrict it. They are not all that it does.
+    def missing_variables(self, action: Action) -> set[str]:
+        """The variables that this kind of call does not have. A rule that uses one does not match the call."""
+        if self._runs_commands:  # A command does more than open files, so `files` cannot allow it.
             return {"files"} if action is Action.ALLOW else set()
         return {"shell"} if self._context["kind"] in ("read", "edit") else set(FIELDS)
 
     @property
     def refusal(self) -> Verdict | None:
-        """A denial, or a hold where it only might be for Sayso itself."""
+        """Denies a call that reaches Sayso's own home or commands, and holds one that might."""
         home = self._context["sayso_home"]
         if any(_is_within(path, home) for path in self._context["paths"]):
-            return _REFUSAL
+            return _DENIAL
         if self._command is None:
             return None
         if _is_within(self._context["cwd"], home):
-            return _REFUSAL
+            return _DENIAL
         text = re.sub(r"""["'\\]""", "", self._command.replace("\t", " "))
         mentions = self._mentions_of_home(text)
         if (not mentions and self._shell and self._shell.is_read) or self.line is None:
@@ -120,10 +120,12 @@ class LocalCall:
 
         # What `echo` prints can go on to any program.
         runs = (run for run in self.line.runs if run.is_outermost and run.program not in ("echo", "printf"))
-        in_prose = sum(self._mentions_of_home(word.text) for run in runs for word in operands.prose(run))
-        if mentions > in_prose or own.surely_runs(self.line):
-            return _REFUSAL
-        return _SUSPICION if mentions or own.may_run(self.line, text) else None
+        in_free_text = sum(
+            self._mentions_of_home(word.text) for run in runs for word in operands.free_text(run)
+        )
+        if mentions > in_free_text or own.surely_runs(self.line):
+            return _DENIAL
+        return _HOLD if mentions or own.may_run(self.line, text) else None
 
     def _mentions_of_home(self, text: str) -> int:
         home = self._context["sayso_home"].replace("\\", "")
@@ -134,7 +136,7 @@ class LocalCall:
 
     @property
     def default(self) -> Verdict | None:
-        """None for a read tool, which is judged by its standing as any other is."""
+        """The verdict if no rule applies. None for a read tool, whose hint and pin decide as for any tool."""
         if self._shell:
             return Verdict(
                 Action.ALLOW if self._shell.is_read else Action.ASK,
@@ -150,7 +152,7 @@ class LocalCall:
 
 
 def _is_within(path: str, folder: str) -> bool:
-    """In either letter case, as some file systems have it."""
+    """Ignores letter case, as some file systems do."""
     path, folder = (text.replace("\\", "/").casefold().rstrip("/") + "/" for text in (path, folder))
     return path.startswith(folder)
 

@@ -12,10 +12,10 @@ from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import quorum
 from sayso.policy.batches import BatchEvaluation
-from sayso.policy.findings import Finding
 from sayso.policy.judge import evaluate
 from sayso.policy.meta import Unreadable
 from sayso.policy.pins import Pin
+from sayso.policy.rule_results import RuleResult
 
 
 @click.command()
@@ -54,8 +54,8 @@ def explain(
     if server is None or tool is None:
         raise click.UsageError("Give a request's ID, or --server and --tool.")
     policy = sources.load(environment, file).policy
-    definition, standing = _known_tool(environment, agent, server, tool)
-    evaluation = evaluate(policy, Call(agent, Server(server, "", ""), tool, definition, arguments), standing)
+    definition, pin = _known_tool(environment, agent, server, tool)
+    evaluation = evaluate(policy, Call(agent, Server(server, "", ""), tool, definition, arguments), pin)
     verdict = evaluation.verdict()
     if as_json:
         common.print_json(
@@ -69,9 +69,9 @@ def explain(
         return
     click.echo(f"{click.style(verdict.action, bold=True)}: {card.safe(verdict.reason)}")
     details = [
-        *_terms(verdict),
+        *_requirements(verdict),
         *(evaluation.statement.summary if evaluation.statement else ()),
-        *map(_line, evaluation.findings),
+        *map(_line, evaluation.results),
     ]
     with suppress(Unreadable):
         details += [
@@ -80,7 +80,7 @@ def explain(
         ]
     for line in (
         details
-        if evaluation.findings or evaluation.terms.wrappings
+        if evaluation.results or evaluation.terms.wrappings
         else [*details, "No rule names this agent, server and tool."]
     ):
         click.echo(f"  {card.safe(line)}")
@@ -101,7 +101,7 @@ def _known_tool(environment: Environment, agent: str, server: str, name: str) ->
     return tool["definition"], sources.standing_of(tool, name)
 
 
-def _terms(verdict: Verdict) -> list[str]:
+def _requirements(verdict: Verdict) -> list[str]:
     if verdict.action is Action.ASK:
         within = f", within {times.span(verdict.lifetime)}" if verdict.lifetime else ""
         routing = verdict.routing
@@ -116,9 +116,9 @@ def _terms(verdict: Verdict) -> list[str]:
     ]
 
 
-def _line(finding: Finding) -> str:
-    rule = finding.rule
-    why = finding.doubt or (
-        f"`{rule.when.source}` is {str(finding.applies).lower()}" if rule.when else "it has no condition"
+def _line(result: RuleResult) -> str:
+    rule = result.rule
+    why = result.doubt or (
+        f"`{rule.when.source}` is {str(result.applies).lower()}" if rule.when else "it has no condition"
     )
-    return f"Rule {rule.name} ({rule.then}) {'applies' if finding.applies else 'does not apply'}: {why}."
+    return f"Rule {rule.name} ({rule.then}) {'applies' if result.applies else 'does not apply'}: {why}."

@@ -48,8 +48,8 @@ def _failure(policy: Policy, case: Case) -> str | None:
     }
     arguments = jsontext.parse(jsontext.dump(case.arguments))
     call = Call(case.agent, Server(case.server, "", ""), case.tool, definition, arguments)
-    standing = Pin(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
-    verdict = judge(policy, call, standing)
+    pin = Pin(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
+    verdict = judge(policy, call, pin)
     if verdict.action != case.expect:
         return f"expected {case.expect}, got {verdict.action}. {verdict.reason}"
     if case.rule is not None and case.rule not in verdict.rules:

@@ -9,21 +9,21 @@ from sayso.policy.shell import parser, places, programs
 from sayso.policy.shell.parser import NotUnderstood, Word
 
 
-class Judgement(NamedTuple):
+class Analysis(NamedTuple):
     is_read: bool
     reason: str
     commands: list[str] | None = None
     """The simple commands that are not reads. None where the text is not fully understood."""
 
 
-def judge(text: str, context: Context) -> Judgement:
+def analyse(text: str, context: Context) -> Analysis:
     try:
         commands, redirects = parser.simple_commands(text)
     except NotUnderstood as error:
-        return Judgement(False, f"The command is not proven to be a read: it has {error}.")
+        return Analysis(False, f"The command is not proven to be a read: it has {error}.")
     cwd, workspace = context["cwd"], context["workspace"]
     if places.may_reach(commands, context["sayso_home"], cwd, context["user_home"]):
-        return Judgement(False, "The command may read Sayso's own files.")
+        return Analysis(False, "The command may read Sayso's own files.")
     moves = [command for command in commands if command[0].text == "cd"]
     if not folders.is_under(cwd, workspace):  # An earlier command went there.
         moves.insert(0, [Word("cd", False), Word(cwd, False)])
@@ -35,5 +35,5 @@ def judge(text: str, context: Context) -> Judgement:
     elif redirects:
         reason = "The command is not proven to be a read: it has a redirection."
     else:
-        return Judgement(True, "The command only reads.", [])
-    return Judgement(False, reason, [shlex.join(word.text for word in each) for each in (*moves, *others)])
+        return Analysis(True, "The command only reads.", [])
+    return Analysis(False, reason, [shlex.join(word.text for word in each) for each in (*moves, *others)])

@@ -1,4 +1,4 @@
-"""Which files' contents a git command shows. Where git chooses them, the hook has to ask it."""
+"""Finds the files whose contents a git command shows. Where git picks them, the hook asks git."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ _CHANGED = (("diff", "--cached"), ("diff",))
 
 
 def possible_files(run: Run) -> list[Word]:
-    """The arguments that may name files in the working tree, beside its `targets`."""
+    """The arguments that may name files in the working tree, besides its `targets`."""
     name = run.canonical[1].text if len(run.canonical) > 1 else ""
     return [] if name in _READ_HERE | _NAMES_ONLY else run.canonical[2:]
 
@@ -53,12 +53,12 @@ def targets(run: Run) -> Iterator[Target]:
         if not leaves:
             return
     is_all_named = bool(operands) and len(in_commits) == len(operands)
-    for question in _questions(name, texts, found._replace(operands=operands), is_all_named):
-        yield from _asked(run, question)
+    for query in _queries(name, texts, found._replace(operands=operands), is_all_named):
+        yield from _query_targets(run, query)
 
 
-def brought_in(run: Run) -> Iterator[Target]:
-    """What it may put into the index or a commit. The hook asks git before the line runs, so it must add these."""
+def staged_files(run: Run) -> Iterator[Target]:
+    """The files that it may stage or commit. The hook asks git before the line runs, when they are not there yet."""
     name, *texts = [word.text for word in run.canonical[1:]] or [""]
     if name in ("", "stage", "push", "fetch") or programs.git_reads([name, *texts]):
         return
@@ -66,29 +66,29 @@ def brought_in(run: Run) -> Iterator[Target]:
     found = options.split(given, "-m --message")
     operands = [word.text for word in found.operands]
     ignoring = ["--exclude-standard"] * (not found.has("-f --force" if name == "add" else "-a --all"))
-    questions: list[tuple[str, ...]] = [*_CHANGED]
+    queries: list[tuple[str, ...]] = [*_CHANGED]
     if name == "add":
         untracked = ["--others"] * (not found.has("-u --update"))
-        questions = [("ls-files", "--modified", *untracked, *ignoring, "--", *(operands or [":/"]))]
+        queries = [("ls-files", "--modified", *untracked, *ignoring, "--", *(operands or [":/"]))]
     elif name == "update-index":
-        questions.append(("ls-files", "--others", ":/"))
+        queries.append(("ls-files", "--others", ":/"))
     elif name == "stash" and found.has("-u --include-untracked -a --all"):
-        questions.append(("ls-files", "--others", *ignoring, ":/"))
+        queries.append(("ls-files", "--others", *ignoring, ":/"))
     elif name != "commit" or found.has("--amend"):  # It can bring back any file of the history.
-        questions.append(("log", "--all"))
+        queries.append(("log", "--all"))
     if not all(map(is_known, texts)) and name == "add":
         yield Target(UNKNOWN)
-    for question in questions:
-        yield from _asked(run, question)
+    for query in queries:
+        yield from _query_targets(run, query)
 
 
-def _asked(run: Run, question: tuple[str, ...]) -> Iterator[Target]:
+def _query_targets(run: Run, query: tuple[str, ...]) -> Iterator[Target]:
     for folder in run.folders:
-        is_clear = is_known(folder + "".join(question))
-        yield Target(folder if is_clear else UNKNOWN, is_sure=False, git=question, is_read=True)
+        is_clear = is_known(folder + "".join(query))
+        yield Target(folder if is_clear else UNKNOWN, is_sure=False, git=query, is_read=True)
 
 
-def _questions(
+def _queries(
     name: str, texts: list[str], found: options.Arguments, is_all_named: bool
 ) -> list[tuple[str, ...]]:
     shows_patch = found.has(_PATCH) or (name in ("show", "diff") and not found.has(_NO_PATCH))

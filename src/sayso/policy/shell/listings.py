@@ -34,7 +34,7 @@ _PART = re.compile(r"!*(?:\([NT!|]*\)|[NTA])|\|")
 
 
 def of_command(source: Command, is_piped: bool) -> list[Target] | None:
-    """None where the text does not settle it."""
+    """The files that `source` lists, or None if its text does not show that."""
     texts = [word.text for word in source.words]
     if not texts or not all(map(is_known, texts)):
         return None
@@ -66,7 +66,7 @@ def of_find(command: Command) -> list[Target] | None:
 
 
 def _globs(expression: list[Word]) -> tuple[str, ...] | None:
-    """One of these matches each name that it acts on. Empty for any name, and None if it has an unknown part."""
+    """Globs that cover every name that `find` acts on. Empty for any name; None if a part is unknown."""
     symbols, names, rest = "", {}, (word.text for word in expression)
     for text in rest:
         if text in ("-name", "-iname"):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sayso.policy.shell import git, listings, options, programs, sed, wrappers
 from sayso.policy.shell.parser import Word
-from sayso.policy.shell.runs import Line, Run
+from sayso.policy.shell.runs import CommandLine, Run
 from sayso.policy.shell.targets import FILE_TYPES, Search, Target, at
 from sayso.policy.shell.words import UNKNOWN, UNKNOWN_WORDS, is_known, plain
 from sayso.policy.shell.wrappers import each_of
@@ -15,15 +15,15 @@ from sayso.policy.shell.wrappers import each_of
 
 class _Program(NamedTuple):
     valued: str = ""
-    """The options whose value is no file."""
+    """The options whose value is not a file."""
     files: str = ""
-    """The options whose value is one."""
+    """The options whose value is a file."""
     scripted: str | None = None
     """Its first operand is a pattern or a script, unless one of these options gives that."""
     recursive: str | None = None
     """The options with which it goes through folders. Empty if it always does."""
-    shortens: bool = True
-    """It takes the start of a long option for the whole."""
+    takes_abbreviations: bool = True
+    """It accepts `--rec` for `--recursive`."""
 
 
 _SEARCHING = "-e --regexp -A -B -C -m --max-count --context --after-context --before-context"
@@ -68,7 +68,7 @@ _PROGRAMS = {
             "-f --file --ignore-file",
             "-e --regexp -f --file",
             "",
-            shortens=False,
+            takes_abbreviations=False,
         ),
     ),
 }
@@ -81,16 +81,16 @@ _NAMES_ONLY = frozenset(
 _READERS = frozenset({"source", ".", "less", "more", "bat", "strings", "od", "hexdump", "zcat", "rg", "jq"})
 # A package manager fills these, with more files than can be listed, and they are often removed.
 _INSTALLED = ("node_modules", ".venv", "venv")
-_PROSE_OPTIONS = "--message --body --title --description --notes --grep"
-_PROSE_OPTIONS_OF = {"git": "-m -S -G", "gh": "-b -t"}
+_TEXT_OPTIONS = "--message --body --title --description --notes --grep"
+_TEXT_OPTIONS_OF = {"git": "-m -S -G", "gh": "-b -t"}
 
 
-def prose(run: Run) -> list[Word]:
+def free_text(run: Run) -> list[Word]:
     """The arguments that are only text, such as a commit's message."""
     given = run.canonical[1:]
     if run.program in ("echo", "printf"):
         return given
-    names = f"{_PROSE_OPTIONS} {_PROSE_OPTIONS_OF.get(run.program, '')}"
+    names = f"{_TEXT_OPTIONS} {_TEXT_OPTIONS_OF.get(run.program, '')}"
     if run.program in ("grep", "egrep", "fgrep", "rg"):
         values = _split(_PROGRAMS[run.program], given)[1]
     else:
@@ -100,20 +100,20 @@ def prose(run: Run) -> list[Word]:
     return [word for word in given if word.text in ends or re.sub(r"^(--[\w-]+=|-\w)", "", word.text) in ends]
 
 
-def targets(line: Line) -> list[Target]:
+def targets(line: CommandLine) -> list[Target]:
     found = [] if line.is_complete else [Target(UNKNOWN)]
-    last_asking = 0
+    last_git_query = 0
     for index, run in enumerate(line.runs):
-        opened = _with_fed(run, list(_of_program(run)))
+        opened = _with_listed_files(run, list(_of_program(run)))
         if _only_reads(run):
             opened = [each._replace(is_read=True) for each in opened]
         own = [*at(run.command.folders, run.command.redirects), *opened]
-        found += own if run.is_sure else [_doubted(each) for each in own if is_known(each.path)]
+        found += own if run.is_sure else [_as_guess(each) for each in own if is_known(each.path)]
         if any(each.git and each.git[0] != "cat-file" for each in own):
-            last_asking = index if line.is_in_order else len(line.runs)
-    for run in line.runs[:last_asking]:
+            last_git_query = index if line.is_in_order else len(line.runs)
+    for run in line.runs[:last_git_query]:
         if run.program == "git":
-            found += git.brought_in(run)
+            found += git.staged_files(run)
     return list(dict.fromkeys(found))
 
 
@@ -126,8 +126,8 @@ def _only_reads(run: Run) -> bool:
     return run.program in _READERS or (bool(run.canonical) and programs.only_reads(run.canonical, True))
 
 
-def _with_fed(run: Run, opened: list[Target]) -> list[Target]:
-    """With the files that a listing gives it in place of its unknown arguments."""
+def _with_listed_files(run: Run, opened: list[Target]) -> list[Target]:
+    """`opened`, with its unknown arguments replaced by the files that `xargs` or `-exec` passes to it."""
     if run.feed is None or run.program in _NAMES_ONLY or run.program == "git":
         return opened
     listed = listings.of_command(*run.feed)
@@ -140,7 +140,7 @@ def _with_fed(run: Run, opened: list[Target]) -> list[Target]:
     return [*known, *listed]
 
 
-def _doubted(target: Target) -> Target:
+def _as_guess(target: Target) -> Target:
     return target._replace(is_sure=False, is_guess=True)
 
 
@@ -151,12 +151,14 @@ def _guesses(run: Run, given: Iterable[Word]) -> Iterator[Target]:
         if run.program in wrappers.INTERPRETERS or run.program in ("sed", "gsed"):
             parts |= set(re.findall(r"[\w./-]+", word.text))
         names = [word._replace(text=part) for part in sorted(parts) if len(part) < 1000]
-        yield from (_doubted(each) for each in at(run.folders, names) if is_known(each.path))
+        yield from (_as_guess(each) for each in at(run.folders, names) if is_known(each.path))
 
 
 def _split(program: _Program, given: list[Word]) -> tuple[options.Arguments, list[Word]]:
-    """With only files for operands. Also its pattern or script."""
-    known = f"{program.valued} {program.files} {program.recursive or ''}" if program.shortens else ""
+    """The arguments with only files as operands, and separately the pattern or script."""
+    known = (
+        f"{program.valued} {program.files} {program.recursive or ''}" if program.takes_abbreviations else ""
+    )
     given = [options.in_full(word, known) for word in given]
     found = options.split(given, f"{program.valued} {program.files}")
     if program.scripted is None or found.has(program.scripted):
@@ -170,7 +172,7 @@ def _of_program(run: Run) -> Iterator[Target]:
         yield from _guesses(run, [plain(run.command.input)])
     if run.program == "git":
         yield from git.targets(run)
-        skipped = set(prose(run))
+        skipped = set(free_text(run))
         yield from _guesses(run, (word for word in git.possible_files(run) if word not in skipped))
     elif run.program in _NAMES_ONLY:
         if run.program == "find" and plain("-delete") in given:
@@ -180,9 +182,9 @@ def _of_program(run: Run) -> Iterator[Target]:
             run.folders, options.split(given, lists).values(lists) * (run.program in ("du", "find"))
         )
     elif run.program in _PROGRAMS:
-        yield from _of_reader(run, _PROGRAMS[run.program])
+        yield from _of_known_program(run, _PROGRAMS[run.program])
     else:
-        skipped = {*prose(run), *given[: run.program in wrappers.GLOBAL_OPTIONS]}  # and its subcommand
+        skipped = {*free_text(run), *given[: run.program in wrappers.GLOBAL_OPTIONS]}  # and its subcommand
         if run.is_wrapper and run.program not in wrappers.INTERPRETERS:
             # Its command is a run of its own. Only the values of its own options are left.
             lists = "-a --arg-file --env-file"
@@ -190,7 +192,7 @@ def _of_program(run: Run) -> Iterator[Target]:
         yield from _guesses(run, (word for word in given if word not in skipped))
 
 
-def _of_reader(run: Run, program: _Program) -> Iterator[Target]:
+def _of_known_program(run: Run, program: _Program) -> Iterator[Target]:
     given = run.canonical[1:]
     found, scripts = _split(program, given)
     if run.program == "rg" and found.has("--files"):

@@ -27,7 +27,7 @@ def in_full(word: Word, names: str) -> Word:
 def split(
     words: Sequence[Word], valued: str, operands_before_end: int | None = None, last: Collection[str] = ()
 ) -> Arguments:
-    """`valued` are the options that take a value. Options end after so many operands, or at one of `last`."""
+    """`valued` are the options that take a value. Options end after `operands_before_end`, or at one of `last`."""
     takes_value, found, rest = set(valued.split()), Arguments([], []), iter(words)
     for word in rest:
         text = word.text

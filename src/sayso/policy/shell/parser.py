@@ -32,7 +32,7 @@ _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.""", re.DOTALL)
 
 
 class NotUnderstood(Exception):
-    """Its text names what was met."""
+    """The message names the construct that is not understood."""
 
 
 class Word(NamedTuple):
@@ -46,7 +46,7 @@ def tree_of(source: bytes) -> Node:
 
 
 def simple_commands(text: str) -> tuple[list[list[Word]], bool]:
-    """Also whether it discards or merges output, which is the only redirection that is understood."""
+    """The commands, and whether output is discarded or merged. No other redirection is understood."""
     if len(text) > SIZE_LIMIT:
         raise NotUnderstood(f"more than {SIZE_LIMIT:,} characters")
     # The grammar takes both for white space, and the shells do not.

@@ -1,7 +1,7 @@
-"""What a command may turn out to be, in the words of one rule.
+"""Generates the commands that a partly unknown command could become, for one rule to be tried on.
 
 A condition can be any expression, so it is tried and not analysed: the unknown parts of a command are filled
-with the texts that the condition itself names.
+with phrases, the strings that the condition itself contains.
 """
 
 import re
@@ -53,7 +53,7 @@ def filled(command: Sequence[Word], filling: str) -> list[str]:
 
 
 def completions(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[list[str]]:
-    """Of a command with unknown parts or patterns."""
+    """The ways in which `phrases` can fill a command's unknown parts and patterns."""
     has_unknown = not all(is_known(word.text) for word in command)
     if not has_unknown and not any(word.is_pattern for word in command):
         return
@@ -64,9 +64,13 @@ def completions(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[lis
         if has_unknown and not _is_another_command(phrase, command[0].text):
             yield filled(command, phrase)
         for start in range(len(command) if wanted else 0):
-            if (start == 0 or command[start].text == wanted[0]) and (begun := _begun(command, start, wanted)):
-                yield filled(begun, "")
-                yield from (filled(begun, other) for other in (*phrases, " ".join(phrases)) if has_unknown)
+            if (start == 0 or command[start].text == wanted[0]) and (
+                completed := _with_phrase_at(command, start, wanted)
+            ):
+                yield filled(completed, "")
+                yield from (
+                    filled(completed, other) for other in (*phrases, " ".join(phrases)) if has_unknown
+                )
 
 
 def _is_another_command(phrase: str, program: str) -> bool:
@@ -76,7 +80,7 @@ def _is_another_command(phrase: str, program: str) -> bool:
     )
 
 
-def _begun(command: Sequence[Word], start: int, wanted: list[str]) -> list[Word] | None:
+def _with_phrase_at(command: Sequence[Word], start: int, wanted: list[str]) -> list[Word] | None:
     """The command with `wanted` from `start` on, if its unknown parts can make it so."""
     for index, text in enumerate(wanted, start):
         if index == len(command):
@@ -100,7 +104,7 @@ def _begun(command: Sequence[Word], start: int, wanted: list[str]) -> list[Word]
 
 
 def reorderings(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[list[str]]:
-    """Each phrase that the command has with its options elsewhere or spelled otherwise, and then its other words."""
+    """The command respelled to start with each phrase that it contains in another order or abbreviated."""
     long = " ".join(sorted({*_SYNONYMS, *re.findall(r"--[\w-]+", " ".join(phrases))}))
     in_full = [options.in_full(word, long) for word in command]
     program, *given = filled(in_full, "_")
@@ -123,8 +127,8 @@ def reorderings(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[lis
             yield [*phrase.split(), *others]
 
 
-def name_the_read(phrases: Sequence[str], command: Sequence[Word]) -> bool:
-    """Whether one starts with its program, and for git with its subcommand: a rule on all of git means its writes."""
+def names_the_command(phrases: Sequence[str], command: Sequence[Word]) -> bool:
+    """Whether a phrase starts with the command's program, and for git its subcommand: "git" means git's writes."""
     length = 2 if command and command[0].text == "git" else 1
     return any(phrase.split()[:length] == [word.text for word in command[:length]] for phrase in phrases)
 

@@ -12,7 +12,7 @@ _RECURSIVE = re.compile(r"-[A-Za-z]*[rRd].*|--(rec|der|dir).*")
 
 
 def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str) -> bool:
-    """By naming something in it, or by searching a folder above it."""
+    """Whether the commands name something in `folder`, or search a folder above it."""
     target, starts = _parts(folder), {cwd.replace("\\", "/")}
     for program, *words in commands:
         searches = program.text == "rg" or (
@@ -22,20 +22,20 @@ def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str)
             words.append(Word(".", False))
         reads_below = searches or program.text == "diff"
         for word in words:
-            for path in _meanings(word.text, starts, user_home):
+            for path in _possible_paths(word.text, starts, user_home):
                 if _leads_into(target, _parts(path), word.is_pattern, reads_below):
                     return True
         if program.text == "cd":
             if any(word.is_pattern or word.text.startswith("-") for word in words):
                 return True
             # A `cd` can fail, so the earlier folders stay possible.
-            starts |= _meanings(words[0].text if words else "~", starts, user_home)
+            starts |= _possible_paths(words[0].text if words else "~", starts, user_home)
             if len(starts) > _MOST_FOLDERS:
                 return True
     return False
 
 
-def _meanings(text: str, starts: set[str], user_home: str) -> set[str]:
+def _possible_paths(text: str, starts: set[str], user_home: str) -> set[str]:
     path = _OPTION_NAME.sub("", text)
     if path.startswith("~"):
         path = posixpath.join(user_home.replace("\\", "/"), path.partition("/")[2].lstrip("/"))
@@ -43,7 +43,7 @@ def _meanings(text: str, starts: set[str], user_home: str) -> set[str]:
 
 
 def _parts(path: str) -> list[str]:
-    """In either letter case, as some file systems have it."""
+    """In lower case, since some file systems ignore case."""
     return [part for part in path.replace("\\", "/").casefold().split("/") if part]
 
 

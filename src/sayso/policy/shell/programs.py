@@ -48,7 +48,7 @@ _GIT_LISTING = {
 
 
 def name_of(command: list[Word]) -> str:
-    """For the log, which holds no argument."""
+    """The program's name if it is safe to log, since the log must hold no argument."""
     name = command[0].text
     return name if re.fullmatch(r"[\w./-]{1,40}", name) else "a program that is not on the list"
 
@@ -72,7 +72,7 @@ def only_reads(command: list[Word], trusts_git: bool) -> bool:
 
 
 def _has_only(options: str, texts: list[str]) -> bool:
-    """Also after `--`, which may be another option's value."""
+    """Whether all options match. It checks after `--` too, which may be another option's value."""
     return all(
         text in ("-", "--") or re.fullmatch(options, text, re.DOTALL)
         for text in texts

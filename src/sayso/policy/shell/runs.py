@@ -1,6 +1,6 @@
-"""All that a command line may run: its commands, those that they are given to run, and other spellings of each.
+"""Finds all that a command line may run: its commands, those inside wrappers, and other spellings of each.
 
-It serves restrictions only. Nothing here may be a reason to allow.
+This is a best effort for `ask` and `deny` rules. Nothing here may be a reason to allow a call.
 """
 
 import posixpath
@@ -29,6 +29,8 @@ class Feed(NamedTuple):
 
 
 class Run(NamedTuple):
+    """One invocation of a program."""
+
     command: Command
     canonical: list[Word]
     """With the program by its bare name, and no options before a subcommand."""
@@ -68,7 +70,7 @@ def joined(texts: Sequence[Word]) -> str:
     return shlex.join(word.text for word in texts)
 
 
-class Line:
+class CommandLine:
     def __init__(self, text: str | None, cwd: str, user_home: str) -> None:
         """With no `text`, it stands for commands that Sayso is not shown."""
         text = UNKNOWN if text is None else text
@@ -87,15 +89,15 @@ class Line:
     def is_in_order(self) -> bool:
         return self._reader.is_in_order
 
-    def _doubt(self, is_sure: bool) -> None:
-        """Most guesses are prose, which is no reason for doubt."""
+    def _mark_incomplete(self, is_sure: bool) -> None:
+        """Only for a sure command. Most guesses are ordinary text, which need not parse."""
         self.is_complete &= not is_sure
 
     def _read(self, text: str, outer: Command, is_sure: bool, is_outermost: bool = False) -> None:
         self._reader.is_complete = True
         commands = self._reader.commands(text, outer.folders, outer.input)
         if not self._reader.is_complete:
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         for command in commands:
             self._add(command, is_sure, is_outermost)
 
@@ -122,9 +124,9 @@ class Line:
         if not canonical:
             return
         if not is_known(program) or (command.words[0].is_pattern and re.search(r"[*?\[]", program)):
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         if _may_split([command.words[0], *(value for _, value in before.options if value)]):
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         if text := self._reader.written.get(posixpath.basename(command.words[0].text)):
             self._read(text, command, is_sure)
         if program == "git":
@@ -133,7 +135,7 @@ class Line:
             for code in (*(word.text for word in canonical[1:]), command.input or ""):
                 self._guess_in_code(code, command)
         if program in ("sed", "gsed") and _sed_may_execute(canonical[1:]):
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         # The subcommand may in truth be the value of an option that is not listed. Git's all are.
         is_after_flag = bool(before.options) and before.options[-1][1] is None and program != "git"
         if before.operands and (is_after_flag or texts[1].startswith("+")):
@@ -173,7 +175,7 @@ class Line:
             self._script([word], inner, is_sure)
         rest = [] if wrapper.rest == "nothing" else found.operands[wrapper.operands :]
         if wrapper.rest != "nothing" and _may_split(given[: len(given) - len(rest)]):
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         if starts := found.values(wrapper.start):
             first = starts[0].text.replace("\\_", " ")  # `env -S` takes that for a space, and options too.
             self._read(f"{'env ' * (' ' in first)}{first} {joined(rest)}", inner, is_sure)
@@ -221,7 +223,7 @@ class Line:
             text = UNKNOWN if command.input is None else command.input
             self._read(text, command._replace(input=None), is_sure)
         elif first[0].text.startswith("/dev/fd/"):
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         else:  # A file is a program like any other.
             self._add(Command(found.operands, command.folders, command.input), is_sure)
 
@@ -239,9 +241,9 @@ class Line:
             elif is_known(key):
                 self._guess(value.removeprefix("!"), command)
             else:
-                self._doubt(is_sure)
+                self._mark_incomplete(is_sure)
         if any("alias." in word.text.lower() for word in before.values("--config-env")):
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         if subcommand.text == "config" and len(given) > 1:
             value, is_alias = given[-1].text, given[-2].text.lower().startswith("alias.")
             self._guess(f"git {value}" if is_alias and value[:1] != "!" else value.removeprefix("!"), command)
@@ -250,7 +252,7 @@ class Line:
         """Programs run what variables such as `EDITOR` and `GIT_SSH_COMMAND` hold."""
         name, _, value = assignment.partition("=")
         if name.startswith("GIT_CONFIG") and "alias." in value.lower():
-            self._doubt(is_sure)
+            self._mark_incomplete(is_sure)
         if " " in value or command.words:
             self._guess(value, command)
 
@@ -281,7 +283,7 @@ class Line:
 
 
 def _canonical(given: list[Word]) -> tuple[list[Word], options.Arguments]:
-    """Also the options that it leaves out."""
+    """The command in its usual spelling, and the options before its subcommand, which that leaves out."""
     if not given:
         return [], options.Arguments([], [])
     program, rest = program_of(given[0]), given[1:]
@@ -320,7 +322,7 @@ def _with_more_arguments(given: list[Word], placeholders: list[str]) -> list[Wor
 
 
 def _executed(given: list[Word], starts: tuple[str, ...]) -> Iterator[tuple[list[Word], bool]]:
-    """Each command, and whether it has an end."""
+    """Each command after `-exec` or the like, and whether `;` or `+` ends it."""
     rest = iter(given)
     for word in rest:
         if word.text in starts:

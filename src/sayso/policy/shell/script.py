@@ -1,6 +1,7 @@
-"""Finds every simple command in a command line, wherever it stands, and says where it may have missed one.
+"""Finds every simple command in a command line, at any depth, and reports whether it may have missed one.
 
-`parsing` accepts only what it can prove. This takes any text, since a restriction must bind all of it.
+`parser` accepts only what it can prove. This module takes any text, since a `deny` rule must apply to all of
+it.
 """
 
 import posixpath
@@ -21,7 +22,7 @@ _MOST_COSTLY = 4_000  # The grammar's recovery from an error is quadratic in `|`
 _MOST_STEPS = 20_000
 _CHARACTERS_A_STEP = 16
 _MOST_FOLDERS = 8
-_MOST_TURNS = 16
+_MOST_ITERATIONS = 16
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
@@ -44,7 +45,7 @@ class Command(NamedTuple):
     piped_from: "Command | None" = None
 
 
-class _End(NamedTuple):
+class _Exit(NamedTuple):
     on_success: Folders
     in_any_case: Folders
     output: str = UNKNOWN
@@ -57,16 +58,16 @@ class TooComplex(Exception):
 
 
 def moved(folders: Folders, path: str) -> Folders:
-    return _either(tuple(posixpath.join(folder, path) for folder in folders))
+    return _union(tuple(posixpath.join(folder, path) for folder in folders))
 
 
-def _either(*groups: Folders) -> Folders:
+def _union(*groups: Folders) -> Folders:
     folders = tuple(dict.fromkeys(folder for group in groups for folder in group))
     return folders if len(folders) <= _MOST_FOLDERS else (folders[0], UNKNOWN)
 
 
 class Reader:
-    """Of one command line, and of the scripts that its commands are given."""
+    """Reads one command line, and the scripts that its commands are given, within one budget of work."""
 
     def __init__(self, line: str, user_home: str) -> None:
         self._user_home, self._characters, self._costly, self._steps = user_home, 0, 0, 0
@@ -80,7 +81,7 @@ class Reader:
         self.is_in_order = True
         """False if a loop or a function may run a command after one that is written later."""
         self.written: dict[str, str] = {}
-        """The text that the line puts into files, by their last names."""
+        """The text that the line writes to files, by their base names."""
 
     def commands(self, text: str, folders: Folders, input: str | None = None) -> list[Command]:
         """Raises `TooComplex`, and `RecursionError` for what is nested too deeply."""
@@ -93,7 +94,7 @@ class Reader:
         if self._steps > _MOST_STEPS:
             raise TooComplex
 
-    def _script(self, text: str, here: Folders, input: str | None) -> _End:
+    def _script(self, text: str, here: Folders, input: str | None) -> _Exit:
         self._characters += len(text)
         self._costly += sum(map(text.count, ("|", "(", "<<", ">>")))
         if self._characters > _MOST_CHARACTERS or self._costly > _MOST_COSTLY:
@@ -108,14 +109,14 @@ class Reader:
         self._sources.pop()
         return end
 
-    def _visit(self, node: Node, here: Folders, input: str | None, redirects: Sequence[Node] = ()) -> _End:
+    def _visit(self, node: Node, here: Folders, input: str | None, redirects: Sequence[Node] = ()) -> _Exit:
         self.spend(1)
         if node.type == "command":
             return self._command(node.children, here, input, redirects)
         if node.type == "redirected_statement":
             return self._redirected(node, here, input, redirects)
         if node.type in ("list", "pipeline", "negated_command"):
-            return self._joined(node.children, _End(here, here), input, redirects)
+            return self._joined(node.children, _Exit(here, here), input, redirects)
         if node.type in _REDIRECTS:
             return self._command([], here, input, [node])
         if redirects:
@@ -133,16 +134,16 @@ class Reader:
             self._find_substitutions(_text(node), here)
         elif node.type == "command_substitution" and re.match(r"`.*[\\`].*`", _text(node), re.DOTALL):
             self._find_substitutions(_text(node), here)
-            return _End(here, here)
-        end, parts = _End(here, here), node.named_children
+            return _Exit(here, here)
+        end, parts = _Exit(here, here), node.named_children
         for part in parts:
             end = self._visit(part, end.in_any_case, input)
         output = end.output if len(parts) == 1 else UNKNOWN
         if node.type == "subshell" or node.type in _SUBSTITUTIONS:
-            return _End(here, here, output)
-        return _End(end.in_any_case, end.in_any_case, output)
+            return _Exit(here, here, output)
+        return _Exit(end.in_any_case, end.in_any_case, output)
 
-    def _joined(self, parts: list[Node], end: _End, input: str | None, redirects: Sequence[Node]) -> _End:
+    def _joined(self, parts: list[Node], end: _Exit, input: str | None, redirects: Sequence[Node]) -> _Exit:
         """The grammar gives the last command's redirections to the whole list."""
         operator = ""
         for part in parts:
@@ -156,12 +157,12 @@ class Reader:
             if is_piped and _takes_the_pipe(part, own):
                 self._found[-1] = self._found[-1]._replace(piped_from=end.source)
                 new = new._replace(source=self._found[-1])
-            anywhere = _either(new.in_any_case, end.in_any_case)
+            anywhere = _union(new.in_any_case, end.in_any_case)
             output = new.output if is_piped or not operator else UNKNOWN
-            end = _End(new.on_success if operator in ("", "&&") else anywhere, anywhere, output, new.source)
+            end = _Exit(new.on_success if operator in ("", "&&") else anywhere, anywhere, output, new.source)
         return end
 
-    def _redirected(self, node: Node, here: Folders, input: str | None, outer: Sequence[Node]) -> _End:
+    def _redirected(self, node: Node, here: Folders, input: str | None, outer: Sequence[Node]) -> _Exit:
         body, own = (
             node.child_by_field_name("body"),
             [each for each in node.children if each.type in _REDIRECTS],
@@ -179,10 +180,10 @@ class Reader:
                     end = self._joined(redirect.children[index : index + 2], end, input, ())
         return end
 
-    def _loop(self, node: Node, here: Folders, input: str | None) -> _End:
+    def _loop(self, node: Node, here: Folders, input: str | None) -> _Exit:
         name, body = _text(node.child_by_field_name("variable")), node.child_by_field_name("body")
         values = self._words(node.children_by_field_name("value"), here)
-        is_plain = self._is_set_once(name) and 0 < len(values) <= _MOST_TURNS
+        is_plain = self._is_set_once(name) and 0 < len(values) <= _MOST_ITERATIONS
         for value in values if is_plain else [words.plain(UNKNOWN)]:
             # A pattern stays one, in quotes too.
             self._values[name] = value.text.replace("*", words.STAR) if value.is_pattern else value.text
@@ -191,11 +192,11 @@ class Reader:
             if body is not None:
                 here = self._visit(body, here, input).in_any_case
         self._values.pop(name, None)
-        return _End(here, here)
+        return _Exit(here, here)
 
     def _command(
         self, parts: list[Node], here: Folders, input: str | None, redirects: Sequence[Node]
-    ) -> _End:
+    ) -> _Exit:
         self._check_gaps(parts)
         settings = [self._assignment(part, here) for part in parts if part.type == "variable_assignment"]
         named = [part for part in parts if part.type not in (*_REDIRECTS, "variable_assignment")]
@@ -229,7 +230,7 @@ class Reader:
             name = posixpath.basename(file.text)
             self.written[name] = f"{self.written.get(name, '')}\n{output}"[-_MOST_CHARACTERS:]
         there = self._destination(command)
-        return _End(there, _either(there, here), output, command)
+        return _Exit(there, _union(there, here), output, command)
 
     def _destination(self, command: Command) -> Folders:
         texts = [word.text for word in command.words if not re.fullmatch(r"-[-LPe]+", word.text)]
@@ -372,7 +373,7 @@ def _takes_the_pipe(part: Node, redirects: Sequence[Node]) -> bool:
 
 
 def _always_runs(assignment: Node) -> bool:
-    """In the shell itself, before whatever follows it in the line."""
+    """Whether the assignment always runs in the main shell, before the rest of the line."""
     node = assignment
     while node.parent and (
         node.parent.type == "declaration_command" or (node.parent.type == "list" and not node.prev_sibling)
@@ -392,7 +393,7 @@ def _unescaped(text: str) -> str:
 
 
 def _output(command: Command) -> str:
-    """What it prints, where the text settles that."""
+    """What the command prints, or `UNKNOWN` if its text does not show that."""
     program, *texts = [word.text for word in command.words] or [""]
     if any(word.is_pattern for word in command.words):
         return UNKNOWN

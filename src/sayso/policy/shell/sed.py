@@ -24,7 +24,7 @@ _COMMAND = re.compile(
 
 
 def files(given: list[Word]) -> list[Word] | None:
-    """Those among sed's arguments. None if it may open others, or run a command."""
+    """The files among sed's arguments. None if it may open others, or run a command."""
     scripts, operands, rest = [], [], iter(given)
     for word in rest:
         if not word.text.startswith("-"):

@@ -20,7 +20,7 @@ FILE_TYPES = {
     "go": ("*.go",),
     "rust": ("*.rs",),
 }
-"""Some of ripgrep's. Any other counts as all files."""
+"""Some of ripgrep's file types. Any other counts as all files."""
 
 _PLAIN_GLOB = re.compile(r"[\w.*?/@+-]+")
 _STREAMS = re.compile(r"-|/dev/(null|std(in|out|err)|tty|fd/\d+)")
@@ -90,7 +90,7 @@ def at(folders: Folders, names: Iterable[Word], search: Search | None = None) ->
 
 
 def of_tool(client: str, tool: str, arguments: Object, context: Context) -> list[Target]:
-    """Of a read tool that goes through a folder. One that only lists names has none."""
+    """The targets of a client's search tool. A tool that only lists names has none."""
     if tool == "read_many_files":
         given = arguments.get("include")
         skipped = () if arguments.get("useDefaultExcludes") is False else ("node_modules", ".git")

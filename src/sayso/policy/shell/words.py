@@ -11,7 +11,7 @@ UNKNOWN_WORDS = "\1"
 MARKS = re.compile(f"[{UNKNOWN}{UNKNOWN_WORDS}]+")
 
 _MOST_ALTERNATIVES = 64
-# While a word is put together, its quoted characters wait in a private plane, where they mean nothing.
+# While a word is built, its quoted characters are mapped to a private plane, so that they do not expand.
 _QUOTE = {ord(each): 0xF0000 + ord(each) for each in "{},*?[]~ \t\n"}
 _UNQUOTE = {quoted: plain for plain, quoted in _QUOTE.items()}
 STAR, SEVERAL = "\U000f0002", "\U000f0001"
@@ -40,7 +40,7 @@ def unquote(text: str) -> str:
 
 
 def expand(text: str, user_home: str) -> list[Word]:
-    """From a word whose quoted parts have been through `quote`."""
+    """Expands braces, `~` and spaces in a word whose quoted parts have been through `quote`."""
     found = []
     for each in alternatives(_RANGE.sub("*", text.replace(STAR, "*"))) or [UNKNOWN_WORDS]:
         for part in re.findall(r"[^ \t\n]+", each) or [""]:

@@ -10,9 +10,9 @@ class Wrapper(NamedTuple):
     """Options are given as one text, with spaces between them."""
 
     valued: str = ""
-    """The options that take a value, beside those below. Any other is taken for a flag, and doubted."""
+    """The options that take a value, besides those below. Any other is tried with and without a value."""
     operands: int = 0
-    """How many of its own come before the command."""
+    """How many operands of its own come before the command."""
     rest: Literal["command", "script", "nothing"] = "command"
     """What its other operands are. A script is joined by spaces, and given to a shell."""
     script: str = ""
@@ -214,7 +214,7 @@ INERT = frozenset(
     "file git grep head help jq kill ln ls man mkdir mv nl paste pgrep pip pkill printf ps readlink realpath rg "
     "rm rmdir sed sort stat tac tail tar tee test touch tr tree true type uniq wc wget whereis which".split()
 ) | {f"{program} {name}" for program, names in _INERT_SUBCOMMANDS.items() for name in names.split()}
-"""Their arguments are no commands, but where a table above says so, and in a script of `sed`."""
+"""Programs that do not run their arguments, except where a table above says so, and in a `sed` script."""
 
 
 def start_among(texts: Sequence[str], table: Container[str]) -> str | None:

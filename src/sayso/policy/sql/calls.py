@@ -1,4 +1,4 @@
-"""Finds the functions that a statement calls, as spelled: a name before a parenthesis, unless shown not to be."""
+"""Finds the functions that a statement calls. A name before a parenthesis is a call unless proven otherwise."""
 
 from collections.abc import Iterator
 

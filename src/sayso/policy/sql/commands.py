@@ -42,7 +42,7 @@ _EXPLAIN_OPTIONS = re.compile(
 
 
 def _outline(tokens: list[Token]) -> str:
-    """One space-free piece a token, for the patterns above."""
+    """The tokens as words with one space between them, for the patterns above."""
     return " ".join(token.key or f"<{token.kind}>" for token in tokens)
 
 

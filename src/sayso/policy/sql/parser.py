@@ -20,7 +20,7 @@ logger.addFilter(lambda _record: False)
 UNPARSED = "The SQL could not be parsed, so what it does is not known."
 
 _DIALECTS: dict[Dialect, sqlglot.Dialect] = {"postgres": Postgres(), "mysql": MySQL(), "sqlite": SQLite()}
-# Which operator it is changes nothing here, so one that sqlglot surely knows stands in for the rest.
+# The exact operator does not matter here, so the others are replaced by one that sqlglot knows.
 _KEPT_SYMBOLS = frozenset({"(", ")", "[", "]", ",", ".", ":", "::", "*", "+", "-", "~", "=", "=>", "!"})
 _COMPARISONS = frozenset({"<", ">", "<=", ">=", "<>", "!=", "==", "<=>", "~*", "!~", "!~*"})
 # Mere names in these engines. As types, sqlglot backtracks over them without making nodes that count.

@@ -1,4 +1,4 @@
-"""What judging SQL text yields."""
+"""The types that the analysis of SQL returns."""
 
 from typing import Literal, NamedTuple
 

@@ -10,8 +10,8 @@ from sayso.policy.sql.vocabulary import words
 _QUERIES_AND_WRITES = words("( select with values table insert replace update delete merge")
 _DEFINITIONS = words("create alter drop truncate grant revoke")
 _UNKNOWN_SYNTAX = "The SQL uses syntax that Sayso does not know to be harmless."
-# Should sqlglot ever take one of these keywords for a name, no kind will account for it.
-_KINDS_BEHIND = {
+# Each keyword must lead to an effect of one of these kinds. If not, sqlglot has misread it as a name.
+_KINDS_OF_KEYWORD = {
     "insert": words("insert"),
     "update": words("update lock"),
     "delete": words("delete"),
@@ -65,6 +65,6 @@ def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> 
 def _check_all_is_known(tree: parser.Tree, keywords: set[str], kinds: set[str]) -> None:
     known = nodes.IN_WRITES if kinds else nodes.IN_QUERIES
     if any(type(node).__name__ not in known for node in tree.nodes) or any(
-        keyword in keywords and not kinds & behind for keyword, behind in _KINDS_BEHIND.items()
+        keyword in keywords and not kinds & expected for keyword, expected in _KINDS_OF_KEYWORD.items()
     ):
         raise NotUnderstood(_UNKNOWN_SYNTAX)
