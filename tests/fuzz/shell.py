@@ -9,8 +9,8 @@ import tempfile
 from collections import Counter
 
 from sayso.policy import shell
+from sayso.policy.local_calls import LocalCall
 from sayso.policy.shell import parser
-from sayso.policy.workspace import LocalCall
 from tests.support.places import IN_PROJECT
 
 SEEDS = [

@@ -31,7 +31,7 @@ from sayso.mcp.remote.events import Stream
 from sayso.mcp.remote.failures import Oversized
 from sayso.policy import schema, shell, sql
 from sayso.policy.conditions import Expression
-from sayso.policy.workspace import LocalCall
+from sayso.policy.local_calls import LocalCall
 from sayso.web.inbox import markup
 from tests.support import composio
 from tests.support.peers import MODERN_META, PATIENCE, eventually, request_of, text_of, tool

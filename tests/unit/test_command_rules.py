@@ -15,7 +15,7 @@ from sayso.core import local
 from sayso.core.call import Call, Server
 from sayso.policy.judge import judge
 from sayso.policy.pins import Pin
-from sayso.policy.shell import own
+from sayso.policy.shell import protection
 from tests.support.places import IN_PROJECT
 
 NO_PUSH = [
@@ -308,7 +308,7 @@ def test_saysos_own_commands_are_denied_in_the_same_way():
     assert verdict(policy(), "rtk sayso stop").needs_a_person
     assert verdict(policy(), "git commit -m 'Explain ~/.sayso and $SAYSO_HOME'").action == "ask"
     assert others(policy(), ['git commit -m "$SAYSO_TOKEN"', "grep ~/.sayso ~/.sayso/key"], "deny") == {}
-    assert set(commands._COMMANDS) <= own.SUBCOMMANDS
+    assert set(commands._COMMANDS) <= protection.SUBCOMMANDS
 
 
 def test_seeing_through_never_widens_an_allow():

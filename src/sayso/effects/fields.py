@@ -8,37 +8,29 @@ from sayso.core import display, jsontext
 from sayso.core.call import Call
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, look
-from sayso.policy.conditions import Scope, Undecidable
+from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, preview_read
+from sayso.policy.conditions import Scope, Undecidable, variables_of
 from sayso.policy.rules import Policy
 
 _STAGED = "git_diff_staged"
 
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
-    probe = next(
-        (
-            rule.preview
-            for rule in policy.terms(call.agent, call.server.name, call.tool).rules
-            if rule.preview
-        ),
-        None,
-    )
+    rules = policy.terms(call.agent, call.server.name, call.tool).rules
+    probe = next((rule.preview for rule in rules if rule.preview), None)
     if probe is None:
         if call.tool == "git_commit" and _STAGED in listed:
-            looks = [look(_STAGED, {"repo_path": call.arguments.get("repo_path")})]
-            return Plan("git", looks, _staged, _is_committed)
+            reads = [preview_read(_STAGED, {"repo_path": call.arguments.get("repo_path")})]
+            return Plan("git", reads, _staged, _is_committed)
         return None
-    scope = Scope(
-        {"args": call.arguments, "agent": call.agent, "server": call.server.name, "tool": call.tool}
-    )
+    scope = Scope(variables_of(call))
     try:
         arguments = jsontext.parse(
             jsontext.dump({name: each.value(scope) for name, each in probe.arguments.items()})
         )
     except (Undecidable, TypeError, InvalidInput) as error:
         raise NoPreview(f"The arguments of {probe.tool} cannot be worked out: {error}.") from None
-    return Plan("fields", [look(probe.tool, arguments)], partial(_picked, probe.tool, probe.fields))
+    return Plan("fields", [preview_read(probe.tool, arguments)], partial(_picked, probe.tool, probe.fields))
 
 
 def _staged(reply: Reply) -> Measurement:
@@ -51,12 +43,9 @@ def _staged(reply: Reply) -> Measurement:
     summary = (
         f"Commits staged changes to {files} file{'s' * (files != 1)}." if files else "Nothing is staged."
     )
+    before = digest(reply.text) if files else None
     return Measurement(
-        {"summary": summary, "diff": diff},
-        reply.text,
-        {"files": files},
-        [reply.text],
-        before=digest(reply.text) if files else None,
+        {"summary": summary, "diff": diff}, reply.text, {"files": files}, [reply.text], before=before
     )
 
 
@@ -76,12 +65,10 @@ def _picked(tool: str, paths: tuple[str, ...], reply: Reply) -> Measurement:
 
 
 def _data_of(reply: Reply) -> Any:
+    if reply.data is not None and jsontext.is_strict(reply.data):
+        return reply.data
     try:
-        return (
-            jsontext.parse(reply.text.encode())
-            if reply.data is None or not jsontext.is_strict(reply.data)
-            else reply.data
-        )
+        return jsontext.parse(reply.text.encode())
     except InvalidInput:
         return None
 

@@ -8,7 +8,7 @@ from typing import Any
 from sayso.core import differences, local
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
-from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, look
+from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, preview_read
 
 _INFO, _READ = "get_file_info", "read_text_file"
 _LARGEST_TEXT = 999_999
@@ -24,26 +24,26 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
         return None
     arguments = call.arguments
     path = arguments.get("destination" if call.tool == "move_file" else "path")
-    looks = [look(_INFO, {"path": path}), look(_READ, {"path": path}, unless=_TOO_LARGE)]
+    reads = [preview_read(_INFO, {"path": path}), preview_read(_READ, {"path": path}, unless=_TOO_LARGE)]
     match call.tool, arguments:
         case "write_file", {"path": str(), "content": str(content)}:
-            return Plan("file", looks, partial(_write, content), _is_written)
+            return Plan("file", reads, partial(_write, content), _is_written)
         case "edit_file", {"dryRun": True}:
             raise NoPreview("It is a dry run, which changes nothing.")
         case "edit_file", {"path": str(), "edits": list(edits)}:
-            return Plan("file", looks, partial(_edit, edits), _is_written)
+            return Plan("file", reads, partial(_edit, edits), _is_written)
         case "move_file", {"source": str(source), "destination": str()}:
-            return Plan("file", [*looks, look(_INFO, {"path": source})], _move, _is_moved)
+            return Plan("file", [*reads, preview_read(_INFO, {"path": source})], _move, _is_moved)
     return None
 
 
 def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
-    """A patch is its own difference, and has no plan."""
+    """None for a patch, which already shows its changes."""
     if len(paths) != 1 or "file_path" not in arguments:
         return None
-    looks, no_info = [look(local.READ_FILE, {"path": paths[0]})], Reply("")
+    reads, no_info = [preview_read(local.READ_FILE, {"path": paths[0]})], Reply("")
     if isinstance(content := arguments.get("content"), str):
-        return Plan("file", looks, lambda file: _write(content, file if _is_absent(file) else no_info, file))
+        return Plan("file", reads, lambda file: _write(content, file if _is_absent(file) else no_info, file))
     given = [arguments] if "old_string" in arguments else arguments.get("edits")
     if not (isinstance(given, list) and all(isinstance(each, dict) for each in given)):
         return None
@@ -57,7 +57,7 @@ def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
         }
         for each in given
     ]
-    return Plan("file", looks, lambda file: _edit(edits, no_info, file, keeps_line_ends=True))
+    return Plan("file", reads, lambda file: _edit(edits, no_info, file, keeps_line_ends=True))
 
 
 def _is_absent(info: Reply) -> bool:

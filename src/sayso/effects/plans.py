@@ -13,20 +13,20 @@ from sayso.core.protocol import PreviewRead, PreviewReply
 
 
 class NoPreview(Exception):
-    """Its text tells the person why."""
+    """The message tells the person why."""
 
 
 class Measurement(NamedTuple):
     shown: Object
     """For the person: a `summary`, and a `diff`, `sample` or `fields`. Nothing else that was read is stored."""
     state: str
-    """All that an approval depends on. The second look must find the same."""
+    """All that an approval depends on. It must be the same just before the call is sent."""
     facts: Object
     """`preview` in a rule's condition."""
     targets: list[str] | None = None
     """Each existing thing that the call acts on, as it is now. None if they could not all be read."""
     selector: str | None = None
-    """What picks the targets, where that is less than the looks."""
+    """What selects the targets, if that is not the plan's reads as a whole."""
     before: Any = None
     """What `Plan.confirm` needs. It is stored, so it holds counts and digests."""
     places: Sequence[str] = ()
@@ -34,7 +34,7 @@ class Measurement(NamedTuple):
 
 
 class Baseline(NamedTuple):
-    """What later looks are compared with: a measurement as digests."""
+    """A measurement as digests. It is stored, and later measurements are compared with it."""
 
     state: str
     selector: str
@@ -43,7 +43,7 @@ class Baseline(NamedTuple):
     places: Sequence[str] = ()
 
     def covers(self, edited: "Baseline") -> bool:
-        """Whether an edited call acts only on these targets, and none of them has moved."""
+        """Whether an edited call acts only on these targets, and none of them has changed."""
         if edited.targets is None or not set(edited.places) <= set(self.places):
             return False
         seen, now = Counter(self.targets), Counter(edited.targets)
@@ -68,48 +68,48 @@ class Reply(NamedTuple):
 class Plan(NamedTuple):
     kind: str
     looks: list[PreviewRead]
-    read: Callable[..., Measurement]
-    """Takes one `Reply` for each look."""
+    interpret: Callable[..., Measurement]
+    """Takes one `Reply` for each read."""
     confirm: Callable[..., bool | None] | None = None
-    """Takes `Measurement.before`, and the replies after the call. Whether it had its effect, if they show that."""
+    """From `Measurement.before` and the replies after the call: whether it had its effect, or None if unclear."""
     extra: PreviewRead | None = None
-    """One more look, which the preview can do without."""
+    """An optional extra read."""
 
     @property
     def all_looks(self) -> list[PreviewRead]:
         return [*self.looks, self.extra] if self.extra else self.looks
 
-    def measure(self, sights: list[PreviewReply]) -> tuple[Measurement, Baseline]:
-        found = self.read(*self._replies(sights))
+    def measure(self, replies: list[PreviewReply]) -> tuple[Measurement, Baseline]:
+        found = self.interpret(*self._parsed(replies))
         selector = digest_of(self.looks) if found.selector is None else digest(found.selector)
         targets = None if found.targets is None else list(map(digest, found.targets))
         if found.selector is None and targets:  # The same text in another file is another target.
             targets = [digest(selector + each) for each in targets]
         return found, Baseline(digest(found.state), selector, targets, found.before, found.places)
 
-    def had_its_effect(self, baseline: Baseline, sights: list[PreviewReply]) -> bool | None:
+    def had_its_effect(self, baseline: Baseline, replies: list[PreviewReply]) -> bool | None:
         if self.confirm is None or baseline.before is None:
             return None
         try:
-            return self.confirm(baseline.before, *self._replies(sights))
+            return self.confirm(baseline.before, *self._parsed(replies))
         except NoPreview:
             return None
 
-    def _replies(self, sights: list[PreviewReply]) -> list[Reply]:
-        if len(sights) not in (len(self.looks), len(self.all_looks)):
+    def _parsed(self, replies: list[PreviewReply]) -> list[Reply]:
+        if len(replies) not in (len(self.looks), len(self.all_looks)):
             raise NoPreview("The relay did not make the reads that it was asked to.")
-        return list(map(_reply, sights))
+        return list(map(_reply, replies))
 
 
-def look(tool: str, arguments: Object, unless: str | None = None) -> PreviewRead:
+def preview_read(tool: str, arguments: Object, unless: str | None = None) -> PreviewRead:
     return PreviewRead(tool=tool, arguments=arguments, unless=unless)
 
 
-def _reply(sight: PreviewReply) -> Reply:
+def _reply(raw: PreviewReply) -> Reply:
     try:
-        reply = jsontext.parse_foreign((sight["reply"] or "").encode())
+        reply = jsontext.parse_foreign((raw["reply"] or "").encode())
     except InvalidInput:
-        return Reply("", failure=sight["failure"] or "The server's answer could not be read.")
+        return Reply("", failure=raw["failure"] or "The server's answer could not be read.")
     result = jsontext.object_at(reply, "result")
     text = display.result_text(result) if result else str(jsontext.object_at(reply, "error").get("message"))
     text = text.encode(errors="replace").decode()

@@ -24,7 +24,7 @@ def check_call(call: Call) -> None:
     check_size(call.arguments)
     if call.input is not None:
         check_size(call.input)
-    declared = jsontext.object_at(schema.input_schema(call.definition), "properties")
+    declared = schema.properties(call.definition)
     first_spelling: dict[str, str] = {}
     for name in call.arguments:
         first = first_spelling.setdefault(name.casefold(), name)

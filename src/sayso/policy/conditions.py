@@ -9,11 +9,12 @@ from itertools import accumulate
 from typing import Any
 
 from sayso.core import jsontext
+from sayso.core.call import Call
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.policy import folders, workspace
+from sayso.policy import folders, local_calls
 
-VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", *workspace.FIELDS)
+VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", *local_calls.FIELDS)
 PREVIEW_FIELDS = ("rows", "added", "removed", "is_new", "files", "fields")
 SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "functions")
 
@@ -37,7 +38,7 @@ def _added_functions() -> dict[str, Callable[..., Any]]:
 
     return {
         "under": folders.is_surely_under,
-        "only": workspace.only,
+        "only": local_calls.only,
         "lowerAscii": stdlib.lower_ascii,
         "upperAscii": stdlib.upper_ascii,
         **{name: getattr(stdlib, name) for name in ("trim", "split", "replace", "substring")},
@@ -45,6 +46,15 @@ def _added_functions() -> dict[str, Callable[..., Any]]:
         "min": stdlib.min_,
         "max": stdlib.max_,
     }
+
+
+def kind_of(value: Any) -> str:
+    return _KINDS.get(type(value), "a number")
+
+
+def variables_of(call: Call) -> Object:
+    """The variables that every call has."""
+    return {"args": call.arguments, "agent": call.agent, "server": call.server.name, "tool": call.tool}
 
 
 class Undecidable(Exception):
@@ -88,7 +98,7 @@ class Expression:
         _check_names(
             "function", called, (*_BUILT_IN, *_added_functions()), "See the functions in docs/policy.md"
         )
-        for variable, fields in {"sql": SQL_FIELDS, "preview": PREVIEW_FIELDS, **workspace.FIELDS}.items():
+        for variable, fields in {"sql": SQL_FIELDS, "preview": PREVIEW_FIELDS, **local_calls.FIELDS}.items():
             named = (path[0] for path in self.paths(variable))
             _check_names(f"field of {variable}", named, fields, f"It has {', '.join(fields)}")
         _check_literals(source)
@@ -176,7 +186,7 @@ class Expression:
             except (KeyError, TypeError):
                 missing.append(f"{name} is missing")
             else:
-                kinds.append(f"{name} is {_KINDS.get(type(value), 'a number')}")
+                kinds.append(f"{name} is {kind_of(value)}")
         return ", ".join(missing or kinds)
 
 

@@ -15,8 +15,9 @@ from sayso.core.call import Call
 from sayso.core.jsontext import Object
 from sayso.core.local import Survey
 from sayso.core.verdict import Action, Charge, Quorum, Routing, Verdict
-from sayso.policy import schema, statements, workspace
-from sayso.policy.conditions import Expression, Scope, Undecidable
+from sayso.policy import schema, statements
+from sayso.policy.conditions import Expression, Scope, Undecidable, variables_of
+from sayso.policy.local_calls import FIELDS, LocalCall
 from sayso.policy.pins import (
     NEW_TOOL,
     Change,
@@ -41,20 +42,20 @@ class Evaluation:
         self.terms = policy.terms(call.agent, call.server.name, call.tool)
 
     @cached_property
-    def _hook_call(self) -> workspace.LocalCall | None:
+    def _local(self) -> LocalCall | None:
         call, context = self._call, self._call.context
-        return workspace.LocalCall(context, call.arguments, call.server.name, call.tool) if context else None
+        return LocalCall(context, call.arguments, call.server.name, call.tool) if context else None
 
     @cached_property
     def _restrictions(self) -> "Restrictions":
         from sayso.policy.restrictions import Restrictions
 
-        assert self._hook_call is not None
-        return Restrictions(self._hook_call, self._variables)
+        assert self._local is not None
+        return Restrictions(self._local, self._variables)
 
     def _is_inapplicable(self, rule: Rule) -> bool:
         """Whether the rule uses a variable that this kind of call does not have, such as `shell` for an edit."""
-        missing = self._hook_call.missing_variables(rule.then) if self._hook_call else workspace.FIELDS.keys()
+        missing = self._local.missing_variables(rule.then) if self._local else FIELDS.keys()
         return rule.when is not None and not rule.when.variables.isdisjoint(missing)
 
     @cached_property
@@ -69,7 +70,7 @@ class Evaluation:
     @property
     def wants_survey(self) -> bool:
         """Whether the verdict depends on files that only the hook can find."""
-        return bool(self._hook_call and self._conditions_on_files and self._hook_call.targets)
+        return bool(self._local and self._conditions_on_files and self._local.targets)
 
     def reduced(self, survey: Survey) -> Survey:
         """The survey without the files that no rule matches."""
@@ -82,7 +83,7 @@ class Evaluation:
     @cached_property
     def results(self) -> list[RuleResult]:
         rules = self.terms.rules
-        if not self.terms.variables.isdisjoint(workspace.FIELDS):
+        if not self.terms.variables.isdisjoint(FIELDS):
             rules = tuple(rule for rule in rules if not self._is_inapplicable(rule))
         if (
             "preview" in self.terms.variables
@@ -114,7 +115,7 @@ class Evaluation:
         return [each for each in self._relevant if each.applies and each.rule.then is action]
 
     def _verdict(self) -> Verdict:
-        protection = self._hook_call.refusal if self._hook_call else None  # of Sayso's own files and commands
+        protection = self._local.refusal if self._local else None  # of Sayso's own files and commands
         if protection and protection.action is Action.DENY:
             return protection
         applied = {action: self._applied(action) for action in Action}
@@ -178,14 +179,9 @@ class Evaluation:
     @cached_property
     def _variables(self) -> Object:
         call = self._call
-        variables: Object = {
-            "args": call.arguments,
-            "agent": call.agent,
-            "server": call.server.name,
-            "tool": call.tool,
-        }
-        if self._hook_call:
-            variables |= self._hook_call.variables
+        variables = variables_of(call)
+        if self._local:
+            variables |= self._local.variables
         if call.preview is not None:
             variables["preview"] = call.preview
         return {**variables, "sql": self.statement.variable} if self.statement else variables
@@ -204,23 +200,15 @@ class Evaluation:
         except Undecidable as error:
             # With no preview the call is held, and the approvers are told that the rule might have denied it.
             if rule.uses_preview and rule.then is Action.DENY and self.schema_problem is None:
-                return RuleResult(
-                    rule._replace(then=Action.ASK),
-                    True,
-                    f"{error}; if it were true, the call would be denied",
-                )
+                doubt = f"{error}; if it were true, the call would be denied"
+                return RuleResult(rule._replace(then=Action.ASK), True, doubt)
             return RuleResult(rule, True, str(error))
-        schema_problem = (
-            self._argument_problem(rule)
-            if "args" in rule.when.variables or "sql" in rule.when.variables
-            else None
-        )
-        return RuleResult(rule, schema_problem is not None, schema_problem)
+        problem = None if rule.when.variables.isdisjoint(("args", "sql")) else self._argument_problem(rule)
+        return RuleResult(rule, problem is not None, problem)
 
     def _needs_expansion(self, condition: Expression) -> bool:
-        return self._hook_call is not None and (
-            "files" in condition.variables
-            or (condition.uses_command_text and self._hook_call.line is not None)
+        return self._local is not None and (
+            "files" in condition.variables or (condition.uses_command_text and self._local.line is not None)
         )
 
     def _excluded_command(self, condition: Expression) -> str | None:
@@ -256,7 +244,7 @@ class Evaluation:
         return RuleResult(rule, True, charge=charge)
 
     def _default_verdict(self) -> Verdict:
-        if self._hook_call and (default := self._hook_call.default):
+        if self._local and (default := self._local.default):
             return default
         if self.statement is None or self._call.definition is None:
             return hint_verdict(self.terms, self._call.definition, self._pin, self._call.arguments)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sayso.core import display, jsontext
 from sayso.core.jsontext import Object, Path
 from sayso.policy import schema
+from sayso.policy.conditions import kind_of
 
 _TEXT = r"""[rR]?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _LITERAL = rf"{_TEXT}|-?\d[\w.]*|(?:true|false|null)\b"
@@ -19,7 +20,6 @@ _FIELD = rf"[A-Za-z_]\w*(?:\.\w+\b(?!\s*\()|\[\s*(?:{_TEXT}|\d+)\s*\])*"
 _TOKEN = re.compile(rf"//.*|(?P<literal>{_LITERAL})|[=!]=|in\b|(?P<field>{_FIELD})|[^\s(]")
 _STEP = re.compile(rf"{_TEXT}|\w+")
 _OTHER_VARIABLES = ("agent", "server", "tool", "sql", "preview")
-_KINDS = {str: "text", bool: "true or false", type(None): "null", list: "a list", dict: "an object"}
 _REMEMBERED = 1024
 
 
@@ -38,7 +38,7 @@ def mismatch(source: str, arguments: Object) -> str | None:
         if isinstance(key, str) and key not in names and schema.folded(key) in folded:
             return f"{_named(path)} is not spelled as in the condition"
         wanted = {kind for field, each in kinds.items() if _refers_to(field, path, names) for kind in each}
-        kind = _KINDS.get(type(value), "a number")
+        kind = kind_of(value)
         if wanted - {"null"} and kind not in wanted:
             return f"{_named(path)} is {kind}, and the condition expects {' or '.join(sorted(wanted))}"
     return None
@@ -86,21 +86,21 @@ def _compared(
     is_a_call = last[0] == "." or right.string.startswith("(", right.end())
     if sign != "in":
         if left["field"] and (right["literal"] or right[0] == "["):
-            yield _steps(left[0]), _kind_of(right[0])
+            yield _steps(left[0]), _literal_kind(right[0])
         elif left["literal"] and right["field"] and not is_a_call:
-            yield _steps(right[0]), _kind_of(left[0])
+            yield _steps(right[0]), _literal_kind(left[0])
     elif left["field"] and right[0] == "[" and last["literal"]:
-        yield _steps(left[0]), _kind_of(last[0])
+        yield _steps(left[0]), _literal_kind(last[0])
     elif left["literal"] and right["field"] and not is_a_call:
         yield _steps(right[0]), "a list"
         yield _steps(right[0]), "an object"
-        yield (*_steps(right[0]), "*"), _kind_of(left[0])
+        yield (*_steps(right[0]), "*"), _literal_kind(left[0])
 
 
 def _steps(field: str) -> tuple[str, ...]:
     return tuple(step.strip("\"'") for step in _STEP.findall(field))
 
 
-def _kind_of(literal: str) -> str:
+def _literal_kind(literal: str) -> str:
     words = {"true": "true or false", "false": "true or false", "null": "null", "[": "a list"}
     return words.get(literal, "text" if literal[-1] in "\"'" else "a number")

@@ -70,7 +70,7 @@ class Bounds(NamedTuple):
 
 
 def _check(call: Call, widening: Widening) -> None:
-    known = {*call.arguments, *jsontext.object_at(schema.input_schema(call.definition), "properties")}
+    known = {*call.arguments, *schema.properties(call.definition)}
     # An open schema, such as a hook's, may take an argument that it does not declare.
     freed = schema.undeclared(call.definition, dict.fromkeys(widening.any))
     for name in (*widening.same, *widening.under, *freed):

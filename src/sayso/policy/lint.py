@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sayso.core import jsontext
 from sayso.core.call import DEFAULT_AGENT
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action
@@ -31,19 +30,14 @@ def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum
     if stronger := next((other for other in policy.rules if _overrides(other, rule)), None):
         yield f"This rule can never decide: {stronger.name} matches all that it does, and says {stronger.then}."
     # No server lists the tools behind a meta-tool, so a rule may well be for one that Sayso has not seen.
-    has_hidden_tools = any(
-        matches(rule.server, tool.server) and policy.terms(tool.agent, tool.server, tool.name).wrappings
-        for tool in tools
-    )
-    yield from _against_known_tools(rule, tools, has_hidden_tools)
-    wrappers = [
-        tool.name
-        for tool in tools
-        if matches(rule.server, tool.server) and rule.tool == (tool.name,)
-        if policy.terms(tool.agent, tool.server, tool.name).wrappings
-    ]
-    if wrappers and rule.then is Action.ALLOW and not rule.budget:
-        yield f"This rule allows nothing: {wrappers[0]} is a meta-tool. Name the tools that it calls."
+    meta_tools = [tool.name for tool in tools if matches(rule.server, tool.server) and _is_meta(policy, tool)]
+    yield from _against_known_tools(rule, tools, bool(meta_tools))
+    if rule.then is Action.ALLOW and not rule.budget and any(rule.tool == (name,) for name in meta_tools):
+        yield f"This rule allows nothing: {rule.tool[0]} is a meta-tool. Name the tools that it calls."
+
+
+def _is_meta(policy: Policy, tool: KnownTool) -> bool:
+    return bool(policy.terms(tool.agent, tool.server, tool.name).wrappings)
 
 
 def of_servers(policy: Policy, tools: list[KnownTool]) -> Iterator[tuple[str, str]]:
@@ -56,18 +50,16 @@ def of_servers(policy: Policy, tools: list[KnownTool]) -> Iterator[tuple[str, st
             key = each.wrapping.list or each.wrapping.name
             if not named:
                 yield entry.name, _unseen("tool", each.tool, [tool.name for tool in own])
-            elif not any(key in _properties(tool) for tool in named):
+            elif not any(key in schema.properties(tool.definition) for tool in named):
                 yield entry.name, f"{named[0].name} has no argument {key}, so all its calls are denied."
-        has_hidden_tools = any(policy.terms(tool.agent, tool.server, tool.name).wrappings for tool in own)
+        has_hidden_tools = any(_is_meta(policy, tool) for tool in own)
         for sql in entry.sql if own else ():
             named = [tool for tool in own if matches(sql.tool, tool.name)]
             if not named and not has_hidden_tools:
                 yield entry.name, _unseen("tool", sql.tool, [tool.name for tool in own])
-            elif named and not any(sql.argument in _properties(tool) for tool in named):
-                yield (
-                    entry.name,
-                    f"{named[0].name} has no argument {sql.argument}, so all its calls are held.",
-                )
+            elif named and not any(sql.argument in schema.properties(tool.definition) for tool in named):
+                lack = f"{named[0].name} has no argument {sql.argument}"
+                yield entry.name, f"{lack}, so all its calls are held."
 
 
 def _is_always_true(rule: Rule) -> bool:
@@ -100,15 +92,10 @@ def _against_known_tools(rule: Rule, tools: list[KnownTool], has_hidden_tools: b
     effect = "allows nothing" if rule.then is Action.ALLOW else "applies to every call"
     for name in dict.fromkeys(path[0] for each in rule.expressions for path in each.paths("args")):
         if selected and all(schema.undeclared(tool.definition, {name: None}) for tool in selected):
-            close = difflib.get_close_matches(
-                name, [key for tool in selected for key in _properties(tool)], 1
-            )
+            declared = [key for tool in selected for key in schema.properties(tool.definition)]
+            close = difflib.get_close_matches(name, declared, 1)
             fix = f" Did you mean `{close[0]}`?" if close else ""
             yield f"No tool that this rule matches has an argument {name}. A condition that fails {effect}.{fix}"
-
-
-def _properties(tool: KnownTool) -> Object:
-    return jsontext.object_at(schema.input_schema(tool.definition), "properties")
 
 
 def _unseen(kind: str, globs: tuple[str, ...], seen: list[str]) -> str:

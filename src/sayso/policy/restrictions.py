@@ -22,7 +22,7 @@ from sayso.policy.shell.runs import Run
 from sayso.policy.shell.words import is_known, plain
 
 if TYPE_CHECKING:
-    from sayso.policy.workspace import LocalCall
+    from sayso.policy.local_calls import LocalCall
 
 _MOST_TRIED_CHARACTERS = 4_000_000  # for one rule
 _COST_OF_A_TRY = 200

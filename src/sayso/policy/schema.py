@@ -30,6 +30,10 @@ def input_schema(definition: Object | None) -> Object:
     return jsontext.object_at(definition, "inputSchema")
 
 
+def properties(definition: Object | None) -> Object:
+    return jsontext.object_at(input_schema(definition), "properties")
+
+
 def violations(definition: Object | None, arguments: Object) -> list[Problem]:
     """Where the arguments break the schema. A schema that cannot be applied is a problem too."""
     schema = jsontext.with_floats(input_schema(definition))
@@ -49,7 +53,7 @@ def undeclared(definition: Object | None, arguments: Object) -> list[str]:
     )
     if definition is None or is_open:
         return []
-    return [name for name in arguments if name not in jsontext.object_at(schema, "properties")]
+    return [name for name in arguments if name not in properties(definition)]
 
 
 def _problems(error: ValidationError) -> list[Problem]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from sayso.core import jsontext
 from sayso.core.call import Call, is_hinted_read
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
@@ -71,19 +70,26 @@ def _cached_analyse() -> "Callable[..., Analysis]":
 
 def likely_entries(entries: tuple[SqlEntry, ...], call: Call) -> tuple[SqlEntry, ...]:
     """The tool's `sql` entries, or else a guessed one. Use a guess only to warn or refuse, never to allow."""
-    guess = None if entries else _guess(call.server.name, call.server.label, call.definition)
-    return (SqlEntry((call.tool,), guess[0], guess[1] or "postgres", frozenset()),) if guess else entries
+    return _entries_or_guess(entries, call)[0]
+
+
+def _entries_or_guess(entries: tuple[SqlEntry, ...], call: Call) -> tuple[tuple[SqlEntry, ...], bool]:
+    """The likely entries, and whether anything names their dialect."""
+    if entries or not (guess := _guess(call.server.name, call.server.label, call.definition)):
+        return entries, True
+    argument, dialect = guess
+    return (SqlEntry((call.tool,), argument, dialect or "postgres", frozenset()),), dialect is not None
 
 
 def refusal(entries: tuple[SqlEntry, ...], call: Call) -> Verdict | None:
     """Deny SQL that leaves a transaction open: on a connection pool, every call succeeds and nothing is stored."""
-    guess = None if entries else _guess(call.server.name, call.server.label, call.definition)
-    if guess and is_hinted_read(call.definition):  # Its "query" may be a search of a manual.
+    if not entries and is_hinted_read(call.definition):  # Its "query" may be a search of a manual.
         return None
-    for entry in likely_entries(entries, call):
+    entries, knows_dialect = _entries_or_guess(entries, call)
+    for entry in entries:
         if isinstance(text := call.arguments.get(entry.argument), str):
             # Other engines, such as SQL Server, need no semicolon before COMMIT.
-            if guess and guess[1] is None and _COMMIT.search(text):
+            if not knows_dialect and _COMMIT.search(text):
                 continue
             from sayso.policy.sql import transactions
 
@@ -99,7 +105,7 @@ def lacks_where(entries: tuple[SqlEntry, ...], call: Call) -> bool:
 
 def _guess(server: str, command: str, definition: Object | None) -> "tuple[str, Dialect | None] | None":
     """The argument of a tool that looks as if it takes SQL, and its dialect if anything names one."""
-    for name, declared in jsontext.object_at(schema.input_schema(definition), "properties").items():
+    for name, declared in schema.properties(definition).items():
         if not (definition and name.lower() in ("sql", "query", "statement") and isinstance(declared, dict)):
             continue
         about = f"{definition.get('name')} {definition.get('description')}"

@@ -7,8 +7,9 @@ from contextlib import closing, suppress
 import psycopg
 import pytest
 
+from sayso.effects import NoPreview
+from sayso.effects.database.selects import COVERED_ROWS, derive
 from sayso.policy.sql import analyse
-from sayso.policy.sql.effects import COVERED_ROWS, NoEffect, derive
 from tests.support.variants import SQLITE_AND_POSTGRES
 
 LATER = "(set when it runs)"
@@ -91,7 +92,7 @@ def test_generated_writes_do_what_their_preview_says(engine):
         text = write(rng, dialect)
         try:
             effect = derive(text, dialect)
-        except NoEffect:
+        except NoPreview:
             continue
         previewed += 1
         assert effect.count.startswith("SELECT ") and effect.rows.startswith("SELECT ")
@@ -222,7 +223,7 @@ CASES = [(dialect, line.strip()) for dialect, lines in REFUSED.items() for line 
 
 @pytest.mark.parametrize(("dialect", "text"), CASES)
 def test_no_preview(dialect, text):
-    with pytest.raises(NoEffect) as raised:
+    with pytest.raises(NoPreview) as raised:
         derive(text, dialect)
     assert str(raised.value).endswith(".") and "secret" not in str(raised.value)
 
@@ -238,5 +239,5 @@ def test_broken_statements_raise_nothing_else():
         parts = rng.choice([text, write(rng, dialect)]).split(" ")
         at = rng.randrange(len(parts))
         del parts[at : at + rng.choice([1, 2, 99])]
-        with suppress(NoEffect):
+        with suppress(NoPreview):
             assert analyse(derive(" ".join(parts), dialect).count, dialect).is_read

@@ -13,13 +13,13 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.protocol import PreviewRead
 from sayso.effects.database import samples
-from sayso.effects.database.samples import NEW
-from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, look
+from sayso.effects.database.samples import COUNTED_ROWS, COVERED_ROWS, NEW, SAMPLE_ROWS
+from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, preview_read
 from sayso.policy import schema
 from sayso.policy.rules import Policy
 
 if TYPE_CHECKING:
-    from sayso.policy.sql.effects import Effect
+    from sayso.effects.database.selects import Selects
 
 _NO_TABLE = re.compile(r"no such table|does not exist|doesn't exist")
 _SUMMARIES = {
@@ -38,38 +38,33 @@ def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Pla
     ):
         return None
 
-    from sayso.policy.sql import effects
+    from sayso.effects.database import selects  # The SQL parser is slow to import.
 
     entry = entries[call.tool][0]
-    try:
-        effect = effects.derive(text, entry.dialect, entry.harmless)
-    except effects.NoEffect as error:
-        raise NoPreview(str(error)) from None
+    queries = selects.derive(text, entry.dialect, entry.harmless)
     # A server that has a tool for reads often refuses a SELECT on its tool for writes.
-    twin = call.tool.replace("write", "read").replace("create_table", "read_query")
-    tool = twin if entries.get(twin) else call.tool
+    read_tool = call.tool.replace("write", "read").replace("create_table", "read_query")
+    tool = read_tool if entries.get(read_tool) else call.tool
     others = {name: value for name, value in call.arguments.items() if name != entry.argument}
     others = {
         name: value for name, value in others.items() if not schema.undeclared(listed[tool], {name: value})
     }
 
-    def reading(select: str) -> PreviewRead:
-        return look(tool, {**others, entries[tool][0].argument: select})
+    def read(select: str) -> PreviewRead:
+        return preview_read(tool, {**others, entries[tool][0].argument: select})
 
-    looks = [reading(select) for select in (effect.count, effect.rows) if select]
-    extra = effect.key or effect.total
+    reads = [read(select) for select in (queries.count, queries.rows) if select]
+    extra = queries.key or queries.total
     return Plan(
-        "sql", looks, partial(_measure, effect), partial(_confirm, effect), reading(extra) if extra else None
+        "sql", reads, partial(_measure, queries), partial(_confirm, queries), read(extra) if extra else None
     )
 
 
 def _measure(
-    effect: "Effect", counted: Reply, listed: Reply | None = None, extra: Reply | None = None
+    queries: "Selects", counted: Reply, listed: Reply | None = None, extra: Reply | None = None
 ) -> Measurement:
-    from sayso.policy.sql.effects import COVERED_ROWS, SAMPLE_ROWS
-
     count = _count_in(counted)
-    # Too many or too large rows leave the count, which is worth more than no preview.
+    # If the rows are too many or too large to list, the preview still has the count.
     rows = _rows_if_any(listed) if count else []
     columns = {name.lower() for row in rows[:1] for name in row}
     if unknown := [
@@ -81,67 +76,66 @@ def _measure(
     if listed and count and not covered:
         why = f"it is over {COVERED_ROWS:,}" if count > COVERED_ROWS else "the server did not list every row"
         notes.append(f"Only the count is checked again, since {why}.")
-    # The rest of an updated row is nobody's business here.
-    key = {str(row.get("name")).lower() for row in _rows_if_any(extra)} if effect.key else set()
-    wanted = (key or {"id"}) | effect.names if effect.kind == "update" else columns
+    # Of an updated row, show only the key and the columns that the statement names.
+    key = {str(row.get("name")).lower() for row in _rows_if_any(extra)} if queries.key else set()
+    wanted = (key or {"id"}) | queries.names if queries.kind == "update" else columns
     shown = {
-        "summary": _SUMMARIES[effect.kind].format(
-            rows=f"{count:,} row{'s' * (count != 1)}", table=effect.table
+        "summary": _SUMMARIES[queries.kind].format(
+            rows=f"{count:,} row{'s' * (count != 1)}", table=queries.table
         ),
         "rows": count,
-        "sample": [samples.before_and_after(effect.kind, row, wanted) for row in rows[:SAMPLE_ROWS]],
+        "sample": [samples.before_and_after(queries.kind, row, wanted) for row in rows[:SAMPLE_ROWS]],
         "note": " ".join(notes),
     }
-    table = f"{effect.kind} {effect.table}"
-    has_no_targets = effect.has_values or (listed and not count)
-    changing = [row for row in covered if effect.kind == "delete" or samples.may_change(row)]
+    table = f"{queries.kind} {queries.table}"
+    has_no_targets = queries.has_values or (listed and not count)
+    changing = [row for row in covered if queries.kind == "delete" or samples.may_change(row)]
     before = {
         "count": count,
         "changing": _digests(changing) if covered else None,
-        "sure": _digests(row for row in changing if effect.kind == "delete" or samples.surely_changes(row)),
-        "total": _total_in(extra) if effect.total else None,
+        "sure": _digests(row for row in changing if queries.kind == "delete" or samples.surely_changes(row)),
+        "total": _total_in(extra) if queries.total else None,
     }
     return Measurement(
         shown,
         "\n".join([f"rows: {count}", *sorted(display.json_text(row, None) for row in covered)]),
         {"rows": count},
-        targets=[] if has_no_targets else list(map(_as_it_is, covered)) or None,
-        selector=f"{table} {effect.count}",
+        targets=[] if has_no_targets else list(map(_current_values, covered)) or None,
+        selector=f"{table} {queries.count}",
         before=before if count else None,
         places=[table, *sorted(name for name in columns if name.startswith(NEW))],
     )
 
 
 def _digests(rows: Iterable[Object]) -> list[str]:
-    return [digest(_as_it_is(row)) for row in rows]
+    return [digest(_current_values(row)) for row in rows]
 
 
-def _as_it_is(row: Object) -> str:
+def _current_values(row: Object) -> str:
     return display.json_text({name: cell for name, cell in row.items() if not name.startswith(NEW)}, None)
 
 
 def _confirm(
-    effect: "Effect", before: Object, counted: Reply, listed: Reply | None = None, extra: Reply | None = None
+    queries: "Selects",
+    before: Object,
+    counted: Reply,
+    listed: Reply | None = None,
+    extra: Reply | None = None,
 ) -> bool | None:
-    if effect.kind == "insert":
+    if queries.kind == "insert":
         total = _total_in(extra)
         if total is None or before["total"] is None:
             return None
-        return (
-            True
-            if total - before["total"] >= before["count"]
-            else False
-            if total == before["total"]
-            else None
-        )
-    if effect.kind == "drop" and _NO_TABLE.search(counted.text):
+        added = total - before["total"]
+        return True if added >= before["count"] else False if added == 0 else None
+    if queries.kind == "drop" and _NO_TABLE.search(counted.text):
         return True
     count = _count_in(counted)
-    if effect.kind == "drop" or count == 0:
-        return effect.kind != "drop"
+    if queries.kind == "drop" or count == 0:
+        return queries.kind != "drop"
     if before["changing"] is None:
         # An update can leave its rows within its own WHERE.
-        return False if count == before["count"] and effect.kind != "update" else None
+        return False if count == before["count"] and queries.kind != "update" else None
     rows, changing = _rows_if_any(listed), set(before["changing"])
     if len(rows) != count or not changing:
         return None
@@ -161,8 +155,6 @@ def _count_in(reply: Reply) -> int:
 
 
 def _total_in(reply: Reply | None) -> int | None:
-    from sayso.policy.sql.effects import COUNTED_ROWS
-
     with suppress(NoPreview):
         if reply and (total := _count_in(reply)) < COUNTED_ROWS:
             return total

@@ -7,6 +7,10 @@ from itertools import zip_longest
 from sayso.core import display
 from sayso.core.jsontext import Object
 
+SAMPLE_ROWS = 10  # shown on a card
+COVERED_ROWS = 1000  # compared again before the call is sent
+COUNTED_ROWS = 100_000  # counted to confirm an insert
+PLACEHOLDERS = ("(set when it runs)", "(one of several values)")
 NEW = "new:"
 """Before a column's name, it marks the value that an update assigns."""
 
@@ -29,8 +33,6 @@ def may_change(row: Object) -> bool:
 
 
 def surely_changes(row: Object) -> bool:
-    from sayso.policy.sql.effects import PLACEHOLDERS
-
     return any(new not in PLACEHOLDERS and _differ(old, new) for old, new in _pairs(row).values())
 
 
@@ -55,7 +57,7 @@ def _around_change(old: str, new: str) -> tuple[str, str]:
 
 
 def _differ(old: str, new: str) -> bool:
-    """A new value is seen before the column converts it. Only whole numbers and plain words have one spelling."""
+    """Whether they surely differ. The column may convert a value, so only integers and words are compared."""
     if "NULL" in (old, new):
         return old != new
     old, new = (_TRUTHS.get(text, text) for text in (old.strip().casefold(), new.strip().casefold()))

@@ -14,10 +14,10 @@ from functools import cached_property
 from sayso.core.local import Context, Survey
 from sayso.entrances.hooks.calls import ToolCall, names_of
 from sayso.entrances.hooks.servers import upwards
+from sayso.policy.local_calls import LocalCall
 from sayso.policy.shell import programs
 from sayso.policy.shell.targets import Search, Target
 from sayso.policy.shell.words import is_known
-from sayso.policy.workspace import LocalCall
 
 MOST_FILES = 50_000
 SECONDS = 3

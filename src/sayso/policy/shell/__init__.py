@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sayso.core.local import Context
 from sayso.policy import folders
-from sayso.policy.shell import parser, places, programs
+from sayso.policy.shell import parser, programs, protection
 from sayso.policy.shell.parser import NotUnderstood, Word
 
 
@@ -22,7 +22,7 @@ def analyse(text: str, context: Context) -> Analysis:
     except NotUnderstood as error:
         return Analysis(False, f"The command is not proven to be a read: it has {error}.")
     cwd, workspace = context["cwd"], context["workspace"]
-    if places.may_reach(commands, context["sayso_home"], cwd, context["user_home"]):
+    if protection.may_read_in(commands, context["sayso_home"], cwd, context["user_home"]):
         return Analysis(False, "The command may read Sayso's own files.")
     moves = [command for command in commands if command[0].text == "cd"]
     if not folders.is_under(cwd, workspace):  # An earlier command went there.

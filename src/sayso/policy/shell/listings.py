@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
-from sayso.policy.shell import programs
+from sayso.policy.shell import programs, wrappers
 from sayso.policy.shell.parser import Word
 from sayso.policy.shell.script import Command
 from sayso.policy.shell.targets import Search, Target, at
@@ -16,7 +16,7 @@ _FILTER = re.compile(r"(head|tail)( -n)?( -?\d+)?|sort( -[unrz]+)*|uniq|[ef]?gre
 _VALUED_TEST = re.compile(
     r"-(i?(path|wholename|regex)|x?type|m(ax|in)depth|size|[amc](time|min)|newer\w*|perm|user|group)"
 )
-_EXECUTING = ("-exec", "-execdir", "-ok", "-okdir")
+_EXECUTING = wrappers.EXECUTING["find"]
 # One character for each part of an expression. Beside these, N is a name, T another test and A an action.
 _SYMBOLS = {
     "(": "(",

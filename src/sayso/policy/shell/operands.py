@@ -177,10 +177,8 @@ def _of_program(run: Run) -> Iterator[Target]:
     elif run.program in _NAMES_ONLY:
         if run.program == "find" and plain("-delete") in given:
             yield from listings.of_find(run.command) or [Target(UNKNOWN)]
-        lists = "--files0-from --exclude-from -X" if run.program == "du" else "-files0-from"
-        yield from at(
-            run.folders, options.split(given, lists).values(lists) * (run.program in ("du", "find"))
-        )
+        if lists := {"du": "--files0-from --exclude-from -X", "find": "-files0-from"}.get(run.program):
+            yield from at(run.folders, options.split(given, lists).values(lists))
     elif run.program in _PROGRAMS:
         yield from _of_known_program(run, _PROGRAMS[run.program])
     else:
@@ -202,10 +200,10 @@ def _of_known_program(run: Run, program: _Program) -> Iterator[Target]:
         return
     search, named = None, found.operands
     if program.recursive == "" or found.has(program.recursive or ""):
-        by_options = {"rg": _rg_search, **dict.fromkeys(("grep", "egrep", "fgrep"), _grep_search)}.get(
-            run.program
-        )
-        search = by_options(found) if by_options else Search(follows_links=True)
+        if run.program in ("grep", "egrep", "fgrep"):
+            search = _grep_search(found)
+        else:
+            search = _rg_search(found) if run.program == "rg" else Search(follows_links=True)
     if search and program.scripted and not named and (run.program != "rg" or run.command.input is None):
         named = [plain(".")]
     if search and run.program == "rm":

@@ -58,11 +58,8 @@ def simple_commands(text: str) -> tuple[list[list[Word]], bool]:
         raise NotUnderstood("syntax that Sayso cannot parse")
     commands, redirects, end = [], False, 0
     for node in _pieces(root):
-        gap, piece, end = (
-            source[end : node.start_byte],
-            source[node.start_byte : node.end_byte],
-            node.end_byte,
-        )
+        gap, end = source[end : node.start_byte], node.end_byte
+        piece = source[node.start_byte : end]
         if gap.strip(b" \t\n"):
             raise NotUnderstood("syntax that Sayso cannot parse")
         if node.type == "command":

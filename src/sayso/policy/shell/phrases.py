@@ -65,12 +65,10 @@ def completions(command: Sequence[Word], phrases: Sequence[str]) -> Iterator[lis
             yield filled(command, phrase)
         for start in range(len(command) if wanted else 0):
             if (start == 0 or command[start].text == wanted[0]) and (
-                completed := _with_phrase_at(command, start, wanted)
+                found := _with_phrase_at(command, start, wanted)
             ):
-                yield filled(completed, "")
-                yield from (
-                    filled(completed, other) for other in (*phrases, " ".join(phrases)) if has_unknown
-                )
+                yield filled(found, "")
+                yield from (filled(found, other) for other in (*phrases, " ".join(phrases)) if has_unknown)
 
 
 def _is_another_command(phrase: str, program: str) -> bool:
@@ -89,12 +87,7 @@ def _with_phrase_at(command: Sequence[Word], start: int, wanted: list[str]) -> l
         known = word.text.partition(UNKNOWN_WORDS)[0]
         first, *others = re.split("[\0*?[]" if word.is_pattern else "\0", known)
         if known != word.text and text.startswith(first):
-            return [
-                *command[:start],
-                *map(words.plain, wanted),
-                words.plain(UNKNOWN_WORDS),
-                *command[index + 1 :],
-            ]
+            return [*command[:start], *map(words.plain, [*wanted, UNKNOWN_WORDS]), *command[index + 1 :]]
         if others and word.is_pattern and is_known(known):
             if not fnmatchcase(text, known):
                 return None

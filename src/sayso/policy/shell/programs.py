@@ -94,8 +94,7 @@ def _sed_prints_lines(texts: list[str]) -> bool:
 
 _BY_SHAPE: dict[str, Callable[[list[str]], bool]] = {
     "sed": _sed_prints_lines,
-    "uniq": lambda texts: all(
-        re.fullmatch(r"-[cdui]+", text) for text in texts
-    ),  # a second file would be written
+    # With operands, it writes the second.
+    "uniq": lambda texts: all(re.fullmatch(r"-[cdui]+", text) for text in texts),
     "date": lambda texts: all(text == "-u" or text.startswith("+") for text in texts),
 }

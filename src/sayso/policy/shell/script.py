@@ -163,10 +163,8 @@ class Reader:
         return end
 
     def _redirected(self, node: Node, here: Folders, input: str | None, outer: Sequence[Node]) -> _Exit:
-        body, own = (
-            node.child_by_field_name("body"),
-            [each for each in node.children if each.type in _REDIRECTS],
-        )
+        body = node.child_by_field_name("body")
+        own = [each for each in node.children if each.type in _REDIRECTS]
         if body is None:
             end = self._command([], here, input, [*own, *outer])
         else:

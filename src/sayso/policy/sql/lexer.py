@@ -1,6 +1,8 @@
 """Splits text into tokens as the engine would, and refuses text that an engine could split in two ways."""
 
 import re
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from sayso.policy.sql.results import Dialect, NotUnderstood
@@ -81,23 +83,25 @@ _SWALLOWED_BACKSLASH = re.compile(r"[^\x00-\x7f]\\+['\"]")
 _AMBIGUOUS = "The SQL has a comment, quote or character that the database may read in another way."
 
 
-def statements(text: str, dialect: Dialect) -> list[list[Token]]:
-    """The tokens of each statement that has any."""
+def scan(text: str, dialect: Dialect) -> Iterator[tuple[Token, str]]:
+    """Each token, and its spelling in the text."""
     if _UNSENDABLE.search(text) or _SWALLOWED_BACKSLASH.search(text):
         raise NotUnderstood(_AMBIGUOUS)
-    found: list[list[Token]] = [[]]
     position, follows_gap = 0, False
     while position < len(text):
         match = _TOKENS[dialect].match(text, position)
         if match is None:
             raise NotUnderstood(_AMBIGUOUS)
         token, position = _read(match, dialect)
-        if token and token.key == ";":
-            found.append([])
-        elif token:
-            found[-1].append(token._replace(follows_gap=follows_gap))
+        if token:
+            yield token._replace(follows_gap=follows_gap), text[match.start() : position]
         follows_gap = token is None
-    return [tokens for tokens in found if tokens]
+
+
+def statements(text: str, dialect: Dialect) -> list[list[Token]]:
+    """The tokens of each statement that has any."""
+    groups = groupby((token for token, _ in scan(text, dialect)), lambda token: token.key == ";")
+    return [list(tokens) for is_separator, tokens in groups if not is_separator]
 
 
 def _read(match: re.Match[str], dialect: Dialect) -> tuple[Token | None, int]:

@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from sayso.policy.sql import calls, commands, nodes, parser, tables, wording, writes
+from sayso.policy.sql import commands, functions, nodes, parser, tables, wording, writes
 from sayso.policy.sql.lexer import Token, key_at
 from sayso.policy.sql.results import Dialect, Effect, NotUnderstood, Statement
 from sayso.policy.sql.vocabulary import words
@@ -57,9 +57,9 @@ def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> 
         effects.insert(0, Effect("select", "" if has_writes else phrase, is_read=True))
     elif not effects:
         raise NotUnderstood(_UNKNOWN_SYNTAX)
-    if functions := calls.unknown_functions(tokens, tree, dialect, harmless):
-        effects.append(Effect("function", f"calls {wording.names(functions)} (not known to be harmless)"))
-    return Statement(tuple(effects), named, functions)
+    if called := functions.unknown(tokens, tree, dialect, harmless):
+        effects.append(Effect("function", f"calls {wording.names(called)} (not known to be harmless)"))
+    return Statement(tuple(effects), named, called)
 
 
 def _check_all_is_known(tree: parser.Tree, keywords: set[str], kinds: set[str]) -> None:

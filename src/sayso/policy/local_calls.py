@@ -116,16 +116,16 @@ class LocalCall:
         mentions = self._mentions_of_home(text)
         if (not mentions and self._shell and self._shell.is_read) or self.line is None:
             return None
-        from sayso.policy.shell import operands, own
+        from sayso.policy.shell import operands, protection
 
         # What `echo` prints can go on to any program.
         runs = (run for run in self.line.runs if run.is_outermost and run.program not in ("echo", "printf"))
         in_free_text = sum(
             self._mentions_of_home(word.text) for run in runs for word in operands.free_text(run)
         )
-        if mentions > in_free_text or own.surely_runs(self.line):
+        if mentions > in_free_text or protection.runs_sayso(self.line):
             return _DENIAL
-        return _HOLD if mentions or own.may_run(self.line, text) else None
+        return _HOLD if mentions or protection.may_run_sayso(self.line, text) else None
 
     def _mentions_of_home(self, text: str) -> int:
         home = self._context["sayso_home"].replace("\\", "")
@@ -138,11 +138,8 @@ class LocalCall:
     def default(self) -> Verdict | None:
         """The verdict if no rule applies. None for a read tool, whose hint and pin decide as for any tool."""
         if self._shell:
-            return Verdict(
-                Action.ALLOW if self._shell.is_read else Action.ASK,
-                self._shell.reason,
-                is_read=self._shell.is_read,
-            )
+            is_read = self._shell.is_read
+            return Verdict(Action.ALLOW if is_read else Action.ASK, self._shell.reason, is_read=is_read)
         home = self._context["sayso_home"]
         if self._context["kind"] == "read" and any(_is_within(home, path) for path in self._context["paths"]):
             return Verdict(Action.ASK, "It searches a folder that holds Sayso's own files.")

@@ -32,16 +32,14 @@ _PRAGMA_TABLES = {f"pragma_{name}" for name in vocabulary.READING_PRAGMAS | voca
 _CLAUSES = words("select from where group having window order limit offset fetch returning")
 
 
-def unknown_functions(
-    tokens: list[Token], tree: Tree, dialect: Dialect, harmless: frozenset[str]
-) -> tuple[str, ...]:
+def unknown(tokens: list[Token], tree: Tree, dialect: Dialect, harmless: frozenset[str]) -> tuple[str, ...]:
     spellings = [_spelling(tokens, index) for index in _calls(tokens, tree, dialect)]
-    unknown = [
+    found = [
         spelling
         for spelling in spellings
         if not (spelling.isascii() and spelling.lower() in harmless) and spelling not in harmless
     ]
-    return tuple(dict.fromkeys(unknown))
+    return tuple(dict.fromkeys(found))
 
 
 def _calls(tokens: list[Token], tree: Tree, dialect: Dialect) -> Iterator[int]:

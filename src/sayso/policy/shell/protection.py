@@ -1,17 +1,28 @@
-"""Whether commands could read in a folder, by their text alone: the files may be on another machine."""
+"""Keeps an agent's commands away from Sayso's home and from the `sayso` command, by their text alone."""
 
 import posixpath
 import re
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from sayso.policy.shell.parser import Word
+from sayso.policy.shell.words import is_known, plain
 
+if TYPE_CHECKING:
+    from sayso.policy.shell.runs import CommandLine, Run
+
+_NAMES = ("sayso", "sayso.cli", "sayso.__main__")
+SUBCOMMANDS = frozenset(
+    "approve audit check composio demo doctor explain grants hook import login mcp notify open pause pending "  # noqa: SIM905
+    "people policy reject run serve settle show status stop store token tools unpause watch withdraw".split()
+)
+_DISTINCTIVE_SUBCOMMANDS = frozenset({"approve", "reject", "unpause", "grants"})
 _MOST_FOLDERS = 16
 _OPTION_NAME = re.compile(r"^(--[\w-]+=|-[A-Za-z]+)")
 _RECURSIVE = re.compile(r"-[A-Za-z]*[rRd].*|--(rec|der|dir).*")
 
 
-def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str) -> bool:
+def may_read_in(commands: list[list[Word]], folder: str, cwd: str, user_home: str) -> bool:
     """Whether the commands name something in `folder`, or search a folder above it."""
     target, starts = _parts(folder), {cwd.replace("\\", "/")}
     for program, *words in commands:
@@ -19,7 +30,7 @@ def may_reach(commands: list[list[Word]], folder: str, cwd: str, user_home: str)
             program.text.endswith("grep") and any(_RECURSIVE.fullmatch(word.text) for word in words)
         )
         if searches:
-            words.append(Word(".", False))
+            words.append(plain("."))
         reads_below = searches or program.text == "diff"
         for word in words:
             for path in _possible_paths(word.text, starts, user_home):
@@ -54,3 +65,26 @@ def _leads_into(target: list[str], parts: list[str], is_pattern: bool, reads_bel
         if not (name == part or (is_pattern and ("[" in part or fnmatchcase(name, part)))):
             return False
     return reads_below or len(parts) >= len(target)
+
+
+def runs_sayso(line: "CommandLine") -> bool:
+    return any(run.is_sure and run.program in _NAMES for run in line.runs)
+
+
+def may_run_sayso(line: "CommandLine", text: str) -> bool:
+    """This applies under every policy, so a line that hides what it runs counts only if it hints at Sayso."""
+    if not line.is_complete and "sayso" in text.lower():
+        return True
+    return any(_looks_like_sayso(run) for run in line.runs if len(run.canonical) > 1)
+
+
+def _looks_like_sayso(run: "Run") -> bool:
+    """Needs a subcommand, since `sayso` alone is more often the name of a folder or a package."""
+    subcommand = run.canonical[1].text
+    if run.program in _NAMES:
+        return subcommand in SUBCOMMANDS or not is_known(subcommand)
+    return (
+        run.is_sure
+        and (not is_known(run.program) or run.command.words[0].is_pattern)
+        and subcommand in _DISTINCTIVE_SUBCOMMANDS
+    )
