@@ -1,4 +1,4 @@
-"""The content behind entries' digests as it is exported: a line for each citation, in the order of the entries."""
+"""Exported content: one line for each digest that an entry cites, in the order of the entries."""
 
 from hashlib import sha256
 
@@ -25,7 +25,7 @@ def expires(entry: Object, name: str) -> bool:
 
 
 class _Missing:
-    """What an export lacks on the word of one erasure."""
+    """The content that an export leaves out and attributes to one erasure."""
 
     def __init__(self, first: int) -> None:
         self.first = self.last = first
@@ -41,7 +41,7 @@ class _Missing:
 
 
 class Contents:
-    """Content is there and fits its digest, or a later entry says that it was erased."""
+    """Checks that each content matches its digest, or that a later entry records its erasure."""
 
     def __init__(self) -> None:
         self._missing: dict[int, _Missing] = {}
@@ -57,7 +57,7 @@ class Contents:
                     type(given["erased_by"]) is int
                     and jsontext.dump(erased(index, name, digest, given["erased_by"])) == line
                 ):
-                    self._miss(entry, name, given["erased_by"])
+                    self._note_missing(entry, name, given["erased_by"])
                     return None
             else:
                 salt, body = bytes.fromhex(given["salt"]), given["body"].encode()
@@ -66,16 +66,10 @@ class Contents:
                     return bytes(body)
         except (InvalidInput, KeyError, TypeError, ValueError, AttributeError):
             pass
-        cause = (
-            "is missing"
-            if not line
-            else "was saved with CRLF"
-            if line.endswith(b"\r")
-            else "is changed or missing"
-        )
-        raise Unverified(f"The content `{name}` of entry {index} {cause}.")
+        change = "was saved with CRLF" if line.endswith(b"\r") else "is changed or missing"
+        raise Unverified(f"The content `{name}` of entry {index} {change if line else 'is missing'}.")
 
-    def _miss(self, entry: Object, name: str, erasure: int) -> None:
+    def _note_missing(self, entry: Object, name: str, erasure: int) -> None:
         missing = self._missing.get(erasure) or self._missing.setdefault(erasure, _Missing(entry["index"]))
         missing.last = entry["index"]
         missing.all_expire &= expires(entry, name)
@@ -83,13 +77,13 @@ class Contents:
             missing.requests.add(entry.get("request"))
         self.erased_count += 1
 
-    def hear_erasure(self, erasure: Object) -> None:
+    def record_erasure(self, erasure: Object) -> None:
         if (missing := self._missing.get(erasure["index"])) and missing.is_covered_by(erasure):
             del self._missing[erasure["index"]]
 
     def finish(self) -> None:
         for missing in self._missing.values():
-            where = f"entry {missing.first}" + f" or one up to {missing.last}" * (
-                missing.last > missing.first
+            more = f" or one up to {missing.last}" if missing.last > missing.first else ""
+            raise Unverified(
+                f"Content of entry {missing.first}{more} is gone, and no erasure in the log covers it."
             )
-            raise Unverified(f"Content of {where} is gone, and no erasure in the log covers it.")

@@ -14,7 +14,7 @@ from sayso.core.jsontext import Object
 FORMAT = 1
 SALT_BYTES = 16
 LATE_REPORT = "outcome.reported"
-"""A relay's report on a request that a person had settled. Its `status` stands."""
+"""A relay's report on a request that a person had settled. Its `status` replaces the person's."""
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -39,5 +39,5 @@ def line(index: int, time: float, event: str, actor: str, facts: dict[str, Any])
 
 
 def is_settled_by_hand(entry: Object) -> bool:
-    """Whether a person gave this outcome. Otherwise the agent's relay did, and nobody shares its name."""
+    """Whether a person recorded this outcome. A relay's report has the agent as its actor."""
     return entry["event"] in ("request.succeeded", "request.failed") and entry["actor"] != entry["agent"]

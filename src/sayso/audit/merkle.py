@@ -92,7 +92,7 @@ def root_from(leaf_hash: bytes, index: int, size: int, proof: list[bytes]) -> by
 
 
 def extends(size: int, root: bytes, earlier_size: int, earlier_root: bytes, subtree: Subtree) -> bool:
-    """Whether the tree holds the earlier one. No hash from `subtree` is believed that both roots do not bind."""
+    """Whether the tree extends the earlier one. `subtree` is not trusted: its hashes must lead to both roots."""
     if not 0 < earlier_size <= size:
         return earlier_size == 0
     last = earlier_size - 1
@@ -100,7 +100,5 @@ def extends(size: int, root: bytes, earlier_size: int, earlier_root: bytes, subt
     on_left = [start < last for start, _ in _siblings(last, size)][::-1]
     within = [sibling for sibling, is_left in zip(proof, on_left, strict=True) if is_left]
     leaf_hash = subtree(last, 0)
-    return (root_from(leaf_hash, last, size, proof), root_from(leaf_hash, last, earlier_size, within)) == (
-        root,
-        earlier_root,
-    )
+    roots = root_from(leaf_hash, last, size, proof), root_from(leaf_hash, last, earlier_size, within)
+    return roots == (root, earlier_root)

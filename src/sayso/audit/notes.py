@@ -93,7 +93,7 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def claimed_by(cls, note: str) -> "Checkpoint":
-        """What a note says, whoever has signed it."""
+        """What a note says, without checking its signature."""
         if found := _CHECKPOINT.match(_parts(note)[0]):
             return cls(found[1], int(found[2]), _bytes(found[3], "The checkpoint"))
         raise Unverified("The checkpoint does not hold an origin, a size and a root hash.")

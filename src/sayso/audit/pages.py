@@ -1,4 +1,4 @@
-"""The log in pages, each a stretch of the three files of an export."""
+"""The log in pages. Each holds one range of an export's three files."""
 
 from collections.abc import Callable, Iterator
 from typing import TypedDict
@@ -37,13 +37,13 @@ def feed(verifier: Verifier, page: Page) -> None:
 
 
 class Walk:
-    """Every page up to a checkpoint. That is `note` once the walk has ended: an erasure meanwhile moves it on."""
+    """Iterates over the pages up to a checkpoint. Read `note` afterwards: an erasure meanwhile advances it."""
 
     def __init__(self, checkpoint: Callable[[], str], page: Callable[[int, int], Page]) -> None:
         self._checkpoint, self._page = checkpoint, page
-        self._sign()
+        self._fetch_checkpoint()
 
-    def _sign(self) -> None:
+    def _fetch_checkpoint(self) -> None:
         self.note = self._checkpoint()
         self.size = Checkpoint.claimed_by(self.note).size
 
@@ -56,4 +56,4 @@ class Walk:
             start += page["count"]
             yield page
             if page["needs"] > self.size:
-                self._sign()
+                self._fetch_checkpoint()

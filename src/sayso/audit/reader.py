@@ -1,4 +1,4 @@
-"""What a whole log and a receipt have in common: entries in order, their content, their story and their keys."""
+"""Reads entries in order, for a whole log or a receipt, and checks their content, keys and approvals."""
 
 from collections.abc import Iterator
 
@@ -6,18 +6,18 @@ from sayso.audit import contents, entries
 from sayso.audit.contents import Contents
 from sayso.audit.keys import Keyring
 from sayso.audit.notes import Key
-from sayso.audit.story import RulesOf, Story
+from sayso.audit.story import ApprovalChecker, RulesOf
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput, Unverified
 from sayso.core.jsontext import Object
 
-_MOST_FLAWS = 20
+_MOST_VIOLATIONS = 20
 
 
 class Reader:
     def __init__(self, key: Key, rules_of: RulesOf | None = None) -> None:
-        self.keys, self.contents, self.story = Keyring(key), Contents(), Story(rules_of)
-        self._flaws: dict[str, str] = {}
+        self.keys, self.contents, self.approvals = Keyring(key), Contents(), ApprovalChecker(rules_of)
+        self._violations: dict[str, str] = {}
 
     def read(self, index: int, line: bytes, content_lines: Iterator[bytes] | None) -> tuple[Object, Object]:
         """The entry and its content. Without `content_lines`, its content is not looked at."""
@@ -33,25 +33,27 @@ class Reader:
                     content[name] = self.contents.check(entry, name, next(content_lines, b""))
             event = entry["event"]
             if event == contents.ERASED:
-                self.contents.hear_erasure(entry)
+                self.contents.record_erasure(entry)
             elif event == "key.changed":
-                self.keys.evaluate(entry)
+                self.keys.record_change(entry)
             elif event != "read.passed":
-                self._tell(entry, content)
+                self._check_approvals(entry, content)
             return entry, content
         except (InvalidInput, LookupError, TypeError, ValueError, AttributeError):
             raise Unverified(f"Entry {index} is not one that Sayso writes.") from None
 
-    def _tell(self, entry: Object, content: Object) -> None:
-        """An entry stays for ever, so a flaw in one request must not hide what is wrong elsewhere."""
+    def _check_approvals(self, entry: Object, content: Object) -> None:
+        """Collects violations and goes on: entries are permanent, so one bad request must not hide later ones."""
         try:
-            self.story.evaluate(entry, content)
-        except Unverified as flaw:
-            if len(self._flaws) < _MOST_FLAWS:
-                self._flaws.setdefault(entry["request"], str(flaw))
+            self.approvals.check(entry, content)
+        except Unverified as violation:
+            if len(self._violations) < _MOST_VIOLATIONS:
+                self._violations.setdefault(entry["request"], str(violation))
 
-    def check_story(self) -> None:
-        if self._flaws:
+    def raise_violations(self) -> None:
+        if self._violations:
             raise Unverified(
-                " ".join(["The entries are signed, but their story is not sound.", *self._flaws.values()])
+                " ".join(
+                    ["The entries are signed, but their story is not sound.", *self._violations.values()]
+                )
             )

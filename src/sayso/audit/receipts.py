@@ -30,7 +30,7 @@ class Receipt(NamedTuple):
     checkpoint: Checkpoint
     steps: list[Step]
     earlier: list[Step]
-    """Of the earlier rounds whose approval covers this one."""
+    """The steps of earlier rounds whose approval covers this one."""
 
     def of(self, *events: str) -> list[Step]:
         return [step for step in (*self.earlier, *self.steps) if step.entry["event"] in events]
@@ -45,7 +45,7 @@ class Receipt(NamedTuple):
         previews = {
             step.entry["content"]["preview"]: step.value("preview") for step in self.of("preview.made")
         }
-        grounds, is_restored = self.of("request.approved", "request.denied"), bool(self.of("store.restored"))
+        verdicts, is_restored = self.of("request.approved", "request.denied"), bool(self.of("store.restored"))
         sent = [
             step
             for step in self.steps
@@ -53,6 +53,11 @@ class Receipt(NamedTuple):
             or (step.entry["event"] == "request.running" and step.entry["actor"] != SAYSO)
         ]
         last = [step for step in self.steps if _status_in(step.entry)][-1:]
+        settlements = (
+            {"person": entry["actor"], "time": entry["time"], "ran": entry["event"] == "request.succeeded"}
+            for entry, _ in self.steps
+            if is_settled_by_hand(entry)
+        )
         return {
             **{key: created.entry.get(key) for key in ("request", "agent", "requester", "server", "tool")},
             "status": _status_in(last[0].entry) if last else "pending",
@@ -61,7 +66,7 @@ class Receipt(NamedTuple):
             "asked_at": created.entry["time"],
             "asked": created.value("arguments"),
             "input": created.value("input") if "input" in created.content else None,
-            "reason": (grounds[-1] if grounds else created).entry.get("reason"),
+            "reason": (verdicts[-1] if verdicts else created).entry.get("reason"),
             "decisions": [
                 {
                     "person": step.entry["actor"],
@@ -73,18 +78,7 @@ class Receipt(NamedTuple):
                 }
                 for step in self.of(*_ACTIONS)
             ],
-            "settled": next(
-                (
-                    {
-                        "person": entry["actor"],
-                        "time": entry["time"],
-                        "ran": entry["event"] == "request.succeeded",
-                    }
-                    for entry, _ in self.steps
-                    if is_settled_by_hand(entry)
-                ),
-                None,
-            ),
+            "settled": next(settlements, None),
             "is_restored": is_restored,
             "sent_at": sent[0].entry["time"] if sent else None,
             "sent": calls[sent[0].entry["digest"]] if sent else None,
@@ -138,7 +132,7 @@ def verify(document: Any, key: Key) -> Receipt:
 def _verify(document: Object, reader: Reader) -> Receipt:
     note, steps, last_index = note_of(document), [], -1
     earlier: list[Step] = []
-    reader.keys.of_this_log(note)
+    reader.keys.check_origin(note)
     for each in document["entries"]:
         proof, line = Proof.parse(each["proof"]), each["entry"].encode()
         if proof.note != note or proof.index_in_log <= last_index or not proof.includes(line):
@@ -153,8 +147,8 @@ def _verify(document: Object, reader: Reader) -> Receipt:
         elif lines is not None:
             earlier.append(Step(entry, content))
     reader.contents.finish()
-    checkpoint = reader.keys.open(note)
-    reader.check_story()
+    checkpoint = reader.keys.verify(note)
+    reader.raise_violations()
     if not steps or steps[0].entry["event"] != "request.created":
         raise Unverified("The receipt does not hold the request that it names.")
     receipt = Receipt(checkpoint, steps, earlier if steps[0].entry.get("covered") else [])

@@ -1,4 +1,4 @@
-"""Whether the entries tell a sound story: each call that was sent had what its rules required, and was sent once.
+"""Replays the log to check that each call that was sent had the approvals that it needed, and was sent once.
 
 Only open requests are remembered, so memory does not grow with the log.
 """
@@ -18,20 +18,20 @@ from sayso.policy.rules import Policy, Rule, matches
 RulesOf = Callable[[bytes], Policy]
 """From a policy's content to the policy."""
 
-_MOVES = {f"request.{status}": status for status in Status}
+_STATUS_AFTER = {f"request.{status}": status for status in Status}
 STANDINGS = ("person.added", "person.changed", "person.removed", "token.created")
 LOOSENINGS = ("policy.changed", "tool.accepted")
 
 
 class _Request:
-    def __init__(self, created: Object, loosenings: int) -> None:
-        self.created = self.grounds = created
+    def __init__(self, created: Object, policy_changes: int) -> None:
+        self.created = self.verdict = created
         self.status = Status.PENDING
         self.digest, self.arguments = created["digest"], created["content"]["arguments"]
         self.requester: str | None = created.get("requester")
         self.votes: set[str] = set()
-        self.may_be_judged_otherwise = self.is_restored = False
-        self.loosenings = loosenings
+        self.has_changed = self.is_restored = False
+        self.policy_changes = policy_changes
 
     def digest_with(self, arguments: str) -> str:
         created = self.created
@@ -39,29 +39,29 @@ class _Request:
         return bound_digest(*names, arguments=arguments, input=created["content"].get("input"))
 
 
-class Story:
+class ApprovalChecker:
     def __init__(self, rules_of: RulesOf | None = None) -> None:
         self._rules_of = rules_of
         self._policy: bytes | None = None
         self._rules: Policy | None = None
-        self._loosenings = 0
+        self._policy_changes = 0
         self._open: dict[str, _Request] = {}
-        self._asking: dict[str, _Request] = {}
+        self._awaiting_input: dict[str, _Request] = {}
         self._grants: dict[str, Object] = {}
         self._groups: dict[str, set[str]] = {}
         self._cannot_decide = {roles.SAYSO, roles.HOME}
         self.sent_count = 0
 
-    def evaluate(self, entry: Object, content: dict[str, bytes | None]) -> None:
+    def check(self, entry: Object, content: dict[str, bytes | None]) -> None:
         event = entry["event"]
         if event == "request.created":
             self._create(entry)
         elif event.startswith(("request.", "preview.", "vote.")) and event != "request.asked_again":
-            self._follow(entry)
+            self._advance(entry)
         elif event == "store.restored" and entry.get("request") in self._open:
             self._open[entry["request"]].is_restored = True
         elif event in STANDINGS:
-            self._set_standing(entry)
+            self._set_principal(entry)
         elif event == "grant.created":
             self._grants = {
                 key: grant for key, grant in self._grants.items() if grant["until"] >= entry["time"]
@@ -70,11 +70,11 @@ class Story:
         elif event == "grant.revoked":
             self._grants.pop(entry["grant"], None)
         elif event in LOOSENINGS:
-            self._loosenings += 1
+            self._policy_changes += 1
             if event == "policy.changed":
                 self._policy, self._rules = content.get("policy"), None
 
-    def _set_standing(self, entry: Object) -> None:
+    def _set_principal(self, entry: Object) -> None:
         name = entry["principal"]
         self._groups[name] = set(entry.get("groups", ()))
         self._cannot_decide.discard(name)
@@ -85,32 +85,32 @@ class Story:
                 request.requester = request.requester or entry["works_for"]
 
     def _create(self, entry: Object) -> None:
-        request = _Request(entry, self._loosenings)
+        request = _Request(entry, self._policy_changes)
         if entry["request"] in self._open or request.digest_with(request.arguments) != request.digest:
-            raise _wrong(entry, "is made twice, or its digest is not that of its call")
-        earlier = self._asking.pop(entry.get("continues", ""), None)
+            raise _violation(entry, "is made twice, or its digest is not that of its call")
+        earlier = self._awaiting_input.pop(entry.get("continues", ""), None)
         if entry.get("covered"):
             if earlier is None or (earlier.arguments, earlier.created["tool"]) != (
                 request.arguments,
                 entry["tool"],
             ):
-                raise _wrong(entry, "rests on an earlier round that is not of this call")
+                raise _violation(entry, "rests on an earlier round that is not of this call")
             request.votes = earlier.votes
         self._open[entry["request"]] = request
 
-    def _follow(self, entry: Object) -> None:
+    def _advance(self, entry: Object) -> None:
         event, request = entry["event"], self._open.get(entry["request"])
         if request is None:
-            raise _wrong(entry, f"has {event} after its end, or was never made")
+            raise _violation(entry, f"has {event} after its end, or was never made")
         if event == "request.edited":
             request.arguments, request.votes = entry["content"]["arguments"], set()
             request.digest = request.digest_with(request.arguments)
             if request.status != Status.PENDING:
-                raise _wrong(entry, f"is edited while {request.status}")
+                raise _violation(entry, f"is edited while {request.status}")
         if entry["digest"] != request.digest:
-            raise _wrong(entry, f"has {event} for another call than the one that it holds")
+            raise _violation(entry, f"has {event} for another call than the one that it holds")
         if event in ("request.edited", "preview.made"):
-            request.may_be_judged_otherwise = True
+            request.has_changed = True
         elif event == "request.voted":
             request.votes.add(entry["actor"])
             self._groups.setdefault(entry["actor"], set(entry.get("groups", ())))
@@ -118,61 +118,61 @@ class Story:
             request.votes.discard(entry["principal"])
         elif event in ("request.judged", "request.approved", "request.pending"):
             self._judge_again(request, entry)
-        if target := _MOVES.get(event):
+        if target := _STATUS_AFTER.get(event):
             self._move(request, entry, target)
 
     def _judge_again(self, request: _Request, entry: Object) -> None:
-        before = request.grounds
-        is_same_case = not request.may_be_judged_otherwise and before.get("policy") == entry.get("policy")
+        before = request.verdict
+        is_same_case = not request.has_changed and before.get("policy") == entry.get("policy")
         if is_same_case and any(before.get(key) != entry.get(key) for key in ("quorum", "bars_requester")):
-            raise _wrong(
+            raise _violation(
                 entry, "needs other approvals than before, though neither it nor the policy has changed"
             )
-        request.grounds = entry
+        request.verdict = entry
 
     def _move(self, request: _Request, entry: Object, target: Status) -> None:
         if not lifecycle.can_move(request.status, target):
-            raise _wrong(entry, f"goes from {request.status} to {target}")
-        # A restore claims what it cannot vouch for, in order to end it as unknown.
-        is_formal = request.is_restored and entry["actor"] == roles.SAYSO and target == Status.RUNNING
+            raise _violation(entry, f"goes from {request.status} to {target}")
+        # A restore claims each call that may have run since the backup, only to end it as unknown.
+        is_restore_claim = request.is_restored and entry["actor"] == roles.SAYSO and target == Status.RUNNING
         if request.is_restored and request.status == Status.RUNNING and target != Status.UNKNOWN:
-            raise _wrong(entry, "has an outcome from before its restore")
-        request.is_restored = is_formal
-        if target in (Status.RELEASED, Status.RUNNING) and not is_formal:
+            raise _violation(entry, "has an outcome from before its restore")
+        request.is_restored = is_restore_claim
+        if target in (Status.RELEASED, Status.RUNNING) and not is_restore_claim:
             self._check_authority(request, entry)
             self.sent_count += 1
         request.status = target
         if target not in lifecycle.TRANSITIONS:
             del self._open[entry["request"]]
             if entry.get("asks"):
-                self._asking[entry["request"]] = request
+                self._awaiting_input[entry["request"]] = request
 
     def _check_authority(self, request: _Request, entry: Object) -> None:
-        grounds = request.grounds
+        verdict = request.verdict
         barred = (
-            {request.requester, roles.OWNER} if grounds.get("bars_requester") and request.requester else set()
+            {request.requester, roles.OWNER} if verdict.get("bars_requester") and request.requester else set()
         )
-        escalations = tuple(Escalation(*step) for step in grounds.get("escalations", ()))
-        panel = Panel(grounds.get("quorum", {}), barred | self._cannot_decide, escalations)
-        cited = self._cited(grounds, entry)
+        escalations = tuple(Escalation(*step) for step in verdict.get("escalations", ()))
+        panel = Panel(verdict.get("quorum", {}), barred | self._cannot_decide, escalations)
+        cited = self._cited(verdict, entry)
         for rule in cited:
             is_kept = all(panel.needed.get(group, 0) >= count for group, count in rule.approvers.items())
-            if not is_kept or (rule.routing.bars_requester and not grounds.get("bars_requester")):
-                raise _wrong(entry, f"is sent on less than rule {rule.name} requires")
+            if not is_kept or (rule.routing.bars_requester and not verdict.get("bars_requester")):
+                raise _violation(entry, f"is sent on less than rule {rule.name} requires")
         if panel.is_met({name: self._groups[name] for name in request.votes}):
             return
-        if "grant" in grounds:
-            is_authorised = self._is_granted(grounds["grant"], entry, panel)
-        elif grounds.get("voters") or panel.needed:
+        if "grant" in verdict:
+            is_authorised = self._is_granted(verdict["grant"], entry, panel)
+        elif verdict.get("voters") or panel.needed:
             is_authorised = False
-        elif "rules" in grounds:
+        elif "rules" in verdict:
             is_authorised = all(rule.then is Action.ALLOW for rule in cited)
         else:  # Its tool has become a read.
             is_authorised = (
-                request.loosenings != self._loosenings or request.created["verdict"] == Action.ALLOW
+                request.policy_changes != self._policy_changes or request.created["verdict"] == Action.ALLOW
             )
         if not is_authorised:
-            raise _wrong(entry, f"is sent without the approval of {in_words(panel.needed)}")
+            raise _violation(entry, f"is sent without the approval of {in_words(panel.needed)}")
 
     def _is_granted(self, grant_id: str, entry: Object, panel: Panel) -> bool:
         grant = self._grants.get(grant_id)
@@ -183,8 +183,8 @@ class Story:
             and panel.is_met({grant["actor"]: self._groups.get(grant["actor"], set())})
         )
 
-    def _cited(self, grounds: Object, entry: Object) -> list[Rule]:
-        """The claim judges once more, so the rules that were last cited are those of the policy in force."""
+    def _cited(self, verdict: Object, entry: Object) -> list[Rule]:
+        """Checks and returns the rules that the verdict cites. A claim re-evaluates, so they must be in force."""
         if self._policy is None or self._rules_of is None:
             return []
         if self._rules is None:
@@ -196,23 +196,23 @@ class Story:
         selected = {
             rule.name: rule for rule in citable if matches(rule.agent, agent) and matches(rule.server, server)
         }
-        cited = set(grounds.get("rules", ()))
+        cited = set(verdict.get("rules", ()))
         if unknown := cited - selected.keys():
-            raise _wrong(
+            raise _violation(
                 entry, f"rests on the rule {min(unknown)}, which the policy in force does not have for it"
             )
         # Only people decide an approval, so no rule denies it.
-        binding = (Action.ASK,) if entry["event"] == "request.released" else (Action.ASK, Action.DENY)
+        restricting = (Action.ASK,) if entry["event"] == "request.released" else (Action.ASK, Action.DENY)
         for rule in terms.rules:
             if (
                 rule.when is None
-                and rule.then in binding
-                and matches(rule.tool, entry["tool"])  # Which other tools a rule binds differs by version.
+                and rule.then in restricting
+                and matches(rule.tool, entry["tool"])  # A rule's implied tools differ between versions.
                 and (rule.name not in cited or rule.then is Action.DENY)
             ):
-                raise _wrong(entry, f"is sent in spite of rule {rule.name}")
+                raise _violation(entry, f"is sent in spite of rule {rule.name}")
         return [selected[name] for name in cited]
 
 
-def _wrong(entry: Object, what: str) -> Unverified:
+def _violation(entry: Object, what: str) -> Unverified:
     return Unverified(f"At entry {entry['index']}, request {entry['request']} {what}.")

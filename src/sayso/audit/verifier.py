@@ -5,7 +5,7 @@
 3. Each content fits its digest, or an erasure in the log covers it.
 4. The checkpoint is signed by the key.
 5. The tree extends the earlier checkpoint, if there is one.
-6. The story is sound.
+6. Each call that was sent had the approvals that it needed, and was sent once.
 """
 
 import codecs
@@ -31,13 +31,13 @@ class Verifier:
         self._reader = Reader(key, rules_of)
         self._tree = merkle.Frontier()
         self._since = since
-        self._since_size = -1 if since is None else self._reader.keys.of_this_log(since).size
+        self._since_size = -1 if since is None else self._reader.keys.check_origin(since).size
         self._since_root = self._tree.root()
-        # It waits for the tree: if the hashes are not the signed ones, an entry that differs may be the right one.
+        # Raised only after the tree is checked: if the hashes are not the signed ones, the entry may be right.
         self._failure: Unverified | None = None
 
     def check_origin(self, note: str) -> Checkpoint:
-        return self._reader.keys.of_this_log(note)
+        return self._reader.keys.check_origin(note)
 
     def feed(self, leaves: Iterable[bytes], lines: Iterator[bytes], content_lines: Iterator[bytes]) -> None:
         """The next part of the log. Lines come without their line feed."""
@@ -73,11 +73,11 @@ class Verifier:
         if self._failure is not None:
             raise self._failure
         self._reader.contents.finish()
-        checkpoint = self._reader.keys.open(note)
+        checkpoint = self._reader.keys.verify(note)
         if self._since is not None:
-            self._check_extension(checkpoint, self._reader.keys.open_earlier(self._since))
-        self._reader.check_story()
-        return Verified(checkpoint, self._reader.story.sent_count, self._reader.contents.erased_count)
+            self._check_extension(checkpoint, self._reader.keys.verify_earlier(self._since))
+        self._reader.raise_violations()
+        return Verified(checkpoint, self._reader.approvals.sent_count, self._reader.contents.erased_count)
 
     def _check_extension(self, checkpoint: Checkpoint, earlier: Checkpoint) -> None:
         if earlier.size > checkpoint.size:

@@ -1,16 +1,10 @@
-import sys
-
 import click
 
 from sayso.cli import card, common, editor
 from sayso.config.environment import Environment
-from sayso.core import limits, times
+from sayso.core import limits
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
-
-
-def _seconds(text: str) -> int:
-    return max(1, round(times.duration(text, limits.LONGEST_LIFETIME)))
 
 
 def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -39,7 +33,7 @@ def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str
 @click.option(
     "--for",
     "seconds",
-    callback=common.parsed_by(_seconds),
+    callback=common.duration(limits.LONGEST_LIFETIME),
     metavar="TIME",
     help="Also allow this agent to make this call for so long, such as 30m. [with --uses alone: 1h]",
 )
@@ -105,7 +99,7 @@ def command(
         if grant:
             if arguments is not None:  # A grant cannot wait for the edit's preview, as a vote can.
                 api.decide(request_id, "try-edit", arguments=arguments, digest=digest)
-            grant["releases"] = _agreed_releases(api.decide(request_id, "try-grant", **body), yes)
+            grant["releases"] = _confirm_releases(api.decide(request_id, "try-grant", **body), yes)
         request = api.decide(request_id, "approve", **body)
         if strike:
             click.echo(f"Struck {card.safe(struck)}.")
@@ -121,18 +115,12 @@ def command(
                 click.echo(f"Granted: {card.grant_line(given)}")
 
 
-def _agreed_releases(trial: Object, yes: bool) -> list[str]:
+def _confirm_releases(trial: Object, yes: bool) -> list[str]:
     if released := trial["releases"]:
         click.echo(f"A grant for {card.safe(trial['bounds'])} also approves what is waiting:")
         for each in released:
-            click.echo(
-                "\n".join(
-                    [
-                        f"Request {each['id']}  {card.safe(each['effect'] or '')}".rstrip(),
-                        *card.fields(each["arguments"]),
-                    ]
-                )
-            )
-        if not yes and sys.stdin.isatty():
+            title = f"Request {each['id']}  {card.safe(each['effect'] or '')}".rstrip()
+            click.echo("\n".join([title, *card.fields(each["arguments"])]))
+        if not yes and common.has_terminal():
             click.confirm(f"Approve {card.count(len(released), 'more request')}?", abort=True, err=True)
     return [each["id"] for each in released]

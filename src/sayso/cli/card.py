@@ -1,4 +1,4 @@
-"""A request, laid out for a terminal. All of it is shown, and no text from an agent can pass for ours."""
+"""Lays out a whole request for a terminal, so that no text from an agent can pass for Sayso's own."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -73,7 +73,7 @@ def _lines(request: Object) -> Iterator[str]:
         yield "\nChanged from what the agent asked for:"
         yield from changes(request["original_arguments"], request["arguments"])
     if earlier := request["earlier"]:
-        yield f"\nThe agent made this same call {since(earlier['created_at'])} ago: {_fate(earlier)}."
+        yield f"\nThe agent made this same call {since(earlier['created_at'])} ago: {_outcome(earlier)}."
         if earlier["edited"]:
             yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
     yield ""
@@ -115,7 +115,7 @@ def _batch(batch: Object) -> Iterator[str]:
     yield from fields(batch["rest"])
 
 
-def _fate(request: Object) -> str:
+def _outcome(request: Object) -> str:
     edited = ", after an edit" if request["edited"] else ""
     comment = f' ("{safe(request["comment"])}")' if request["comment"] else ""
     return f"request {request['id']}, {status_text(request['status'])}{edited}{comment}"

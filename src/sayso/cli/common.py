@@ -1,4 +1,4 @@
-"""What a person's commands share: their credential, and how they print."""
+"""What the commands share: options, the person's credential, and output."""
 
 import sys
 from collections.abc import Callable
@@ -12,15 +12,17 @@ from sayso.client import person
 from sayso.client.person import PersonApi
 from sayso.config import agent_shell
 from sayso.config.environment import Environment
-from sayso.core import display, limits
+from sayso.core import display, limits, times
 from sayso.core.call import DEFAULT_AGENT, checked_name
 from sayso.core.errors import Forbidden, InvalidInput
+
+Callback = Callable[[click.Context, click.Parameter, str | None], Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, str | None], Any]:
-    """A callback for an option, to which `InvalidInput` is bad usage."""
+def parsed_by(parse: Callable[[str], Any]) -> Callback:
+    """An option's callback, which turns `InvalidInput` from `parse` into a usage error."""
 
     def callback(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
         try:
@@ -31,9 +33,18 @@ def parsed_by(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Par
     return callback
 
 
+def name_of(kind: str) -> Callback:
+    return parsed_by(lambda name: checked_name(name, kind))
+
+
+def duration(longest: float) -> Callback:
+    """Gives whole seconds."""
+    return parsed_by(lambda text: max(1, round(times.duration(text, longest))))
+
+
 agent_option = click.option(
     "--agent",
-    callback=parsed_by(lambda name: checked_name(name, "an agent")),
+    callback=name_of("an agent"),
     default=DEFAULT_AGENT,
     show_default=True,
     metavar="NAME",
@@ -45,18 +56,18 @@ wait_option = partial(
 
 
 def as_viewer(environment: Environment) -> AbstractContextManager[PersonApi]:
-    """For whatever only looks or tightens."""
+    """For commands that only read or restrict."""
     return person.connect(environment, at_terminal=False)
 
 
 def as_manager(environment: Environment) -> AbstractContextManager[PersonApi]:
-    """For whatever changes people, credentials or the service. An operator's script may do that."""
+    """For commands that change people, credentials or the service. An operator's script may run them."""
     refuse_agents()
     return person.connect(environment, at_terminal=False)
 
 
 def as_decider(environment: Environment) -> AbstractContextManager[PersonApi]:
-    """For whatever decides. It takes a terminal or a person's token."""
+    """For commands that decide. They need a terminal or a person's token."""
     refuse_agents()
     at_terminal = has_terminal()
     if not (at_terminal or environment.token or environment.url):
@@ -65,7 +76,7 @@ def as_decider(environment: Environment) -> AbstractContextManager[PersonApi]:
 
 
 def refuse_agents() -> None:
-    """Whatever else it has: an agent's shell can have a terminal, and inherits the person's SAYSO_TOKEN."""
+    """Refuse an agent's shell even with a terminal or a token, since it inherits both from the person."""
     if client := agent_shell.detect():
         raise Forbidden(
             f"Only a person can do this, and this shell is that of {client}. Nothing was changed. "
@@ -86,7 +97,7 @@ def has_terminal() -> bool:
 
 
 def warn_of_controls(api: PersonApi) -> None:
-    """A person at a terminal must not believe that a rule is in force, or that writes run, when it is not so."""
+    """Warn if the policy or the settings did not load, or if writes are paused."""
     policy = api.get("/policy")
     if policy["problem"]:
         effect = "the last good one stays in force" if policy["version"] else "nothing runs"
@@ -104,5 +115,5 @@ def print_json(value: Any) -> None:
 
 
 def tell(text: str) -> None:
-    """For what is not a command's result."""
+    """Print to standard error, for what is not a command's result."""
     click.echo(text, err=True)

@@ -51,7 +51,7 @@ class Draft:
                 ", ".join(key for key, value in self.arguments.items() if isinstance(value, str)) or "none"
             )
             raise InvalidInput(f"there is no text argument {name!r} (text arguments: {texts})")
-        self.arguments = {**self.arguments, name: _with_conventions_of(before, _in_editor(before, ".txt"))}
+        self.arguments = {**self.arguments, name: _with_line_ends_of(before, _in_editor(before, ".txt"))}
         self._unparsed = None
 
 
@@ -65,7 +65,7 @@ def _in_editor(text: str, extension: str) -> str:
         raise InvalidInput("the file was not saved as UTF-8") from None
 
 
-def _with_conventions_of(before: str, after: str) -> str:
+def _with_line_ends_of(before: str, after: str) -> str:
     """Undo what editors do unasked: Windows line ends, a last line end, a dropped byte order mark."""
     if "\r" not in before:
         after = after.replace("\r\n", "\n")

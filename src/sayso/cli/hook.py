@@ -3,7 +3,6 @@ import click
 from sayso.cli import common
 from sayso.config.environment import Environment
 from sayso.core import limits
-from sayso.core.call import checked_name
 from sayso.entrances.hooks import CLIENTS
 
 
@@ -11,7 +10,7 @@ from sayso.entrances.hooks import CLIENTS
 @click.argument("client", type=click.Choice(CLIENTS))
 @click.option(
     "--agent",
-    callback=common.parsed_by(lambda name: checked_name(name, "an agent")),
+    callback=common.name_of("an agent"),
     metavar="NAME",
     help="The agent's name, where no SAYSO_AGENT_KEY gives it. [default: the client's]",
 )

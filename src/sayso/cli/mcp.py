@@ -26,10 +26,7 @@ def command(
 ) -> None:
     """Serve the tools with which a model asks a person for approval, over stdio."""
     if skill:
-        click.echo(
-            _SKILL.read_text(encoding="utf-8"),
-            nl=False,
-        )
+        click.echo(_SKILL.read_text(encoding="utf-8"), nl=False)
         return
 
     from sayso.entrances.approval_tools.server import serve

@@ -18,12 +18,8 @@ def command(environment: Environment, as_json: bool) -> None:
         return
     for request in requests:
         call = card.safe(f"{request['agent']}: {request['server']}.{request['tool']}")
-        arguments = display.shortened(
-            display.json_text(
-                request["brief"]["summary"] if request["brief"] else request["arguments"], indent=None
-            ),
-            60,
-        )
+        shown = request["brief"]["summary"] if request["brief"] else request["arguments"]
+        arguments = display.shortened(display.json_text(shown, indent=None), 60)
         click.echo(
             f"{request['id']}  {card.since(request['created_at']):>6} ago  {call}  {card.dim(arguments)}"
         )

@@ -20,19 +20,17 @@ def run_if_plain(words: list[str]) -> None:
     if "--" not in words[:-1] or (end := words.index("--")) % 2:
         return
     options = dict(zip(words[:end:2], words[1:end:2], strict=True))
-    name, agent, wait = (
-        options.pop("--name", None),
-        options.pop("--agent", DEFAULT_AGENT),
-        options.pop("--wait", None),
+    name, wait, secrets, path = (
+        options.pop(flag, None) for flag in ("--name", "--wait", "--secrets", "--path")
     )
-    secrets, path = options.pop("--secrets", None), options.pop("--path", None)
+    agent = options.pop("--agent", DEFAULT_AGENT)
     has_plain_wait = wait is None or (wait.isdecimal() and len(wait) < 9 and int(wait) <= limits.LONGEST_WAIT)
     if not options and has_plain_wait and is_name(agent) and (name is None or is_name(name)):
-        environment, command, variables = supplied(Environment.take(), words[end + 1 :], secrets, path)
+        environment, command, variables = with_secrets(Environment.take(), words[end + 1 :], secrets, path)
         run(environment, command, variables, name, agent, None if wait is None else int(wait))
 
 
-def supplied(
+def with_secrets(
     environment: Environment, command: list[str], secrets: str | None, path: str | None
 ) -> tuple[Environment, list[str], dict[str, str]]:
     """The server's command and variables, with what `--secrets` and `--path` name."""

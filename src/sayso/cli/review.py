@@ -12,7 +12,7 @@ from sayso.client.person import PersonApi
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 
-_PREVIEW_PATIENCE = 1
+_PREVIEW_WAIT = 1
 _HELP = """\
   a [COMMENT]   approve
   e             edit the arguments as JSON, in $EDITOR
@@ -44,11 +44,11 @@ class Queue:
         self._failure: SaysoError | None = None
         self.on_screen: str | None = None
         self._is_closed = False
-        threading.Thread(target=self._follow, args=(api, first["cursor"]), daemon=True).start()
+        threading.Thread(target=self._poll, args=(api, first["cursor"]), daemon=True).start()
 
     @property
     def unseen(self) -> list[str]:
-        """One that was edited, or that needs another vote after all, counts as unseen again."""
+        """The requests still to show. One that was edited, or is pending again, is shown again."""
         return [
             request_id for request_id, digest in self._pending.items() if self._seen.get(request_id) != digest
         ]
@@ -71,7 +71,7 @@ class Queue:
         """Stop polling, which would start the service again once it is stopped."""
         self._is_closed = True
 
-    def _follow(self, api: PersonApi, cursor: int | None) -> None:
+    def _poll(self, api: PersonApi, cursor: int | None) -> None:
         while not self._is_closed:
             try:
                 changes = api.changes(cursor)
@@ -110,7 +110,7 @@ class Review:
                 common.tell(card.safe(self._request["quorum_problem"]))
             return
         # A quick preview is worth a moment, since a printed card cannot be brought up to date.
-        deadline = time.monotonic() + _PREVIEW_PATIENCE
+        deadline = time.monotonic() + _PREVIEW_WAIT
         while (self._request["preview"] or {}).get("status") == "pending" and time.monotonic() < deadline:
             time.sleep(0.05)
             self._request = self._api.show(self._request["id"])
@@ -157,7 +157,7 @@ class Review:
         if key == "a":
             if self._draft.is_broken:
                 raise InvalidInput("the edit is not valid JSON; mend it with e, or undo it with u")
-            # "a typo here, do not run" begins with an approval.
+            # Confirm, since a comment such as "a typo here, do not run" starts with the key for approval.
             if rest and _ask(f"Approve, with the comment {rest!r}? [y/N] ").lower() not in ("y", "yes"):
                 return False
             return self._approve(self._draft.arguments if changes else None, rest or None)
@@ -241,7 +241,7 @@ def _ask(prompt: str) -> str:
 
 def _drop_typeahead() -> None:
     """A key pressed before the card was there must not decide it."""
-    if not sys.stdin.isatty():
+    if not common.has_terminal():
         return
     if sys.platform == "win32":
         import msvcrt

@@ -2,7 +2,6 @@ import click
 
 from sayso.cli import common, relay_process
 from sayso.config.environment import Environment
-from sayso.core.call import checked_name
 from sayso.core.errors import InvalidInput
 
 
@@ -27,7 +26,7 @@ from sayso.core.errors import InvalidInput
 @click.option("--path", metavar="FOLDERS", help="Folders to add at the end of PATH.")
 @click.option(
     "--name",
-    callback=common.parsed_by(lambda name: checked_name(name, "a server")),
+    callback=common.name_of("a server"),
     metavar="NAME",
     help="The server's name. [default: from its command or URL]",
 )
@@ -64,7 +63,9 @@ def command(
     if not all("=" in each for each in header_variables):
         raise click.UsageError("Write --header-from as NAME=VARIABLE.")
     headers += tuple("{}: ${{{}}}".format(*each.split("=", 1)) for each in header_variables)
-    environment, words, variables = relay_process.supplied(environment, list(server_command), secrets, path)
+    environment, words, variables = relay_process.with_secrets(
+        environment, list(server_command), secrets, path
+    )
     if url_from is not None and not (url := variables.get(url_from, "").strip()):
         raise InvalidInput(f"The server's URL is to come from {url_from}. Set it in the environment.")
     if url is not None:

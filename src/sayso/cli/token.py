@@ -4,7 +4,7 @@ import click
 
 from sayso.cli import card, common, people
 from sayso.config.environment import Environment
-from sayso.core import limits, times
+from sayso.core import limits
 from sayso.core.errors import NotFound
 
 
@@ -20,9 +20,7 @@ def command() -> None:
 @click.option(
     "--expires",
     "seconds",
-    callback=common.parsed_by(
-        lambda text: max(1, round(times.duration(text, limits.LONGEST_TOKEN_LIFETIME)))
-    ),
+    callback=common.duration(limits.LONGEST_TOKEN_LIFETIME),
     metavar="TIME",
     help="End it after so long, such as 90d. [default: never]",
 )

@@ -1,4 +1,3 @@
-import sys
 from itertools import groupby
 
 import click
@@ -68,7 +67,7 @@ def accept(environment: Environment, server: str | None, names: tuple[str, ...])
             common.tell("No tool waits to be accepted.")
         for tool in chosen:
             _show_change(tool)
-            if sys.stdin.isatty() and not names and not click.confirm("Accept it?", err=True):
+            if common.has_terminal() and not names and not click.confirm("Accept it?", err=True):
                 continue
             api.post("/tools/accept", **{key: tool[key] for key in ("agent", "server", "name", "digest")})
             click.echo(f"Accepted {card.safe(tool['name'])}.")

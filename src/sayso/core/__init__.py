@@ -1,1 +1,1 @@
-"""The words and rules that every other package shares. No I/O, no clock."""
+"""The types and helpers that every other package shares. No I/O, no clock."""

@@ -30,7 +30,7 @@ def is_name(name: str) -> bool:
 
 
 def checked_name(name: str, kind: str) -> str:
-    """Names of agents, people, groups and servers appear in file names, logs and policies."""
+    """Returns `name` if it is safe for file names, logs and policies, and raises if not."""
     if not is_name(name):
         raise InvalidInput(
             f"{name[:80]!r} cannot name {kind}. Use up to {limits.NAME_CHARS} letters, digits and . _ @ + -, "
@@ -61,7 +61,7 @@ class Call(NamedTuple):
     server: Server
     tool: str
     definition: Object | None
-    """As the server listed it; None when it listed the tool never, or twice."""
+    """As the server listed it. None if the server did not list the tool, or listed it twice."""
     arguments: Object
     input: Object | None = None
     """The `requestState` and `inputResponses` that answer the server's `input_required`; or a hook's context."""
@@ -70,7 +70,7 @@ class Call(NamedTuple):
 
     @property
     def context(self) -> local.Context | None:
-        """Of a call that comes from a hook."""
+        """None unless the call comes from a hook."""
         return local.context_of(self.input)
 
     @property

@@ -44,12 +44,12 @@ def of_files(old: str, new: str) -> Iterator[Line]:
     """Counts lines as git does: a line's end is part of it."""
     before, after = _with_ends(old), _with_ends(new)
     # A last line with no end needs a remark only where that is a difference.
-    is_remarked = bool(old and new) and (
+    needs_remark = bool(old and new) and (
         old.endswith("\n") != new.endswith("\n") or f"{before[-1]}\n" in after or f"{after[-1]}\n" in before
     )
     for sign, text in of_lines(before, after):
         yield Line(sign, text.removesuffix("\n"))
-        if is_remarked and sign in "+-" and not text.endswith("\n"):
+        if needs_remark and sign in "+-" and not text.endswith("\n"):
             yield Line(GAP, "no line end after this line")
 
 

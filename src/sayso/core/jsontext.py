@@ -1,4 +1,4 @@
-"""JSON that means one thing. Duplicate keys, NaN and lone surrogates are errors; numbers stay as written."""
+"""Strict JSON. Duplicate keys, NaN and lone surrogates are errors; numbers stay as written."""
 
 import json
 from collections.abc import Iterator
@@ -116,7 +116,7 @@ def is_strict(value: Any) -> bool:
 
 
 def parse_start(text: bytes) -> Object:
-    """As much as the first bytes of an object hold."""
+    """Parses the start of an object that is cut off."""
     whole_characters = text.decode(errors="ignore").encode()
     try:
         start: Object = jiter.from_json(

@@ -1,4 +1,4 @@
-"""A coding agent's own tools, whose calls come from a hook. The hook sees the machine, and tells the service of it."""
+"""The context that a hook sends with a coding agent's call, since only the hook can see the agent's machine."""
 
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -9,7 +9,7 @@ from sayso.core.protocol import PreviewReply
 CONTEXT = "sayso/context"
 """The one key of such a call's `input`."""
 READ_FILE = "sayso/read_file"
-"""The look, with `path`, that a hook answers by itself."""
+"""The preview read that a hook answers itself. Its argument is `path`."""
 
 Kind = Literal["read", "shell", "script", "edit", "other"]
 """A `script` runs commands that Sayso cannot read, such as PowerShell's."""
@@ -22,7 +22,7 @@ class Survey(TypedDict):
     maybe: list[list[str]]
     is_complete: bool
     rules: list[str] | None
-    """The conditions for which other files have been left out. None if nothing has."""
+    """The keys of the conditions for which the lists were filtered. None if they were not."""
     changed: NotRequired[list[str]]
     """The resolved paths that the call may change. Without this, all of them."""
 
@@ -36,7 +36,7 @@ class Context(TypedDict):
     paths: list[str]
     """What a read or an edit touches: absolute, and with links resolved."""
     links: NotRequired[list[str]]
-    """The names by which it comes to those."""
+    """The names of the links through which it reaches those paths."""
     survey: NotRequired[Survey]
     """Only where a rule on files needs it."""
 
@@ -47,7 +47,7 @@ def definition(tool: str, kind: Kind) -> Object:
 
 
 def context_of(input: Object | None) -> Context | None:
-    """None also where it is malformed. The call is then one that no rule with a condition, and no grant, allows."""
+    """None if it is absent or malformed. No grant, and no rule with a condition, allows a malformed one."""
     given = jsontext.object_at(input, CONTEXT)
     if input is None or len(input) != 1:
         return None

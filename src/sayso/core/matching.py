@@ -56,7 +56,7 @@ def _marked(runs: list[Run], old_length: int, new_length: int) -> tuple[bytearra
     return old, new
 
 
-def _reach(old: list[int], new: list[int]) -> int:
+def _window(old: list[int], new: list[int]) -> int:
     """With how many lines of the other text each line may be compared."""
     return _WORK // max(len(old), len(new), 1)
 
@@ -67,32 +67,32 @@ def _runs(edits: Editops, old_start: int = 0, new_start: int = 0) -> list[Run]:
 
 def _with_fewest_edits(old: list[int], new: list[int]) -> list[Run] | None:
     """Fast at any length, but None if many lines differ. It counts a replaced line once, so it can miss a match."""
-    most = _reach(old, new) // 2
+    most = _window(old, new) // 2
     edits = Levenshtein.distance(old, new, score_cutoff=most, score_hint=1)
     return _runs(Levenshtein.editops(old, new, score_hint=edits)) if edits <= most else None
 
 
 def _common(old: list[int], new: list[int]) -> Iterator[Run]:
-    reach = _reach(old, new)
-    if min(len(old), len(new)) <= reach:
+    window = _window(old, new)
+    if min(len(old), len(new)) <= window:
         sure = []
     elif (runs := _with_fewest_edits(old, new)) is not None:
-        sure = _thinned([run for run in runs if run.size >= _SURE_RUN], reach // 2)
+        sure = _needed_cuts([run for run in runs if run.size >= _SURE_RUN], window // 2)
     else:
         samples = (_matched(old, new, sample) for sample in (_unique_runs, _evenly_spaced_runs))
-        sure = _thinned(max(samples, key=len), reach // 2)
+        sure = _needed_cuts(max(samples, key=len), window // 2)
     yield from sure
     for last, following in pairwise([Run(0, 0, 0), *sure, Run(len(old), len(new), 0)]):
         old_start, new_start = last.old + last.size, last.new + last.size
         old_length, new_length = following.old - old_start, following.new - new_start
-        pieces = -(-min(old_length, new_length) // reach)
+        pieces = -(-min(old_length, new_length) // window)
         for piece in range(pieces):
             old_from, old_to = (old_start + old_length * each // pieces for each in (piece, piece + 1))
             new_from, new_to = (new_start + new_length * each // pieces for each in (piece, piece + 1))
             yield from _runs(LCSseq.editops(old[old_from:old_to], new[new_from:new_to]), old_from, new_from)
 
 
-def _thinned(runs: list[Run], apart: int) -> list[Run]:
+def _needed_cuts(runs: list[Run], apart: int) -> list[Run]:
     """Each cut can cost a match, so a run is left out where the best match between its neighbours is cheap."""
     needed: list[Run] = []
     old_end = new_end = 0

@@ -15,7 +15,7 @@ def from_iso(text: str) -> float:
 
 
 def moment(text: str, now: float, is_end: bool = False) -> float:
-    """From a date or a time, in UTC unless it says otherwise, or from an age such as "24h"."""
+    """Parses a date or a time, in UTC unless it says otherwise, or an age such as "24h"."""
     try:
         given = datetime.fromisoformat(text.strip().upper())
     except ValueError:
@@ -45,7 +45,7 @@ _PART = (
 
 
 def duration(text: str, longest: float) -> float:
-    """Seconds, from such as "90s", "30m", "1h30m" or "7 days"."""
+    """Parses "90s", "30m", "1h30m", "7 days" and the like into seconds."""
     if re.search(r"\d ?M\b", text):
         raise InvalidInput("M could mean minutes or months. Write m for minutes, or days as in 30d")
     tidy = text.strip().lower()

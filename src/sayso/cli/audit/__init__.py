@@ -39,13 +39,8 @@ def erase(environment: Environment, request_id: str | None, entry: int | None) -
     if (request_id is None) == (entry is None):
         raise click.UsageError("Give a request's ID, or --entry.")
     with common.as_decider(environment) as api:
-        answer = (
-            api.post(f"{request_path(request_id)}/erase")
-            if request_id
-            else api.post("/log/erase", entry=entry)
-        )
-    click.echo(
-        f"Erased {answer['erased']} pieces of content."
-        if answer["erased"]
-        else "There was nothing left to erase."
-    )
+        if request_id:
+            count = api.post(f"{request_path(request_id)}/erase")["erased"]
+        else:
+            count = api.post("/log/erase", entry=entry)["erased"]
+    click.echo(f"Erased {count} pieces of content." if count else "There was nothing left to erase.")

@@ -39,12 +39,12 @@ def _write(environment: Environment, folder: Path) -> str:
         (folder / files.LEAVES).open("wb") as leaves,
     ):
 
-        def take(page: Page) -> None:
+        def write_page(page: Page) -> None:
             entries.write(page["entries"].encode())
             contents.write(page["contents"].encode())
             leaves.write(page["leaves"].encode())
 
-        note = files.walk(api, "Exporting", take)
+        note = files.walk(api, "Exporting", write_page)
     (folder / files.CHECKPOINT).write_bytes(note.encode())
     return note
 

@@ -21,14 +21,14 @@ def progress(label: str, size: int) -> Iterator[Callable[[int], None]]:
         yield bar.update
 
 
-def walk(api: PersonApi, label: str, take: Callable[[pages.Page], None]) -> str:
-    """Returns the checkpoint of all that was taken."""
+def walk(api: PersonApi, label: str, on_page: Callable[[pages.Page], None]) -> str:
+    """Calls `on_page` for each page of the live log, and returns the checkpoint that covers them."""
     log = pages.Walk(
         lambda: api.get("/log/checkpoint")["checkpoint"],
         lambda start, end: cast(pages.Page, api.get("/log/export", start=start, end=end)),
     )
     with progress(label, log.size) as advance:
         for page in log:
-            take(page)
+            on_page(page)
             advance(page["count"])
     return log.note

@@ -43,12 +43,12 @@ def verify(environment: Environment, path: Path | None, key_text: str | None, si
     try:
         if path and not path.is_dir():
             document = _receipt(path)
-            _tell_of_receipt(
+            _print_receipt(
                 receipts.verify(document, _key(environment, key_text, lambda: receipts.note_of(document)))
             )
             return
         key = _key(environment, key_text, partial(_text, path / files.CHECKPOINT) if path else None)
-        # A checkpoint that someone has kept may have been through an editor, and its signature still vouches for it.
+        # A kept checkpoint may have been through an editor, so restore its line ends before the signature check.
         earlier = (
             _text(since / files.CHECKPOINT if since.is_dir() else since).strip() + "\n" if since else None
         )
@@ -137,33 +137,35 @@ def _receipt(file: Path) -> object:
         raise Unverified(f"{file} is no receipt, or is cut off: {error}.") from None
 
 
-def _tell_of_receipt(receipt: receipts.Receipt) -> None:
-    told = receipt.summary()
+def _print_receipt(receipt: receipts.Receipt) -> None:
+    summary = receipt.summary()
+    tool = f"{summary['server']}.{summary['tool']}"
     lines = [
-        f"Verified request {told['request']} in the log {receipt.checkpoint.origin}.",
-        f"{told['asked_at']}  {told['agent']} asked for {told['server']}.{told['tool']}: {_json(told['asked'])}",
-        *([f"  with: {_json(told['input'])}"] if told["input"] else ()),
-        f"  {told['reason']}",
+        f"Verified request {summary['request']} in the log {receipt.checkpoint.origin}.",
+        f"{summary['asked_at']}  {summary['agent']} asked for {tool}: {_json(summary['asked'])}",
+        *([f"  with: {_json(summary['input'])}"] if summary["input"] else ()),
+        f"  {summary['reason']}",
     ]
-    for decision in told["decisions"]:
+    for decision in summary["decisions"]:
         lines.append(
             f"{decision['time']}  {decision['person']} {decision['action']}: {_json(decision['saw'])}"
         )
         lines += [f"  {name}: {_json(decision[name])}" for name in ("preview", "comment") if decision[name]]
     lines.append(
-        f"{told['sent_at']}  sent: {_json(told['sent'])}" if told["sent_at"] else "It shows nothing sent."
+        f"{summary['sent_at']}  sent: {_json(summary['sent'])}"
+        if summary["sent_at"]
+        else "It shows nothing sent."
     )
-    lines += ["The store was restored from a backup, after which the call may have been sent."] * told[
-        "is_restored"
-    ]
-    if settled := told["settled"]:
+    if summary["is_restored"]:
+        lines.append("The store was restored from a backup, after which the call may have been sent.")
+    if settled := summary["settled"]:
         found = "ran" if settled["ran"] else "did not run"
         lines.append(f"{settled['time']}  {settled['person']} settled it by hand: it {found}")
     lines += filter(
-        None, [told["why_it_ended"], told["effect"] == "seen" and "Sayso saw the change afterwards."]
+        None, [summary["why_it_ended"], summary["effect"] == "seen" and "Sayso saw the change afterwards."]
     )
-    result = "" if told["result"] is None else f": {_json(told['result'])}"
-    click.echo("\n".join(map(card.safe, [*lines, f"Its last status here is {told['status']}{result}"])))
+    result = "" if summary["result"] is None else f": {_json(summary['result'])}"
+    click.echo("\n".join(map(card.safe, [*lines, f"Its last status here is {summary['status']}{result}"])))
 
 
 def _json(value: object) -> str:

@@ -58,14 +58,8 @@ def explain(
     evaluation = evaluate(policy, Call(agent, Server(server, "", ""), tool, definition, arguments), pin)
     verdict = evaluation.verdict()
     if as_json:
-        common.print_json(
-            {
-                "verdict": verdict.action,
-                "reason": verdict.reason,
-                "rules": verdict.rules,
-                "approvers": verdict.quorum,
-            }
-        )
+        shown = {"verdict": verdict.action, "reason": verdict.reason, "rules": verdict.rules}
+        common.print_json({**shown, "approvers": verdict.quorum})
         return
     click.echo(f"{click.style(verdict.action, bold=True)}: {card.safe(verdict.reason)}")
     details = [
@@ -78,20 +72,15 @@ def explain(
             f"{each.label}, {each.verdict().action}: {each.verdict().reason}"
             for each in (evaluation.inner if isinstance(evaluation, BatchEvaluation) else ())
         ]
-    for line in (
-        details
-        if evaluation.results or evaluation.terms.wrappings
-        else [*details, "No rule names this agent, server and tool."]
-    ):
+    if not (evaluation.results or evaluation.terms.wrappings):
+        details.append("No rule names this agent, server and tool.")
+    for line in details:
         click.echo(f"  {card.safe(line)}")
 
 
 def _known_tool(environment: Environment, agent: str, server: str, name: str) -> tuple[Object | None, Pin]:
-    known = [
-        tool
-        for tool in sources.knowledge(environment).tools
-        if (tool["server"], tool["name"]) == (server, name)
-    ]
+    tools = sources.knowledge(environment).tools
+    known = [tool for tool in tools if (tool["server"], tool["name"]) == (server, name)]
     if not known:
         common.tell(
             "Sayso has not seen this tool, so it is taken to have no hint, and to take any arguments."

@@ -1,4 +1,4 @@
-"""What the policy commands work from: a file, and what the service knows."""
+"""The inputs of the policy commands: a policy file, and the tools and groups that the service knows."""
 
 import sys
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class Knowledge(NamedTuple):
 
 
 def standing_of(tool: Object, name: str) -> Pin:
-    """From what the service says of a tool. A transcript says less."""
+    """The pin in a tool's record from the service. A record from a transcript lacks some fields."""
     return Pin(
         tool["is_read"],
         tool["change"] and Change(tool["change"]),

@@ -10,7 +10,7 @@ from sayso.core.redaction.values import Span
 
 
 class _Flags(NamedTuple):
-    """Those of one program, where their names do not say that they take a secret."""
+    """A program's flags that take a secret, though their names do not say so."""
 
     secret: str = "(?!)"
     login: str = "(?!)"

@@ -23,7 +23,7 @@ _HARMLESS = (
 _NUMBER = r"(?i:yes|no|on|off)|\d[\d.:TZ+-]{,30}[smhd]?|\[\]?"
 _WORDS = r"[a-z]{1,15}(?:[-_./:](?:[a-z]{1,15}|\d{1,4})){,12}"
 _PATH = r"[~.]{,2}/[\w./-]++|[\w./-]{1,200}\.[a-z]{2,4}"
-# Such a name may only tell of a secret. It does if the value is of the kind that the name promises.
+# Such a name may only describe a secret. The value is shown if it is of the kind that the name suggests.
 _ABOUT = {
     r"_(file|filename|path|dir|jar|sock)_$": f"{_WORDS}|{_PATH}",
     r"_(names?|arn|ref|type|method|mode|provider|scheme|helper|policy|host|(?<=auth_)(user|username|service)"

@@ -5,26 +5,26 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
 
-from sayso.core.redaction import assignments, commands, shapes, values
+from sayso.core.redaction import assignments, commands, formats, values
 from sayso.core.redaction.names import is_secret_name
 from sayso.core.redaction.values import Span as Span
 
 
 def in_text(text: str, include_ambiguous: bool = False) -> list[Span]:
-    """They may overlap. `include_ambiguous` is as for `is_secret_name`."""
+    """The places of the secrets, which may overlap. `include_ambiguous` is as for `is_secret_name`."""
     # Most words of a command are plain, and then the relay need not compile the other patterns.
     if re.fullmatch(r"[\w./@-]*+", text):
-        return list(shapes.in_plain_word(text))
+        return list(formats.in_plain_word(text))
     spans = (
         *assignments.find(text, include_ambiguous),
         *commands.find(text, include_ambiguous),
-        *shapes.find(text),
+        *formats.find(text),
     )
     return [(start, end) for start, end in spans if start < end]
 
 
 def in_words(words: list[str], include_ambiguous: bool = False) -> list[list[Span]]:
-    """For each word of a command that no shell splits, or each item of a list of variables."""
+    """The places of the secrets in each word of an argv, or in each item of a list of variables."""
     spans = [in_text(word, include_ambiguous) for word in words]
     line = " ".join(map(_as_one_word, words))
     starts = list(accumulate((max(len(word), 1) + 1 for word in words), initial=0))
@@ -48,7 +48,7 @@ def in_words(words: list[str], include_ambiguous: bool = False) -> list[list[Spa
 
 
 def _as_one_word(word: str) -> str:
-    """Of the same length, unless it is empty."""
+    """The word without spaces, quotes or separators. It keeps its length, unless it is empty."""
     if word in (";", "&&", "||", "|"):
         return word
     return re.sub(r"""[\s"',;&|<>]""", "~", word.replace("\\", "/")) or "~"

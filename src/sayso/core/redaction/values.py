@@ -46,7 +46,7 @@ def is_quoted(text: str, start: int) -> bool:
 
 
 def word(text: str, start: int) -> Span:
-    """Without its quotes. One that is never closed runs to the end."""
+    """The value at `start`, without its quotes. A quote that is never closed runs to the end."""
     if not (opening := re.compile(_OPENING).match(text, start)):
         return start, end_of(_BARE, text, start)
     quote = opening[1]

@@ -14,7 +14,7 @@ from sayso.web.inbox import editform
 class Section(NamedTuple):
     call: Object
     first: int
-    """The number of its first input in the form, which strikes it. Its arguments follow."""
+    """The index of its first input, the checkbox that strikes the call. Its arguments follow."""
     inputs: list[editform.Input]
 
 
@@ -28,7 +28,7 @@ class BatchForm:
             "properties": meta.rest(self.wrapping, jsontext.object_at(schema, "properties")),
         }
         self.inputs = editform.inputs(self._schema, self._rest)
-        """Of the meta-tool's own arguments, which are numbered first."""
+        """The inputs for the meta-tool's own arguments, which come first."""
         self.sections: list[Section] = []
         self.paths: list[Path] = [(each.name,) for each in self.inputs]
         for call in batch["calls"]:

@@ -23,13 +23,13 @@ class Input(NamedTuple):
 
 
 def inputs(schema: Object, arguments: Object) -> list[Input]:
-    """The arguments that were given, then those that could be."""
+    """Inputs for the arguments that were given, and then for the schema's other arguments."""
     properties = jsontext.object_at(schema, "properties")
     required = schema.get("required")
     return [
         _input(
             name,
-            _plain(jsontext.object_at(properties, name), schema),
+            _resolved(jsontext.object_at(properties, name), schema),
             arguments,
             isinstance(required, list) and name in required,
         )
@@ -37,15 +37,12 @@ def inputs(schema: Object, arguments: Object) -> list[Input]:
     ]
 
 
-def _plain(declared: Object, root: Object) -> Object:
-    """Through a local reference and "or null", as schemas made from Python types have them."""
+def _resolved(declared: Object, root: Object) -> Object:
+    """Resolves a local `$ref` and drops "or null", both common in schemas made from Python types."""
     for keyword in ("anyOf", "oneOf", "type"):
         options = declared.get(keyword)
-        rest = (
-            [each for each in options if each not in ("null", {"type": "null"})]
-            if isinstance(options, list)
-            else []
-        )
+        listed = options if isinstance(options, list) else []
+        rest = [each for each in listed if each not in ("null", {"type": "null"})]
         if len(rest) == 1:
             declared = (
                 {**rest[0], **declared} if isinstance(rest[0], dict) else {**declared, keyword: rest[0]}

@@ -1,4 +1,4 @@
-"""What the form for a grant offers for each argument. It starts at this very call, and the person widens it."""
+"""The choices for each argument in the grant form. By default a grant covers only this exact call."""
 
 import re
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ class Bound(NamedTuple):
     name: str
     is_given: bool
     folder: str | None
-    """That of a path, to offer in place of the one value."""
+    """If the value is a path, its folder, which the form offers in place of the exact value."""
 
 
 def bounds(arguments: Object, schema: Object) -> list[Bound]:

@@ -13,16 +13,10 @@ from sayso.web.inbox import markup
 _INLINE_CHARS = 120
 _MOST_NESTED_VALUES = 200
 _MOST_NESTED_LEVELS = 3
-_EXPLANATIONS = (
-    "reason",
-    "reasoning",
-    "explanation",
-    "justification",
-    "rationale",
-    "description",
-    "summary",
-    "why",
-)
+_EXPLANATIONS = {
+    *("reason", "reasoning", "explanation", "justification"),
+    *("rationale", "description", "summary", "why"),
+}
 
 
 class Field(NamedTuple):
@@ -54,7 +48,7 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
     if (
         isinstance(value, dict)
         and value.keys() == {"oldText", "newText"}
-        and _fits_a_difference(value["oldText"], value["newText"])
+        and _fits_a_diff(value["oldText"], value["newText"])
     ):
         label = "oldText → newText"
         return Field(name, "nested", replacement=({label: value["oldText"]}, {label: value["newText"]}))
@@ -72,8 +66,8 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
     return Field(name, "nested", inner=tuple(_field(key, item, arguments) for key, item in items))
 
 
-def _fits_a_difference(one: Any, other: Any) -> bool:
-    """Only if no unchanged line would be left out."""
+def _fits_a_diff(one: Any, other: Any) -> bool:
+    """Whether a diff shows both texts whole, with no unchanged line left out."""
     if not (isinstance(one, str) and isinstance(other, str)) or one == other:
         return False
     return all(
@@ -104,7 +98,7 @@ def _size(value: str) -> str:
 
 
 def excerpt(arguments: Object) -> str:
-    """A hint of the call for a list. Nothing is decided on it."""
+    """A short form of the arguments, for lists. A card shows them whole."""
     values = (
         value if isinstance(value, str) else display.json_text(value, None) for value in arguments.values()
     )

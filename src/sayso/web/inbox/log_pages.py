@@ -55,8 +55,8 @@ def log(exchange: Exchange, overview: Object) -> str | Response:
 
 
 def receipt(exchange: Exchange, _: Object) -> str:
-    """It shows only what verifies."""
+    """Verifies the receipt first, and shows only what that returns."""
     document = export.receipt(exchange.service, exchange.actor, exchange.path("id"))
     key = checkpoints.key(exchange.service)
     verified = receipts.verify(document, key)
-    return render_for(exchange, "receipt.html", receipt=verified, told=verified.summary(), key=str(key))
+    return render_for(exchange, "receipt.html", receipt=verified, summary=verified.summary(), key=str(key))

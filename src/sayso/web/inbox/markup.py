@@ -119,9 +119,5 @@ def diff_lines(lines: list[differences.Line]) -> Iterator[tuple[str, Markup]]:
             start -= 1
         while stop < len(content) and content[stop].isalnum():
             stop += 1
-        yield (
-            sign,
-            text(content[:start])
-            + Markup("<b>{}</b>").format(text(content[start:stop]))
-            + text(content[stop:]),
-        )
+        changed = Markup("<b>{}</b>").format(text(content[start:stop]))
+        yield sign, text(content[:start]) + changed + text(content[stop:])

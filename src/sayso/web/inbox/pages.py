@@ -136,13 +136,9 @@ def controls(exchange: Exchange, overview: Object) -> str:
     )
 
 
-def team(exchange: Exchange, overview: Object) -> str:
-    return render_for(
-        exchange,
-        "people.html",
-        overview=overview,
-        everyone=accounts.list_all(exchange.service, exchange.actor),
-    )
+def people(exchange: Exchange, overview: Object) -> str:
+    everyone = accounts.list_all(exchange.service, exchange.actor)
+    return render_for(exchange, "people.html", overview=overview, everyone=everyone)
 
 
 def live(exchange: Exchange, query: LiveQuery) -> Object:
@@ -204,7 +200,7 @@ ROUTES: list[BaseRoute] = [
     _page_route("/", inbox),
     _page_route("/connect", connect),
     _page_route("/controls", controls),
-    _page_route("/people", team),
+    _page_route("/people", people),
     _page_route("/log", log_pages.log),
     _page_route("/requests/{id}/receipt", log_pages.receipt),
     _page_route("/history", history),

@@ -55,13 +55,9 @@ def _finalize(value: Any) -> Any:
 @jinja2.pass_context
 def _relative(context: jinja2.runtime.Context, moment: str) -> Markup:
     ahead = times.from_iso(moment) - context["now"]
-    words = (
-        "just now"
-        if abs(ahead) < 60 and ahead <= 1
-        else f"in {times.span(ahead)}"
-        if ahead > 0
-        else f"{times.span(-ahead)} ago"
-    )
+    words = f"in {times.span(ahead)}" if ahead > 0 else f"{times.span(-ahead)} ago"
+    if -60 < ahead <= 1:
+        words = "just now"
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(moment, words)
 
 

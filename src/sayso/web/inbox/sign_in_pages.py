@@ -33,7 +33,7 @@ class MailLink(bodies.Body):
     address: bodies.Line
 
 
-def _card(text: str) -> str:
+def _request_id(text: str) -> str:
     return text if text.isascii() and text.isalnum() and len(text) < 40 else ""
 
 
@@ -45,7 +45,7 @@ def _page(service: Service, card: str, problem: str = "") -> str:
 async def sign_in(request: Request) -> Response:
     service: Service = request.app.state.service
     if request.method != "POST":
-        return HTMLResponse(_page(service, _card(request.query_params.get("request", ""))))
+        return HTMLResponse(_page(service, _request_id(request.query_params.get("request", ""))))
     body = shapes.checked(SignIn, jsontext.parse(await read_body(request, _BODY_BYTES)))
     session = await run_in_threadpool(signing_in.sign_in, service, body.secret)
     response = json_response({"key": session.key})
@@ -79,14 +79,14 @@ def _provider_route(path: str, step: Callable[[Service, Oidc, Request], Response
     return Route(path, endpoint)
 
 
-def go_to_provider(service: Service, oidc: Oidc, request: Request) -> Response:
+def provider_redirect(service: Service, oidc: Oidc, request: Request) -> Response:
     from sayso.service.people import oidc as provider
 
     attempt = provider.Attempt.new()
     response = RedirectResponse(provider.address_for(oidc, service.url + _CALLBACK, attempt), 303)
     response.set_cookie(
         f"{cookie_name(service)}_attempt",
-        ".".join([*attempt, _card(request.query_params.get("request", ""))]),
+        ".".join([*attempt, _request_id(request.query_params.get("request", ""))]),
         max_age=limits.SIGN_IN_LINK_LIFETIME,
         path=_PROVIDER,
         httponly=True,
@@ -96,8 +96,8 @@ def go_to_provider(service: Service, oidc: Oidc, request: Request) -> Response:
     return response
 
 
-def come_back(service: Service, oidc: Oidc, request: Request) -> Response:
-    """Ends in a one-time link, since only the page's script can keep a session's key."""
+def provider_callback(service: Service, oidc: Oidc, request: Request) -> Response:
+    """Redirects to a one-time sign-in link, since only the page's script can store a session's key."""
     from sayso.service.people import oidc as provider
 
     query, name = request.query_params, f"{cookie_name(service)}_attempt"
@@ -108,8 +108,10 @@ def come_back(service: Service, oidc: Oidc, request: Request) -> Response:
         )
     if "code" not in query:
         raise Unauthenticated("The provider did not sign you in. Try again, or ask an admin.")
-    said = provider.claims_for(oidc, service.url + _CALLBACK, provider.Attempt(*parts), query["code"])
-    link = signing_in.link_from_provider(service, oidc, oidc_claims.read(oidc, said), _card(card) or None)
+    claims = provider.claims_for(oidc, service.url + _CALLBACK, provider.Attempt(*parts), query["code"])
+    link = signing_in.link_from_provider(
+        service, oidc, oidc_claims.read(oidc, claims), _request_id(card) or None
+    )
     response = RedirectResponse(link, 303)
     response.delete_cookie(name, _PROVIDER)
     return response
@@ -124,7 +126,7 @@ def sign_out(exchange: Exchange, _: bodies.Nothing) -> Object:
 ROUTES: list[BaseRoute] = [
     Route("/sign-in", sign_in, methods=["GET", "POST"]),
     Route("/sign-in/mail", mail_link, methods=["POST"]),
-    _provider_route(_PROVIDER, go_to_provider),
-    _provider_route(_CALLBACK, come_back),
+    _provider_route(_PROVIDER, provider_redirect),
+    _provider_route(_CALLBACK, provider_callback),
     ApiRoute("POST", "/sign-out", Permission.VIEW, bodies.Nothing, sign_out, prefix="/inbox"),
 ]

@@ -1,4 +1,4 @@
-// What every page's script needs: the way to the service, and copy buttons.
+// What every page's script needs: calls to the service, and copy buttons.
 
 // The session's key lives in this origin's storage, which other ports of the same host cannot read.
 export const KEY = "sayso.key";

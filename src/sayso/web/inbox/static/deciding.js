@@ -7,7 +7,7 @@ const FLASH = "sayso.flash";
 let isDeciding = false;
 
 async function decide(decision, form) {
-  // Opening a dialog and sending its form is no slip of the finger.
+  // A dialog's form cannot be sent by accident, so it needs no delay.
   if (isDeciding || !(isArmed() || form?.closest("dialog"))) return;
   isDeciding = true;
   const problem = form ? $(".problem[role=alert]", form) : $("#problem");
@@ -94,12 +94,12 @@ document.addEventListener("submit", (event) => {
   decide(event.target.dataset.decide, event.target);
 });
 
-// The buttons stay in view, so say when the end of the call has not been.
+// The buttons stay in view, so warn if the person has not scrolled to the end of the call.
 function watchForTheEnd(hint) {
   let seen;
   const update = () => {
     const end = $("#end-of-call");
-    // A preview that arrives later is more to see.
+    // A preview that arrives later makes the card longer.
     const last = $("#preview") ?? end;
     if (!end?.offsetParent || last === seen) return;
     if (end.getBoundingClientRect().top <= hint.parentElement.getBoundingClientRect().top + 1) seen = last;
@@ -109,7 +109,7 @@ function watchForTheEnd(hint) {
   new ResizeObserver(update).observe($("#card"));
 }
 
-// The person has moved on, but must hear if the call that they just approved goes wrong.
+// The person has moved on, but must be told if the call that they just approved goes wrong.
 async function followUp({ id, text }) {
   if (!text) {
     $("#verdict")?.focus({ preventScroll: true });

@@ -29,7 +29,7 @@ document.addEventListener("keydown", (event) => {
   if (withCommand || !toggle.checked || target.matches("input, textarea, select") || $("dialog[open], :popover-open, #edit")) return;
   const button = $$("[data-key]").find((each) => each.dataset.key === key.toLowerCase());
   const action = ACTIONS[key.toLowerCase()] ?? (button && (() => button.click()));
-  // Running text, typed into the wrong window, must never reach its first "a" armed.
+  // Running text, typed into the wrong window, must not approve with its first "a".
   if (key.length === 1 && !(action && isArmed())) disarm();
   if (!action) return;
   event.preventDefault();

@@ -1,4 +1,4 @@
-// Follows the service, shows when it is lost, and tells of new requests.
+// Polls the service, shows when the connection is lost, and announces new requests.
 import { $, $$, get } from "./common.js";
 import { announce, refresh } from "./page.js";
 

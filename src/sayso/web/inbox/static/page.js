@@ -109,7 +109,7 @@ disarm();
 showNext();
 updateTimes();
 setInterval(updateTimes, 15_000);
-// A page that comes to the front by itself may land under a finger that is already on its way.
+// A page that comes to the front by itself may land under a finger that is about to press.
 addEventListener("focus", () => disarm());
 document.addEventListener("visibilitychange", () => disarm());
 // What is typed while the next page loads is meant for that page.

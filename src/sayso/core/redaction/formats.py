@@ -1,4 +1,4 @@
-"""Secrets that are known by their own form, or by the words around them."""
+"""Secrets that are recognised by their format, or by the words around them."""
 
 import re
 from collections.abc import Iterator

@@ -1,8 +1,8 @@
-"""A server's command or URL, fit to show. Nobody decides on these, so whatever could be a secret is masked."""
+"""Masks a server's command or URL for display. No decision rests on these, so anything doubtful is masked."""
 
 import re
 
-from sayso.core.redaction import scanner, shapes
+from sayso.core.redaction import formats, scanner
 from sayso.core.redaction.names import is_secret_name
 
 MASK = "***"
@@ -15,7 +15,7 @@ _PLAIN_PART = r"(?=.{,24}$)([A-Z]?[a-z]{,15}\d{,2}[._-]){,3}[A-Z]?[a-z]{,15}\d{,
 
 def masked_url(url: str) -> str:
     found = re.match(
-        URL, scanner.replaced(url, [each for each in shapes.in_urls(url) if each[0] < each[1]], MASK)
+        URL, scanner.replaced(url, [each for each in formats.in_urls(url) if each[0] < each[1]], MASK)
     )
     assert found is not None
     parts = found["path"].split("/")
