@@ -3,7 +3,7 @@
 from sayso.core import local
 from sayso.service.requests import cards, edits, previews, voting
 from tests.service.conftest import ADMIN, AGENT
-from tests.unit.test_shell import call, hook
+from tests.service.hooks import call, hook
 
 
 def test_the_old_files_preview_is_not_shown_for_another_path(service):
