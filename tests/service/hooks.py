@@ -1,15 +1,9 @@
 """A hook's calls, made straight to the service."""
 
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from sayso.core import local
-from sayso.core.call import Call, Server, digest_of
-from sayso.policy import shell
-from sayso.service.requests import cards, claims, hook_calls, previews, relays, submissions, voting
-from tests.service.conftest import ADMIN, AGENT
-from tests.service.team import rules
+from sayso.core.call import Call, Server
+from sayso.service.requests import hook_calls, relays, submissions
+from tests.service.conftest import AGENT
 from tests.support.places import IN_PROJECT
 
 
@@ -34,5 +28,3 @@ def hook(service, call, relay=None):
     relays.open_relay(service, AGENT, relay := relay or call.fingerprint(), call.server)
     fields = {key: getattr(call, key) for key in ("tool", "definition", "arguments", "input")}
     return submissions.submit(service, AGENT, relay, {"waiter": "w", "idempotency_key": None, **fields})
-
-

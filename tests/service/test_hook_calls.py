@@ -1,17 +1,13 @@
 """What the service does with a hook's calls."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from sayso.core import local
-from sayso.core.call import Call, Server, digest_of
-from sayso.policy import shell
-from sayso.service.requests import cards, claims, hook_calls, previews, relays, submissions, voting
+from sayso.core.call import digest_of
+from sayso.service.requests import cards, claims, previews, relays, submissions, voting
 from tests.service.conftest import ADMIN, AGENT
-from tests.service.team import rules
-from tests.support.places import IN_PROJECT
 from tests.service.hooks import call, hook
+from tests.service.team import rules
 
 
 def test_the_starter_rules_and_what_is_always_denied(service):

@@ -7,12 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso.core import local
-from sayso.core.call import Call, Server, digest_of
 from sayso.policy import shell
-from sayso.service.requests import cards, claims, hook_calls, previews, relays, submissions, voting
-from tests.service.conftest import ADMIN, AGENT
-from tests.service.team import rules
 from tests.support.places import IN_PROJECT
 
 READS = r"""
@@ -134,5 +129,3 @@ def test_what_passes_changes_nothing_in_a_real_shell(tmp_path_factory, start, pi
         assert {file.name: file.read_text() for file in folder.iterdir()} == dict.fromkeys(
             ("f", "-o", "-delete"), "2\n1\n"
         )
-
-
