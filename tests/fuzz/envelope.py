@@ -58,7 +58,7 @@ def strictly(line):
 
 
 def check_relay(line):
-    relay = Relay("own", wait=0)
+    relay = Relay("own", wait=0, wall_clock=lambda: 0)
     for each in (GREETING, LISTING, CALL, line):
         relay.from_client(each, 1)
     relay.from_server(line + b"\n", 2)

@@ -79,7 +79,7 @@ def test_ordinary_text_in_any_script_is_left_alone():
     )
 )
 def test_without_the_service_no_message_makes_a_call_reach_the_server(messages):
-    relay = Relay("sayso-test", wait=None)
+    relay = Relay("sayso-test", wait=None, wall_clock=lambda: 0)
     for message in messages:
         relay.from_client(json.dumps(message).encode(), 0)
         relay.from_server(json.dumps(message).encode(), 0)
