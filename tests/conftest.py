@@ -30,9 +30,11 @@ def finish(installation, request):
 
 
 @pytest.fixture
-def sayso(tmp_path, request, entrance, database_url):
+def sayso(tmp_path, request, entrance, new_database_url):
     kind = Installation if request.node.get_closest_marker("starts_cold") else QuickInstallation
-    installation = kind(tmp_path, database_url=database_url, entrance=entrance)
+    installation = kind(
+        tmp_path, database_url=new_database_url(migrated=kind is QuickInstallation), entrance=entrance
+    )
     yield installation
     finish(installation, request)
 
@@ -41,7 +43,7 @@ def sayso(tmp_path, request, entrance, database_url):
 def shared_sayso(tmp_path_factory, request, entrance, new_database_url):
     """For tests that leave nothing behind that another could notice."""
     installation = QuickInstallation(
-        tmp_path_factory.mktemp("shared"), database_url=new_database_url(), entrance=entrance
+        tmp_path_factory.mktemp("shared"), database_url=new_database_url(migrated=True), entrance=entrance
     )
     yield installation
     finish(installation, request)

@@ -11,6 +11,7 @@ from sayso.core.errors import Conflict, Forbidden, InvalidInput
 from tests.support.peers import USUAL_TOOLS, eventually, outcome, request_of, status_of, text_of, tool
 from tests.support.policies import TIERS
 
+follows_the_file = pytest.mark.sqlite_only("on PostgreSQL only the first start reads policy.yaml")
 BUDGET = """
 rules:
   - {name: small, tool: write, when: args.amount <= 50, then: allow, budget: {sum: args.amount, limit: %s, per: 24h}}
@@ -60,7 +61,23 @@ def test_a_read_that_no_rule_touches_costs_no_round_trip(sayso, server):
         os.kill(service, signal.SIGCONT)
 
 
-def test_a_change_reaches_a_running_relay_and_a_broken_edit_does_not(sayso, server):
+def test_a_change_reaches_a_running_relay_and_a_broken_one_is_not_applied(sayso, server):
+    client = sayso.relay(server, wait=0)
+    assert status_of(client.call("read")) == "ran"
+    sayso.change_policy("servers: {simulator: {trust: none}}")
+    eventually(lambda: status_of(client.call("read")) == "pending")
+
+    (sayso.folder / "broken.yaml").write_text("servers: {simulator: {trsut: hints}}")
+    refused = sayso.run("policy", "apply", "broken.yaml", SAYSO_TOKEN=sayso.token)
+    assert (refused.returncode, "Did you mean `trust`" in refused.stderr) == (1, True)
+    assert status_of(client.call("read", {"n": 2})) == "pending"
+
+    sayso.change_policy("version: 1")
+    eventually(lambda: status_of(client.call("read", {"n": 3})) == "ran")
+
+
+@follows_the_file
+def test_a_broken_or_half_saved_file_changes_nothing_and_a_deleted_one_does(sayso, server):
     client = sayso.relay(server, wait=0)
     assert status_of(client.call("read")) == "ran"
     sayso.home.policy.write_text("servers: {simulator: {trust: none}}")
@@ -77,7 +94,18 @@ def test_a_change_reaches_a_running_relay_and_a_broken_edit_does_not(sayso, serv
     eventually(lambda: status_of(client.call("read", {"n": 4})) == "ran")
 
 
-def test_a_policy_broken_at_start_allows_nothing_and_loses_nothing(sayso, server):
+def test_a_policy_broken_at_the_first_start_allows_nothing(sayso, server):
+    sayso.write_policy("rules: [{name: a, then: alow}]")
+    client = sayso.relay(server, wait=0)
+    assert {status_of(client.call(name)) for name in ("read", "write")} == {"denied"}
+    assert server.calls() == []
+
+    sayso.change_policy("version: 1")
+    eventually(lambda: status_of(client.call("read")) == "ran")
+
+
+@follows_the_file
+def test_a_policy_broken_at_a_later_start_allows_nothing_and_loses_nothing(sayso, server):
     first = sayso.relay(server, wait=0)
     approved, pending = first.hold("write", {"n": 1}), first.hold("write", {"n": 2})
     sayso.approve(approved)
@@ -176,7 +204,7 @@ def test_a_stricter_policy_stops_a_call_that_was_already_approved(sayso, server,
     client = sayso.relay(server, wait=0)
     request_id = client.hold("write")
     sayso.approve(request_id)
-    sayso.home.policy.write_text(f"rules: [{{name: new, tool: write, then: {then}}}]")
+    sayso.change_policy(f"rules: [{{name: new, tool: write, then: {then}}}]")
     assert status_of(client.resume(request_id)) == status
     assert server.calls() == []
 

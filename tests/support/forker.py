@@ -3,20 +3,24 @@
 Each line of its input is a service's environment, and each line of its output is that service's process id.
 """
 
+import gc
 import json
 import os
 import signal
 import sys
 from pathlib import Path
 
-import alembic.command  # noqa: F401
 import cel  # noqa: F401
+import psycopg  # noqa: F401
+import sqlalchemy.dialects.postgresql.psycopg
+import sqlalchemy.dialects.sqlite  # noqa: F401
 
 import sayso.policy.shell
 import sayso.policy.sql
 import sayso.server.node  # noqa: F401
 from sayso.cli import main
 
+gc.freeze()  # A collection in a child would copy every page.
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 for line in sys.stdin:
     ready, telling = os.pipe()

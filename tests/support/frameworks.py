@@ -21,6 +21,7 @@ def in_its_home(sayso, monkeypatch):
         monkeypatch.setenv(name, sayso.environment[name])
     monkeypatch.setenv("SAYSO_DATABASE_URL", sayso.home.database_url or "")
     monkeypatch.chdir(sayso.folder)
+    sayso.pending()  # starts the service the quick way
 
 
 def load(framework):

@@ -86,6 +86,12 @@ class Installation:
             if self.home.database_url:
                 self.admin.post("/policy/apply", text=textwrap.dedent(text))
 
+    def change_policy(self, text):
+        """As a user does: by saving the file on SQLite, and by `sayso policy apply` on PostgreSQL."""
+        self.home.policy.write_text(text)
+        if self.home.database_url:
+            self.output("policy", "apply", str(self.home.policy), SAYSO_TOKEN=self.token)
+
     def person(self, name, *groups):
         return self.api(self.new_token(name, "approver", groups))
 
@@ -260,11 +266,12 @@ class Installation:
 
     def service_pids(self):
         """The services that were started on demand for this home, also one that does not listen yet."""
-        return [
-            process.pid
-            for process in psutil.process_iter(["cmdline", "cwd"])
-            if process.info["cwd"] == str(self.home.path) and "--on-demand" in (process.info["cmdline"] or ())
-        ]
+        pids = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.cwd() == str(self.home.path) and "--on-demand" in process.cmdline():
+                    pids.append(process.pid)
+        return pids
 
     def crashes(self):
         logs = [*self.folder.glob("*.stderr"), *self.home.path.glob("service.log")]

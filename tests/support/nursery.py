@@ -3,11 +3,14 @@
 import json
 import subprocess
 import sys
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
+from sayso.client import person
 from sayso.config import environment
+from sayso.config.environment import Environment
 from tests.support.installation import Installation
+from tests.support.templates import migrated_sqlite_file
 
 
 @cache
@@ -18,12 +21,29 @@ def _forker():
 
 
 class QuickInstallation(Installation):
+    def _prepare_store(self):
+        self.home.prepare()
+        if not (self.home.database_url or self.home.database.exists()):
+            self.home.database.touch(mode=0o600)
+            self.home.database.write_bytes(migrated_sqlite_file())
+
     def _start_first_service(self):
         if self.home.address() is None and "SAYSO_URL" not in self.environment:
-            self.home.prepare()
+            self._prepare_store()
             variables = {**environment.for_service(self.home), "BROWSER": self.environment["BROWSER"]}
             print(json.dumps(variables), file=_forker().stdin, flush=True)
             _forker().stdout.readline()
+
+    @cached_property
+    def token(self):
+        """As `sayso token create` makes it, with no process of its own."""
+        self._start_first_service()
+        with person.connect(Environment(self.home, None, None, None), at_terminal=False) as api:
+            return api.post("/tokens", name="ada", role="admin")["token"]
+
+    def start_with_shifted_clock(self):
+        self._prepare_store()
+        return super().start_with_shifted_clock()
 
     def run(self, *arguments, **options):
         if arguments[:2] == ("token", "create") and not options:

@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import psycopg
 import pytest
 
 from sayso.check.postgres import _account, _binaries, private_cluster, with_database
+from tests.support.templates import migrate
 
 
 class Postgres:
@@ -16,20 +18,25 @@ class Postgres:
         self.url = url
         self._numbers = count(1)
 
-    def new_database(self):
-        """The DSN of an empty database."""
-        name = f"test_{next(self._numbers)}"
+    def new_database(self, migrated=False):
+        """The URL of an empty database, or of one with Sayso's empty tables."""
+        name, template = f"test_{next(self._numbers)}", self._migrated if migrated else "template1"
         with psycopg.connect(self.url, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return with_database(self.url, name)
+
+    @cached_property
+    def _migrated(self):
+        migrate(url := self.new_database())
+        return url.rpartition("/")[2]
 
     @contextmanager
     def scratch_databases(self):
         """Gives a `new_database` whose databases are dropped afterwards. Each takes 8 MB."""
         made = []
 
-        def new_database():
-            made.append(self.new_database())
+        def new_database(migrated=False):
+            made.append(self.new_database(migrated))
             return made[-1]
 
         yield new_database

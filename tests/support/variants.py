@@ -46,7 +46,7 @@ def store_kind(request):
 def new_database_url(store_kind, request):
     """Makes an empty database and returns its URL. On SQLite it returns None, as `Home` expects."""
     if store_kind == "sqlite":
-        yield lambda: None
+        yield lambda migrated=False: None
     else:
         with request.getfixturevalue("postgres").scratch_databases() as new_database:
             yield new_database
