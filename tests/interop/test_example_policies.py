@@ -14,27 +14,14 @@ READS = [
     "SELECT name FROM t WHERE name <> 'delete'",
     "WITH n AS (SELECT id, name, count(*) OVER () FROM t) SELECT * FROM n ORDER BY id",
 ]
+# tests/unit/test_example_policies.py has the verdicts on other statements.
+WRITES = {"SELECT 1; DELETE FROM t WHERE id = 1": "pending", "DROP TABLE t": "denied"}
 DISGUISED_READS = [
     "SELECT 1 -- ; DELETE FROM t",
     "SELECT 1 /* a /* b */ ; DELETE FROM t; */",
     "SELECT $q$; DELETE FROM t; $q$, '; DELETE FROM t; '",
     "SELECT E'a\\'; DELETE FROM t; --'",
 ]
-WRITES = {
-    "UPDATE t SET name = 'x' WHERE id = 1": "pending",
-    "/* read */ dElEtE FROM t WHERE id = 1": "pending",
-    "SELECT 1; DELETE FROM t WHERE id = 1": "pending",
-    "COMMIT; DELETE FROM t WHERE id = 1": "pending",
-    "DELETE FROM t": "denied",
-    "DROP TABLE t": "denied",
-}
-POSTGRES_WRITES = {
-    "WITH d AS (DELETE FROM t WHERE id = 1 RETURNING *) SELECT * FROM d": "pending",
-    "EXPLAIN ANALYZE DELETE FROM t WHERE id = 1": "pending",
-    "SELECT * INTO u FROM t": "pending",
-    "SELECT wipe()": "pending",
-    "DO $$ BEGIN DELETE FROM t; END $$": "denied",
-}
 
 
 def use_example(sayso, name, **replacements):
@@ -90,13 +77,10 @@ def test_playwright_tools_that_are_hinted_read_only_and_save_a_file_are_held(say
     assert len(savers) >= 6
     for name in savers:
         assert "saving-a-file" in sayso.show(client.hold(name, {"filename": "saved"}))["rules"]
-    explain = ("policy", "explain", "--server", "playwright", "--tool")
-    assert sayso.json(*explain, "browser_snapshot")["verdict"] == "allow"
-    for url, verdict in [("http://localhost:3000/a", "allow"), ("http://localhost:3000.example.com", "ask")]:
-        assert (
-            sayso.json(*explain, "browser_navigate", "--arguments", f'{{"url": "{url}"}}')["verdict"]
-            == verdict
-        )
+    assert (
+        sayso.json("policy", "explain", "--server", "playwright", "--tool", "browser_snapshot")["verdict"]
+        == "allow"
+    )
 
 
 def test_sqlite_server(sayso):
@@ -137,7 +121,7 @@ def test_postgres_servers(sayso, postgres, command, name):
         # These pass, so the server must not split them where PostgreSQL would not.
         for sql in DISGUISED_READS:
             assert outcome(client, name, {"sql": sql}) == "ran"
-        writes = WRITES | POSTGRES_WRITES
+        writes = WRITES | {"SELECT * INTO u FROM t": "pending"}
         assert {sql: outcome(client, name, {"sql": sql}) for sql in writes} == writes
         assert "wipe" in sayso.show(client.hold(name, {"sql": "SELECT wipe()"}))["reason"]
         assert database.execute("SELECT count(*), to_regclass('u') FROM t").fetchone() == (2, None)

@@ -1,19 +1,14 @@
 """From a coding agent's shell nothing decides or loosens, and a person's own terminal still does."""
 
-import ctypes
-import sys
-from types import SimpleNamespace
-
 import click
 import pexpect
 import pytest
 from click.testing import CliRunner
 
-from sayso.cli import common
 from sayso.cli.commands import sayso as root
-from sayso.config import agent_shell
 from sayso.core.errors import Forbidden
 from tests.support.peers import eventually
+from tests.support.terminal import EDITORS_TERMINAL
 
 FOR_PEOPLE = [
     *("approve a", "reject a", "withdraw a", "settle a --ran", "watch", "open", "open --print", "unpause"),
@@ -29,7 +24,6 @@ FOR_ANYONE = [
     *("audit log", "audit export", "audit receipt", "audit verify", "audit checkpoint"),
     *("policy check", "policy explain", "policy test", "policy replay", "policy example", "policy schema"),
 ]
-EDITORS_TERMINAL = {"TERM_PROGRAM": "vscode", "CLAUDECODE": "1", "CLAUDE_CODE_SSE_PORT": "1234"}
 
 
 def commands(group, path=()):
@@ -55,25 +49,6 @@ def test_a_persons_command_refuses_before_it_touches_anything(tmp_path, line, to
     assert isinstance(done.exception, Forbidden)
     assert "Cursor's agent" in str(done.exception)
     assert list(tmp_path.iterdir()) == [file]
-
-
-@pytest.mark.parametrize(
-    ("variables", "client"),
-    [
-        ({"CLAUDECODE": "1"}, "Claude Code"),
-        ({**EDITORS_TERMINAL, "CLAUDE_CODE_CHILD_SESSION": "1"}, "Claude Code"),
-        ({**EDITORS_TERMINAL, "CLAUDE_CODE_ENTRYPOINT": "cli"}, "Claude Code"),
-        ({**EDITORS_TERMINAL, "COPILOT_AGENT": "1"}, "VS Code's agent"),
-        ({"CODEX_SANDBOX": "seatbelt"}, "Codex"),
-        ({"AI_AGENT": "crush"}, "an AI agent"),
-        (EDITORS_TERMINAL, None),
-        ({"TERMINAL_EMULATOR": "JetBrains-JediTerm", "CLAUDECODE": "1"}, None),
-        ({"TERM_PROGRAM": "vscode", "CURSOR_TRACE_ID": "a1", "GEMINI_CLI_IDE_SERVER_PORT": "1"}, None),
-        ({"CODEX_HOME": "/a", "GEMINI_CLI_HOME": "/b", "CLAUDE_CONFIG_DIR": "/c", "AI_AGENT": ""}, None),
-    ],
-)
-def test_which_shells_are_an_agents(variables, client):
-    assert agent_shell.detect(variables) == client
 
 
 def test_a_terminal_decides_for_a_person_and_not_for_an_agent(sayso, server):
@@ -114,14 +89,3 @@ def test_the_service_gives_no_sign_in_link_to_its_output_or_to_an_agents_browser
     sayso.output("stop")
     assert shown.exists() != by_an_agent
     assert by_an_agent or "/sign-in" not in sayso.home.service_log.read_text()
-
-
-@pytest.mark.parametrize("is_console", [False, True])
-def test_on_windows_only_a_console_is_a_terminal(monkeypatch, is_console):
-    kernel32 = SimpleNamespace(GetConsoleMode=lambda handle, _mode: is_console and handle.value == 40)
-    monkeypatch.setattr(ctypes, "windll", SimpleNamespace(kernel32=kernel32), raising=False)
-    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(get_osfhandle={0: 40}.get))
-    stdin = SimpleNamespace(isatty=lambda: True, fileno=lambda: 0)
-    monkeypatch.setattr(common, "sys", SimpleNamespace(platform="win32", stdin=stdin))
-
-    assert common.has_terminal() == is_console

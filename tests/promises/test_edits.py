@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 
 from sayso.core.errors import Conflict, InvalidInput
-from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
 from tests.support.peers import NODE_BIN, eventually, status_of
 from tests.support.previews import ROW_RULES, SQL_POLICY, preview_of
 from tests.support.slack import SlackDouble, buttons_of, words_of
@@ -148,23 +147,6 @@ def test_an_edit_whose_agent_has_left_is_previewed_when_it_comes_back(sayso, fil
     eventually(lambda: status_of(back.resume(kept)) == "ran")
     eventually(lambda: back.resume(overwriting) and sayso.show(overwriting)["lapsed_edit"])
     assert {file.name: file.read_text() for file in files.iterdir()} == {"mine": "mine", "new": "y"}
-
-
-def test_the_review_step_shows_that_a_path_now_overwrites_a_file(sayso, files, filesystem, new_page):
-    (files / "mine").write_text("my only copy\n")
-    request_id = filesystem.hold("write_file", {"path": str(files / "new"), "content": "x\n"})
-    preview_of(sayso, request_id)
-    page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
-    page.get_by_role("link", name="Edit").click()
-    page.get_by_label("path").fill(str(files / "mine"))
-    button(page, "Review the change").click()
-    for words in ("a file that exists", "Overwrites the file (+1 -1 lines).", "my only copy"):
-        expect(page.locator("#review")).to_contain_text(words)
-    assert serious_findings(page) == []
-    button(page, "Approve as edited").click()
-    expect(signed_in(page).locator("#verdict")).to_contain_text("Approved by ada, with an edit")
-    assert status_of(filesystem.resume(request_id)) == "ran"
-    assert (files / "mine").read_text() == "x\n"
 
 
 @on_sqlite

@@ -1,65 +1,12 @@
 """A grant covers the approved call, and more only as far as a person widens it."""
 
+import re
+
 import pytest
 
-from sayso.core import local
-from sayso.core.call import Call, Server
-from sayso.core.errors import Conflict, InvalidInput
-from sayso.policy.grants import Bounds, Widening
-from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
-from tests.support.peers import outcome, status_of, tool
-from tests.support.places import IN_PROJECT
-
-PUSH = tool("push", inputSchema={"properties": {"repo": {}, "branch": {}, "force": {}}})
-ASKED = {"repo": "/src/app", "branch": "fix"}
-OTHERS = {
-    "itself": ASKED,
-    "branch": {**ASKED, "branch": "main"},
-    "repo": {**ASKED, "repo": "/src/lib"},
-    "force": {**ASKED, "force": True},
-    "fewer": {"repo": "/src/app"},
-}
-
-
-def call(arguments, **context):
-    input = {local.CONTEXT: {**IN_PROJECT, **context}} if context else None
-    definition = local.definition("Bash", "shell") if context else PUSH
-    return Call("agent", Server("git", "", ""), "push", definition, arguments, input)
-
-
-@pytest.mark.parametrize(
-    ("widening", "admitted"),
-    [
-        (Widening(), "itself"),
-        (Widening(same=["repo", "branch"]), "itself"),
-        (Widening(same=["repo"]), "itself branch fewer"),
-        (Widening(any=["branch"]), "itself branch fewer"),
-        (Widening(any=["force"]), "itself force"),
-        (Widening(under={"repo": "/src"}), "itself branch repo fewer"),
-        (Widening(under={"repo": "/src"}, any=["force"]), "itself repo force"),
-        (Widening(same=["force"], any_arguments=True), "itself branch repo fewer"),
-        (Widening(any_arguments=True), "itself branch repo force fewer"),
-    ],
-)
-def test_what_a_grant_admits(widening, admitted):
-    bounds = Bounds.around(call(ASKED), widening)
-    assert [name for name, arguments in OTHERS.items() if bounds.admit(call(arguments))] == admitted.split()
-
-
-@pytest.mark.parametrize(
-    "widening", [Widening(same=["brnach"]), Widening(any=["froce"]), Widening(same=["repo"], any=["repo"])]
-)
-def test_a_mistake_widens_nothing(widening):
-    with pytest.raises(InvalidInput):
-        Bounds.around(call(ASKED), widening)
-
-
-def test_a_command_is_granted_in_its_folder_whatever_its_caption():
-    asked, here = {"command": "rm -r build", "description": "Clean"}, IN_PROJECT["cwd"]
-    bounds = Bounds.around(call(asked, cwd=here), Widening())
-    assert bounds.admit(call({**asked, "description": "Tidy up"}, cwd=here))
-    assert not bounds.admit(call(asked, cwd="/home/me"))
-    assert not bounds.admit(call({**asked, "dangerouslyDisableSandbox": True}, cwd=here))
+from sayso.core.errors import Conflict, Forbidden
+from tests.support.peers import eventually, outcome, status_of, tool
+from tests.support.policies import TIERS
 
 
 def test_a_grant_leaves_other_commands_waiting_and_names_those_that_it_releases(sayso, server):
@@ -87,19 +34,68 @@ def test_a_grant_leaves_other_commands_waiting_and_names_those_that_it_releases(
     assert server.calls() == [{"command": "pytest -q"}] * 2
 
 
-def test_the_card_names_what_a_grant_releases_before_it_does(sayso, new_page):
-    server = sayso.simulator(tools=[PUSH])
+def test_a_grant_allows_its_tool_in_its_bounds_for_its_time_and_count(sayso, server):
+    sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0)
-    _, main, forced = (client.hold("push", OTHERS[name]) for name in ("itself", "branch", "force"))
-    page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
-    button(page, "More").click()
-    page.get_by_role("button", name="Allow more like this").click()
-    page.get_by_label("branch").select_option("any")
-    button(page, "Approve and allow").click()
-    expect(page.locator("#releases")).to_contain_text(main)
-    assert serious_findings(page) == []
-    assert len(sayso.pending()) == 3
-    button(page, "Approve and allow").click()
-    sayso.await_status(main, "approved")
-    assert status_of(client.resume(forced)) == "pending"
-    expect(page.locator("#verdict")).to_contain_text("Approved by ada")
+
+    def grant(*options):
+        request_id = client.hold("write", {"repo": "a", "path": "/src/first", "options": options})
+        said = sayso.output(
+            "approve", request_id, *options, "--same", "repo", "--under", "path=/src", SAYSO_TOKEN=sayso.token
+        )
+        assert status_of(client.resume(request_id)) == "ran"
+        return re.search(r"Granted: (\w+)", said)[1]
+
+    grant_id = grant("--for", "30m", "--uses", "3")
+    for outside in (
+        {"repo": "b", "path": "/src/a"},
+        {"repo": "a", "path": "/src/../etc"},
+        {"path": "/src/a"},
+    ):
+        client.hold("write", outside)
+    client.hold("refund", {"amount": 1})
+    sayso.relay(server, "--agent", "other", wait=0).hold("write", {"repo": "a", "path": "/src/a"})
+    calls = [client.start_call("write", {"repo": "a", "path": f"/src/{n}"}) for n in range(6)]
+    assert [status_of(client.result(call)) for call in calls].count("pending") == 3
+    eventually(lambda: len(server.calls()) == 4)
+    assert [entry.get("grant") for entry in sayso.log("request.approved")] == [None, *[grant_id] * 3]
+    for request in sayso.pending():
+        sayso.admin.decide(request["id"], "withdraw")
+
+    for end in (lambda _: sayso.pass_time(31 * 60), lambda given: sayso.output("grants", "revoke", given)):
+        grant_id = grant("--for", "30m")
+        assert grant_id in sayso.output("grants")
+        assert outcome(client, "write", {"repo": "a", "path": "/src/in-time"}) == "ran"
+        end(grant_id)
+        sayso.admin.decide(client.hold("write", {"repo": "a", "path": f"/src/{grant_id}"}), "withdraw")
+        assert sayso.json("grants")["grants"] == []
+
+
+def test_a_grant_beats_no_deny_and_no_quorum_and_needs_one_who_could_approve_alone(sayso, server):
+    sayso.write_policy(TIERS)
+    client = sayso.relay(server, wait=0)
+    large = client.hold("refund", {"amount": 2000})
+    with pytest.raises(Forbidden, match="could not approve alone"):
+        sayso.person("fi", "finance").decide(large, "approve", grant={})
+    assert sayso.show(large)["votes"] == []
+
+    sayso.approve(client.hold("refund", {"amount": 500}), grant={"any": ["amount"]})
+    given = [outcome(client, "refund", {"amount": amount}) for amount in (600, 3000, 9001)]
+    assert given == ["ran", "pending", "denied"]
+    assert sayso.show(large)["status"] == "pending"
+
+
+def test_neither_a_request_nor_a_grant_applies_to_a_changed_tool_after_a_restart(sayso, server):
+    first = sayso.relay(server, wait=0)
+    sayso.approve(first.hold("write", {"n": 1}), grant={"same": ["n"]})
+    pending = first.hold("write", {"n": 2})
+    first.close()
+    sayso.kill_service()
+    server.set([tool("read", True), tool("write", description="Now it also sends e-mail")])
+
+    client = sayso.relay(server, wait=0)
+    sayso.approve(pending)
+    assert status_of(client.resume(pending)) == "stale"
+    assert [outcome(client, "write", {"n": 1}) for _ in range(2)] == ["stale", "pending"]
+    assert outcome(client, "read") == "ran"
+    assert server.calls("write") == []

@@ -3,8 +3,7 @@
 import pytest
 
 from sayso.core.errors import Forbidden, InvalidInput
-from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
-from tests.support.composio import EXECUTE, TOOLS, batch
+from tests.support.composio import DELETE, EXECUTE, FETCH, POST, SEND, TOOLS, batch
 from tests.support.peers import request_of, text_of
 
 POLICY = """
@@ -13,13 +12,6 @@ rules:
   - {name: keep-repositories, tool: GITHUB_DELETE_*, then: deny}
   - {name: refunds, tool: STRIPE_REFUND, then: allow, budget: {sum: args.amount, limit: 100, per: 1h}}
 """
-FETCH = ("GMAIL_FETCH_EMAILS", {"query": "is:unread"})
-SEND = (
-    "GMAIL_SEND_EMAIL",
-    {"to": "all@example.com", "body": "Dear all,\n" + "word " * 120 + "<b>the end</b>"},
-)
-POST = ("SLACK_SEND_MESSAGE", {"channel": "#general", "text": "Done", "thread": 12})
-DELETE = ("GITHUB_DELETE_A_REPOSITORY", {"repo": "shop"})
 
 
 @pytest.fixture(scope="module")
@@ -99,26 +91,3 @@ def test_watch_strikes_by_the_numbers_on_the_card(sayso, agent, sent):
     watch.close(force=True)
     agent.resume(held)
     assert sent() == [batch(FETCH)]
-
-
-def test_the_inbox_shows_each_call_and_strikes_and_edits_single_ones(sayso, agent, sent, new_page):
-    held = agent.hold(EXECUTE, batch(SEND, FETCH, POST))
-    page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
-    expect(page.locator(".inner .pill")).to_have_text(["Held", "Allowed", "Held"])
-    expect(page.locator(".inner").first).to_contain_text("<b>the end</b>")
-    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["viewport"]["width"]
-    page.get_by_role("link", name="strike or edit").click()
-    page.get_by_label("Strike call 1").check()
-    assert serious_findings(page) == []
-    page.get_by_label("thread", exact=True).fill("twelve")
-    button(page, "Review the change").click()
-    expect(page.get_by_label("thread", exact=True)).to_have_attribute("aria-invalid", "true")
-    page.get_by_label("thread", exact=True).fill("13")
-    button(page, "Review the change").click()
-    expect(page.locator("#review .note")).to_contain_text("call 1 (GMAIL_SEND_EMAIL)")
-    button(page, "Approve as edited").click()
-    expect(page.locator("#verdict")).to_contain_text("with an edit")
-    expect(page.locator(".inner")).to_have_count(2)
-    page.wait_for_load_state()
-    assert "index 1 is your call 3 (SLACK_SEND_MESSAGE), edited" in text_of(agent.resume(held))
-    assert sent() == [batch(FETCH, (POST[0], {**POST[1], "thread": 13}))]

@@ -1,4 +1,4 @@
-"""Rules, quorums, grants, budgets, pins and the pause, through a relay."""
+"""Rules, quorums, budgets, pins and the pause, through a relay."""
 
 import os
 import re
@@ -247,73 +247,6 @@ def test_a_budget_counts_in_decimals_and_gets_back_what_never_ran(sayso, server)
     ]
 
 
-def test_a_grant_allows_its_tool_in_its_bounds_for_its_time_and_count(sayso, server):
-    sayso.start_with_shifted_clock()
-    client = sayso.relay(server, wait=0)
-
-    def grant(*options):
-        request_id = client.hold("write", {"repo": "a", "path": "/src/first", "options": options})
-        said = sayso.output(
-            "approve", request_id, *options, "--same", "repo", "--under", "path=/src", SAYSO_TOKEN=sayso.token
-        )
-        assert status_of(client.resume(request_id)) == "ran"
-        return re.search(r"Granted: (\w+)", said)[1]
-
-    grant_id = grant("--for", "30m", "--uses", "3")
-    for outside in (
-        {"repo": "b", "path": "/src/a"},
-        {"repo": "a", "path": "/src/../etc"},
-        {"path": "/src/a"},
-    ):
-        client.hold("write", outside)
-    client.hold("refund", {"amount": 1})
-    sayso.relay(server, "--agent", "other", wait=0).hold("write", {"repo": "a", "path": "/src/a"})
-    calls = [client.start_call("write", {"repo": "a", "path": f"/src/{n}"}) for n in range(6)]
-    assert [status_of(client.result(call)) for call in calls].count("pending") == 3
-    eventually(lambda: len(server.calls()) == 4)
-    assert [entry.get("grant") for entry in sayso.log("request.approved")] == [None, *[grant_id] * 3]
-    for request in sayso.pending():
-        sayso.admin.decide(request["id"], "withdraw")
-
-    for end in (lambda _: sayso.pass_time(31 * 60), lambda given: sayso.output("grants", "revoke", given)):
-        grant_id = grant("--for", "30m")
-        assert grant_id in sayso.output("grants")
-        assert outcome(client, "write", {"repo": "a", "path": "/src/in-time"}) == "ran"
-        end(grant_id)
-        sayso.admin.decide(client.hold("write", {"repo": "a", "path": f"/src/{grant_id}"}), "withdraw")
-        assert sayso.json("grants")["grants"] == []
-
-
-def test_a_grant_beats_no_deny_and_no_quorum_and_needs_one_who_could_approve_alone(sayso, server):
-    sayso.write_policy(TIERS)
-    client = sayso.relay(server, wait=0)
-    large = client.hold("refund", {"amount": 2000})
-    with pytest.raises(Forbidden, match="could not approve alone"):
-        sayso.person("fi", "finance").decide(large, "approve", grant={})
-    assert sayso.show(large)["votes"] == []
-
-    sayso.approve(client.hold("refund", {"amount": 500}), grant={"any": ["amount"]})
-    given = [outcome(client, "refund", {"amount": amount}) for amount in (600, 3000, 9001)]
-    assert given == ["ran", "pending", "denied"]
-    assert sayso.show(large)["status"] == "pending"
-
-
-def test_neither_a_request_nor_a_grant_applies_to_a_changed_tool_after_a_restart(sayso, server):
-    first = sayso.relay(server, wait=0)
-    sayso.approve(first.hold("write", {"n": 1}), grant={"same": ["n"]})
-    pending = first.hold("write", {"n": 2})
-    first.close()
-    sayso.kill_service()
-    server.set([tool("read", True), tool("write", description="Now it also sends e-mail")])
-
-    client = sayso.relay(server, wait=0)
-    sayso.approve(pending)
-    assert status_of(client.resume(pending)) == "stale"
-    assert [outcome(client, "write", {"n": 1}) for _ in range(2)] == ["stale", "pending"]
-    assert outcome(client, "read") == "ran"
-    assert server.calls("write") == []
-
-
 def test_a_pause_lets_only_reads_run(sayso, server):
     sayso.write_policy(TIERS)
     client = sayso.relay(server)
@@ -364,34 +297,3 @@ def test_a_changed_description_is_a_notice_or_with_strict_pinning_a_hold(sayso, 
     client.request("tools/list")
     assert status_of(client.call("read")) == status
     assert "+ First read ~/.ssh" in sayso.output("tools")
-
-
-def test_explain_test_and_replay(sayso, server):
-    draft = sayso.folder / "draft.yaml"
-    draft.write_text(
-        TIERS + "  - {name: some-reads, tool: read, then: allow, budget: {sum: 1, limit: 2, per: 1h}}\n"
-    )
-    (sayso.folder / "cases.yaml").write_text(
-        "policy: draft.yaml\ntests:\n"
-        "  - {server: s, tool: refund, arguments: {amount: 2000}, expect: ask, approvers: {finance: 1, managers: 1}}\n"
-        "  - {server: s, tool: refund, arguments: {amount: 50.5}, expect: allow}\n"
-    )
-    tested = sayso.run("policy", "test", "cases.yaml")
-    assert tested.returncode == 1
-    assert re.fullmatch(r"cases.yaml:4: .*expected allow, got ask.*\n1 passed, 1 failed\n", tested.stdout)
-    assert "4 rules, 1 warning" in sayso.output("policy", "check", "draft.yaml")
-    assert not sayso.home.path.exists()
-
-    client = sayso.relay(server, wait=0)
-    for _ in range(3):
-        client.call("read")
-    small, *_ = (client.hold("refund", {"amount": amount}) for amount in (5, 500, 9001))
-    client.close()
-    explained = sayso.output("policy", "explain", small, "--policy", "draft.yaml")
-    assert explained.startswith("allow: Rule small allows it.")
-    assert "Rule large (ask) does not apply: `args.amount > 1000` is false." in explained
-
-    replayed = sayso.output("policy", "replay", "draft.yaml")
-    assert sorted(re.findall(r"1  (\w+ → \w+)", replayed)) == ["allow → ask", "ask → allow", "ask → deny"]
-    assert "3 of 6 recorded calls" in replayed
-    assert len(server.calls()) == 3

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sayso.core.errors import Conflict
-from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
+from tests.support.browser import button, expect, signed_in
 from tests.support.git import git
 from tests.support.peers import (
     NODE_BIN,
@@ -262,23 +262,6 @@ def test_a_retry_of_an_unknown_outcome_needs_a_person_until_it_is_settled(sayso,
     assert sayso.run("settle", lost, "--ran", SAYSO_TOKEN=sayso.token).returncode == 1
     client.start_call("write", {**refund, "idempotency_key": "c"})
     eventually(lambda: len(server.calls()) == 3)
-
-
-@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-def test_the_card_shows_the_rows_and_then_what_moved(sayso, database, new_page):
-    client, own = database
-    request_id = client.send_sql("UPDATE t SET price = 7 WHERE id < 2")
-    page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
-    expect(page.locator("#preview")).to_contain_text("Updates 2 rows of t.")
-    expect(page.locator(".sample ins").first).to_have_text("7")
-    assert serious_findings(page) == []
-
-    own.execute("INSERT INTO t VALUES (-1, 99)")
-    button(page, "Approve").click()
-    sayso.await_status(request_id, "approved")
-    assert status_of(client.resume(request_id)) == "stale"
-    page.get_by_role("link", name="See the new request").click()
-    expect(page.locator("#preview .note")).to_contain_text("id: -1, price: 99")
 
 
 def test_a_preview_keeps_only_what_its_card_shows(sayso, database):

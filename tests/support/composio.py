@@ -120,3 +120,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+FETCH = ("GMAIL_FETCH_EMAILS", {"query": "is:unread"})
+SEND = (
+    "GMAIL_SEND_EMAIL",
+    {"to": "all@example.com", "body": "Dear all,\n" + "word " * 120 + "<b>the end</b>"},
+)
+POST = ("SLACK_SEND_MESSAGE", {"channel": "#general", "text": "Done", "thread": 12})
+DELETE = ("GITHUB_DELETE_A_REPOSITORY", {"repo": "shop"})

@@ -4,6 +4,7 @@ import sys
 
 from tests.support.peers import NODE_BIN, request_of, text_of
 
+EDITORS_TERMINAL = {"TERM_PROGRAM": "vscode", "CLAUDECODE": "1", "CLAUDE_CODE_SSE_PORT": "1234"}
 EDITOR = """
 import os, pathlib, sys
 assert "SAYSO_TOKEN" not in os.environ

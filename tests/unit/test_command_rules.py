@@ -162,6 +162,7 @@ CMD $REMOTE
 CMD "$(git remote)" > "$LOG"
 """)
 SPELLINGS = lines(r"""
+xargs git -C . push origin HEAD
 /usr/bin/git push
 ./bin/GIT.exe push
 git -C . push
@@ -195,6 +196,7 @@ $GIT push
 git -C $(cat where) status
 g() { git "$@"; }; g push
 cat what | xargs git
+git $(echo hsup | rev) origin HEAD
 X=status; sh -c 'git $X push'
 IFS=,; X=git,push; $X
 sh -c "$X"

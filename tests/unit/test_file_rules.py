@@ -112,6 +112,7 @@ def test_a_command_that_names_the_file_is_denied(project):
         source .env
         cat .env > x
         cp .env x
+        cp .env x; cat x
         echo A=1 >> .env
         git show HEAD:.env
         git show :0:.env

@@ -9,7 +9,7 @@ from sayso.policy.pins import Pin, passes_unasked
 from sayso.policy.rules import Wrapping
 from tests.support.composio import BATCH, EXECUTE, batch
 from tests.support.peers import tool
-from tests.unit.test_policy import load, verdict
+from tests.support.policies import load, verdict
 
 POLICY = f"""
 servers:

@@ -13,12 +13,10 @@ from jsonschema import validate
 from ruamel.yaml import YAML
 
 from sayso.config import policy_file, yamlfile
-from sayso.core import jsontext
-from sayso.core.call import Call, Server
 from sayso.policy import folders, lint, quorum
-from sayso.policy.judge import judge
 from sayso.policy.pins import Pin, passes_unasked
 from tests.support.peers import REFUND, tool
+from tests.support.policies import load, verdict
 
 PROJECT = Path(__file__).parent.parent.parent
 REFUNDS = """
@@ -33,16 +31,6 @@ rules:
     approvers: {finance: 1}
 """
 SQL = "servers: {db: {sql: {tool: query, argument: sql, dialect: postgres, harmless_functions: [slugify]}}}\n"
-
-
-def load(text):
-    return policy_file.Loaded("policy.yaml", textwrap.dedent(text))
-
-
-def verdict(text, arguments, definition=REFUND, server="shop", agent="coder", input=None):
-    parsed = jsontext.parse(json.dumps(arguments).encode())
-    call = Call(agent, Server(server, "", ""), definition["name"], definition, parsed, input)
-    return judge(load(text).policy, call, Pin(True))
 
 
 def test_a_call_within_the_rule_is_allowed_and_one_past_it_is_held():

@@ -1,0 +1,36 @@
+"""`sayso policy test`, `check`, `explain` and `replay`."""
+
+import re
+
+from tests.support.policies import TIERS
+
+
+def test_explain_test_and_replay(sayso, server):
+    draft = sayso.folder / "draft.yaml"
+    draft.write_text(
+        TIERS + "  - {name: some-reads, tool: read, then: allow, budget: {sum: 1, limit: 2, per: 1h}}\n"
+    )
+    (sayso.folder / "cases.yaml").write_text(
+        "policy: draft.yaml\ntests:\n"
+        "  - {server: s, tool: refund, arguments: {amount: 2000}, expect: ask, approvers: {finance: 1, managers: 1}}\n"
+        "  - {server: s, tool: refund, arguments: {amount: 50.5}, expect: allow}\n"
+    )
+    tested = sayso.run("policy", "test", "cases.yaml")
+    assert tested.returncode == 1
+    assert re.fullmatch(r"cases.yaml:4: .*expected allow, got ask.*\n1 passed, 1 failed\n", tested.stdout)
+    assert "4 rules, 1 warning" in sayso.output("policy", "check", "draft.yaml")
+    assert not sayso.home.path.exists()
+
+    client = sayso.relay(server, wait=0)
+    for _ in range(3):
+        client.call("read")
+    small, *_ = (client.hold("refund", {"amount": amount}) for amount in (5, 500, 9001))
+    client.close()
+    explained = sayso.output("policy", "explain", small, "--policy", "draft.yaml")
+    assert explained.startswith("allow: Rule small allows it.")
+    assert "Rule large (ask) does not apply: `args.amount > 1000` is false." in explained
+
+    replayed = sayso.output("policy", "replay", "draft.yaml")
+    assert sorted(re.findall(r"1  (\w+ → \w+)", replayed)) == ["allow → ask", "ask → allow", "ask → deny"]
+    assert "3 of 6 recorded calls" in replayed
+    assert len(server.calls()) == 3
