@@ -7,8 +7,8 @@ import click
 
 from sayso.cli import common
 from sayso.client import local
+from sayso.config.addresses import checked_public_url
 from sayso.config.environment import Environment
-from sayso.config.public_url import checked_public_url
 from sayso.core.errors import SaysoError
 
 

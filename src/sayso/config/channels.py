@@ -6,13 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
+from sayso.config.addresses import LOOPBACK_NAMES, is_safe_for_secrets
 from sayso.config.yamlfile import Expanded, Section
 
 WEBHOOK = "webhook"
 """The outbox's name for agents' webhooks."""
 ADDRESS = r'^[^\x00-\x20\x7f@<>(),;:"\\\[\]]+@[^\x00-\x20\x7f@<>(),;:"\\\[\]]+$'
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class _Channel(Section):
@@ -40,10 +39,10 @@ class Email(_Channel):
         return sender
 
     @model_validator(mode="after")
-    def _keeps_the_password(self) -> Self:
+    def _protects_the_password(self) -> Self:
         if (self.username is None) != (self.password is None):
             raise ValueError("give both `username` and `password`, or neither")
-        if self.password and self.security == "none" and self.host not in _LOOPBACK:
+        if self.password and self.security == "none" and self.host not in LOOPBACK_NAMES:
             raise ValueError("the password would travel in the clear. Set `security` to starttls or tls")
         return self
 
@@ -72,8 +71,8 @@ class Slack(_Channel):
 
     @field_validator("api_url")
     @classmethod
-    def _keeps_the_tokens(cls, url: str) -> str:
-        if not re.match(r"https://|http://(localhost|127\.0\.0\.1)(:\d+)?/", url):
+    def _is_https(cls, url: str) -> str:
+        if not is_safe_for_secrets(url):
             raise ValueError("write an https address, such as https://slack-gov.com/api/")
         return url.rstrip("/") + "/"
 

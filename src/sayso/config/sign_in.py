@@ -1,10 +1,10 @@
 """The `sign_in` section of config.yaml."""
 
 from typing import Literal
-from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
+from sayso.config.addresses import is_safe_for_secrets
 from sayso.config.yamlfile import Expanded, Section
 
 
@@ -24,10 +24,8 @@ class Oidc(Section):
 
     @field_validator("issuer")
     @classmethod
-    def _is_private(cls, issuer: str) -> str:
-        parts = urlsplit(issuer)
-        is_local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "localhost", "::1")
-        if not (is_local or (parts.scheme == "https" and parts.hostname)):
+    def _is_https(cls, issuer: str) -> str:
+        if not is_safe_for_secrets(issuer):
             raise ValueError("write the provider's https:// address")
         return issuer.removesuffix("/.well-known/openid-configuration")
 

@@ -19,7 +19,7 @@ from sayso.mcp import envelope, headers
 from sayso.mcp.envelope import Refusal
 from sayso.service.context import Service
 from sayso.service.requests import relays
-from sayso.web.http.exchange import error_response, json_response, read_body
+from sayso.web.http.exchange import json_error, json_response, read_body
 
 _HEADER_MISMATCH = -32020
 _OLDER_VERSIONS = (None, "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -160,16 +160,8 @@ async def serve(request: Request) -> Response:
         status = 400 if refusal.code != envelope.METHOD_NOT_FOUND else 404 if is_modern else 200
         return json_response(envelope.error(request_id, refusal.code, str(refusal)), status)
     except errors.SaysoError as error:
-        plain = error_response(error)
         code = envelope.INTERNAL_ERROR if isinstance(error, errors.Unavailable) else envelope.INVALID_REQUEST
-        response = json_response(
-            envelope.error(visit.message.get("id") if visit else None, code, str(error)), plain.status_code
-        )
-        if retry_after := plain.headers.get("retry-after"):
-            response.headers["Retry-After"] = retry_after
-        if plain.status_code == 401:
-            response.headers["WWW-Authenticate"] = "Bearer"
-        return response
+        return json_error(error, envelope.error(visit.message.get("id") if visit else None, code, str(error)))
 
 
 ROUTES = [Route("/mcp/{name}", serve, methods=["GET", "POST", "DELETE"])]

@@ -7,7 +7,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from sayso.gateway.streams import Stream
-from sayso.web.http.exchange import hang_up
+from sayso.web.http.exchange import on_disconnect
 
 # An error's HTTP status is known only with the reply, so the headers wait a little for it. A call may be held.
 _CALL_SECONDS, _OTHER_SECONDS = 0.25, 5
@@ -51,9 +51,7 @@ class Answer(Response):
 
     async def _send_events(self, receive: Receive, send: Send) -> None:
         stream = self._stream
-        hung_up = asyncio.ensure_future(hang_up(receive))
-        hung_up.add_done_callback(lambda _: stream.end())
-        try:
+        with on_disconnect(receive, stream.end):
             await send(
                 {"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS + self.raw_headers}
             )
@@ -73,5 +71,3 @@ class Answer(Response):
                 if is_over:
                     return
                 await self._pause(_KEEP_ALIVE_SECONDS)
-        finally:
-            hung_up.cancel()

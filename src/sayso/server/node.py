@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sayso.client import local
 from sayso.config import settings
+from sayso.config.addresses import LOOPBACK_NAMES, checked_public_url
 from sayso.config.home import Address, Home
-from sayso.config.public_url import checked_public_url
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.gateway.pool import Pool
@@ -32,7 +32,6 @@ from sayso.service.requests import relays, timers
 from sayso.service.rollback_guard import Lineage
 from sayso.service.wakeups import PEOPLE
 from sayso.web.http.exchange import error_response
-from sayso.web.http.origins import LOOPBACK_NAMES
 
 _SWEEP_SECONDS = 0.4
 

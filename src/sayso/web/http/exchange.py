@@ -1,7 +1,8 @@
 """From an HTTP request to a use case and back: the credential, the strict body, the errors, long polls."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -12,9 +13,11 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive
 
 from sayso.config.settings import Settings
 from sayso.core import errors, jsontext, limits, shapes
+from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
 from sayso.service.people import sign_in
@@ -31,11 +34,13 @@ _STATUS_CODES: dict[type[Exception], int] = {
     errors.RateLimited: 429,
     errors.Unavailable: 503,
 }
+_RETRY_SECONDS = 5
 
 API, RAPOSA = "/api/v1", "/raposa/v1"
 SESSION_KEY_HEADER = "sayso-session-key"
 
 Answer = TypeVar("Answer")
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Exchange(NamedTuple):
@@ -52,7 +57,7 @@ def json_response(value: Any, status_code: int = 200) -> Response:
 
 
 def batched(lines: Iterator[bytes]) -> Iterator[bytes]:
-    """For a streamed answer, each piece of which costs a change of threads."""
+    """Joins the lines of a streamed answer, because Starlette changes threads for each piece."""
     return iter(lambda: b"".join(islice(lines, 1000)), b"")
 
 
@@ -61,16 +66,19 @@ def status_code_of(error: Exception) -> int:
 
 
 def error_response(error: errors.SaysoError, path: str = API) -> Response:
-    body = (
-        {"detail": str(error)}
-        if path.startswith(RAPOSA)
-        else {"error": {"code": error.code, "message": str(error)}}
-    )
+    if path.startswith(RAPOSA):
+        return json_error(error, {"detail": str(error)})
+    return json_error(error, {"error": {"code": error.code, "message": str(error)}})
+
+
+def json_error(error: errors.SaysoError, body: Object) -> Response:
+    """`body` with the status and the headers that this error has on every route."""
     response = json_response(body, status_code_of(error))
     if isinstance(error, errors.LimitReached | errors.Unavailable):
-        response.headers["Retry-After"] = str(
-            error.retry_after if isinstance(error, errors.RateLimited) else 5
-        )
+        seconds = error.retry_after if isinstance(error, errors.RateLimited) else _RETRY_SECONDS
+        response.headers["Retry-After"] = str(seconds)
+    if isinstance(error, errors.Unauthenticated):
+        response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
 
@@ -86,6 +94,18 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
+async def read_json(request: Request, model: type[Model], limit: int) -> Model:
+    """An empty body counts as an empty object."""
+    return shapes.checked(model, jsontext.parse(await read_body(request, limit) or b"{}"))
+
+
+def _read_query(request: Request, model: type[Model]) -> Model:
+    given = dict(request.query_params)
+    if len(given) < len(request.query_params.multi_items()):
+        raise errors.InvalidInput("A query parameter is given twice.")
+    return shapes.checked(model, given)
+
+
 def cookie_name(service: Service) -> str:
     # Cookies ignore ports, and one machine can run several homes.
     return f"sayso_{urlsplit(service.url).port or 'session'}"
@@ -97,14 +117,14 @@ def bearer_of(request: Request) -> str | None:
 
 
 def count(request: Request, actor: Actor, credential: str, settings: Settings) -> None:
-    """Note whose request this is, and hold it to the rate limit."""
+    """Name the caller for the access log, and count the request against its rate limit."""
     request.state.actor = actor.name
     rate = settings.rate_limit or limits.REQUESTS_PER_SECOND
     request.app.state.throttle.take(hash(credential), rate, rate * limits.BURST)
 
 
 def admit(request: Request, permission: Permission | None) -> Actor:
-    """By a bearer token, or by a browser's session. To change anything, a session must also show its key."""
+    """Authenticate a bearer token or a browser's session. To change anything, a session must also send its key."""
     service: Service = request.app.state.service
     if (credential := bearer_of(request)) is not None:
         actor = service.authenticate(credential)
@@ -133,13 +153,8 @@ class ApiRoute(Route):
         gives: type[BaseModel] | None = None,
     ) -> None:
         super().__init__(prefix + path, self._serve, methods=[method], name=handler.__name__)
-        self.method, self.permission, self.model, self.handler, self.gives = (
-            method,
-            permission,
-            model,
-            handler,
-            gives,
-        )
+        self.method, self.permission, self.handler = method, permission, handler
+        self.model, self.gives = model, gives
 
     async def _admit(self, request: Request) -> Actor:
         return await run_in_threadpool(admit, request, self.permission)
@@ -147,15 +162,11 @@ class ApiRoute(Route):
     async def _serve(self, request: Request) -> Response:
         exchange = Exchange(request.app.state.service, await self._admit(request), request)
         if self.method == "GET":
-            given = dict(request.query_params)
-            if len(given) < len(request.query_params.multi_items()):
-                raise errors.InvalidInput("A query parameter is given twice.")
+            checked = _read_query(request, self.model)
         else:
-            limit = (
-                limits.AGENT_BODY_BYTES if self.permission is Permission.CALL else limits.PERSON_BODY_BYTES
-            )
-            given = jsontext.parse(await read_body(request, limit) or b"{}")
-        checked = shapes.checked(self.model, given)
+            is_agent = self.permission is Permission.CALL
+            limit = limits.AGENT_BODY_BYTES if is_agent else limits.PERSON_BODY_BYTES
+            checked = await read_json(request, self.model, limit)
         if iscoroutinefunction(self.handler):
             return json_response(await self.handler(exchange, checked))
         answer = await run_in_threadpool(self.handler, exchange, checked)
@@ -165,33 +176,41 @@ class ApiRoute(Route):
 async def long_poll(
     exchange: Exchange,
     topics: list[str],
-    look: Callable[[], Answer],
+    fetch: Callable[[], Answer],
     is_news: Callable[[Answer], object],
     seconds: float = limits.POLL,
 ) -> Answer:
-    """Look whenever one of `topics` is woken, until there is news or the poll's time is up."""
+    """Calls `fetch` now and whenever one of `topics` is woken, until it has news or the time is up."""
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
     woken = asyncio.Event()
-    hung_up = asyncio.ensure_future(hang_up(exchange.request.receive))
-    hung_up.add_done_callback(lambda _: woken.set())
     wakeups = exchange.service.wakeups
+    with (
+        on_disconnect(exchange.request.receive, woken.set) as has_disconnected,
+        wakeups.listening(topics, lambda: loop.call_soon_threadsafe(woken.set)),
+    ):
+        while not has_disconnected():
+            woken.clear()
+            answer = await run_in_threadpool(fetch)
+            if is_news(answer) or wakeups.closed or loop.time() >= deadline:
+                return answer
+            timer = loop.call_at(deadline, woken.set)
+            await woken.wait()
+            timer.cancel()
+    raise ClientDisconnect
+
+
+@contextmanager
+def on_disconnect(receive: Receive, callback: Callable[[], None]) -> Iterator[Callable[[], bool]]:
+    """Calls back when the client disconnects or the block ends. Yields a test for the disconnection."""
+
+    async def wait() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    waiting = asyncio.ensure_future(wait())
+    waiting.add_done_callback(lambda _: callback())
     try:
-        with wakeups.listening(topics, lambda: loop.call_soon_threadsafe(woken.set)):
-            while True:
-                if hung_up.done():
-                    raise ClientDisconnect
-                woken.clear()
-                answer = await run_in_threadpool(look)
-                if is_news(answer) or wakeups.closed or loop.time() >= deadline:
-                    return answer
-                timer = loop.call_at(deadline, woken.set)
-                await woken.wait()
-                timer.cancel()
+        yield waiting.done
     finally:
-        hung_up.cancel()
-
-
-async def hang_up(receive: Callable[[], Awaitable[Any]]) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+        waiting.cancel()

@@ -6,10 +6,9 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sayso.config.addresses import LOOPBACK_NAMES
 from sayso.core.errors import Forbidden
 from sayso.web.http.exchange import error_response
-
-LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -25,7 +24,7 @@ _HEADERS = [
 
 
 class SameOriginOnly:
-    """A foreign Host is DNS rebinding; a foreign Origin is another site's page."""
+    """Refuses a foreign Host, as in DNS rebinding, and a foreign Origin, as from another site's page."""
 
     def __init__(self, app: ASGIApp, url: str, for_any_host: Collection[str]) -> None:
         """Probes reach a node by its own address, so the paths `for_any_host` are not checked."""

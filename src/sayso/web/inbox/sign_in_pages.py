@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from sayso.config.sign_in import Oidc
-from sayso.core import jsontext, limits, shapes
+from sayso.core import limits
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
@@ -18,7 +18,7 @@ from sayso.service.notices import delivery
 from sayso.service.people import oidc_claims
 from sayso.service.people import sign_in as signing_in
 from sayso.web.api import bodies
-from sayso.web.http.exchange import ApiRoute, Exchange, cookie_name, json_response, read_body, status_code_of
+from sayso.web.http.exchange import ApiRoute, Exchange, cookie_name, json_response, read_json, status_code_of
 from sayso.web.inbox.rendering import render
 
 _BODY_BYTES = 1024
@@ -46,7 +46,7 @@ async def sign_in(request: Request) -> Response:
     service: Service = request.app.state.service
     if request.method != "POST":
         return HTMLResponse(_page(service, _request_id(request.query_params.get("request", ""))))
-    body = shapes.checked(SignIn, jsontext.parse(await read_body(request, _BODY_BYTES)))
+    body = await read_json(request, SignIn, _BODY_BYTES)
     session = await run_in_threadpool(signing_in.sign_in, service, body.secret)
     response = json_response({"key": session.key})
     response.set_cookie(
@@ -61,7 +61,7 @@ async def sign_in(request: Request) -> Response:
 
 
 async def mail_link(request: Request) -> Response:
-    body = shapes.checked(MailLink, jsontext.parse(await read_body(request, _BODY_BYTES)))
+    body = await read_json(request, MailLink, _BODY_BYTES)
     await run_in_threadpool(delivery.send_sign_in_link, request.app.state.service, body.address)
     return json_response({})
 
