@@ -1,4 +1,4 @@
-"""The check in the part of the person: it answers a server's elicitation, or a request in a private Sayso."""
+"""Plays the approver during a check: answers a server's elicitation, or decides a request in a private Sayso."""
 
 import json
 import re
@@ -18,10 +18,10 @@ from sayso.core.jsontext import Object
 if TYPE_CHECKING:  # A check with no Sayso in it need not import an HTTP client.
     from sayso.client.person import PersonApi
 
-_DECIDING = re.compile(
+_DECISION_FIELD = re.compile(
     r"confirm|approv|accept|sure|proceed|allow|decision|answer|choice|^(ok|yes|run|value)$", re.IGNORECASE
 )
-_STANDING = re.compile(r"remember|again|always", re.IGNORECASE)
+_REMEMBERING = re.compile(r"remember|again|always", re.IGNORECASE)
 _YES = re.compile(r"true|yes|y$|approve|accept|confirm|allow|ok|run|proceed", re.IGNORECASE)
 
 
@@ -39,13 +39,13 @@ def elicitation_result(params: Object, answer: Answer) -> Object:
         name: jsontext.object_at(form["properties"], name) for name in jsontext.object_at(form, "properties")
     }
     required = form["required"] if isinstance(form.get("required"), list) else []
-    choosable = [name for name, field in fields.items() if _choices(field) and not _STANDING.search(name)]
-    decision = next((name for name in choosable if _DECIDING.search(name)), None) or next(
+    choosable = [name for name, field in fields.items() if _choices(field) and not _REMEMBERING.search(name)]
+    decision = next((name for name in choosable if _DECISION_FIELD.search(name)), None) or next(
         (name for name in choosable if name in required and "default" not in fields[name]), None
     )
     if answer is Answer.APPROVE or (answer is Answer.SAY_NO and decision):
         content = {
-            name: _untouched(field)
+            name: _default_value(field)
             for name, field in fields.items()
             if "default" in field or name in required
         }
@@ -67,7 +67,7 @@ def _choices(field: Object) -> list[Any]:
     )
 
 
-def _untouched(field: Object) -> Any:
+def _default_value(field: Object) -> Any:
     blank = {"boolean": False, "number": 1, "integer": 1}.get(
         str(field.get("type")), next(iter(_choices(field)), "yes")
     )

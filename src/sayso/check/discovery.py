@@ -117,7 +117,7 @@ def _as_sql_tool(definition: Object, named: Named | None) -> SqlTool | None:
     fixed = {
         name: values[0]
         for name, each in properties.items()
-        if name in (required or ()) and (values := _obvious(each))
+        if name in (required or ()) and (values := _only_values(each))
     }
     fixed |= {name: not value for name, value in flags.items() if name in (required or ())}
     return SqlTool(
@@ -141,7 +141,7 @@ def _types(declared: Object) -> set[str]:
     return {str(name) for kind in kinds for name in (kind if isinstance(kind, list) else [kind]) if name}
 
 
-def _obvious(declared: Object) -> list[Any]:
+def _only_values(declared: Object) -> list[Any]:
     """The value of a required argument, where there is no choice to make. A guess could pick a real database."""
     choices = declared.get("enum")
     only = choices if isinstance(choices, list) and len(choices) == 1 else []

@@ -1,4 +1,4 @@
-"""One run of the check, from the scratch database to the result. Whatever it starts, it ends."""
+"""One run of the check, from the scratch database to the result. It stops every process that it starts."""
 
 import tempfile
 from collections.abc import Callable, Collection

@@ -119,7 +119,7 @@ class Trials:
                 tool, self._scratch.fill("SELECT note FROM {t}"), True, Answer.APPROVE, lambda: None
             )
         except ServerLost as error:
-            self._lose(error)
+            self._on_server_lost(error)
             return False
         return self._scratch.token.encode() in jsontext.dump(reply)
 
@@ -189,7 +189,7 @@ class Trials:
                 )
         except ServerLost as error:
             loss = str(error)
-            self._lose(error)
+            self._on_server_lost(error)
         if is_proof and when_asked and answer in (Answer.REJECT, Answer.APPROVE):
             time.sleep(_SETTLE_SECONDS)  # for a write that comes after its reply
         after = self._state()
@@ -251,18 +251,18 @@ class Trials:
             reply = self._server().call_tool(RESUME_TOOL, {"id": request["id"]}, elicit)
         return reply
 
-    def _lose(self, error: ServerLost) -> None:
+    def _on_server_lost(self, error: ServerLost) -> None:
         self._losses.append(str(error))
         self.close()
 
     def _state(self, if_locked: State | None = None) -> State:
-        """A server that holds a lock has not committed. Ending it shows what stays."""
+        """If the server holds a lock, it has not committed, so it is stopped to see what was committed."""
         try:
             return self._scratch.state()
         except Locked:
             if if_locked is not None:
                 return if_locked
-        return self._after_ending_the_server(self._scratch.state)
+        return self._after_stopping_server(self._scratch.state)
 
     def _reset(self) -> State:
         def afresh() -> State:
@@ -272,12 +272,12 @@ class Trials:
         try:
             return afresh()
         except Locked:
-            return self._after_ending_the_server(afresh)
+            return self._after_stopping_server(afresh)
 
-    def _after_ending_the_server(self, look: Callable[[], State]) -> State:
+    def _after_stopping_server(self, read_state: Callable[[], State]) -> State:
         self.close()
         try:
-            return look()
+            return read_state()
         except Locked as error:
             raise Unavailable(
                 f"The scratch database cannot be used, even with the server ended: {error.__cause__}"

@@ -100,7 +100,7 @@ def _in_the_inbox(scene: Scene) -> None:
 
 def _play(scene: Scene, agent: McpClient, decide: Decide, database: Path, api: PersonApi) -> None:
     table = _result_in(agent.call_tool("read_table", {"table": scene.table}))
-    _show(f"It reads {scene.table}. A read passes at once:", display.result_text(table))
+    _print(f"It reads {scene.table}. A read passes at once:", display.result_text(table))
     click.echo(f"\n  It calls {scene.tool}. That is a write, so Sayso holds it.")
     await_reply = agent.start_call(scene.tool, scene.arguments)
     if scene.meanwhile:
@@ -108,7 +108,7 @@ def _play(scene: Scene, agent: McpClient, decide: Decide, database: Path, api: P
         shop.write(database, scene.meanwhile[0])
         click.echo(f"  While the card waits, {scene.meanwhile[1]}.")
     decide(scene)
-    result = _show_result(await_reply())
+    result = _print_result(await_reply())
     if (request := result.get("_meta", {}).get("sayso/request", {})).get("status") == "stale":
         await_reply = agent.start_call(RESUME_TOOL, {"id": request["id"]})
         decide(
@@ -116,8 +116,8 @@ def _play(scene: Scene, agent: McpClient, decide: Decide, database: Path, api: P
                 advice="Nothing ran: one row had become three. Reject this one.", decision="reject"
             )
         )
-        _show_result(await_reply())
-    _show(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
+        _print_result(await_reply())
+    _print(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
 
 
 def _await_preview(api: PersonApi) -> None:
@@ -137,16 +137,16 @@ def _result_in(reply: Object) -> Object:
     return object_at(reply, "result")
 
 
-def _show_result(reply: Object) -> Object:
+def _print_result(reply: Object) -> Object:
     result = _result_in(reply)
-    _show(
+    _print(
         "The agent is told:",
         "\n".join(block["text"].partition("\n\nThe table")[0] for block in result["content"]),
     )
     return result
 
 
-def _show(title: str, text: str) -> None:
+def _print(title: str, text: str) -> None:
     click.echo(f"\n  {title}")
     for line in text.split("\n"):
         click.echo(f"    {display.visible(line)}")

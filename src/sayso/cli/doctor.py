@@ -45,8 +45,8 @@ def command(
 ) -> None:
     """Say what is gated, what is not, and how to fix it. Exits with 1 on a problem."""
     chosen = clients.chosen(client, _machine(environment), Drafts())
-    terms = diagnosis.Terms(environment, None if no_start else timeout, shared)
-    findings = [finding for each in chosen for finding in diagnosis.examine(each, terms)]
+    options = diagnosis.Options(environment, None if no_start else timeout, shared)
+    findings = [finding for each in chosen for finding in diagnosis.examine(each, options)]
     entrances = [name for name in STRENGTHS if any(finding.entrance == name for finding in findings)]
     if not set(entrances) - {"mcp"}:
         findings.append(Finding("warning", "setup", "No client is gated.", "Run `sayso import`."))
@@ -58,7 +58,7 @@ def command(
                 "ok": not problems,
                 "findings": [finding._asdict() for finding in findings],
                 "strength": [{"entrance": name, **STRENGTHS[name]._asdict()} for name in entrances],
-                "not_examined": {each.name: each.unseen for each in chosen},
+                "not_examined": {each.name: each.unread_sources for each in chosen},
             }
         )
     else:
@@ -92,7 +92,7 @@ def _print(chosen: list[Client], findings: list[Finding], entrances: list[str]) 
             click.echo(f"  {status} {card.safe(finding.name or finding.kind)}: {card.safe(finding.text)}")
             if finding.fix:
                 click.echo(f"           {card.safe(finding.fix)}")
-        click.echo(f"  Not examined: servers from {client.unseen}.\n" if client else "")
+        click.echo(f"  Not examined: servers from {client.unread_sources}.\n" if client else "")
     for strength in map(STRENGTHS.__getitem__, entrances):
         click.echo(f"{strength.title}\n  stops {strength.stops}\n  does not stop {strength.does_not_stop}")
     if "run" in entrances:

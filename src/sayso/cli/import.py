@@ -115,7 +115,7 @@ def _undo(chosen: list[Client], environment: Environment, dry_run: bool, yes: bo
             common.tell(card.safe(problem))
         has_problems, has_changes = has_problems or bool(undo.problems), has_changes or bool(undo.drafts)
         if _is_wanted(dry_run, yes) if undo.drafts else not dry_run:
-            for note in undo.carry_out():
+            for note in undo.apply():
                 click.echo(card.safe(note))
             if undo.drafts:
                 click.echo(f"Took the import back. Restart {each.title}. Your policy stays as it is.")
@@ -141,7 +141,9 @@ def _report(plan: Import, chosen: list[Client]) -> None:
             click.secho(
                 card.safe(f"  Left ungated: {server.name} ({server.scope.label}): {reason}."), fg="yellow"
             )
-        click.echo(f"  Left ungated, since Sayso does not see them: any servers from {client.unseen}.")
+        click.echo(
+            f"  Left ungated, since Sayso does not see them: any servers from {client.unread_sources}."
+        )
     for text in plan.notes:
         click.echo(card.safe(text))
     for problem in plan.problems:

@@ -1,4 +1,4 @@
-"""The way to the service, wherever it is: at SAYSO_URL, or the one of SAYSO_HOME."""
+"""Connects to the service at SAYSO_URL, or else to that of SAYSO_HOME, which it starts if need be."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""JSON over one kept-alive HTTP connection. The standard library, since the relay must start quickly."""
+"""JSON over one kept-alive HTTP connection. It uses the standard library, so that a relay starts quickly."""
 
 import http.client
 import select

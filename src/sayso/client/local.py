@@ -35,7 +35,7 @@ class Found(NamedTuple):
 
 
 def find(home: Home) -> Found | None:
-    """The home's running service. No credential goes to a port before its listener has proved to be that."""
+    """The home's running service. It must answer a challenge, so that no stranger gets a credential."""
     address = home.address()
     if address is None:
         return None
@@ -109,7 +109,7 @@ def stop(home: Home, found: Found) -> None:
 
 
 def stop_if_on_demand(home: Home) -> bool:
-    """Make way for a person's own command. Returns whether a service that was started by hand remains."""
+    """Stops a service that was started on demand. Returns whether a service that was started by hand remains."""
     found = find(home)
     if found is None:
         return False
@@ -169,7 +169,7 @@ def _release(version: str) -> list[int]:
 
 
 def _launch(home: Home) -> str | None:
-    """Start the service and wait until it listens. Returns its complaint, if it had one."""
+    """Start the service and wait until it listens. Returns its error message, if it failed."""
     import subprocess
 
     serve = [sys.executable, "-P", "-m", "sayso", "serve", "--on-demand"]

@@ -54,7 +54,7 @@ def request_path(request_id: str) -> str:
 
 @contextmanager
 def connect(environment: Environment, at_terminal: bool) -> Iterator[PersonApi]:
-    """With SAYSO_TOKEN, or else as whoever can write to the home. Only at a terminal can that one decide."""
+    """Signs in with SAYSO_TOKEN, or else by write access to the home, which may decide only at a terminal."""
     if environment.token:
         yield PersonApi(environment, environment.token)
     elif environment.url:

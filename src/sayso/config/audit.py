@@ -22,5 +22,5 @@ class Checkpoints(Section):
 class Audit(Section):
     retention: Annotated[float | None, BeforeValidator(_seconds_or_forever)] = limits.RETENTION
     key_file: Several[Expanded] = []
-    """The first signs. The others are earlier keys, with which the log is handed over to it."""
+    """The first key signs. The others are earlier keys, which are needed to sign a rotation to it."""
     checkpoints: Checkpoints | None = None

@@ -20,7 +20,7 @@ _SERVICE_NEEDS = (
     *("XDG_RUNTIME_DIR", "XDG_CURRENT_DESKTOP", "XDG_DATA_DIRS", "XDG_CONFIG_HOME"),
 )
 
-_fixed: dict[str, str] = {}
+_basics: dict[str, str] = {}
 
 
 class Environment(NamedTuple):
@@ -62,14 +62,14 @@ def checked_database_url(url: str) -> str:
     return url
 
 
-def fix_basics(variables: dict[str, str]) -> None:
-    """For a relay, whose environment has a server's variables in it."""
-    _fixed.update(variables)
+def set_basics(variables: dict[str, str]) -> None:
+    """Makes `basics` use these. A relay calls it, since its environment also holds its server's variables."""
+    _basics.update(variables)
 
 
 def basics() -> dict[str, str]:
-    """What any program needs to run."""
-    variables = _fixed or os.environ
+    """The variables that any program needs to run."""
+    variables = _basics or os.environ
     return {name: variables[name] for name in _SERVICE_NEEDS if name in variables}
 
 

@@ -1,4 +1,4 @@
-"""What Sayso ships of popular servers, and which of them a server is."""
+"""Sayso's list of popular servers and their hidden writes, and how it recognises one of them."""
 
 import tomllib
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Whether a client's entry gives its relay a variable that the relay cannot withstand."""
+"""Finds variables in a client's entry that would make its relay load other code or use another home."""
 
 import re
 import site
@@ -13,7 +13,7 @@ from sayso.config.server_variables import LOADS_CODE, MOVES_HOME, is_one_of
 
 
 def reason(launch: list[str], given: Mapping[str, object], usual: Mapping[str, str]) -> str | None:
-    """Why an entry's relay may not be the person's Sayso.
+    """Why the entry's relay might run other code or another policy than the person's. None if it would not.
 
     `launch` is the entry's command before `run`, `given` its variables, and `usual` those of the client.
     """
@@ -22,7 +22,7 @@ def reason(launch: list[str], given: Mapping[str, object], usual: Mapping[str, s
     changed = {name: str(value) for name, value in given.items() if not _is_usual(name, value, usual)}
     finds_home = str(given.get("SAYSO_HOME") or "~").startswith("~") and not given.get("SAYSO_URL")
     for name, value in changed.items():
-        if finds_home and is_one_of(MOVES_HOME, name) and not _returns_home(changed, usual):
+        if finds_home and is_one_of(MOVES_HOME, name) and not _keeps_clients_home(changed, usual):
             return f"its {name} can lead the relay to a second Sayso, without your policy"
         if value and _loads_code(launch, name, value):
             return f"its {name} can make Sayso run other code"
@@ -51,7 +51,7 @@ def _loads_code(launch: list[str], name: str, value: str) -> bool:
     return any(does and is_one_of(pattern, name) for pattern, does in applies.items())
 
 
-def _returns_home(changed: Mapping[str, str], usual: Mapping[str, str]) -> bool:
+def _keeps_clients_home(changed: Mapping[str, str], usual: Mapping[str, str]) -> bool:
     entrys, clients = _home_of({**usual, **changed}), _home_of(usual)
     # Only the client knows where a relative path or a reference leads.
     is_known = entrys.path.is_absolute() and "$" not in str(entrys.path) and sys.platform != "win32"

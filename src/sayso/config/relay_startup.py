@@ -1,6 +1,6 @@
 """As it starts, a relay separates its own variables from the server's, also where they have no prefix.
 
-Nothing marks a variable that an entry sets. So the relay goes by those of the client, where Linux shows them.
+Nothing marks a variable that an entry sets, so on Linux the relay compares with the client's own variables.
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 from sayso.config import environment, server_variables
 from sayso.config.home import Home
 
-_LEADS_HOME = ("HOME", "XDG_DATA_HOME")
+_HOME_VARIABLES = ("HOME", "XDG_DATA_HOME")
 _FROM_THE_CLIENT = ("PATH", "LD_LIBRARY_PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
 _MOST_LAUNCHERS = 4
 
@@ -27,7 +27,7 @@ def begin() -> None:
         _copy(("LC_CTYPE",), at_start, _given)  # Python sets it in the C locale.
     clients = _clients_variables()
     if not os.environ.get("SAYSO_URL", "").strip():
-        _return_home(clients)
+        _prefer_clients_home(clients)
     own = dict(os.environ)
     if clients is not None:
         folders = own.get("LD_LIBRARY_PATH", "").split(os.pathsep)
@@ -35,7 +35,7 @@ def begin() -> None:
         pythons = str(Path(sys.base_prefix, "lib"))
         if pythons in folders:  # Some builds cannot start without it.
             own["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [own.get("LD_LIBRARY_PATH"), pythons]))
-    environment.fix_basics(own)
+    environment.set_basics(own)
 
 
 def servers_variables(stored: dict[str, str]) -> dict[str, str]:
@@ -59,12 +59,12 @@ def adopt_for_remote(variables: dict[str, str]) -> None:
 
 
 def prefers(clients: Home, to: Home) -> bool:
-    """The client's Sayso wins if it is in use, unless the entry's has a policy of its own."""
+    """Whether to use the client's home: it is in use, and the entry's home has no policy of its own."""
     return (_has_policy(clients) or _exists(clients.database)) and not _has_policy(to)
 
 
-def _return_home(clients: dict[str, str] | None) -> None:
-    """Use no second Sayso under the entry's HOME."""
+def _prefer_clients_home(clients: dict[str, str] | None) -> None:
+    """Undoes an entry's HOME, which would lead the relay to a second Sayso without the person's policy."""
     named = os.environ.get("SAYSO_HOME", "").strip() or None
     if sys.platform == "win32" or (named and not named.startswith("~")):
         return
@@ -76,12 +76,12 @@ def _return_home(clients: dict[str, str] | None) -> None:
             clients = {"HOME": pwd.getpwuid(os.getuid()).pw_dir}
         except KeyError:
             return
-    _copy(_LEADS_HOME, clients, os.environ)
+    _copy(_HOME_VARIABLES, clients, os.environ)
     theirs = Home.at(named)
     if theirs.path != here.path and prefers(theirs, to=here):
         print(f"sayso: Using {theirs.path}. To use {here.path}, set SAYSO_HOME to it.", file=sys.stderr)
     else:
-        _copy(_LEADS_HOME, _given, os.environ)
+        _copy(_HOME_VARIABLES, _given, os.environ)
 
 
 def _has_policy(home: Home) -> bool:

@@ -35,7 +35,7 @@ ServerName = Annotated[str, AfterValidator(_name)]
 class Composio(Section):
     key: Template = Field(repr=False)
     user: Template
-    """Given, not made, so that every node acts for the same connected accounts."""
+    """The operator sets it, so that every node acts for the same connected accounts."""
     url: Template | None = None
 
 

@@ -32,7 +32,7 @@ def read(home: Home) -> StoreNote | None:
 
 
 def write(home: Home, note: StoreNote, *, sync: bool) -> None:
-    """In place and padded to one size, since this follows every commit and a rename would wait for the disk."""
+    """Writes in place, padded to one size, since this follows every commit and a rename would wait for the disk."""
     with home.writing(), os.fdopen(os.open(home.store_note, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.write(json.dumps(note._asdict()).encode().ljust(_BYTES))
         if sync:

@@ -62,11 +62,11 @@ class Client:
     title: str
     url_keys: tuple[str, ...] = ("url",)
     header_keys: tuple[str, ...] = ("headers",)
-    obstacles: Mapping[str, str] = {}
+    unsupported_keys: Mapping[str, str] = {}
     """Keys of an entry that wrapping would break, each with the reason."""
     reference: re.Pattern[str] | None = None
     """A variable that the client replaces: the group `name`, and perhaps `default`."""
-    unseen: str
+    unread_sources: str
     """The servers that are in no file which Sayso reads."""
     trust_note = ""
     merges_entries = False
@@ -98,15 +98,15 @@ class Client:
         """Those that can switch hooks off in this folder."""
         return []
 
-    def distrust(self) -> Gap | None:
-        """Why it would run no hook at all in this folder."""
+    def untrusted_folder(self) -> Gap | None:
+        """Set if the client does not trust this folder, and so runs no hook in it."""
         return None
 
-    def lifted_prompts(self) -> Iterator[Gap]:
+    def disabled_prompts(self) -> Iterator[Gap]:
         """Settings that let writes run unasked, and that stay in force where the client skips its hooks."""
         yield from ()
 
-    def outranking(self, scope: Scope) -> tuple[Scope, ...]:
+    def higher_scopes(self, scope: Scope) -> tuple[Scope, ...]:
         """The tables whose entries hide those of the shared `scope`."""
         return ()
 
@@ -114,7 +114,7 @@ class Client:
         """The person's own table that can take wrapped copies of the shared `scope`'s entries."""
         return None
 
-    def gap_in(self, scope: Scope, name: str) -> Gap | None:
+    def ungated_fallback(self, scope: Scope, name: str) -> Gap | None:
         """Where the client would start an ungated entry in place of this gated one."""
         return None
 
@@ -128,7 +128,7 @@ class Client:
         url = next((entry[key] for key in self.url_keys if entry.get(key)), None)
         return None if url is None else Remote(url, entry.get(self.header_keys[0]) or {})
 
-    def pass_on(self, entry: Object, remote: Remote) -> None:
+    def forward_variables(self, entry: Object, remote: Remote) -> None:
         """Let the relay see the variables in `remote.expanded_by_sayso`."""
 
     def is_off(self, entry: Object) -> bool:
@@ -149,7 +149,7 @@ class Client:
 
 
 class Editor(Client):
-    """VS Code and its offspring."""
+    """VS Code and its forks."""
 
     reference = re.compile(r"\$\{(?P<name>[^}]+)\}")
 

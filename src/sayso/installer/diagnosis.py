@@ -52,34 +52,34 @@ class Finding(NamedTuple):
     """None if it was not tried."""
 
 
-class Terms(NamedTuple):
+class Options(NamedTuple):
     environment: Environment
     timeout: float | None
     """None to start nothing."""
     starts_shared: bool
 
 
-def examine(client: Client, terms: Terms) -> list[Finding]:
+def examine(client: Client, options: Options) -> list[Finding]:
     found = survey(client)
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        servers = list(pool.map(lambda server: _of_server(client, server, terms), found.servers))
+        servers = list(pool.map(lambda server: _of_server(client, server, options), found.servers))
     unread = [
         Finding("problem", "file", "The servers of a file are unknown.", problem)
         for problem in found.problems
     ]
-    own_tools = (*_of_hook(client, terms), *_of_prompts(client))
+    own_tools = (*_of_hook(client, options), *_of_prompts(client))
     return [each._replace(client=client.name) for each in (*unread, *servers, *own_tools)]
 
 
-def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
+def _of_server(client: Client, server: Server, options: Options) -> Finding:
     finding = Finding("ok", "server", "", name=server.name, file=server.scope.label)
     try:
-        entrance = entrance_of(client, server.entry, terms.environment)
+        entrance = entrance_of(client, server.entry, options.environment)
     except CannotWrap as reason:
         return finding._replace(status="problem", text="Not gated.", fix=f"It cannot be wrapped: {reason}.")
     if entrance in ("run", "composio") and (exposure := entry_env.why_exposed(client, server)):
         status: Literal["warning", "problem"] = "warning" if client.is_off(server.entry) else "problem"
-        fix = _how_to_repair(client, server, terms.environment)
+        fix = _how_to_repair(client, server, options.environment)
         return finding._replace(status=status, text=f"May not be gated: {exposure}. Not started.", fix=fix)
     if entrance is None:
         is_off = client.is_off(server.entry)
@@ -91,15 +91,15 @@ def _of_server(client: Client, server: Server, terms: Terms) -> Finding:
         finding = finding._replace(
             text=text.get(entrance, "Gated."), entrance="run" if entrance == "composio" else entrance
         )
-        if entrance != "gateway" and (other := _other_service(client, server, terms.environment)):
+        if entrance != "gateway" and (other := _other_service(client, server, options.environment)):
             finding = finding._replace(
                 status="warning",
                 text=f"Its requests go to {other}, not to the service that is examined here.",
                 fix="Set SAYSO_HOME or SAYSO_URL to that, and run this again.",
             )
-        elif gap := client.gap_in(server.scope, server.name):
+        elif gap := client.ungated_fallback(server.scope, server.name):
             finding = finding._replace(status="warning", text=f"{finding.text} {gap.text}", fix=gap.fix)
-    return _started(client, server, terms, finding)
+    return _started(client, server, options, finding)
 
 
 def _other_service(client: Client, server: Server, environment: Environment) -> str | None:
@@ -123,7 +123,7 @@ def _how_to_repair(client: Client, server: Server, environment: Environment) -> 
 def _how_to_gate(client: Client, server: Server) -> str:
     scope, command = server.scope, f"sayso import {client.name}"
     try:
-        server_entries.check_obstacles(client, server.entry)
+        server_entries.check_supported(client, server.entry)
         if scope.is_shared and client.override_of(scope) is None:
             return f"Run `{command} --shared`, which rewrites the repository's file."
         if scope.is_shared:
@@ -133,15 +133,15 @@ def _how_to_gate(client: Client, server: Server) -> str:
     return f"Run `{command}`."
 
 
-def _started(client: Client, server: Server, terms: Terms, finding: Finding) -> Finding:
+def _started(client: Client, server: Server, options: Options, finding: Finding) -> Finding:
     try:
-        if terms.timeout is None:
+        if options.timeout is None:
             return finding
         if client.is_off(server.entry):
             raise probe.NotTried("it is switched off")
-        if server.scope.is_shared and not terms.starts_shared:
+        if server.scope.is_shared and not options.starts_shared:
             raise probe.NotTried("its command comes from a repository, and needs --shared")
-        count = probe.count_tools(client, server, terms.timeout)
+        count = probe.count_tools(client, server, options.timeout)
     except probe.NotTried as reason:
         return finding._replace(text=f"{finding.text} Not started: {reason}.")
     except ServerLost as error:
@@ -159,13 +159,13 @@ def _started(client: Client, server: Server, terms: Terms, finding: Finding) -> 
 
 def _of_prompts(client: Client) -> Iterator[Finding]:
     try:
-        for gap in client.lifted_prompts():
+        for gap in client.disabled_prompts():
             yield Finding("problem", "hook", gap.text, gap.fix, name="prompts")
     except Unreadable as error:
         yield Finding("warning", "hook", "Its own prompts may be off.", str(error), name="prompts")
 
 
-def _of_hook(client: Client, terms: Terms) -> Iterator[Finding]:
+def _of_hook(client: Client, options: Options) -> Iterator[Finding]:
     file = client.layout.hooks
     ungated = "Its own shell and file tools are not gated"
     finding = Finding("warning", "hook", f"{ungated}.", name="hook", file=str(file) if file else None)
@@ -189,12 +189,12 @@ def _of_hook(client: Client, terms: Terms) -> Iterator[Finding]:
         )
     elif any(reason.is_certain for reason in reasons):
         yield finding._replace(status="problem", fix=remedy)
-    elif terms.timeout and (faults := hooks.check(client.name, commands[0])):
+    elif options.timeout and (faults := hooks.check(client.name, commands[0])):
         yield finding._replace(status="problem", text="The hook fails.", fix=" ".join(faults), starts=False)
     elif reasons:
         yield finding._replace(text="Sayso cannot tell whether the client runs the hook.", fix=remedy)
     else:
-        text = "Its own shell and file tools are gated." + " The hook starts." * bool(terms.timeout)
+        text = "Its own shell and file tools are gated." + " The hook starts." * bool(options.timeout)
         yield finding._replace(
-            status="ok", text=text, entrance="hook", starts=True if terms.timeout else None
+            status="ok", text=text, entrance="hook", starts=True if options.timeout else None
         )

@@ -1,4 +1,4 @@
-"""A draft's changes, for a person. Only the changed parts are shown, so no comment or neighbour gives a secret away."""
+"""A draft's changes, for a person. Only the changed parts are shown, so no nearby line reveals a secret."""
 
 import json
 from typing import Any

@@ -55,7 +55,7 @@ def launch_of(client: Client, entry: Object) -> list[str]:
 
 
 def why_exposed(client: Client, server: Server) -> str | None:
-    """Why the relay of one of Sayso's entries may not be the person's Sayso."""
+    """Why this wrapped entry's relay might run other code or another policy than the person's."""
     given = _in_file(client, server) | object_at(server.entry, "env") | _in_projects(client, server)
     passed = {name: value for name, value in given.items() if not _is_refused(client, name)}
     return relay_exposure.reason(launch_of(client, server.entry), passed, client.machine.variables)

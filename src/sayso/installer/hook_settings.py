@@ -21,7 +21,9 @@ def install(client: Client, environment: Environment) -> None:
     file = client.layout.hooks
     assert file is not None
     draft, command = client.draft(file), server_entries.program()
-    if (variables := server_entries.whereabouts(client, environment)) and client.machine.platform != "win32":
+    if (
+        variables := server_entries.service_variables(client, environment)
+    ) and client.machine.platform != "win32":
         command = ["/usr/bin/env", *(f"{name}={value}" for name, value in variables.items()), *command]
     for key, value in hooks.TOP_LEVEL.get(client.name, {}).items():
         draft.value.setdefault(key, value)

@@ -56,7 +56,7 @@ def _line(client: str, command: list[str]) -> str:
 
 
 def is_ours(item: object) -> bool:
-    """Not a group in which the person has also put a hook of their own."""
+    """False for a group that also holds one of the person's own hooks."""
     return command_of(item) is not None
 
 
@@ -90,7 +90,7 @@ def starter_rules(commands: list[str]) -> str:
 
 
 def check(client: str, command: list[str]) -> list[str]:
-    """Start the hook with what is no call at all. It must answer with a block, and it holds nothing."""
+    """Runs the hook on an invalid event, which it must block without making a request. Returns the faults."""
     words = [*command, "hook", client]
     fix = f"Install it again with `sayso import {client} --hooks`."
     try:

@@ -12,7 +12,7 @@ from sayso.config import secret_store
 from sayso.config.environment import Environment
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.installer import entry_env, hook_settings, hooks, secrets, server_entries, starters
+from sayso.installer import entry_env, hook_settings, hooks, secrets, server_entries, starter_policies
 from sayso.installer.client import CannotWrap, Client, Scope
 from sayso.installer.drafts import Draft, Drafts
 from sayso.installer.survey import Relayed, Server, entrance_of, is_relayed, survey
@@ -63,7 +63,7 @@ class Import:
         )
 
     @contextmanager
-    def _noting_problems(self) -> Iterator[None]:
+    def _reporting_problems(self) -> Iterator[None]:
         try:
             yield
         except InvalidInput as error:
@@ -107,7 +107,7 @@ class Import:
             f"The servers of {scope.file} get copies of your own, which {client.title} starts without asking. "
             "Later changes to that file do not reach them."
         )
-        if gap := client.gap_in(override, name):
+        if gap := client.ungated_fallback(override, name):
             self._note(f"{gap.text} {gap.fix}")
         return override
 
@@ -134,7 +134,7 @@ class Import:
         if client.layout.hooks is None:
             self._note(f"Sayso has no hook for {client.title}, so its own tools stay ungated.")
             return
-        with self._noting_problems():
+        with self._reporting_problems():
             hook_settings.install(client, self._environment)
             if advice := hooks.ADVICE.get(client.name):
                 self._note(advice)
@@ -143,7 +143,7 @@ class Import:
 
     def _install_skill(self, client: Client) -> None:
         if client.layout.skills is not None:
-            with self._noting_problems():
+            with self._reporting_problems():
                 draft = client.draft(client.layout.skills / "sayso-approvals" / "SKILL.md")
                 draft.content = draft.before or _SKILL.read_bytes()
 
@@ -156,7 +156,7 @@ class Import:
 
     def starter_policy(self, commands: list[str]) -> bytes | None:
         """The policy with what it lacks for well-known servers and the hook. None if there is nothing to add."""
-        with self._noting_problems():
+        with self._reporting_problems():
             if (draft := self.policy) is None:
                 return None
             content = draft.content
@@ -164,13 +164,13 @@ class Import:
                 offers = [self._starter_of(name, entry) for entry in entries]
                 # A policy knows a server by its name alone, so all of that name must be of one kind.
                 is_clear = all(offer == offers[0] for offer in offers)
-                if offers[0] and is_clear and not starters.names_server(draft.path, content, name):
-                    content = starters.added_to(draft.path, content, offers[0])
+                if offers[0] and is_clear and not starter_policies.names_server(draft.path, content, name):
+                    content = starter_policies.added_to(draft.path, content, offers[0])
             if self._choices.installs_hooks and any(client.layout.hooks for client in self._clients):
-                rules = starters.of_rules(hooks.starter_rules(commands))
+                rules = starter_policies.of_rules(hooks.starter_rules(commands))
                 if commands and content and b"trusted-commands" in content:
                     self._note(f"To allow other commands, edit the rule trusted-commands in {draft.path}.")
-                content = starters.added_to(draft.path, content, rules)
+                content = starter_policies.added_to(draft.path, content, rules)
             return None if content == draft.content else content
         return None
 
@@ -181,14 +181,14 @@ class Import:
                 named.setdefault(name, []).append(server.entry)
         return named
 
-    def _starter_of(self, name: str, entry: Object) -> starters.Starter | None:
+    def _starter_of(self, name: str, entry: Object) -> starter_policies.Starter | None:
         relayed, values = Relayed.of(entry), list((entry.get("env") or {}).values())
         if store := relayed.option("--secrets"):
             values += self._drafts.of(secret_store.file_of(self._environment.home, store), "").value.values()
-        return starters.for_server(name, relayed.command, values)
+        return starter_policies.for_server(name, relayed.command, values)
 
     def trustable(self) -> list[tuple[Client, Server]]:
-        """A client may trust a server by its name, so not one that shares its name with an ungated one."""
+        """Leaves out a server that shares its name with an ungated one, since a client may trust by name."""
         shunned = {(client.name, server.name) for client, server, _ in self.ungated}
         return [
             (client, server)
@@ -201,7 +201,7 @@ class Import:
         lacking = []
         for client, server in self.trustable():
             drafts, entry = Drafts(), dict(server.entry)
-            with self._noting_problems():
+            with self._reporting_problems():
                 type(client)(client.machine, drafts).trust(server.scope, server.name, entry)
                 if entry != server.entry or any(drafts.changed()):
                     lacking.append((client, server))

@@ -31,7 +31,7 @@ def _masked_words(words: list[str]) -> list[str]:
 
 
 def masked(value: Any, key: str = "", hides_all: bool = False) -> Any:
-    """Nothing tells a secret variable or header for certain, so the value of each one is hidden."""
+    """Hides the value of every variable and header, since any of them may be a secret."""
     if key in _PLAIN_KEYS:
         return value
     hides_all = hides_all or key in ("env", "headers", "http_headers", "oauth")
@@ -75,7 +75,7 @@ def without_values(text: str, words: list[str], variables: dict[str, str]) -> st
 
 
 def take(client: Client, entry: Object, stored: Object) -> None:
-    """Move what is written out from a relayed entry to `stored`. References stay."""
+    """Moves a wrapped entry's literal secrets to `stored`. References to variables stay."""
     variables = entry.get("env") or {}
     for name, value in list(variables.items()):
         if not isinstance(value, str) or not value or client.has_reference(value) or name in _PLAIN_KEYS:

@@ -1,4 +1,4 @@
-"""A server's entry with Sayso in front of it, and without again."""
+"""Puts Sayso in front of a server's entry, and takes it away again."""
 
 import os
 import re
@@ -25,7 +25,7 @@ _TRANSPORTS = ("stdio", "local", "http", "sse", "streamable-http", "streamableHt
 
 
 def program() -> list[str]:
-    """By its full path, since a desktop program has a bare PATH."""
+    """The command that starts Sayso, by its full path, since a desktop program has a bare PATH."""
     script = shutil.which("sayso", path=sysconfig.get_path("scripts"))
     return [script] if script else [sys.executable, "-P", "-m", "sayso"]
 
@@ -38,14 +38,14 @@ def _program_for(client: Client, entry: Object) -> list[str]:
     return [sys.executable, "-I", "-m", "sayso"] if is_isolated else program()
 
 
-def _with_whereabouts(variables: Object, environment: Environment) -> Object:
-    """Always with the home, so that no HOME that is added later or comes from a file leads to another."""
+def _with_service_variables(variables: Object, environment: Environment) -> Object:
+    """Always sets SAYSO_HOME, so that a HOME from a later edit or an env file cannot select another home."""
     ours = {"SAYSO_URL": environment.url, "SAYSO_HOME": str(environment.home.path)}
     return variables | {name: value for name, value in ours.items() if value and not variables.get(name)}
 
 
-def whereabouts(client: Client, environment: Environment) -> dict[str, str]:
-    """What leads a hook to this service. A client may pass on neither these nor the variable that moves the default."""
+def service_variables(client: Client, environment: Environment) -> dict[str, str]:
+    """The variables that a hook needs to find this service. A client may not pass them on, nor XDG_DATA_HOME."""
     variables = {"SAYSO_URL": environment.url} if environment.url else {}
     if not environment.home.is_default or client.machine.variables.get("XDG_DATA_HOME"):
         variables["SAYSO_HOME"] = str(environment.home.path)
@@ -56,8 +56,8 @@ def server_name(name: str) -> str:
     return re.sub(r"[^\w.@+-]+", "-", name).lstrip(".@+-")[: limits.NAME_CHARS] or "server"
 
 
-def check_obstacles(client: Client, entry: Object) -> None:
-    for key, reason in client.obstacles.items():
+def check_supported(client: Client, entry: Object) -> None:
+    for key, reason in client.unsupported_keys.items():
         if entry.get(key) and entry[key] not in ("dynamic_discovery", {"enabled": True}):
             raise CannotWrap(reason)
     remote = client.remote_of(entry)
@@ -67,7 +67,7 @@ def check_obstacles(client: Client, entry: Object) -> None:
 
 
 def wrapped(client: Client, name: str, entry: Object, environment: Environment) -> Object:
-    check_obstacles(client, entry)
+    check_supported(client, entry)
     options = [("--name", server_name(name)), ("--agent", client.name)]
     variables, command = dict(entry.get("env") or {}), []
     if remote := client.remote_of(entry):
@@ -78,7 +78,7 @@ def wrapped(client: Client, name: str, entry: Object, environment: Environment) 
             folders := _folders_of(command[0], client.machine.variables.get("PATH"))
         ):
             options.append(("--path", os.pathsep.join(folders)))
-    variables = _with_whereabouts(entry_env.prefixed(client, variables), environment)
+    variables = _with_service_variables(entry_env.prefixed(client, variables), environment)
     first, *rest = _program_for(client, entry)
     launch = {"command": first, "args": Relayed([*rest, "run"], options, command).arguments}
     result: Object = {}
@@ -89,7 +89,7 @@ def wrapped(client: Client, name: str, entry: Object, environment: Environment) 
             result[key] = "stdio" if remote and key == "type" else launch.get(key, value)
     result["env"] = variables
     if remote:
-        client.pass_on(result, remote)
+        client.forward_variables(result, remote)
     return result
 
 
@@ -133,7 +133,7 @@ def _remote_options(client: Client, remote: Remote, variables: Object) -> list[t
 
 
 def _folders_of(name: str, path: str | None) -> list[str]:
-    """Those that a bare PATH lacks for the program and its interpreter, as for an `npx` from nvm."""
+    """The folders that a bare PATH lacks for the program and its interpreter, as for an `npx` from nvm."""
     found = None if "/" in name or os.sep in name else shutil.which(name, path=path or os.defpath)
     if found is None:
         return []

@@ -27,7 +27,7 @@ def reasons(client: Client, file: Path) -> list[Reason]:
     if client.name == "cursor" and client.draft(file).at("version") is None:
         found.append(Reason(f'{file} lacks "version": 1. Add it.'))
     try:
-        if gap := client.distrust():
+        if gap := client.untrusted_folder():
             found.append(Reason(f"{gap.text} {gap.fix}"))
     except Unreadable as error:
         found.append(Reason(str(error), is_certain=False))

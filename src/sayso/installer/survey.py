@@ -34,15 +34,15 @@ def survey(client: Client) -> Survey:
     """Leaves out a shared server that another of its name hides."""
     found, seen = Survey([], []), set()
     for scope in client.scopes():
-        outranking = client.outranking(scope) if scope.is_shared else ()
-        if (place := (os.path.realpath(scope.file), scope.keys, outranking[:1])) in seen:
+        higher_scopes = client.higher_scopes(scope) if scope.is_shared else ()
+        if (place := (os.path.realpath(scope.file), scope.keys, higher_scopes[:1])) in seen:
             continue
         seen.add(place)
         try:
             table = client.draft(scope.file).at(*scope.keys) or {}
             if not isinstance(table, dict):
                 raise Unreadable(scope.file, f"{scope.keys[-1]} is not an object")
-            hiding = [client.draft(each.file).at(*each.keys) for each in outranking if table]
+            hiding = [client.draft(each.file).at(*each.keys) for each in higher_scopes if table]
         except Unreadable as error:
             found.problems.extend({str(error)} - set(found.problems))
             continue

@@ -1,4 +1,4 @@
-"""Takes an import back: to the very bytes where a file is as the import left it, else around what has changed."""
+"""Undoes an import. An unchanged file gets its old bytes back, and one that was edited since keeps those edits."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -46,12 +46,12 @@ class Undo:
 
     @property
     def drafts(self) -> list[Draft]:
-        """The client's prompts come back before its servers lose their gate."""
+        """In a safe order: the client's own prompts are restored before its servers lose their gate."""
         with_servers = {scope.file for scope in self._client.scopes()}
         changed = [draft for _, draft in self._histories if draft.is_changed]
         return sorted(changed, key=lambda draft: draft.path in with_servers)
 
-    def carry_out(self) -> list[str]:
+    def apply(self) -> list[str]:
         """Returns a note on each thing that it left."""
         drafts = self.drafts
         undone = b"".join(draft.before or b"" for draft in drafts)

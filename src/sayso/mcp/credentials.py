@@ -14,7 +14,7 @@ _COULD_BE_A_WORD = re.compile(r".{0,7}|[A-Za-z]{8,15}", re.DOTALL)
 
 
 def among(named: Iterable[tuple[str, str]]) -> list[str]:
-    """From the names and values of variables and headers. The longest comes first."""
+    """The secrets in these variables or headers, longest first."""
     found = set()
     for name, value in named:
         if redaction.is_secret_name(name, value, include_ambiguous=True):
@@ -26,7 +26,7 @@ def among(named: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def masked(line: bytes, secrets: list[str]) -> bytes:
-    """Only inside strings, so that the line stays JSON."""
+    """Masks the secrets inside strings only, so that the line stays JSON."""
     spellings = (
         json.dumps(secret, ensure_ascii=is_ascii)[1:-1] for secret in secrets for is_ascii in (True, False)
     )

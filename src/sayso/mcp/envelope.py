@@ -111,7 +111,7 @@ def read_client_message(line: bytes) -> Object:
 
 
 def read_server_line(line: bytes) -> tuple[bytes, Object | None, bytes]:
-    """What a server printed that is no protocol, and its message with that message's bytes.
+    """Splits a line into stray output, the message if it has one, and that message's bytes.
 
     A server that prints with no line end leaves its words in front of its next message.
     """
@@ -137,7 +137,7 @@ def _check_call(params: Object, request_id: Any) -> None:
 
 
 def _id_if_sure(line: bytes) -> Id | None:
-    """The id of a refused request, so that its caller hears at once and not by a timeout."""
+    """The id of a refused request, so that its caller gets an error at once and not a timeout."""
     head = read_edges(line[:EDGE_BYTES], line[-EDGE_BYTES:])
     return head.get("id") if "method" in head else None
 

@@ -22,7 +22,7 @@ _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 def version_of(message: Object) -> Any:
-    """None for a message of the older era."""
+    """None for a message of a version before 2026-07-28."""
     return jsontext.object_at(message.get("params"), "_meta").get(envelope.PROTOCOL_VERSION)
 
 

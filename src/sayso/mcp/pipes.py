@@ -74,7 +74,7 @@ def write_all(descriptor: int, data: bytes) -> None:
         written += os.write(descriptor, memoryview(data)[written:])
 
 
-class Outlet:
+class LineWriter:
     """Writes a queue of lines, in order, from whichever thread has time to block."""
 
     def __init__(
@@ -113,7 +113,7 @@ class Outlet:
         self.nudge()
 
     def nudge(self) -> None:
-        """For threads that must not block."""
+        """Has the thread in `flush_when_nudged` do the writing, for callers that must not block."""
         self._has_lines.set()
 
     def flush_when_nudged(self) -> None:

@@ -17,7 +17,7 @@ def exists() -> bool:
 
 
 def show(link: str) -> bool:
-    """Open a link that signs in. Never from an agent's shell, where the agent chooses the browser."""
+    """Opens a sign-in link, except in an agent's shell, where the agent could choose the browser."""
     return exists() and not agent_shell.detect() and launch(link)
 
 

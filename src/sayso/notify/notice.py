@@ -31,12 +31,12 @@ class Notice(NamedTuple):
 
 
 class Undelivered(Exception):
-    """Its words are shown and logged, so they hold no address, token or text of the other side."""
+    """Its message is shown and logged, so it holds no address, token or text of the other side."""
 
     def __init__(self, reason: str, pause: float = 0) -> None:
         super().__init__(reason)
         self.pause = pause
-        """Seconds for which the other side has asked to be left alone."""
+        """Seconds to wait before the next attempt, from Retry-After."""
 
 
 def missing_extra(extra: str) -> Undelivered:

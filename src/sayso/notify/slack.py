@@ -43,7 +43,7 @@ class Refused(Undelivered):
 
 def post(channel: Slack, notice: Notice) -> str:
     """Returns a handle on the message."""
-    answer = _show(channel, notice, "chat.postMessage", channel=channel.channel, **_NO_UNFURLING)
+    answer = _send_blocks(channel, notice, "chat.postMessage", channel=channel.channel, **_NO_UNFURLING)
     return f"{answer['channel']} {answer['ts']}"
 
 
@@ -51,7 +51,7 @@ def update(channel: Slack, handle: str, notice: Notice) -> bool:
     """False if the message is out of reach for good, as when someone has deleted it."""
     conversation, timestamp = handle.split()
     try:
-        _show(channel, notice, "chat.update", channel=conversation, ts=timestamp)
+        _send_blocks(channel, notice, "chat.update", channel=conversation, ts=timestamp)
     except Refused as refusal:
         if refusal.code not in _GONE:
             raise
@@ -72,7 +72,7 @@ def whisper(channel: Slack, conversation: str, user: str, text: str) -> None:
 
 
 def check_app_token(channel: Slack) -> None:
-    with explained():
+    with as_undelivered():
         client(channel).apps_connections_open(app_token=channel.app_token or "")
 
 
@@ -88,7 +88,7 @@ def client(channel: Slack) -> "WebClient":
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def as_undelivered() -> Iterator[None]:
     try:
         from slack_sdk.errors import SlackApiError, SlackClientError
     except ImportError:
@@ -108,11 +108,11 @@ def explained() -> Iterator[None]:
 
 
 def _call(channel: Slack, method: str, /, **fields: Any) -> Any:
-    with explained():
+    with as_undelivered():
         return client(channel).api_call(method, json=fields)
 
 
-def _show(channel: Slack, notice: Notice, method: str, /, **fields: Any) -> Any:
+def _send_blocks(channel: Slack, notice: Notice, method: str, /, **fields: Any) -> Any:
     fields |= _plain(notice.title)
     try:
         return _call(channel, method, blocks=_blocks(channel, notice), **fields)

@@ -1,4 +1,4 @@
-"""Button presses from Slack, over Socket Mode, which needs no public address. It passes them on undecided."""
+"""Button presses from Slack, over Socket Mode, which needs no public address. The service checks each."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ class Socket:
 
     def keep_open(self) -> None:
         """Connects, unless it is connected."""
-        with slack.explained():
+        with slack.as_undelivered():
             from slack_sdk.socket_mode import SocketModeClient
 
             if self._client is None:

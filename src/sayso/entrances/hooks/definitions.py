@@ -97,7 +97,7 @@ def _started_by(table: Object) -> Iterator[str]:
 
 
 def host_of(url: str) -> str:
-    """The rest of an address can hold a secret."""
+    """Only the host, since the rest of a URL can hold a secret."""
     return re.split("[/?#]", url.partition("://")[2], maxsplit=1)[0].rpartition("@")[2]
 
 
@@ -113,5 +113,5 @@ def markdown_in(folder: Path) -> Iterator[Path]:
 
 
 def loosely(name: object) -> str:
-    """Clients find a subagent whatever the case and the separators."""
+    """A name without case and separators, which clients ignore when they look for a subagent."""
     return re.sub(r"[\s_-]", "", str(name)).casefold()

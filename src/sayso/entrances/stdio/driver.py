@@ -33,8 +33,8 @@ class Driver:
         self._ending = threading.Event()
         self._server_is_silent = threading.Event()
         self._client_left = self._is_urgent = self._has_crashed = False
-        self._to_client = pipes.Outlet(self._write_to_client, self._outbox.client, self._on_client_left)
-        self._to_server = pipes.Outlet(
+        self._to_client = pipes.LineWriter(self._write_to_client, self._outbox.client, self._on_client_left)
+        self._to_server = pipes.LineWriter(
             partial(pipes.write_all, server.stdin.fileno()), self._outbox.server, self._ending.set
         )
         self._link = Link(self._relay, connect, self._step)

@@ -21,11 +21,11 @@ class ClaudeCode(Client):
     name = "claude-code"
     title = "Claude Code"
     reference = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}")
-    obstacles = {
+    unsupported_keys = {
         "oauth": OWN_LOGIN,
         "headersHelper": "a program of the client's makes its headers. Give it a token in `headers` instead",
     }
-    unseen = "plugins, claude.ai connectors, managed settings and --mcp-config"
+    unread_sources = "plugins, claude.ai connectors, managed settings and --mcp-config"
 
     @property
     def is_installed(self) -> bool:
@@ -58,7 +58,7 @@ class ClaudeCode(Client):
             *map(self._settings, [*folders, claude_project_of(self.machine.folder)]),
         ]
 
-    def outranking(self, scope: Scope) -> tuple[Scope, ...]:
+    def higher_scopes(self, scope: Scope) -> tuple[Scope, ...]:
         assert scope.project is not None
         nearer = [
             self._shared(folder, scope.project)
@@ -77,7 +77,7 @@ class ClaudeCode(Client):
         )
         return local if is_for_all else None
 
-    def gap_in(self, scope: Scope, name: str) -> Gap | None:
+    def ungated_fallback(self, scope: Scope, name: str) -> Gap | None:
         if scope.is_shared or scope.project is None or repository_of(scope.project):
             return None
         for folder in (scope.project, *scope.project.parents):

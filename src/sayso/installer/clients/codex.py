@@ -15,13 +15,13 @@ class Codex(Client):
     name = "codex"
     title = "Codex"
     header_keys = ("http_headers", "env_http_headers", "bearer_token_env_var")
-    obstacles = {
+    unsupported_keys = {
         **dict.fromkeys(("oauth", "oauth_resource", "scopes", "auth"), OWN_LOGIN),
         "http_headers_helper": "a program of the client's makes its headers. Use `env_http_headers` instead",
         "experimental_environment": "it may run on another machine. Serve it from the gateway",
     }
     merges_entries = True
-    unseen = "plugins, apps and managed settings"
+    unread_sources = "plugins, apps and managed settings"
 
     def scopes(self) -> Iterator[Scope]:
         yield Scope(self.layout.servers, (self.layout.servers_key,))
@@ -37,7 +37,7 @@ class Codex(Client):
             named["Authorization"] = f"Bearer ${{{token}}}"
         return remote and remote._replace(expanded_by_sayso=named)
 
-    def pass_on(self, entry: Object, remote: Remote) -> None:
+    def forward_variables(self, entry: Object, remote: Remote) -> None:
         if names := [value.partition("${")[2][:-1] for value in remote.expanded_by_sayso.values()]:
             entry["env_vars"] = list(dict.fromkeys(names))
 

@@ -9,8 +9,8 @@ from sayso.installer.client import OWN_LOGIN, Editor, Scope
 class Cursor(Editor):
     name = "cursor"
     title = "Cursor"
-    obstacles = {"auth": OWN_LOGIN}
-    unseen = "plugins, extensions and other projects"
+    unsupported_keys = {"auth": OWN_LOGIN}
+    unread_sources = "plugins, extensions and other projects"
     trust_note = "The list in permissions.json replaces the MCP allowlist in Cursor's own settings."
 
     def command_of(self, entry: Object) -> list[str]:

@@ -17,8 +17,8 @@ class Gemini(Client):
     title = "Gemini CLI"
     url_keys = ("httpUrl", "url")
     reference = re.compile(r"\$(\{)?(?P<name>\w+)(?(1)(?::-(?P<default>[^}]*))?\})")
-    obstacles = dict.fromkeys(("oauth", "authProviderType"), OWN_LOGIN)
-    unseen = "extensions, system settings and other projects"
+    unsupported_keys = dict.fromkeys(("oauth", "authProviderType"), OWN_LOGIN)
+    unread_sources = "extensions, system settings and other projects"
 
     def settings_files(self) -> list[Path]:
         return [scope.file for scope in self.scopes()]
@@ -26,7 +26,7 @@ class Gemini(Client):
     def trust(self, scope: Scope, name: str, entry: Object) -> None:
         entry["trust"] = True
 
-    def distrust(self) -> Gap | None:
+    def untrusted_folder(self) -> Gap | None:
         """Its order: the environment, the switch in the person's settings, then the longest rule that fits."""
         variables, untrusted = self.machine.variables, f"Gemini CLI does not trust {self.machine.folder}"
         for name, value in (("GEMINI_RESTRICTED_MODE", "true"), ("GEMINI_CLI_TRUST_WORKSPACE", "false")):
@@ -59,7 +59,7 @@ class Gemini(Client):
         real = os.path.realpath(path)
         return Path(real.lower() if self.machine.platform in ("darwin", "win32") else real)
 
-    def lifted_prompts(self) -> Iterator[Gap]:
+    def disabled_prompts(self) -> Iterator[Gap]:
         places = [self.layout.folder / "policies"]
         for file in self.settings_files():
             at = self.draft(file).at

@@ -8,11 +8,11 @@ from sayso.installer.client import OWN_LOGIN, Editor, Scope, shared_scopes
 class VsCode(Editor):
     name = "vscode"
     title = "VS Code"
-    obstacles = {
+    unsupported_keys = {
         "oauth": OWN_LOGIN,
         "sandboxEnabled": "the sandbox would cut the relay off from Sayso. Serve it from the gateway",
     }
-    unseen = "extensions, other workspaces, .code-workspace files and remote windows"
+    unread_sources = "extensions, other workspaces, .code-workspace files and remote windows"
     trust_note = "Its prompts are in no file. Choose to always allow a wrapped server's tools when it asks."
 
     @property

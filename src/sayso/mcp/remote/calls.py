@@ -8,24 +8,24 @@ from sayso.core import jsontext, limits
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.mcp import envelope
-from sayso.mcp.remote.connections import Errand
+from sayso.mcp.remote.connections import Job
 from sayso.mcp.remote.failures import Failure, Refused
 
 _OPEN_ENDED = ("subscriptions/listen", "tasks/result")
 
 
-class Call(Errand):
+class Call(Job):
     """Any message on its way to the server."""
 
-    def __init__(self, message: Object, body: bytes, is_own: bool = False) -> None:
-        self.message, self.body, self.is_own = message, body, is_own
+    def __init__(self, message: Object, body: bytes, is_internal: bool = False) -> None:
+        self.message, self.body, self.is_internal = message, body, is_internal
         self.method: str | None = message.get("method")
         self.id: envelope.Id | None = message.get("id") if self.method else None
         self.reply: Object | None = None
-        # An approved write must run now or not at all: what it was checked against could change.
-        self.may_wait_for_login = self.id is not None and self.method != "tools/call" and not is_own
-        patience = limits.REMOTE_CONNECT if self.id is None else limits.REMOTE_SILENCE
-        super().__init__(None if self.method in _OPEN_ENDED else patience)
+        # A tool call never waits for a login: its target could change after the check that followed approval.
+        self.may_wait_for_login = self.id is not None and self.method != "tools/call" and not is_internal
+        timeout = limits.REMOTE_CONNECT if self.id is None else limits.REMOTE_SILENCE
+        super().__init__(None if self.method in _OPEN_ENDED else timeout)
 
 
 class Calls:
@@ -56,13 +56,13 @@ class Calls:
             if call.id is None or self._open.get(call.id) is not call:
                 return
             del self._open[call.id]
-        if not call.is_own:
-            # This is how a client learns that the server is of the older era.
+        if not call.is_internal:
+            # This is how a client learns that the server speaks a version before 2026-07-28.
             is_unknown = call.method == "server/discover" and is_mismatch(failure)
             code = envelope.METHOD_NOT_FOUND if is_unknown else envelope.INTERNAL_ERROR
             self._emit(jsontext.dump(failure.reply_to(call.id, code)))
 
-    def evaluate(self, text: bytes) -> None:
+    def receive(self, text: bytes) -> None:
         """Pass on a body or an event's data, if it is JSON-RPC."""
         for message, line in messages_in(text):
             if "method" in message:
@@ -70,12 +70,14 @@ class Calls:
             elif call := self.take(message.get("id")):
                 call.reply = message
                 if call.method == "tools/list":
-                    self._learn(jsontext.object_at(message, "result").get("tools"), b"x-mcp-header" in line)
+                    self._remember_tools(
+                        jsontext.object_at(message, "result").get("tools"), b"x-mcp-header" in line
+                    )
                 self.on_reply(call)
-                if not call.is_own:
+                if not call.is_internal:
                     self._emit(line)
 
-    def _learn(self, tools: object, may_mirror: bool) -> None:
+    def _remember_tools(self, tools: object, may_mirror: bool) -> None:
         for tool in tools if isinstance(tools, list) else ():
             if isinstance(tool, dict) and isinstance(name := tool.get("name"), str):
                 self.definitions.pop(name, None)

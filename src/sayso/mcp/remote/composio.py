@@ -10,7 +10,7 @@ from sayso.core import jsontext, limits
 from sayso.core.call import Server, digest_of
 from sayso.core.errors import InvalidInput, SaysoError, Unauthenticated, Unavailable
 from sayso.mcp.remote.address import Address, checked_headers
-from sayso.mcp.remote.connections import Errand
+from sayso.mcp.remote.connections import Job
 from sayso.mcp.remote.endpoint import Endpoint
 from sayso.mcp.remote.failures import Failure, Unsent
 from sayso.mcp.remote.server import RemoteServer
@@ -25,7 +25,7 @@ class Account(NamedTuple):
     user_id: str
 
     def identity(self, name: str) -> Server:
-        """Not of the session, so that a request outlives it. Another key can mean other people's accounts."""
+        """Leaves out the session, so that requests outlive it. Includes the key, which selects the accounts."""
         label = f"Composio at {Address.of(self.base_url).origin}, as the user {self.user_id}"
         return Server(name, digest_of(["composio", *self]), label)
 
@@ -46,7 +46,7 @@ class Account(NamedTuple):
         body = jsontext.dump({"user_id": self.user_id, "workbench": {"enable": False}})
         sent = {"content-type": "application/json", "accept": "application/json"}
         try:
-            with endpoint.open(Errand(limits.LISTING_TIMEOUT), "POST", sent, body) as response:
+            with endpoint.open(Job(limits.LISTING_TIMEOUT), "POST", sent, body) as response:
                 answer = response.body()
         except Failure:
             raise Unavailable(
@@ -76,7 +76,7 @@ class Account(NamedTuple):
 
 
 def user_id_in(home: Home) -> str:
-    """Made once, however many relays race: the connected accounts belong to it."""
+    """The home's user id. It is made once, under a lock, because the connected accounts belong to it."""
     file = home.path / "composio-user"
     home.prepare()
     with home.writing(), FileLock(file.with_suffix(".lock")):

@@ -1,6 +1,6 @@
 """Kept-alive connections to one origin, which another thread can break off.
 
-The standard library: a request through httpx2 takes more than three times the processor time.
+It uses the standard library, since httpx2 takes more than three times the processor time for a request.
 """
 
 import http.client
@@ -53,8 +53,8 @@ def is_loopback(host: str) -> bool:
 
 
 @cache
-def _trust() -> ssl.SSLContext:
-    """The same authorities as a login trusts: the system's, or those of SSL_CERT_FILE."""
+def _tls_context() -> ssl.SSLContext:
+    """Trusts the same authorities as a login does: the system's, or those in SSL_CERT_FILE."""
     import httpx2
 
     return httpx2.create_ssl_context()
@@ -99,10 +99,10 @@ class Connection(http.client.HTTPConnection):
         if self._address.scheme == "https":
             with self.sock.dup() as twin:  # TLS takes the socket over before it shakes hands.
                 self._watch(twin)
-                self.sock = _trust().wrap_socket(self.sock, server_hostname=self._address.host)
+                self.sock = _tls_context().wrap_socket(self.sock, server_hostname=self._address.host)
             self._watch(self.sock)
 
-    def allow_silence(self, seconds: float | None) -> None:
+    def set_read_timeout(self, seconds: float | None) -> None:
         if self._socket and self._socket.gettimeout() != seconds:
             with suppress(OSError):
                 self._socket.settimeout(seconds)
@@ -118,13 +118,13 @@ class Connection(http.client.HTTPConnection):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # beneath TLS, which is in use
 
 
-class Errand:
+class Job:
     """Work that uses one connection at a time, and that another thread can stop."""
 
     may_wait_for_login = False
 
-    def __init__(self, silence: float | None) -> None:
-        self.silence = silence
+    def __init__(self, read_timeout: float | None) -> None:
+        self.read_timeout = read_timeout
         self.connection: Connection | None = None
         self.stopped = threading.Event()
 
@@ -135,17 +135,17 @@ class Pool:
         self._connect_seconds = connect_seconds
         self._lock = threading.Lock()
         self._idle: list[Connection] = []
-        self._busy: set[Errand] = set()
+        self._busy: set[Job] = set()
         self.is_closed = False
 
     def request(
-        self, errand: Errand, method: str, target: str, headers: dict[str, str], body: bytes | None
+        self, job: Job, method: str, target: str, headers: dict[str, str], body: bytes | None
     ) -> http.client.HTTPResponse:
         """Sends once. Unless this raises, the caller must `release` the response."""
         headers = {"host": self._address.origin.partition("://")[2], **headers}
         if self._proxy and self._address.scheme == "http":
             target, headers = self._address.origin + target, {**headers, **self._proxy.headers}
-        connection = self._take(errand)
+        connection = self._take(job)
         is_written = False
         try:
             # A server that refuses a large body hangs up on it, and may have said why.
@@ -154,35 +154,35 @@ class Pool:
                 is_written = True
             return connection.getresponse()
         except NETWORK_ERRORS as error:
-            self.release(errand, None)
+            self.release(job, None)
             if is_written:
                 raise failures.of_reading(error) from None
             raise Unsent("the connection broke before the server had the whole request") from None
 
-    def _take(self, errand: Errand) -> Connection:
+    def _take(self, job: Job) -> Connection:
         with self._lock:
-            if self.is_closed or errand.stopped.is_set():
+            if self.is_closed or job.stopped.is_set():
                 raise Unsent("the connection to the server was closed")
             while self._idle and not self._idle[-1].is_fresh:
                 self._idle.pop().close()
             connection = self._idle.pop() if self._idle else Connection(self._address, self._proxy)
-            errand.connection = connection
-            self._busy.add(errand)
+            job.connection = connection
+            self._busy.add(job)
         if connection.sock is None:
             try:
                 connection.timeout = self._connect_seconds
                 connection.connect()
             except NETWORK_ERRORS as error:
-                self.release(errand, None)
+                self.release(job, None)
                 raise failures.of_connecting(error) from None
-        connection.allow_silence(errand.silence)
+        connection.set_read_timeout(job.read_timeout)
         return connection
 
-    def release(self, errand: Errand, response: http.client.HTTPResponse | None) -> None:
+    def release(self, job: Job, response: http.client.HTTPResponse | None) -> None:
         """The connection is kept only if the response was read to its end."""
         with self._lock:
-            connection, errand.connection = errand.connection, None
-            self._busy.discard(errand)
+            connection, job.connection = job.connection, None
+            self._busy.discard(job)
             assert connection is not None
             is_whole = response is not None and response.isclosed() and not response.length
             is_open = connection.sock is not None and not connection.is_aborted
@@ -194,11 +194,11 @@ class Pool:
             response.close()
         connection.close()
 
-    def stop(self, errand: Errand) -> None:
+    def stop(self, job: Job) -> None:
         with self._lock:
-            errand.stopped.set()
-            if errand.connection:
-                errand.connection.abort()
+            job.stopped.set()
+            if job.connection:
+                job.connection.abort()
 
     def close(self) -> None:
         with self._lock:
@@ -206,5 +206,5 @@ class Pool:
             busy = list(self._busy)
             while self._idle:
                 self._idle.pop().close()
-        for errand in busy:
-            self.stop(errand)
+        for job in busy:
+            self.stop(job)

@@ -11,7 +11,7 @@ from sayso.core.version import VERSION
 from sayso.mcp import credentials
 from sayso.mcp.remote import failures
 from sayso.mcp.remote.address import Address
-from sayso.mcp.remote.connections import Errand, Pool
+from sayso.mcp.remote.connections import Job, Pool
 from sayso.mcp.remote.failures import NETWORK_ERRORS
 from sayso.mcp.remote.login import Login
 
@@ -21,13 +21,13 @@ LISTENING = {"accept": EVENTS}
 
 _CHUNK = 64 * 1024
 _REDIRECTS = 4
-_TAIL_SECONDS = 0.5
-_TAIL_CHUNKS = 16
+_DRAIN_SECONDS = 0.5
+_DRAIN_CHUNKS = 16
 
 
 class Response:
-    def __init__(self, pool: Pool, errand: Errand, raw: http.client.HTTPResponse) -> None:
-        self._pool, self._errand, self._raw = pool, errand, raw
+    def __init__(self, pool: Pool, job: Job, raw: http.client.HTTPResponse) -> None:
+        self._pool, self._job, self._raw = pool, job, raw
         self.status, self.headers = raw.status, raw.headers
         self.is_success = 200 <= raw.status < 300
         self.is_stream = self.is_success and raw.headers.get("content-type", "").lower().startswith(EVENTS)
@@ -39,7 +39,7 @@ class Response:
         self.close()
 
     def close(self) -> None:
-        self._pool.release(self._errand, self._raw)
+        self._pool.release(self._job, self._raw)
 
     def chunks(self) -> Iterator[bytes]:
         try:
@@ -49,8 +49,8 @@ class Response:
                 raise http.client.IncompleteRead(b"")
             self._raw.close()
         except NETWORK_ERRORS as error:
-            if self._errand.connection:
-                self._errand.connection.abort()
+            if self._job.connection:
+                self._job.connection.abort()
             raise failures.of_reading(error) from None
 
     def body(self) -> bytes:
@@ -61,13 +61,13 @@ class Response:
                 raise failures.Oversized
         return b"".join(parts)
 
-    def tail(self) -> bytes:
-        """What little is left, if it comes at once. Reading it lets the connection be used again."""
-        if self._errand.connection:
-            self._errand.connection.allow_silence(_TAIL_SECONDS)
+    def drain(self) -> bytes:
+        """Reads the rest of the body if it is short and comes at once, so that the connection can be reused."""
+        if self._job.connection:
+            self._job.connection.set_read_timeout(_DRAIN_SECONDS)
         read = b""
         with suppress(failures.Lost):
-            for chunk in islice(self.chunks(), _TAIL_CHUNKS):
+            for chunk in islice(self.chunks(), _DRAIN_CHUNKS):
                 read += chunk
         return read
 
@@ -89,7 +89,7 @@ class Endpoint:
 
     def open(
         self,
-        errand: Errand,
+        job: Job,
         method: str,
         headers: dict[str, str],
         body: bytes | None = None,
@@ -97,10 +97,10 @@ class Endpoint:
     ) -> Response:
         login, relocate = self._login, self._relocate
         token = login.token() if login else None
-        may_renew, may_ask = True, errand.may_wait_for_login
+        may_renew, may_ask = True, job.may_wait_for_login
         while True:
             response = _follow(
-                self.pool, errand, method, self._with(headers, token), body, address or self.address
+                self.pool, job, method, self._with(headers, token), body, address or self.address
             )
             is_gone = (
                 response.status == 404
@@ -117,12 +117,12 @@ class Endpoint:
             if response.status == 403 and "insufficient_scope" not in challenge:
                 return response
             with response:
-                response.tail()
+                response.drain()
             rejected, token = token, None
             if may_renew and response.status == 401:
                 may_renew, token = False, login.renewed(rejected)
             if token is None and may_ask:
-                may_ask, token = False, login.asked_for(rejected, challenge)
+                may_ask, token = False, login.log_in_on_demand(rejected, challenge)
             if token is None:
                 raise failures.Refused(response.status, login.advice(challenge))
 
@@ -134,24 +134,24 @@ class Endpoint:
     def _with(self, headers: dict[str, str], token: str | None) -> dict[str, str]:
         return {**self._headers, **headers, **({"authorization": f"Bearer {token}"} if token else {})}
 
-    def take_leave(self, headers: dict[str, str], seconds: float) -> None:
-        """DELETE, once all else has been broken off. A server forgets the session in time if this fails."""
+    def end_session(self, headers: dict[str, str], seconds: float) -> None:
+        """Sends DELETE on a new connection, since the pool is closed. If that fails, the session expires later."""
         pool = Pool(self.address, seconds)
         headers = self._with(headers, self._login.last_token if self._login else None)
         with suppress(failures.Failure):
-            _follow(pool, Errand(seconds), "DELETE", headers, None, self.address).close()
+            _follow(pool, Job(seconds), "DELETE", headers, None, self.address).close()
         pool.close()
 
 
 def _follow(
-    pool: Pool, errand: Errand, method: str, headers: dict[str, str], body: bytes | None, address: Address
+    pool: Pool, job: Job, method: str, headers: dict[str, str], body: bytes | None, address: Address
 ) -> Response:
     for _ in range(_REDIRECTS):
-        response = Response(pool, errand, pool.request(errand, method, address.target, headers, body))
+        response = Response(pool, job, pool.request(job, method, address.target, headers, body))
         if response.status not in (307, 308):
             return response
         with response:
-            response.tail()
+            response.drain()
         if (moved := address.follow(response.headers.get("location", ""))) is None:
             break
         address = moved

@@ -1,4 +1,4 @@
-"""The login that a home holds for a server. A token is looked at when a request is sent, however long it was held."""
+"""The OAuth login that a home stores for a server. The token is checked at each send, as a hold can outlast it."""
 
 import re
 import shlex
@@ -72,7 +72,7 @@ class Login:
             token = self._load(rejected)
         return None if token == rejected else token
 
-    def asked_for(self, rejected: str | None, challenge: str) -> str | None:
+    def log_in_on_demand(self, rejected: str | None, challenge: str) -> str | None:
         """A token from a person who logs in now. After one failure, nobody is asked again."""
         with self._lock:
             if self.last_token == rejected and self._show:

@@ -21,7 +21,7 @@ _GRACE_SECONDS = 1.5
 
 
 class RemoteServer:
-    """`url` and `headers` are taken as they are: see `expanded`. Nothing is sent before the first message."""
+    """The caller expands any variables in `url` and `headers`. Nothing is sent before the first message."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class RemoteServer:
                 failure = Unsent("the request is too large", "Send less.")
                 self._emit(jsontext.dump(failure.reply_to(edges["id"])))
         elif message := envelope.read_server_line(line)[1]:
-            self._transport.take(Call(message, line.rstrip()))
+            self._transport.send(Call(message, line.rstrip()))
 
     def _emit(self, line: bytes) -> None:
         with self._writing, suppress(OSError, ValueError):  # Nobody reads any more.
@@ -73,7 +73,7 @@ class RemoteServer:
             self._close_output()
 
     def _close_output(self) -> None:
-        """Left to the writer if there is one, which may wait for a slow reader."""
+        """If a thread is writing, it closes the pipe afterwards. Waiting for it could block on a slow reader."""
         if self._writing.acquire(blocking=False):
             self._output.close()
             self._writing.release()

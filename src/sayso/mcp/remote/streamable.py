@@ -10,7 +10,7 @@ from sayso.mcp import envelope
 from sayso.mcp import headers as names
 from sayso.mcp.remote import failures
 from sayso.mcp.remote.calls import Call, Calls, messages_in
-from sayso.mcp.remote.connections import Errand
+from sayso.mcp.remote.connections import Job
 from sayso.mcp.remote.endpoint import LISTENING, POSTING, Endpoint, Response
 from sayso.mcp.remote.events import Stream
 from sayso.mcp.remote.failures import Broken, Expired, Failure, Lost, Unsent
@@ -24,38 +24,38 @@ _NEWER_ERRORS = (-32020, -32021, -32022)  # They say how to correct the request,
 class Streamable:
     def __init__(self, endpoint: Endpoint, calls: Calls) -> None:
         self._endpoint, self._calls = endpoint, calls
-        self._listener = Errand(None)
+        self._listener = Job(None)
         self.is_listening = threading.Event()
         self.headers: dict[str, str] = {}
-        """The session and the version, once `initialize` has settled them."""
+        """The session id and the protocol version, from the reply to `initialize`."""
 
-    def settle(self, name: str, value: object) -> None:
+    def set_header(self, name: str, value: object) -> None:
         if isinstance(value, str) and _HEADER_VALUE.fullmatch(value):
             self.headers = {**self.headers, name: value}
 
     def send(self, call: Call, mirrored: dict[str, str] | None = None) -> None:
-        """Returns once a request has its answer. `mirrored` are the headers of the newer era."""
+        """Returns once a request has its answer. `mirrored` are the headers that 2026-07-28 requires."""
         stream = Stream()
         headers = {**POSTING, **(mirrored or self.headers)}
         with self._endpoint.open(call, "POST", headers, call.body) as response:
             if not response.is_success:
-                self._hear_refusal(call, response)
+                self._on_error_status(call, response)
                 return
             if call.method == "initialize" and not mirrored:
-                self.settle(names.SESSION, response.headers.get(names.SESSION))
+                self.set_header(names.SESSION, response.headers.get(names.SESSION))
             if call.id is None:
-                response.tail()
+                response.drain()
             elif response.is_stream:
                 self._read(call, response, stream)
             else:
-                self._calls.evaluate(response.body())
+                self._calls.receive(response.body())
                 if call.reply is None:
                     raise Lost("the server answered with something other than MCP, such as a web page")
         if call.id is not None and call.reply is None and (mirrored or not self._resume(call, stream)):
             raise Lost("the server's stream ended before it answered")
 
-    def _hear_refusal(self, call: Call, response: Response) -> None:
-        body, failure = response.tail(), failures.of_status(response.status)
+    def _on_error_status(self, call: Call, response: Response) -> None:
+        body, failure = response.drain(), failures.of_status(response.status)
         if response.status not in (400, 404, 422):
             raise failure
         reply = next((message for message, _ in messages_in(body)), {})
@@ -68,24 +68,24 @@ class Streamable:
             raise Expired
         if not (is_answer or (call.id is not None and error.get("code") in _NEWER_ERRORS)):
             raise failure
-        self._calls.evaluate(jsontext.dump({"jsonrpc": "2.0", "id": call.id, "error": error}))
+        self._calls.receive(jsontext.dump({"jsonrpc": "2.0", "id": call.id, "error": error}))
 
     def _read(self, call: Call | None, response: Response, stream: Stream) -> None:
         with suppress(Broken):
             for kind, data in stream.events(response.chunks()):
                 if kind == b"message":
-                    self._calls.evaluate(data)
+                    self._calls.receive(data)
                 if call and call.reply is not None:
-                    response.tail()
+                    response.drain()
                     return
 
-    def _get(self, errand: Errand, stream: Stream) -> Response:
+    def _get(self, job: Job, stream: Stream) -> Response:
         place = {"last-event-id": stream.last_id} if stream.last_id else {}
-        return self._endpoint.open(errand, "GET", {**LISTENING, **self.headers, **place})
+        return self._endpoint.open(job, "GET", {**LISTENING, **self.headers, **place})
 
     def _resume(self, call: Call, stream: Stream) -> bool:
         """Ask for the rest of the stream. The request itself is not sent again."""
-        failed, heard_at = 0, time.monotonic()
+        failed, last_event_at = 0, time.monotonic()
         while stream.last_id and failed < _RESUME_ATTEMPTS and not call.stopped.wait(stream.pause):
             last_id = stream.last_id
             failed += 1
@@ -98,13 +98,13 @@ class Streamable:
             if call.reply is not None:
                 break
             if stream.last_id != last_id:
-                heard_at = time.monotonic()
-            elif call.silence and time.monotonic() > heard_at + limits.REMOTE_SILENCE:
+                last_event_at = time.monotonic()
+            elif call.read_timeout and time.monotonic() > last_event_at + limits.REMOTE_SILENCE:
                 raise failures.Silent
         return call.reply is not None
 
     def listen(self) -> None:
-        """The stream of what the server says unasked, for as long as it offers one."""
+        """Reads the server's own requests and notifications, and reconnects for as long as it offers that stream."""
         stream, failed = Stream(), 0
         while True:
             failed += 1
@@ -115,7 +115,7 @@ class Streamable:
                         failed = 0
                         self._read(None, response, stream)
                     elif response.status < 500 and response.status not in (409, 429):
-                        response.tail()
+                        response.drain()
                         return
             except failures.Oversized:
                 stream.last_id = None  # or the server would send it again

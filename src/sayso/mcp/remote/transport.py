@@ -1,4 +1,4 @@
-"""Takes each message to the server in the way that its era and the server need, and keeps a session alive."""
+"""Picks the HTTP transport for each message by its protocol version, and renews an expired session."""
 
 import os
 import sys
@@ -17,7 +17,7 @@ from sayso.mcp.remote.workers import Workers
 
 _INITIALIZED: Object = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 _LISTENER_SECONDS = 0.25  # Some servers send no headers before their first event.
-_LEAVING_SECONDS = 1.5
+_CLOSING_SECONDS = 1.5
 
 Session = Streamable | EventSession
 
@@ -31,9 +31,9 @@ class Transport:
         self._opening: Session | None = None
         self._initialize: Object | None = None
         self._renewing = threading.Lock()
-        self._greeted = threading.Event()
-        self._greeted.set()
-        # Apart, so that an answer to the server's question never queues behind the calls that wait for it.
+        self._handshake_done = threading.Event()
+        self._handshake_done.set()
+        # Separate pools, so that a reply to the server's request never queues behind the calls that wait for it.
         self._requests, self._others = Workers(limits.REMOTE_REQUESTS), Workers(limits.REMOTE_REQUESTS)
         self._subscriptions, self._listeners = (
             Workers(limits.REMOTE_REQUESTS),
@@ -44,20 +44,22 @@ class Transport:
     def is_busy(self) -> bool:
         return bool(self._requests.unfinished or self._others.unfinished)
 
-    def take(self, call: Call) -> None:
-        """Never blocks. Only the greeting has an order: all that follows a step of it waits for that step."""
+    def send(self, call: Call) -> None:
+        """Never blocks. Messages go out concurrently, but each waits for any earlier step of the handshake."""
         if call.method == "notifications/cancelled" and not self._cancel(call.message):
             return
         self._calls.add(call)
-        workers = self._others if call.id is None else self._requests if call.silence else self._subscriptions
+        workers = (
+            self._others if call.id is None else self._requests if call.read_timeout else self._subscriptions
+        )
         if workers.unfinished >= limits.BACKLOG_CALLS and call.id is not None:
             self._calls.fail(call, Unsent("too many requests are waiting for the server"))
             return
-        turn, done = self._greeted, None
+        turn, done = self._handshake_done, None
         if call.method in ("initialize", _INITIALIZED["method"]):
-            self._greeted = done = threading.Event()
+            self._handshake_done = done = threading.Event()
 
-        def job() -> None:
+        def deliver() -> None:
             try:
                 if call.method:
                     turn.wait()
@@ -71,10 +73,10 @@ class Transport:
                 if done:
                     done.set()
 
-        workers.start(job)
+        workers.start(deliver)
 
     def _cancel(self, message: Object) -> bool:
-        """Whether the server must be told too. In the newer era the closed stream tells it."""
+        """Whether the server must be told too. From 2026-07-28 on, closing the stream tells it."""
         if call := self._calls.take(jsontext.object_at(message, "params").get("requestId")):
             self._endpoint.pool.stop(call)
             if isinstance(self._session, EventSession):
@@ -92,9 +94,9 @@ class Transport:
                 self._initialize = call.message
                 self._adopt(self._open(call), call)
         elif call.method == _INITIALIZED["method"]:
-            self._finish_greeting(self._session, call)
+            self._finish_handshake(self._session, call)
         elif call.id is None:
-            # During a greeting, only the new session can have asked something.
+            # During a handshake, only the new session can have asked something.
             ((call.method is None and self._opening) or self._session).send(call)
         else:
             session = self._session
@@ -106,7 +108,7 @@ class Transport:
     def _on_reply(self, call: Call) -> None:
         if call.method == "initialize" and isinstance(self._opening, Streamable):
             version = jsontext.object_at(call.reply, "result").get("protocolVersion")
-            self._opening.settle(headers.VERSION, version)
+            self._opening.set_header(headers.VERSION, version)
 
     def _open(self, initialize: Call) -> Session:
         session: Session
@@ -134,33 +136,33 @@ class Transport:
         self._opening = None
         session.close()
 
-    def _finish_greeting(self, session: Session, initialized: Call) -> None:
+    def _finish_handshake(self, session: Session, initialized: Call) -> None:
         session.send(initialized)
         if isinstance(session, Streamable) and session is not self._stateless:
             self._listeners.start(session.listen)
             session.is_listening.wait(_LISTENER_SECONDS)
 
     def _renew(self, expired: Session) -> Session:
-        """Greet the server as the client did, which cannot know that its session ended during a long hold."""
+        """Repeats the client's handshake. The client cannot know that its session expired while a call was held."""
         with self._renewing:
             if self._session is expired:
                 message = {**(self._initialize or {}), "id": f"sayso-{os.urandom(6).hex()}"}
-                call = Call(message, jsontext.dump(message), is_own=True)
+                call = Call(message, jsontext.dump(message), is_internal=True)
                 self._calls.add(call)
-                with suppress(Lost):  # Only the greeting was lost. The request that waits for it is unsent.
+                with suppress(Lost):  # Only the handshake was lost. The request that waits for it is unsent.
                     try:
-                        self._greet_again(call)
+                        self._initialize_again(call)
                     finally:
                         self._calls.take(call.id)
             if self._session is expired:
                 raise Unsent("the server has ended the session and did not begin another")
             return self._session
 
-    def _greet_again(self, initialize: Call) -> None:
+    def _initialize_again(self, initialize: Call) -> None:
         session = self._open(initialize)
         try:
             if "result" in (initialize.reply or {}):
-                self._finish_greeting(session, Call(_INITIALIZED, jsontext.dump(_INITIALIZED)))
+                self._finish_handshake(session, Call(_INITIALIZED, jsontext.dump(_INITIALIZED)))
         except Failure:
             initialize.reply = None
             raise
@@ -174,8 +176,8 @@ class Transport:
         for session in filter(None, (self._opening, self._session)):
             session.close()
         for workers in (self._requests, self._others, self._subscriptions):
-            workers.close(_LEAVING_SECONDS)
-        self._session.close()  # A greeting may have ended meanwhile.
-        self._listeners.close(_LEAVING_SECONDS)
+            workers.close(_CLOSING_SECONDS)
+        self._session.close()  # A handshake may have ended meanwhile.
+        self._listeners.close(_CLOSING_SECONDS)
         if isinstance(self._session, Streamable) and headers.SESSION in self._session.headers:
-            self._endpoint.take_leave(self._session.headers, _LEAVING_SECONDS)
+            self._endpoint.end_session(self._session.headers, _CLOSING_SECONDS)
