@@ -170,6 +170,7 @@ def test_a_folder_that_a_variable_has_moved(desk, client, variable, file, switch
     assert str(written) in hook(desk, client, code=1, **moved)["fix"]
 
 
+@pytest.mark.nodejs
 def test_codex_trusts_only_the_hook_that_it_was_shown(desk, model):
     command, needs = clients.codex_app_server(desk.user, model)
     (desk.user / ".codex").rename(desk.user / "moved")

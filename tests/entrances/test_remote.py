@@ -329,13 +329,13 @@ def test_https_goes_through_the_proxy_and_needs_a_trusted_certificate(
     for name in ("no_proxy", "NO_PROXY", "https_proxy", "SSL_CERT_FILE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HTTPS_PROXY", proxy.origin.replace("://", "://a:b@"))
-    stack.callback(connections._trust.cache_clear)
-    connections._trust.cache_clear()
+    stack.callback(connections._tls_context.cache_clear)
+    connections._tls_context.cache_clear()
     pipes = connect("https://tools.test/mcp", modern=True)
     assert "not trusted" in pipes.call()["error"]["message"]
     pipes.end()
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    connections._trust.cache_clear()
+    connections._tls_context.cache_clear()
     pipes = connect("https://ada:pass@tools.test/mcp").greet()
     assert "result" in pipes.call()
     pipes.end()
