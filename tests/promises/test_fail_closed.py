@@ -172,6 +172,7 @@ def test_passed_reads_are_logged_without_their_results(sayso, server):
     for call in [client.start_call("read", {"n": n}) for n in range(2500)]:
         client.result(call)
 
+    eventually(lambda: sayso.admin.get("/log", after=2498, limit=1)["entries"])
     reads = eventually(lambda: len(logged := sayso.log("read.passed")) >= 2500 and logged)
     assert len(reads) == 2500
     assert {(read["agent"], read["server"], read["tool"]) for read in reads} == {("coder", "sim", "read")}

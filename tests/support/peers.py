@@ -20,10 +20,11 @@ MODERN_META = {
 
 
 def eventually(look, patience=PATIENCE):
-    deadline = time.monotonic() + patience
+    start = time.monotonic()
     while not (found := look()):
-        assert time.monotonic() < deadline, f"never happened: {look}"
-        time.sleep(0.02)
+        waited = time.monotonic() - start
+        assert waited < patience, f"never happened: {look}"
+        time.sleep(min(0.02 + waited / 5, 0.2))  # Looking takes the CPU from what is waited for.
     return found
 
 
