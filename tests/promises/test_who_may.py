@@ -55,7 +55,10 @@ def test_nothing_in_the_answer_or_the_home_is_a_credential(shared_sayso, held, r
         assert owners_pass.encode() not in readable
 
         words = {word.decode() for word in re.findall(rb"sayso_\w+|[0-9a-f]{32,64}", readable)}
-        assert len(words) > 5
+        assert shared_sayso.home.agent_key_file("agent").read_text() in words
+        assert len(words) > (
+            3 if shared_sayso.home.database_url else 5
+        )  # Only SQLite's store is in the home.
         for secret in words | {f"sayso_home_{word}" for word in words}:
             with pytest.raises((Unauthenticated, Forbidden)):
                 shared_sayso.api(secret).decide(request_id, "approve")
