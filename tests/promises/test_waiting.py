@@ -1,6 +1,7 @@
 """Promises 4 and 5: a request outlives its waiters, and runs at most once."""
 
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -364,3 +365,71 @@ def test_resume_without_a_known_id_says_so(sayso, server, arguments):
     answer = sayso.relay(server).call("sayso_resume", arguments)
     assert request_of(answer)["id"] is None
     assert "id" in text_of(answer)
+
+
+@pytest.fixture
+def set_relay_clock(sayso):
+    """Relays started from here on have a wall clock that this function moves, by seconds from the true time."""
+    shift, program = sayso.folder / "relay-shift", sayso.folder / "shifted-sayso"
+
+    def set_clock(seconds):
+        shift.with_suffix(".next").write_text(str(seconds))
+        shift.with_suffix(".next").replace(shift)
+
+    set_clock(0)
+    program.write_text(
+        f"#!{sys.executable}\nimport pathlib, time\ntrue_time = time.time\n"
+        f"time.time = lambda: true_time() + float(pathlib.Path({str(shift)!r}).read_text())\n"
+        "from sayso.cli import main\nmain()\n"
+    )
+    program.chmod(0o700)
+    sayso.program = str(program)
+    return set_clock
+
+
+@pytest.mark.slow
+@pytest.mark.stdio_only("It moves the clock of the relay's own process.")
+def test_a_wait_ends_although_the_wall_clock_is_set_back(sayso, server, set_relay_clock):
+    client = sayso.relay(server, wait=3)
+    call = client.start_call("write")
+    sayso.await_one()
+    set_relay_clock(-3600)
+    assert request_of(client.result(call))["status"] == "pending"
+
+
+def lapse(sayso, request_id):
+    """A poll can renew the claim just after one jump of the service's clock, so jump until none has."""
+    eventually(lambda: sayso.pass_time(3600) or sayso.show(request_id)["status"] == "unknown")
+
+
+@pytest.mark.slow
+@pytest.mark.stdio_only("It moves the clock of the relay's own process.")
+def test_a_machine_that_wakes_in_mid_write_gives_the_servers_answer(sayso, server, set_relay_clock):
+    sayso.start_with_shifted_clock()
+    client = sayso.relay(server, wait=600)
+    call = client.start_call("write", {"do": "block"})
+    sayso.approve(request_id := sayso.await_one())
+    eventually(server.calls)
+
+    set_relay_clock(3600)
+    lapse(sayso, request_id)
+    time.sleep(limits.RUN_GRACE + 1)  # for a wrong answer to come
+    server.release()
+    assert text_of(client.result(call)).startswith("ran write")
+    sayso.await_status(request_id, "succeeded")
+    assert server.calls() == [{"do": "block"}]
+
+
+def test_a_call_that_is_still_at_the_server_is_running_whatever_its_lease_says(sayso, server):
+    sayso.start_with_shifted_clock()
+    sayso.write_policy("rules: [{name: all, then: allow}]")
+    client = sayso.relay(server, wait=0)
+    client.start_call("write", {"do": "block"})
+    eventually(server.calls)
+    (request,) = sayso.admin.requests("running")
+
+    lapse(sayso, request["id"])
+    assert request_of(client.result(client.start_resume(request["id"])))["status"] == "running"
+    server.release()
+    assert "ran write" in text_of(client.resume(request["id"]))
+    assert server.calls() == [{"do": "block"}]

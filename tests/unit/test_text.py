@@ -138,8 +138,8 @@ def test_an_id_inside_an_oversized_message_is_not_taken_for_its_own(start, end, 
 )
 def test_the_wait_suits_the_client_in_both_eras(name, given_wait, wait):
     older, newer = Client(given_wait), Client(given_wait)
-    older.hear_initialize({"clientInfo": {"name": name}})
-    newer.hear_meta({envelope.CLIENT_INFO: {"name": name}})
+    older.on_initialize({"clientInfo": {"name": name}})
+    newer.on_meta({envelope.CLIENT_INFO: {"name": name}})
     assert older.wait == newer.wait == wait
 
 

@@ -16,7 +16,7 @@ from sayso.entrances.stdio.driver import Driver
 from sayso.gateway import upstreams
 from sayso.gateway.gate import LocalGate
 from sayso.gateway.streams import Stream, Streams
-from sayso.mcp import credentials, pipes
+from sayso.mcp import credentials, envelope, pipes
 from sayso.mcp.envelope import EDGE_BYTES, Id
 from sayso.service.context import Service
 
@@ -101,9 +101,7 @@ class Connection(Driver):
 
     def abandon(self, request_id: Id, is_cancellation: bool) -> None:
         if is_cancellation:
-            self.post(
-                {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
-            )
+            self.post(envelope.notification("cancelled", requestId=request_id))
         else:
             with self._step():
                 self._relay.abandon(request_id, time.monotonic())

@@ -17,6 +17,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor
 from sayso.gateway.connection import Connection
 from sayso.gateway.streams import Stream
+from sayso.mcp import envelope
 from sayso.service.context import Service
 
 _REAP_SECONDS = 1
@@ -62,7 +63,7 @@ class Pool:
 
     async def _start(self, place: Place, agent: Actor, served: Served, greeting: Object | None) -> Connection:
         if place.session and (earlier := self._open.get(place)):
-            # While it lives it keeps its requests, and the session's repeat would be taken for a new call.
+            # While the earlier relay lives, the service would take the session's repeat for a new call.
             await self._end(lambda: self._living & {earlier})
         self._make_room(place)
         loop = asyncio.get_running_loop()
@@ -88,17 +89,11 @@ class Pool:
             raise Unavailable("This node is stopping, and nothing ran. Try again.")
         bounds = self._service.settings().gateway
         for limit, token in ((bounds.max_upstreams_per_key, place.token), (bounds.max_upstreams, None)):
-            taken = {
-                each
-                for each in (*filter(self.find, self._open), *self._starting)
-                if token in (None, each.token)
-            }
+            places = {*filter(self.find, self._open), *self._starting}
+            taken = {each for each in places if token in (None, each.token)}
             if len(taken - {place}) >= limit:
-                idle = [
-                    found
-                    for each in taken - self._starting.keys()
-                    if not (found := self._open[each]).is_working
-                ]
+                started = (self._open[each] for each in taken - self._starting.keys())
+                idle = [each for each in started if not each.is_working]
                 if not idle:
                     raise Unavailable(
                         f"All {limit} connections to servers are at work, so nothing ran. Try again shortly."
@@ -113,9 +108,9 @@ class Pool:
     def _reap(self) -> None:
         settings = self._service.settings()
         for connection in self._living:
-            is_heard = connection.streams.open or connection.streams.standing
+            has_streams = connection.streams.open or connection.streams.standing
             is_idle = (
-                not (is_heard or connection.is_working)
+                not (has_streams or connection.is_working)
                 and time.monotonic() - connection.used_at > settings.gateway.idle
             )
             # A write that is at its server is left to end, or its outcome would be lost.
@@ -151,4 +146,4 @@ async def _greet(connection: Connection, params: Object) -> None:
         raise Unavailable(
             f"The server {connection.name} did not start again, so nothing ran. Try again shortly."
         )
-    connection.post({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    connection.post(envelope.notification("initialized"))

@@ -1,4 +1,4 @@
-"""Sessions of the older era. An id holds its client's `initialize`, so any node can start its server afresh."""
+"""MCP sessions, before 2026-07-28. An id holds its client's `initialize`, so any node can start its server afresh."""
 
 import hmac
 import secrets
@@ -18,13 +18,13 @@ def new(agent: Actor, server: str, params: Object) -> str:
     if len(text := jsontext.dump(kept)) > _MOST_BYTES:
         raise InvalidInput(f"The client's capabilities are larger than {_MOST_BYTES} bytes.")
     body = f"{secrets.token_hex(12)}.{urlsafe_b64encode(text).decode().rstrip('=')}"
-    return f"{body}.{_mark(agent, server, body)}"
+    return f"{body}.{_tag(agent, server, body)}"
 
 
 def params_of(agent: Actor, server: str, session: str) -> Object | None:
     """None unless it is a session of this key with this server."""
-    body, _, mark = session.rpartition(".")
-    if not hmac.compare_digest(mark.encode(), _mark(agent, server, body).encode()):
+    body, _, tag = session.rpartition(".")
+    if not hmac.compare_digest(tag.encode(), _tag(agent, server, body).encode()):
         return None
     try:
         params = jsontext.parse(urlsafe_b64decode(body.partition(".")[2] + "=="))
@@ -33,6 +33,6 @@ def params_of(agent: Actor, server: str, session: str) -> Object | None:
     return params if isinstance(params, dict) else None
 
 
-def _mark(agent: Actor, server: str, body: str) -> str:
-    """It only tells keys apart. Whoever has a key could initialize with anything."""
+def _tag(agent: Actor, server: str, body: str) -> str:
+    """Ties a session to its key. It is no secret: whoever has the key could initialize with anything."""
     return hmac.digest(str(agent.token).encode(), f"{server} {body}".encode(), "sha256")[:12].hex()

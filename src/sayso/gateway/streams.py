@@ -11,7 +11,7 @@ from sayso.mcp.envelope import Id
 
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _LOG_LEVEL = "io.modelcontextprotocol/logLevel"
-_UNHEARD = 100
+_MOST_UNDELIVERED = 100
 
 
 class Stream:
@@ -44,14 +44,14 @@ class Stream:
 
 
 class Streams:
-    """Without sessions, one connection serves all clients of a key, whose ids may meet. So those are replaced."""
+    """Without sessions, one connection serves all clients of a key, whose ids may collide. So those are replaced."""
 
     def __init__(self, is_pooled: bool) -> None:
         self._is_pooled = is_pooled
         self._numbers = count(1)
         self.open: dict[Id, Stream] = {}
         self.standing: Stream | None = None
-        self._unheard: deque[bytes] = deque(maxlen=_UNHEARD)
+        self._undelivered: deque[bytes] = deque(maxlen=_MOST_UNDELIVERED)
 
     @property
     def awaits_an_answer(self) -> bool:
@@ -73,8 +73,8 @@ class Streams:
         if self.standing:
             self.standing.end()
         self.standing = stream
-        while self._unheard:
-            stream.put(self._unheard.popleft())
+        while self._undelivered:
+            stream.put(self._undelivered.popleft())
 
     def remove(self, stream: Stream) -> bool:
         """Whether it was still unanswered."""
@@ -109,7 +109,7 @@ class Streams:
         elif stream := self._session_stream(message):
             stream.put(line)
         elif len(line) < limits.MIB:
-            self._unheard.append(line)
+            self._undelivered.append(line)
 
     def _stream(self, request_id: object) -> Stream | None:
         return self.open.get(request_id) if envelope.is_id(request_id) else None

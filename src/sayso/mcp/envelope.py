@@ -64,6 +64,10 @@ def error(request_id: Id | None, code: int, message: str) -> Object:
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": f"Sayso: {message}"}}
 
 
+def notification(name: str, **params: object) -> Object:
+    return {"jsonrpc": "2.0", "method": f"notifications/{name}", **({"params": params} if params else {})}
+
+
 def delivery_of(reply: Object) -> str | None:
     """ "unsent" or "lost", where the reply is a transport's and not the server's."""
     delivery = jsontext.object_at(reply.get("error"), "data").get("sayso/delivery")

@@ -1,19 +1,19 @@
 """The server's tools as it lists them now, and which of them the service lets pass.
 
 Clients call tools without listing them and change notices may never come, so the relay lists for itself.
-Whatever casts doubt on the listing starts a new *epoch*, and a call waits for a listing of its epoch.
+Anything that may outdate the listing starts a new *epoch*, and a call waits for a listing of its epoch.
 """
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL, digest_of, is_tool_name
 from sayso.core.jsontext import Object
 from sayso.core.protocol import Register
 from sayso.mcp import envelope
-from sayso.relay.outbox import Outbox
-from sayso.relay.peers import Client, Upstream
+from sayso.relay.peers import Upstream
 
 
 class _Fetch:
@@ -25,19 +25,19 @@ class _Fetch:
 
 
 class Catalogue:
-    def __init__(self, outbox: Outbox, client: Client, upstream: Upstream) -> None:
-        self._outbox, self._client, self._upstream = outbox, client, upstream
+    def __init__(self, upstream: Upstream, clock: Callable[[], float]) -> None:
+        self._outbox, self._upstream, self._clock = upstream.outbox, upstream, clock
         self.definitions: dict[str, Object | None] = {}
         """None for a name that is listed twice."""
         self.passing: frozenset[str] = frozenset()
-        """Empty whenever the listing is in doubt, so that the fast path needs this one look-up."""
+        """Empty whenever the listing may be outdated, so that the fast path needs this one look-up."""
         self.has_failed = False
         """The last listing did not end well, so `definitions` says nothing of the server."""
         self.outage: str | None = None
         """Why the server itself did not answer the last listing."""
         self.epoch = 1
         self._listed_epoch = 0
-        self._listed_at = self._now = 0.0
+        self._listed_at = 0.0
         self._allowed: frozenset[str] = frozenset()
         self._registered: str | None = None
         self._registering = 0
@@ -50,34 +50,32 @@ class Catalogue:
     def is_current(self) -> bool:
         return self._listed_epoch == self.epoch and not self._registering
 
-    def doubt(self) -> None:
+    def invalidate(self) -> None:
         self.epoch += 1
         self.passing = frozenset()
 
-    def hear_of_change(self) -> None:
+    def on_list_changed(self) -> None:
         """List again soon even if no call comes, so that requests for a changed tool end as stale."""
-        self.doubt()
+        self.invalidate()
         self._wants_listing = self._listed_epoch > 0
 
-    def hear_gate_revision(self, revision: int | None) -> None:
+    def on_gate_revision(self, revision: int | None) -> None:
         """The policy, a pin or with None the store may have changed, so ask the service again what passes."""
         if revision != self._gate_revision:
             self._gate_revision, self._registered, self._allowed = revision, None, frozenset()
-            self.doubt()
+            self.invalidate()
 
-    def when_current(self, then: Callable[[], None], now: float) -> None:
+    def when_current(self, then: Callable[[], None]) -> None:
         self._waiting.append((self.epoch, then))
-        self._now = now
         self._advance()
 
-    def tick(self, now: float) -> None:
-        self._now = now
-        if self._fetch and now >= self._fetch.deadline:
+    def tick(self) -> None:
+        if self._fetch and self._clock() >= self._fetch.deadline:
             del self._upstream.awaited[self._fetch.request_id]
             self.outage = f"The server has not listed its tools in {limits.LISTING_TIMEOUT} seconds."
             self._end_fetch(self._fetch, f"it took more than {limits.LISTING_TIMEOUT} seconds")
-        elif self.is_current and now > self._listed_at + limits.LISTING_LIFETIME:
-            self.doubt()
+        elif self.is_current and self._clock() > self._listed_at + limits.LISTING_LIFETIME:
+            self.invalidate()
         elif self._wants_listing:
             self._advance()
 
@@ -86,15 +84,14 @@ class Catalogue:
         while self._waiting:
             self._waiting.popleft()[1]()
 
-    def see_page(self, result: Object, is_first: bool, epoch: int, now: float) -> None:
+    def on_client_page(self, result: Object, is_first: bool, epoch: int) -> None:
         """A page that the client asked for, in `epoch`. Whatever the client was shown counts as listed."""
-        self._now = now
         tools = _tools_of(result)
         if is_first and result.get("nextCursor") is None:
             self._adopt(tools, epoch)
         elif any(digest_of(tool) != digest_of(self.definitions.get(tool["name"])) for tool in tools):
             self._outbox.tell(Register(tools=tools, complete=False, server_name=self._upstream.name))
-            self.doubt()
+            self.invalidate()
             self._registered, self._wants_listing = None, True
         self._advance()
 
@@ -106,21 +103,15 @@ class Catalogue:
         is_needed = self._waiting or self._wants_listing
         if is_needed and self._listed_epoch < self.epoch and not self._fetch and not self._upstream.is_closed:
             self._wants_listing = False
-            self._fetch = _Fetch(self.epoch, self._now + limits.LISTING_TIMEOUT)
+            self._fetch = _Fetch(self.epoch, self._clock() + limits.LISTING_TIMEOUT)
             self._ask_for_page(self._fetch, {})
 
     def _ask_for_page(self, fetch: _Fetch, params: Object) -> None:
-        fetch.request_id = self._upstream.new_id()
-        self._upstream.request(
-            fetch.request_id,
-            "tools/list",
-            {**self._client.base_params, **params},
-            lambda reply, _: self._on_page(fetch, reply),
-        )
+        fetch.request_id = self._upstream.ask("tools/list", params, partial(self._on_page, fetch))
 
-    def _on_page(self, fetch: _Fetch, reply: Object) -> None:
+    def _on_page(self, fetch: _Fetch, reply: Object, _line: bytes) -> None:
         result = jsontext.object_at(reply, "result")
-        self._upstream.hear_result(result)
+        self._upstream.on_result(result)
         self.outage = (
             envelope.delivery_of(reply)
             and f"The server did not list its tools. {envelope.complaint_of(reply)}"
@@ -157,11 +148,11 @@ class Catalogue:
             )
             self.has_failed = True
             self.definitions, self._allowed, self._registered = {}, frozenset(), None
-            self._listed_epoch, self._listed_at = max(self._listed_epoch, fetch.epoch), self._now
+            self._listed_epoch, self._listed_at = max(self._listed_epoch, fetch.epoch), self._clock()
         self._advance()
 
     def _adopt(self, tools: list[Object], epoch: int) -> None:
-        self._listed_epoch, self._listed_at = max(self._listed_epoch, epoch), self._now
+        self._listed_epoch, self._listed_at = max(self._listed_epoch, epoch), self._clock()
         self.has_failed, self.outage = False, None
         # Compared by digest, since to Python a hint of 1 equals one of true.
         listing = digest_of(tools)

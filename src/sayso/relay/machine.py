@@ -3,7 +3,7 @@
 A `tools/call` reaches the server in one of three ways, and no other:
 
 1. its tool is in `Catalogue.passing`, the reads that the service lets pass unasked;
-2. the service judged this very call to be a read, the client's or one that `Looker` makes for a preview;
+2. the service judged this very call to be a read, the client's or one that `PreviewReader` makes for a preview;
 3. `Runner` holds a claim on it.
 
 Towards the server goes only Sayso's own serialisation of what it parsed. Towards the client go the
@@ -12,20 +12,20 @@ server's own bytes. The caller makes sure that one method runs at a time.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sayso.core import jsontext, lifecycle, limits
 from sayso.core.call import RESUME_TOOL, check_size
 from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
 from sayso.core.jsontext import Object
-from sayso.core.protocol import News, RequestState, Resume, Submission, Submit
+from sayso.core.protocol import News, Operation, RequestState, Resume, Submission, Submit
 from sayso.mcp import envelope
 from sayso.mcp.envelope import Id, Refusal
 from sayso.relay import answers, task_requests, tasks
 from sayso.relay.catalogue import Catalogue
 from sayso.relay.outbox import Outbox
 from sayso.relay.peers import Client, Upstream
-from sayso.relay.preview_reader import Looker
+from sayso.relay.preview_reader import PreviewReader
 from sayso.relay.readlog import ReadLog
 from sayso.relay.runner import OVERSIZED, Runner
 from sayso.relay.task_requests import TaskWaiter
@@ -34,13 +34,13 @@ from sayso.relay.waiter import Waiter
 from sayso.relay.waiting_room import WaitingRoom
 
 _SIZE_LIMIT = f"{limits.MESSAGE_BYTES // limits.MIB} MiB"
-_FOLLOWED = frozenset(
+_INSPECTED = frozenset(
     {"initialize", "server/discover", "tools/list", "tasks/get", "tasks/result", "tasks/cancel"}
 )
 
 
-class _Followed(NamedTuple):
-    """A forwarded request whose reply the relay looks into."""
+class _Inspected(NamedTuple):
+    """A forwarded request whose reply the relay inspects."""
 
     method: str
     params: Object
@@ -53,21 +53,21 @@ class Relay:
         self._wall_clock = wall_clock
         self.outbox = Outbox()
         self._client = Client(wait)
-        self._upstream = Upstream(self.outbox, id_prefix)
-        self._catalogue = Catalogue(self.outbox, self._client, self._upstream)
-        self._room = WaitingRoom(self.outbox)
-        self._looker = Looker(self.outbox, self._client, self._upstream)
-        self._runner = Runner(
-            self.outbox, self._client, self._upstream, self._catalogue, self._room, self._looker
-        )
-        self._tasking = task_requests.Tasking(self.outbox, self._room, self._on_judged, wall_clock)
+        self._upstream = Upstream(self.outbox, self._client, id_prefix)
+        self._catalogue = Catalogue(self._upstream, self._clock)
+        self._room = WaitingRoom(self.outbox, self._clock, lambda each: self._runner.is_in_flight(each))
+        self._previews = PreviewReader(self._upstream, self._clock)
+        self._runner = Runner(self._upstream, self._clock, self._catalogue, self._room, self._previews)
         self._reads = ReadLog(self.outbox)
-        self._forwarded: dict[Id, _Followed | None] = {}
+        self._forwarded: dict[Id, _Inspected | None] = {}
         self._asked_by_server: set[Id] = set()
         self.outage: SaysoError | None = None
         self._last_news: News | None = None
         self._is_closing = False
         self._now = 0.0
+
+    def _clock(self) -> float:
+        return self._now
 
     @property
     def is_congested(self) -> bool:
@@ -112,7 +112,8 @@ class Relay:
 
     def abandon(self, request_id: Id, now: float) -> None:
         """No answer to this request can reach the client any more."""
-        self._room.cancel(request_id, now)
+        self._now = now
+        self._room.cancel(request_id)
 
     def definition_of(self, tool: str) -> Object | None:
         return self._catalogue.definitions.get(tool)
@@ -140,7 +141,7 @@ class Relay:
         self._is_closing = True
         for waiter in list(self._room.waiters.values()):
             if waiter.request_id is not None and waiter.request_id not in self._runner.runs:
-                self._room.send_away(waiter, answers.of_status(self._room.states[waiter.request_id]))
+                self._room.dismiss(waiter, answers.of_status(self._room.states[waiter.request_id]))
 
     def _on_request(self, message: Object, size: int) -> None:
         request_id, method, params = message["id"], message["method"], message.get("params") or {}
@@ -155,18 +156,17 @@ class Relay:
             raise Refusal(envelope.INTERNAL_ERROR, "the server has stopped, so nothing ran.", request_id)
         meta = params.get("_meta")
         if method == "initialize":
-            self._client.hear_initialize(params)
+            self._client.on_initialize(params)
         elif type(meta) is dict and envelope.PROTOCOL_VERSION in meta:
-            self._client.hear_meta(meta)
+            self._client.on_meta(meta)
         elif method == "tools/call" and not self._client.has_initialized:
             raise Refusal(envelope.INVALID_REQUEST, "send initialize before tools/call.", request_id)
 
         if method in task_requests.METHODS and (task := Task.named_by(params)):
-            waiter = TaskWaiter(self._upstream.new_id(), message, task, self._wall_clock(), self._room)
-            self._tasking.take(waiter, self.outage, self._now)
+            self._follow(TaskWaiter(self._upstream.new_id(), message, task, self._wall_clock(), self._room))
         elif method != "tools/call":
-            followed = _Followed(method, params, self._catalogue.epoch) if method in _FOLLOWED else None
-            self._forward(message, followed)
+            inspected = _Inspected(method, params, self._catalogue.epoch) if method in _INSPECTED else None
+            self._forward(message, inspected)
         elif params["name"] in self._catalogue.passing and self.outage is None:
             self._pass_read(message, size)
         else:
@@ -176,17 +176,13 @@ class Relay:
         if message["method"] == "notifications/cancelled":
             call_id = (message.get("params") or {}).get("requestId")
             # The server never hears that a write was cancelled: it would not answer, and the outcome be lost.
-            if (
-                not envelope.is_id(call_id)
-                or self._room.cancel(call_id, self._now)
-                or call_id not in self._forwarded
-            ):
+            if not envelope.is_id(call_id) or self._room.cancel(call_id) or call_id not in self._forwarded:
                 return
             del self._forwarded[call_id]
         self.outbox.to_server(message)
 
-    def _forward(self, message: Object, followed: _Followed | None = None) -> None:
-        self._forwarded[message["id"]] = followed
+    def _forward(self, message: Object, inspected: _Inspected | None = None) -> None:
+        self._forwarded[message["id"]] = inspected
         self.outbox.to_server(message)
 
     def _pass_read(self, message: Object, size: int) -> None:
@@ -202,8 +198,8 @@ class Relay:
             self._route(waiter)
             return
         if self._catalogue.is_current and name not in self._catalogue.definitions:
-            self._catalogue.doubt()
-        self._catalogue.when_current(lambda: self._route(waiter), self._now)
+            self._catalogue.invalidate()
+        self._catalogue.when_current(partial(self._route, waiter))
 
     def _route(self, waiter: Waiter) -> None:
         if not self._room.holds(waiter):
@@ -222,7 +218,7 @@ class Relay:
             else:
                 self._submit(waiter)
         except SaysoError as error:
-            self._refuse(waiter, error)
+            self._room.refuse(waiter, error)
 
     def _submit(self, waiter: Waiter) -> None:
         submission = Submission(
@@ -234,28 +230,28 @@ class Relay:
             idempotency_key=None,
         )
         check_size(submission["arguments"])
-        waiter.takes_a_task = tasks.is_welcome(waiter.params, submission["definition"])
-        waiter.is_submitted = True
-        self.outbox.ask(
-            Submit(submission=submission),
-            lambda state: self._on_judged(waiter, state),
-            lambda error: self._refuse(waiter, error),
-        )
+        waiter.takes_a_task = tasks.is_accepted(waiter.params, submission["definition"])
+        self._ask(waiter, Submit(submission=submission))
 
     def _resume(self, waiter: Waiter) -> None:
         request_id = jsontext.object_at(waiter.params, "arguments").get("id")
         if not isinstance(request_id, str):
             raise InvalidInput(f'{RESUME_TOOL} needs the id from the pending answer, as {{"id": "..."}}.')
-        waiter.is_submitted = True
-        self.outbox.ask(
-            Resume(request=request_id, waiter=waiter.key, input=waiter.input),
-            lambda state: self._on_judged(waiter, state),
-            lambda error: self._refuse(waiter, error),
-        )
+        self._ask(waiter, Resume(request=request_id, waiter=waiter.key, input=waiter.input))
 
-    def _refuse(self, waiter: Waiter, error: SaysoError) -> None:
-        if self._room.holds(waiter):
-            self._room.send_away(waiter, answers.of_refusal(error, is_resume=not waiter.is_repeat))
+    def _follow(self, waiter: TaskWaiter) -> None:
+        if response := waiter.known_response():
+            self.outbox.to_client(response)
+            return
+        self._room.admit(waiter)
+        if self.outage is None:
+            self._ask(waiter, waiter.operation())
+        else:
+            self._room.refuse(waiter, self.outage)
+
+    def _ask(self, waiter: Waiter, operation: Operation[Any]) -> None:
+        waiter.is_submitted = True
+        self.outbox.ask(operation, partial(self._on_judged, waiter), partial(self._room.refuse, waiter))
 
     def _on_judged(self, waiter: Waiter, state: RequestState | None) -> None:
         if not self._room.holds(waiter):
@@ -267,24 +263,26 @@ class Relay:
         self._room.attach(waiter, state["id"])
         state = self._room.learn(state)
         if self._is_closing and state["status"] == lifecycle.Status.PENDING:
-            self._room.send_away(waiter, answers.of_status(state))
-        if self._room.holds(waiter) and state["status"] in lifecycle.OPEN:
-            self._tasking.release(waiter, state, self._now)
-        self._act_on(state)
-        self._room.tick(self._now)
+            self._room.dismiss(waiter, answers.of_status(state))
+        is_waiting = self._room.holds(waiter) and state["status"] in lifecycle.OPEN
+        if is_waiting and (task := task_requests.early_response(waiter, state, self._wall_clock())):
+            self.outbox.to_client(task)
+            self._room.silence(waiter)
+        self._runner.act_on(state)
+        self._room.tick()
 
     # From the service
 
     def from_service(self, news: News, now: float) -> None:
         self._now = now
-        self._tell_of_store(news)
-        self._catalogue.hear_gate_revision(news["gate_revision"])
+        self._note_store_changes(news)
+        self._catalogue.on_gate_revision(news["gate_revision"])
         # All of them first, so that calls approved together start in their order.
         states = [self._room.learn(state) for state in news["requests"]]
         for state in sorted(states, key=lambda state: state["turn"] or 0):
-            self._act_on(state)
+            self._runner.act_on(state)
 
-    def _tell_of_store(self, news: News) -> None:
+    def _note_store_changes(self, news: News) -> None:
         before, self._last_news = self._last_news, news
         warning, new_home = news.get("store_warning"), news.get("new_home")
         if warning and (before is None or before.get("store_warning") != warning):
@@ -295,35 +293,23 @@ class Relay:
                 "A new home has begun."
             )
 
-    def doubt_service(self) -> None:
+    def service_reconnected(self) -> None:
         """The service is back after a break, perhaps with another store, which knows nothing of this relay."""
-        self._catalogue.hear_gate_revision(None)
+        self._catalogue.on_gate_revision(None)
         for waiter in self._room.waiters.values():
             if (request_id := waiter.request_id) is not None:
-                self.outbox.ask(
-                    Resume(request=request_id, waiter=waiter.key, input=None),
-                    lambda _: None,
-                    partial(self._on_lost, waiter),
-                )
+                resume = Resume(request=request_id, waiter=waiter.key, input=None)
+                self.outbox.ask(resume, self._on_resumed, partial(self._on_lost, waiter))
+
+    def _on_resumed(self, state: RequestState) -> None:
+        self._runner.act_on(self._room.learn(state))
 
     def _on_lost(self, waiter: Waiter, error: SaysoError) -> None:
         state = self._room.states.get(waiter.request_id or "")
         if isinstance(error, NotFound) and state and state["status"] in lifecycle.UNCLAIMED:
-            self._refuse(
+            self._room.refuse(
                 waiter, Unavailable("Sayso's store was deleted or replaced, and its request with it.")
             )
-
-    def _act_on(self, state: RequestState) -> None:
-        if run := self._runner.runs.get(state["id"]):
-            if run.reply is not None:
-                self._runner.answer_waiters(run, is_repeat=True)
-            elif state["is_abandoned"]:
-                self._runner.give_up(run, state)
-            return
-        if state["status"] not in lifecycle.OPEN:
-            self._room.give_ended(state)
-        self._looker.consider(state, self._now)
-        self._runner.consider(state, self._now)
 
     def service_lost(self, error: SaysoError) -> None:
         if self.outage is None:
@@ -335,17 +321,17 @@ class Relay:
     def service_back(self, now: float) -> None:
         if self.outage is not None:
             self.outbox.notes.append("The service is back.")
-            self.outage = None
+            self.outage, self._now = None, now
             self._runner.is_halted = self._upstream.is_closed
-            self._runner.start_next(now)
+            self._runner.start_next()
 
     def tick(self, now: float) -> None:
         self._now = now
         self._reads.tick()
-        self._catalogue.tick(now)
-        self._looker.tick(now)
-        self._room.tick(now)
-        self._runner.start_next(now)
+        self._catalogue.tick()
+        self._previews.tick()
+        self._room.tick()
+        self._runner.start_next()
         self._room.forget_idle_states(in_use=self._runner.current)
 
     # From the server
@@ -392,10 +378,10 @@ class Relay:
         self._forwarded.clear()
         for waiter in list(self._room.waiters.values()):
             if waiter.request_id is None:
-                self._refuse(waiter, Unavailable(f"{why}."))
+                self._room.refuse(waiter, Unavailable(f"{why}."))
             else:
                 also = f"{why}. The request is kept: resume it once the server is back."
-                self._room.send_away(waiter, answers.of_status(self._room.states[waiter.request_id], also))
+                self._room.dismiss(waiter, answers.of_status(self._room.states[waiter.request_id], also))
         self._catalogue.release_all()
         self._reads.flush()
 
@@ -404,11 +390,11 @@ class Relay:
         if envelope.is_id(message.get("id")):
             self._asked_by_server.add(message["id"])
         if method == "notifications/tools/list_changed":
-            self._catalogue.hear_of_change()
+            self._catalogue.on_list_changed()
         elif method == "notifications/progress":
             params = jsontext.object_at(message, "params")
             if self._upstream.is_own(params.get("progressToken")):
-                self._runner.take_progress(params, self._now)
+                self._runner.take_progress(params)
                 return
         self.outbox.client.append(line)
 
@@ -417,8 +403,8 @@ class Relay:
             if "error" in reply:
                 self.outbox.client.append(line)
         elif request_id in self._forwarded:
-            followed = self._forwarded.pop(request_id)
-            changed = followed and self._look_into(followed, reply)
+            inspected = self._forwarded.pop(request_id)
+            changed = inspected and self._inspect(inspected, reply)
             if changed:
                 self.outbox.to_client(changed)
             else:
@@ -427,20 +413,20 @@ class Relay:
             on_reply(reply, line)
         # Any other reply is late, or answers a held call that the server never got.
 
-    def _look_into(self, request: _Followed, reply: Object) -> Object | None:
+    def _inspect(self, request: _Inspected, reply: Object) -> Object | None:
         """Returns the reply to send in place of the server's, if any."""
         result = jsontext.object_at(reply, "result")
-        self._upstream.hear_result(result)
+        self._upstream.on_result(result)
         if request.method == "initialize":
             return None
         if request.method == "server/discover":
             return tasks.advertised(reply) if tasks.is_declared(request.params) else None
         if request.method != "tools/list":
-            return self._runner.see_task(request.method, request.params.get("taskId"), reply)
+            return self._runner.on_task_reply(request.method, request.params.get("taskId"), reply)
         if not isinstance(result.get("tools"), list):
             return None
         is_first = request.params.get("cursor") is None
-        self._catalogue.see_page(result, is_first, request.epoch, self._now)
+        self._catalogue.on_client_page(result, is_first, request.epoch)
         tools = [
             tool for tool in result["tools"] if not isinstance(tool, dict) or tool.get("name") != RESUME_TOOL
         ]

@@ -30,7 +30,7 @@ class Outbox:
         self.client.append(jsontext.dump(message) + b"\n")
 
     def to_server(self, message: Object) -> None:
-        """The only way to the server, which so never sees a byte that Sayso did not serialise itself."""
+        """The only way to the server, so that it sees no byte that Sayso did not serialise itself."""
         self.server.append(jsontext.dump(message) + b"\n")
 
     def ask(
@@ -43,9 +43,7 @@ class Outbox:
         self.service.append(Ask(operation, done, failed, outlasts_outage=False))
 
     def tell(
-        self,
-        operation: Operation[Answer],
-        then: Callable[[Answer | None], None] = lambda _: None,
+        self, operation: Operation[Answer], then: Callable[[Answer | None], None] = lambda _: None
     ) -> None:
         """For what the service must hear, however late. `then` gets None if the service refused it."""
 

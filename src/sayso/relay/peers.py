@@ -26,7 +26,7 @@ def patience_of(client_name: str) -> float:
 
 
 class Client:
-    """The relay speaks whichever era the client does: with `initialize`, or with `_meta` on each request."""
+    """The relay speaks the client's version of MCP: with `initialize`, or with `_meta` on each request."""
 
     def __init__(self, wait: float | None) -> None:
         self._wait = wait
@@ -34,10 +34,10 @@ class Client:
         self._meta: Object | None = None
         self.has_initialized = False
 
-    def hear_initialize(self, params: Object) -> None:
+    def on_initialize(self, params: Object) -> None:
         self._info, self._meta, self.has_initialized = jsontext.object_at(params, "clientInfo"), None, True
 
-    def hear_meta(self, meta: Object) -> None:
+    def on_meta(self, meta: Object) -> None:
         self._info, self._meta = jsontext.object_at(meta, envelope.CLIENT_INFO) or self._info, meta
 
     @property
@@ -55,19 +55,18 @@ OnReply = Callable[[Object, bytes], None]
 
 
 class Upstream:
-    """Sayso's own requests. Their ids begin with a random prefix, so they never meet the client's."""
+    """Sayso's own requests. Their ids begin with a random prefix, so they never collide with the client's."""
 
-    def __init__(self, outbox: Outbox, prefix: str) -> None:
-        self._outbox = outbox
-        self._prefix = prefix
+    def __init__(self, outbox: Outbox, client: Client, prefix: str) -> None:
+        self.outbox, self.client, self._prefix = outbox, client, prefix
         self._count = 0
         self.awaited: dict[envelope.Id, OnReply] = {}
         self.is_closed = False
         self.name: str | None = None
         """What the server first said it is."""
 
-    def hear_result(self, result: Object) -> None:
-        """The older era names the server in answer to `initialize`, and the newer one on any result."""
+    def on_result(self, result: Object) -> None:
+        """A server names itself in answer to `initialize`, or since 2026-07-28 on any result."""
         info = jsontext.object_at(result, "serverInfo") or jsontext.object_at(
             jsontext.object_at(result, "_meta"), _SERVER_INFO
         )
@@ -83,4 +82,9 @@ class Upstream:
 
     def request(self, request_id: str, method: str, params: Object, on_reply: OnReply) -> None:
         self.awaited[request_id] = on_reply
-        self._outbox.to_server({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+        self.outbox.to_server({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+
+    def ask(self, method: str, params: Object, on_reply: OnReply) -> str:
+        """Send a request in the client's version of MCP. Returns its id."""
+        self.request(request_id := self.new_id(), method, {**self.client.base_params, **params}, on_reply)
+        return request_id

@@ -4,29 +4,19 @@ Approved calls run one at a time, in the order of approval. The service repeats 
 the runner remembers every request that it has sent: nothing that the service says can send one again.
 """
 
-from sayso.core import jsontext
+from collections.abc import Callable
+from functools import partial
+
+from sayso.core import jsontext, lifecycle, protocol
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.jsontext import Object
-from sayso.core.lifecycle import Status
-from sayso.core.protocol import (
-    Claim,
-    ClaimAnswer,
-    ClaimRequest,
-    Outcome,
-    PreviewRead,
-    PreviewReply,
-    Question,
-    Report,
-    RequestState,
-    SendReport,
-)
+from sayso.core.protocol import Claim, ClaimAnswer, Outcome, PreviewReply, Question, Report, RequestState
 from sayso.mcp import envelope
 from sayso.relay import answers, tasks
 from sayso.relay.catalogue import Catalogue
-from sayso.relay.outbox import Outbox
-from sayso.relay.peers import Client, Upstream
-from sayso.relay.preview_reader import Looker
+from sayso.relay.peers import Upstream
+from sayso.relay.preview_reader import PreviewReader
 from sayso.relay.waiting_room import WaitingRoom
 
 _LISTING_RETRY_SECONDS = 2
@@ -36,11 +26,11 @@ OVERSIZED: Object = {"error": {"message": "too large"}}
 
 
 class Run:
-    def __init__(self, state: RequestState, sent_as: str) -> None:
+    def __init__(self, state: RequestState, sent_as: str, reads: list[protocol.PreviewRead]) -> None:
         self.state, self.sent_as = state, sent_as
         self.reply: Object | None = None
         self.task_id: str | None = None
-        self.looks: list[PreviewRead] = []
+        self.reads = reads
         """To make once more when the server has answered, so that the service can see the effect."""
         self.unreported: Report | None = None
 
@@ -48,100 +38,101 @@ class Run:
 class Runner:
     def __init__(
         self,
-        outbox: Outbox,
-        client: Client,
         upstream: Upstream,
+        clock: Callable[[], float],
         catalogue: Catalogue,
         room: WaitingRoom,
-        looker: Looker,
+        previews: PreviewReader,
     ) -> None:
-        self._outbox, self._client, self._upstream = outbox, client, upstream
-        self._catalogue, self._room, self._looker = catalogue, room, looker
+        self._outbox, self._upstream, self._clock = upstream.outbox, upstream, clock
+        self._catalogue, self._room, self._previews = catalogue, room, previews
         self.runs: dict[str, Run] = {}
         """From the claim until the service has stored the outcome."""
         self._claimed: set[str] = set()
         self.current: str | None = None
         """The request that is being claimed or is at the server."""
         self._turns: dict[str, int] = {}
-        self._now = self._not_before = 0.0
+        self._not_before = 0.0
         self.is_halted = False
 
-    def consider(self, state: RequestState, now: float) -> None:
+    def is_in_flight(self, request_id: str) -> bool:
+        return request_id == self.current or request_id in self.runs
+
+    def act_on(self, state: RequestState) -> None:
+        """Do what a request's latest state calls for: answer its waiters, make its preview, or claim it."""
+        if run := self.runs.get(state["id"]):
+            if run.reply is not None:
+                self._answer_waiters(run, is_repeat=True)
+            elif state["is_abandoned"]:
+                self._give_up(run, state)
+            return
+        if state["status"] not in lifecycle.OPEN:
+            self._room.answer_ended(state)
+        self._previews.consider(state)
         if state["turn"] is None or state["id"] in self._claimed:
             self._turns.pop(state["id"], None)
         else:
             self._turns[state["id"]] = state["turn"]
-        self.start_next(now)
+        self.start_next()
 
-    def start_next(self, now: float) -> None:
-        self._now = max(self._now, now)
-        if self.current is not None or not self._turns or self.is_halted or self._now < self._not_before:
+    def start_next(self) -> None:
+        if self.current is not None or not self._turns or self.is_halted or self._clock() < self._not_before:
             return
         self.current = min(self._turns, key=self._turns.__getitem__)
         state = self._room.states[self.current]
         # The tool may have changed, unannounced, in the hours that the request waited.
-        self._catalogue.doubt()
-        self._catalogue.when_current(lambda: self._look_again(state), self._now)
+        self._catalogue.invalidate()
+        self._catalogue.when_current(partial(self._check_and_claim, state))
 
-    def _look_again(self, state: RequestState) -> None:
+    def _check_and_claim(self, state: RequestState) -> None:
         if state["looks"] is None or self.is_halted:
             self._claim(state, None)
         else:
-            self._looker.look(state["looks"]["calls"], lambda sights: self._claim(state, sights), self._now)
+            self._previews.read(state["looks"]["calls"], partial(self._claim, state))
 
-    def _claim(self, state: RequestState, sights: list[PreviewReply] | None) -> None:
+    def _claim(self, state: RequestState, replies: list[PreviewReply] | None) -> None:
         if self.is_halted:
             self.current = None
             return
         request_id, listed = state["id"], self._catalogue.definitions.get(state["tool"])
         definition = None if self._catalogue.has_failed else digest_of(listed)
-        looks = state["looks"]["calls"] if state["looks"] else []
-        self._outbox.ask(
-            ClaimRequest(request=request_id, definition=definition, sights=sights),
-            lambda answer: self._on_claim(answer, looks),
-            self._on_claim_failed,
-        )
+        reads = state["looks"]["calls"] if state["looks"] else []
+        claim = protocol.ClaimRequest(request=request_id, definition=definition, sights=replies)
+        self._outbox.ask(claim, partial(self._on_claim, reads), self._on_claim_failed)
 
     def _on_claim_failed(self, error: SaysoError) -> None:
         assert self.current is not None
         if not isinstance(error, Unavailable):
             self._outbox.notes.append(str(error))
             self._turns.pop(self.current, None)
-        self._free_the_server()
+        self._release_server()
 
-    def _on_claim(self, answer: ClaimAnswer, looks: list[PreviewRead]) -> None:
+    def _on_claim(self, reads: list[protocol.PreviewRead], answer: ClaimAnswer) -> None:
+        if answer["claim"] is None:
+            self.current = None
         state = self._room.learn(answer["request"])
         self._turns.pop(state["id"], None)
         if answer["claim"] is None:
-            self.current = None
             if self._catalogue.has_failed:
-                self._not_before = self._now + _LISTING_RETRY_SECONDS
-            if state["status"] not in (Status.PENDING, Status.APPROVED, Status.RUNNING):
-                self._room.give_ended(state)
-            self.consider(state, self._now)
+                self._not_before = self._clock() + _LISTING_RETRY_SECONDS
+            self.act_on(state)  # The service sends no news of what it has said in an answer.
             return
         self._claimed.add(state["id"])
-        run = self.runs[state["id"]] = Run(state, self._upstream.new_id())
-        run.looks = looks
+        run = self.runs[state["id"]] = Run(state, self._upstream.new_id(), reads)
         if self._upstream.is_closed:
             self._end_without_reply(run, "failed", "It was not sent, because the server had stopped.")
         else:
             params = self._params(run, answer["claim"])
-            self._upstream.request(
-                run.sent_as, "tools/call", params, lambda reply, line: self._on_reply(run, reply, line)
-            )
+            self._upstream.request(run.sent_as, "tools/call", params, partial(self._on_reply, run))
 
     def _params(self, run: Run, claim: Claim) -> Object:
         """The call exactly as claimed, in the protocol wrapping of the client that waits for it now."""
         waiters = self._room.of(run.state["id"])
-        wrapping = waiters[-1].params if waiters else self._client.base_params
+        wrapping = waiters[-1].params if waiters else self._upstream.client.base_params
         if any(waiter.is_silent or waiter.message["method"] != "tools/call" for waiter in waiters):
             wrapping = tasks.undeclared(wrapping)
-        meta = {
-            key: value
-            for key, value in jsontext.object_at(wrapping, "_meta").items()
-            if key != "progressToken"
-        }
+        meta = dict(jsontext.object_at(wrapping, "_meta"))
+        meta.pop("progressToken", None)
         if any(waiter.wants_progress for waiter in waiters):
             meta["progressToken"] = run.sent_as
         params = {"name": claim["tool"], "arguments": claim["arguments"], **(claim["input"] or {})}
@@ -151,10 +142,10 @@ class Runner:
             params["task"] = wrapping["task"]
         return params
 
-    def take_progress(self, params: Object, now: float) -> None:
+    def take_progress(self, params: Object) -> None:
         run = next((run for run in self.runs.values() if run.sent_as == params.get("progressToken")), None)
         for waiter in self._room.of(run.state["id"]) if run else ():
-            if notification := waiter.server_progress(params, now):
+            if notification := waiter.server_progress(params):
                 self._outbox.to_client(notification)
 
     def _on_reply(self, run: Run, reply: Object, line: bytes) -> None:
@@ -176,10 +167,10 @@ class Runner:
     def _follow_task(self, run: Run, reply: Object, task_id: str) -> None:
         """The server runs the call as a task. Its outcome shows when the client fetches it."""
         run.reply, run.task_id = reply, task_id
-        self.answer_waiters(run)
-        self._free_the_server()
+        self._answer_waiters(run)
+        self._release_server()
 
-    def see_task(self, method: str, task_id: object, reply: Object) -> Object | None:
+    def on_task_reply(self, method: str, task_id: object, reply: Object) -> Object | None:
         """Note the outcome in the server's reply to the client's `tasks/...`. Returns that reply, if changed."""
         run = next((run for run in self.runs.values() if run.task_id and run.task_id == task_id), None)
         if run is None:
@@ -202,23 +193,22 @@ class Runner:
         noted = answers.of_result(outcome, run.state, is_repeat=False)
         return {**reply, **(noted if method == "tasks/result" else {"result": {**task, **noted}})}
 
-    def answer_waiters(self, run: Run, is_repeat: bool = False) -> None:
+    def _answer_waiters(self, run: Run, is_repeat: bool = False) -> None:
         """Give a reply that the service may not have yet to those who wait for it."""
         assert run.reply is not None
         for waiter in self._room.of(run.state["id"]):
             is_call = waiter.message["method"] == "tools/call"
-            self._room.give_outcome(waiter, answers.of_result(run.reply, run.state, is_repeat and is_call))
-            self._room.tell_left(waiter.key, answered=True)
+            self._room.deliver(waiter, answers.of_result(run.reply, run.state, is_repeat and is_call))
+            self._room.send_leave(waiter.key, answered=True)
 
-    def give_up(self, run: Run, state: RequestState) -> None:
+    def _give_up(self, run: Run, state: RequestState) -> None:
         """A person has given up on the answer. Should it come after all, it is still reported."""
-        self._room.give_ended(state)
+        self._room.answer_ended(state)
         if self.current == state["id"]:
-            cancellation = {"requestId": run.sent_as, "reason": state["reason"]}
             self._outbox.to_server(
-                {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": cancellation}
+                envelope.notification("cancelled", requestId=run.sent_as, reason=state["reason"])
             )
-            self._free_the_server()
+            self._release_server()
 
     def abandon(self, reason: str) -> None:
         """No reply can come any more."""
@@ -248,7 +238,7 @@ class Runner:
         request_id, run.reply = run.state["id"], reply
         waiters = sorted(self._room.of(request_id), key=lambda waiter: waiter.is_silent)
         for position, waiter in enumerate(waiters):
-            self._room.give_outcome(waiter, answers.of_result(reply, run.state, is_repeat=position > 0))
+            self._room.deliver(waiter, answers.of_result(reply, run.state, is_repeat=position > 0))
         run.unreported = Report(
             status=status,
             result=None if line is None else line.decode(errors="replace").strip(),
@@ -256,31 +246,33 @@ class Runner:
             question=question,
             answered=[waiter.key for waiter in waiters],
         )
-        # Only while it has the server to itself, or the look could see the next write's effect.
-        if run.looks and status == "succeeded" and question is None and self.current == request_id:
+        # Only while it has the server to itself, or the reads could see the next write's effect.
+        if run.reads and status == "succeeded" and question is None and self.current == request_id:
             for key in run.unreported["answered"]:  # At once, so that the same call again is a new one.
-                self._room.tell_left(key, answered=True)
+                self._room.send_leave(key, answered=True)
             run.unreported["answered"] = []
-            self._looker.look(run.looks, lambda sights: self._report(run, sights), self._now)
+            self._previews.read(run.reads, partial(self._report, run))
         else:
             self._report(run, None)
 
-    def _report(self, run: Run, sights: list[PreviewReply] | None) -> None:
+    def _report(self, run: Run, replies: list[PreviewReply] | None) -> None:
         request_id, report, run.unreported = run.state["id"], run.unreported, None
         if report is None:
             return
-        if sights:
-            report["sights"] = sights
-        self._outbox.tell(SendReport(request=request_id, report=report), lambda _: self._on_reported(run))
+        if replies:
+            report["sights"] = replies
+        self._outbox.tell(
+            protocol.SendReport(request=request_id, report=report), partial(self._on_reported, run)
+        )
         if self.current == request_id:
-            self._free_the_server()
+            self._release_server()
 
-    def _on_reported(self, run: Run) -> None:
+    def _on_reported(self, run: Run, _: object) -> None:
         del self.runs[run.state["id"]]
 
-    def _free_the_server(self) -> None:
+    def _release_server(self) -> None:
         self.current = None
-        self.start_next(self._now)
+        self.start_next()
 
 
 def _status_of(reply: Object) -> Outcome:

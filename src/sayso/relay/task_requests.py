@@ -1,7 +1,5 @@
 """The client's requests about Sayso's own tasks."""
 
-from collections.abc import Callable
-
 from sayso.core import jsontext, lifecycle
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.jsontext import Object
@@ -9,7 +7,6 @@ from sayso.core.lifecycle import Status
 from sayso.core.protocol import Follow, RequestState
 from sayso.mcp import envelope
 from sayso.relay import answers
-from sayso.relay.outbox import Outbox
 from sayso.relay.tasks import Task
 from sayso.relay.waiter import Waiter
 from sayso.relay.waiting_room import WaitingRoom
@@ -18,7 +15,7 @@ METHODS = frozenset({"tasks/get", "tasks/result", "tasks/cancel", "tasks/update"
 
 
 class TaskWaiter(Waiter):
-    """One such request. Whatever would answer a resumed call comes out as the task."""
+    """A `tasks/...` request. It waits as a resumed call does, and its answer is wrapped as a task."""
 
     def __init__(self, key: str, message: Object, task: Task, asked_at: float, room: WaitingRoom) -> None:
         super().__init__(key, message, 0, 0, float("inf"))
@@ -47,70 +44,42 @@ class TaskWaiter(Waiter):
             task = self.task.ended(reply, state["id"], self.is_modern, self.asked_at)
         return super().response({"result": task})
 
+    def refusal(self, error: SaysoError) -> Object:
+        is_outage = isinstance(error, Unavailable)
+        if is_outage and self.message["method"] == "tasks/get":  # An error would end the client's wait.
+            return {
+                "result": self.task.status("working", self.is_modern, self.asked_at, statusMessage=str(error))
+            }
+        code = envelope.INTERNAL_ERROR if is_outage else envelope.INVALID_PARAMS
+        return {"error": envelope.error(None, code, str(error))["error"]}
 
-class Tasking:
-    def __init__(
-        self,
-        outbox: Outbox,
-        room: WaitingRoom,
-        on_judged: Callable[[Waiter, RequestState], None],
-        wall_clock: Callable[[], float],
-    ) -> None:
-        self._outbox, self._room, self._on_judged = outbox, room, on_judged
-        self._wall_clock = wall_clock
-
-    def take(self, waiter: TaskWaiter, outage: SaysoError | None, now: float) -> None:
-        method, request_id = waiter.message["method"], waiter.task.request_id
-        kept = self._room.kept_for(request_id)
-        if method == "tasks/get" and kept and self._room.states[request_id]["status"] in lifecycle.OPEN:
-            self._room.keep(kept, now)
-            waiter.request_id = request_id
-            self._outbox.to_client(waiter.response(answers.of_status(self._room.states[request_id])))
-            return
-        self._room.admit(waiter)
-        if outage is not None:
-            self._refuse(waiter, outage)
-            return
-        responses = jsontext.object_at(waiter.params, "inputResponses") if method == "tasks/update" else None
-        waiter.is_submitted = True
-        self._outbox.ask(
-            Follow(
-                request=request_id, waiter=waiter.key, responses=responses, cancels=method == "tasks/cancel"
-            ),
-            lambda state: self._on_judged(waiter, state),
-            lambda error: self._refuse(waiter, error),
+    def operation(self) -> Follow:
+        method, request_id = self.message["method"], self.task.request_id
+        responses = jsontext.object_at(self.params, "inputResponses") if method == "tasks/update" else None
+        return Follow(
+            request=request_id, waiter=self.key, responses=responses, cancels=method == "tasks/cancel"
         )
 
-    def _refuse(self, waiter: TaskWaiter, error: SaysoError) -> None:
-        if not self._room.holds(waiter):
-            return
-        is_outage = isinstance(error, Unavailable)
-        if is_outage and waiter.message["method"] == "tasks/get":  # An error would end the client's wait.
-            reply = {
-                "result": waiter.task.status(
-                    "working", waiter.is_modern, waiter.asked_at, statusMessage=str(error)
-                )
-            }
-        else:
-            code = envelope.INTERNAL_ERROR if is_outage else envelope.INVALID_PARAMS
-            reply = {"error": envelope.error(None, code, str(error))["error"]}
-        self._room.send_away(waiter, reply)
+    def known_response(self) -> Object | None:
+        """The response to a poll of an open request that the relay still waits for. It needs no round trip."""
+        kept, state = self._room.kept_for(self.task.request_id), self._room.states.get(self.task.request_id)
+        if self.message["method"] != "tasks/get" or not (
+            kept and state and state["status"] in lifecycle.OPEN
+        ):
+            return None
+        self._room.keep(kept)
+        self.request_id = self.task.request_id
+        return self.response(answers.of_status(state))
 
-    def release(self, waiter: Waiter, state: RequestState, now: float) -> None:
-        """Answer at once with the task, if this waiter can take that. It goes on waiting in silence."""
-        if isinstance(waiter, TaskWaiter):
-            if waiter.message["method"] == "tasks/result":
-                return
-            response = waiter.response(answers.of_status(state))
-        elif waiter.takes_a_task and state["status"] == Status.PENDING:
-            created_at = self._wall_clock()
-            task = Task(state["id"], int(created_at)).status(
-                "working", waiter.is_modern, created_at, statusMessage=answers.of_task(state)
-            )
-            response = waiter.response(
-                {"result": {"resultType": "task", **task} if waiter.is_modern else {"task": task}}
-            )
-        else:
-            return
-        self._outbox.to_client(response)
-        self._room.silence(waiter, now)
+
+def early_response(waiter: Waiter, state: RequestState, time: float) -> Object | None:
+    """The task, for a waiter that can take one while its request is open. `time` is the wall clock's."""
+    if isinstance(waiter, TaskWaiter):
+        return (
+            None if waiter.message["method"] == "tasks/result" else waiter.response(answers.of_status(state))
+        )
+    if not waiter.takes_a_task or state["status"] != Status.PENDING:
+        return None
+    text = answers.of_task(state)
+    task = Task(state["id"], int(time)).status("working", waiter.is_modern, time, statusMessage=text)
+    return waiter.response({"result": {"resultType": "task", **task} if waiter.is_modern else {"task": task}})

@@ -20,14 +20,14 @@ def is_declared(params: Object) -> bool:
     return EXTENSION in jsontext.object_at(capabilities, "extensions")
 
 
-def is_welcome(params: Object, definition: Object | None) -> bool:
+def is_accepted(params: Object, definition: Object | None) -> bool:
     """Before 2026-07-28 a client asks for a task. A tool that must be one has to get that request itself."""
     needs_its_own = jsontext.object_at(definition, "execution").get("taskSupport") == "required"
     return is_declared(params) or (params.get("task") is not None and not needs_its_own)
 
 
 def undeclared(params: Object) -> Object:
-    """A call's wrapping with no word of tasks, so that the server answers with the result itself."""
+    """A call's params without the request for a task, so that the server answers with the result itself."""
     params = {key: value for key, value in params.items() if key != "task"}
     if not is_declared(params):
         return params

@@ -2,8 +2,10 @@
 
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL
+from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
 from sayso.mcp import envelope
+from sayso.relay import answers
 
 
 class Waiter:
@@ -19,7 +21,7 @@ class Waiter:
         self.had_grace = False
         self.takes_a_task = False
         self.is_silent = False
-        """It stands for a task between two polls, and there is nobody to answer."""
+        """It keeps a task's request waited for between two polls, and gets no answer."""
         meta = jsontext.object_at(self.params, "_meta")
         self.is_modern = envelope.PROTOCOL_VERSION in meta
         self._token = meta.get("progressToken")
@@ -47,12 +49,15 @@ class Waiter:
             reply = {"result": {"resultType": "complete", **reply["result"]}}
         return {"jsonrpc": "2.0", "id": self.id, **reply}
 
+    def refusal(self, error: SaysoError) -> Object:
+        return answers.of_refusal(error, is_resume=not self.is_repeat)
+
     def own_progress(self, text: str, now: float) -> Object:
         self.next_progress = now + limits.PROGRESS_INTERVAL
         self._progress = 0 if self._progress is None else self._progress + 1
         return self._notification({"progress": self._progress, "message": text})
 
-    def server_progress(self, params: Object, now: float) -> Object | None:
+    def server_progress(self, params: Object) -> Object | None:
         """The server's progress, shifted so that the values keep rising after Sayso's own."""
         progress, total = jsontext.with_floats([params.get("progress"), params.get("total")])
         if not self.wants_progress or not isinstance(progress, int | float):

@@ -1,6 +1,9 @@
 """The client's open calls that are not passing reads, and what the service last said of their requests."""
 
+from collections.abc import Callable
+
 from sayso.core import lifecycle, limits
+from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import Leave, RequestState
@@ -10,7 +13,7 @@ from sayso.relay.outbox import Outbox
 from sayso.relay.waiter import Waiter
 
 _REMEMBERED_ANSWERS = 256
-_CROSSING_SECONDS = 5
+_LATE_CANCEL_SECONDS = 5
 _PROGRESS_TEXTS = {
     Status.PENDING: "Waiting for a person's approval",
     Status.APPROVED: "Approved, waiting for its turn",
@@ -19,15 +22,16 @@ _PROGRESS_TEXTS = {
 
 
 class WaitingRoom:
-    def __init__(self, outbox: Outbox) -> None:
-        self._outbox = outbox
+    def __init__(
+        self, outbox: Outbox, clock: Callable[[], float], is_in_flight: Callable[[str], bool]
+    ) -> None:
+        self._outbox, self._clock, self._is_in_flight = outbox, clock, is_in_flight
         self.waiters: dict[envelope.Id, Waiter] = {}
         self.states: dict[str, RequestState] = {}
         self._by_request: dict[str, list[Waiter]] = {}
         self._recently_answered: dict[envelope.Id, tuple[str, float]] = {}
         self._next_due = float("inf")
         self._unjudged_bytes = 0
-        self._now = 0.0
 
     @property
     def is_full(self) -> bool:
@@ -62,6 +66,10 @@ class WaitingRoom:
 
     def learn(self, state: RequestState) -> RequestState:
         """Answers and news race each other, so keep whichever is newer."""
+        has_lapsed = state["status"] == Status.UNKNOWN and not state["is_abandoned"]
+        if has_lapsed and self._is_in_flight(state["id"]):
+            # The claim's lease lapsed, as when the machine slept. The server's answer can still come.
+            state = {**state, "status": Status.RUNNING}
         known = self.states.get(state["id"])
         if known is None or state["revision"] >= known["revision"]:
             self.states[state["id"]] = state
@@ -78,82 +86,82 @@ class WaitingRoom:
                 if request_id in self._by_request or state["turn"] is not None or request_id == in_use
             }
 
-    def answer(self, waiter: Waiter, reply: Object) -> None:
-        if not waiter.is_silent:
+    def _answer(self, waiter: Waiter, reply: Object | None) -> None:
+        if reply is not None and not waiter.is_silent:
             self._outbox.to_client(waiter.response(reply))
         self.remove(waiter)
 
-    def silence(self, waiter: Waiter, now: float) -> None:
-        """The client has its task. The waiter stays, in place of any that stood for that task before."""
+    def silence(self, waiter: Waiter) -> None:
+        """The client has been given a task. Its waiter stays until the next poll, and replaces an earlier one."""
         if earlier := self.kept_for(waiter.request_id or ""):
-            self.send_away(earlier, None)
+            self.dismiss(earlier, None)
         self.waiters[waiter.key] = self.waiters.pop(waiter.id)
         waiter.id, waiter.params = waiter.key, tasks.undeclared(waiter.params)
         waiter.is_silent, waiter.next_progress = True, float("inf")
-        self.keep(waiter, now)
+        self.keep(waiter)
 
     def kept_for(self, request_id: str) -> Waiter | None:
         return next((waiter for waiter in self.of(request_id) if waiter.is_silent), None)
 
-    def keep(self, waiter: Waiter, now: float) -> None:
-        waiter.deadline = now + limits.TASK_PATIENCE
+    def keep(self, waiter: Waiter) -> None:
+        waiter.deadline = self._clock() + limits.TASK_PATIENCE
         self._next_due = min(self._next_due, waiter.deadline)
 
-    def give_outcome(self, waiter: Waiter, reply: Object) -> None:
+    def deliver(self, waiter: Waiter, reply: Object) -> None:
         if waiter.is_silent:  # The next poll fetches it.
-            self.send_away(waiter, None)
+            self.dismiss(waiter, None)
             return
-        self.answer(waiter, reply)
-        self._recently_answered[waiter.id] = (waiter.key, self._now)
+        self._answer(waiter, reply)
+        self._recently_answered[waiter.id] = (waiter.key, self._clock())
         if len(self._recently_answered) > _REMEMBERED_ANSWERS:
             del self._recently_answered[next(iter(self._recently_answered))]
 
-    def give_ended(self, state: RequestState) -> None:
+    def answer_ended(self, state: RequestState) -> None:
         """Answer the waiters of a request that has ended, here earlier or on another relay."""
         for position, waiter in enumerate(self.of(state["id"])):
             is_repeat = state["answered"] or position > 0 or waiter.is_repeat
             is_repeat &= waiter.message["method"] == "tools/call"  # A task's result stays the same.
-            self.give_outcome(waiter, answers.of_stored_result(state, is_repeat))
-            self.tell_left(waiter.key, answered=True)
+            self.deliver(waiter, answers.of_stored_result(state, is_repeat))
+            self.send_leave(waiter.key, answered=True)
 
-    def send_away(self, waiter: Waiter, reply: Object | None) -> None:
+    def dismiss(self, waiter: Waiter, reply: Object | None) -> None:
         """End the wait without the outcome. The request lives on."""
-        if reply is None:
-            self.remove(waiter)
-        else:
-            self.answer(waiter, reply)
+        self._answer(waiter, reply)
         if waiter.is_submitted:
-            self.tell_left(waiter.key, answered=False)
+            self.send_leave(waiter.key, answered=False)
 
-    def cancel(self, call_id: envelope.Id, now: float) -> bool:
-        """Clients report their timeouts so. If it crossed the outcome, the client has thrown that away."""
+    def refuse(self, waiter: Waiter, error: SaysoError) -> None:
+        if self.holds(waiter):
+            self.dismiss(waiter, waiter.refusal(error))
+
+    def cancel(self, call_id: envelope.Id) -> bool:
+        """Clients cancel when they time out. One that cancels just after its answer has thrown that away."""
         if waiter := self.waiters.get(call_id):
-            self.send_away(waiter, None)
+            self.dismiss(waiter, None)
         elif answered := self._recently_answered.pop(call_id, None):
             key, answered_at = answered
-            if now - answered_at < _CROSSING_SECONDS:
-                self.tell_left(key, answered=False)
+            if self._clock() - answered_at < _LATE_CANCEL_SECONDS:
+                self.send_leave(key, answered=False)
         return waiter is not None
 
-    def tell_left(self, key: str, answered: bool) -> None:
+    def send_leave(self, key: str, answered: bool) -> None:
         self._outbox.tell(Leave(waiter=key, answered=answered))
 
-    def tick(self, now: float) -> None:
-        self._now = now
-        if now < self._next_due:
+    def tick(self) -> None:
+        if (now := self._clock()) < self._next_due:
             return
         self._next_due = float("inf")
         for request_id, waiters in list(self._by_request.items()):
             for waiter in list(waiters):
-                self._attend(waiter, self.states[request_id], now)
+                self._check_timers(waiter, self.states[request_id], now)
 
-    def _attend(self, waiter: Waiter, state: RequestState, now: float) -> None:
+    def _check_timers(self, waiter: Waiter, state: RequestState, now: float) -> None:
         if now >= waiter.deadline and state["status"] != Status.PENDING and not waiter.had_grace:
             # A call that was approved at the last moment, or with no wait at all, gets time to run.
             waiter.had_grace = True
             waiter.deadline = now + limits.RUN_GRACE
         if now >= waiter.deadline:
-            self.send_away(waiter, answers.of_status(state))
+            self.dismiss(waiter, answers.of_status(state))
             return
         if now >= waiter.next_progress and state["status"] in lifecycle.OPEN:
             text = f"{_PROGRESS_TEXTS[Status(state['status'])]} (Sayso request {state['id']})"

@@ -124,7 +124,7 @@ class Link:
             with self._step():
                 self._note_success("polls")
                 if has_failed:
-                    self._relay.doubt_service()
+                    self._relay.service_reconnected()
                 self._relay.from_service(news, time.monotonic())
             has_failed = False
 
