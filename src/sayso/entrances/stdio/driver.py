@@ -21,7 +21,7 @@ from sayso.mcp.process import ServerEnd
 from sayso.relay.machine import Relay
 
 _TICK_SECONDS = 0.25
-_LAST_WORDS_SECONDS = 3
+_FLUSH_SECONDS = 3
 
 
 class Driver:
@@ -145,8 +145,8 @@ class Driver:
             self._relay.server_closed(
                 "The relay was stopped" if was_asked else f"The server exited with code {code}"
             )
-        self._link.close(_LAST_WORDS_SECONDS)
-        self._wait_until(lambda: self._to_client.is_idle, _LAST_WORDS_SECONDS)
+        self._link.close(self._wait_until)
+        self._wait_until(lambda: self._to_client.is_idle)
         self._to_client.stop()
         return 0 if was_asked else code if code > 0 else 1
 
@@ -161,7 +161,7 @@ class Driver:
         self._wait_until(is_done, limits.CLOSING_GRACE)
 
     @staticmethod
-    def _wait_until(is_done: Callable[[], bool], seconds: float) -> None:
+    def _wait_until(is_done: Callable[[], bool], seconds: float = _FLUSH_SECONDS) -> None:
         deadline = time.monotonic() + seconds
         while not is_done() and time.monotonic() < deadline:
-            time.sleep(0.01)
+            time.sleep(0.005)

@@ -1,6 +1,7 @@
 """Carries a relay's operations to the service, in order, and brings the service's news back.
 
-It retries through an outage, which is safe because every operation of `Gate` is idempotent.
+It retries through an outage, which is safe because every operation is idempotent. An error that is about one
+operation fails only that one.
 """
 
 import threading
@@ -8,17 +9,17 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from functools import partial
 
+from sayso.client.polling import Outage, poll
 from sayso.client.retries import pauses
-from sayso.core import limits
 from sayso.core.errors import Forbidden, SaysoError, Unauthenticated, Unavailable
-from sayso.core.protocol import CloseRelay, Gate, Wait
+from sayso.core.protocol import CloseRelay, Gate
 from sayso.relay.machine import Relay
 from sayso.relay.outbox import Ask
 
 _HEAD_START = 0.2
-_OUTAGES = (Unavailable, Unauthenticated, Forbidden)
+_QUICK_SECONDS = 1
 
 
 class Link:
@@ -30,7 +31,8 @@ class Link:
         self._asks: deque[Ask] = relay.outbox.service
         self._has_work = threading.Event()
         self._is_closed = self._is_over = False
-        self._failures: dict[str, tuple[float, SaysoError]] = {}
+        self._of_polls: Outage | None = None
+        self._of_operations: Outage | None = None
 
     def nudge(self) -> None:
         self._has_work.set()
@@ -52,86 +54,70 @@ class Link:
 
     def check(self) -> None:
         """Tell the relay whether the service is lost. Must run inside a step."""
-        since, error = min(self._failures.values(), key=lambda failure: failure[0], default=(None, None))
-        if since is None or error is None:
+        outages = [each for each in (self._of_polls, self._of_operations) if each]
+        if not outages:
             self._relay.service_back(time.monotonic())
-        elif time.monotonic() - since >= limits.OUTAGE or not isinstance(error, Unavailable):
-            self._relay.service_lost(error)
+        elif lasting := next((each for each in outages if each.is_lasting), None):
+            self._relay.service_lost(lasting.error)
 
-    def close(self, seconds: float) -> None:
-        """Give the service what it must still hear, and say goodbye."""
+    def close(self, wait_until: Callable[[Callable[[], bool]], None]) -> None:
+        """Send what is still queued, and close the relay."""
         self._is_closed = True
         with self._step():
             self._relay.outbox.tell(CloseRelay())
-        deadline = time.monotonic() + seconds
-        while self._asks and time.monotonic() < deadline:
-            time.sleep(0.005)
+        wait_until(lambda: not self._asks)
         self._is_over = True
         self.nudge()
 
     def _try(self, gate: Gate, ask: Ask) -> bool:
+        """False if it is to be tried again."""
         started = time.monotonic()
-        answer: Any = None
-        refusal = None
         try:
-            answer = gate.send(ask.operation)
-        except _OUTAGES as error:
-            with self._step():
-                self._note_failure("operations", started, error)
-                self._give_up_if_lost()
-            return False
+            finish = partial(ask.done, gate.send(ask.operation))
         except SaysoError as error:
-            refusal = error
+            if self._is_outage(error):
+                with self._step():
+                    return self._on_outage(ask, error, started)
+            finish = partial(ask.failed, error)
         with self._step():
             self._asks.popleft()
-            self._note_success("operations")
-            if refusal is None:
-                ask.done(answer)
-            else:
-                ask.failed(refusal)
+            self._of_operations = None
+            self.check()
+            finish()
         return True
 
-    def _give_up_if_lost(self) -> None:
-        error = self._relay.outage
-        if error is None:
-            return
-        given_up = [ask for ask in self._asks if not ask.outlasts_outage]
-        kept = [ask for ask in self._asks if ask.outlasts_outage]
-        self._asks.clear()
-        self._asks.extend(kept)
-        for ask in given_up:
-            ask.failed(error)
-        if not self._asks:
-            # With nothing left to retry, only the polls can tell whether the service is back.
-            del self._failures["operations"]
+    def _is_outage(self, error: SaysoError) -> bool:
+        if isinstance(error, Forbidden):  # It is about the whole relay only if the polls get it too.
+            polls = self._of_polls
+            return polls is not None and isinstance(polls.error, Forbidden)
+        return isinstance(error, Unavailable | Unauthenticated)
+
+    def _on_outage(self, ask: Ask, error: SaysoError, started: float) -> bool:
+        self._of_operations = Outage(error, self._of_operations.since if self._of_operations else started)
+        self.check()
+        if self._relay.outage is None:
+            return False
+        # A service that answers promptly may be failing on this operation alone, so each gets its own try.
+        is_answering = self._of_polls is None and time.monotonic() - started < _QUICK_SECONDS
+        failing = [ask] if is_answering and not ask.outlasts_outage else self._asks
+        for each in [each for each in failing if not each.outlasts_outage]:
+            self._asks.remove(each)
+            each.failed(self._relay.outage)
+        if not self._asks:  # With nothing left to retry, only the polls can tell whether the service is back.
+            self._of_operations = None
+        return not ask.outlasts_outage
 
     def _listen(self, gate: Gate) -> None:
-        cursor, waits, has_failed = -1, pauses(), False
-        while not self._is_closed:
+        for heard in poll(gate, self._running, lambda: self._is_closed):
             with self._step():
-                running = self._relay.running
-            started = time.monotonic()
-            try:
-                news = gate.send(Wait(cursor=cursor, running=running))
-            except SaysoError as error:
-                with self._step():
-                    # A poll is rightly silent for a while, so its outage begins only after that.
-                    self._note_failure("polls", min(time.monotonic(), started + limits.POLL), error)
-                cursor, has_failed = -1, True
-                time.sleep(next(waits))
-                continue
-            cursor, waits = news["cursor"], pauses()
-            with self._step():
-                self._note_success("polls")
-                if has_failed:
-                    self._relay.service_reconnected()
-                self._relay.from_service(news, time.monotonic())
-            has_failed = False
+                had_failed = self._of_polls is not None
+                self._of_polls = heard if isinstance(heard, Outage) else None
+                self.check()
+                if not isinstance(heard, Outage):
+                    if had_failed:
+                        self._relay.service_reconnected()
+                    self._relay.from_service(heard, time.monotonic())
 
-    def _note_failure(self, channel: str, since: float, error: SaysoError) -> None:
-        self._failures[channel] = (self._failures.get(channel, (since, error))[0], error)
-        self.check()
-
-    def _note_success(self, channel: str) -> None:
-        self._failures.pop(channel, None)
-        self.check()
+    def _running(self) -> list[str]:
+        with self._step():
+            return self._relay.running
