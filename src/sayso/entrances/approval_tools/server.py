@@ -1,7 +1,7 @@
 """Serves the approval tools over stdio."""
 
-import time
-from collections.abc import Callable
+import itertools
+from functools import partial
 from typing import Any
 
 import anyio
@@ -114,20 +114,13 @@ def _patience(context: Context) -> float:
 async def _carry_out(
     plan: Plan, api: ApprovalsApi, context: Context, threads: anyio.CapacityLimiter
 ) -> Object:
-    async def in_a_thread(job: Callable[..., Object], *arguments: object) -> Object:
-        return await anyio.to_thread.run_sync(job, *arguments, abandon_on_cancel=True, limiter=threads)
+    steps = itertools.count(1)
 
-    deadline, steps = time.monotonic() + plan.wait, 0
-    approval = await (
-        in_a_thread(api.ask, plan.ask) if plan.ask else in_a_thread(api.get, plan.approval_id, 0, True)
+    def on_pending(request_id: str) -> None:
+        message = f"Waiting for a person (Sayso request {request_id})"
+        anyio.from_thread.run(partial(context.session.report_progress, next(steps), message=message))
+
+    wait = partial(
+        api.wait, plan.ask or plan.approval_id, plan.wait, on_pending, anyio.from_thread.check_cancelled
     )
-    while approval["status"] == "pending" and (left := deadline - time.monotonic()) > 0:
-        steps += 1
-        await context.session.report_progress(
-            steps, message=f"Waiting for a person (Sayso request {approval['id']})"
-        )
-        # The poll of a cancelled call lives on in its thread, and must not use up the outcome that the retry wants.
-        approval = await in_a_thread(api.get, approval["id"], min(left, limits.PROGRESS_INTERVAL), False)
-        if approval["status"] != "pending":
-            approval = await in_a_thread(api.get, approval["id"], 0, True)
-    return approval
+    return await anyio.to_thread.run_sync(wait, abandon_on_cancel=True, limiter=threads)
