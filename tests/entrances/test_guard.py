@@ -1,12 +1,17 @@
 """`guard()` on sync and async functions."""
 
 import asyncio
+import contextvars
 import inspect
+import itertools
 import pickle
+import sqlite3
 import subprocess
 import sys
 import textwrap
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -17,6 +22,7 @@ from pydantic import AfterValidator, BaseModel
 
 import sayso as public
 from sayso import AlreadyRan, Denied, Expired, Pending, Rejected, Unavailable, guard
+from sayso.client.agent import HttpGate
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
 from tests.support.peers import PYTHON_BIN, eventually
@@ -355,14 +361,165 @@ def test_a_changed_function_loses_its_allow_rule_until_a_person_accepts_it(sayso
     assert [tool["review"] for tool in sayso.json("tools")] == ["Its definition has changed."]
 
 
-def test_a_function_whose_rule_wants_a_preview_says_that_it_has_none(sayso):
-    sayso.write_policy("servers: {python: {sql: {tool: execute, argument: sql, dialect: sqlite}}}")
+MERGES = """
+    rules:
+      - name: merges
+        tool: merge
+        then: ask
+        preview: {tool: get_pull, arguments: {number: args.number}, fields: [head]}
+"""
+SQL = """
+    servers: {python: {sql: {tool: execute, argument: sql, dialect: sqlite}}}
+    rules:
+      - {name: few, when: preview.rows < 2, then: allow}
+      - {name: many, when: preview.rows > 3, then: deny}
+"""
+
+
+@pytest.fixture
+def database():
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        connection.row_factory = sqlite3.Row
+        connection.executescript(
+            "CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3), (4), (5)"
+        )
+        yield connection
+
+
+def test_a_function_that_runs_sql_is_previewed_on_its_callers_connection(sayso, database):
+    sayso.write_policy(SQL)
+
+    @guard(wait=0, ignore=["connection"])
+    def execute(connection, sql: str):
+        return connection.execute(sql).fetchall()
+
+    def ids():
+        return [row["id"] for row in database.execute("SELECT id FROM t")]
+
+    with pytest.raises(Denied, match="many"):
+        execute(database, "DELETE FROM t")
+    held = pending(execute, database, "DELETE FROM t WHERE id > 3")
+    assert sayso.show(held.id)["preview"]["summary"] == "Deletes 2 rows of t."
+    sayso.approve(held.id)
+
+    database.execute("INSERT INTO t VALUES (6)")
+    again = pending(held.resume, 0)
+    assert (sayso.show(held.id)["status"], ids()) == ("stale", [1, 2, 3, 4, 5, 6])
+    assert sayso.show(again.id)["preview"]["summary"] == "Deletes 3 rows of t."
+    sayso.approve(again.id)
+    again.resume()
+    assert ids() == [1, 2, 3]
+    execute(database, "DELETE FROM t WHERE id = 1")
+    assert ids() == [2, 3]
+    assert [entry["effect"] for entry in sayso.log("request.succeeded")] == ["seen", "seen"]
+
+
+def test_a_waiting_call_goes_on_with_a_new_request_when_its_target_has_moved(sayso, ran):
+    sayso.write_policy(MERGES)
+    tenant = contextvars.ContextVar("tenant")
+
+    class Forge:
+        head = "a"
+
+        @guard(read_only=True, server="forge")
+        async def get_pull(self, number: int, verbose=False):
+            return {"head": f"{tenant.get()}-{number}-{self.head}"}
+
+        @guard(server="forge")
+        async def merge(self, number: int):
+            ran.append(self.head)
+
+    def previewed():
+        request_id = sayso.await_one()
+        return request_id, eventually(lambda: sayso.show(request_id)["preview"].get("fields"))
+
+    async def agent():
+        tenant.set("acme")
+        forge = Forge()
+        call = asyncio.create_task(forge.merge(7))
+        first, shown = await asyncio.to_thread(previewed)
+        assert shown == {"head": "acme-7-a"}
+        forge.head = "b"
+        sayso.approve(first)
+        second, shown = await asyncio.to_thread(previewed)
+        assert (shown, ran) == ({"head": "acme-7-b"}, [])
+        sayso.approve(second)
+        await call
+        assert await forge.get_pull(1) == {"head": "acme-1-b"}  # A read is not held.
+
+    asyncio.run(agent())
+    assert ran == ["b"]
+
+
+def test_an_edit_is_previewed_before_its_vote_counts(sayso, database):
+    sayso.write_policy(SQL)
 
     @guard(wait=0)
-    def execute(sql: str): ...
+    def execute(sql: str):
+        return database.execute(sql).fetchall()
 
-    preview = sayso.show(pending(execute, "DELETE FROM t WHERE id = 1").id)["preview"]
-    assert "not previewed" in preview["reason"]
+    held = pending(execute, "DELETE FROM t WHERE id > 3")
+    sayso.approve(held.id, arguments={"sql": "DELETE FROM t WHERE id < 3"})
+    assert pending(held.resume, 0).id == held.id
+    assert len(database.execute("SELECT * FROM t").fetchall()) == 5
+
+
+def test_a_read_that_cannot_be_made_leaves_the_call_to_a_person(sayso, ran):
+    sayso.write_policy(MERGES)
+
+    def reason(server, *reads, **options):
+        alive = [guard(name="get_pull", server=server, **options)(read) for read in reads]
+        held = pending(guard(name="merge", server=server, wait=0)(lambda number: ran.append(alive)), 7)
+        return sayso.show(held.id)["preview"]["reason"]
+
+    def broken(number):
+        raise OSError("the forge\nis down")
+
+    async def other_kind(number): ...
+
+    assert "does not pass as a read" in reason("a", lambda number: ran.append("unmarked"))
+    assert "is down" in reason("b", broken, read_only=True)
+    assert "needs session" in reason("c", lambda number, session: 1, read_only=True, ignore=["session"])
+    assert "takes a secret" in reason("d", lambda number, key="k": key, read_only=True, secret=["key"])
+    assert "is async" in reason("e", other_kind, read_only=True)
+    assert "no parameter number" in reason("f", lambda: ran.append("everything"), read_only=True)
+    assert "does not pass as a read" in reason("g", lambda number: 1, lambda number: 2, read_only=True)
+    assert ran == []
+
+
+def test_a_function_that_outlives_its_lease_still_gives_its_result(sayso):
+    sayso.start_with_shifted_clock()
+    sayso.write_policy("rules: [{name: all, then: allow}]")
+
+    @guard(wait=0)
+    def slow():
+        (request,) = sayso.admin.requests("running")
+        eventually(lambda: sayso.pass_time(3600) or sayso.show(request["id"])["status"] == "unknown")
+        return request["id"]
+
+    assert sayso.show(slow())["status"] == "succeeded"
+
+
+def test_a_wait_ends_although_the_wall_clock_is_set_back(sayso, monkeypatch):
+    times = itertools.count(time.time(), -3600)
+    sayso.pending()  # starts the service
+    with monkeypatch.context() as patched:
+        patched.setattr(time, "time", lambda: next(times))
+        held = pending(guard(wait=0.5, name="write")(lambda: None))
+    assert sayso.await_one() == held.id
+
+
+def test_a_call_polls_for_as_long_as_its_function_runs(sayso, monkeypatch):
+    sayso.write_policy("rules: [{name: all, then: allow}]")
+    renewed, send = [], HttpGate.send
+
+    def noting(gate, operation):
+        renewed.extend(getattr(operation, "running", ()))
+        return send(gate, operation)
+
+    monkeypatch.setattr(HttpGate, "send", noting)
+    request_id = guard(wait=0, name="slow")(lambda: eventually(lambda: renewed)[0])()
+    assert sayso.show(request_id)["status"] == "succeeded"
 
 
 def test_it_works_in_a_process_with_many_open_files(sayso, tmp_path):

@@ -12,7 +12,7 @@ import sayso
 from sayso.cli.commands import sayso as root
 from sayso.config import policy_file, settings
 from sayso.config.home import Home
-from sayso.entrances.guard.decorator import _Guarded
+from sayso.entrances.guard.decorator import Guarded
 from sayso.relay.answers import RESUME_DEFINITION
 from sayso.server.app import create_app
 from sayso.service.context import Service
@@ -45,7 +45,7 @@ def _python():
             yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
         else:
             # guard() hands its options on.
-            parameters = inspect.signature(_Guarded if value is sayso.guard else value).parameters
+            parameters = inspect.signature(Guarded if value is sayso.guard else value).parameters
             yield from (f"{name}({each})" for each in parameters)
 
 

@@ -11,9 +11,8 @@ from langgraph.types import Command, interrupt
 
 from sayso.core.call import DEFAULT_AGENT, digest_of
 from sayso.entrances.guard import values
-from sayso.entrances.guard.attempt import Approved
 from sayso.entrances.guard.errors import NotRun, Pending
-from sayso.entrances.guard.gated_tool import GatedTool
+from sayso.entrances.guard.gated_tool import Approved, Asking, GatedTool
 
 Result = ToolMessage | Command[Any]
 
@@ -43,9 +42,7 @@ class SaysoMiddleware(AgentMiddleware[Any, Any]):
         if self._is_exempt(request):
             return handler(request)
         try:
-            return self._gated(request).run(
-                request.tool_call["args"], invoke, key=_key(request), wait=self._wait, restore=_restored
-            )
+            return self._gated(request).run(self._asking(request), invoke, _restored)
         except (NotRun, _ToolError) as error:
             return _pause_or_explain(request, error)
 
@@ -58,26 +55,22 @@ class SaysoMiddleware(AgentMiddleware[Any, Any]):
         if self._is_exempt(request):
             return await handler(request)
         try:
-            return await self._gated(request).arun(
-                request.tool_call["args"], invoke, key=_key(request), wait=self._wait, restore=_restored
-            )
+            return await self._gated(request).arun(self._asking(request), invoke, _restored)
         except (NotRun, _ToolError) as error:
             return _pause_or_explain(request, error)
 
     def _is_exempt(self, request: ToolCallRequest) -> bool:
         return self._only is not None and request.tool_call["name"] not in self._only
 
+    def _asking(self, request: ToolCallRequest) -> Asking:
+        return Asking(values.as_json(request.tool_call["args"]), _key(request), self._wait)
+
     def _gated(self, request: ToolCallRequest) -> GatedTool:
         # A tool that is unknown here is gated too: later middleware may supply it.
-        definition = convert_to_openai_function(request.tool) if request.tool else {}
-        return GatedTool(
-            request.tool_call["name"],
-            definition.get("description", ""),
-            definition.get("parameters", {"type": "object"}),
-            server=self._server,
-            agent=self._agent,
-            origin="LangChain",
-        )
+        known = convert_to_openai_function(request.tool) if request.tool else {}
+        description, schema = known.get("description", ""), known.get("parameters", {"type": "object"})
+        definition = {"name": request.tool_call["name"], "description": description, "inputSchema": schema}
+        return GatedTool(definition, self._server, self._agent, "LangChain")
 
 
 class _ToolError(Exception):

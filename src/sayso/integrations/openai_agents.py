@@ -12,9 +12,9 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
 from sayso.core.call import DEFAULT_AGENT
-from sayso.entrances.guard.attempt import Approved
+from sayso.entrances.guard import values
 from sayso.entrances.guard.errors import NotRun
-from sayso.entrances.guard.gated_tool import GatedTool
+from sayso.entrances.guard.gated_tool import Approved, Asking, GatedTool
 
 
 def guard_tool(
@@ -30,14 +30,8 @@ def guard_tool(
         raise ValueError(
             f"{tool.name} has an output schema, which leaves no way to tell the model of a rejection."
         )
-    gated = GatedTool(
-        tool.qualified_name,
-        tool.description,
-        tool.params_json_schema,
-        server=server,
-        agent=agent,
-        origin="the OpenAI Agents SDK",
-    )
+    about = {"description": tool.description, "inputSchema": tool.params_json_schema}
+    gated = GatedTool({"name": tool.qualified_name, **about}, server, agent, "the OpenAI Agents SDK")
 
     async def run_if_approved(context: ToolContext[Any], arguments_json: str) -> Any:
         async def invoke(approved: Approved) -> Any:
@@ -51,7 +45,9 @@ def guard_tool(
             return f"The call of {tool.name} did not run. Its arguments must be a JSON object."
         try:
             # `RunState.approve` leads here too. It decides nothing, so the call then waits for Sayso.
-            return await gated.arun(arguments, invoke, key=_key(context, context.tool_call_id), wait=None)
+            return await gated.arun(
+                _asking(arguments, context, context.tool_call_id), invoke, lambda kept: kept
+            )
         except NotRun as error:
             return str(error)
 
@@ -87,10 +83,10 @@ class _IsPending:
     async def __call__(
         self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str
     ) -> bool:
-        return await self.gated.ais_pending(arguments, key=_key(context, call_id))
+        return await self.gated.ais_pending(_asking(arguments, context, call_id))
 
 
-def _key(context: RunContextWrapper[Any], call_id: str) -> str:
+def _asking(arguments: dict[str, Any], context: RunContextWrapper[Any], call_id: str) -> Asking:
     """A call's id is unique only within its run, and a run has no id. So each call gets a random key.
 
     It is kept among the run's approvals, which a saved run carries, under a name that no tool can have.
@@ -98,7 +94,7 @@ def _key(context: RunContextWrapper[Any], call_id: str) -> str:
     keys = context._get_or_create_approval_entry(f"sayso key of {call_id}").approved
     if not keys:
         keys.append(uuid.uuid4().hex)
-    return keys[0]
+    return Asking(values.as_json(arguments), keys[0])
 
 
 def _parsed(arguments_json: str | None) -> dict[str, Any] | None:

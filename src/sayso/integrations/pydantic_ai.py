@@ -14,9 +14,8 @@ from pydantic_ai.toolsets import ToolsetTool, WrapperToolset
 
 from sayso.core.call import DEFAULT_AGENT
 from sayso.entrances.guard import values
-from sayso.entrances.guard.attempt import Approved, Asking, PartedKey
 from sayso.entrances.guard.errors import NotRun, Pending
-from sayso.entrances.guard.gated_tool import GatedTool
+from sayso.entrances.guard.gated_tool import Approved, Asking, GatedTool, PartedKey
 
 
 @dataclass
@@ -40,17 +39,12 @@ class SaysoToolset(WrapperToolset[AgentDepsT]):
             edited = await _validated_edit(approved, ctx, tool)
             return _with_note(await self.wrapped.call_tool(name, edited, ctx, tool), approved.note)
 
-        gated = GatedTool(
-            name,
-            tool.tool_def.description or "",
-            tool.tool_def.parameters_json_schema,
-            server=self.server,
-            agent=self.agent,
-            origin="Pydantic AI",
-        )
+        description, schema = tool.tool_def.description or "", tool.tool_def.parameters_json_schema
+        definition = {"name": name, "description": description, "inputSchema": schema}
+        gated = GatedTool(definition, self.server, self.agent, "Pydantic AI")
         asking = Asking(values.as_json(_shown(tool_args, ctx, tool)), _key(ctx), self.wait)
         try:
-            return await gated.aask(asking, invoke, _restored)
+            return await gated.arun(asking, invoke, _restored)
         except Pending as error:
             raise ApprovalRequired({"sayso_request": error.id, "message": str(error)}) from None
         except NotRun as error:

@@ -2,7 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+import weakref
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
@@ -11,14 +14,14 @@ from sayso.core.jsontext import Object
 from sayso.entrances.guard.errors import Denied, Pending
 
 if TYPE_CHECKING:
-    from sayso.entrances.guard.attempt import Approved, Asking
-    from sayso.entrances.guard.gated_tool import GatedTool
+    from sayso.entrances.guard.gated_tool import Approved, Asking, GatedTool
     from sayso.entrances.guard.signatures import Signature
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _ATTRIBUTE = "__sayso_guard__"
+_read_only: "weakref.WeakValueDictionary[int, Guarded]" = weakref.WeakValueDictionary()
 
 
 @overload
@@ -33,6 +36,7 @@ def guard(
     secret: Collection[str] = (),
     ignore: Collection[str] = (),
     idempotency_key: Callable[..., str] | None = None,
+    read_only: bool = False,
 ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]: ...
 def guard(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Hold each call until the policy or a person allows it, then run it once, with the approved arguments.
@@ -43,13 +47,14 @@ def guard(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
         secret: parameters whose values stay out of the card and the log, and cannot be edited.
         ignore: parameters that are no part of the call, such as a connection. `self` always is one.
         idempotency_key: takes the function's arguments. Calls with one key are one request, which runs once.
+        read_only: it changes nothing, so its calls pass unasked, and it can make the reads for a preview.
 
     Raises:
         Rejected, Expired, Denied, Pending, AlreadyRan, Unavailable: and then the function has not run.
     """
     if function is None:
         return functools.partial(guard, **options)
-    guarded = _Guarded(function, **options)
+    guarded = Guarded(function, **options)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         return guarded.call(args, kwargs)
@@ -66,16 +71,24 @@ def resume(
     function: Callable[..., Result], request_id: str, /, *, wait: float | None = None, **unshown: Any
 ) -> Result:
     """Go on with a guarded function's request, from any process. Give its `secret` and `ignore` arguments again."""
-    guarded: _Guarded | None = getattr(function, _ATTRIBUTE, None)
+    guarded: Guarded | None = getattr(function, _ATTRIBUTE, None)
     if guarded is None:
         raise TypeError(f"{function!r} is not decorated with @guard.")
     if inspect.ismethod(function) and guarded.signature.receiver:
         unshown[guarded.signature.receiver] = function.__self__
-    result: Result = guarded.proceed(guarded.signature.bind_unshown(unshown), None, wait, request_id)
+    result: Result = guarded.proceed(guarded.signature.bind_unshown(unshown), None, request_id, wait)
     return result
 
 
-class _Guarded:
+def read_only_functions(agent: str, server: str) -> dict[str, "Guarded"]:
+    """Those of this process that can make a preview's reads. A name that two of them share stands for neither."""
+    alive = (reference() for reference in _read_only.valuerefs())  # a copy, as another thread may add one
+    found = [each for each in alive if each and (each.agent, each.server) == (agent, server)]
+    names = Counter(each.name for each in found)
+    return {each.name: each for each in found if names[each.name] == 1}
+
+
+class Guarded:
     """What is slow to import or to work out waits for the first call, when every annotation exists too."""
 
     def __init__(
@@ -88,6 +101,7 @@ class _Guarded:
         secret: Collection[str] = (),
         ignore: Collection[str] = (),
         idempotency_key: Callable[..., str] | None = None,
+        read_only: bool = False,
     ) -> None:
         if not hasattr(function, "__qualname__"):
             raise TypeError("guard() takes a function or a method. Write one that calls this.")
@@ -98,82 +112,63 @@ class _Guarded:
             raise TypeError(
                 "guard() cannot take a generator, whose body runs only after the call has returned."
             )
-        self._secret, self._ignore = (
-            [names] if isinstance(names, str) else names for names in (secret, ignore)
-        )
-        if unknown := {*self._secret, *self._ignore} - inspect.signature(function).parameters.keys():
+        self.secret, self._ignore = ([each] if isinstance(each, str) else each for each in (secret, ignore))
+        if unknown := {*self.secret, *self._ignore} - inspect.signature(function).parameters.keys():
             raise TypeError(f"{function.__name__} has no parameter {min(unknown)}.")
-        self._function, self._name, self._server, self._agent = (
-            function,
-            name or function.__name__,
-            server,
-            agent,
-        )
+        self.function, self.is_async = function, inspect.iscoroutinefunction(function)
+        self.name, self.server, self.agent = name or function.__name__, server, agent
         self._wait, self._key_for = wait, idempotency_key
-        self.is_async = inspect.iscoroutinefunction(function)
+        self._hints = {"annotations": {"readOnlyHint": True}} if read_only is True else {}
+        if self._hints:
+            _read_only[id(self)] = self
 
     @functools.cached_property
     def signature(self) -> "Signature":
         from sayso.entrances.guard.signatures import Signature
 
-        return Signature(self._function, self._secret, self._ignore)
+        return Signature(self.function, self.secret, self._ignore)
 
     @functools.cached_property
-    def _tool(self) -> "GatedTool":
+    def tool(self) -> "GatedTool":
         from sayso.entrances.guard.gated_tool import GatedTool
 
-        function, module = self._function, self._function.__module__
-        if module in (
-            "__main__",
-            "__mp_main__",
-        ):  # A script that is run here may be imported where it is resumed.
+        function, module = self.function, self.function.__module__
+        # A script that is run here may be imported where it is resumed.
+        if module in ("__main__", "__mp_main__"):
             module = Path(getattr(function, "__globals__", {}).get("__file__", "main")).stem
         origin = f"{module}.{function.__qualname__}"
-        description, schema = inspect.getdoc(function) or "", self.signature.schema()
-        return GatedTool(
-            self._name, description, schema, server=self._server, agent=self._agent, origin=origin
-        )
+        about = {"description": inspect.getdoc(function) or "", "inputSchema": self.signature.schema()}
+        return GatedTool({"name": self.name, **about, **self._hints}, self.server, self.agent, origin, self)
 
     def call(self, args: tuple[Any, ...], kwargs: Object) -> Any:
         bound = self.signature.bind(args, kwargs)
-        return self.proceed(bound, self._key_for and str(self._key_for(*args, **kwargs)), self._wait, None)
+        return self.proceed(bound, self._key_for and str(self._key_for(*args, **kwargs)), None, self._wait)
 
-    def proceed(self, bound: Object, key: str | None, wait: float | None, request_id: str | None) -> Any:
-        def asking() -> "Asking":
-            return self._asking(bound)._replace(key=key, wait=wait, request_id=request_id)
-
-        def resumable(pending: Pending) -> None:
-            pending._resume = pending._resume or (
-                lambda longer: self.proceed(bound, None, longer, pending.id)
-            )
-
-        def run() -> Any:
-            asked = asking()
-            try:
-                return self._tool.ask(
-                    asked, functools.partial(self._invoke, bound, asked), self.signature.result_from
-                )
-            except Pending as pending:
-                resumable(pending)
-                raise
+    def proceed(self, bound: Object, key: str | None, request_id: str | None, wait: float | None) -> Any:
+        ask = functools.partial(self._asking, bound, key, request_id, wait)
 
         async def arun() -> Any:
             import asyncio
 
-            asked = await asyncio.to_thread(asking)
-            try:
-                return await self._tool.aask(
-                    asked, functools.partial(self._invoke, bound, asked), self.signature.result_from
-                )
-            except Pending as pending:
-                resumable(pending)
-                raise
+            asked = await asyncio.to_thread(ask)
+            with self._resumable(bound, asked) as invoke:
+                return await self.tool.arun(asked, invoke, self.signature.result_from)
 
-        return arun() if self.is_async else run()
+        if self.is_async:
+            return arun()
+        with self._resumable(bound, asked := ask()) as invoke:
+            return self.tool.run(asked, invoke, self.signature.result_from)
 
-    def _asking(self, bound: Object) -> "Asking":
-        from sayso.entrances.guard import values
-        from sayso.entrances.guard.attempt import Asking
+    @contextmanager
+    def _resumable(self, bound: Object, asked: "Asking") -> Iterator[Callable[["Approved"], Any]]:
+        try:
+            yield functools.partial(self._invoke, bound, asked)
+        except Pending as pending:  # One that a nested guarded call raised has its own.
+            pending._resume = pending._resume or functools.partial(self.proceed, bound, None, pending.id)
+            raise
+
+    def _asking(self, bound: Object, key: str | None, request_id: str | None, wait: float | None) -> "Asking":
+        from sayso.entrances.guard import gated_tool, values
 
         arguments = {name: values.as_json(bound[name]) for name in self.signature.shown if name in bound}
         for name in sorted(self.signature.secret):
@@ -183,8 +178,9 @@ class _Guarded:
                 raise TypeError(
                     f'The secret {name} is no data that an approval can be bound to. Use ignore=["{name}"].'
                 ) from None
-            arguments[name] = f"[hidden {self._tool.seal(secret)}]"
-        return Asking(arguments, has_secrets=bool(self.signature.secret))
+            arguments[name] = f"[hidden {self.tool.seal(secret)}]"
+        ignored = {name: bound[name] for name in self.signature.ignored}
+        return gated_tool.Asking(arguments, key, wait, request_id, ignored)
 
     def _invoke(self, bound: Object, asked: "Asking", approved: "Approved") -> Any:
         for name in self.signature.secret:
@@ -198,4 +194,4 @@ class _Guarded:
             raise Denied(
                 f"The function did not run: the approved arguments do not fit its types. {error}"
             ) from None
-        return self._function(*args, **kwargs)
+        return self.function(*args, **kwargs)

@@ -106,6 +106,18 @@ class Signature:
         bound = inspect.BoundArguments(self._signature, final)
         return bound.args, bound.kwargs
 
+    def call_for_read(self, arguments: Object, unshown: Object) -> tuple[tuple[Any, ...], Object]:
+        """For a preview. Of `unshown` it takes what this function ignores too, and defaults fill the rest."""
+        if unknown := arguments.keys() - set(self.shown):
+            raise TypeError(f"It has no parameter {min(unknown)}.")
+        given = {name: unshown[name] for name in self.ignored if name in unshown}
+        given |= {name: _rebuilt(self._annotation(name), value) for name, value in arguments.items()}
+        bound = inspect.BoundArguments(self._signature, given)
+        bound.apply_defaults()
+        if missing := self._signature.parameters.keys() - bound.arguments.keys():
+            raise TypeError(f"It needs {min(missing)}.")
+        return bound.args, bound.kwargs
+
     def result_from(self, stored: Any) -> Any:
         return _rebuilt(self._annotation("return"), stored)
 

@@ -108,6 +108,6 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
         if persistently(lambda: gate.send(CheckRead(call=asked))) is True:
             return client.no_decision()
 
-    from sayso.entrances.hooks.held_calls import Hold
+    from sayso.entrances.hooks.held_calls import HeldCall
 
-    return Hold(gate, client, call, parent).answer(input, deadline - time.monotonic())
+    return HeldCall(client, call, parent).answer(gate, input, deadline)
