@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness import MIB, SAYSO, SERVER
+from harness import MIB, SERVER
 
 
 class Route(NamedTuple):
@@ -26,8 +26,10 @@ class Route(NamedTuple):
 FLOOR = Route(["sh", "-c", f"cat | {shlex.join(SERVER)} | cat"])
 
 
-def through(node):
-    return Route([SAYSO, "run", "--name", "tiny", "--wait", "3600", "--", *SERVER], node.variables)
+def through(node, *options):
+    return Route(
+        [node.program, "run", "--name", "tiny", "--wait", "3600", *options, "--", *SERVER], node.variables
+    )
 
 
 class Driver:
@@ -87,8 +89,12 @@ class Driver:
         sql = f"SELECT id, name FROM customers WHERE id = {self.sent}"
         return self._time(self.call_line("query", sql=sql), 100)
 
-    def _time(self, line, size):
-        self.reads += 1
+    def time_write(self):
+        """No two are the same."""
+        return self._time(self.call_line("write", number=self.sent), 100, is_read=False)
+
+    def _time(self, line, size, is_read=True):
+        self.reads += is_read
         started = time.perf_counter()
         reply = self.exchange(line)
         elapsed = time.perf_counter() - started

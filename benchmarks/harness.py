@@ -9,7 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,10 +33,11 @@ class Target(NamedTuple):
     limit: float
     unit: str
     basis: str
+    is_minimum: bool = False
 
     @property
     def is_met(self):
-        return self.figure <= self.limit
+        return self.figure >= self.limit if self.is_minimum else self.figure <= self.limit
 
 
 class Report:
@@ -49,6 +52,10 @@ class Report:
     def compare(self, what, seconds, beside, limit):
         self.target(what, seconds / beside, limit, basis=f"{duration(seconds)} to {duration(beside)}")
 
+    def compare_rates(self, what, rate, beside, minimum):
+        basis = f"{rate:.0f} to {beside:.0f} a second"
+        self.targets.append(Target(what, rate / beside, minimum, "x", basis, is_minimum=True))
+
     def table(self, header, rows):
         print()
         for row in (header, None, *rows):
@@ -60,7 +67,7 @@ class Report:
                 each.what,
                 each.basis,
                 f"{each.figure:.2f}{each.unit}",
-                f"≤ {each.limit:g}{each.unit}",
+                f"{'≥' if each.is_minimum else '≤'} {each.limit:g}{each.unit}",
                 "met" if each.is_met else "**missed**",
             ]
             for each in self.targets
@@ -80,6 +87,25 @@ def medians(measures, blocks, block_size=1, pause=0.0):
             times[name] += [measures[name]() for _ in range(block_size)]
             time.sleep(pause)
     return {name: statistics.median(each) for name, each in times.items()}
+
+
+def rates(crowds, blocks=5, seconds=2):
+    """How often a second each crowd's actions are done, all of a crowd at once. Crowds take turns as in `medians`."""
+
+    def rate(actions):
+        started = time.perf_counter()
+
+        def repeat(action):
+            done = 0
+            while time.perf_counter() < started + seconds:
+                action()
+                done += 1
+            return done
+
+        with ThreadPoolExecutor(len(actions)) as threads:
+            return sum(threads.map(repeat, actions)) / (time.perf_counter() - started)
+
+    return medians({name: partial(rate, actions) for name, actions in crowds.items()}, blocks, pause=0.3)
 
 
 def timed(action, *arguments):
@@ -121,7 +147,8 @@ def start_listener(stack, command, **options):
 class Node:
     """A service in a scratch home, with no rate limit to speak of, and an admin."""
 
-    def __init__(self, stack, policy="", home=None, database_url=None, **settings):
+    def __init__(self, stack, policy="", home=None, database_url=None, program=SAYSO, **settings):
+        self.program = program
         self.home = home = home or Home(scratch_folder(stack))
         home.prepare()
         home.write(home.policy, policy)
@@ -130,14 +157,14 @@ class Node:
         if database_url:
             self.variables["SAYSO_DATABASE_URL"] = database_url
         self.process, self.url = start_listener(
-            stack, [SAYSO, "serve"], env=self.variables, stderr=subprocess.DEVNULL
+            stack, [program, "serve"], env=self.variables, stderr=subprocess.DEVNULL
         )
         eventually(home.address)
         self.token = self.run("token", "create", "ada", "--role", "admin").decode().strip()
         self.admin = PersonApi(Environment(home, self.url, None, self.token), self.token)
 
     def run(self, *arguments):
-        return subprocess.check_output([SAYSO, *arguments], env=self.variables)
+        return subprocess.check_output([self.program, *arguments], env=self.variables)
 
     def new_key(self, agent):
         return self.admin.post("/tokens", name=agent, role="agent")["token"]

@@ -17,7 +17,19 @@ from harness import PROJECT, Report
 import sayso
 from sayso.config import agent_shell
 
-PARTS = ("relay", "sql", "gateway", "hook", "decision", "held", "policy_size", "check", "cycles", "store")
+PARTS = (
+    "relay",
+    "sql",
+    "gateway",
+    "hook",
+    "decision",
+    "held",
+    "policy_size",
+    "check",
+    "writes",
+    "cycles",
+    "store",
+)
 WITH_PEERS = {"relay", "sql", "gateway", "decision"}
 
 

@@ -6,7 +6,7 @@ import sys
 TOOLS = [
     {"name": "echo", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
     {"name": "query", "inputSchema": {"type": "object", "properties": {"sql": {"type": "string"}}}},
-    {"name": "write", "inputSchema": {"type": "object"}},
+    {"name": "write", "inputSchema": {"type": "object", "properties": {"number": {"type": "integer"}}}},
 ]
 INFO = {"name": "tiny", "version": "1"}
 RESULTS = {

@@ -1,7 +1,9 @@
 """`sayso policy test`, `check`, `explain` and `replay`."""
 
+import json
 import re
 
+from tests.support.peers import outcome
 from tests.support.policies import TIERS
 
 
@@ -34,3 +36,28 @@ def test_explain_test_and_replay(sayso, server):
     assert sorted(re.findall(r"1  (\w+ → \w+)", replayed)) == ["allow → ask", "ask → allow", "ask → deny"]
     assert "3 of 6 recorded calls" in replayed
     assert len(server.calls()) == 3
+
+
+def test_replay_accounts_for_grants(sayso, server):
+    def changes(rules):
+        (sayso.folder / "draft.yaml").write_text(f"rules: [{rules}]")
+        lines = map(json.loads, sayso.output("policy", "replay", "draft.yaml", "--json").splitlines())
+        return {line["arguments"]["n"]: (line["was"], line["now"]) for line in lines}
+
+    client = sayso.relay(server, wait=0)
+    first, _ = client.hold("write", {"n": 0}), client.hold("write", {"n": 1})
+    sayso.approve(first, grant={"seconds": 600, "uses": 3, "any_arguments": True})
+    assert [outcome(client, "write", {"n": n}) for n in (2, 3, 4)] == ["ran", "ran", "pending"]
+
+    granted, by_two = "allow (by a grant)", "ask (2 from dba)"
+    assert changes("") == {}
+    assert changes("{name: two, when: args.n == 2, then: ask, approvers: {dba: 2}}") == {
+        2: (granted, by_two),
+        4: ("ask", granted),
+    }
+    # Nobody would have been asked about the first call, so there would have been no grant.
+    assert changes("{name: first, when: args.n == 0, then: allow}") == {
+        0: ("ask", "allow"),
+        2: (granted, "ask"),
+        3: (granted, "ask"),
+    }

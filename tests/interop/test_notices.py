@@ -23,10 +23,11 @@ from sayso.notify import slack as slack_channel
 from sayso.notify.masking import MASK
 from sayso.notify.notice import Notice, Undelivered
 from sayso.service.context import Service
-from sayso.service.notices import delivery
-from sayso.service.people import directory
+from sayso.service.notices import addressing, delivery
+from sayso.service.people import accounts
+from sayso.service.people.directory import Details
 from sayso.service.wakeups import OUTBOX
-from sayso.store.tables import outbox
+from tests.service.conftest import ADMIN
 from tests.support.peers import eventually, text_of, tool
 from tests.support.slack import SlackDouble, buttons_of, links_of, parts_of, words_of
 from tests.support.smtp import MailServer, links_in, self_signed
@@ -214,25 +215,22 @@ def test_a_sign_in_link_goes_only_to_a_known_person_and_once_a_minute(tmp_path):
     home.prepare()
     with closing(MailServer()) as mail, closing(Service(home, "http://127.0.0.1", lambda: now[0])) as service:
         home.write(home.config, json.dumps({"notify": {"mail": mail.channel()}}))
-        with service.change() as transaction:
-            directory.update(
-                transaction, directory.add(transaction, "eve", Role.APPROVER), email="eve@example.com"
-            )
+        accounts.add(service, ADMIN, "eve", Role.APPROVER, Details(email="eve@example.com"))
 
         def ask_and_count(address):
-            delivery.send_sign_in_link(service, address)
-            eventually(lambda: not rows(outbox.c.kind == "sign_in"))
+            addressing.send_sign_in_link(service, address)
+            eventually(lambda: "sign_in" not in kinds())
             return len(mail.messages)
 
-        def rows(*conditions):
+        def kinds():
             with service.read() as snapshot:
-                return snapshot.all(outbox.select().where(*conditions))
+                return snapshot.column("SELECT kind FROM outbox")
 
         delivery.start(service)
         assert [ask_and_count(f"{name}@example.com") for name in ("nobody", "EVE", "eve")] == [0, 1, 1]
         now[0] += 61
         service.wakeups.wake([OUTBOX])
-        eventually(lambda: not rows())
+        eventually(lambda: not kinds())
         assert ask_and_count("eve@example.com") == 2
         delivery.stop(service)
     assert len({links_in(message)[0] for message in mail.to("eve@example.com")}) == 2

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-import sqlalchemy as sa
 
 from sayso import Denied, guard
 from sayso.config.home import Home
 from sayso.core.errors import Unavailable
 from sayso.service.context import Service
+from sayso.store.connection import Connection
 from tests.support.installation import is_alive
 from tests.support.peers import PATIENCE, eventually, held, request_of, text_of
 
@@ -90,11 +90,13 @@ def test_a_transaction_that_was_under_way_permits_nothing(tmp_path, lose):
             pass
 
 
-def test_a_commit_that_the_loss_overtakes_permits_nothing(tmp_path):
+def test_a_commit_that_the_loss_overtakes_permits_nothing(tmp_path, monkeypatch):
     home = Home(tmp_path)
     service = Service(home, "http://127.0.0.1:1")
-    with closing(service), pytest.raises(Unavailable), service.change() as transaction:
-        sa.event.listen(transaction._connection, "commit", lambda _: home.database.unlink())
+    commit = Connection.commit
+    monkeypatch.setattr(Connection, "commit", lambda self: home.database.unlink() or commit(self))
+    with closing(service), pytest.raises(Unavailable, match="deleted"), service.change() as transaction:
+        transaction.log("writes.paused", "ada")
 
 
 def test_calls_that_wait_are_told_that_their_request_is_gone(sayso, server, monkeypatch):
@@ -155,4 +157,4 @@ def test_a_gateways_client_finds_a_new_service_on_the_same_port(sayso, server):
 def test_sqlite_syncs_to_the_disk_itself(tmp_path):
     with closing(Service(Home(tmp_path), "http://127.0.0.1:1")) as service, service.read() as snapshot:
         pragmas = ("synchronous", "fullfsync", "checkpoint_fullfsync")
-        assert [snapshot.value(sa.text(f"PRAGMA {name}")) for name in pragmas] == [2, 1, 1]
+        assert [snapshot.value(f"PRAGMA {name}") for name in pragmas] == [2, 1, 1]

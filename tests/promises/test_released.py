@@ -19,6 +19,7 @@ from sayso.service.controls import policy_changes
 from sayso.service.log import checkpoints, export
 from sayso.service.requests import cards, voting
 from sayso.store import migrations
+from tests.support.released import as_released
 from tests.support.surface import surface
 
 RELEASES = sorted((Path(__file__).parent.parent / "released").iterdir())
@@ -40,10 +41,10 @@ def test_its_export_and_receipt_verify(shared_sayso, kept):
 
 
 @every_release
-def test_its_store_policy_and_config_open_and_a_half_voted_request_goes_on(kept, tmp_path):
-    for name in ("sayso.db", "policy.yaml", "config.yaml"):
+def test_its_store_policy_and_config_open_and_a_half_voted_request_goes_on(kept, tmp_path, database_url):
+    for name in ("policy.yaml", "config.yaml"):
         shutil.copy(kept / name, tmp_path)
-    home = Home(tmp_path)
+    home = as_released(kept / "sayso.db", tmp_path, database_url)
     assert settings.load(home).servers.keys() == {"files", "crm"}
     requests = json.loads((kept / "requests.json").read_text())
     with closing(
@@ -59,9 +60,8 @@ def test_its_store_policy_and_config_open_and_a_half_voted_request_goes_on(kept,
         assert export.verify(service).sent == 1
 
 
-@pytest.mark.parametrize("place", ["sqlite", "postgres"])
-def test_a_log_from_the_first_schema_becomes_a_tree_with_its_lines_unchanged(tmp_path, postgres, place):
-    url = postgres.new_database() if place == "postgres" else None
+def test_a_log_from_the_first_schema_becomes_a_tree_with_its_lines_unchanged(tmp_path, database_url):
+    url = database_url
     engine = sa.create_engine(url.replace("://", "+psycopg://") if url else f"sqlite:///{tmp_path}/sayso.db")
     lines = [entries.line(index, 1.8e9, "writes.paused", "ada", {}) for index in range(5)]
     with engine.begin() as connection:
@@ -75,6 +75,4 @@ def test_a_log_from_the_first_schema_becomes_a_tree_with_its_lines_unchanged(tmp
     with closing(Service(Home(tmp_path, url), "http://127.0.0.1:1")) as service:
         assert export.verify(service).checkpoint.size == 6  # and the first key
         with service.read() as snapshot:
-            assert [row.line for row in snapshot.all(sa.text("SELECT line FROM entries ORDER BY position"))][
-                :5
-            ] == lines
+            assert snapshot.column("SELECT line FROM entries ORDER BY position")[:5] == lines

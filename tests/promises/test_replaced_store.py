@@ -122,7 +122,9 @@ def test_a_relay_says_that_the_policy_went_with_the_home(sayso, server):
     client = sayso.relay(server, wait=0)
     client.hold("write")
     assert "home" not in client.stderr()
-    shutil.rmtree(sayso.home.path)
+    sayso.home.path.rename(
+        sayso.folder / "moved"
+    )  # In one step, or a new service could start among the remains.
     eventually(lambda: "policy" in client.stderr())
 
 

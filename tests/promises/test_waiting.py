@@ -333,7 +333,8 @@ def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     sayso.approve(request_id)
     eventually(server.calls)
     client.process.send_signal(signal.SIGSTOP)  # a closed laptop
-    eventually(lambda: sayso.pass_time(limits.LEASE + 1) or sayso.show(request_id)["status"] == "unknown")
+    sayso.pass_time(limits.LEASE + 1)
+    eventually(lambda: sayso.show(request_id)["status"] == "unknown")
 
     client.process.send_signal(signal.SIGCONT)
     server.release()

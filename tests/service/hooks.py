@@ -2,7 +2,7 @@
 
 from sayso.core import local
 from sayso.core.call import Call, Server
-from sayso.service.requests import hook_calls, relays, submissions
+from sayso.service.requests import hook_calls, presence, submissions
 from tests.service.conftest import AGENT
 from tests.support.places import IN_PROJECT
 
@@ -23,8 +23,8 @@ def call(kind, paths=(), workspace="/home/me/app", cwd=None, **arguments):
 
 def hook(service, call, relay=None):
     """None for a read."""
-    if hook_calls.glance(service, AGENT, call):
+    if hook_calls.check_read(service, AGENT, call):
         return None
-    relays.open_relay(service, AGENT, relay := relay or call.fingerprint(), call.server)
+    presence.open_relay(service, AGENT, relay := relay or call.fingerprint(), call.server)
     fields = {key: getattr(call, key) for key in ("tool", "definition", "arguments", "input")}
     return submissions.submit(service, AGENT, relay, {"waiter": "w", "idempotency_key": None, **fields})

@@ -4,7 +4,7 @@ import pytest
 
 from sayso.core import local
 from sayso.core.call import digest_of
-from sayso.service.requests import cards, claims, previews, relays, submissions, voting
+from sayso.service.requests import cards, claims, presence, previews, submissions, voting
 from tests.service.conftest import ADMIN, AGENT
 from tests.service.hooks import call, hook
 from tests.service.team import rules
@@ -84,7 +84,7 @@ def test_an_edit_gets_its_diff_and_is_released_once_in_the_approved_form(service
     voting.approve(service, ADMIN, state["id"], arguments=approved.arguments)
     stamp = submissions.resume(service, AGENT, "first", state["id"], "again", None)["looks"]["stamp"]
     previews.take(service, AGENT, "first", state["id"], stamp, sights)
-    relays.close_relay(service, AGENT, "first")
+    presence.close_relay(service, AGENT, "first")
 
     assert hook(service, approved, "second")["id"] == state["id"]
     answer = claims.claim(service, AGENT, "second", state["id"], digest_of(asked.definition), sights)

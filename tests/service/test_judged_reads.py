@@ -4,18 +4,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-import sqlalchemy as sa
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
 from sayso.service.controls import tools, verdicts
 from sayso.service.log import export, search
 from sayso.service.log.search import Search
-from sayso.store.tables import entries
 from tests.service.conftest import ADMIN, AGENT, submit
 from tests.service.team import rules
 from tests.support.peers import tool
 
+pytestmark = pytest.mark.sqlite_only("on PostgreSQL each read has its own commit")
 READ = tool("read", True)
 
 
@@ -30,9 +29,10 @@ def read(service, **arguments):
 
 
 def stored(service):
-    calls = sa.select(entries.c.event).where(entries.c.event.in_(["read.passed", "request.created"]))
     with service.read() as snapshot:
-        return [row.event for row in snapshot.all(calls.order_by(entries.c.position))]
+        return snapshot.column(
+            "SELECT event FROM entries WHERE event IN ('read.passed', 'request.created') ORDER BY position"
+        )
 
 
 @contextmanager
@@ -40,8 +40,8 @@ def failing(service, is_committed=False):
     write = service.database.write
 
     @contextmanager
-    def faulty(clock):
-        with write(clock) as transaction:
+    def faulty(*arguments):
+        with write(*arguments) as transaction:
             yield transaction
             if not is_committed:
                 raise Unavailable("It failed.")
@@ -99,7 +99,6 @@ def test_a_read_is_judged_again_if_the_policy_changed_meanwhile(service, monkeyp
             pool.submit(rules, service, "then: deny").result()
         return verdict
 
-    monkeypatch.setattr(verdicts, "_INSTANT", 0)
     monkeypatch.setattr(verdicts, "verdict_on", slow)
     assert submit(service, "r", "read", READ)["status"] == "denied"
     assert stored(service) == ["request.created"]

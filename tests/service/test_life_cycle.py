@@ -14,8 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
 from sayso.policy.grants import Widening
-from sayso.service.controls import grants, policy_changes
-from sayso.service.controls import pause as controlling
+from sayso.service.controls import grants, pause, policy_changes
 from sayso.service.requests import cards, voting
 from tests.service.conftest import ADMIN, AGENT
 from tests.service.team import join
@@ -153,7 +152,7 @@ class LifeCycle(RuleBasedStateMachine):
     @rule(is_paused=st.sampled_from([True, False, False]))
     def pause(self, is_paused):
         self.is_paused = is_paused
-        controlling.set_paused(self.service, ADMIN, is_paused)
+        pause.set_paused(self.service, ADMIN, is_paused)
         self.world.settle()
 
     @rule(seconds=st.sampled_from([1, 60, 700, 4000, 90_000]))

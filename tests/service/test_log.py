@@ -7,7 +7,6 @@ import time
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -15,31 +14,20 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from sayso.audit import listing, merkle, receipts
 from sayso.audit.notes import Checkpoint, Signer
 from sayso.cli.audit import verify as verifying
-from sayso.config.home import Home
 from sayso.core import jsontext
-from sayso.core.errors import Conflict, InvalidInput, NotFound, Unavailable, Unverified
+from sayso.core.errors import Conflict, InvalidInput, NotFound, Unverified
 from sayso.core.roles import Role
 from sayso.policy.grants import Widening
 from sayso.service import scheduler
 from sayso.service.controls import grants
-from sayso.service.log import checkpoints
-from sayso.service.log import erasure as erasing
+from sayso.service.log import checkpoints, erasure, search
 from sayso.service.log import export as exporting
-from sayso.service.log import search as searching
 from sayso.service.log.search import Search
 from sayso.service.requests import cards, claims, submissions, voting
-from sayso.store import tables
 from tests.service.conftest import ADMIN, AGENT
 from tests.service.team import claim, hold, join, rules
-from tests.support.variants import SQLITE_AND_POSTGRES
 
-on_both = pytest.mark.parametrize("home", SQLITE_AND_POSTGRES, indirect=True)
-
-
-@pytest.fixture
-def home(request, tmp_path):
-    is_shared = getattr(request, "param", None) == "postgres"
-    return Home(tmp_path, request.getfixturevalue("postgres").new_database() if is_shared else None)
+offline = pytest.mark.sqlite_only("it changes only the exported files")
 
 
 def run(service, request_id, text="done"):
@@ -81,9 +69,7 @@ class Export:
         ):
             (folder / name).write_bytes(page[part].encode())
         with service.read() as snapshot:
-            self._secret = snapshot.value(
-                sa.select(tables.log_keys.c.secret).where(tables.log_keys.c.secret.is_not(None))
-            )
+            self._secret = snapshot.value("SELECT secret FROM log_keys WHERE secret IS NOT NULL")
 
     def verify(self, *options, key=None):
         arguments = [str(self.folder), "--key", key or self.key, *map(str, options)]
@@ -152,6 +138,7 @@ def test_trees_and_proofs_of_every_small_size_take_logarithmically_many_hashes()
 
 
 @pytest.mark.parametrize("name", ["entries.jsonl", "contents.jsonl", "leaves", "checkpoint"])
+@offline
 def test_any_changed_byte_and_any_cut_is_caught(export, name):
     whole, chance = b"".join(export.lines(name)), random.Random(name)
     for position in [len(whole) - 1, len(whole) - 3, *chance.sample(range(len(whole)), 100)]:
@@ -178,12 +165,14 @@ def test_any_changed_byte_and_any_cut_is_caught(export, name):
         (lambda lines: [b"".join(lines).decode().encode("utf-16")], "byte order mark"),
     ],
 )
+@offline
 def test_a_dropped_swapped_repeated_or_re_encoded_entry_is_named(export, change, complaint):
     export.write(change(export.lines()))
     with pytest.raises(Unverified, match=complaint):
         export.verify()
 
 
+@offline
 def test_a_wrong_key_or_a_missing_file_is_caught(export):
     for name, complaint in (
         (export.key.partition("+")[0], "not signed by this key"),
@@ -245,6 +234,7 @@ JUDGED = ("request.created", "request.judged", "request.approved")
         (changing(["request.voted"], request=["x"]), "not one that Sayso writes"),
     ],
 )
+@offline
 def test_a_false_story_fails_even_with_a_good_signature(export, forgery, complaint):
     export.forge(forgery)
     with pytest.raises(Unverified, match=complaint):
@@ -258,6 +248,7 @@ def test_a_false_story_fails_even_with_a_good_signature(export, forgery, complai
         (changing(["read.passed"], tool="x"), "rewritten"),
     ],
 )
+@offline
 def test_only_an_earlier_checkpoint_catches_the_keys_holder(export, tmp_path, forgery, complaint):
     (earlier := tmp_path / "kept").write_bytes(b"".join(export.lines("checkpoint")).replace(b"\n", b"\r\n"))
     assert "extends the earlier checkpoint" in export.verify("--since", earlier)
@@ -268,18 +259,17 @@ def test_only_an_earlier_checkpoint_catches_the_keys_holder(export, tmp_path, fo
 
 
 def test_content_cannot_be_passed_off_as_erased(service, paid, tmp_path):
-    erasing.erase_request(service, ADMIN, paid)
+    erasure.erase_request(service, ADMIN, paid)
     export = Export(service, tmp_path / "export")
     lines = [json.loads(line) for line in export.lines("contents.jsonl")]
-    erasure = next(each["erased_by"] for each in lines if "erased_by" in each)
-    for by in (erasure, 0, 10**6):
+    entry = next(each["erased_by"] for each in lines if "erased_by" in each)
+    for by in (entry, 0, 10**6):
         gone = {key: lines[-1][key] for key in ("index", "name", "digest")} | {"erased_by": by}
         export.write([jsontext.dump(each) + b"\n" for each in (*lines[:-1], gone)], "contents.jsonl")
         with pytest.raises(Unverified, match="no erasure in the log covers it"):
             export.verify()
 
 
-@on_both
 def test_a_receipt_tells_the_whole_request_and_no_change_to_it_verifies(service, paid):
     document, key = exporting.receipt(service, ADMIN, paid), checkpoints.key(service)
     told = receipts.verify(document, key).summary()
@@ -308,13 +298,12 @@ def test_a_receipt_tells_the_whole_request_and_no_change_to_it_verifies(service,
         exporting.receipt(service, join(service, "hal", "hr"), paid)
 
 
-@on_both
 def test_an_erasure_leaves_a_log_a_card_and_a_receipt_that_show_it(service, paid):
     with pytest.raises(Conflict, match="Withdraw or settle it first"):
-        erasing.erase_request(service, ADMIN, hold(service, n=77))
-    assert [erasing.erase_request(service, ADMIN, paid) for _ in range(2)] == [4, 0]
-    (read,) = searching.find(service, ADMIN, Search(status="passed"), 9)
-    assert erasing.erase_entry(service, ADMIN, read["index"]) == 1
+        erasure.erase_request(service, ADMIN, hold(service, n=77))
+    assert [erasure.erase_request(service, ADMIN, paid) for _ in range(2)] == [4, 0]
+    (read,) = search.find(service, ADMIN, Search(status="passed"), 9)
+    assert erasure.erase_entry(service, ADMIN, read["index"]) == 1
     shown = cards.show(service, ADMIN, paid)
     assert (shown["is_erased"], shown["arguments"], shown["result"], shown["comment"]) == (
         True,
@@ -331,47 +320,46 @@ def test_an_erasure_leaves_a_log_a_card_and_a_receipt_that_show_it(service, paid
     assert not any(b"paid-out" in file.read_bytes() for file in service.home.path.glob("sayso.db*"))
 
 
-@on_both
 def test_results_and_reads_go_after_thirty_days_unless_the_settings_say_otherwise(service, paid):
     def erased_after(days, settings):
         service.clock = lambda: time.time() + days * 86400
         service.home.config.write_text(settings)
         scheduler.do_what_is_due(service)
-        service.home.config.write_text("")
+        service.home.config.write_text("{}")
         return exporting.verify(service).erased
 
     assert (
-        erased_after(29, "")
+        erased_after(29, "{}")
         == erased_after(31, "audit: {retention: Forever}")
         == erased_after(32, "audit: [")
         == 0
     )
-    assert erased_after(33, "") == 4
+    assert erased_after(33, "{}") == 4
     shown = cards.show(service, ADMIN, paid)
     assert (shown["arguments"], shown["is_result_erased"]) == ({"n": 50}, True)
 
 
-@on_both
 @pytest.mark.parametrize("statement", ["UPDATE entries SET actor = 'x'", "DELETE FROM entries"])
 def test_the_database_refuses_to_change_an_entry(service, statement):
     with (
-        pytest.raises((sa.exc.DBAPIError, Unavailable), match="cannot be changed"),
+        pytest.raises(Exception, match="cannot be changed"),
         service.change() as transaction,
     ):
-        transaction.execute(sa.text(statement))
+        transaction.write(statement)
 
 
 @pytest.mark.spoils_the_log
+@pytest.mark.sqlite_only("it drops a trigger")
 def test_tampering_with_the_store_is_named_and_never_signed(service, paid):
     size = Checkpoint.claimed_by(checkpoints.checkpoint(service)).size
     with service.change() as transaction:
-        transaction.execute(sa.text("DROP TRIGGER entries_update"))
-        transaction.execute(tables.entries.update().where(tables.entries.c.position == 3).values(line=b"{}"))
+        transaction.write("DROP TRIGGER entries_update")
+        transaction.write("UPDATE entries SET line = :line WHERE position = 3", line=b"{}")
     with pytest.raises(Unverified, match="Entry 3 has been changed"):
         exporting.verify(service)
     with service.change() as transaction:
-        transaction.execute(
-            tables.entries.update().where(tables.entries.c.position < size).values(hashes=bytes(320))
+        transaction.write(
+            "UPDATE entries SET hashes = :zeros WHERE position < :size", zeros=bytes(320), size=size
         )
         transaction.log("writes.paused", "ada")
     with pytest.raises(Unverified, match="does not extend its last checkpoint"):
@@ -423,10 +411,9 @@ def test_checkpoints_are_sent_away_on_a_schedule(service, tmp_path):
     assert "extends" in Export(service, tmp_path / "export").verify("--since", sent[0])
 
 
-@on_both
 def test_search(service, paid):
-    def events(**search):
-        return [entry["event"] for entry in searching.find(service, ADMIN, Search(**search), 100)]
+    def events(**wanted):
+        return [entry["event"] for entry in search.find(service, ADMIN, Search(**wanted), 100)]
 
     assert events(person="MAX") == ["person.added", "token.created", "request.voted", "request.approved"]
     assert events(tool="read") == events(status="passed") == ["read.passed"]

@@ -16,15 +16,15 @@ from sayso.core.call import Server, digest_of
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, RateLimited, Unavailable
 from sayso.service import backups
 from sayso.service.context import Service
-from sayso.service.controls import grants, pause, policy_changes
+from sayso.service.controls import grants, pause, policies, policy_changes
 from sayso.service.metrics import Metrics
-from sayso.service.requests import claims, relays, timers, voting
+from sayso.service.requests import claims, presence, timers, voting
 from sayso.service.wakeups import PEOPLE
-from sayso.store import tables
-from sayso.store.database import Database
+from sayso.store import outbox, tables
+from sayso.store.database import Database, Locks
 from sayso.web.http.throttle import Throttle
-from tests.service.conftest import ADMIN, AGENT, submit
-from tests.service.test_store import SUCCESS, events, rows
+from tests.service.conftest import ADMIN, AGENT, rows, submit
+from tests.service.test_store import SUCCESS, events
 from tests.support.peers import PATIENCE, eventually, tool
 from tests.support.variants import SQLITE_AND_POSTGRES
 
@@ -40,7 +40,7 @@ def node(tmp_path):
             home.prepare()
             service = stack.enter_context(closing(Service(home, "http://127.0.0.1:1", **options)))
             policy_changes.start(service)
-            relays.open_relay(service, AGENT, "relay", Server("sim", "fingerprint", "sim"))
+            presence.open_relay(service, AGENT, "relay", Server("sim", "fingerprint", "sim"))
             return service
 
         yield start
@@ -61,7 +61,8 @@ def claim(service, request_id):
 
 
 def statuses(service):
-    return {request.id: request.status for request in rows(service, tables.requests)}
+    with service.read() as snapshot:
+        return dict(snapshot.all("SELECT id, status FROM requests"))
 
 
 def test_a_change_on_one_node_wakes_the_others_also_after_a_crash(node, url, postgres):
@@ -99,38 +100,45 @@ def test_an_outage_of_the_database_does_not_cost_a_running_call_its_claim(node, 
     eventually(has_lapsed)
 
 
-def test_a_node_that_stalls_in_its_turn_loses_it(node, url, monkeypatch):
+def test_a_node_that_stalls_with_a_lock_loses_it(node, url, monkeypatch):
     healthy = node(url)
     monkeypatch.setattr(limits, "DATABASE_STALL", 0.5)
     stalled = node(url)
-    with pytest.raises(Unavailable), stalled.change() as transaction:
-        transaction.log("never.kept", "ada")
+    with pytest.raises(Unavailable), stalled.change(Locks(controls=True)) as transaction:
+        transaction.log("writes.paused", "ada")
         submit(healthy, "w")
     assert events(healthy) == ["request.created"]
 
 
-def test_nodes_never_lease_the_same_row(node, url):
+def test_nodes_never_lease_the_same_letter(node, url):
     nodes = [node(url) for _ in range(3)]
     with nodes[0].change() as transaction:
-        transaction.execute(tables.chores.insert(), [{"id": f"{n:02}", "due_at": 0} for n in range(60)])
+        for n in range(60):
+            outbox.add(transaction, None, "held", "mail", f"{n:02}")
+
+    def take(service):
+        with service.change() as transaction:
+            return outbox.lease(transaction, "mail", 60, 1)
 
     def drain(service):
-        return [row.id for due in iter(lambda: service.lease(tables.chores, seconds=60), []) for row in due]
+        return [letter.recipient for due in iter(lambda: take(service), []) for letter in due]
 
     with ThreadPoolExecutor(3) as threads:
-        assert sorted(id for ids in threads.map(drain, nodes) for id in ids) == [f"{n:02}" for n in range(60)]
+        assert sorted(name for names in threads.map(drain, nodes) for name in names) == [
+            f"{n:02}" for n in range(60)
+        ]
 
 
 def test_a_newer_store_is_refused_by_a_node_that_starts_and_by_one_that_runs(node, url):
     older = node(url)
     with psycopg.connect(url) as connection:
         connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    before = rows(older, tables.head)
     with pytest.raises(Conflict, match="newer Sayso"):
         node(url)
     with pytest.raises(Unavailable, match="newer Sayso"):
         submit(older, "w")
-    assert rows(older, tables.head) == before
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT count(*) FROM requests").fetchone() == (0,)
 
 
 def test_a_newer_sqlite_file_keeps_even_its_journal_mode(tmp_path):
@@ -189,7 +197,7 @@ def test_a_move_keeps_every_row_and_the_home_no_longer_starts_on_sqlite(node, ur
     voting.reject(old, ADMIN, rejected)
     voting.ask_again(old, ADMIN, rejected)  # Now a row refers to a later one.
     voting.approve(old, ADMIN, approved)
-    before = {table: rows(old, table) for table in tables.metadata.sorted_tables}
+    before = {table: rows(old, table) for table in tables.metadata.sorted_tables if table is not tables.head}
     old.close()
 
     entries, aside = backups.move(old.home, url)
@@ -222,8 +230,8 @@ def test_a_restore_revives_no_approval(node, new_store, tmp_path):
     voting.approve(live, ADMIN, granted, grant=grants.Terms(600, 5))
     claim(live, claimed)
     with live.change() as transaction:
-        transaction.execute(tables.votes.insert().values(request_id=voted, person="bo", revision=1))
-        transaction.execute(tables.sign_ins.insert().values(hash="h", person="bo", expires_at=4e9))
+        transaction.write("INSERT INTO votes VALUES (:id, 'bo', 1)", id=voted)
+        transaction.write("INSERT INTO sign_ins (hash, person, expires_at) VALUES ('h', 'bo', 4e9)")
     log = rows(live, tables.entries)
     assert backups.back_up(live.home, backup) == len(log)
     assert backup.stat().st_mode & 0o777 == 0o600
@@ -235,8 +243,8 @@ def test_a_restore_revives_no_approval(node, new_store, tmp_path):
     restored = node(home.database_url, "restored")
     assert rows(restored, tables.entries)[: len(log)] == log
     assert "store.restored" in events(restored)
-    assert pause.policy_in_force(restored, ADMIN)["paused_by"] == "sayso"
-    assert pause.policy_in_force(restored, ADMIN)["rule_count"] == 1
+    assert policies.describe(restored, ADMIN)["paused_by"] == "sayso"
+    assert policies.describe(restored, ADMIN)["rule_count"] == 1
     pause.set_paused(restored, ADMIN, False)
     assert claim(restored, approved) is None
     assert statuses(restored) == {
@@ -274,7 +282,7 @@ def test_metrics_count_what_was_committed(node, new_store):
     voting.approve(service, ADMIN, first["id"])
     with service.change() as transaction:
         transaction.log("notice.failed", "sayso")
-        transaction.execute(tables.outbox.insert().values(id="n", attempts=1, due_at=0))
+        transaction.write("INSERT INTO outbox (id, attempts, due_at) VALUES ('n', 1, 0)")
     with pytest.raises(ZeroDivisionError), service.change() as transaction:
         transaction.log("notice.failed", "sayso")
         raise ZeroDivisionError

@@ -1,30 +1,31 @@
 """Previews go with age, also those that the first release stored whole."""
 
 import json
-import shutil
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from sayso.audit import receipts
-from sayso.config.home import Home
 from sayso.service.context import Service
 from sayso.service.controls import policy_changes
 from sayso.service.log import checkpoints, erasure, export
 from sayso.service.requests import cards, voting
 from tests.service.conftest import ADMIN
 from tests.service.previews import POLICY, claim, hold
+from tests.support.released import as_released
 
 STORED_AT = 1.8e9
 
 
 @pytest.fixture
-def upgraded(tmp_path):
+def upgraded(tmp_path, database_url):
     """With a rejected UPDATE, two that are approved, and a pending DELETE."""
-    shutil.copy(Path(__file__).parent.parent / "released" / "0.1.0" / "previews.db", tmp_path / "sayso.db")
+    home = as_released(
+        Path(__file__).parent.parent / "released" / "0.1.0" / "previews.db", tmp_path, database_url
+    )
     (tmp_path / "policy.yaml").write_text(POLICY)
-    with closing(Service(Home(tmp_path), "http://127.0.0.1:1", lambda: STORED_AT + 10)) as service:
+    with closing(Service(home, "http://127.0.0.1:1", lambda: STORED_AT + 10)) as service:
         policy_changes.start(service)
         yield service, [each["id"] for each in cards.list_requests(service, ADMIN, None, -1, 9)]
         export.verify(service)

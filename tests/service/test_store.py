@@ -2,35 +2,21 @@ import hashlib
 import json
 
 import pytest
-import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy.dialects import postgresql
 
-from sayso.config.home import Home
 from sayso.core import limits
 from sayso.core.call import digest_of
-from sayso.core.errors import Conflict, LimitReached
+from sayso.core.errors import LimitReached
 from sayso.core.lifecycle import TRANSITIONS, Status
-from sayso.service import records
-from sayso.service.requests import claims, submissions, voting
-from sayso.store import migrations, tables
-from tests.service.conftest import ADMIN, AGENT, submit
-from tests.support.variants import SQLITE_AND_POSTGRES
+from sayso.decision.change import move
+from sayso.service.requests import claims, records, submissions, voting
+from sayso.store import migrations, requests, tables
+from tests.service.conftest import ADMIN, AGENT, rows, submit
 
 SUCCESS = {"status": "succeeded", "result": '{"result":{}}', "reason": None, "question": None, "answered": []}
-
-
-@pytest.fixture(params=SQLITE_AND_POSTGRES)
-def home(request, tmp_path):
-    is_shared = request.param == "postgres"
-    return Home(tmp_path, request.getfixturevalue("postgres").new_database() if is_shared else None)
-
-
-def rows(service, table):
-    with service.read() as snapshot:
-        return snapshot.all(sa.select(table).order_by(*table.primary_key))
 
 
 def events(service):
@@ -54,9 +40,9 @@ def test_arguments_and_entries_are_bytes_on_postgresql_too():
 def test_commits_reach_the_disk(service):
     with service.read() as snapshot:
         if service.database.is_shared:
-            assert snapshot.value(sa.text("SHOW synchronous_commit")) == "on"
+            assert snapshot.value("SHOW synchronous_commit") == "on"
         else:
-            assert snapshot.value(sa.text("PRAGMA synchronous")) == 2
+            assert snapshot.value("PRAGMA synchronous") == 2
 
 
 def test_entries_are_gapless_ascii_lines_that_hold_only_salted_digests(service):
@@ -98,7 +84,9 @@ def test_an_approvals_digest_can_be_worked_out_from_the_entries_alone(service):
 def test_a_change_and_its_entry_stand_or_fall_together(service):
     request_id = submit(service, "w")["id"]
     with pytest.raises(ZeroDivisionError), service.change() as transaction:
-        records.move(transaction, records.get(transaction, request_id), Status.APPROVED, "ada")
+        request = records.get(transaction, request_id)
+        records.save(transaction, request, move(request, Status.APPROVED, "ada", 0))
+        transaction.flush()
         raise ZeroDivisionError
     assert [request.status for request in rows(service, tables.requests)] == ["pending"]
     assert events(service) == ["request.created"]
@@ -121,13 +109,23 @@ def test_every_operation_can_be_repeated_after_a_lost_answer(service):
     ]
 
 
-def test_a_transition_from_a_status_that_has_passed_is_refused(service):
+def test_the_database_refuses_a_change_of_a_request_that_has_changed_since_it_was_loaded(service):
     request_id = submit(service, "w")["id"]
-    with service.change() as transaction:
-        as_seen = records.get(transaction, request_id)
-        records.move(transaction, as_seen, Status.REJECTED, "ada")
-        with pytest.raises(Conflict):
-            records.move(transaction, as_seen, Status.APPROVED, "ada")
+    with service.read() as snapshot:
+        as_seen = records.get(snapshot, request_id)
+    voting.reject(service, ADMIN, request_id)
+    with pytest.raises(Exception, match="revision"), service.change() as transaction:
+        records.save(transaction, as_seen, move(as_seen, Status.APPROVED, "ada", 0))
+    assert [request.status for request in rows(service, tables.requests)] == ["rejected"]
+
+
+def test_the_database_refuses_a_second_claim(service):
+    voting.approve(service, ADMIN, request_id := submit(service, "w")["id"])
+    claims.claim(service, AGENT, "relay", request_id, digest_of(None))
+    with pytest.raises(Exception, match="claims"), service.change() as transaction:
+        running = records.get(transaction, request_id)
+        requests.save(transaction, running, running._replace(claimed_by="another"))
+    assert [claim.relay_id for claim in rows(service, tables.claims)] == ["relay"]
 
 
 def test_no_path_leads_from_running_back_to_running():

@@ -13,7 +13,7 @@ from sayso.relay.machine import Relay
 from sayso.service.context import Service
 from sayso.service.controls import policy_changes
 from sayso.service.log import export
-from sayso.service.requests import relays, timers
+from sayso.service.requests import presence, timers
 from tests.service.conftest import AGENT
 from tests.support.peers import MODERN_META, tool
 
@@ -38,10 +38,10 @@ class World:
         write = self.service.database.write
 
         @contextmanager
-        def faulty(clock):
+        def faulty(*arguments):
             self.writes += 1
             number = self.writes
-            with write(clock) as transaction:
+            with write(*arguments) as transaction:
                 yield transaction
                 if self.fault == (number, False):
                     raise Unavailable("It failed.")
@@ -54,13 +54,13 @@ class World:
     def restart_service(self):
         self.service.close()
         self._start_service()
-        self.persistently(lambda: relays.doubt(self.service))
+        self.persistently(lambda: presence.doubt(self.service))
         self._gate._service = self.service
 
     def restart_relay(self):
         """As by `kill -9`: it says no goodbye."""
         if hasattr(self, "_gate"):
-            self.persistently(lambda: relays.doubt(self.service))
+            self.persistently(lambda: presence.doubt(self.service))
             self.now += 3
             self.persistently(self._sweep)
         self.relay, self._cursor = Relay(f"sayso-{next(self._numbers)}", 50, lambda: self.now), -1

@@ -1,10 +1,11 @@
-"""Writes through real relays, while relay, service and server are killed and the store's disk fills.
+"""Writes through real relays, while relay, service and server are killed or frozen and the store's disk fills.
 
 CHAOS_WRITES=10000 gives the full run; pass `-s --timeout 0` with it. CHAOS_SEED picks other faults.
 """
 
 import os
 import random
+import signal
 import subprocess
 import threading
 import time
@@ -28,8 +29,15 @@ IS_LONG = WRITES >= 1000
 AGENTS = 2
 AT_ONCE = 8
 FATES = ["allowed"] * 7 + ["approved"] * 6 + ["edited"] * 3 + ["rejected"] * 3 + ["undecided"]
-FAULTS = [("disk",), ("server",), ("relay",), ("service",)]
-FAULTS_TOGETHER = [("relay", "service"), ("server", "service"), ("disk", "relay"), ("disk", "service")]
+FREEZES = ["frozen relay", "frozen service", "frozen server", "frozen and replaced relay"]
+FAULTS = [(each,) for each in ("disk", "server", "relay", "service", *FREEZES)]
+FAULTS_TOGETHER = [
+    ("relay", "service"),
+    ("server", "service"),
+    ("disk", "relay"),
+    ("disk", "service"),
+    ("frozen and replaced relay", "service"),
+]
 POLICY = """
 rules:
   - name: small
@@ -44,12 +52,15 @@ class Agent:
     def __init__(self, sayso, name):
         self._sayso, self._name, self._lock = sayso, name, threading.Lock()
         self.server = sayso.simulator()
-        self.client, self.restarts = None, -1
+        self.client, self.restarts, self.given_up_on = None, -1, None
+
+    def _has_ended(self, client):
+        return client.process.poll() is not None or client is self.given_up_on
 
     def call(self, tool, arguments):
         """None if the relay ended before it answered."""
         with self._lock:
-            if self.client is None or self.client.process.poll() is not None:
+            if self.client is None or self._has_ended(self.client):
                 self.client = self._sayso.relay(self.server, "--agent", self._name, wait=0, modern=True)
                 self.restarts += 1
             client = self.client
@@ -57,16 +68,30 @@ class Agent:
                 call_id = client.start_call(tool, arguments)
             except OSError:
                 return None
-        eventually(lambda: client.has_reply(call_id) or client.process.poll() is not None, 120)
-        if not client.has_reply(call_id):
+        eventually(lambda: client.has_reply(call_id) or self._has_ended(client), 120)
+        if not client.has_reply(call_id) and client is not self.given_up_on:
             client.wait()
         return client.reply(call_id).get("result") if client.has_reply(call_id) else None
 
-    def kill_server(self):
+    def servers(self):
         with suppress(psutil.NoSuchProcess):
-            for server in psutil.Process(self.client.process.pid).children():
-                if server.cmdline() == self.server.command:
-                    server.kill()
+            children = psutil.Process(self.client.process.pid).children()
+            return [server for server in children if server.cmdline() == self.server.command]
+        return []
+
+
+@contextmanager
+def frozen(processes):
+    def signal_all(number):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    signal_all(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        signal_all(signal.SIGCONT)
 
 
 class Disk:
@@ -167,7 +192,7 @@ class Run:
     def wreak(self, has_failed):
         faults = FAULTS
         if IS_LONG:
-            faults = (FAULTS * 3 + FAULTS_TOGETHER) * (WRITES // 1000)
+            faults = (FAULTS * 2 + FAULTS_TOGETHER) * (WRITES // 1000)
             self._dice.shuffle(faults)
         moments = sorted(self._dice.sample(range(2 * AT_ONCE, WRITES - AT_ONCE), len(faults)))
         for moment, fault in zip(moments, faults, strict=True):
@@ -194,8 +219,36 @@ class Run:
                 self._sayso.kill_service()
             elif victim == "relay":
                 agent.client.kill()
+            elif victim == "server":
+                for server in agent.servers():
+                    with suppress(psutil.NoSuchProcess):
+                        server.kill()
+            elif victim == "frozen and replaced relay":
+                self._replace_frozen(agent)
             else:
-                agent.kill_server()
+                self._freeze(victim, agent)
+
+    def _freeze(self, victim, agent):
+        processes = {
+            "frozen relay": lambda: [agent.client.process],
+            "frozen service": lambda: [psutil.Process(eventually(self._sayso.status)["pid"])],
+            "frozen server": agent.servers,
+        }[victim]()
+        with frozen(processes):
+            time.sleep(
+                self._dice.choice([1] * 5 + [limits.CHALLENGE + 2] * 4 + [limits.LEASE + 5])
+                if IS_LONG
+                else 0.3
+            )
+
+    def _replace_frozen(self, agent):
+        """Its client gives up on it, repeats every open call through a new relay, and only later ends the old one."""
+        client = agent.client
+        with frozen([client.process]):
+            time.sleep(0.5)
+            agent.given_up_on = client
+            time.sleep(2 * limits.CHALLENGE)
+            client.kill()
 
 
 @pytest.fixture
@@ -247,8 +300,7 @@ def test_no_write_is_lost_run_twice_or_run_unapproved(run):
     for n, fate in enumerate(run.fates):
         its, told = statuses[n], run.told[n]
         story = (n, fate, told, its, effects[n])
-        # While a killed relay seems alive, its successor is a twin, and a repeat there is a request of its own.
-        assert its.total() <= 1 + run.lost_answers[n], story
+        assert its.total() == 1, story
         assert all(effect == run.approved(n) for effect in effects[n]), story
         sent = its["succeeded"] + its["unknown"] + its["running"]
         assert max(its["succeeded"], told == "succeeded") <= len(effects[n]) <= sent, story
@@ -257,7 +309,6 @@ def test_no_write_is_lost_run_twice_or_run_unapproved(run):
             assert sent == 0, story
         else:
             assert told in ("succeeded", "failed", "unknown", "running"), story
-            assert sent <= 1 or fate == "allowed", story
 
     counts = Counter(len(each) for each in effects.values())
     # A fault can spoil only the writes that are under way.
@@ -266,5 +317,4 @@ def test_no_write_is_lost_run_twice_or_run_unapproved(run):
     assert sum(agent.restarts for agent in run.agents) > 0
     print(f"{Counter(run.fates)}\n{sum(statuses.values(), Counter())}\n{run.faults}")
     print(f"Writes by their number of effects: {counts}. Entries: {len(sayso.log())}.")
-    print(f"Writes with more than one request: {sum(its.total() > 1 for its in statuses.values())}.")
     print(f"Answers lost: {run.lost_answers.total()}. Refusals in an outage: {run.refusals}.")

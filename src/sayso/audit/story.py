@@ -12,14 +12,14 @@ from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Role
 from sayso.core.verdict import Action, Escalation
-from sayso.policy.quorum import Panel, in_words
+from sayso.policy.quorum import Approvers, in_words
 from sayso.policy.rules import Policy, Rule, matches
 
 RulesOf = Callable[[bytes], Policy]
 """From a policy's content to the policy."""
 
 _STATUS_AFTER = {f"request.{status}": status for status in Status}
-STANDINGS = ("person.added", "person.changed", "person.removed", "token.created")
+MEMBERSHIPS = ("person.added", "person.changed", "person.removed", "token.created")
 LOOSENINGS = ("policy.changed", "tool.accepted")
 
 
@@ -60,7 +60,7 @@ class ApprovalChecker:
             self._advance(entry)
         elif event == "store.restored" and entry.get("request") in self._open:
             self._open[entry["request"]].is_restored = True
-        elif event in STANDINGS:
+        elif event in MEMBERSHIPS:
             self._set_principal(entry)
         elif event == "grant.created":
             self._grants = {
@@ -153,7 +153,7 @@ class ApprovalChecker:
             {request.requester, roles.OWNER} if verdict.get("bars_requester") and request.requester else set()
         )
         escalations = tuple(Escalation(*step) for step in verdict.get("escalations", ()))
-        panel = Panel(verdict.get("quorum", {}), barred | self._cannot_decide, escalations)
+        panel = Approvers(verdict.get("quorum", {}), barred | self._cannot_decide, escalations)
         cited = self._cited(verdict, entry)
         for rule in cited:
             is_kept = all(panel.needed.get(group, 0) >= count for group, count in rule.approvers.items())
@@ -174,7 +174,7 @@ class ApprovalChecker:
         if not is_authorised:
             raise _violation(entry, f"is sent without the approval of {in_words(panel.needed)}")
 
-    def _is_granted(self, grant_id: str, entry: Object, panel: Panel) -> bool:
+    def _is_granted(self, grant_id: str, entry: Object, panel: Approvers) -> bool:
         grant = self._grants.get(grant_id)
         return (
             grant is not None

@@ -10,6 +10,7 @@ from sayso.core import errors, jsontext, limits
 from sayso.core.jsontext import Object
 
 _TIMEOUT = limits.OUTAGE
+_SMALL_BYTES = 65536
 
 
 class Unreachable(errors.Unavailable):
@@ -64,7 +65,7 @@ class Connection:
             self._http.timeout = timeout
             if self._http.sock is not None:
                 self._http.sock.settimeout(timeout)
-            self._http.request(method, self._prefix + path, body, headers)
+            self._request(method, self._prefix + path, body, headers)
             response = self._http.getresponse()
             text = response.read()
         except (OSError, http.client.HTTPException) as error:
@@ -72,6 +73,17 @@ class Connection:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise Unreachable(f"The Sayso service at {self.url} does not answer: {cause}.") from None
         return self._answer(response.status, text)
+
+    def _request(self, method: str, target: str, body: bytes | None, headers: dict[str, str]) -> None:
+        """In one piece. `http.client` sends the body by itself, which would wake the service twice."""
+        pieces: list[bytes] = []
+        self._http.send = pieces.append  # type: ignore[method-assign,assignment]
+        try:
+            self._http.request(method, target, body, headers)
+        finally:
+            del self._http.send
+        for piece in pieces if len(body or b"") > _SMALL_BYTES else [b"".join(pieces)]:
+            self._http.send(piece)
 
     def _answer(self, status: int, text: bytes) -> Any:
         try:

@@ -77,7 +77,7 @@ class Follower:
     def __init__(self, home: Home) -> None:
         self._name = str(home.config)
         self._settings = Settings()
-        self._problem: str | None = None
+        self.last_problem: str | None = None
         self._watcher = FileWatcher(home.config, self._adopt, self._refuse)
 
     def last_good(self) -> Settings:
@@ -86,10 +86,14 @@ class Follower:
 
     def problem(self) -> str | None:
         self._watcher.check()
-        return self._problem
+        return self.last_problem
+
+    def last_seen(self) -> Settings:
+        """With no look at the file. The service's timers look twice a second."""
+        return self._settings
 
     def _adopt(self, text: str) -> None:
-        self._settings, self._problem = yamlfile.Document(self._name, text, Settings).value, None
+        self._settings, self.last_problem = yamlfile.Document(self._name, text, Settings).value, None
 
     def _refuse(self, error: yamlfile.InvalidFile) -> None:
-        self._problem = str(error)
+        self.last_problem = str(error)

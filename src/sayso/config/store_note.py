@@ -33,8 +33,12 @@ def read(home: Home) -> StoreNote | None:
 
 def write(home: Home, note: StoreNote, *, sync: bool) -> None:
     """Writes in place, padded to one size, since this follows every commit and a rename would wait for the disk."""
-    with home.writing(), os.fdopen(os.open(home.store_note, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-        file.write(json.dumps(note._asdict()).encode().ljust(_BYTES))
-        if sync:
-            file.truncate()
-            os.fsync(file.fileno())
+    with home.writing():
+        descriptor = os.open(home.store_note, os.O_WRONLY | os.O_CREAT, 0o600)
+        try:
+            size = os.write(descriptor, json.dumps(note._asdict()).encode().ljust(_BYTES))
+            if sync:
+                os.ftruncate(descriptor, size)
+                os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -67,7 +67,7 @@ class Reply(NamedTuple):
 
 class Plan(NamedTuple):
     kind: str
-    looks: list[PreviewRead]
+    reads: list[PreviewRead]
     interpret: Callable[..., Measurement]
     """Takes one `Reply` for each read."""
     confirm: Callable[..., bool | None] | None = None
@@ -76,12 +76,12 @@ class Plan(NamedTuple):
     """An optional extra read."""
 
     @property
-    def all_looks(self) -> list[PreviewRead]:
-        return [*self.looks, self.extra] if self.extra else self.looks
+    def all_reads(self) -> list[PreviewRead]:
+        return [*self.reads, self.extra] if self.extra else self.reads
 
     def measure(self, replies: list[PreviewReply]) -> tuple[Measurement, Baseline]:
         found = self.interpret(*self._parsed(replies))
-        selector = digest_of(self.looks) if found.selector is None else digest(found.selector)
+        selector = digest_of(self.reads) if found.selector is None else digest(found.selector)
         targets = None if found.targets is None else list(map(digest, found.targets))
         if found.selector is None and targets:  # The same text in another file is another target.
             targets = [digest(selector + each) for each in targets]
@@ -96,7 +96,7 @@ class Plan(NamedTuple):
             return None
 
     def _parsed(self, replies: list[PreviewReply]) -> list[Reply]:
-        if len(replies) not in (len(self.looks), len(self.all_looks)):
+        if len(replies) not in (len(self.reads), len(self.all_reads)):
             raise NoPreview("The relay did not make the reads that it was asked to.")
         return list(map(_reply, replies))
 

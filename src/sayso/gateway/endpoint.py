@@ -1,6 +1,5 @@
 """/mcp/NAME. Nothing of the agent's HTTP request goes on to the server but its message, as Sayso parsed it."""
 
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import Response
@@ -18,8 +17,9 @@ from sayso.gateway.streams import Stream
 from sayso.mcp import envelope, headers
 from sayso.mcp.envelope import Refusal
 from sayso.service.context import Service
-from sayso.service.requests import relays
+from sayso.service.requests import presence
 from sayso.web.http.exchange import json_error, json_response, read_body
+from sayso.web.http.threads import in_thread
 
 _HEADER_MISMATCH = -32020
 _OLDER_VERSIONS = (None, "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -61,7 +61,7 @@ class _Visit:
     async def _read(self, body: bytes) -> Object:
         read = envelope.read_client_message
         try:
-            return read(body) if len(body) < _QUICK_BYTES else await run_in_threadpool(read, body)
+            return read(body) if len(body) < _QUICK_BYTES else await in_thread(read, body)
         except Refusal as refusal:
             session = self._request.headers.get(headers.SESSION)
             if session and (connection := self._pool.find(self._place(session))):
@@ -137,7 +137,7 @@ async def _admit(request: Request) -> tuple[Actor, Served]:
     service: Service = request.app.state.service
     settings, name = service.settings(), request.path_params["name"]
     agent: Actor = await request.app.state.keys.admit(request, settings)
-    relays.check_reach(agent, name)
+    presence.check_reach(agent, name)
     if served := settings.servers.get(name):
         return agent, served
     if service.settings_problem():

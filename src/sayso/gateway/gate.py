@@ -13,7 +13,6 @@ from sayso.service.context import Service
 from sayso.service.log.reads import PassedRead
 from sayso.service.people import credentials
 from sayso.service.requests import feed, operations
-from sayso.service.wakeups import RELAYS, agent_topic
 
 
 class LocalGate:
@@ -56,14 +55,14 @@ class LocalGate:
 
     def _wait(self, wait: protocol.Wait) -> protocol.News:
         service, deadline = self._service, time.monotonic() + wait.seconds
-        with service.read() as snapshot:
-            credentials.check_standing(snapshot, self._agent, Permission.CALL, service.clock())
-        with service.wakeups.listening([agent_topic(self._agent.name), RELAYS], self._woken.set):
+        with service.peek() as snapshot:
+            credentials.check(snapshot, self._agent, Permission.CALL, service.clock())
+        with service.wakeups.listening(feed.topics(self._agent, self._id), self._woken.set):
             while True:
                 self._woken.clear()
                 news: protocol.News = self._perform(wait)
                 if (
-                    feed.is_news(news, wait.cursor)
+                    news["cursor"] != wait.cursor
                     or self._is_closed
                     or not self._woken.wait(deadline - time.monotonic())
                 ):

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from starlette.concurrency import run_in_threadpool
-
 from sayso.config.servers import Served
 from sayso.core import limits
 from sayso.core.errors import SaysoError, Unavailable
@@ -19,6 +17,7 @@ from sayso.gateway.connection import Connection
 from sayso.gateway.streams import Stream
 from sayso.mcp import envelope
 from sayso.service.context import Service
+from sayso.web.http.threads import in_thread
 
 _REAP_SECONDS = 1
 _REMEMBERED_ENDS = 10_000
@@ -68,7 +67,7 @@ class Pool:
         self._make_room(place)
         loop = asyncio.get_running_loop()
         try:
-            connection = await run_in_threadpool(
+            connection = await in_thread(
                 Connection, self._service, agent, place.server, served, place.session is None, loop
             )
         except SaysoError as error:

@@ -1,6 +1,7 @@
 """Lines in and out of pipes, with blocking calls: event loops cost several times as much a message."""
 
 import os
+import select
 import sys
 import threading
 from collections import deque
@@ -68,6 +69,15 @@ def _edges(parts: list[bytes]) -> Oversized:
     return start, b"".join(part[-EDGE_BYTES:] for part in parts[-EDGE_BYTES:])[-EDGE_BYTES:]
 
 
+def has_no_reader(descriptor: int) -> bool:
+    """Always False on Windows, which can tell only from a write that fails."""
+    if sys.platform == "win32":
+        return False
+    poll = select.poll()
+    poll.register(descriptor, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     written = os.write(descriptor, data)
     while written < len(data):
@@ -89,6 +99,10 @@ class LineWriter:
     @property
     def is_idle(self) -> bool:
         return not self._lines and not self._writing.locked()
+
+    @property
+    def is_broken(self) -> bool:
+        return self._write is None
 
     def flush(self) -> None:
         lines = self._lines

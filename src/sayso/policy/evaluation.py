@@ -162,6 +162,11 @@ class Evaluation:
             return None
         return f"{display.shortened(jsontext.path_text(paths[0]), 80) or 'the call'} does not fit the tool's schema"
 
+    @property
+    def is_grantable(self) -> bool:
+        """A grant's bounds say nothing of answers to a server's questions."""
+        return self.obstacle is None and not self._call.has_answers
+
     @cached_property
     def obstacle(self) -> str | None:
         """Why no rule or grant can allow this call, if that is so."""

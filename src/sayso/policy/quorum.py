@@ -41,7 +41,7 @@ def named_by(seat: str) -> tuple[list[str], list[str]]:
     return [], [seat.removeprefix(_ASKED_GROUP)]
 
 
-class Panel(NamedTuple):
+class Approvers(NamedTuple):
     """Who can decide one request."""
 
     needed: Quorum
@@ -50,8 +50,12 @@ class Panel(NamedTuple):
     """Those that have happened."""
 
     @property
-    def seats(self) -> list[str]:
+    def groups(self) -> list[str]:
         return [*self.needed, *(step.to for step in self.escalations)]
+
+    @property
+    def escalated_to(self) -> list[str]:
+        return sorted({name for step in self.escalations for names in named_by(step.to) for name in names})
 
     def may_vote(self, person: str, groups: Set[str]) -> bool:
         counted = self._counted({person: groups})

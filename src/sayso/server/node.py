@@ -1,6 +1,7 @@
 """Runs the service of one home: its lock, its port, its timers and its end."""
 
 import asyncio
+import gc
 import logging
 import os
 import secrets
@@ -28,12 +29,14 @@ from sayso.service import scheduler
 from sayso.service.context import Service
 from sayso.service.controls import policy_changes
 from sayso.service.notices import browser, delivery
-from sayso.service.requests import relays, timers
+from sayso.service.requests import presence, timers
 from sayso.service.rollback_guard import Lineage
-from sayso.service.wakeups import PEOPLE
-from sayso.web.http.exchange import error_response
+from sayso.service.wakeups import RELAYS
+from sayso.web.http.exchange import API, error_response
 
 _SWEEP_SECONDS = 0.4
+_IN_PLACE_SECONDS = 0.02
+_LONGEST_GAP_SECONDS = limits.POLL
 
 _log = logging.getLogger("sayso")
 
@@ -75,7 +78,7 @@ def serve(
         lineage.start(service)
         policy_changes.start(service)
         if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
-            relays.doubt(service)
+            presence.doubt(service)
         server = _Server(service, address, lock, on_demand)
         scheduler.start(service)
         delivery.start(service)
@@ -85,6 +88,7 @@ def serve(
                 browser.open_browser_when_unwatched(service)
             home.publish(address)
         starting.close()
+        gc.freeze()  # Collections need not go through all that was imported.
         with server.capture_signals():
             on_ready(service.url)
             server.run([listener])
@@ -93,10 +97,15 @@ def serve(
 
 def _while_in_place(app: ASGIApp, service: Service) -> ASGIApp:
     """With its store gone a service answers nothing, not even who it is, so that its clients start another."""
+    next_check = 0.0
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        nonlocal next_check
         try:
-            service.database.check_in_place()
+            # A commit checks for itself, so a busy service need not check for every request.
+            if time.monotonic() >= next_check or scope["path"] == f"{API}/status":
+                service.database.check_in_place()
+                next_check = time.monotonic() + _IN_PLACE_SECONDS
         except Unavailable as error:
             await error_response(error, scope["path"])(scope, receive, send)
         else:
@@ -218,10 +227,16 @@ class _Server(uvicorn.Server):
 
     def _keep_time(self) -> None:
         service = self._service
-        used_at = checked_at = service.clock()
+        used_at = checked_at = swept_at = service.clock()
         last_failure, last_problem = None, service.settings_problem()
         while not self.should_exit:
             time.sleep(_SWEEP_SECONDS)
+            # The machine slept, this process was frozen, or the clock was set: leases have run out through no
+            # fault of the relays.
+            if abs(service.clock() - swept_at) > _LONGEST_GAP_SECONDS:
+                service.note_outage()
+                service.wakeups.wake([RELAYS])
+            swept_at = service.clock()
             if service.database.is_lost():
                 self._stop()
                 return
@@ -239,7 +254,7 @@ class _Server(uvicorn.Server):
                     # A client of the gateway cannot start the service again.
                     if (
                         service.settings().servers
-                        or service.wakeups.has_listener(PEOPLE)
+                        or service.wakeups.is_anyone_watching()
                         or timers.is_in_use(service)
                     ):
                         used_at = checked_at

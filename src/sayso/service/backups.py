@@ -7,16 +7,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from sayso.config import store_note
 from sayso.config.home import Home
 from sayso.core import roles
 from sayso.core.errors import Conflict, InvalidInput, NotFound, Unavailable
 from sayso.service import rollback_guard
-from sayso.store import backup, sqlite
-from sayso.store.database import Database
-from sayso.store.tables import requests
+from sayso.store import backup, request_lists, sqlite
+from sayso.store.database import Database, Locks
 
 
 def back_up(home: Home, file: Path) -> int:
@@ -45,7 +42,7 @@ def restore(home: Home, file: Path) -> int:
             if not _is_a_store(source):
                 raise InvalidInput(f"{file} is not a backup. Give a file that `sayso store backup` made.")
             source.migrate()
-            with source.write(time.time) as transaction:
+            with source.write(time.time, Locks(controls=True)) as transaction:
                 policy = rollback_guard.disarm(transaction)
             if not target.is_shared:
                 _make_room(home)
@@ -66,7 +63,7 @@ def _make_room(home: Home) -> None:
         if present.version() is None:
             return
         with present.read() as snapshot:
-            if snapshot.value(sa.select(requests.c.id).limit(1)):
+            if request_lists.has_any(snapshot):
                 raise Conflict(
                     f"{home.database} holds a store already, with requests in it, and is left untouched. "
                     "Move it out of the home, and run this again."
@@ -84,7 +81,7 @@ def move(home: Home, url: str) -> tuple[int, Path]:
         with source.read() as snapshot:
             is_older = known.is_older(snapshot)
         if is_older:
-            with source.write(time.time) as transaction:
+            with source.write(time.time, Locks(controls=True)) as transaction:
                 known.check(transaction)
         entries = backup.copy(source, target)
     home.note_postgres(target.name)

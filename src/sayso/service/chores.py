@@ -1,22 +1,15 @@
-"""Recurring work, which whichever node comes first does for all. There is no leader."""
-
-import sqlalchemy as sa
+"""Recurring work, which whichever node comes first does for all."""
 
 from sayso.service.context import Service
-from sayso.store.tables import chores
-
-_DUE_AT = sa.select(chores.c.due_at).where(chores.c.id == sa.bindparam("name"))
+from sayso.store import chores
 
 
 def take(service: Service, name: str, seconds: float) -> bool:
     """Whether this node is to do the chore now. It is due again after `seconds`."""
-    with service.read() as snapshot:
-        due_at = snapshot.value(_DUE_AT, name=name)
-    if due_at is None or due_at > service.clock() + 2 * seconds:  # new, or the clock has been set back
-        with service.change() as transaction:
-            if transaction.value(_DUE_AT, name=name) == due_at:
-                transaction.execute(chores.delete().where(chores.c.id == name))
-                transaction.execute(chores.insert().values(id=name, due_at=0))
-    elif due_at > service.clock():
+    with service.peek() as snapshot:
+        due_at = chores.due_at(snapshot, name)
+    # One that is due much later than that means that the clock has been set back.
+    if due_at is not None and service.clock() < due_at <= service.clock() + 2 * seconds:
         return False
-    return bool(service.lease(chores, chores.c.id == name, seconds=seconds))
+    with service.change() as transaction:
+        return chores.take(transaction, name, due_at, transaction.now + seconds)

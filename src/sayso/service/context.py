@@ -1,25 +1,26 @@
 """What every use case works with: the store, the clock, and the means to wake those who wait."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-
-import sqlalchemy as sa
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
 
 from sayso.config import settings
 from sayso.config.home import Home
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.roles import Actor, Permission
-from sayso.service import outgoing
-from sayso.service.controls import policies
+from sayso.decision.change import Notice
 from sayso.service.log import reads
 from sayso.service.people import credentials
-from sayso.service.wakeups import PEOPLE, Wakeups
-from sayso.store.database import Database
-from sayso.store.tables import head
-from sayso.store.transaction import Row, Transaction
+from sayso.service.wakeups import Wakeups
+from sayso.store import outbox
+from sayso.store.database import Database, Locks
+from sayso.store.transaction import Restart, Transaction
 
-_MOVE_INBOX = head.update().values(inbox_revision=head.c.revision)
+T = TypeVar("T")
+
+_RESTARTS = 5
+_REMEMBERED_RELAYS = 10_000
 
 
 class Service:
@@ -28,8 +29,9 @@ class Service:
         self.url = url
         self.clock = clock
         self.wakeups = Wakeups()
-        follower = settings.Follower(home)
+        follower = self._follower = settings.Follower(home)
         self.settings, self.settings_problem = follower.last_good, follower.problem
+        self.recent_settings = follower.last_seen
         self.database = Database.of(home)
         if self.database.is_shared and home.database.exists() and self.database.version() is None:
             self.database.close()
@@ -37,56 +39,93 @@ class Service:
                 f"This home has a store in {home.database}. Run `sayso store move` first, or move that file away."
             )
         self.database.migrate()
-        self.read = self.database.read
+        self.read, self.peek = self.database.read, self.database.peek
         if self.database.is_shared:
             home.note_postgres(self.database.name)
         self.started_at = clock()
-        """Or when the database last failed: until then, no relay could renew a lease."""
-        self.database.follow(self.wakeups.wake, self._note_outage)
+        """Or when the database last failed, or the machine woke: until then, no relay could renew a lease."""
+        self.database.follow(self.wakeups.wake, self.note_outage)
         # A person who reads the log on another node could not get at reads that wait on this one.
         self.unlogged = reads.Unlogged(self._write, may_wait=not self.database.is_shared)
-        self.after_commit: Callable[[Transaction], None] = lambda _: None
-        self.note_commit: Callable[[Transaction, str | None], None] = lambda *_: None
-        """Hears of each commit that adds to the log, and who has paused writes, before anyone acts on it."""
+        self.after_commit: list[Callable[[Transaction], None]] = []
+        """These hear of each commit before anyone is woken."""
         self.store_warning: str | None = None
         """Set if this start did not find the store that the home had before."""
         self.new_home: str | None = None
         """A random id, if this start found a home with no past."""
         self.follow_policy: Callable[[], None] = lambda: None
         """Brings the policy in force up to date with its file."""
+        self.policy_file_lock: AbstractContextManager[object] = nullcontext()
+        self._relays: dict[str, dict[str, Any]] = {}
 
-    def _note_outage(self) -> None:
+    def note_outage(self) -> None:
         self.started_at = self.clock()
 
     def close(self) -> None:
         self.unlogged.flush_if_possible()
         self.database.close()
 
-    def change(self) -> AbstractContextManager[Transaction]:
+    def memory_of(self, relay_id: str) -> dict[str, Any]:
+        """What this node remembers of a relay, only to save work. It may forget at any time."""
+        if len(self._relays) > _REMEMBERED_RELAYS:
+            self._relays = {}
+        return self._relays.setdefault(relay_id, {})
+
+    def change(self, locks: Locks = Locks()) -> AbstractContextManager[Transaction]:
         self.unlogged.flush()  # so that a read is in the log before whatever followed it
-        return self._write()
+        return self._write(locks)
+
+    def transact(
+        self,
+        work: Callable[[Transaction], T],
+        locks: Locks = Locks(),
+        computed: dict[Hashable, Any] | None = None,
+    ) -> T:
+        """A change that starts again when it needs something slow, such as a verdict, which is computed in between."""
+        computed, restarts = computed or {}, 0
+        while True:
+            try:
+                with self.change(locks) as transaction:
+                    transaction.computed = computed
+                    # With the controls to itself, it would meet a new version of them at every start.
+                    transaction.may_restart = restarts < _RESTARTS and not locks.controls
+                    return work(transaction)
+            except Restart as restart:
+                if (restarts := restarts + 1) > _RESTARTS:
+                    raise
+                if restart.prepare:
+                    with self.read() as snapshot:
+                        snapshot.computed = computed
+                        restart.prepare(snapshot)
 
     @contextmanager
-    def _write(self) -> Iterator[Transaction]:
-        with self.database.write(self.clock) as transaction:
+    def _write(self, locks: Locks = Locks()) -> Iterator[Transaction]:
+        with self.database.write(self.clock, locks) as transaction:
             yield transaction
-            if transaction.notices and (self.settings().notify or self.settings_problem()):
-                outgoing.queue_notices(transaction)
-            if PEOPLE in transaction.topics:
-                transaction.execute(_MOVE_INBOX)
-            paused_by = policies.controls(transaction).paused_by if transaction.logged else None
-        if transaction.logged:
-            self.note_commit(transaction, paused_by)
-        self.wakeups.wake(transaction.topics)
-        self.after_commit(transaction)
+            self._queue_notices(transaction)
+        for listener in self.after_commit:
+            listener(transaction)
+        self.database.publish(transaction)
 
-    def lease(
-        self, table: sa.Table, *conditions: sa.ColumnElement[bool], seconds: float, limit: int = 1
-    ) -> Sequence[Row]:
-        return self.database.lease(table, *conditions, now=self.clock(), seconds=seconds, limit=limit)
+    def _queue_notices(self, transaction: Transaction) -> None:
+        for request_id, kind in sorted(transaction.notices):
+            if kind != Notice.CHANGED:
+                # Settings that have a mistake may name a channel.
+                is_wanted = bool(self.settings_problem() or self.recent_settings().notify)
+            else:
+                is_wanted = bool(
+                    self.recent_settings().notify or self._follower.last_problem
+                ) and outbox.was_told_of(transaction, request_id)
+            if is_wanted:
+                outbox.add(transaction, request_id, kind)
+
+    def catch_up_log(self) -> None:
+        """For whoever reads the log, which must hold every change that was committed before."""
+        self.unlogged.flush_if_possible()
+        self.database.drain()
 
     def authenticate(self, secret: str) -> Actor:
-        with self.read() as snapshot:
+        with self.peek() as snapshot:
             return credentials.authenticate(snapshot, self.home, secret, self.clock())
 
     def require(self, actor: Actor, permission: Permission) -> None:

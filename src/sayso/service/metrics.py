@@ -1,33 +1,20 @@
 """Prometheus metrics. Counters tell what this node has committed; gauges are read from the store."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from sayso.core import lifecycle, limits
-from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import Status
 from sayso.core.verdict import Action
 from sayso.service.context import Service
-from sayso.service.controls import policies
-from sayso.store.tables import outbox, requests
+from sayso.store import outbox, request_lists
 from sayso.store.transaction import Snapshot, Transaction
 
 _DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, limits.HOUR, 4 * limits.HOUR, 24 * limits.HOUR)
 _COUNTED = (*lifecycle.OPEN, Status.UNKNOWN)
-_QUEUE = (
-    sa.select(
-        requests.c.status, sa.func.count().label("depth"), sa.func.min(requests.c.created_at).label("oldest")
-    )
-    .where(requests.c.status.in_(_COUNTED))
-    .group_by(requests.c.status)
-)
-_OUTBOX = sa.select(sa.func.count(), sa.func.count().filter(outbox.c.attempts > 0)).select_from(outbox)
-_CREATED_AT = sa.select(requests.c.created_at).where(requests.c.id == sa.bindparam("id"))
 
 
 class Metrics(Collector):
@@ -54,14 +41,14 @@ class Metrics(Collector):
             for label in labels:
                 metric.labels(label)
         registry.register(self)
-        service.after_commit = self._count
+        service.after_commit.append(self._count)
 
     def exposition(self) -> bytes:
         self._service.unlogged.flush_if_possible()
         return generate_latest(self._registry)
 
     def _count(self, transaction: Transaction) -> None:
-        for event, facts in transaction.logged:
+        for event, _, facts in transaction.events:
             subject, _, happening = event.partition(".")
             if event == "read.passed":
                 self._verdicts.labels("read").inc()
@@ -70,10 +57,8 @@ class Metrics(Collector):
             elif event in ("notice.failed", "webhook.failed"):
                 self._failures.labels(subject).inc()
             elif event == "request.rejected" or (event == "request.approved" and facts.get("voters")):
-                # The decision stands, whether or not it can be measured.
-                with suppress(Unavailable), self._service.read() as snapshot:
-                    waited = transaction.now - snapshot.value(_CREATED_AT, id=facts["request"])
-                    self._decisions.labels(happening).observe(max(waited, 0))
+                waited = transaction.now - transaction.rows["request", facts["request"]].created_at
+                self._decisions.labels(happening).observe(max(waited, 0))
 
     def collect(self) -> Iterator[Metric]:
         with self._service.read() as snapshot:
@@ -82,15 +67,15 @@ class Metrics(Collector):
 
 
 def _gauges(snapshot: Snapshot, now: float) -> Iterator[Metric]:
-    queue = {row.status: (row.depth, row.oldest) for row in snapshot.all(_QUEUE)}
+    queue = request_lists.depths(snapshot, _COUNTED)
     depth = GaugeMetricFamily("sayso_requests", "Requests that are open or unknown.", labels=["status"])
     for status in _COUNTED:
         depth.add_metric([status], queue.get(status, (0, now))[0])
     yield depth
     oldest = queue.get(Status.PENDING, (0, now))[1]
     yield GaugeMetricFamily("sayso_oldest_pending_seconds", "The longest wait.", max(now - oldest, 0))
-    queued, retrying = snapshot.execute(_OUTBOX).one()
+    queued, retrying = outbox.counts(snapshot)
     yield GaugeMetricFamily("sayso_notices_queued", "Notices that have yet to be delivered.", queued)
     yield GaugeMetricFamily("sayso_notices_retrying", "Those of them that have failed before.", retrying)
-    is_halted = policies.controls(snapshot).halt is not None
+    is_halted = snapshot.controls.halt is not None
     yield GaugeMetricFamily("sayso_writes_halted", "1 in a pause, or with no good policy.", int(is_halted))

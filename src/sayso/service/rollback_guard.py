@@ -9,24 +9,19 @@ import os
 import threading
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from sayso.audit import merkle
 from sayso.config import store_note
 from sayso.config.home import Home
 from sayso.config.store_note import StoreNote
-from sayso.core import lifecycle, roles, times
+from sayso.core import roles, times
 from sayso.core.errors import Unavailable, Unverified
-from sayso.core.lifecycle import Status
-from sayso.service import records
+from sayso.decision import claim
 from sayso.service.context import Service
-from sayso.service.controls import policies
-from sayso.service.log import checkpoints
-from sayso.store import sqlite
-from sayso.store.tables import grants, head, requests, sign_ins, votes
+from sayso.service.requests import records
+from sayso.store import controls, grants, log, people, request_queries, requests, sequencer, sqlite
+from sayso.store.database import Locks
 from sayso.store.transaction import Snapshot, Transaction
 
-_MAY_HAVE_RUN = "The store was restored from a backup, and this call may have run since that was made."
 _RESTORED = (
     "The store is a backup or an older copy, so no approval in it will run, and writes are paused. "
     "Check what has happened since it was made, and then run `sayso unpause`."
@@ -60,7 +55,7 @@ class Lineage:
     def check(self, transaction: Transaction) -> str | None:
         """Make the store safe to use. Returns what people should be told."""
         note = self._note
-        if transaction.log_size == 0:
+        if sequencer.next_index(transaction) == 0:
             if note.log_size == 0 and not note.paused_by:
                 return None
             transaction.log("store.replaced", roles.SAYSO, log_size=note.log_size)
@@ -77,42 +72,42 @@ class Lineage:
         """Must come before anything else uses the service."""
         if service.database.is_shared:
             return
-        with service.change() as transaction:
-            if self._before is None and transaction.log_size == 0:
+        with service.change(Locks(controls=True)) as transaction:
+            if self._before is None and sequencer.next_index(transaction) == 0:
                 service.new_home = os.urandom(8).hex()
             if warning := self.check(transaction):
                 service.store_warning = f"{times.iso(transaction.now)}: {warning}"
-            paused_by = policies.controls(transaction).paused_by
-        self._note = self._note._replace(
-            log_size=transaction.log_size,
-            log_root=transaction.log_root.hex(),
-            generation=service.database.generation,
-            paused_by=paused_by,
-        )
+        self._note = _after(transaction, self._note)._replace(generation=service.database.generation)
         store_note.write(self._home, self._note, sync=True)
-        service.note_commit = self._advance
+        service.after_commit.append(self._advance)
         if service.store_warning:
             _log.warning("%s", service.store_warning)
 
-    def _advance(self, transaction: Transaction, paused_by: str | None) -> None:
+    def _advance(self, transaction: Transaction) -> None:
         with self._lock:
             before = self._note
-            if transaction.log_size <= before.log_size:
+            if transaction.tree is None or transaction.tree.size <= before.log_size:
                 return
-            self._note = before._replace(
-                log_size=transaction.log_size, log_root=transaction.log_root.hex(), paused_by=paused_by
-            )
+            self._note = _after(transaction, before)
             try:
-                store_note.write(self._home, self._note, sync=paused_by != before.paused_by)
+                store_note.write(self._home, self._note, sync=self._note.paused_by != before.paused_by)
             except Unavailable as error:  # The change is committed, so its caller must not hear of a failure.
                 _log.error("%s", error)
+
+
+def _after(transaction: Transaction, note: StoreNote) -> StoreNote:
+    tree = transaction.tree
+    assert tree is not None
+    return note._replace(
+        log_size=tree.size, log_root=tree.root().hex(), paused_by=transaction.controls.paused_by
+    )
 
 
 def _reaches(snapshot: Snapshot, note: StoreNote) -> bool:
     if note.log_size == 0:
         return True
     try:
-        peaks = merkle.peaks_of(0, note.log_size, checkpoints.subtrees(snapshot))
+        peaks = merkle.peaks_of(0, note.log_size, log.subtrees(snapshot))
     except Unverified:
         return False
     return merkle.Frontier(note.log_size, peaks).root().hex() == note.log_root
@@ -125,7 +120,7 @@ def keep_policy(home: Home, policy: str | None) -> None:
 
 
 def _pause(transaction: Transaction, name: str) -> None:
-    transaction.execute(head.update().values(paused_by=name, gate_revision=transaction.revision))
+    controls.update(transaction, paused_by=name, gate_revision=transaction.controls.version)
     transaction.log("writes.paused", roles.SAYSO)
 
 
@@ -136,27 +131,11 @@ def disarm(transaction: Transaction) -> str | None:
     """
     sqlite.mark_as_backup(transaction, False)
     transaction.log("store.restored", roles.SAYSO)
-    is_open: sa.ColumnElement[bool] = requests.c.status.in_(lifecycle.OPEN)
-    is_pending = requests.c.status == Status.PENDING
-    transaction.execute(
-        votes.delete().where(votes.c.request_id.in_(sa.select(requests.c.authority).where(is_pending)))
-    )
-    for request in transaction.all(sa.select(requests).where(is_open).order_by(requests.c.number)):
-        records.log(transaction, request, "store.restored", roles.SAYSO)
-        if request.status == Status.PENDING:
-            records.update(transaction, request, needs_a_person=True)
-        elif records.is_approval(request):
-            records.move(transaction, request, Status.EXPIRED, roles.SAYSO, reason=_MAY_HAVE_RUN)
-        else:
-            if request.status == Status.APPROVED:
-                request = records.move(transaction, request, Status.RUNNING, roles.SAYSO)
-            records.move(transaction, request, Status.UNKNOWN, roles.SAYSO, reason=_MAY_HAVE_RUN)
-    # The answer to a server's question would run under the approval of its first round.
-    transaction.execute(requests.update().where(requests.c.question.is_not(None)).values(question=None))
-    live = grants.update().where(grants.c.revoked_by.is_(None), grants.c.expires_at > transaction.now)
-    for grant in transaction.all(live.values(revoked_by=roles.SAYSO).returning(grants.c.id)):
-        transaction.log("grant.revoked", roles.SAYSO, grant=grant.id)
-    transaction.execute(sign_ins.delete())
+    for request in requests.lock(transaction, request_queries.open_or_asking(transaction)):
+        records.save(transaction, request, claim.after_restore(request, transaction.now))
+    for grant in grants.live(transaction, transaction.now):
+        grants.revoke(transaction, grant, roles.SAYSO)
+    people.end_sign_ins(transaction, None)
     _pause(transaction, roles.SAYSO)
-    version = policies.controls(transaction).policy
-    return version and policies.text_of(transaction, version)
+    version = transaction.controls.policy
+    return version and controls.policy_text(transaction, version)

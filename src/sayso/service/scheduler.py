@@ -1,4 +1,4 @@
-"""The log's chores: signing it, sending checkpoints away, and the retention setting."""
+"""The slow chores: signing the log, sending checkpoints away, retention, and removing relays that are gone."""
 
 import logging
 import threading
@@ -9,11 +9,11 @@ from functools import partial
 from sayso.audit.notes import Checkpoint
 from sayso.core import limits, roles
 from sayso.core.errors import SaysoError, Unavailable
-from sayso.notify import checkpoints
+from sayso.notify.checkpoints import send
 from sayso.service import chores
 from sayso.service.context import Service
-from sayso.service.log import checkpoints as signing
-from sayso.service.log import erasure
+from sayso.service.log import checkpoints, erasure
+from sayso.service.requests import presence
 
 _LOOK_SECONDS = 5
 
@@ -22,7 +22,7 @@ _log = logging.getLogger("sayso")
 
 def start(service: Service) -> None:
     _do(
-        service, "checkpoint", limits.CHECKPOINT_INTERVAL, lambda: signing.checkpoint(service)
+        service, "checkpoint", limits.CHECKPOINT_INTERVAL, lambda: checkpoints.checkpoint(service)
     )  # and the first key
     threading.Thread(target=_keep_for_ever, args=(service,), daemon=True).start()
 
@@ -35,7 +35,8 @@ def _keep_for_ever(service: Service) -> None:
 
 def do_what_is_due(service: Service) -> None:
     audit = service.settings().audit
-    _do(service, "checkpoint", limits.CHECKPOINT_INTERVAL, lambda: signing.checkpoint(service))
+    _do(service, "checkpoint", limits.CHECKPOINT_INTERVAL, lambda: checkpoints.checkpoint(service))
+    _do(service, "relays", limits.MINUTE, lambda: presence.remove_old(service))
     if sending := audit.checkpoints:
         for number, target in enumerate(sending.to, 1):
             _do(
@@ -58,8 +59,8 @@ def _do(service: Service, name: str, seconds: float, chore: Callable[[], object]
 
 
 def _send(service: Service, target: str) -> None:
-    note = signing.checkpoint(service)
-    if failure := checkpoints.send(target, service.home, note, Checkpoint.claimed_by(note)):
+    note = checkpoints.checkpoint(service)
+    if failure := send(target, service.home, note, Checkpoint.claimed_by(note)):
         with service.change() as transaction:
             transaction.log("notice.failed", roles.SAYSO, channel="checkpoints", reason=failure)
         raise Unavailable(failure)

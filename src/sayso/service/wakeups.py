@@ -2,16 +2,16 @@
 
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from sayso.core import limits
+from sayso.store import outbox, publisher
 
-PEOPLE = "people"
+PEOPLE = publisher.PEOPLE
+OUTBOX = outbox.OUTBOX
 RELAYS = "relays"
 KEYS = "keys"
-OUTBOX = "outbox"
 HELD = "held"
 
 
@@ -19,31 +19,38 @@ def agent_topic(agent: str) -> str:
     return f"agent:{agent}"
 
 
+def relay_topic(relay_id: str) -> str:
+    return f"relay:{relay_id}"
+
+
 class Wakeups:
     def __init__(self) -> None:
         self.closed = False
-        self._left_at: dict[str, float] = {}
+        self._person_left_at = -float("inf")
         self._lock = threading.Lock()
-        self._listeners: defaultdict[str, set[Callable[[], object]]] = defaultdict(set)
+        self._listeners: dict[str, set[Callable[[], object]]] = {}
 
     @contextmanager
     def listening(self, topics: list[str], listener: Callable[[], object]) -> Iterator[None]:
         with self._lock:
             for topic in topics:
-                self._listeners[topic].add(listener)
+                self._listeners.setdefault(topic, set()).add(listener)
         try:
             yield
         finally:
             with self._lock:
                 for topic in topics:
                     self._listeners[topic].discard(listener)
-                    self._left_at[topic] = time.monotonic()
+                    if not self._listeners[topic]:
+                        del self._listeners[topic]
+                if PEOPLE in topics:
+                    self._person_left_at = time.monotonic()
 
     def wake(self, topics: Iterable[str] | None) -> None:
         """None wakes everyone."""
         with self._lock:
             for topic in self._listeners if topics is None else topics:
-                for listener in self._listeners[topic]:
+                for listener in self._listeners.get(topic, ()):
                     listener()
 
     def close(self) -> None:
@@ -51,9 +58,6 @@ class Wakeups:
         self.closed = True
         self.wake(None)
 
-    def has_listener(self, topic: str) -> bool:
-        """Also between one poll and the next."""
-        just_left = (
-            topic in self._left_at and time.monotonic() - self._left_at[topic] < limits.RECONNECT_GRACE
-        )
-        return just_left or bool(self._listeners.get(topic))
+    def is_anyone_watching(self) -> bool:
+        """Whether a person polls, or is between one poll and the next."""
+        return PEOPLE in self._listeners or time.monotonic() - self._person_left_at < limits.RECONNECT_GRACE

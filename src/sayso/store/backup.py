@@ -1,16 +1,23 @@
 """Copies a whole store into an empty one, whichever database each is on."""
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from sayso.core.errors import Conflict
-from sayso.store import tables
+from sayso.store import sequencer, tables
 from sayso.store.database import Database
 
 _BATCH_ROWS = 200
+# A sequence is no table, so the copy's serial numbers go on from the largest that it holds.
+_CATCH_UP = sa.text(
+    "UPDATE head SET revision = (SELECT max(n) FROM (SELECT revision AS n FROM head "
+    "UNION SELECT max(number) FROM requests UNION SELECT max(turn) FROM requests "
+    "UNION SELECT max(id) FROM events) AS used)"
+)
 
 
 def copy(source: Database, target: Database) -> int:
@@ -24,7 +31,13 @@ def copy(source: Database, target: Database) -> int:
             _copy_table(reader, writer, table)
         if _log_digest(reader) != _log_digest(writer):
             raise Conflict(f"The log did not arrive intact in {target.name}, so nothing was kept there.")
-        return int(writer.execute(sa.select(tables.head.c.log_size)).scalar_one())
+        writer.execute(_CATCH_UP)
+        if target.is_shared:
+            writer.execute(sa.text("SELECT setval('serials', revision + 1, false) FROM head"))
+    with target.write(
+        time.time
+    ) as transaction:  # Other nodes may have stored events since the source was drained.
+        return sequencer.next_index(transaction)
 
 
 def _copy_table(reader: sa.Connection, writer: sa.Connection, table: sa.Table) -> None:

@@ -1,33 +1,45 @@
-"""Transactions, on SQLite or PostgreSQL. Driver errors become `Unavailable` here."""
+"""Transactions and their locks, on SQLite or PostgreSQL. Driver errors become `Unavailable` here.
 
-import threading
+Locks are taken in one order: the controls, names, requests by id, accounts by name, the log's head.
+"""
+
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import sqlalchemy as sa
-from sqlalchemy.exc import DBAPIError, IntegrityError, ProgrammingError
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from sayso.audit import merkle
 from sayso.config.home import Home
-from sayso.core import limits
 from sayso.core.errors import Conflict, InvalidInput, Unavailable
-from sayso.store import migrations, tables
+from sayso.store import controls, migrations, sequencer
+from sayso.store.connection import Connection
+from sayso.store.group_commit import GroupCommit
+from sayso.store.publisher import PEOPLE, Publisher, Wake
 from sayso.store.sqlite import Sqlite
-from sayso.store.transaction import Row, Snapshot, Transaction
+from sayso.store.transaction import Cache, Restart, Snapshot, Transaction
 
 if TYPE_CHECKING:
     from sayso.store.postgres import Postgres
 
-_VERSION = sa.select(sa.table("alembic_version", sa.column("version_num")))
-_NEXT_REVISION = (
-    tables.head.update()
-    .values(revision=tables.head.c.revision + 1)
-    .returning(*tables.head.c["revision", "log_size", "peaks"], _VERSION.scalar_subquery())
-)
-_NO_PRIVILEGE = "42501"
+_NO_PRIVILEGE, _DEADLOCK = "42501", "40P01"
+
+
+class Locks(NamedTuple):
+    """What a transaction takes before it reads anything. On SQLite, being the only writer is all of these."""
+
+    controls: bool = False
+    """To change the policy, the pause, people, pins or grants. Every other transaction shares that lock."""
+    names: Sequence[str] = ()
+    """For what has no row yet, such as the request for a call."""
+    request: str | None = None
+
+
+_NO_LOCKS = Locks()
 
 
 class Database:
@@ -37,11 +49,19 @@ class Database:
         self.name = self._backend.name
         self.is_shared = not isinstance(place, Path)
         """Whether other nodes may be using it."""
-        # Writers queue here: SQLite would make them sleep and retry, and on PostgreSQL they would fill the pool.
-        self._writer = threading.Lock()
         self.generation = 0
         """Of the SQLite file, once it is followed."""
+        self._cache = Cache()
+        self._was_lost = False
+        # Nothing may be done on the strength of a commit that nobody can find.
+        self._group_commit = GroupCommit(
+            partial(Connection, self._backend, self._backend.begin_write), self.check_in_place
+        )
         self._on_outage: Callable[[], None] = lambda: None
+        self._wake: Wake = lambda topics: None
+        self._publisher: Publisher | None = None
+        # SQLite would make a new, empty file.
+        sa.event.listen(self._backend.engine, "do_connect", lambda *_: self.check_in_place())
 
     @classmethod
     def of(cls, home: Home) -> "Database":
@@ -53,137 +73,173 @@ class Database:
         return cls(home.database_url or home.database)
 
     def version(self) -> str | None:
-        with self._connection(self._backend.begin_read) as connection:
+        with self._whole(self._backend.begin_read) as connection:
             return migrations.version_of(connection)
-
-    def check_version(self, snapshot: Snapshot) -> None:
-        _check_version(snapshot.value(_VERSION))
 
     def migrate(self) -> None:
         is_current = self.version() == migrations.REVISIONS[-1]
-        with self._connection(None) as connection:
+        with self._whole(None) as connection:
             self._backend.prepare(connection)
         if not is_current:
             with self._alone() as connection:
                 migrations.upgrade(connection)
 
-    def follow(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
-        """Pass on the topics of other nodes' transactions, and tell whenever the database fails."""
-        self._on_outage = on_outage
+    def follow(self, wake: Wake, on_outage: Callable[[], None]) -> None:
+        """Pass on the topics of every node's transactions, and tell whenever the database fails."""
+        self._wake, self._on_outage = wake, on_outage
         self.generation = self._backend.hold()
-        self._backend.listen(wake, on_outage)
+        if not isinstance(self._backend, Sqlite):
+            self._backend.listen(wake, on_outage)
+            self._publisher = Publisher(self._announce, self._sequence)
 
     def is_lost(self) -> bool:
         """Whether the files that `follow` found have left their place. Once they have, nothing here works again."""
-        return self._backend.is_lost()
+        self._was_lost = self._was_lost or self._backend.is_lost()
+        return self._was_lost
 
     def check_in_place(self) -> None:
         if self.is_lost():
             raise Unavailable(f"{self.name} was deleted, moved or replaced, so its service has stopped.")
 
     def close(self) -> None:
+        if self._publisher:
+            self._publisher.close()
         self._backend.close()
 
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         with self._connection(self._backend.begin_read) as connection:
-            yield Snapshot(connection)
+            yield Snapshot(connection, self._cache)
 
     @contextmanager
-    def write(self, clock: Callable[[], float]) -> Iterator[Transaction]:
-        """Commits when the block ends, unless it raises. The time is read once the turn has come."""
-        with self._turn_to_write() as connection:
-            revision, log_size, peaks, version = connection.execute(_NEXT_REVISION).one()
-            _check_version(version)
-            transaction = Transaction(
-                connection, clock(), revision, merkle.Frontier(log_size, merkle.split(peaks or b""))
-            )
-            yield transaction
-            transaction.flush_log()
-            self._backend.announce(connection, transaction.topics)
+    def peek(self, assumes_controls: bool = False) -> Iterator[Snapshot]:
+        """With no transaction, for a single query. What it computes on assumed controls must be checked later."""
+        with self._connection(None) as connection:
+            yield Snapshot(connection, self._cache, assumes_controls)
 
-    def lease(
-        self, table: sa.Table, *conditions: sa.ColumnElement[bool], now: float, seconds: float, limit: int
-    ) -> Sequence[Row]:
-        """Take rows that are due, by putting their `due_at` off. No two nodes get one row, and none waits."""
-        due = (
-            sa.select(table.c.id)
-            .where(table.c.due_at <= now, *conditions)
-            .order_by(table.c.due_at)
-            .limit(limit)
-            .with_for_update(skip_locked=True)
-        )
-        with self._turn_to_write() as connection:
-            ids = connection.scalars(due).all()
-            take = table.update().where(table.c.id.in_(ids)).values(due_at=now + seconds).returning(table)
-            return connection.execute(take).all() if ids else []
+    @contextmanager
+    def write(self, clock: Callable[[], float], locks: Locks = _NO_LOCKS) -> Iterator[Transaction]:
+        """Commits when the block ends, unless it raises. The time is read once the locks are held."""
+        with self._writing(locks.controls) as connection:
+            self._backend.lock(connection, *locks)
+            transaction = Transaction(connection, self._cache, clock(), locks.controls)
+            if locks.controls:
+                controls.update(transaction, version=transaction.controls.version + 1)
+            yield transaction
+            transaction.controls  # noqa: B018 - this refuses a store that a newer Sayso has upgraded
+            sequencer.finish(transaction, not self.is_shared, PEOPLE in transaction.topics)
+            transaction.flush()
+        if locks.controls:
+            self._cache.forget()
+
+    @contextmanager
+    def _writing(self, changes_controls: bool) -> Iterator[Connection]:
+        if self.is_shared:
+            with self._connection(self._backend.begin_write) as connection:
+                yield connection
+        else:
+            # Nobody may cache what follows from controls that are not committed.
+            with self._explaining(), self._group_commit.turn(ends_group=changes_controls) as connection:
+                yield connection
+
+    def publish(self, transaction: Transaction) -> None:
+        """After the commit: wake those who wait for it, on every node."""
+        is_unsequenced = self.is_shared and transaction.tree is None
+        # People hear once the sequencer has moved the inbox's revision.
+        self._wake(transaction.topics - {PEOPLE} if is_unsequenced else transaction.topics)
+        if self._publisher:
+            self._publisher.add(transaction.topics, is_unsequenced and bool(transaction.events))
+
+    def drain(self) -> None:
+        """For whoever reads the log, which must hold every change that was committed before."""
+        if self.is_shared:
+            with self.peek() as snapshot:
+                is_behind = sequencer.is_behind(snapshot)
+            if is_behind:
+                self._sequence(False, waits=True)
+
+    def _sequence(self, shows: bool, waits: bool = False) -> bool:
+        with self._connection(self._backend.begin_write) as connection:
+            transaction = Transaction(connection, self._cache, time.time(), False)
+            if not sequencer.drain(transaction, waits):
+                return False
+            sequencer.finish(transaction, False, shows)
+            transaction.flush()
+        if shows:
+            self._wake([PEOPLE])
+            self._announce({PEOPLE})
+        return True
+
+    def _announce(self, topics: set[str]) -> None:
+        """Outside the change's own transaction, since those that notify commit one at a time."""
+        if not isinstance(self._backend, Sqlite):
+            with self._connection(None) as connection:
+                self._backend.announce(connection, topics)
 
     @contextmanager
     def exporting(self) -> Iterator[sa.Connection]:
         """One moment of the store, for as long as a copy takes."""
-        with self._connection(self._backend.begin_read) as connection:
+        if self.version() != migrations.REVISIONS[-1]:
+            raise Conflict(
+                f"{self.name} holds no store, or that of an older Sayso. "
+                "Use that Sayso, or let `sayso serve` bring the store up to date first."
+            )
+        self.drain()
+        with self._whole(self._backend.begin_read) as connection:
             self._backend.allow_pauses(connection)
-            if migrations.version_of(connection) != migrations.REVISIONS[-1]:
-                raise Conflict(
-                    f"{self.name} holds no store, or that of an older Sayso. "
-                    "Use that Sayso, or let `sayso serve` bring the store up to date first."
-                )
             yield connection
 
     @contextmanager
     def importing(self) -> Iterator[sa.Connection]:
         """An empty store, for this transaction alone."""
         with self._alone() as connection:
-            if migrations.version_of(connection) and connection.scalar(sa.select(tables.head.c.log_size)):
+            migrations.upgrade(connection)
+            if connection.scalar(sa.text("SELECT log_size > 0 OR EXISTS (SELECT 1 FROM events) FROM head")):
                 remedy = "Use a new database." if self.is_shared else "Move that file away first."
                 raise Conflict(f"{self.name} holds a store already, and is left untouched. {remedy}")
-            migrations.upgrade(connection)
             yield connection
 
     @contextmanager
     def _alone(self) -> Iterator[sa.Connection]:
-        with self._connection(self._backend.begin_write) as connection:
+        with self._whole(self._backend.begin_write) as connection:
             self._backend.take_alone(connection)
             yield connection
 
     @contextmanager
-    def _turn_to_write(self) -> Iterator[sa.Connection]:
-        if not self._writer.acquire(timeout=limits.DATABASE_STALL if self.is_shared else -1):
-            raise self._unavailable("it is busy")
-        try:
-            with self._connection(self._backend.begin_write) as connection:
-                yield connection
-                self.check_in_place()
-        finally:
-            self._writer.release()
-        self.check_in_place()  # Nothing may be done on the strength of a commit that nobody can find.
+    def _whole(self, begin: str | None) -> Iterator[sa.Connection]:
+        """For migrations and copies, which work on the schema."""
+        with self._explaining(), self._backend.engine.connect() as connection:
+            if begin:
+                connection.exec_driver_sql(begin)
+            yield connection
+            connection.commit()
 
     @contextmanager
-    def _connection(self, begin: str | None) -> Iterator[sa.Connection]:
-        """Reads are committed too, since a rollback makes psycopg forget its prepared statements."""
-        self.check_in_place()
+    def _connection(self, begin: str | None) -> Iterator[Connection]:
+        with self._explaining(), closing(Connection(self._backend, begin)) as connection:
+            yield connection
+            connection.commit()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        if self._was_lost:
+            self.check_in_place()
+        driver = self._backend.driver
         try:
-            with self._backend.engine.connect() as connection:
-                if begin:
-                    connection.exec_driver_sql(begin)
-                yield connection
-                connection.commit()
-        except PoolTimeout:
-            raise self._unavailable("it is busy") from None
-        except DBAPIError as error:
-            is_a_bug = isinstance(error, IntegrityError | ProgrammingError)
-            if is_a_bug and getattr(error.orig, "sqlstate", None) != _NO_PRIVILEGE:
+            yield
+        except (PoolTimeout, DBAPIError, driver.Error) as error:
+            cause = "it is busy" if isinstance(error, PoolTimeout) else getattr(error, "orig", error)
+            state = getattr(cause, "sqlstate", None)
+            if state == _DEADLOCK:
+                raise Restart from None
+            if isinstance(cause, driver.IntegrityError | driver.ProgrammingError) and state != _NO_PRIVILEGE:
                 raise
-            raise self._unavailable(error.orig) from None
-
-    def _unavailable(self, cause: object) -> Unavailable:
-        self._on_outage()
-        return Unavailable(f"Sayso cannot use its database {self.name}: {self._backend.explain(cause)}")
-
-
-def _check_version(version: str) -> None:
-    if version != migrations.REVISIONS[-1]:
-        raise Unavailable("A newer Sayso has upgraded the database. Upgrade this node too.")
+            self._cache.forget()
+            self.check_in_place()
+            self._on_outage()
+            raise Unavailable(
+                f"Sayso cannot use its database {self.name}: {self._backend.explain(cause)}"
+            ) from None
 
 
 def _postgres(url: str) -> "Postgres":

@@ -1,9 +1,10 @@
 """Connections to PostgreSQL, and the wake-ups that pass through it from node to node."""
 
+import hashlib
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +14,15 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
+from sayso.store.connection import Connection
+from sayso.store.postgres_session import Session
+from sayso.store.publisher import Wake
+from sayso.store.sql import Dialect, Row
 
 _CHANNEL = "sayso"
 _MIGRATION_LOCK = int.from_bytes(b"sayso")
+# An advisory lock is granted in turn. With FOR SHARE on a row, readers could keep a pause waiting for ever.
+_CONTROLS_LOCK = int.from_bytes(b"controls")
 _RETRY_SECONDS = 0.25
 # The URL can override these.
 _CONNECTION_DEFAULTS = {
@@ -27,19 +34,34 @@ _CONNECTION_DEFAULTS = {
     "tcp_user_timeout": limits.DATABASE_STALL * 1000,
 }
 # A commit that a crash undid could revive a used approval. Every value but `off` waits for the disk.
-# A node that stalls in its turn to write loses its session, and with that the turn.
+# Compiling takes a thousand times as long as running any of these statements.
+# A node that stalls in a transaction loses its session, and with that its locks.
 _SESSION = """
 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+SET jit = off;
 SET lock_timeout = '{wait}s';
 SET idle_in_transaction_session_timeout = '{stall}s';
 SET tcp_user_timeout = '{stall}s';
 """
-_NOTIFY = sa.text(f"SELECT pg_notify('{_CHANNEL}', hint) FROM unnest(CAST(:hints AS text[])) AS hint")
+_NOTIFY = f"SELECT pg_notify('{_CHANNEL}', hint) FROM unnest(CAST(:hints AS text[])) AS hint"
+_WORDS = {
+    "json": "",
+    "array": "json_build_array",
+    "collect": "json_agg",
+    "decoded": "convert_from",
+    "as_text": ", 'UTF8'",
+    "position": "strpos",
+    "serial": "nextval('serials')",
+    "lock": "FOR NO KEY UPDATE",
+    "try_lock": "FOR NO KEY UPDATE SKIP LOCKED",
+}
 
 
 class Postgres:
+    driver: Any = psycopg
+    dialect = Dialect("%s", "= ANY(%s)", list, _WORDS.__getitem__)
     begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    # Once a writer has the `head` row, each statement must see what the writer before it committed.
+    # Once a writer has a lock, its next statement must see what the last holder committed.
     begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
     def __init__(self, url: str) -> None:
@@ -54,13 +76,14 @@ class Postgres:
             hide_parameters=True,
             pool_size=limits.DATABASE_CONNECTIONS,
             max_overflow=0,
+            pool_use_lifo=True,
             pool_timeout=limits.DATABASE_WAIT,
-            pool_pre_ping=True,
             use_native_hstore=False,
         )
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(autocommit=True, **self._parameters)  # `Database` begins transactions
+    def _connect(self) -> Session:
+        # `Database` begins transactions itself.
+        connection = Session.connect(autocommit=True, prepare_threshold=None, **self._parameters)
         if connection.info.parameter_status("server_encoding") != "UTF8":
             connection.close()
             raise psycopg.OperationalError("its encoding is not UTF8")
@@ -92,21 +115,55 @@ class Postgres:
         connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
         self.allow_pauses(connection)
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_CONTROLS_LOCK})")
         if sa.inspect(connection).has_table("head"):
             connection.exec_driver_sql("LOCK TABLE head IN EXCLUSIVE MODE")
 
     def allow_pauses(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
 
-    def announce(self, connection: sa.Connection, topics: Iterable[str]) -> None:
-        """PostgreSQL passes these on when the transaction commits, and only then."""
-        if hints := [f"{self._node} {topic}" for topic in topics]:
-            connection.execute(_NOTIFY, {"hints": hints})
+    def lock(self, connection: Connection, controls: bool, names: Sequence[str], request: str | None) -> None:
+        """In a statement of its own, since a statement takes its snapshot before it waits for a lock."""
+        keys = sorted(
+            int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True) for name in names
+        )
+        locks = [
+            f"pg_advisory_xact_lock{'' if controls else '_shared'}({_CONTROLS_LOCK})",
+            *(f"pg_advisory_xact_lock(CAST(:key{n} AS bigint))" for n in range(len(keys))),
+            *(["(SELECT 1 FROM requests WHERE id = :request @lock)"] if request else ()),
+        ]
+        parameters = {"request": request, **{f"key{n}": key for n, key in enumerate(keys)}}
+        connection.rows(f"SELECT {', '.join(locks)}", parameters)
 
-    def listen(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
+    def run(self, connection: Session, text: str, values: list[Any]) -> list[Row]:
+        return connection.run(text, values)
+
+    def joined(self, statements: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+        """The parts of one WITH do not see each other's rows, so each has a table to itself."""
+        groups: list[dict[str, tuple[str, list[Any]]]] = [{}]
+        for statement in statements:
+            table = (
+                statement[0]
+                .removeprefix("INSERT INTO ")
+                .removeprefix("UPDATE ")
+                .removeprefix("DELETE FROM ")
+                .partition(" ")[0]
+            )
+            if table in groups[-1]:
+                groups.append({})
+            groups[-1][table] = statement
+        return [_as_one(list(group.values())) for group in groups]
+
+    def is_broken(self, connection: Any) -> bool:
+        return bool(connection.closed)
+
+    def announce(self, connection: Connection, topics: Iterable[str]) -> None:
+        connection.rows(_NOTIFY, {"hints": [f"{self._node} {topic}" for topic in topics]})
+
+    def listen(self, wake: Wake, on_outage: Callable[[], None]) -> None:
         threading.Thread(target=self._listen, args=(wake, on_outage), daemon=True).start()
 
-    def _listen(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
+    def _listen(self, wake: Wake, on_outage: Callable[[], None]) -> None:
         while not self._closed.is_set():
             with suppress(psycopg.Error), self._connect() as connection:
                 connection.execute(f"LISTEN {_CHANNEL}")
@@ -119,6 +176,12 @@ class Postgres:
                 return
             on_outage()
             self._closed.wait(_RETRY_SECONDS)
+
+
+def _as_one(statements: list[tuple[str, list[Any]]]) -> tuple[str, list[Any]]:
+    *first, (last, _) = statements
+    parts = ", ".join(f"part{n} AS ({text})" for n, (text, _) in enumerate(first))
+    return f"WITH {parts} {last}" if first else last, [value for _, values in statements for value in values]
 
 
 def _parsed(url: str) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Connections to a SQLite file, which one service has to itself."""
 
+import json
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,7 +15,9 @@ from sqlalchemy.pool import QueuePool
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
-from sayso.store.transaction import Snapshot
+from sayso.store.connection import Connection
+from sayso.store.sql import Dialect, Row
+from sayso.store.transaction import Snapshot, Transaction
 
 SNAPSHOT_GENERATION = 1
 """The most that a file has which was made by `sayso store backup`, by `.backup` or by VACUUM INTO."""
@@ -22,9 +25,22 @@ _BACKUP_ID = int.from_bytes(b"SayB")
 _NEXT_GENERATION = (
     "BEGIN IMMEDIATE; CREATE VIEW starting AS SELECT 1; DROP VIEW starting; COMMIT; PRAGMA wal_checkpoint"
 )
+_WORDS = {
+    "json": "json",
+    "array": "json_array",
+    "collect": "json_group_array",
+    "decoded": "CAST",
+    "as_text": "AS TEXT",
+    "position": "instr",
+    "serial": "h.revision + 1",
+    "lock": "",
+    "try_lock": "",
+}
 
 
 class Sqlite:
+    driver: Any = sqlite3
+    dialect = Dialect("?", "IN (SELECT value FROM json_each(?))", json.dumps, _WORDS.__getitem__)
     begin_read = "BEGIN"
     begin_write = "BEGIN IMMEDIATE"
 
@@ -32,11 +48,15 @@ class Sqlite:
         self.name = str(file)
         # Parameters hold arguments and results, which must not reach an error message.
         self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(file)), hide_parameters=True, max_overflow=-1
+            sa.URL.create("sqlite", database=str(file)),
+            hide_parameters=True,
+            pool_size=limits.DATABASE_CONNECTIONS,
+            max_overflow=-1,
+            pool_use_lifo=True,  # A commit empties the page cache of every other connection.
         )
         sa.event.listen(self.engine, "connect", _configure)
         self._anchor: sa.PoolProxiedConnection | None = None
-        self._files: dict[Path, tuple[int, int] | None] = {}
+        self._files: dict[str, tuple[int, int] | None] = {}
         self._is_lost = False
         # Closing any descriptor of the file would release SQLite's locks on it, so this one stays open.
         self._header: BinaryIO | None = None
@@ -55,8 +75,8 @@ class Sqlite:
         except sqlite3.Error as error:
             raise Unavailable(f"Sayso cannot use its database {self.name}: {self.explain(error)}") from None
         file = Path(self.name)
-        beside = [Path(f"{file.resolve()}{suffix}") for suffix in ("-wal", "-shm")]
-        self._files = {path: _identity(path) for path in (file, *beside)}
+        beside = [f"{file.resolve()}{suffix}" for suffix in ("-wal", "-shm")]
+        self._files = {path: _identity(path) for path in (self.name, *beside)}
         self._header = file.open("rb", buffering=0)
         self._generation = _generation_in(self._header)
         return self._generation
@@ -110,11 +130,17 @@ class Sqlite:
     def allow_pauses(self, connection: sa.Connection) -> None:
         """SQLite ends no idle transaction."""
 
-    def announce(self, connection: sa.Connection, topics: Iterable[str]) -> None:
-        """There is no other node to tell."""
+    def lock(self, connection: Connection, controls: bool, names: Sequence[str], request: str | None) -> None:
+        """The only writer needs none."""
 
-    def listen(self, wake: Callable[[list[str] | None], None], on_outage: Callable[[], None]) -> None:
-        """There is no other node to hear."""
+    def run(self, connection: sqlite3.Connection, text: str, values: list[Any]) -> list[Row]:
+        return connection.execute(text, values).fetchall()
+
+    def joined(self, statements: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+        return statements
+
+    def is_broken(self, connection: Any) -> bool:
+        return False
 
 
 def generation_of(file: Path) -> int:
@@ -137,20 +163,20 @@ def _generation_in(file: BinaryIO) -> int:
 
 
 def is_backup(snapshot: Snapshot) -> bool:
-    return bool(snapshot.value(sa.text("PRAGMA application_id")) == _BACKUP_ID)
+    return bool(snapshot.value("PRAGMA application_id") == _BACKUP_ID)
 
 
-def mark_as_backup(transaction: Snapshot, is_marked: bool) -> None:
-    transaction.execute(sa.text(f"PRAGMA application_id={_BACKUP_ID if is_marked else 0}"))
+def mark_as_backup(transaction: Transaction, is_marked: bool) -> None:
+    transaction.write(f"PRAGMA application_id={_BACKUP_ID if is_marked else 0}")
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _identity(path: str) -> tuple[int, int] | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 - it runs several times for each write
     except OSError:
         return None
     # The database is empty only if someone has emptied it. Its log often is.
-    return (status.st_dev, status.st_ino) if status.st_size or path.name.endswith("-wal") else None
+    return (status.st_dev, status.st_ino) if status.st_size or path.endswith("-wal") else None
 
 
 def _configure(connection: Any, _record: Any) -> None:
@@ -165,5 +191,6 @@ def _configure(connection: Any, _record: Any) -> None:
         "checkpoint_fullfsync=ON",
         "foreign_keys=ON",
         "secure_delete=ON",
+        "wal_autocheckpoint=4000",  # pages; at the usual 1,000, checkpoints take a tenth of a busy service's time
     ):
         connection.execute(f"PRAGMA {pragma}")

@@ -15,11 +15,11 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    String,
     Table,
+    false,
     text,
 )
-
-from sayso.store.text import String
 
 metadata = MetaData(
     naming_convention={
@@ -32,32 +32,44 @@ metadata = MetaData(
 )
 
 
-def _index_where_set(column: str) -> Index:
-    """SQLite would also use a whole index to look for NULL, which most rows may have."""
-    return Index(None, column, sqlite_where=text(f"{column} IS NOT NULL"))
+def _partial_index(where: str, *columns: str) -> Index:
+    """Most requests have ended, and need no place in these."""
+    return Index(None, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
-# Every write transaction begins by updating this one row. That puts writers in one order on any
-# database, and numbers the log's entries without gaps.
+# One row. Changing it, or anything that its `version` stands for, takes the controls lock exclusively.
+controls = Table(
+    "controls",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("version", BigInteger, nullable=False),
+    Column("policy", ForeignKey("policies.version")),
+    Column("policy_problem", String),
+    Column("paused_by", String),
+    Column("gate_revision", BigInteger, nullable=False),
+    CheckConstraint("id = 1", name="one_row"),
+)
+
+# One row: the head of the log's tree. Only the sequencer locks it.
 head = Table(
     "head",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("revision", BigInteger, nullable=False),
-    Column(
-        "inbox_revision", BigInteger, nullable=False, server_default="0"
-    ),  # the last that people would see
+    Column("revision", BigInteger, nullable=False),  # SQLite's last serial number; PostgreSQL has a sequence
+    Column("inbox_revision", BigInteger, nullable=False, server_default="0"),  # moves with what people see
     Column("log_size", BigInteger, nullable=False),
-    Column(
-        "gate_revision", BigInteger, nullable=False, server_default="0"
-    ),  # the last that relays must hear of
-    Column("policy", ForeignKey("policies.version")),
-    Column("policy_problem", String),
-    Column("paused_by", String),
-    Column("peaks", LargeBinary),  # of the log's tree
+    Column("peaks", LargeBinary),
     Column("checkpoint", String),  # the last that was signed
     Column("expired_through", BigInteger, nullable=False, server_default="-1"),  # an entry's index
     CheckConstraint("id = 1", name="one_row"),
+)
+
+# The events of one transaction, until the sequencer has made entries of them.
+events = Table(
+    "events",
+    metadata,
+    Column("id", BigInteger, primary_key=True, autoincrement=False),
+    Column("body", LargeBinary, nullable=False),
 )
 
 policies = Table(
@@ -169,6 +181,14 @@ tools = Table(
     Column("server_label", String, nullable=False),
 )
 
+servers = Table(
+    "servers",
+    metadata,
+    Column("agent", String, primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("has_listed", Boolean, nullable=False),
+)
+
 relays = Table(
     "relays",
     metadata,
@@ -178,87 +198,104 @@ relays = Table(
     Column("server_fingerprint", String, nullable=False),
     Column("server_label", String, nullable=False),
     Column("presence", String, nullable=False),
-    Column("lease_until", Double, nullable=False),
-    Column("has_listed", Boolean, nullable=False, default=False),
-    Column("is_pooled", Boolean),  # it serves clients that have no session
+    Column("lease_until", Double, nullable=False),  # once it is gone or closed, since when
+    Column("has_listed", Boolean, nullable=False),
+    Column("is_pooled", Boolean),
     Column("reads_batch", BigInteger, nullable=False),
+    Column("challenged", BigInteger, nullable=False, server_default="0"),  # the number of its last challenge
+    Column("answered", BigInteger, nullable=False, server_default="0"),  # and of the last that it answered
     Index(None, "presence", "lease_until"),
-    Index(None, "agent", "server", "has_listed"),
-    Index(None, "server"),
 )
 
+# A call that waits to hear whether another relay lives.
+challenges = Table(
+    "challenges",
+    metadata,
+    Column("caller", String, primary_key=True),
+    Column("relay_id", String, primary_key=True),
+    Column("number", BigInteger, nullable=False),
+    Column("made_at", Double, nullable=False),
+)
+
+# The fields are those of `sayso.core.request.Request`.
 requests = Table(
     "requests",
     metadata,
     Column("id", String, primary_key=True),
-    Column("number", BigInteger, nullable=False, unique=True),  # the order of creation
-    Column("revision", BigInteger, nullable=False, index=True),  # of the last change
-    Column("status", String, nullable=False),
-    Column("reason", String, nullable=False),
-    Column("rules", LargeBinary, nullable=False),
-    Column("quorum", LargeBinary, nullable=False),
-    Column("routing", LargeBinary),  # who is barred, and when to remind and to escalate
-    Column("requester", String),  # the person for whom the agent works
-    Column("remind_at", Double),
-    Column("escalate_at", Double),
-    Column("escalated_at", Double),  # escalations that were due by then have happened
-    Column("grant_id", String),
-    Column(
-        "authority", String, nullable=False
-    ),  # whose votes and shares count: its own, or an earlier round's
+    Column("kind", String, nullable=False, server_default="call"),
+    Column("number", BigInteger, nullable=False, unique=True),
+    Column("revision", BigInteger, nullable=False),
     Column("agent", String, nullable=False),
-    Column("relay_id", ForeignKey("relays.id")),  # none for an approval, which has nothing to run
-    Column("webhook_url", String),
-    Column("collected_at", Double),  # when the agent first read an approval's outcome
     Column("server", String, nullable=False),
     Column("server_fingerprint", String, nullable=False),
     Column("server_label", String, nullable=False),
     Column("tool", String, nullable=False),
     Column("definition", ForeignKey("definitions.digest"), nullable=False),
-    Column("fingerprint", String, nullable=False),  # of the agent's original call
-    Column("idempotency_key", String),
-    Column("first_round", String, nullable=False),  # the same, without `input`
-    Column("digest", String, nullable=False),  # of the call as it stands, edits included
-    # The next five are digests in `contents`.
+    Column("digest", String, nullable=False),
+    Column("fingerprint", String, nullable=False),
+    Column("first_round", String, nullable=False),
+    Column("likeness", String, nullable=False),
+    Column("authority", String, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
     Column("original_arguments", String, nullable=False, index=True),
     Column("arguments", String, nullable=False),
     Column("input", String),
     Column("comment", String),
     Column("result", String),
-    Column("question", LargeBinary),  # what the server asked for; cleared by the one round that answers
-    Column("continues", ForeignKey("requests.id")),
-    Column("asked_again_as", ForeignKey("requests.id")),
-    Column("abandoned_by", String),  # who gave up on the server's answer
+    Column("status", String, nullable=False),
+    Column("reason", String, nullable=False),
+    Column("rules", LargeBinary, nullable=False),
+    Column("quorum", LargeBinary, nullable=False),
+    Column("routing", LargeBinary),
+    Column("grant_id", String),
+    Column("needs_a_person", Boolean, nullable=False),
+    Column("judgement", LargeBinary),
     Column("preview_state", String),
     Column("preview_due", Double),
-    # The next three are digests in `contents`.
     Column("looks", String),
     Column("preview", String),
     Column("preview_facts", String),
-    Column("bound_to", String),  # the preview that its approval rests on, and that the second look must match
-    # While an edit's votes wait for its preview: the preview that its author had seen, or "none".
+    Column("bound_to", String),
     Column("seen_before_edit", String),
-    Column("needs_a_person", Boolean, nullable=False),  # no rule or grant may allow it
-    Column("replaces", ForeignKey("requests.id")),  # the stale request whose place it takes
-    Column("likeness", String, nullable=False),
+    Column("requester", String),
     Column("edited_by", String),
     Column("decided_by", String),
-    Column("turn", BigInteger),  # the revision of the approval
-    Column("created_at", Double, nullable=False),
+    Column("abandoned_by", String),
+    Column("remind_at", Double),
+    Column("escalate_at", Double),
+    Column("escalated_at", Double),
     Column("decided_at", Double),
     Column("ended_at", Double),
-    Column("expires_at", Double, nullable=False),  # while running, the end of the claim's lease
+    Column("relay_id", ForeignKey("relays.id")),
+    Column("idempotency_key", String),
+    Column("webhook_url", String),
+    Column("collected_at", Double),
+    Column("question", LargeBinary),
+    Column("continues", ForeignKey("requests.id")),
+    Column("asked_again_as", ForeignKey("requests.id")),
+    Column("replaces", ForeignKey("requests.id")),
+    Column("turn", BigInteger),
     Index(None, "status", "expires_at"),
     Index(None, "status", "agent"),
-    Index(None, "status", "remind_at"),
-    Index(None, "status", "escalate_at"),
     Index(None, "first_round", "number"),
-    Index(None, "likeness", "status"),
-    Index(None, "preview_state", "status"),
-    _index_where_set("relay_id"),
-    _index_where_set("asked_again_as"),
+    Index(None, "relay_id", "status"),
+    _partial_index("status = 'unknown'", "likeness"),
+    Index(None, "likeness", "number"),
+    _partial_index("status = 'pending' AND remind_at IS NOT NULL", "remind_at"),
+    _partial_index("status = 'pending' AND escalate_at IS NOT NULL", "escalate_at"),
+    _partial_index("status = 'pending' AND preview_state = 'wanted'", "preview_due"),
+    _partial_index("asked_again_as IS NOT NULL", "asked_again_as"),
     Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),
+)
+
+# Its primary key lets a request be claimed only once, whatever the code above it does.
+claims = Table(
+    "claims",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("relay_id", String, nullable=False),
 )
 
 # The previews that retention has yet to remove.
@@ -267,7 +304,6 @@ previews = Table(
     metadata,
     Column("digest", String, primary_key=True),  # in `contents`
     Column("request_id", ForeignKey("requests.id"), nullable=False, index=True),
-    Column("position", BigInteger, nullable=False),  # of the entry that cites it
     Column("made_at", Double, nullable=False, index=True),
     # Digests of its targets, while the request is open. They have no salt, so no receipt holds them.
     Column("baseline", LargeBinary),
@@ -300,6 +336,9 @@ waiters = Table(
     Column("key", String, primary_key=True),
     Column("request_id", ForeignKey("requests.id"), nullable=False, index=True),
     Column("answered", Boolean, nullable=False),
+    # Its agent has gone on through another relay, so an answer to this waiter may reach nobody.
+    Column("is_superseded", Boolean, nullable=False, server_default=false()),
+    _partial_index("NOT answered", "relay_id"),
 )
 
 # Approvals of a request's call as it stands. An edit deletes them.
@@ -308,7 +347,7 @@ votes = Table(
     metadata,
     Column("request_id", ForeignKey("requests.id"), primary_key=True),
     Column("person", String, primary_key=True),
-    Column("revision", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # their order
 )
 
 grants = Table(
@@ -328,7 +367,16 @@ grants = Table(
     Column("expires_at", Double, nullable=False, index=True),
 )
 
-# What a request took from a budget or a grant.
+# A budget or a grant: the sum of its shares that were taken after `since`.
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("total", String, nullable=False),
+    Column("since", Double, nullable=False),
+)
+
+# What a request took from an account.
 shares = Table(
     "shares",
     metadata,

@@ -1,131 +1,190 @@
-"""A consistent view of the store, and a change to it together with its log entries."""
+"""A consistent view of the store, and a change to it together with its events."""
 
-import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol, TypeVar, Unpack, cast
 
-import sqlalchemy as sa
+from sayso.audit import merkle
+from sayso.core.errors import Unavailable
+from sayso.core.events import Details, Event, Name
+from sayso.core.records import Controls
+from sayso.store import migrations
+from sayso.store.sql import Parameters, Row, Write
 
-from sayso.audit import entries, merkle
-from sayso.core import jsontext
-from sayso.core.call import digest_of
-from sayso.core.jsontext import Object
-from sayso.store import tables
+T = TypeVar("T")
 
-Row = sa.Row[*tuple[Any, ...]]
-
-_CONTENT = sa.select(tables.contents.c.body).where(
-    tables.contents.c.digest == sa.bindparam("digest"), tables.contents.c.erased_by.is_(None)
+_MOST_CACHED = 20_000
+_CONTROLS = (
+    "(SELECT version_num FROM alembic_version), "
+    "c.version, c.policy, c.policy_problem, c.paused_by, c.gate_revision"
 )
-_DEFINITION = sa.select(tables.definitions.c.body).where(
-    tables.definitions.c.digest == sa.bindparam("digest")
-)
-_APPEND, _MOVE_HEAD = tables.entries.insert(), tables.head.update()
+
+
+class Connection(Protocol):
+    def rows(self, sql: str, parameters: Parameters) -> list[Row]: ...
+
+    def write(self, writes: Sequence[Write]) -> None: ...
+
+    def write_many(self, sql: str, rows: Sequence[Parameters]) -> None: ...
+
+
+class Cache:
+    """What a node has read under the newest version of the controls that it has seen."""
+
+    def __init__(self) -> None:
+        self.latest: tuple[Controls | None, dict[Hashable, Any]] = None, {}
+
+    def forget(self) -> None:
+        self.latest = None, {}
+
+    def under(self, controls: Controls) -> dict[Hashable, Any]:
+        known, values = self.latest
+        if known != controls or len(values) > _MOST_CACHED:
+            # A slow reader may put an older version back. That costs a few queries, and nothing else.
+            self.latest = controls, (values := {})
+        return values
+
+
+class Restart(Unavailable):
+    """The transaction must be rolled back and begun again. `Service.transact` does that."""
+
+    def __init__(self, prepare: "Callable[[Snapshot], object] | None" = None) -> None:
+        super().__init__("Sayso's database is busy. Try again.")
+        self.prepare = prepare
 
 
 class Snapshot:
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
-        self._of_head: dict[sa.Executable, Row] = {}
+    _prefix = _CONTROLS
 
-    def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[*tuple[Any, ...]]:
-        if isinstance(statement, sa.Update) and statement.table is tables.head:
-            self._of_head.clear()
-        return self._connection.execute(statement, parameters)
+    def __init__(self, connection: Connection, cache: Cache, assumes_controls: bool = False) -> None:
+        self._connection, self._cache = connection, cache
+        self._controls, self._cached = cache.latest if assumes_controls else (None, {})
+        self.computed: dict[Hashable, Any] = {}
+        """The results of `compute`, which a later transaction can be given."""
+        self.rows: dict[Hashable, Any] = {}
+        """What it has at hand already. In a transaction, that includes the rows that it has locked or saved."""
 
-    def of_head(self, query: sa.Executable) -> Row:
-        """Asked only once, since no other transaction can change what this one sees of that row."""
-        if query not in self._of_head:
-            self._of_head[query] = self.execute(query).one()
-        return self._of_head[query]
+    def all(self, sql: str, /, **parameters: Any) -> list[Row]:
+        return self._connection.rows(sql, parameters)
 
-    def first(self, query: sa.Executable, **parameters: Any) -> Row | None:
-        return self.execute(query, parameters).first()
+    def first(self, sql: str, /, **parameters: Any) -> Row | None:
+        return next(iter(self.all(sql, **parameters)), None)
 
-    def all(self, query: sa.Executable, **parameters: Any) -> Sequence[Row]:
-        return self.execute(query, parameters).all()
+    def column(self, sql: str, /, **parameters: Any) -> list[Any]:
+        return [row[0] for row in self.all(sql, **parameters)]
 
-    def value(self, query: sa.Executable, **parameters: Any) -> Any:
-        return self.execute(query, parameters).scalar()
+    def value(self, sql: str, /, **parameters: Any) -> Any:
+        return (self.first(sql, **parameters) or (None,))[0]
 
-    def content(self, digest: str | None) -> bytes | None:
-        body: bytes | None = self.value(_CONTENT, digest=digest) if digest else None
-        return body
+    def select(self, columns: str, joins: str = "", /, **parameters: Any) -> Row:
+        """One row. The controls come along the first time, which saves most transactions a statement."""
+        if self._controls is not None:
+            return self.all(f"SELECT {columns} FROM controls c {joins} WHERE c.id = 1", **parameters)[0]
+        source = f"head h, controls c {joins} WHERE h.id = 1 AND c.id = 1"
+        (row,) = self.all(f"SELECT {self._prefix}, {columns} FROM {source}", **parameters)
+        return self._take_prefix(row)
 
-    def json_content(self, digest: str | None) -> Any:
-        body = self.content(digest)
-        return None if body is None else jsontext.parse_foreign(body)
+    def _take_prefix(self, row: Row) -> Row:
+        if row[0] != migrations.REVISIONS[-1]:
+            raise Unavailable("A newer Sayso has upgraded the database. Upgrade this node too.")
+        self._controls = Controls(*row[1:6])
+        self._cached = self._cache.under(self._controls)
+        return row[6:]
 
-    def definition(self, digest: str) -> Object | None:
-        definition: Object | None = jsontext.parse(self.value(_DEFINITION, digest=digest))
-        return definition
+    @property
+    def controls(self) -> Controls:
+        if self._controls is None:
+            self.select("1")
+        return cast(Controls, self._controls)
+
+    def cached(self, key: Hashable, load: Callable[[], T]) -> T:
+        """For what changes only with the version of the controls. Callers share the value, and must not change it."""
+        if self.controls and key not in self._cached:
+            self._cached[key] = load()
+        return cast(T, self._cached[key])
+
+    def compute(self, key: Hashable, function: "Callable[[Snapshot], T]") -> T:
+        """For work that can be slow. Within one use case, `key` and the controls must fix its result."""
+        if (key, self.controls.version) not in self.computed:
+            self.computed[key, self.controls.version] = function(self)
+        return cast(T, self.computed[key, self.controls.version])
 
 
 class Transaction(Snapshot):
-    def __init__(self, connection: sa.Connection, now: float, revision: int, tree: merkle.Frontier) -> None:
-        super().__init__(connection)
-        self.now = now
-        self.revision = revision
+    _prefix = f"{_CONTROLS}, @serial, h.log_size, h.peaks"
+
+    def __init__(self, connection: Connection, cache: Cache, now: float, is_exclusive: bool) -> None:
+        super().__init__(connection, cache)
+        self.now, self.is_exclusive = now, is_exclusive
+        self.events: list[Event] = []
         self.topics: set[str] = set()
         """Who is to be woken after the commit."""
-        self._tree = tree
         self.notices: set[tuple[str, str]] = set()
         """What people are to be told: a request's id, and the kind of notice."""
-        self.logged: list[tuple[str, Object]] = []
-        """The event and the facts of each entry."""
-        self._entries: list[dict[str, Any]] = []
+        self.may_restart = False
+        self.has_written = False
+        self._writes: list[Write] = []
+        self._serial, self._has_numbered = 0, False
+        self.head: tuple[int, bytes | None] = 0, None
+        """The log's size and peaks at the start. Only on SQLite can nobody else have moved them since."""
+        self.tree: merkle.Frontier | None = None
+        """Set once this transaction is the sequencer."""
+        self.sequenced = 0
+        """How many of `events` are entries already."""
+
+    def _take_prefix(self, row: Row) -> Row:
+        self._serial, size, peaks, *rest = super()._take_prefix(row)
+        self.head = size, peaks
+        return tuple(rest)
 
     @property
-    def log_size(self) -> int:
-        return self._tree.size
+    def serial(self) -> int:
+        """Larger than that of every transaction that was committed before this one began."""
+        self.controls  # noqa: B018 - it is read together with these
+        return self._serial
 
-    @property
-    def log_root(self) -> bytes:
-        return self._tree.root()
+    def new_number(self) -> int:
+        """For a new request. The first is `serial`, which costs no statement."""
+        if self._has_numbered:
+            self._serial = self.value(
+                "SELECT @serial FROM (SELECT :last AS revision) AS h", last=self._serial
+            )
+        self._has_numbered = True
+        return self.serial
 
-    def log(self, event: str, actor: str, **facts: Any) -> None:
-        position = self._tree.size
-        line = entries.line(position, self.now, event, actor, facts)
-        self._entries.append(
-            {
-                "position": position,
-                "line": line,
-                "hashes": self._tree.append(merkle.leaf(line)),
-                "time": self.now,
-                "event": event,
-                "actor": actor,
-                "request_id": facts.get("request"),
-                "agent": facts.get("agent"),
-                "tool": facts.get("tool"),
-                "principal": facts.get("principal"),
-            }
-        )
-        self.logged.append((event, facts))
+    def set_controls(self, controls: Controls) -> None:
+        assert self.is_exclusive
+        self._controls = controls
 
-    def flush_log(self) -> None:
-        if self._entries:
-            self.execute(_APPEND, self._entries)
-            self.execute(_MOVE_HEAD, {"log_size": self.log_size, "peaks": b"".join(self._tree.peaks)})
-            self._entries = []
+    def cached(self, key: Hashable, load: Callable[[], T]) -> T:
+        return load() if self.is_exclusive else super().cached(key, load)
 
-    def keep_all(self, bodies: list[bytes]) -> list[str]:
-        """Store JSON texts beside the log, and return the digests that entries cite them by."""
-        kept = [entries.salted(body, os.urandom(entries.SALT_BYTES)) for body in bodies]
-        if kept:
-            self.execute(tables.contents.insert(), [content._asdict() for content in kept])
-        return [content.digest for content in kept]
+    def compute(self, key: Hashable, function: Callable[[Snapshot], T]) -> T:
+        """Others would wait for this transaction's locks meanwhile, so it starts again with the result at hand."""
+        if self.may_restart and (key, self.controls.version) not in self.computed:
+            raise Restart(lambda snapshot: snapshot.compute(key, function))
+        return super().compute(key, function)
 
-    def keep(self, value: Any) -> str:
-        return self.keep_all([jsontext.dump(value)])[0]
+    def all(self, sql: str, /, **parameters: Any) -> list[Row]:
+        self.flush()
+        return self._connection.rows(sql, parameters)
 
-    def discard(self, *digests: str | None) -> None:
-        """For content that no entry cites, and that an erasure would therefore not find."""
-        self.execute(
-            tables.contents.delete().where(tables.contents.c.digest.in_([each for each in digests if each]))
-        )
+    def write(self, sql: str, /, **parameters: Any) -> None:
+        """Sent with the other writes, before the next query or the commit. It must not read what those write."""
+        self.has_written = True
+        self._writes.append((sql, parameters))
 
-    def keep_definition(self, definition: Object | None) -> str:
-        digest = digest_of(definition)
-        if not self.first(_DEFINITION, digest=digest):
-            self.execute(tables.definitions.insert(), {"digest": digest, "body": jsontext.dump(definition)})
-        return digest
+    def write_many(self, sql: str, rows: Sequence[Parameters]) -> None:
+        if len(rows) == 1:
+            self.write(sql, **rows[0])
+        elif rows:
+            self.flush()
+            self.has_written = True
+            self._connection.write_many(sql, rows)
+
+    def flush(self) -> None:
+        if self._writes:
+            writes, self._writes = self._writes, []
+            self._connection.write(writes)
+
+    def log(self, name: Name, actor: str, /, **details: Unpack[Details]) -> None:
+        self.events.append(Event(name, actor, details))

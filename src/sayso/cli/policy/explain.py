@@ -87,7 +87,7 @@ def _known_tool(environment: Environment, agent: str, server: str, name: str) ->
         )
         return {"name": name, "inputSchema": {"additionalProperties": True}}, Pin(False)
     tool = min(known, key=lambda tool: tool["agent"] != agent)
-    return tool["definition"], sources.standing_of(tool, name)
+    return tool["definition"], sources.pin_of(tool, name)
 
 
 def _requirements(verdict: Verdict) -> list[str]:

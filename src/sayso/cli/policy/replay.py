@@ -1,20 +1,15 @@
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
 from pathlib import Path
 
 import click
 
 from sayso.cli import card, common
 from sayso.cli.policy import sources
+from sayso.cli.policy.replayer import Replayer, in_words
 from sayso.config.environment import Environment
-from sayso.core import display, times
-from sayso.core.call import Call, Server
+from sayso.core import display
 from sayso.core.jsontext import Object
-from sayso.core.verdict import Action, Charge, Quorum, Verdict
-from sayso.policy import quorum
-from sayso.policy.judge import judge, within_budgets
-from sayso.policy.rules import Policy
 
 _EXAMPLES = 3
 
@@ -36,26 +31,26 @@ def replay(
     environment: Environment, draft: Path | None, as_json: bool, claude_code: bool, transcripts: Path | None
 ) -> None:
     """Put the recorded calls before the policy DRAFT, and show which verdicts would change."""
-    replayer = _Replayer(sources.load(environment, draft).policy)
+    replayer = Replayer(sources.load(environment, draft).policy)
     total, counts = 0, Counter[str]()
     examples: defaultdict[str, list[str]] = defaultdict(list)
     is_past_work = claude_code or transcripts is not None
     for recorded in (
         _transcribed_calls(environment, transcripts) if is_past_work else _recorded_calls(environment)
     ):
+        if "event" in recorded:
+            replayer.note_grant(recorded)
+            continue
         total += 1
-        verdict = replayer.judge(recorded)
-        was, now = (
-            _in_words(recorded["verdict"], recorded["quorum"]),
-            _in_words(verdict.action, verdict.quorum),
-        )
+        was, request = replayer.as_recorded(recorded), replayer.rule_on(recorded)
+        now = in_words(request)
         if was == now:
             continue
-        change = f"{was} → {now}  {recorded['server']}.{recorded['tool']}  {verdict.reason}"
+        change = f"{was} → {now}  {recorded['server']}.{recorded['tool']}  {request.reason}"
         counts[change] += 1
         if as_json:
             call = {key: recorded[key] for key in ("time", "request", "agent", "server", "tool", "arguments")}
-            click.echo(display.json_text({**call, "was": was, "now": now, "reason": verdict.reason}, None))
+            click.echo(display.json_text({**call, "was": was, "now": now, "reason": request.reason}, None))
         elif counts[change] <= _EXAMPLES:
             examples[change].append(display.shortened(display.json_text(recorded["arguments"], None), 100))
     for change, count in () if as_json else counts.most_common():
@@ -71,18 +66,15 @@ def replay(
     click.echo(f"{counts.total()} of {card.count(total, 'recorded call')} {fate}.", err=as_json)
 
 
-def _in_words(action: str, needed: Quorum) -> str:
-    return f"{action} ({quorum.in_words(needed)})" if needed else str(action)
-
-
 def _recorded_calls(environment: Environment) -> Iterator[Object]:
     after: int | None = -1
     with common.as_viewer(environment) as api:
         while after is not None:
             page = api.get("/calls", after=after)
-            yield from (
+            calls = (
                 {**call, "definition": page["definitions"][call["definition"]]} for call in page["calls"]
             )
+            yield from sorted([*calls, *page["grants"]], key=lambda each: each["index"])
             after = page["next"]
 
 
@@ -100,35 +92,3 @@ def _transcribed_calls(environment: Environment, place: Path | None) -> Iterator
         common.tell(f"Sayso has not seen the hints of {names}, so their reads count as held too.")
     if transcripts.skipped:
         common.tell(f"Skipped {card.count(transcripts.skipped, 'call')} that could not be read.")
-
-
-class _Replayer:
-    """Judges calls in their order, spending the draft's budgets as they would have been spent."""
-
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-        self._shares: defaultdict[str, deque[tuple[float, Decimal]]] = defaultdict(deque)
-        self._totals: defaultdict[str, Decimal] = defaultdict(Decimal)
-
-    def judge(self, recorded: Object) -> Verdict:
-        server, now = Server(recorded["server"], "", ""), times.from_iso(recorded["time"])
-        call = Call(
-            recorded["agent"],
-            server,
-            recorded["tool"],
-            recorded["definition"],
-            recorded["arguments"],
-            recorded.get("input"),
-        )
-        verdict = judge(self._policy, call, sources.standing_of(recorded, call.tool))
-        verdict = within_budgets(verdict, lambda charge: self._spent(charge, now))
-        for charge in verdict.charges if verdict.action is Action.ALLOW else ():
-            self._shares[charge.rule].append((now, charge.amount))
-            self._totals[charge.rule] += charge.amount
-        return verdict
-
-    def _spent(self, charge: Charge, now: float) -> Decimal:
-        shares = self._shares[charge.rule]
-        while shares and shares[0][0] <= now - charge.window:
-            self._totals[charge.rule] -= shares.popleft()[1]
-        return self._totals[charge.rule]

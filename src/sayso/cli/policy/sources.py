@@ -54,7 +54,7 @@ class Knowledge(NamedTuple):
     groups: dict[str, set[str]]
 
 
-def standing_of(tool: Object, name: str) -> Pin:
+def pin_of(tool: Object, name: str) -> Pin:
     """The pin in a tool's record from the service. A record from a transcript lacks some fields."""
     return Pin(
         tool["is_read"],

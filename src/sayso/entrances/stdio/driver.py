@@ -15,6 +15,7 @@ from functools import partial
 
 from sayso.core import display, limits
 from sayso.core.protocol import Gate
+from sayso.entrances.stdio.client_gate import ClientGate
 from sayso.entrances.stdio.link import Link
 from sayso.mcp import pipes
 from sayso.mcp.process import ServerEnd
@@ -37,7 +38,14 @@ class Driver:
         self._to_server = pipes.LineWriter(
             partial(pipes.write_all, server.stdin.fileno()), self._outbox.server, self._ending.set
         )
-        self._link = Link(self._relay, connect, self._step)
+        self._link = Link(
+            self._relay,
+            lambda: ClientGate(connect(), self._to_client, lambda: self._client_left, self._is_client_dead),
+            self._step,
+        )
+
+    def _is_client_dead(self) -> bool:
+        return self._to_client.is_broken
 
     def _write_to_client(self, lines: bytes) -> None:
         """May block, and raises `OSError` once the client has gone."""

@@ -12,6 +12,9 @@ class StdioRelay(Driver):
     def _write_to_client(self, lines: bytes) -> None:
         pipes.write_all(1, lines)
 
+    def _is_client_dead(self) -> bool:
+        return pipes.has_no_reader(1)
+
     def run(self) -> int:
         for name in ("SIGTERM", "SIGINT", "SIGHUP"):
             if hasattr(signal, name):

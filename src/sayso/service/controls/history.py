@@ -1,6 +1,4 @@
-"""Recorded calls, for trying a draft policy on."""
-
-import sqlalchemy as sa
+"""Recorded calls and grants, for trying a draft policy on."""
 
 from sayso.core import jsontext, limits
 from sayso.core.jsontext import Object
@@ -8,44 +6,79 @@ from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action
 from sayso.service.context import Service
 from sayso.service.controls import verdicts
-from sayso.store.tables import entries
+from sayso.service.people import directory
+from sayso.store import contents, grants, log, pins
+from sayso.store.transaction import Snapshot
 
 _PAGE = 1000
+_EVENTS = ("read.passed", "request.created", "grant.created", "grant.revoked")
+_COPIED = ("index", "time", "request", "agent", "server", "server_fingerprint", "tool", "requester")
 
 
 def recorded_calls(service: Service, person: Actor, after: int) -> Object:
-    """The calls among the entries that follow the index `after`. `next` is null at the end of the log."""
+    """Those among the entries that follow the index `after`. `next` is null at the end of the log."""
     service.require(person, Permission.AUDIT)
-    service.unlogged.flush_if_possible()
-    query = sa.select(entries).where(entries.c.position > after).order_by(entries.c.position).limit(_PAGE)
-    calls, definitions, size, last = [], {}, 0, None
+    service.catch_up_log()
+    calls, given, size, last = [], [], 0, None
     with service.read() as snapshot:
-        for row in snapshot.all(query):
+        for row in log.find(snapshot, _PAGE, after=after, events=_EVENTS):
             if size > limits.ARGUMENTS_BYTES:
                 break
             entry, last = jsontext.parse(row.line), row.position
-            if entry["event"] not in ("read.passed", "request.created") or "continues" in entry:
+            if entry["event"].startswith("grant."):
+                given.append(_grant(snapshot, entry))
                 continue
-            pin = verdicts.pin_of(snapshot, entry["agent"], entry["server"], entry["tool"])
-            arguments = snapshot.content(entry["content"]["arguments"])
-            if pin is None or arguments is None:  # an approval has no tool
-                continue
-            size += len(arguments)
-            digest = entry.get("definition", pin.definition)
-            if digest not in definitions:
-                definitions[digest] = snapshot.definition(digest)
-            is_current = "request" in entry and digest == pin.definition
-            calls.append(
-                {
-                    **{key: entry.get(key) for key in ("time", "request", "agent", "server", "tool")},
-                    "arguments": jsontext.parse(arguments),
-                    "definition": digest,
-                    "is_read": pin.is_read,
-                    "change": pin.change if is_current else None,
-                    "is_altered": is_current and verdicts.standing_of(pin, digest).is_altered,
-                    "known_as": verdicts.known_as(pin),
-                    "verdict": entry.get("verdict", Action.ALLOW),
-                    "quorum": entry.get("quorum", {}),
-                }
-            )
-    return {"calls": calls, "definitions": definitions, "next": last}
+            tool = pins.get(snapshot, entry["agent"], entry["server"], entry["tool"])  # An approval has none.
+            if (
+                tool
+                and "continues" not in entry
+                and (arguments := contents.body(snapshot, entry["content"]["arguments"]))
+            ):
+                size += len(arguments)
+                input = contents.value(snapshot, entry["content"].get("input"))
+                calls.append(_call(entry, tool) | {"arguments": jsontext.parse(arguments), "input": input})
+        approvals = log.find(
+            snapshot,
+            requests=[call["request"] for call in calls if call["request"]],
+            events=["request.approved"],
+        )
+        first_grounds = {
+            entry["request"]: entry.get("grant")
+            for entry in (jsontext.parse(row.line) for row in reversed(approvals))
+        }
+        return {
+            "calls": [call | {"grant": first_grounds.get(call["request"])} for call in calls],
+            "grants": given,
+            "definitions": {
+                digest: contents.definition(snapshot, digest)
+                for digest in {call["definition"] for call in calls}
+            },
+            "next": last,
+        }
+
+
+def _call(entry: Object, tool: pins.Tool) -> Object:
+    digest = entry.get("definition", tool.definition)
+    is_current = "request" in entry and digest == tool.definition
+    return {
+        **{key: entry.get(key) for key in _COPIED},
+        "definition": digest,
+        "is_read": tool.is_read,
+        "change": tool.change if is_current else None,
+        "is_altered": is_current and verdicts.pin_of(tool, digest).is_altered,
+        "known_as": verdicts.known_as(tool),
+        "verdict": entry.get("verdict", Action.ALLOW),
+        "quorum": entry.get("quorum", {}),
+    }
+
+
+def _grant(snapshot: Snapshot, entry: Object) -> Object:
+    (grant,) = grants.by_ids(snapshot, [entry["grant"]])
+    return {
+        "index": entry["index"],
+        "time": entry["time"],
+        "event": entry["event"],
+        "grant": grant._asdict(),
+        "bounds": contents.value(snapshot, grant.bounds),
+        "groups": sorted(directory.everyone(snapshot).get(grant.granted_by, ())),
+    }

@@ -1,56 +1,44 @@
-"""The policy in force, and what stops every write: a pause, or a policy that was broken from the start.
-
-The store holds the policy's text, so that a transaction and the policy that it applies belong together.
-"""
-
-from typing import NamedTuple
-
-import sqlalchemy as sa
+"""The policy in force. The store holds its text, so that a transaction applies the policy that it sees."""
 
 from sayso.config import policy_file
+from sayso.core.jsontext import Object
+from sayso.core.roles import Actor, Permission
 from sayso.policy.rules import Policy
-from sayso.store.tables import head, policies
+from sayso.service.context import Service
+from sayso.service.people import directory
+from sayso.store import controls
 from sayso.store.transaction import Snapshot
 
-_CONTROLS = sa.select(*head.c["policy", "policy_problem", "paused_by", "gate_revision"])
-_TEXT = sa.select(policies.c.text).where(policies.c.version == sa.bindparam("version"))
 _REMEMBERED_VERSIONS = 4
 _compiled: dict[str, Policy] = {}
 
 
-class Controls(NamedTuple):
-    policy: str | None
-    """Its version. None while the service has had no good policy since it started."""
-    policy_problem: str | None
-    paused_by: str | None
-    gate_revision: int
-    """Moves whenever the reads that relays may pass unasked could have changed."""
-
-    @property
-    def halt(self) -> str | None:
-        """Why no write can start now."""
-        if self.policy is None:
-            return "The policy file has a mistake, so nothing runs until a person mends it."
-        return f"{self.paused_by} has paused all writes." if self.paused_by else None
-
-
-def controls(snapshot: Snapshot) -> Controls:
-    return Controls(*snapshot.of_head(_CONTROLS))
-
-
-def text_of(snapshot: Snapshot, version: str) -> str:
-    return str(snapshot.value(_TEXT, version=version).decode())
-
-
-def remember(version: str, policy: Policy) -> None:
+def compile_text(name: str, text: str) -> Policy:
+    """Raises `InvalidFile`, which says where in `name` the mistake is."""
     global _compiled
-    _compiled = dict([*_compiled.items(), (version, policy)][-_REMEMBERED_VERSIONS:])
+    policy = policy_file.Loaded(name, text).policy
+    _compiled = dict([*_compiled.items(), (policy_file.version_of(text), policy)][-_REMEMBERED_VERSIONS:])
+    return policy
 
 
 def in_force(snapshot: Snapshot) -> Policy | None:
-    version = controls(snapshot).policy
+    version = snapshot.controls.policy
     if version is None:
         return None
-    if (policy := _compiled.get(version)) is None:
-        remember(version, policy := policy_file.Loaded("policy.yaml", text_of(snapshot, version)).policy)
-    return policy
+    return _compiled.get(version) or compile_text("policy.yaml", controls.policy_text(snapshot, version))
+
+
+def describe(service: Service, person: Actor) -> Object:
+    service.require(person, Permission.VIEW)
+    service.follow_policy()
+    with service.read() as snapshot:
+        version, policy = snapshot.controls.policy, in_force(snapshot)
+        return {
+            "version": version,
+            "text": version and controls.policy_text(snapshot, version),
+            "rule_count": len(policy.rules) if policy else 0,
+            "problem": snapshot.controls.policy_problem,
+            "settings_problem": service.settings_problem(),
+            "paused_by": snapshot.controls.paused_by,
+            "groups": {name: sorted(groups) for name, groups in directory.everyone(snapshot).items()},
+        }

@@ -1,35 +1,30 @@
-"""What servers list. A listing can take a tool's standing as a read away, and only a person gives it back."""
+"""What servers list. A listing can stop a tool from counting as a read, and only a person can undo that."""
 
-from collections.abc import Collection
-
-import sqlalchemy as sa
+from collections.abc import Mapping
 
 from sayso.config import known_servers
-from sayso.core import lifecycle, roles
+from sayso.core import lifecycle
 from sayso.core.call import Call, Server, digest_of, is_hinted_read, is_tool_name
 from sayso.core.errors import Conflict, NotFound
+from sayso.core.events import Details
 from sayso.core.jsontext import Object
-from sayso.core.lifecycle import Status
+from sayso.core.records import Relay
 from sayso.core.roles import Actor, Permission
+from sayso.decision.change import tool_changed
 from sayso.policy import statements
 from sayso.policy.pins import Change, Pin, passes_unasked, treatment
 from sayso.policy.rules import Policy, Terms
-from sayso.service import records
 from sayso.service.context import Service
-from sayso.service.controls import pause, policies, verdicts
-from sayso.service.requests import relays as presence
+from sayso.service.controls import policies, review, verdicts
+from sayso.service.requests import presence, records
 from sayso.service.wakeups import PEOPLE
-from sayso.store.tables import relays, requests, tools
-from sayso.store.transaction import Row, Snapshot, Transaction
+from sayso.store import contents, pins, relays, request_queries, requests
+from sayso.store.database import Locks
+from sayso.store.pins import Tool
+from sayso.store.transaction import Snapshot, Transaction
 
-TOOL_CHANGED = "The server changed the tool's definition after the call was made."
-_EVER_LISTED = sa.select(
-    sa.exists().where(
-        relays.c.agent == sa.bindparam("agent"),
-        relays.c.server == sa.bindparam("server"),
-        relays.c.has_listed,
-    )
-)
+Definitions = Mapping[str, Object | None]
+"""By name. None for a tool that was listed twice."""
 
 
 def register(
@@ -45,49 +40,69 @@ def register(
     for tool in listed:
         if is_tool_name(name := tool.get("name")):
             definitions[name] = None if name in definitions else tool
+    digests = {name: digest_of(definition) for name, definition in definitions.items()}
+    recognised = known_servers.recognise(server_name, definitions)
     service.follow_policy()
-    with service.change() as transaction:
-        relay = presence.relay_of(transaction, agent, relay_id)
-        policy = policies.in_force(transaction)
-        known_as = _recognise(transaction, relay, server_name, definitions)
-        pins = {pin.name: pin for pin in transaction.all(sa.select(tools).where(*_of_server(relay)))}
-        server = records.server_of(relay)
-        is_server_known = transaction.value(_EVER_LISTED, agent=relay.agent, server=relay.server)
-        passing = []
-        for name, definition in definitions.items():
-            terms = (policy or Policy()).terms(relay.agent, relay.server, name)
+
+    def work(transaction: Transaction) -> list[str] | None:
+        status = presence.checked(service, agent, relay_id, relays.lock(transaction, relay_id))
+        relay, policy = status.relay, policies.in_force(transaction)
+        terms = {
+            name: (policy or Policy()).terms(relay.agent, relay.server.name, name) for name in definitions
+        }
+        before = pins.of_server(transaction, relay.agent, relay.server.name)
+        # These only add up, so that a server cannot shed one by giving another name.
+        known_as = " ".join(
+            sorted(recognised.union(*((tool.known_as or "").split() for tool in before.values())))
+        )
+        after = {name: tool._replace(known_as=known_as) for name, tool in before.items()}
+        altered = [
+            name for name in definitions if name not in before or before[name].definition != digests[name]
+        ]
+        if (altered or after != before) and not transaction.is_exclusive:
+            return None
+        is_server_known = bool(altered) and relays.has_ever_listed(transaction, relay)
+        for name in altered:
             # Under strict pinning, a server does not escape its pins by an upgrade or a new name for a tool.
-            is_late = relay.has_listed or (terms.pins_strictly and is_server_known)
-            pin = _pin(transaction, relay.agent, server, name, definition, pins.get(name), is_late, known_as)
-            standing = verdicts.standing_of(pin, pin.definition)
-            if policy and passes_unasked(terms, definition, standing):
-                passing.append(name)
+            is_late = status.has_listed or (terms[name].pins_strictly and is_server_known)
+            pinned = _pin(
+                transaction, relay.agent, relay.server, name, definitions[name], before.get(name), is_late
+            )
+            after[name] = pinned._replace(known_as=known_as)
+        if changed := [tool for name, tool in after.items() if tool != before.get(name)]:
+            pins.put(transaction, *changed)
+        if any(tool.known_as not in (None, known_as) for tool in before.values()):
+            review.reconsider_reads(transaction)  # Other relays may be passing these tools unasked.
         if complete:
-            transaction.execute(relays.update().where(relays.c.id == relay.id).values(has_listed=True))
-            _end_stale_requests(transaction, relay, definitions)
-        return passing
+            relays.note_listing(transaction, relay)
+            _end_stale_requests(transaction, relay, digests)
+        return [
+            name
+            for name, definition in definitions.items()
+            if policy and passes_unasked(terms[name], definition, verdicts.pin_of(after[name], digests[name]))
+        ]
+
+    # Most listings change nothing, and need not hold up other writers.
+    if (passing := service.transact(work)) is None:
+        passing = service.transact(work, Locks(controls=True))
+    return passing or []
 
 
-def _of_server(relay: Row) -> tuple[sa.ColumnElement[bool], ...]:
-    return tools.c.agent == relay.agent, tools.c.server == relay.server
+def register_call(service: Service, call: Call) -> None:
+    """A hook has no listing, so its tool is registered by its call."""
 
+    def is_known(tool: Tool | None) -> bool:
+        return tool is not None and tool.definition == digest_of(call.definition)
 
-def _recognise(transaction: Transaction, relay: Row, server_name: str | None, listed: Collection[str]) -> str:
-    """Which known servers this one has ever been. They only add up, so that no later name sheds one."""
-    stored = {row.known_as for row in transaction.all(sa.select(tools.c.known_as).where(*_of_server(relay)))}
-    before = {key for keys in stored for key in (keys or "").split()}
-    known_as = " ".join(sorted(before | known_servers.recognise(server_name, listed)))
-    if stored - {known_as}:
-        transaction.execute(tools.update().where(*_of_server(relay)).values(known_as=known_as))
-    if stored - {known_as, None}:  # Other relays may be passing these tools unasked.
-        pause.reconsider_reads(transaction)
-    return known_as
-
-
-def meet(transaction: Transaction, call: Call) -> None:
-    """For a hook, which has no listing: a tool is registered by its call."""
-    pin = verdicts.pin_of(transaction, call.agent, call.server.name, call.tool)
-    _pin(transaction, call.agent, call.server, call.tool, call.definition, pin, is_late=False)
+    with service.peek() as snapshot:
+        if is_known(pins.get(snapshot, call.agent, call.server.name, call.tool)):
+            return
+    with service.change(Locks(controls=True)) as transaction:
+        if not is_known(tool := pins.get(transaction, call.agent, call.server.name, call.tool)):
+            pins.put(
+                transaction,
+                _pin(transaction, call.agent, call.server, call.tool, call.definition, tool, False),
+            )
 
 
 def _pin(
@@ -96,123 +111,118 @@ def _pin(
     server: Server,
     name: str,
     definition: Object | None,
-    pin: Row | None,
+    before: Tool | None,
     is_late: bool,
-    known_as: str | None = None,
-) -> Row:
-    if pin is not None and pin.definition == digest_of(definition):
-        return pin
-    digest, is_hinted = transaction.keep_definition(definition), is_hinted_read(definition)
-    if pin is None:
-        values = {"is_read": is_hinted and not is_late, "change": Change.NEW if is_late else None}
-        statement: sa.Insert | sa.Update = tools.insert().values(
-            agent=agent,
-            server=server.name,
-            name=name,
-            baseline=None if is_late else digest,
-            accepted=digest,
-            known_as=known_as,
+) -> Tool:
+    """What is to be remembered of a tool that is new, or has a new definition."""
+    digest, is_hinted = contents.keep_definition(transaction, definition), is_hinted_read(definition)
+    if before is None:
+        baseline, change = (None, Change.NEW) if is_late else (digest, None)
+        tool = Tool(
+            agent,
+            server.name,
+            name,
+            digest,
+            baseline,
+            is_hinted and not is_late,
+            change,
+            digest,
+            None,
+            server.label,
         )
     else:
-        is_read = is_hinted and pin.is_read
-        is_undone = digest == pin.accepted and is_read == is_hinted and pin.change != Change.NEW
-        values = {"is_read": is_read, "change": None if is_undone else pin.change or Change.CHANGED}
-        # Once it has stopped being a read, a person must be shown the way back from there.
-        statement = _update(pin).values(baseline=digest if pin.is_read and not is_read else pin.baseline)
-    event = "tool.registered" if pin is None else "tool.changed"
-    transaction.log(event, agent, agent=agent, server=server.name, tool=name, definition=digest, **values)
+        is_read = is_hinted and before.is_read
+        is_undone = digest == before.accepted and is_read == is_hinted and before.change != Change.NEW
+        tool = before._replace(
+            definition=digest,
+            is_read=is_read,
+            change=None if is_undone else before.change or Change.CHANGED,
+            # Once it has stopped being a read, later changes are shown against that definition.
+            baseline=digest if before.is_read and not is_read else before.baseline,
+            server_label=server.label,
+        )
+    transaction.log("tool.changed" if before else "tool.registered", agent, **_details(tool))
     transaction.topics.add(PEOPLE)
-    return transaction.execute(
-        statement.values(definition=digest, server_label=server.label, **values).returning(tools)
-    ).one()
+    return tool
 
 
-def _update(pin: Row) -> sa.Update:
-    return tools.update().where(
-        tools.c.agent == pin.agent, tools.c.server == pin.server, tools.c.name == pin.name
+def _details(tool: Tool) -> Details:
+    return Details(
+        agent=tool.agent,
+        server=tool.server,
+        tool=tool.name,
+        definition=tool.definition,
+        is_read=tool.is_read,
+        change=tool.change,
     )
 
 
-def _end_stale_requests(transaction: Transaction, relay: Row, definitions: dict[str, Object | None]) -> None:
-    unclaimed = sa.select(requests).where(
-        requests.c.status.in_(lifecycle.UNCLAIMED),
-        requests.c.agent == relay.agent,
-        requests.c.relay_id == relay.id,
-    )
-    for request in transaction.all(unclaimed):
-        if request.definition != digest_of(definitions.get(request.tool)):
-            records.move(transaction, request, Status.STALE, roles.SAYSO, reason=TOOL_CHANGED)
+def _end_stale_requests(transaction: Transaction, relay: Relay, digests: Mapping[str, str]) -> None:
+    unclaimed, unlisted = request_queries.unclaimed_tools(transaction, relay.id), digest_of(None)
+    stale = [
+        request_id for request_id, name, definition in unclaimed if definition != digests.get(name, unlisted)
+    ]
+    for request in requests.lock(transaction, stale):
+        if request.status in lifecycle.UNCLAIMED and request.relay_id == relay.id:
+            records.save(transaction, request, tool_changed(request, transaction.now))
 
 
 def accept(service: Service, person: Actor, agent: str, server: str, name: str, digest: str) -> None:
     """Take the definition that the person saw, `digest`, as if the server had always listed it."""
     service.require(person, Permission.DECIDE)
-    with service.change() as transaction:
-        pin = verdicts.pin_of(transaction, agent, server, name)
-        if pin is None:
+    with service.change(Locks(controls=True)) as transaction:
+        tool = pins.get(transaction, agent, server, name)
+        if tool is None:
             raise NotFound(f"Sayso has seen no tool {name} of {server}. `sayso tools` lists them.")
-        if pin.definition != digest:
+        if tool.definition != digest:
             raise Conflict(f"{name} has changed again since you saw it. Look at it again.")
-        is_read = is_hinted_read(transaction.definition(digest))
-        transaction.execute(
-            _update(pin).values(baseline=digest, accepted=digest, is_read=is_read, change=None)
-        )
-        transaction.log(
-            "tool.accepted",
-            person.name,
-            agent=agent,
-            server=server,
-            tool=name,
-            definition=digest,
-            is_read=is_read,
-        )
-        pause.reconsider_reads(transaction)
+        is_read = is_hinted_read(contents.definition(transaction, digest))
+        tool = tool._replace(baseline=digest, accepted=digest, is_read=is_read, change=None)
+        pins.put(transaction, tool)
+        transaction.log("tool.accepted", person.name, **_details(tool))
+        review.reconsider_reads(transaction)
 
 
 def list_tools(service: Service, person: Actor) -> list[Object]:
     service.require(person, Permission.VIEW)
+    service.follow_policy()
     with service.read() as snapshot:
-        return describe(snapshot)
+        return [describe(snapshot, tool) for tool in pins.every(snapshot)]
 
 
-def describe(snapshot: Snapshot, *conditions: sa.ColumnElement[bool]) -> list[Object]:
-    policy = policies.in_force(snapshot)
-    pins = sa.select(tools).where(*conditions).order_by(*tools.c["server", "agent", "name"])
-    return [_describe(snapshot, policy, pin) for pin in snapshot.all(pins)]
-
-
-def _review(pin: Row, terms: Terms, standing: Pin, is_hinted: bool) -> tuple[str | None, str | None]:
+def _why_review(tool: Tool, terms: Terms, pin: Pin, is_hinted: bool) -> tuple[str | None, str | None]:
     """Why a person should look at the tool, and the digest of the definition to compare it with."""
-    if pin.change is None or not (standing.is_altered or is_hinted or terms.pins_strictly or terms.sql):
+    if tool.change is None or not (pin.is_altered or is_hinted or terms.pins_strictly or terms.sql):
         return None, None
-    if pin.change == Change.NEW:
-        if standing.is_altered:
-            return "It appeared after the server had listed its tools, and has changed since.", pin.accepted
+    if tool.change == Change.NEW:
+        if pin.is_altered:
+            return "It appeared after the server had listed its tools, and has changed since.", tool.accepted
         return "It appeared after the server had listed its tools.", None
-    if is_hinted and not pin.is_read:
-        return "It was held, and now claims to be read-only.", pin.baseline
-    return "Its definition has changed.", pin.accepted
+    if is_hinted and not tool.is_read:
+        return "It was held, and now claims to be read-only.", tool.baseline
+    return "Its definition has changed.", tool.accepted
 
 
-def _describe(snapshot: Snapshot, policy: Policy | None, pin: Row) -> Object:
-    definition, standing = snapshot.definition(pin.definition), verdicts.standing_of(pin, pin.definition)
-    terms = (policy or Policy()).terms(pin.agent, pin.server, pin.name)
-    review, was = _review(pin, terms, standing, is_hinted_read(definition))
+def describe(snapshot: Snapshot, tool: Tool) -> Object:
+    policy = policies.in_force(snapshot)
+    definition, pin = contents.definition(snapshot, tool.definition), verdicts.pin_of(tool, tool.definition)
+    terms = (policy or Policy()).terms(tool.agent, tool.server, tool.name)
+    why, was = _why_review(tool, terms, pin, is_hinted_read(definition))
     return {
-        "agent": pin.agent,
-        "server": pin.server,
-        "name": pin.name,
-        "treatment": treatment(terms, definition, standing) if policy else "denied",
+        "agent": tool.agent,
+        "server": tool.server,
+        "name": tool.name,
+        "treatment": treatment(terms, definition, pin) if policy else "denied",
         "rules": [rule.name for rule in terms.rules],
         "definition": definition,
-        "digest": pin.definition,
-        "is_read": pin.is_read,
-        "change": pin.change,
-        "is_altered": standing.is_altered,
-        "known_as": verdicts.known_as(pin),
-        "review": review,
-        "was": snapshot.definition(was) if was else None,
+        "digest": tool.definition,
+        "is_read": tool.is_read,
+        "change": tool.change,
+        "is_altered": pin.is_altered,
+        "known_as": verdicts.known_as(tool),
+        "review": why,
+        "was": contents.definition(snapshot, was) if was else None,
         "suggested_entry": None
         if terms.sql
-        else statements.suggested_entry(pin.server, pin.server_label, definition),
+        else statements.suggested_entry(tool.server, tool.server_label, definition),
     }

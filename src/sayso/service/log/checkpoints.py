@@ -1,10 +1,7 @@
 """The log's key, and its checkpoints. None is signed that does not extend the one before."""
 
 import secrets
-from collections.abc import Collection
-from functools import cache
 
-import sqlalchemy as sa
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -15,49 +12,28 @@ from sayso.core import roles
 from sayso.core.errors import Conflict, Unavailable, Unverified
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
-from sayso.store.tables import entries, head, log_keys
-from sayso.store.transaction import Row, Snapshot, Transaction
-
-_KEYS = sa.select(log_keys).order_by(log_keys.c.position.desc())
-_HEAD = sa.select(*head.c["log_size", "checkpoint"])
-_HASHES = sa.select(entries.c.hashes).where(entries.c.position == sa.bindparam("last"))
-_MANY_HASHES = sa.select(*entries.c["position", "hashes"]).where(
-    entries.c.position.in_(sa.bindparam("lasts", expanding=True))
-)
-
-
-def subtrees(snapshot: Snapshot, ahead: Collection[int] = ()) -> merkle.Subtree:
-    """Those that end at the entries `ahead` are fetched in one query."""
-    fetched = (
-        {row.position: row.hashes for row in snapshot.all(_MANY_HASHES, lasts=list(ahead))} if ahead else {}
-    )
-
-    @cache
-    def subtree(last: int, level: int) -> bytes:
-        hashes = merkle.split(fetched.get(last) or snapshot.value(_HASHES, last=last) or b"")
-        if level >= len(hashes):
-            raise Unverified(f"Entry {last} is missing from the store, or its hashes are.")
-        return hashes[level]
-
-    return subtree
+from sayso.store import log, sequencer
+from sayso.store.log import LogKey
+from sayso.store.transaction import Snapshot, Transaction
 
 
 def checkpoint(service: Service) -> str:
     """A signed note over the whole log as it stands."""
-    service.unlogged.flush_if_possible()
+    service.catch_up_log()
     from_files = _keys_in_files(service)
     with service.read() as snapshot:
-        size, note = snapshot.execute(_HEAD).one()
-        if note and Checkpoint.claimed_by(note).size == size and not _newcomer(snapshot, from_files):
-            return str(note)
+        size, note, _ = log.head(snapshot)
+        if note and Checkpoint.claimed_by(note).size == size and not _has_new_key(snapshot, from_files):
+            return note
     with service.change() as transaction:
+        sequencer.drain(transaction)
         return _sign(transaction, _signer(transaction, from_files))
 
 
 def key(service: Service) -> Key:
     with service.read() as snapshot:
-        current = snapshot.first(_KEYS)
-        if current and not _newcomer(snapshot, _keys_in_files(service)):
+        current = _current(snapshot)
+        if current and not _has_new_key(snapshot, _keys_in_files(service)):
             return Key.parse(current.key)
     checkpoint(service)
     return key(service)
@@ -66,14 +42,15 @@ def key(service: Service) -> Key:
 def keys(service: Service) -> list[str]:
     """Every key that the log has had, the newest first."""
     with service.read() as snapshot:
-        return [row.key for row in snapshot.all(_KEYS)]
+        return [row.key for row in log.keys(snapshot)]
 
 
 def rotate(service: Service, actor: Actor) -> Key:
     service.require(actor, Permission.MANAGE)
     from_files = _keys_in_files(service)
     with service.change() as transaction:
-        if from_files and not _newcomer(transaction, from_files):
+        sequencer.drain(transaction)
+        if from_files and not _has_new_key(transaction, from_files):
             raise Conflict(
                 "The key is in a file. To rotate it, put a new file first under audit.key_file in config.yaml."
             )
@@ -101,13 +78,17 @@ def _keys_in_files(service: Service) -> list[Ed25519PrivateKey]:
     return keys
 
 
-def _newcomer(snapshot: Snapshot, from_files: list[Ed25519PrivateKey]) -> bool:
+def _current(snapshot: Snapshot) -> LogKey | None:
+    return next(iter(log.keys(snapshot)), None)
+
+
+def _has_new_key(snapshot: Snapshot, from_files: list[Ed25519PrivateKey]) -> bool:
     """A node whose settings lag behind must not bring a retired key back."""
-    known = {Key.parse(row.key).public for row in snapshot.all(_KEYS)}
+    known = {Key.parse(row.key).public for row in log.keys(snapshot)}
     return bool(from_files) and from_files[0].public_key().public_bytes_raw() not in known
 
 
-def _holder_of(current: Row, from_files: list[Ed25519PrivateKey]) -> Signer | None:
+def _holder_of(current: LogKey, from_files: list[Ed25519PrivateKey]) -> Signer | None:
     wanted = Key.parse(current.key)
     stored = [Ed25519PrivateKey.from_private_bytes(current.secret)] if current.secret else []
     signers = (Signer(wanted.name, private) for private in (*stored, *from_files))
@@ -115,9 +96,9 @@ def _holder_of(current: Row, from_files: list[Ed25519PrivateKey]) -> Signer | No
 
 
 def _signer(transaction: Transaction, from_files: list[Ed25519PrivateKey]) -> Signer:
-    current = transaction.first(_KEYS)
+    current = _current(transaction)
     signer = current and _holder_of(current, from_files)
-    if current is None or (signer and _newcomer(transaction, from_files)):
+    if current is None or (signer and _has_new_key(transaction, from_files)):
         return _adopt(transaction, from_files, roles.SAYSO)
     if signer:
         return signer
@@ -128,32 +109,28 @@ def _signer(transaction: Transaction, from_files: list[Ed25519PrivateKey]) -> Si
 
 
 def _adopt(transaction: Transaction, from_files: list[Ed25519PrivateKey], actor: str) -> Signer:
-    current, private = transaction.first(_KEYS), from_files[0] if from_files else Ed25519PrivateKey.generate()
+    current, private = _current(transaction), from_files[0] if from_files else Ed25519PrivateKey.generate()
     signer = Signer(Key.parse(current.key).name if current else f"sayso/{secrets.token_hex(8)}", private)
     old = current and _holder_of(current, from_files)
-    transaction.execute(log_keys.update().values(secret=None))
     secret = None if from_files else private.private_bytes_raw()
-    transaction.execute(
-        log_keys.insert().values(key=str(signer.key), secret=secret, position=transaction.log_size)
-    )
+    log.add_key(transaction, LogKey(str(signer.key), secret, sequencer.next_index(transaction)))
     endorsement = old.sign(notes.succession(signer.key)) if old else None
     transaction.log("key.changed", actor, key=str(signer.key), endorsement=endorsement)
     return signer
 
 
 def _sign(transaction: Transaction, signer: Signer) -> str:
-    transaction.flush_log()
-    size, subtree = transaction.log_size, subtrees(transaction)
+    size, subtree = sequencer.next_index(transaction), log.subtrees(transaction)
     root = merkle.Frontier(size, merkle.peaks_of(0, size, subtree)).root()
-    keys = [Key.parse(row.key) for row in transaction.all(_KEYS)]
-    if before := transaction.execute(_HEAD).one().checkpoint:
+    keys = [Key.parse(row.key) for row in log.keys(transaction)]
+    if before := log.head(transaction).checkpoint:
         earlier = Checkpoint.claimed_by(before)
         is_ours = any(each.has_signed(before) for each in keys)
         is_sound = is_ours and merkle.extends(size, root, earlier.size, earlier.root, subtree)
     else:
-        is_sound = keys == [signer.key] and any(event == "key.changed" for event, _ in transaction.logged)
+        is_sound = keys == [signer.key] and any(event.name == "key.changed" for event in transaction.events)
     if not is_sound:
         raise Unverified("The store's log does not extend its last checkpoint, so it has been tampered with.")
     note = signer.sign(str(Checkpoint(signer.key.name, size, root)))
-    transaction.execute(head.update().values(checkpoint=note))
+    log.set_checkpoint(transaction, note)
     return note

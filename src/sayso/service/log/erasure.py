@@ -1,153 +1,130 @@
 """Removing content from beside the log. Each removal is itself an entry, so the log still verifies."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import takewhile
+from typing import Unpack
 
-import sqlalchemy as sa
-
-from sayso.audit import contents
+from sayso.audit.contents import expires
 from sayso.core import jsontext, lifecycle, roles
 from sayso.core.errors import Conflict, NotFound
+from sayso.core.events import Details
+from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
-from sayso.service import allowances, records
 from sayso.service.context import Service
-from sayso.store import tables
-from sayso.store.tables import entries, head, previews, requests
-from sayso.store.transaction import Row, Transaction
+from sayso.service.requests import records
+from sayso.store import contents, grants, log, people, previews, request_queries, sequencer
+from sayso.store.database import Locks
+from sayso.store.transaction import Snapshot, Transaction
 
 _BATCH = 5000
-_COLUMNS = (
-    "original_arguments",
-    "arguments",
-    "input",
-    "comment",
-    "result",
-    "looks",
-    "preview",
-    "preview_facts",
-    "bound_to",
-)
-_stored = tables.contents.c
-_ERASE = tables.contents.update().where(
-    _stored.digest.in_(sa.bindparam("digests", expanding=True)), _stored.erased_by.is_(None)
-)
-_UNEXPIRED = (
-    sa.select(*entries.c["position", "time", "line"])
-    .where(entries.c.position > sa.select(head.c.expired_through).scalar_subquery())
-    .order_by(entries.c.position)
-)
-_OLD_PREVIEWS = (
-    sa.select(previews.c.digest, previews.c.position, requests.c.preview_facts)
-    .join(requests)
-    .where(previews.c.made_at < sa.bindparam("before"), requests.c.status.not_in(lifecycle.OPEN))
-    .limit(_BATCH)
-)
 
 
 def erase_request(service: Service, person: Actor, request_id: str) -> int:
     """All content of a request, and of those that share its arguments. Returns how many pieces went."""
     service.require(person, Permission.MANAGE)
-    with service.change() as transaction:
+    with service.change(Locks(controls=True)) as transaction:  # so that nobody makes another copy meanwhile
         request = records.get(transaction, request_id)
         sharing = _with_its_copies(transaction, request)
-        ids = [each.id for each in sharing]
-        for each in sharing:
+        for each in sharing.values():
             if each.status in lifecycle.TRANSITIONS:
                 raise Conflict(f"Request {each.id} is {each.status}. Withdraw or settle it first.")
-        live = allowances.LIVE_GRANTS.where(tables.grants.c.request_id.in_(ids))
-        if grant := transaction.first(live, now=transaction.now):
-            raise Conflict(f"Grant {grant.id} rests on this request's arguments. Revoke it first.")
-        lines = transaction.all(sa.select(entries.c.line).where(entries.c.request_id.in_(ids)))
-        digests = [
-            *_cited(lines),
-            *filter(None, (getattr(each, name) for each in sharing for name in _COLUMNS)),
-        ]
-        for each in sharing:
-            # These digests have no salt, so short arguments could be guessed from them.
-            records.update(
-                transaction, each, fingerprint=each.id, first_round=each.id, likeness=each.id, question=None
+        for grant in grants.live(transaction, transaction.now):
+            if grant.request_id in sharing:
+                raise Conflict(f"Grant {grant.id} rests on this request's arguments. Revoke it first.")
+        sequencer.drain(transaction)
+        digests = _cited(log.find(transaction, requests=sharing))
+        for each in sharing.values():
+            own = (each.original_arguments, each.arguments, each.input, each.comment, each.result)
+            digests += filter(
+                None,
+                (*own, each.preview.reads, each.preview.shown, each.preview.facts, each.preview.approved),
             )
-        return _erase(transaction, person.name, digests, requests=ids, request=request.id)
+            # These digests have no salt, so short arguments could be guessed from them.
+            records.touch(
+                transaction,
+                each,
+                each._replace(fingerprint=each.id, first_round=each.id, likeness=each.id, question=None),
+            )
+        return _erase(transaction, person.name, digests, requests=list(sharing), request=request.id)
 
 
-def _with_its_copies(transaction: Transaction, request: Row) -> list[Row]:
-    """Its other rounds, and the requests that were asked again in its place or it in theirs."""
+def _with_its_copies(snapshot: Snapshot, request: Request) -> dict[str, Request]:
     found, waiting = {request.id: request}, [request]
     while waiting:
-        each = waiting.pop()
-        is_linked = (requests.c.id == (each.asked_again_as or each.id)) | (
-            requests.c.asked_again_as == each.id
-        )
-        for other in transaction.all(
-            sa.select(requests).where(is_linked | (requests.c.original_arguments == each.original_arguments))
-        ):
+        for other in request_queries.linked(snapshot, waiting.pop()):
             if found.setdefault(other.id, other) is other:
                 waiting.append(other)
-    return list(found.values())
+    return found
 
 
 def erase_entry(service: Service, person: Actor, index: int) -> int:
     """For content that belongs to no request: a read's arguments, or someone's contact details."""
     service.require(person, Permission.MANAGE)
-    with service.change() as transaction:
-        entry = transaction.first(sa.select(entries).where(entries.c.position == index))
-        if entry is None:
+    with service.change(Locks(controls=True)) as transaction:
+        sequencer.drain(transaction)
+        found = log.find(transaction, positions=[index])
+        if not found:
             raise NotFound(f"The log has no entry {index}.")
-        if entry.request_id:
-            raise Conflict(f"Entry {index} belongs to request {entry.request_id}. Erase that request.")
-        if entry.event == "policy.changed":
+        entry = jsontext.parse(found[0].line)
+        if "request" in entry:
+            raise Conflict(f"Entry {index} belongs to request {entry['request']}. Erase that request.")
+        if entry["event"] == "policy.changed":
             raise Conflict("A policy is not erased, since the log is verified against it.")
-        is_gone = (tables.principals.c.name == entry.principal) & tables.principals.c.removed_at.is_not(None)
-        transaction.execute(tables.principals.update().where(is_gone).values(email=None, slack_id=None))
-        return _erase(transaction, person.name, _cited([entry]), entry=index)
+        if (known := people.principals(transaction).get(entry.get("principal"))) and known.removed_at:
+            people.put(transaction, known._replace(email=None, slack_id=None))
+        return _erase(transaction, person.name, _cited(found), entry=index)
 
 
 def expire(service: Service, retention: float) -> None:
     """Results, previews, and the arguments of reads. In batches, so that nobody waits long for the store."""
-    _expire_previews(service, retention)
+    _expire_previews(service, service.clock() - retention)
+
+    def old(snapshot: Snapshot, limit: int) -> list[log.Entry]:
+        unexpired = log.find(snapshot, limit, after=log.head(snapshot).expired_through)
+        return list(takewhile(lambda entry: entry.time < service.clock() - retention, unexpired))
+
     while not service.wakeups.closed:
         with service.read() as snapshot:
-            oldest = snapshot.first(_UNEXPIRED.limit(1))
-        if oldest is None or oldest.time >= service.clock() - retention:
+            entries = [jsontext.parse(entry.line) for entry in old(snapshot, 1) and old(snapshot, _BATCH)]
+        if not entries:
             return
+        digests = [
+            digest
+            for entry in entries
+            for name, digest in entry.get("content", {}).items()
+            if expires(entry, name) and name != "preview"
+        ]
         with service.change() as transaction:
-            rows = transaction.all(_UNEXPIRED.limit(_BATCH))
-            old = [
-                jsontext.parse(row.line)
-                for row in takewhile(lambda row: row.time < transaction.now - retention, rows)
-            ]
-            if old:
-                digests = [
-                    digest
-                    for entry in old
-                    for name, digest in entry.get("content", {}).items()
-                    if contents.expires(entry, name) and name != "preview"
-                ]
-                _erase(transaction, roles.SAYSO, digests, through=old[-1]["index"])
-                transaction.execute(head.update().values(expired_through=old[-1]["index"]))
+            _erase(transaction, roles.SAYSO, digests, through=entries[-1]["index"])
+            log.set_expired_through(transaction, entries[-1]["index"])
 
 
-def _expire_previews(service: Service, retention: float) -> None:
+def _expire_previews(service: Service, before: float) -> None:
     """An open request keeps its preview, so these are not found by their place in the log."""
     while not service.wakeups.closed:
-        with service.read() as snapshot:
-            if not snapshot.first(_OLD_PREVIEWS, before=service.clock() - retention):
-                return
+        with service.peek() as snapshot:
+            old = previews.of_ended_requests(snapshot, before, _BATCH)
+        if not old:
+            return
+        digests, request_ids, facts = zip(*old, strict=True)
         with service.change() as transaction:
-            old = transaction.all(_OLD_PREVIEWS, before=transaction.now - retention)
-            digests = [each.digest for each in old]
-            _erase(transaction, roles.SAYSO, digests, through=max((each.position for each in old), default=0))
-            transaction.discard(*(each.preview_facts for each in old))
-            transaction.execute(previews.delete().where(previews.c.digest.in_(digests)))
+            sequencer.drain(transaction)
+            made = log.find(transaction, requests=request_ids, events=["preview.made"])
+            wanted = set(digests)
+            last = max((entry.position for entry in made if wanted.intersection(_cited([entry]))), default=0)
+            _erase(transaction, roles.SAYSO, digests, through=last)
+            contents.discard(transaction, *facts)
+            previews.remove(transaction, digests)
 
 
-def _cited(rows: Iterable[Row]) -> list[str]:
-    return [digest for row in rows for digest in jsontext.parse(row.line).get("content", {}).values()]
+def _cited(entries: Iterable[log.Entry]) -> list[str]:
+    return [digest for entry in entries for digest in jsontext.parse(entry.line).get("content", {}).values()]
 
 
-def _erase(transaction: Transaction, actor: str, digests: list[str], **scope: object) -> int:
-    emptied = _ERASE.values(salt=b"", body=b"", erased_by=transaction.log_size)
-    count = int(transaction.execute(emptied, {"digests": digests}).rowcount)
+def _erase(
+    transaction: Transaction, actor: str, digests: Collection[str], /, **scope: Unpack[Details]
+) -> int:
+    count = contents.erase(transaction, digests, sequencer.next_index(transaction))
     if count:
-        transaction.log(contents.ERASED, actor, **scope, count=count)
+        transaction.log("content.erased", actor, **scope | Details(count=count))
     return count

@@ -11,6 +11,7 @@ from sayso.core.call import Call
 from sayso.core.errors import Unavailable
 from sayso.core.protocol import Read
 from sayso.core.verdict import Verdict
+from sayso.store import contents
 from sayso.store.transaction import Transaction
 
 
@@ -36,7 +37,7 @@ class PassedRead(NamedTuple):
 
 def log(transaction: Transaction, reads: Sequence[PassedRead]) -> list[str]:
     """Returns the digests of their arguments."""
-    digests = transaction.keep_all([read.arguments for read in reads])
+    digests = contents.keep_texts(transaction, [read.arguments for read in reads])
     for read, digest in zip(reads, digests, strict=True):
         verdict = read.verdict
         transaction.log(
@@ -48,7 +49,8 @@ def log(transaction: Transaction, reads: Sequence[PassedRead]) -> list[str]:
             called_at=times.iso(read.time),
             policy=read.policy,
             content={"arguments": digest},
-            **({"reason": verdict.reason, "rules": verdict.rules or None} if verdict else {}),
+            reason=verdict and verdict.reason,
+            rules=(verdict and verdict.rules) or None,
         )
     return digests
 
@@ -90,7 +92,7 @@ class Unlogged:
                 return
             with self._write() as transaction:
                 # A commit that failed may have been made all the same.
-                if self._last_attempt and transaction.content(self._last_attempt[0]) is not None:
+                if self._last_attempt and contents.body(transaction, self._last_attempt[0]) is not None:
                     self._note_committed()
                 self._last_attempt = log(transaction, [read for _, read in self._waiting.copy()])
             self._note_committed()

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from sayso.core import jsontext, times
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
-from sayso.service import records
 from sayso.service.context import Service
-from sayso.store.tables import entries, head, requests
+from sayso.service.requests import records
+from sayso.store import log
 
 PASSED = "passed"
 _PAGE = 1000
@@ -39,7 +37,7 @@ def find(
 ) -> list[Object]:
     """Entries in order: those that follow the index `after`, or without it the last ones."""
     service.require(person, Permission.AUDIT)
-    service.unlogged.flush_if_possible()
+    service.catch_up_log()
     return _find(service, search, limit, after, before)
 
 
@@ -49,9 +47,9 @@ def every(service: Service, actor: Actor, search: Search) -> Iterator[Object]:
         search = search._replace(agent=actor.name)
     else:
         service.require(actor, Permission.AUDIT)
-    service.unlogged.flush_if_possible()
+    service.catch_up_log()
     with service.read() as snapshot:
-        size = snapshot.value(sa.select(head.c.log_size))
+        size = log.head(snapshot).log_size
 
     def pages(page: list[Object]) -> Iterator[Object]:
         while page:
@@ -65,36 +63,15 @@ def every(service: Service, actor: Actor, search: Search) -> Iterator[Object]:
 def _find(
     service: Service, search: Search, limit: int, after: int | None, before: int | None
 ) -> list[Object]:
-    query = sa.select(entries.c.line).where(*_conditions(search, service.clock())).limit(limit)
-    if before is not None:
-        query = query.where(entries.c.position < before)
-    with service.read() as snapshot:
-        if search.request:
-            query = query.where(entries.c.request_id == records.get(snapshot, search.request).id)
-        if after is None:
-            rows = snapshot.all(query.order_by(entries.c.position.desc()))[::-1]
-        else:
-            rows = snapshot.all(query.where(entries.c.position > after).order_by(entries.c.position))
-    return [jsontext.parse(row.line) for row in rows]
-
-
-def _is(column: sa.ColumnElement[str], name: str) -> sa.ColumnElement[bool]:
-    return sa.func.lower(column) == sa.func.lower(sa.literal(name.strip(), column.type))
-
-
-def _conditions(search: Search, now: float) -> Iterator[sa.ColumnElement[bool]]:
-    for name in ("agent", "tool", "event"):
-        if wanted := getattr(search, name):
-            yield _is(entries.c[name], wanted)
-    if search.person:
-        yield _is(entries.c.actor, search.person) | _is(entries.c.principal, search.person)
+    matching: Object = {name: value.strip() for name, value in search._asdict().items() if value}
     if search.status == PASSED:
-        yield entries.c.event == "read.passed"
-    elif search.status:
-        yield sa.exists().where(
-            requests.c.id == entries.c.request_id, records.SHOWN_STATUS.in_([search.status])
-        )
+        matching |= {"status": None, "events": ["read.passed"]}
     if search.since:
-        yield entries.c.time >= times.moment(search.since, now)
+        matching["since"] = times.moment(search.since, service.clock())
     if search.until:
-        yield entries.c.time < times.moment(search.until, now, is_end=True)
+        matching["until"] = times.moment(search.until, service.clock(), is_end=True)
+    with service.peek() as snapshot:
+        if search.request:
+            matching["request"] = records.get(snapshot, search.request).id
+        found = log.find(snapshot, limit, from_end=after is None, after=after, before=before, **matching)
+    return [jsontext.parse(entry.line) for entry in found]

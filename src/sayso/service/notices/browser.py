@@ -9,7 +9,7 @@ from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.notify import browser
 from sayso.service.context import Service
 from sayso.service.people import sign_in
-from sayso.service.wakeups import HELD, PEOPLE
+from sayso.service.wakeups import HELD
 
 _log = logging.getLogger("sayso")
 
@@ -28,7 +28,7 @@ def _follow_holds(service: Service, listening: threading.Event) -> None:
         listening.set()
         while held.wait():
             held.clear()
-            if service.wakeups.has_listener(PEOPLE) or service.clock() < not_before:
+            if service.wakeups.is_anyone_watching() or service.clock() < not_before:
                 continue
             try:
                 if service.settings().open_browser and not service.settings_problem():

@@ -11,36 +11,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 
-import sqlalchemy as sa
-
 from sayso.config.channels import WEBHOOK, Slack
 from sayso.core import limits
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
 from sayso.notify.slack_socket import Socket
 from sayso.service.context import Service
-from sayso.service.notices import outbox as dealing
-from sayso.service.notices import sender, slack, webhooks
-from sayso.service.notices.outbox import send_sign_in_link, sign_in_channel
+from sayso.service.notices import addressing, sender, slack, webhooks
 from sayso.service.wakeups import OUTBOX, PEOPLE
-from sayso.store.tables import outbox
-from sayso.store.transaction import Row, Snapshot
-
-__all__ = ["send_sign_in_link", "sign_in_channel", "start", "stop", "troubles"]
+from sayso.store import outbox
+from sayso.store.outbox import Letter
+from sayso.store.transaction import Snapshot
 
 _WEBHOOKS_AT_ONCE = 8
 _LOOK_SECONDS = 2
 _SOCKET_LOOK_SECONDS = 0.5
-_IS_DUE = sa.select(
-    sa.exists().where(outbox.c.channel == sa.bindparam("lane"), outbox.c.due_at <= sa.bindparam("now"))
-)
-_WAITING = (
-    sa.select(
-        outbox.c.channel, sa.func.count().label("waiting"), sa.func.max(outbox.c.failure).label("failure")
-    )
-    .where(outbox.c.kind != dealing.SIGNED)
-    .group_by(outbox.c.channel)
-)
 
 _log = logging.getLogger("sayso")
 _couriers: dict[Service, "_Courier"] = {}
@@ -59,7 +44,7 @@ def stop(service: Service) -> None:
 def troubles(service: Service, snapshot: Snapshot) -> list[Object]:
     """The channels that fail, with the number of notices that wait for each. Sockets are this node's own."""
     sockets = courier.socket_failures if (courier := _couriers.get(service)) else {}
-    waiting = {row.channel: (row.waiting, row.failure) for row in snapshot.all(_WAITING)}
+    waiting = outbox.waiting(snapshot, addressing.SIGN_IN_SENT)
     found = []
     for name, channel in service.settings().notify.items():
         count, failure = waiting.get(name, (0, None))
@@ -116,8 +101,8 @@ class _Courier:
             token = channel.app_token if channel.type == "slack" else None
             if token and not _is_alive(self._sockets.get(token)):
                 self._sockets[token] = _started(self._keep_socket, channel)
-        dealing.drop_orphans(self._service)
-        return dealing.fan_out(self._service)
+        addressing.drop_orphans(self._service)
+        return addressing.address_news(self._service)
 
     def _run_lane(self, name: str) -> None:
         self._repeat(partial(self._send_next, name), lambda: name in self._service.settings().notify)
@@ -126,20 +111,21 @@ class _Courier:
         if (channel := self._service.settings().notify.get(name)) is None:
             return False
         due = self._take(name, limits.NOTICE_LEASE, 1)
-        for row in due:
-            self._stopping.wait(sender.send(self._service, channel, row))
+        for letter in due:
+            self._stopping.wait(sender.send(self._service, channel, letter))
         return bool(due)
 
     def _send_webhooks(self) -> bool:
         due = self._take(WEBHOOK, 2 * limits.WEBHOOK_TIMEOUT, _WEBHOOKS_AT_ONCE)
         return bool(list(self._webhook_senders.map(partial(webhooks.deliver, self._service), due)))
 
-    def _take(self, name: str, seconds: float, limit: int) -> Sequence[Row]:
+    def _take(self, name: str, seconds: float, limit: int) -> Sequence[Letter]:
         service = self._service
-        with service.read() as snapshot:  # An idle lane must not queue up with the writers.
-            if not snapshot.value(_IS_DUE, lane=name, now=service.clock()):
+        with service.peek() as snapshot:  # An idle lane must not queue up with the writers.
+            if not outbox.has_due(snapshot, name, service.clock()):
                 return ()
-        return service.lease(outbox, outbox.c.channel == name, seconds=seconds, limit=limit)
+        with service.change() as transaction:
+            return outbox.lease(transaction, name, seconds, limit)
 
     def _keep_socket(self, channel: Slack) -> None:
         """Until the channel's settings change. Then the dispatcher opens another."""

@@ -1,52 +1,53 @@
-"""Sends one row of the outbox by its channel, and records how that went."""
+"""Sends one letter of the outbox by its channel, and records how that went."""
 
 import logging
 
-import sqlalchemy as sa
-
 from sayso.config.channels import Apprise, Channel, Email, Slack
-from sayso.core import limits, roles
+from sayso.core import events, limits, roles
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import Status
+from sayso.core.request import Request
+from sayso.decision import change
 from sayso.notify import apprise, mail, slack
 from sayso.notify.notice import Notice, Undelivered
-from sayso.service import outgoing, panels, records
 from sayso.service.context import Service
-from sayso.service.notices import outbox as dealing
-from sayso.service.notices import wording
-from sayso.service.notices.outbox import SIGN_IN, SIGNED
-from sayso.service.outgoing import Kind
-from sayso.service.people import sign_in
+from sayso.service.notices import addressing, wording
+from sayso.service.notices.addressing import SIGN_IN, SIGN_IN_SENT
+from sayso.service.people import directory, sign_in
+from sayso.service.requests import records
 from sayso.service.wakeups import PEOPLE
-from sayso.store.tables import outbox, posts, principals
-from sayso.store.transaction import Row, Transaction
+from sayso.store import outbox
+from sayso.store.outbox import Letter
+from sayso.store.transaction import Transaction
 
+_CHANGED = change.Notice.CHANGED
 # Only the notice of a pending request is tried without end.
-_MOST_ATTEMPTS = {SIGN_IN: 6, Kind.CHANGED: 300}
+_MOST_ATTEMPTS = {SIGN_IN: 6, _CHANGED: 300}
 
 _log = logging.getLogger("sayso")
 
 
-def send(service: Service, channel: Channel, row: Row) -> float:
+def send(service: Service, channel: Channel, letter: Letter) -> float:
     """Returns the seconds for which the channel must rest."""
     try:
-        was_sent = _send(service, channel, row)
+        was_sent = _send(service, channel, letter)
     except Unavailable:
         raise
     except Exception as error:  # One notice that cannot be worded or sent must not hold up the rest.
         failure = as_failure(error)
-        _record_failure(service, row, failure)
+        _record_failure(service, letter, failure)
         return min(failure.pause, limits.LONGEST_NOTICE_PAUSE)
     with service.change() as transaction:
-        this = outbox.c.id == row.id
-        if row.kind == SIGN_IN:
-            due_at = transaction.now + limits.MINUTE
-            transaction.execute(outbox.update().where(this).values(kind=SIGNED, failure=None, due_at=due_at))
+        if letter.kind == SIGN_IN:
+            outbox.update(
+                transaction,
+                letter._replace(kind=SIGN_IN_SENT, failure=None, due_at=transaction.now + limits.MINUTE),
+            )
         else:
-            transaction.execute(outbox.delete().where(this))
+            outbox.remove(transaction, letter.id)
         if was_sent:
-            _log_entry(transaction, row, "notice.delivered")
-        if row.failure:
+            _log_entry(transaction, letter, "notice.delivered")
+        if letter.failure:
             transaction.topics.add(PEOPLE)
     return 0
 
@@ -59,31 +60,32 @@ def as_failure(error: Exception) -> Undelivered:
     return Undelivered(f"Sayso could not send it ({type(error).__name__}).")
 
 
-def _send(service: Service, channel: Channel, row: Row) -> bool:
+def _send(service: Service, channel: Channel, letter: Letter) -> bool:
     """False if there is no longer anything to say."""
-    if row.request_id is None:
+    name, recipient = letter.channel or "", letter.recipient or ""
+    if letter.request_id is None:
         return (
-            row.kind == SIGN_IN and isinstance(channel, Email) and _mail_sign_in_link(service, channel, row)
+            letter.kind == SIGN_IN
+            and isinstance(channel, Email)
+            and _mail_sign_in_link(service, channel, recipient, letter.id)
         )
     with service.read() as snapshot:
-        request = records.get(snapshot, row.request_id)
-        post = dealing.post_of(snapshot, request.id, row.channel)
-        is_news = row.kind != Kind.CHANGED and request.status == Status.PENDING
+        request = records.get(snapshot, letter.request_id)
+        post = outbox.post(snapshot, request.id, name)
+        is_news = letter.kind != _CHANGED and request.status is Status.PENDING
         if not is_news and post is None:
             return False
-        notice = wording.notice_of(service, snapshot, request, channel, row.kind)
-        addresses = (
-            {each.name: each.email for each in panels.to_ask(snapshot, request)} if row.recipient else {}
-        )
+        notice = wording.notice_of(service, snapshot, request, channel, letter.kind)
+        address = addressing.addresses(snapshot, request).get(recipient)
     match channel:
         case Slack():
-            return _show_in_slack(service, channel, row, notice, post, is_news, request.revision)
-        case Email() if is_news and addresses.get(row.recipient):
+            return _show_in_slack(service, channel, name, request, notice, post, is_news)
+        case Email() if is_news and address:
             with mail.connect(channel) as mailer:
                 # Made only now, so that a server that is down leaves no links behind.
-                if dealing.has_sign_in_links(service, channel):
-                    notice = _with_link(notice, sign_in.mail_link(service, row.recipient, request.id))
-                mailer.send(addresses[row.recipient], notice, row.id)
+                if addressing.has_sign_in_links(service, channel):
+                    notice = _with_link(notice, sign_in.mail_link(service, recipient, request.id))
+                mailer.send(address, notice, letter.id)
             return True
         case Apprise() if is_news:
             apprise.send(channel, notice)
@@ -95,53 +97,67 @@ def _with_link(notice: Notice, link: str) -> Notice:
     return notice._replace(url=f"This link signs you in once, so do not forward this message:\n{link}")
 
 
-def _mail_sign_in_link(service: Service, channel: Email, row: Row) -> bool:
-    with service.read() as snapshot:
-        address = snapshot.value(sa.select(principals.c.email).where(principals.c.name == row.recipient))
-    if not address or not dealing.has_sign_in_links(service, channel):
+def _mail_sign_in_link(service: Service, channel: Email, person: str, letter_id: str) -> bool:
+    with service.peek() as snapshot:
+        address = directory.email_of(snapshot, person)
+    if not address or not addressing.has_sign_in_links(service, channel):
         return False
     notice = Notice("Sign in to Sayso", "", "If you did not ask for this, you need do nothing.")
     with mail.connect(channel) as mailer:
-        mailer.send(address, _with_link(notice, sign_in.mail_link(service, row.recipient)), row.id)
+        mailer.send(address, _with_link(notice, sign_in.mail_link(service, person)), letter_id)
     return True
 
 
 def _show_in_slack(
-    service: Service, channel: Slack, row: Row, notice: Notice, post: Row | None, is_news: bool, revision: int
+    service: Service,
+    channel: Slack,
+    name: str,
+    request: Request,
+    notice: Notice,
+    post: str | None,
+    is_news: bool,
 ) -> bool:
-    if post and slack.update(channel, post.handle, notice):
-        handle = post.handle
+    if post and slack.update(channel, post, notice):
         if is_news:
-            slack.follow_up(channel, handle, notice)
+            slack.follow_up(channel, post, notice)
     elif is_news:
-        handle = slack.post(channel, notice)
+        post = slack.post(channel, notice)
     else:
         return False
-    with service.change() as transaction:
-        key = {"request_id": row.request_id, "channel": row.channel}
-        transaction.execute(posts.delete().filter_by(**key))
-        transaction.execute(posts.insert().values(**key, handle=handle, revision=revision))
+    with service.change(records.lock_on(request.id)) as transaction:
+        outbox.put_post(transaction, request.id, name, post, request.revision)
         # News of a change during the call found no message to update, or another node's update came first.
-        if records.get(transaction, row.request_id).revision != revision:
-            outgoing.queue(transaction, row.request_id, Kind.CHANGED, row.channel)
+        if records.get(transaction, request.id).revision != request.revision:
+            outbox.add(transaction, request.id, _CHANGED, name)
     return True
 
 
-def _record_failure(service: Service, row: Row, failure: Undelivered) -> None:
-    attempts, this = row.attempts + 1, outbox.c.id == row.id
+def _record_failure(service: Service, letter: Letter, failure: Undelivered) -> None:
+    attempts = letter.attempts + 1
     wait = min(max(2 ** min(attempts, 16), failure.pause), limits.LONGEST_NOTICE_PAUSE)
     with service.change() as transaction:
-        if attempts == _MOST_ATTEMPTS.get(row.kind):
-            transaction.execute(outbox.delete().where(this))
+        if attempts == _MOST_ATTEMPTS.get(letter.kind):
+            outbox.remove(transaction, letter.id)
             transaction.topics.add(PEOPLE)
         else:
-            again = {"attempts": attempts, "failure": str(failure), "due_at": transaction.now + wait}
-            transaction.execute(outbox.update().where(this).values(again))
-        if str(failure) != row.failure:
-            _log_entry(transaction, row, "notice.failed", reason=str(failure))
+            outbox.update(
+                transaction,
+                letter._replace(attempts=attempts, failure=str(failure), due_at=transaction.now + wait),
+            )
+        if str(failure) != letter.failure:
+            _log_entry(transaction, letter, "notice.failed", str(failure))
             transaction.topics.add(PEOPLE)
 
 
-def _log_entry(transaction: Transaction, row: Row, event: str, reason: str | None = None) -> None:
-    facts = {"channel": row.channel, "kind": row.kind, "recipient": row.recipient, "reason": reason}
-    transaction.log(event, roles.SAYSO, request=row.request_id, **facts)
+def _log_entry(
+    transaction: Transaction, letter: Letter, event: events.Name, reason: str | None = None
+) -> None:
+    transaction.log(
+        event,
+        roles.SAYSO,
+        request=letter.request_id,
+        channel=letter.channel,
+        kind=letter.kind,
+        recipient=letter.recipient,
+        reason=reason,
+    )

@@ -5,13 +5,13 @@ import logging
 from sayso.config.channels import Slack
 from sayso.core import display
 from sayso.core.errors import Forbidden, SaysoError
+from sayso.decision.change import log
 from sayso.notify import slack
 from sayso.notify.notice import Undelivered
 from sayso.notify.slack_socket import Press
-from sayso.service import records
 from sayso.service.context import Service
 from sayso.service.people import credentials, directory
-from sayso.service.requests import voting
+from sayso.service.requests import records, voting
 
 _log = logging.getLogger("sayso")
 
@@ -46,14 +46,13 @@ def _vote(service: Service, press: Press) -> None:
 
 def _refuse_stranger(service: Service, press: Press) -> Forbidden:
     with service.change() as transaction:
-        records.log(
-            transaction,
+        request, reason = (
             records.get(transaction, press.request_id),
-            "attempt.refused",
-            f"slack:{press.user}",
-            attempt="decide",
-            reason="This Slack account is tied to no person.",
+            "This Slack account is tied to no person.",
         )
+        transaction.events += log(
+            request, "attempt.refused", f"slack:{press.user}", attempt="decide", reason=reason
+        ).events
     return Forbidden(
         f"Sayso does not know your Slack account, {press.user}, so nothing was decided. If you are an approver, "
         f"ask an admin to run: sayso people set NAME --slack {press.user}"

@@ -3,8 +3,6 @@
 import threading
 import time
 
-import sqlalchemy as sa
-
 from sayso.config.channels import Apprise, Channel, Email, Slack
 from sayso.core import limits
 from sayso.core.errors import Conflict, NotFound
@@ -12,17 +10,17 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.notify import apprise, mail, slack
 from sayso.notify.notice import Notice, Undelivered
-from sayso.service import records
 from sayso.service.context import Service
 from sayso.service.notices import sender
-from sayso.store.tables import principals
+from sayso.service.people import directory
+from sayso.service.requests import records
 
 
 def send_test(service: Service, actor: Actor, only: str | None, address: str | None) -> list[Object]:
     service.require(actor, Permission.MANAGE)
     channels = _chosen(service, only)
     with service.change() as transaction:
-        address = address or transaction.value(sa.select(principals.c.email).filter_by(name=actor.name))
+        address = address or directory.email_of(transaction, actor.name)
         transaction.log("notice.tested", actor.name, channels=list(channels))
     notice = Notice("A test notice from Sayso", service.url, "This channel works.")
     failures: dict[str, str | None] = dict.fromkeys(

@@ -6,15 +6,17 @@ from sayso.config.channels import Channel
 from sayso.core import display, jsontext, limits, redaction, times
 from sayso.core.call import Call
 from sayso.core.lifecycle import NEVER_RAN, Status
+from sayso.core.request import PreviewState, Request
+from sayso.decision import approvers
 from sayso.notify import masking
 from sayso.notify.notice import Notice
 from sayso.policy import ambiguity, quorum, schema
-from sayso.service import panels, records
 from sayso.service.context import Service
 from sayso.service.controls import policies
-from sayso.service.requests import previews
-from sayso.service.requests.preview_reads import PreviewState
-from sayso.store.transaction import Row, Snapshot
+from sayso.service.people import directory
+from sayso.service.requests import records
+from sayso.store import contents
+from sayso.store.transaction import Snapshot
 
 _OPENINGS = {"reminder": "Still waiting", "escalated": "Escalated"}
 _RESULTS = {
@@ -25,7 +27,7 @@ _RESULTS = {
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 
 
-def notice_of(service: Service, snapshot: Snapshot, request: Row, channel: Channel, kind: str) -> Notice:
+def notice_of(service: Service, snapshot: Snapshot, request: Request, channel: Channel, kind: str) -> Notice:
     is_pending = request.status == Status.PENDING
     opening = _OPENINGS.get(kind, "Approval needed") if is_pending else _ending(request)
     details, gap = (
@@ -41,55 +43,55 @@ def notice_of(service: Service, snapshot: Snapshot, request: Row, channel: Chann
         gap=gap,
         request_id=request.id,
         digest=request.digest if is_pending else None,
-        preview=previews.measured(request),
+        preview=request.preview.measured,
     )
 
 
-def _who_wants_what(request: Row) -> str:
+def _who_wants_what(request: Request) -> str:
     """A name that is not plain could be a mention or a link somewhere, so it is left to the details."""
     agent, tool, server = (
-        request._mapping[part] if _PLAIN_NAME.fullmatch(request._mapping[part]) else unnamed
-        for part, unnamed in (("agent", "an agent"), ("tool", "a tool"), ("server", "a server"))
+        name if _PLAIN_NAME.fullmatch(name) else unnamed
+        for name, unnamed in (
+            (request.agent, "an agent"),
+            (request.tool, "a tool"),
+            (request.server.name, "a server"),
+        )
     )
-    return (
-        f"{agent} asks to go ahead"
-        if records.is_approval(request)
-        else f"{agent} asks to run {tool} of {server}"
-    )
+    return f"{agent} asks to go ahead" if request.is_approval else f"{agent} asks to run {tool} of {server}"
 
 
-def _needs(snapshot: Snapshot, request: Row) -> str:
-    voters, panel = panels.voters_of(snapshot, request), panels.panel_of(request)
-    lacking = panel.missing(voters)
+def _needs(snapshot: Snapshot, request: Request) -> str:
+    voters, asked = approvers.voters(request, directory.everyone(snapshot)), approvers.of(request)
+    lacking = asked.missing(voters)
     sentences = [
         request.edited_by and f"Edited by {request.edited_by}.",
         voters and f"Approved so far by {', '.join(voters)}.",
         lacking and f"Needs {quorum.in_words(lacking)}.",
-        panel.escalations and f"Escalated to {', '.join(panels.escalated_to(panel))}.",
-        request.preview_state == PreviewState.MEASURED and "Sayso has a preview of its effect.",
+        asked.escalations and f"Escalated to {', '.join(asked.escalated_to)}.",
+        request.preview.state == PreviewState.MEASURED and "Sayso has a preview of its effect.",
         f"Expires at {times.iso(request.expires_at)}.",
     ]
     return " ".join(sentence for sentence in sentences if isinstance(sentence, str))
 
 
-def _ending(request: Row) -> str:
+def _ending(request: Request) -> str:
     return str(request.status).capitalize() if request.status in NEVER_RAN else "Approved"
 
 
-def _outcome(request: Row) -> str:
+def _outcome(request: Request) -> str:
     was_decided = request.status not in (Status.EXPIRED, Status.STALE, Status.DENIED) and request.decided_by
     by = f" by {request.decided_by}" if was_decided else ""
     edit = f", as edited by {request.edited_by}" if request.edited_by else ""
     return f"{_ending(request)}{by}{edit}.{_RESULTS.get(request.status, '')}"
 
 
-def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
+def _details(snapshot: Snapshot, request: Request) -> tuple[str, str]:
     """The call as text, and what that leaves out."""
     call = records.call_of(snapshot, request)
     policy = policies.in_force(snapshot)
     if policy is None:
         return "", "The call is not shown, since the policy that names its secret fields has a mistake."
-    is_approval = records.is_approval(request)
+    is_approval = request.is_approval
     parts = [call.arguments, jsontext.object_at(call.input, "brief") if is_approval else {}]
     if len(jsontext.dump(parts)) > limits.NOTICE_CALL_BYTES:
         return "", "The call is too long to show here."
@@ -102,7 +104,7 @@ def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
         return "", "The call is not shown, since much of it is secret."
     arguments, brief = shown
     lines = [] if is_approval else [f"Tool: {call.tool}", f"Server: {call.server.name}"]
-    if rules := jsontext.parse(request.rules):
+    if rules := request.rules:
         lines.append(f"Rules: {', '.join(rules)}")
     gaps = []
     if shown != parts:
@@ -114,10 +116,10 @@ def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
     if call.has_answers and not is_approval:
         gaps.append("The agent's answers to the server's questions are not shown here.")
     is_pending = request.status == Status.PENDING
-    preview = snapshot.json_content(previews.measured(request)) if is_pending else None
+    preview = contents.value(snapshot, request.preview.measured) if is_pending else None
     if preview and preview["kind"] != "fields":  # Rows, lines and fields stay in Sayso.
         lines.append(f"Preview: {preview['summary']} {preview.get('note', '')}".rstrip())
-    elif is_pending and request.preview_state == PreviewState.WANTED:
+    elif is_pending and request.preview.state == PreviewState.WANTED:
         gaps.append("Its preview is being made.")
     lines = [display.visible_line(line) for line in lines]
     if is_approval:
@@ -126,13 +128,9 @@ def _details(snapshot: Snapshot, request: Row) -> tuple[str, str]:
     return "\n".join(lines), " ".join(gaps)
 
 
-def _remarks(request: Row, call: Call, has_rules: bool) -> list[str]:
+def _remarks(request: Request, call: Call, has_rules: bool) -> list[str]:
     # A rule's reason can quote the preview.
-    why = (
-        []
-        if has_rules or request.preview_facts or records.is_approval(request)
-        else [f"Why: {request.reason}"]
-    )
+    why = [] if has_rules or request.preview.facts or request.is_approval else [f"Why: {request.reason}"]
     return [*why, *(f"Warning: {warning}" for warning in ambiguity.warnings(call))]
 
 

@@ -2,146 +2,138 @@
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
-from sayso.core import lifecycle, times
+from sayso.core import events, times
 from sayso.core.errors import Conflict, InvalidInput, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import PERMISSIONS, Actor, Permission, Role
-from sayso.service import allowances, panels, records, settling
+from sayso.decision import approvers, vote
+from sayso.decision.change import Change, move
 from sayso.service.context import Service
-from sayso.service.controls import grants as granting
-from sayso.service.controls import pause
-from sayso.service.people import credentials, directory, sessions
+from sayso.service.controls import review
+from sayso.service.people import credentials, directory
 from sayso.service.people.directory import Details
+from sayso.service.requests import records
 from sayso.service.wakeups import KEYS, PEOPLE
-from sayso.store import tables
-from sayso.store.tables import grants, requests, votes
-from sayso.store.transaction import Row, Snapshot, Transaction
-
-_UNCLAIMED = sa.select(requests).where(requests.c.status.in_(lifecycle.UNCLAIMED))
+from sayso.store import contents, grants, people, request_queries, requests
+from sayso.store.people import Principal, Token
+from sayso.store.transaction import Snapshot, Transaction
 
 
 def list_all(service: Service, actor: Actor) -> list[Object]:
     service.require(actor, Permission.AUDIT)
     with service.read() as snapshot:
-        return [_describe(snapshot, known, service.clock()) for known in directory.present(snapshot)]
+        tokens = people.live_tokens(snapshot, service.clock())
+        return [_describe(known, tokens) for known in directory.present(snapshot)]
 
 
 def add(service: Service, actor: Actor, name: str, role: Role, details: Details) -> Object:
     service.require(actor, Permission.MANAGE)
-    with service.change() as transaction:
-        added = apply(transaction, actor, directory.add(transaction, name, role), details, "person.added")
-        return _describe(transaction, added, transaction.now)
+    with review.changing_controls(service) as transaction:
+        return _describe(
+            apply(transaction, actor, directory.add(transaction, name, role), details, is_new=True), []
+        )
 
 
 def change(service: Service, actor: Actor, name: str, details: Details) -> Object:
     service.require(actor, Permission.MANAGE)
-    with service.change() as transaction:
+    with review.changing_controls(service) as transaction:
         known = directory.get(transaction, name)
         if known.name == actor.name and details.role not in (None, Role.ADMIN):
             raise Conflict("You would lock yourself out. Ask another admin to change your role.")
-        return _describe(transaction, apply(transaction, actor, known, details), transaction.now)
+        return _describe(
+            apply(transaction, actor, known, details), people.live_tokens(transaction, transaction.now)
+        )
 
 
 def apply(
-    transaction: Transaction, actor: Actor, known: Row, details: Details, event: str = "person.changed"
-) -> Row:
-    """Change someone, and judge again what rested on them."""
-    before = _standing(transaction, known)
+    transaction: Transaction, actor: Actor, known: Principal, details: Details, is_new: bool = False
+) -> Principal:
+    """Change someone, and have what rested on them ruled on again."""
     changed = directory.change(transaction, known, details)
-    after = _standing(transaction, changed)
-    if event != "person.changed" or (after, changed) != (before, known):
+    if is_new or changed != known:
         contact = {"email": changed.email, "slack_id": changed.slack_id}
-        content = {"contact": transaction.keep(contact)} if any(contact.values()) else None
-        transaction.log(event, actor.name, principal=known.name, **after, content=content)
+        content = {"contact": contents.keep(transaction, contact)} if any(contact.values()) else None
+        transaction.log(
+            "person.added" if is_new else "person.changed",
+            actor.name,
+            **_membership(changed) | events.Details(content=content),
+        )
         transaction.topics.add(PEOPLE)
     if known.email not in (None, changed.email):
-        sessions.end_all(transaction, known.name)  # Links may have gone to someone else.
-    if after != before:
-        if Permission.DECIDE not in PERMISSIONS[Role(changed.role)]:
-            _end_say(transaction, actor, changed)
+        people.end_sign_ins(transaction, known.name)  # Links may have gone to someone else.
+    if _membership(changed) != _membership(known):
+        if Permission.DECIDE not in PERMISSIONS[changed.role]:
+            _end_votes_and_grants(transaction, actor, changed)
         if changed.works_for:
-            _name_requester(transaction, changed)
-        _reconsider(transaction)
+            _name_requester(transaction, changed.name, changed.works_for)
+        transaction.topics.add(KEYS)
+        review.schedule(transaction)
     return changed
 
 
 def remove(service: Service, actor: Actor, name: str) -> list[str]:
     """Returns who is gone: the person, and the agents that worked for them."""
     service.require(actor, Permission.MANAGE)
-    with service.change() as transaction:
+    with review.changing_controls(service) as transaction:
         known = directory.get(transaction, name)
         if known.name == actor.name:
             raise Conflict("You would lock yourself out. Ask another admin to remove you.")
-        return dismiss(transaction, actor, known)
+        return remove_with_agents(transaction, actor, known)
 
 
 def sign_out(service: Service, actor: Actor, name: str) -> None:
     service.require(actor, Permission.MANAGE)
     with service.change() as transaction:
         known = directory.get(transaction, name)
-        sessions.end_all(transaction, known.name)
+        people.end_sign_ins(transaction, known.name)
         transaction.log("person.signed_out", actor.name, principal=known.name)
         transaction.topics.add(PEOPLE)
 
 
-def dismiss(transaction: Transaction, actor: Actor, known: Row) -> list[str]:
-    leaving = [known, *directory.present(transaction, tables.principals.c.works_for == known.name)]
+def remove_with_agents(transaction: Transaction, actor: Actor, known: Principal) -> list[str]:
+    leaving = [known, *(each for each in directory.present(transaction) if each.works_for == known.name)]
     for each in leaving:
         _remove(transaction, actor, each)
     return [each.name for each in leaving]
 
 
-def _remove(transaction: Transaction, actor: Actor, known: Row) -> None:
-    directory.change(transaction, known, Details(groups=[]))
-    directory.update(transaction, known, removed_at=transaction.now, removed_by=actor.name)
+def _remove(transaction: Transaction, actor: Actor, known: Principal) -> None:
+    now = transaction.now
+    people.put(transaction, known._replace(groups=frozenset(), removed_at=now, removed_by=actor.name))
     transaction.log("person.removed", actor.name, principal=known.name, role=known.role)
-    transaction.topics.update((PEOPLE, KEYS))
-    for token in credentials.live(transaction, transaction.now, tables.tokens.c.principal == known.name):
-        credentials.revoke(transaction, token, actor.name)
-    sessions.end_all(transaction, known.name)
-    _end_say(transaction, actor, known)
-    for request in transaction.all(_UNCLAIMED.where(requests.c.agent == known.name)):
-        records.move(
+    transaction.topics.add(KEYS)
+    for token in people.live_tokens(transaction, now):
+        if token.principal == known.name:
+            credentials.revoke(transaction, token, actor.name)
+    people.end_sign_ins(transaction, known.name)
+    _end_votes_and_grants(transaction, actor, known)
+    for request in requests.lock(transaction, request_queries.unclaimed(transaction, known.name)):
+        decided = request._replace(decided_by=actor.name, decided_at=now)
+        records.save(
             transaction,
             request,
-            Status.WITHDRAWN,
-            actor.name,
-            reason="Its agent was removed.",
-            decided_by=actor.name,
-            decided_at=transaction.now,
+            move(decided, Status.WITHDRAWN, actor.name, now, reason="Its agent was removed."),
         )
-    _reconsider(transaction)
+    review.schedule(transaction)
 
 
-def _end_say(transaction: Transaction, actor: Actor, known: Row) -> None:
-    """Their votes on calls that have not been sent lapse, and so do their grants."""
-    has_vote = requests.c.authority.in_(sa.select(votes.c.request_id).where(votes.c.person == known.name))
-    for request in transaction.all(_UNCLAIMED.where(has_vote)):
-        transaction.execute(
-            votes.delete().where(votes.c.request_id == request.authority, votes.c.person == known.name)
-        )
-        records.log(transaction, request, "vote.lapsed", actor.name, principal=known.name)
-    for grant in transaction.all(
-        allowances.LIVE_GRANTS.where(grants.c.granted_by == known.name), now=transaction.now
-    ):
-        granting.end(transaction, grant, actor)
+def _end_votes_and_grants(transaction: Transaction, actor: Actor, known: Principal) -> None:
+    """Votes on calls that have been sent stay."""
+    for request in requests.lock(transaction, request_queries.voted_by(transaction, known.name)):
+        records.save(transaction, request, vote.lapse(request, known.name, actor.name))
+    for grant in grants.live(transaction, transaction.now):
+        if grant.granted_by == known.name:
+            grants.revoke(transaction, grant, actor.name)
 
 
-def _name_requester(transaction: Transaction, agent: Row) -> None:
+def _name_requester(transaction: Transaction, agent: str, person: str) -> None:
     """A request that has a requester keeps them, so that nobody lifts their own bar by moving the agent."""
-    unnamed = _UNCLAIMED.where(requests.c.agent == agent.name, requests.c.requester.is_(None))
-    for request in transaction.all(unnamed):
-        panels.admit(
-            transaction, records.update(transaction, request, requester=agent.works_for), agent.works_for
-        )
-
-
-def _reconsider(transaction: Transaction) -> None:
-    pause.touch_unclaimed(transaction)  # A quorum may have come within reach, or gone out of it.
-    settling.settle_all(transaction, requests.c.status == Status.APPROVED, may_allow=False)
+    for request in requests.lock(transaction, request_queries.unclaimed(transaction, agent)):
+        if request.requester is None:
+            records.save(
+                transaction, request, Change(approvers.involve(request._replace(requester=person), person))
+            )
 
 
 def create_token(
@@ -157,62 +149,60 @@ def create_token(
     service.require(actor, Permission.MANAGE)
     if servers and role != Role.AGENT:
         raise InvalidInput("Only an agent's key can be limited to servers.")
-    with service.change() as transaction:
+    with review.changing_controls(service) as transaction:
         known = directory.find(transaction, name)
         is_new = known is None or known.removed_at is not None or known.role != role
         if known is None or is_new:
             known = directory.add(transaction, name, role)
-        groups = sorted({*directory.groups_of(transaction, known.name), *(details.groups or ())})
-        holder = apply(
-            transaction,
-            actor,
-            known,
-            details._replace(groups=groups),
-            "person.added" if is_new else "person.changed",
-        )
+        groups = sorted({*known.groups, *(details.groups or ())})
+        holder = apply(transaction, actor, known, details._replace(groups=groups), is_new)
         if known.works_for not in (None, holder.works_for):
             raise Conflict(f"{known.name} works for {known.works_for}. Give this agent a name of its own.")
-        expires_at = seconds and transaction.now + seconds
+        expires_at = transaction.now + seconds if seconds else None
         secret = credentials.issue(transaction, holder.name, role, actor.name, expires_at, servers)
-        transaction.log(
-            "token.created",
-            actor.name,
-            principal=holder.name,
-            **_standing(transaction, holder),
+        token = events.Details(
             token=credentials.hashed(secret)[: credentials.ID_CHARS],
             servers=servers or None,
-            until=expires_at and times.iso(expires_at),
+            until=times.iso(expires_at) if expires_at else None,
         )
+        transaction.log("token.created", actor.name, **_membership(holder) | token)
         transaction.topics.add(PEOPLE)
         return secret
 
 
 def revoke_token(service: Service, actor: Actor, token_id: str) -> str:
     """Returns whose it was. Anyone can revoke their own."""
-    with service.read() as snapshot:
-        is_it = sa.func.substr(tables.tokens.c.hash, 1, credentials.ID_CHARS) == token_id.strip().lower()
-        is_own = any(
-            token.principal == actor.name for token in credentials.live(snapshot, service.clock(), is_it)
+
+    def find(snapshot: Snapshot) -> Token | None:
+        live = people.live_tokens(snapshot, service.clock())
+        return next(
+            (each for each in live if each.hash[: credentials.ID_CHARS] == token_id.strip().lower()), None
         )
-    service.require(actor, Permission.VIEW if is_own else Permission.MANAGE)
-    with service.change() as transaction:
-        found = credentials.live(transaction, transaction.now, is_it)
-        if not found:
+
+    with service.peek() as snapshot:
+        token = find(snapshot)
+    service.require(actor, Permission.VIEW if token and token.principal == actor.name else Permission.MANAGE)
+    with review.changing_controls(service) as transaction:
+        if (token := find(transaction)) is None:
             raise NotFound(f"No token in force has the id {token_id[:40]!r}. `sayso token list` shows them.")
-        credentials.revoke(transaction, found[0], actor.name)
+        credentials.revoke(transaction, token, actor.name)
         transaction.topics.update((PEOPLE, KEYS))
-        return str(found[0].principal)
+        return token.principal
 
 
-def _standing(snapshot: Snapshot, known: Row) -> Object:
-    groups = sorted(directory.groups_of(snapshot, known.name))
-    return {"role": known.role, "groups": groups or None, "works_for": known.works_for}
+def _membership(known: Principal) -> events.Details:
+    return {
+        "principal": known.name,
+        "role": known.role,
+        "groups": sorted(known.groups) or None,
+        "works_for": known.works_for,
+    }
 
 
-def _describe(snapshot: Snapshot, known: Row, now: float) -> Object:
+def _describe(known: Principal, tokens: Sequence[Token]) -> Object:
     return {
         **{name: getattr(known, name) for name in ("name", "role", "email", "slack_id", "works_for")},
-        "groups": sorted(directory.groups_of(snapshot, known.name)),
+        "groups": sorted(known.groups),
         "uses_provider": known.subject is not None,
         "tokens": [
             {
@@ -222,6 +212,7 @@ def _describe(snapshot: Snapshot, known: Row, now: float) -> Object:
                 "created_at": times.iso(token.created_at),
                 "expires_at": token.expires_at and times.iso(token.expires_at),
             }
-            for token in credentials.live(snapshot, now, tables.tokens.c.principal == known.name)
+            for token in tokens
+            if token.principal == known.name
         ],
     }

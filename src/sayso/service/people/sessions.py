@@ -9,14 +9,13 @@ so any other server on loopback may see it.
 import secrets
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from sayso.core import limits
 from sayso.core.errors import Unauthenticated
 from sayso.core.roles import Actor
 from sayso.service.people.credentials import actor_named, hashed, holder_of
-from sayso.store.tables import sign_ins
-from sayso.store.transaction import Row, Snapshot, Transaction
+from sayso.store import people
+from sayso.store.people import SignIn
+from sayso.store.transaction import Snapshot, Transaction
 
 LINK_PREFIX = "sayso_link_"
 _SIGNED_OUT = "You are signed out. Sign in again."
@@ -42,12 +41,7 @@ def issue_link(transaction: Transaction, to: Pass, seconds: float) -> str:
 
 
 def use_link(transaction: Transaction, secret: str) -> Pass:
-    link = transaction.first(
-        sign_ins.delete()
-        .where(sign_ins.c.hash == hashed(secret), sign_ins.c.key_hash.is_(None))
-        .where(sign_ins.c.expires_at > transaction.now)
-        .returning(sign_ins)
-    )
+    link = people.take_link(transaction, hashed(secret))
     if link is None:
         raise Unauthenticated(
             "This link has been used, or has expired. Sign in another way, or get a new link."
@@ -62,25 +56,19 @@ def open_session(transaction: Transaction, on: Pass) -> Session:
     return session
 
 
-def end_all(transaction: Transaction, person: str) -> None:
-    transaction.execute(sign_ins.delete().where(sign_ins.c.person == person))
-
-
 def close_session(transaction: Transaction, cookie: str) -> None:
-    transaction.execute(sign_ins.delete().where(sign_ins.c.hash == hashed(cookie)))
+    people.end_sign_in(transaction, hashed(cookie))
 
 
 def holder(snapshot: Snapshot, cookie: str, key: str | None, now: float) -> Actor:
     """`key` is None for a request that only reads."""
-    session = snapshot.first(
-        sa.select(sign_ins).where(sign_ins.c.hash == hashed(cookie), sign_ins.c.expires_at > now)
-    )
+    session = people.sign_in(snapshot, hashed(cookie), now)
     if not (session and session.key_hash and (key is None or hashed(key) == session.key_hash)):
         raise Unauthenticated(_SIGNED_OUT)
     return _actor_of(snapshot, session, now)
 
 
-def _actor_of(snapshot: Snapshot, sign_in: Row, now: float) -> Actor:
+def _actor_of(snapshot: Snapshot, sign_in: SignIn, now: float) -> Actor:
     actor = (
         holder_of(snapshot, sign_in.token, now) if sign_in.token else actor_named(snapshot, sign_in.person)
     )
@@ -90,9 +78,4 @@ def _actor_of(snapshot: Snapshot, sign_in: Row, now: float) -> Actor:
 
 
 def _store(transaction: Transaction, secret: str, on: Pass, key_hash: str | None, seconds: float) -> None:
-    transaction.execute(sign_ins.delete().where(sign_ins.c.expires_at <= transaction.now))
-    transaction.execute(
-        sign_ins.insert().values(
-            hash=hashed(secret), **on._asdict(), key_hash=key_hash, expires_at=transaction.now + seconds
-        )
-    )
+    people.add_sign_in(transaction, SignIn(hashed(secret), *on, key_hash, transaction.now + seconds))

@@ -4,14 +4,16 @@ from sayso.config.sign_in import Oidc
 from sayso.core import limits, roles
 from sayso.core.errors import Forbidden, InvalidInput
 from sayso.core.roles import Actor, Permission, Role
-from sayso.service import records
 from sayso.service.context import Service
+from sayso.service.controls import review
 from sayso.service.people import accounts, directory, sessions
 from sayso.service.people.directory import Details
 from sayso.service.people.oidc_claims import Claimed
 from sayso.service.people.sessions import Pass
-from sayso.store import tables
-from sayso.store.transaction import Row, Transaction
+from sayso.service.requests import records
+from sayso.store import people
+from sayso.store.people import Principal
+from sayso.store.transaction import Transaction
 
 _PROVIDER = Actor(roles.SAYSO, frozenset())
 
@@ -63,7 +65,7 @@ def sign_in(service: Service, secret: str) -> sessions.Session:
 
 def link_from_provider(service: Service, oidc: Oidc, claimed: Claimed, request_id: str | None) -> str:
     """The provider has vouched for someone. Their groups, and their role if it gives roles, become its own."""
-    with service.change() as transaction:
+    with review.changing_controls(service) as transaction:
         person = _recognise(transaction, oidc, claimed)
         if isinstance(person, str):
             transaction.log("attempt.refused", roles.SAYSO, attempt="sign_in", subject=claimed.subject)
@@ -73,19 +75,19 @@ def link_from_provider(service: Service, oidc: Oidc, claimed: Claimed, request_i
     raise Forbidden(person)
 
 
-def _recognise(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Row | str:
+def _recognise(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Principal | str:
     """The person, or why not. Nobody gets a second name, with which they could pass a bar or vote twice."""
     no_role = f"{claimed.names[0]} has no role in Sayso. Ask an admin for one."
-    everyone = transaction.all(tables.principals.select())
+    everyone = people.principals(transaction).values()
     known = next((each for each in everyone if each.subject == claimed.subject), None)
     if oidc.roles and claimed.role is None:
         if known and known.removed_at is None:
-            accounts.dismiss(transaction, _PROVIDER, known)
+            accounts.remove_with_agents(transaction, _PROVIDER, known)
         return no_role
     if known is None and claimed.verified_email:
         known = directory.by_email(transaction, claimed.verified_email)
         known = known if known and known.subject is None else None
-    event = "person.changed"
+    is_new = False
     if known is None:
         if claimed.role is None:
             return no_role
@@ -94,21 +96,23 @@ def _recognise(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Row | 
             (name for name in (claimed.names[0], claimed.email) if name and name.casefold() in taken), None
         ):
             return f"Sayso already knows a {clash}, and the provider does not show that you are them. Ask an admin."
-        known, event = directory.add(transaction, claimed.names[0], claimed.role), "person.added"
+        known, is_new = directory.add(transaction, claimed.names[0], claimed.role), True
     elif known.removed_at is not None:
         if (
             known.removed_by != roles.SAYSO or claimed.role is None
         ):  # The provider can undo only its own removal.
             return no_role
-        known, event = directory.add(transaction, known.name, claimed.role), "person.added"
-    role = claimed.role or Role(known.role)
+        known, is_new = directory.add(transaction, known.name, claimed.role), True
+    role = claimed.role or known.role
     groups = [] if role == Role.AUDITOR or (claimed.groups is None and oidc.roles) else claimed.groups
-    known = directory.update(transaction, known, subject=claimed.subject)
-    return accounts.apply(transaction, _PROVIDER, known, Details(role, groups, claimed.verified_email), event)
+    known = known._replace(subject=claimed.subject)
+    return accounts.apply(
+        transaction, _PROVIDER, known, Details(role, groups, claimed.verified_email), is_new
+    )
 
 
 def signed_in(service: Service, cookie: str, key: str | None) -> Actor:
-    with service.read() as snapshot:
+    with service.peek() as snapshot:
         return sessions.holder(snapshot, cookie, key, service.clock())
 
 

@@ -1,26 +1,27 @@
 """Requests as people see them."""
 
+from contextlib import suppress
 from typing import Any
-
-import sqlalchemy as sa
 
 from sayso.audit.entries import is_settled_by_hand
 from sayso.core import jsontext, lifecycle, limits, times
 from sayso.core.call import Call
+from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
+from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
+from sayso.decision import approvers, vote
 from sayso.policy import ambiguity, meta, quorum, schema, statements
 from sayso.policy.batches import BatchEvaluation
 from sayso.policy.evaluation import Evaluation
-from sayso.service import panels, records
 from sayso.service.context import Service
-from sayso.service.controls import policies, verdicts
-from sayso.service.controls import tools as registering
+from sayso.service.controls import tools, verdicts
 from sayso.service.people import directory
-from sayso.service.requests import previews, relays, voting
-from sayso.store.tables import entries, head, requests, tools
-from sayso.store.transaction import Row, Snapshot
+from sayso.service.requests import feed, previews, records
+from sayso.store import contents, log, pins, request_lists
+from sayso.store.request_lists import Audiences
+from sayso.store.transaction import Snapshot
 
 
 def list_requests(
@@ -28,69 +29,58 @@ def list_requests(
 ) -> list[Object]:
     """Oldest first. `after` is the `number` of the last request of the page before."""
     service.require(person, Permission.VIEW)
-    query = sa.select(requests).where(requests.c.number > after).order_by(requests.c.number).limit(limit)
-    if status is not None:
-        query = query.where(requests.c.status == status)
     with service.read() as snapshot:
-        found = snapshot.all(query.where(panels.seen_by(snapshot, person)))
-        return [_summary(snapshot, request) for request in found]
+        found = request_lists.page(
+            snapshot, records.audiences_of(snapshot, person), [status] if status else [], after, limit
+        )
+        return [summary_of(snapshot, request) for request in found]
 
 
 def queue(service: Service, person: Actor) -> Object:
     """The digest of each request that waits for people, oldest first, and a cursor that moves with what they see."""
     service.require(person, Permission.VIEW)
-    pending = (
-        sa.select(*requests.c["id", "digest"])
-        .where(requests.c.status == Status.PENDING, requests.c.seen_before_edit.is_(None))
-        .order_by(requests.c.number)
-    )
     with service.read() as snapshot:
-        cursor = snapshot.value(sa.select(head.c.inbox_revision))
-        return {
-            "cursor": cursor,
-            "pending": {
-                each.id: each.digest for each in snapshot.all(pending.where(panels.seen_by(snapshot, person)))
-            },
-        }
+        pending = request_lists.awaiting_votes(snapshot, records.audiences_of(snapshot, person))
+        return {"cursor": request_lists.inbox_revision(snapshot), "pending": pending}
 
 
 def summary(service: Service, person: Actor, request_id: str) -> Object:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
-        return _summary(snapshot, panels.visible(snapshot, person, request_id))
+        return summary_of(snapshot, records.visible(snapshot, person, request_id))
 
 
 def show(service: Service, person: Actor, request_id: str) -> Object:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
-        request = panels.visible(snapshot, person, request_id)
-        call = records.call_of(snapshot, request)
-        was_edited = request.arguments != request.original_arguments
-        timeline = sa.select(entries).where(entries.c.request_id == request.id).order_by(entries.c.position)
-        logged = (jsontext.parse(entry.line) for entry in snapshot.all(timeline))
-        theirs = panels.seen_by(snapshot, person)
+        request = records.visible(snapshot, person, request_id)
+        call, theirs = records.call_of(snapshot, request), records.audiences_of(snapshot, person)
+        original = contents.value(snapshot, request.original_arguments) if request.is_edited else None
+        reply = contents.value(snapshot, request.result)
         shown = {
-            **_summary(snapshot, request),
-            **_advice(snapshot, request, call, person),
-            "command": request.server_label,
+            **summary_of(snapshot, request),
+            **_advice(snapshot, request, call, original, person),
+            "command": request.server.label,
             "definition": call.definition,
-            "tool_change": _tool_change(snapshot, request) if request.status == Status.PENDING else None,
+            "tool_change": _tool_change(snapshot, request) if request.status is Status.PENDING else None,
             "input_schema": schema.input_schema(call.definition),
-            "original_arguments": snapshot.json_content(request.original_arguments) if was_edited else None,
-            "input": call.input if call.has_answers and not records.is_approval(request) else None,
+            "original_arguments": original,
+            "input": call.input if call.has_answers and not request.is_approval else None,
             "context": call.context and {key: call.context.get(key) for key in ("cwd", "workspace", "paths")},
             "continues": request.continues,
             "asked_again_as": request.asked_again_as,
-            "revision": request.revision,
+            "revision": feed.revision_of(snapshot, request),
             "preview": previews.shown(snapshot, request),
             "replaces": request.replaces,
             "likely_repeat_of": _likely_repeat_of(snapshot, request, theirs),
-            "comment": snapshot.json_content(request.comment),
-            "result": _result(snapshot, request),
-            "is_result_erased": request.result is not None and snapshot.content(request.result) is None,
+            "comment": contents.value(snapshot, request.comment),
+            "result": _result(reply),
+            "is_result_erased": request.result is not None
+            and reply is None
+            and contents.body(snapshot, request.result) is None,
             "earlier": _earlier(snapshot, request, theirs),
-            "timeline": [entry for entry in logged if not entry["event"].startswith("notice.")],
         }
+    shown["timeline"] = _timeline(service, request)
     warnings = [] if shown["is_erased"] else ambiguity.warnings(call)
     if request.status == Status.PENDING and any(
         entry["event"] == "store.restored" for entry in shown["timeline"]
@@ -99,6 +89,15 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             0, "This request comes from a backup, and may have run since. Check before you approve."
         )
     return {**shown, "warnings": warnings, **_from_timeline(shown["timeline"])}
+
+
+def _timeline(service: Service, request: Request) -> list[Object]:
+    """Read after the request and after the sequencer's turn, so that it is never behind the card."""
+    with suppress(Unavailable):
+        service.database.drain()
+    with service.peek() as snapshot:
+        logged = [jsontext.parse(entry.line) for entry in log.find(snapshot, request=request.id)]
+    return [entry for entry in logged if not entry["event"].startswith("notice.")]
 
 
 def _from_timeline(timeline: list[Object]) -> Object:
@@ -114,89 +113,82 @@ def _from_timeline(timeline: list[Object]) -> Object:
     return found
 
 
-def _tool_change(snapshot: Snapshot, request: Row) -> Object | None:
+def _tool_change(snapshot: Snapshot, request: Request) -> Object | None:
     """How the tool differs from the one that a person last accepted."""
-    this = tools.c["agent", "server", "name", "definition"]
-    values = (request.agent, request.server, request.tool, request.definition)
-    found = registering.describe(
-        snapshot, *(column == value for column, value in zip(this, values, strict=True))
-    )
-    return next(({"review": each["review"], "was": each["was"]} for each in found if each["was"]), None)
+    pin = pins.get(snapshot, request.agent, request.server.name, request.tool)
+    tool = tools.describe(snapshot, pin) if pin and pin.definition == request.definition else None
+    return {"review": tool["review"], "was": tool["was"]} if tool and tool["was"] else None
 
 
-def _summary(snapshot: Snapshot, request: Row) -> Object:
-    is_open, arguments = request.status in lifecycle.OPEN, snapshot.json_content(request.arguments)
+def summary_of(snapshot: Snapshot, request: Request) -> Object:
+    arguments, is_pending = contents.value(snapshot, request.arguments), request.status is Status.PENDING
+    voters, asked = approvers.voters(request, directory.everyone(snapshot)), approvers.of(request)
+    lacking = asked.missing(voters) if is_pending else None
     return {
         "id": request.id,
         "number": request.number,
-        "kind": "approval" if records.is_approval(request) else "call",
-        "status": records.status_of(request),
+        "kind": request.kind,
+        "status": request.shown_status,
         "agent": request.agent,
-        "server": request.server,
+        "server": request.server.name,
         "tool": request.tool,
         "arguments": arguments or {},
         "is_erased": arguments is None,
-        "brief": records.brief_of(snapshot, request) if records.is_approval(request) else None,
+        "brief": records.brief_of(snapshot, request) if request.is_approval else None,
         "digest": request.digest,
         "reason": request.reason,
-        "rules": jsontext.parse(request.rules),
-        "approvers": jsontext.parse(request.quorum),
+        "rules": list(request.rules),
+        "approvers": request.quorum,
         "grant": request.grant_id,
-        **_votes(snapshot, request),
-        "agent_waiting": is_open and bool(relays.Waiting(snapshot, request).relays),
+        "votes": list(voters),
+        "still_needs": quorum.in_words(lacking) if lacking else None,
+        "requester": request.requester,
+        "bars_requester": bool(asked.barred),
+        "escalated_to": asked.escalated_to,
+        "agent_waiting": request.status in lifecycle.OPEN and request.waiters.any_present,
         "created_at": times.iso(request.created_at),
         "expires_at": times.iso(request.expires_at) if request.status in lifecycle.UNCLAIMED else None,
         "edited_by": request.edited_by,
-        "awaits_preview": request.status == Status.PENDING and request.seen_before_edit is not None,
+        "awaits_preview": is_pending and request.preview.seen_before_edit is not None,
         "decided_by": request.decided_by,
         "decided_at": request.decided_at and times.iso(request.decided_at),
         "ended_at": request.ended_at and times.iso(request.ended_at),
     }
 
 
-def _votes(snapshot: Snapshot, request: Row) -> Object:
-    voters, panel = panels.voters_of(snapshot, request), panels.panel_of(request)
-    lacking = panel.missing(voters) if request.status == Status.PENDING else None
-    return {
-        "votes": list(voters),
-        "still_needs": quorum.in_words(lacking) if lacking else None,
-        "requester": request.requester,
-        "bars_requester": bool(panel.barred),
-        "escalated_to": panels.escalated_to(panel),
-    }
-
-
-def _advice(snapshot: Snapshot, request: Row, call: Call, person: Actor) -> Object:
+def _advice(
+    snapshot: Snapshot, request: Request, call: Call, original: Object | None, person: Actor
+) -> Object:
     """What helps the person to decide, and what they can do."""
-    evaluation, panel = verdicts.evaluation_of(snapshot, call), panels.panel_of(request)
+    evaluation, asked, people = (
+        verdicts.evaluation_of(snapshot, call),
+        approvers.of(request),
+        directory.everyone(snapshot),
+    )
     statement = evaluation and evaluation.statement
-    is_pending = request.status == Status.PENDING
-    may_vote = is_pending and voting.may_vote(snapshot, request, person)
-    is_enough = panel.is_met({person.name: directory.groups_of(snapshot, person.name)})
-    entry = statements.suggested_entry(request.server, request.server_label, call.definition)
+    is_pending = request.status is Status.PENDING
+    may_vote = is_pending and vote.may_vote(request, person, people)
+    entry = statements.suggested_entry(request.server.name, request.server.label, call.definition)
+    wraps_calls = bool(evaluation and evaluation.terms.wrappings)
     return {
         "sql": statement and {"summary": statement.summary or [statement.reason], **statement.variable},
-        "batch": evaluation and _batch(snapshot, request, call, evaluation),
+        "batch": evaluation and _batch(request, call, original, evaluation),
         "suggested_entry": entry if is_pending and not statement else None,
-        "quorum_problem": panel.why_never(directory.everyone(snapshot)) if is_pending else None,
-        "halt": policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
+        "quorum_problem": asked.why_never(people) if is_pending else None,
+        "halt": snapshot.controls.halt if request.status in lifecycle.UNCLAIMED else None,
         "may_vote": may_vote,
-        "has_voted": voting.has_voted(snapshot, request, person),
+        "has_voted": vote.has_voted(request, person, people),
         "may_grant": may_vote
-        and is_enough
         and call.definition is not None
-        and not (evaluation and evaluation.terms.wrappings)
-        and not records.is_approval(request),
+        and not vote.grant_refusal(request, person, people, wraps_calls),
     }
 
 
-def _batch(snapshot: Snapshot, request: Row, call: Call, evaluation: Evaluation) -> Object | None:
+def _batch(request: Request, call: Call, original: Object | None, evaluation: Evaluation) -> Object | None:
     """The calls inside that of a meta-tool. Today's verdicts say nothing of a request that has ended."""
-    wrapping = None if records.is_approval(request) else evaluation.terms.wrapping
-    was_edited = request.arguments != request.original_arguments
-    original = snapshot.json_content(request.original_arguments) if was_edited else None
+    wrapping = None if request.is_approval else evaluation.terms.wrapping
     batch = wrapping and meta.shown(wrapping, call.arguments, original)
-    if batch and request.status == Status.PENDING and isinstance(evaluation, BatchEvaluation):
+    if batch and request.status is Status.PENDING and isinstance(evaluation, BatchEvaluation):
         for shown, inner in zip(batch["calls"], evaluation.inner, strict=True):
             verdict = inner.verdict()
             needs = f" It needs {quorum.in_words(verdict.quorum)}." if verdict.quorum else ""
@@ -204,44 +196,26 @@ def _batch(snapshot: Snapshot, request: Row, call: Call, evaluation: Evaluation)
     return batch or None
 
 
-def _result(snapshot: Snapshot, request: Row) -> Any:
-    reply = snapshot.json_content(request.result)
+def _result(reply: Any) -> Any:
     return reply.get("result", {"error": reply.get("error")}) if isinstance(reply, dict) else reply
 
 
-def _earlier(snapshot: Snapshot, request: Row, theirs: sa.ColumnElement[bool]) -> Object | None:
+def _earlier(snapshot: Snapshot, request: Request, theirs: Audiences) -> Object | None:
     """What became of this same call the last time that the agent made it."""
-    earlier = snapshot.first(
-        sa.select(requests)
-        .where(requests.c.first_round == request.first_round, requests.c.fingerprint == request.fingerprint)
-        .where(requests.c.number < request.number, theirs)
-        .order_by(requests.c.number.desc())
-        .limit(1)
-    )
+    earlier = request_lists.last_before(snapshot, theirs, request)
     if earlier is None or earlier.id == request.replaces:  # The preview tells of that one.
         return None
     return {
-        **_summary(snapshot, earlier),
-        "edited": earlier.arguments != earlier.original_arguments,
-        "comment": snapshot.json_content(earlier.comment),
+        **summary_of(snapshot, earlier),
+        "edited": earlier.is_edited,
+        "comment": contents.value(snapshot, earlier.comment),
     }
 
 
-def _likely_repeat_of(snapshot: Snapshot, request: Row, theirs: sa.ColumnElement[bool]) -> Object | None:
-    """The call that was sent lately and differs at most in ids, timestamps and keys. An unknown outcome comes first."""
-    is_unknown = requests.c.status == Status.UNKNOWN
-    was_sent = requests.c.status.in_((Status.RUNNING, Status.SUCCEEDED, Status.FAILED))
-    is_recent = requests.c.created_at > request.created_at - limits.REPEAT_MEMORY
-    like_it = snapshot.first(
-        sa.select(requests)
-        .where(
-            requests.c.likeness == request.likeness,
-            requests.c.number < request.number,
-            is_unknown | (was_sent & is_recent),
-            theirs,
-        )
-        .order_by(is_unknown.desc(), requests.c.number.desc())
-        .limit(1)
+def _likely_repeat_of(snapshot: Snapshot, request: Request, theirs: Audiences) -> Object | None:
+    """The call that was sent lately and differs at most in ids, timestamps and keys."""
+    like_it = request_lists.last_sent_like(
+        snapshot, theirs, request, request.created_at - limits.REPEAT_MEMORY
     )
     if like_it is None or request.continues:
         return None

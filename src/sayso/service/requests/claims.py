@@ -1,17 +1,29 @@
 """The claim, with which every approved call begins, and the report that ends it."""
 
-from sayso.core import local, roles
-from sayso.core.call import digest_of
-from sayso.core.errors import Conflict
+import re
+from contextlib import suppress
+
+from sayso.audit.entries import is_settled_by_hand
+from sayso.core import display, jsontext, local, roles
+from sayso.core.errors import Conflict, InvalidInput
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import Claim, ClaimAnswer, PreviewReply, Report
+from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
-from sayso.service import outcomes, records, settling
+from sayso.decision import claim as decide
+from sayso.decision.change import expire, move
+from sayso.decision.claim import Attempt, Outcome
+from sayso.policy import statements
 from sayso.service.context import Service
-from sayso.service.controls import tools
+from sayso.service.controls import verdicts
 from sayso.service.people import credentials
-from sayso.service.requests import feed, previews, relays, timers
-from sayso.store.transaction import Row, Transaction
+from sayso.service.requests import creation, facts, feed, presence, preview_reads, previews, records
+from sayso.store import contents, log, relays, request_queries, requests, sequencer
+from sayso.store.transaction import Snapshot, Transaction
+
+_ERROR_TEXT = re.compile(r"\s*(\w+ )?error\b", re.IGNORECASE)
+_LONGEST_ERROR = 100_000
+_ENDINGS = ("request.succeeded", "request.failed", "outcome.reported")
 
 
 def claim(
@@ -19,60 +31,142 @@ def claim(
     agent: Actor,
     relay_id: str,
     request_id: str,
-    definition_digest: str | None,
-    sights: list[PreviewReply] | None = None,
+    definition: str | None,
+    replies: list[PreviewReply] | None = None,
 ) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
     service.follow_policy()
-    with service.change() as transaction:
-        credentials.check_standing(transaction, agent, Permission.CALL, transaction.now)
-        relay = relays.relay_of(transaction, agent, relay_id)
+    relay = presence.relay_of(service, agent, relay_id)
+
+    def work(transaction: Transaction) -> ClaimAnswer:
         request = records.get(transaction, request_id, agent.name)
-        request = timers.expire_if_due(transaction, request)
-        if feed.may_claim(transaction, request, relay, relays.Waiting(transaction, request)):
-            request = _start(transaction, request, relay, definition_digest, sights)
+        credentials.check(transaction, agent, Permission.CALL, transaction.now)
+        request = records.save(transaction, request, expire(request, transaction.now))
+        input = contents.value(transaction, request.input)
+        if decide.may_claim(request, relay, transaction.controls):
+            if request.relay_id != relay.id:
+                presence.checked(service, agent, relay.id, relays.get(transaction, relay.id))
+            target = None if replies is None else previews.check_target(transaction, request, replies)
+            request = _claim(
+                transaction, request, Attempt(relay, definition, target, bool(local.context_of(input)))
+            )
         granted = None
-        if request.status in (Status.RUNNING, Status.RELEASED) and request.relay_id == relay.id:
-            call = records.call_of(transaction, request)
-            granted = Claim(tool=call.tool, arguments=call.arguments, input=call.input)
+        if request.status in (Status.RUNNING, Status.RELEASED) and request.claimed_by == relay.id:
+            granted = Claim(
+                tool=request.tool, arguments=contents.value(transaction, request.arguments) or {}, input=input
+            )
         return ClaimAnswer(request=feed.state_of(service, transaction, request, relay), claim=granted)
 
-
-def _start(
-    transaction: Transaction,
-    request: Row,
-    relay: Row,
-    definition_digest: str | None,
-    sights: list[PreviewReply] | None,
-) -> Row:
-    if definition_digest is None and request.definition != digest_of(None):
-        return request  # Nothing shows that the tool has changed, nor that it has not. The relay tries again.
-    if definition_digest not in (None, request.definition):
-        return records.move(transaction, request, Status.STALE, roles.SAYSO, reason=tools.TOOL_CHANGED)
-    request = settling.settle(transaction, request)
-    if request.status == Status.APPROVED and request.bound_to:
-        if sights is None:
-            return request  # The answer tells the relay which looks to bring.
-        request = previews.look_again(transaction, request, sights)
-    if request.status != Status.APPROVED:
-        return request
-    if local.context_of(
-        transaction.json_content(request.input)
-    ):  # A hook does not run the call, and hears no outcome.
-        relays.answer_all(transaction, request)
-        return records.move(transaction, request, Status.RELEASED, relay.agent, relay_id=relay.id)
-    return records.move(transaction, request, Status.RUNNING, relay.agent, relay_id=relay.id)
+    return service.transact(work, records.lock_on(request_id))
 
 
-def report(service: Service, agent: Actor, relay_id: str, request_id: str, outcome: Report) -> None:
-    """Record how a claimed call ended."""
-    with service.change() as transaction:
-        relay = relays.relay_of(transaction, agent, relay_id)
+def _claim(transaction: Transaction, request: Request, attempt: Attempt) -> Request:
+    attempt = attempt._replace(spare_id=records.new_id()) if attempt.target else attempt
+    change = decide.claim(request, facts.of(transaction, request), attempt, transaction.now)
+    if change.request.asked_again_as:
+        _replace(transaction, change.request, attempt.spare_id)
+    if change.request.status is Status.RELEASED:
+        relays.mark_all_answered(transaction, request.id)
+        change = change._replace(
+            request=change.request._replace(waiters=request.waiters._replace(answered=True))
+        )
+    return records.save(transaction, request, change, told=attempt.relay.id)
+
+
+def _replace(transaction: Transaction, stale: Request, new_id: str) -> None:
+    """The new request keeps a person's edit, and what a person decided goes back to a person."""
+    call = records.call_of(transaction, stale)._replace(preview=None)
+    again = creation.again(transaction, stale, call, needs_a_person=bool(stale.decided_by or stale.grant_id))
+    again = again._replace(id=new_id, authority=new_id, replaces=stale.id)
+    if stale.edited_by:
+        again = again._replace(
+            fingerprint=stale.fingerprint,
+            first_round=stale.first_round,
+            original_arguments=stale.original_arguments,
+            edited_by=stale.edited_by,
+        )
+    records.save(transaction, None, creation.rule_on(transaction, again))
+
+
+def report(service: Service, agent: Actor, relay_id: str, request_id: str, reported: Report) -> None:
+    """Record how a claimed call ended. A late report ends an `unknown` request, and corrects a person's finding."""
+    relay = presence.relay_of(service, agent, relay_id)
+
+    def work(transaction: Transaction) -> None:
         request = records.get(transaction, request_id, agent.name)
-        was_claimed = request.status in (Status.RUNNING, Status.UNKNOWN, Status.SUCCEEDED, Status.FAILED)
-        if request.relay_id != relay.id or not was_claimed:
+        credentials.check(transaction, agent, Permission.CALL, transaction.now)
+        if request.claimed_by != relay.id or request.status is Status.RELEASED:
             raise Conflict(f"This relay has no claim on request {request.id}.")
         if request.result is None:  # Otherwise this report has come before.
-            outcomes.record(transaction, request, outcome)
-        for waiter in outcome["answered"]:
-            relays.detach(transaction, relay, waiter, answered=True)
+            outcome = _checked(transaction, request, reported)
+            if request.status not in (Status.RUNNING, Status.UNKNOWN):
+                _correct(transaction, request, outcome, reported)
+            elif outcome.status is not request.status:
+                outcome = outcome._replace(result=_keep_result(transaction, reported))
+                # A waiter that has joined since the relay made its report must still hear of the outcome.
+                told = relay.id if request.waiters.size <= len(reported["answered"]) else None
+                records.save(transaction, request, decide.report(request, outcome, transaction.now), told)
+        if reported["answered"]:
+            relays.mark_answered(transaction, request.id, relay.id, reported["answered"])
+
+    service.transact(work, records.lock_on(request_id))
+
+
+def _keep_result(transaction: Transaction, reported: Report) -> str | None:
+    return (
+        None
+        if reported["result"] is None
+        else contents.keep_texts(transaction, [reported["result"].encode()])[0]
+    )
+
+
+def _checked(snapshot: Snapshot, request: Request, reported: Report) -> Outcome:
+    """The relay's report, held against what can be seen of the effect."""
+    outcome = Outcome(Status(reported["status"]), reported["reason"], question=reported["question"])
+    if outcome.status is not Status.SUCCEEDED:
+        return outcome
+    replies = reported.get("sights")
+    is_seen = preview_reads.had_its_effect(snapshot, request, replies) if replies else None
+    outcome = outcome._replace(effect=None if is_seen is None else "seen" if is_seen else "missing")
+    if not is_seen and _is_a_sql_error(snapshot, request, reported["result"] or ""):
+        return outcome._replace(status=Status.FAILED, reason="The server answered with the text of an error.")
+    if is_seen is False:  # Not `failed`: the change may yet come, or be hidden from the preview's reads.
+        reason = "The server reported no error, but afterwards Sayso saw none of the change."
+        return outcome._replace(status=Status.UNKNOWN, reason=reason)
+    return outcome
+
+
+def _is_a_sql_error(snapshot: Snapshot, request: Request, reply: str) -> bool:
+    """Popular SQL servers give the engine's errors as ordinary results."""
+    text = ""
+    if len(reply) <= _LONGEST_ERROR:
+        with suppress(InvalidInput):
+            text = display.result_text(jsontext.object_at(jsontext.parse_foreign(reply.encode()), "result"))
+    if not _ERROR_TEXT.match(text):
+        return False
+    call = records.call_of(snapshot, request)
+    evaluation = verdicts.evaluation_of(snapshot, call)
+    return bool(statements.likely_entries(evaluation.terms.sql if evaluation else (), call))
+
+
+def _correct(transaction: Transaction, request: Request, outcome: Outcome, reported: Report) -> None:
+    has_run = (request.status, outcome.status) == (Status.FAILED, Status.SUCCEEDED)
+    retries = requests.lock(
+        transaction, request_queries.approved_like(transaction, request) if has_run else []
+    )
+    sequencer.drain(transaction)
+    ending = jsontext.parse(
+        log.find(transaction, 1, from_end=True, request=request.id, events=_ENDINGS)[0].line
+    )
+    if outcome.status is Status.UNKNOWN or not is_settled_by_hand(ending):
+        return
+    result = None if records.is_erased(transaction, request) else _keep_result(transaction, reported)
+    records.save(
+        transaction, request, decide.correct(request, outcome._replace(result=result), ending["actor"])
+    )
+    for retry in retries:
+        if retry.status is Status.APPROVED:
+            reason = f"It looks like a repeat of request {request.id}, which turns out to have run."
+            records.save(
+                transaction, retry, move(retry, Status.STALE, roles.SAYSO, transaction.now, reason=reason)
+            )

@@ -1,29 +1,32 @@
 """A person's edit of a held call: checking it, showing what it would do, and putting it in the call's place."""
 
+from collections.abc import Hashable
+
 from sayso.core import jsontext
 from sayso.core.call import Call, digest_of
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
+from sayso.core.request import NO_PREVIEW, Request
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action, Verdict
+from sayso.decision import vote
+from sayso.decision.rule import Trigger
 from sayso.policy import ambiguity, quorum, statements
 from sayso.policy.likeness import likeness
-from sayso.service import panels, records, settling
 from sayso.service.context import Service
 from sayso.service.controls import verdicts
-from sayso.service.requests import drafts, preview_reads, previews, relays
-from sayso.service.requests.preview_reads import Preview
-from sayso.store import tables
-from sayso.store.transaction import Row, Snapshot, Transaction
+from sayso.service.requests import drafts, facts, preview_reads, previews, records
+from sayso.service.requests.preview_reads import Measured
+from sayso.store import contents, request_queries
+from sayso.store.transaction import Snapshot, Transaction
 
 
 def check(service: Service, person: Actor, request_id: str, arguments: Object) -> None:
     """Raises `InvalidInput` for an edit that could not run."""
-    service.follow_policy()
-    with service.read() as snapshot:
-        request = panels.visible(snapshot, person, request_id)
+    with service.peek() as snapshot:
+        request = records.visible(snapshot, person, request_id)
         call = records.call_of(snapshot, request)
-        if records.is_approval(request) and arguments and not call.arguments:
+        if request.is_approval and arguments and not call.arguments:
             raise InvalidInput(
                 "This request has no payload, so its agent would not hear of an edit. Reject it with a comment."
             )
@@ -31,8 +34,8 @@ def check(service: Service, person: Actor, request_id: str, arguments: Object) -
         _verdict_on(snapshot, request, call._replace(arguments=arguments, preview=None))
 
 
-def _verdict_on(snapshot: Snapshot, request: Row, edited: Call) -> Verdict:
-    verdict = settling.verdict_on(snapshot, request, edited)
+def _verdict_on(snapshot: Snapshot, request: Request, edited: Call) -> Verdict:
+    verdict = verdicts.verdict_on(snapshot, edited, request.is_approval)
     if verdict.action is Action.DENY:
         raise InvalidInput(
             f"The policy refuses the edited call, so the request is unchanged. {verdict.reason}"
@@ -44,28 +47,22 @@ def review(service: Service, person: Actor, request_id: str, arguments: Object) 
     """What the person should know of the edit that they are trying. Its preview may still be `pending`."""
     service.require(person, Permission.DECIDE)
     with service.read() as snapshot:
-        request = panels.visible(snapshot, person, request_id)
+        request = records.visible(snapshot, person, request_id)
         call, draft = records.call_of(snapshot, request), drafts.of(snapshot, request, person.name, arguments)
-        preview, shown = None, None
-        if draft and draft.preview:
-            preview = Preview.parse(draft.preview)
-            shown = {**preview.shown, "digest": draft.stamp}
-        elif draft and relays.is_gone(snapshot, request.relay_id):
-            shown = preview_reads.unavailable("No relay is connected to the server.")
-        elif draft:
-            shown = {"status": "pending"}
+        preview = Measured.parse(draft.preview) if draft and draft.preview else None
+        shown = draft and ({**preview.shown, "digest": draft.stamp} if preview else previews.awaited(request))
         edited = call._replace(arguments=arguments, preview=preview.facts if preview else None)
         verdict = _verdict_on(snapshot, request, edited)
         warnings = [*_surprises(snapshot, request, call, edited, preview), *ambiguity.warnings(edited)]
-        if verdict.quorum and verdict.quorum != jsontext.parse(request.quorum):
-            warnings.append(f"As edited, the call needs {quorum.in_words(verdict.quorum)}. {verdict.reason}")
-        if panels.voters_of(snapshot, request).keys() - {person.name}:
-            warnings.append("An edit voids the approvals given so far.")
+    if verdict.quorum and verdict.quorum != request.quorum:
+        warnings.append(f"As edited, the call needs {quorum.in_words(verdict.quorum)}. {verdict.reason}")
+    if any(each.person != person.name for each in request.votes):
+        warnings.append("An edit voids the approvals given so far.")
     return {"warnings": warnings, "preview": shown}
 
 
 def _surprises(
-    snapshot: Snapshot, request: Row, call: Call, edited: Call, preview: Preview | None
+    snapshot: Snapshot, request: Request, call: Call, edited: Call, preview: Measured | None
 ) -> list[str]:
     evaluation = verdicts.evaluation_of(snapshot, call)
     entries = evaluation.terms.sql if evaluation else ()
@@ -75,7 +72,7 @@ def _surprises(
         found.append(
             f"The statement has {'lost its' if was_lost else 'no'} WHERE, so nothing limits its rows."
         )
-    seen, now = preview_reads.baseline_of(snapshot, previews.measured(request)), preview and preview.baseline
+    seen, now = preview_reads.baseline_of(snapshot, request.preview.measured), preview and preview.baseline
     if preview and seen and now and not seen.covers(now):
         is_another_file = preview.shown["kind"] == "file" and now.selector != seen.selector
         if is_another_file and edited.preview and not edited.preview["is_new"]:
@@ -87,68 +84,52 @@ def _surprises(
     return found
 
 
-def changes(snapshot: Snapshot, request: Row, arguments: Object) -> bool:
-    return digest_of(arguments) != digest_of(snapshot.json_content(request.arguments))
+def is_new(snapshot: Snapshot, request: Request, arguments: Object) -> bool:
+    return digest_of(arguments) != digest_of(contents.value(snapshot, request.arguments))
 
 
 def apply(
-    transaction: Transaction, request: Row, person: Actor, arguments: Object, named: str | None
-) -> tuple[Row, str | None]:
-    """An edit is a new call: earlier votes lapse, and it meets the policy again.
+    transaction: Transaction, request: Request, person: Actor, arguments: Object, named: str | None
+) -> tuple[Request, str | None, Hashable]:
+    """An edit is a new call: earlier votes lapse, and the policy judges it.
 
-    `named` is the preview that the person saw, of the edit or of the call before it. Also returns its digest.
+    `named` is the preview that the person saw, of the edit or of the call before it. Returns the edited request,
+    the digest of that preview, and the key for `facts.of`.
     """
     draft = drafts.of(transaction, request, person.name, arguments)
     has_seen_draft = draft is not None and draft.preview is not None and draft.stamp == named
-    seen = (
-        None
-        if named == preview_reads.NONE_SEEN
-        else previews.seen(request, None if has_seen_draft else named)
-    )
-    edited = _replace_call(transaction, request, person, arguments)
-    is_of_these_looks = draft and jsontext.parse(draft.looks) == (
-        transaction.json_content(edited.looks) or []
-    )
-    if draft and draft.preview and is_of_these_looks and edited.looks:
-        edited = previews.store(transaction, edited, Preview.parse(draft.preview))
-    if has_seen_draft and is_of_these_looks:
-        seen = previews.measured(edited)
-    elif (edited.looks or seen or request.seen_before_edit) and not _is_asked_anew(transaction, edited):
-        earlier = seen or request.seen_before_edit or preview_reads.NONE_SEEN
-        edited = records.update(transaction, edited, seen_before_edit=earlier)
-    return settling.settle(transaction, edited, may_allow=False), seen
-
-
-def _is_asked_anew(snapshot: Snapshot, edited: Row) -> bool:
-    """Then this approval only tells the agent what to ask for, and that call gets its own preview."""
-    asked = snapshot.json_content(edited.original_arguments)
-    return preview_reads.is_for_another_file(records.call_of(snapshot, edited), asked)
-
-
-def _replace_call(transaction: Transaction, request: Row, person: Actor, arguments: Object) -> Row:
+    seen = None if named == NO_PREVIEW else vote.preview_seen(request, None if has_seen_draft else named)
     call = records.call_of(transaction, request)._replace(arguments=arguments)
-    kept = transaction.keep(arguments)
-    for table in (tables.votes, tables.drafts):
-        transaction.execute(table.delete().where(table.c.request_id == request.id))
-    transaction.discard(request.looks, request.preview_facts)
-    edited = records.update(
-        transaction,
+    planned = preview_reads.plan_edit(transaction, request, arguments)
+    reads = planned if isinstance(planned, list) else []
+    is_draft_current = draft is not None and jsontext.parse(draft.looks) == reads
+
+    kept, like = contents.keep(transaction, arguments), likeness(call)
+    contents.discard(transaction, request.preview.reads, request.preview.facts)
+    change = vote.edit(
         request,
-        arguments=kept,
-        digest=call.digest(kept, request.input),
-        authority=request.id,
-        edited_by=person.name,
-        comment=None,
-        likeness=likeness(call),
-        seen_before_edit=None,
-        **preview_reads.fresh_columns(
-            transaction,
-            call,
-            not records.is_approval(request),
-            transaction.json_content(request.original_arguments),
-        ),
+        person.name,
+        kept,
+        call.digest(kept, request.input),
+        like,
+        preview_reads.start(transaction, planned),
     )
-    records.log(
-        transaction, edited, "request.edited", person.name, was=request.digest, content={"arguments": kept}
+    key: Hashable = "edit"
+    if draft and draft.preview and is_draft_current and reads:
+        change, key = (
+            change.then(previews.keep(transaction, change.request, Measured.parse(draft.preview))),
+            draft.stamp,
+        )
+    edited = change.request._replace(unknown_twin=request_queries.unknown_like(transaction, like))
+
+    # An approval for another file only tells a hook's agent what to ask for, and that call gets its own preview.
+    is_asked_anew = preview_reads.is_for_another_file(
+        call, contents.value(transaction, request.original_arguments)
     )
-    return edited
+    earlier = seen or request.preview.seen_before_edit
+    if has_seen_draft and is_draft_current:
+        seen = edited.preview.measured
+    elif (reads or earlier) and not is_asked_anew:
+        edited = edited._replace(preview=edited.preview._replace(seen_before_edit=earlier or NO_PREVIEW))
+    change = change.then(facts.rule_on(transaction, edited, Trigger.REVIEW, key))
+    return records.save(transaction, request, change), seen, key

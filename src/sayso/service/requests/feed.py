@@ -1,131 +1,147 @@
-"""Requests as a relay sees them."""
+"""Requests as a relay sees them, and the news that its poll brings.
 
-import sqlalchemy as sa
+No counter orders all writers, so a cursor is a digest of what the relay has been told. Its top bits number the
+relay's last challenge: a poll that brings them back was sent after that challenge, and so answers it.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from sayso.core import lifecycle, limits, times
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import News, PreviewReads, RequestState
+from sayso.core.records import Presence, Relay
+from sayso.core.request import Request
 from sayso.core.roles import Actor
+from sayso.decision.claim import may_claim
 from sayso.policy import meta
-from sayso.service import records
 from sayso.service.context import Service
 from sayso.service.controls import policies
-from sayso.service.requests import drafts, relays
-from sayso.service.requests.relays import Presence
-from sayso.store.tables import head, requests
-from sayso.store.transaction import Row, Snapshot
+from sayso.service.requests import drafts, presence
+from sayso.service.wakeups import RELAYS, agent_topic, relay_topic
+from sayso.store import contents, relays, request_queries, requests
+from sayso.store.transaction import Snapshot
 
-_REVISION = sa.select(head.c.revision)
-_CHANGED = (
-    sa.select(requests)
-    .where(requests.c.revision > sa.bindparam("cursor"), relays.concerns(sa.bindparam("relay")))
-    .order_by(requests.c.revision)
-)
-_ALL = sa.select(requests).where(relays.all_concerning(sa.bindparam("relay"))).order_by(requests.c.revision)
+_DIGEST_BITS, _CHALLENGES = 40, 4096
 
 
-def may_claim(snapshot: Snapshot, request: Row, relay: Row, waiting: relays.Waiting) -> bool:
-    """An approved call runs only while it has a waiter, and only on its own relay while that lives."""
-    if request.status != Status.APPROVED or not waiting.relays or policies.controls(snapshot).halt:
-        return False
-    if request.relay_id == relay.id:
-        return True
-    return records.server_of(request) == records.server_of(relay) and relays.is_gone(
-        snapshot, request.relay_id
-    )
+class _Told(NamedTuple):
+    cursor: int = 0
+    halt: str | None = None
+    revisions: Mapping[str, int] = {}
 
 
-def state_of(service: Service, snapshot: Snapshot, request: Row, relay: Row) -> RequestState:
-    waiting = relays.Waiting(snapshot, request)
-    is_awaited = relay.id in waiting.owed
-    was_edited = request.arguments != request.original_arguments
-    result = snapshot.content(request.result) if is_awaited else None
-    can_claim = may_claim(snapshot, request, relay, waiting)
-    is_unseen = (
-        request.status == Status.PENDING
-        and request.looks
-        and not request.preview
-        and request.relay_id == relay.id
-    )
-    if request.bound_to if can_claim else is_unseen:
-        wanted: PreviewReads | None = PreviewReads(
-            stamp=request.looks, calls=snapshot.json_content(request.looks)
-        )
-    else:
-        wanted = drafts.wanted_looks(snapshot, request) if request.relay_id == relay.id else None
+def topics(agent: Actor, relay_id: str) -> list[str]:
+    return [relay_topic(relay_id), agent_topic(agent.name), RELAYS]
+
+
+def revision_of(snapshot: Snapshot, request: Request) -> int:
+    """What is shown of a request depends on the controls too. Both numbers only grow."""
+    return request.revision + snapshot.controls.version
+
+
+def state_of(service: Service, snapshot: Snapshot, request: Request, relay: Relay) -> RequestState:
+    result = contents.body(snapshot, request.result) if relay.id in request.waiters.relays else None
+    can_claim = may_claim(request, relay, snapshot.controls)
     return RequestState(
         id=request.id,
-        revision=request.revision,
+        revision=revision_of(snapshot, request),
         status=request.status,
-        server=request.server,
+        server=request.server.name,
         tool=request.tool,
         url=f"{service.url}/requests/{request.id}",
         reason=request.reason,
         expires_at=times.iso(request.expires_at),
-        ended_at=request.ended_at and times.iso(request.ended_at),
-        halt=policies.controls(snapshot).halt if request.status in lifecycle.UNCLAIMED else None,
+        ended_at=times.iso(request.ended_at) if request.ended_at else None,
+        halt=snapshot.controls.halt if request.status in lifecycle.UNCLAIMED else None,
         decided_by=request.decided_by,
         edited_by=request.edited_by,
-        comment=snapshot.json_content(request.comment),
-        edited_arguments=snapshot.json_content(request.arguments) if was_edited else None,
-        edited_calls=_edited_calls(snapshot, request) if was_edited else None,
+        comment=contents.value(snapshot, request.comment),
+        edited_arguments=contents.value(snapshot, request.arguments) if request.is_edited else None,
+        edited_calls=_edited_calls(snapshot, request) if request.is_edited else None,
         result=None if result is None else result.decode(),
-        answered=waiting.answered,
+        answered=request.is_delivered,
         is_abandoned=request.abandoned_by is not None,
-        looks=wanted,
+        looks=_reads_wanted(snapshot, request, relay, can_claim),
         replaced_by=request.asked_again_as,
         turn=request.turn if can_claim else None,
     )
 
 
-def _edited_calls(snapshot: Snapshot, request: Row) -> str | None:
+def _reads_wanted(snapshot: Snapshot, request: Request, relay: Relay, can_claim: bool) -> PreviewReads | None:
+    preview, is_own = request.preview, request.status is Status.PENDING and request.relay_id == relay.id
+    if preview.reads and (preview.approved if can_claim else is_own and not preview.shown):
+        return PreviewReads(stamp=preview.reads, calls=contents.value(snapshot, preview.reads))
+    return drafts.reads_wanted(snapshot, request) if is_own and preview.state else None
+
+
+def _edited_calls(snapshot: Snapshot, request: Request) -> str | None:
     policy = policies.in_force(snapshot)
-    if not (wrapping := policy and policy.terms(request.agent, request.server, request.tool).wrapping):
+    if not (wrapping := policy and policy.terms(request.agent, request.server.name, request.tool).wrapping):
         return None
     before, after = (
-        snapshot.json_content(each) or {} for each in (request.original_arguments, request.arguments)
+        contents.value(snapshot, each) or {} for each in (request.original_arguments, request.arguments)
     )
     edit = meta.edit_of(wrapping, before, after)
     return edit.for_the_agent(has_list=wrapping.list is not None) if edit else None
 
 
 def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: list[str]) -> News:
-    """What changed for a relay since `cursor`. Asking shows that the relay lives."""
+    """What has changed for a relay since `cursor`. Asking renews its lease, and those of its `running` claims."""
+    memory = service.memory_of(relay_id)
     with service.read() as snapshot:
-        relay = relays.relay_of(snapshot, agent, relay_id)
-        is_due = relay.lease_until - service.clock() < limits.LEASE - limits.POLL / 2
-        if relay.presence == Presence.HERE and not is_due:
-            return _news(service, snapshot, relay, cursor)
-    _renew_leases(service, agent, relay_id, running)
+        status = presence.checked(service, agent, relay_id, relays.get(snapshot, relay_id))
+        is_fresh = abs(status.lease_until - limits.LEASE - service.clock()) < limits.POLL / 2
+        is_renewed = (
+            status.presence is Presence.HERE and is_fresh and memory.get("running", set()) >= set(running)
+        )
+        if status.presence is Presence.CLOSED or (
+            is_renewed and _answered(status, cursor) == status.answered
+        ):
+            return _news(service, snapshot, status, cursor, running)
+    with service.change() as transaction:
+        status = presence.checked(service, agent, relay_id, relays.lock(transaction, relay_id))
+        presence.set_presence(transaction, status._replace(answered=_answered(status, cursor)), Presence.HERE)
+        if running:
+            requests.renew_claims(transaction, relay_id, running, transaction.now + limits.LEASE)
+    memory["running"] = set(running)
     with service.read() as snapshot:
-        return _news(service, snapshot, relay, cursor)
+        return _news(service, snapshot, status, cursor, running)
 
 
-def _news(service: Service, snapshot: Snapshot, relay: Row, cursor: int) -> News:
-    latest = snapshot.value(_REVISION)
-    # A cursor from the future means that the store was restored from a backup.
-    changed = snapshot.all(_CHANGED if 0 < cursor <= latest else _ALL, cursor=cursor, relay=relay.id)
+def _answered(status: relays.Status, cursor: int) -> int:
+    echoed = status.challenged - (status.challenged - (cursor >> _DIGEST_BITS)) % _CHALLENGES
+    return max(status.answered, echoed) if cursor > 0 else status.answered
+
+
+def _news(
+    service: Service, snapshot: Snapshot, status: relays.Status, cursor: int, running: list[str]
+) -> News:
+    relay, controls = status.relay, snapshot.controls
+    revisions = request_queries.revisions(snapshot, relay.id, running)
+    text = repr((controls.halt, controls.gate_revision, sorted(revisions.items()))).encode()
+    digest = int.from_bytes(hashlib.sha256(text).digest()[: _DIGEST_BITS // 8]) | 1
+    now = _Told(status.challenged % _CHALLENGES << _DIGEST_BITS | digest, controls.halt, revisions)
+
+    # The relay knows at least the last state whose cursor it has brought back to this node.
+    memory = service.memory_of(relay.id)
+    known = memory.get("known", _Told()) if cursor > 0 else _Told()
+    memory["known"] = known = next(
+        (each for each in (now, memory.get("sent", known)) if each.cursor == cursor), known
+    )
+    memory["sent"] = now
+    changed = [
+        each
+        for each in revisions.keys() | known.revisions.keys()
+        if revisions.get(each) != known.revisions.get(each) or known.halt != now.halt
+    ]
     return News(
-        cursor=latest,
-        gate_revision=policies.controls(snapshot).gate_revision,
-        requests=[state_of(service, snapshot, row, relay) for row in changed],
+        cursor=now.cursor,
+        gate_revision=controls.gate_revision,
+        requests=[
+            state_of(service, snapshot, request, relay) for request in requests.by_ids(snapshot, changed)
+        ],
         store_warning=service.store_warning,
         new_home=service.new_home,
     )
-
-
-def is_news(news: News, cursor: int) -> bool:
-    return bool(news["requests"]) or cursor < news["gate_revision"]
-
-
-def _renew_leases(service: Service, agent: Actor, relay_id: str, running: list[str]) -> None:
-    with service.change() as transaction:
-        relay = relays.relay_of(transaction, agent, relay_id)
-        relays.set_presence(transaction, relay, Presence.HERE, limits.LEASE)
-        if running:
-            transaction.execute(
-                requests.update()
-                .where(requests.c.id.in_(running), requests.c.relay_id == relay.id)
-                .where(requests.c.status == Status.RUNNING)
-                .values(expires_at=transaction.now + limits.LEASE)
-            )

@@ -5,10 +5,9 @@ from typing import Any
 from sayso.core import protocol
 from sayso.core.call import Call, Server
 from sayso.core.roles import Actor
-from sayso.service import surveying
 from sayso.service.context import Service
 from sayso.service.controls import tools
-from sayso.service.requests import claims, feed, hook_calls, previews, relays, submissions, tasks
+from sayso.service.requests import claims, feed, hook_calls, presence, previews, submissions
 
 
 def perform(
@@ -18,9 +17,9 @@ def perform(
     caller = (service, agent, relay_id)
     match operation:
         case protocol.OpenRelay():
-            return relays.open_relay(*caller, Server(**operation.server), is_pooled)
+            return presence.open_relay(*caller, Server(**operation.server), is_pooled, operation.has_listed)
         case protocol.CloseRelay():
-            return relays.close_relay(*caller)
+            return presence.close_relay(*caller)
         case protocol.Register():
             return tools.register(*caller, operation.tools, operation.complete, operation.server_name)
         case protocol.Submit():
@@ -28,9 +27,9 @@ def perform(
         case protocol.Resume():
             return submissions.resume(*caller, operation.request, operation.waiter, operation.input)
         case protocol.Follow(request=request_id, waiter=waiter):
-            return tasks.follow(*caller, request_id, waiter, operation.responses, operation.cancels)
+            return submissions.follow(*caller, request_id, waiter, operation.responses, operation.cancels)
         case protocol.Leave():
-            return relays.leave(*caller, operation.waiter, operation.answered)
+            return presence.leave(*caller, operation.waiter, operation.answered)
         case protocol.SendPreview():
             return previews.take(*caller, operation.request, operation.stamp, operation.sights)
         case protocol.ClaimRequest():
@@ -42,9 +41,9 @@ def perform(
         case protocol.Wait():
             return feed.news(*caller, operation.cursor, operation.running)
         case protocol.CheckRead():
-            return hook_calls.glance(service, agent, _call_of(agent, operation.call))
+            return hook_calls.check_read(service, agent, _call_of(agent, operation.call))
         case protocol.Survey():
-            return surveying.take(service, agent, _call_of(agent, operation.call), operation.survey)
+            return hook_calls.survey(service, agent, _call_of(agent, operation.call), operation.survey)
     raise TypeError(f"{type(operation).__name__} has no use case.")
 
 

@@ -1,71 +1,52 @@
 """The reads behind a request's preview. None is ever a call that the policy would hold."""
 
 from collections.abc import Iterator, Mapping
-from enum import StrEnum
 from posixpath import join, normpath
 from typing import Any, NamedTuple
-
-import sqlalchemy as sa
 
 from sayso import effects
 from sayso.core import jsontext, limits, local
 from sayso.core.call import Call, digest_of
 from sayso.core.jsontext import Object
 from sayso.core.protocol import PreviewRead, PreviewReply
+from sayso.core.request import Preview, PreviewState, Request
 from sayso.effects import Baseline, NoPreview, Plan
-from sayso.service import records
 from sayso.service.controls import policies, verdicts
-from sayso.store import tables
-from sayso.store.tables import tools
-from sayso.store.transaction import Row, Snapshot, Transaction
+from sayso.service.requests import records
+from sayso.store import contents, pins, previews
+from sayso.store.transaction import Snapshot, Transaction
 
-_LISTED = sa.select(tools.c.name, tools.c.definition).where(
-    tools.c.agent == sa.bindparam("agent"), tools.c.server == sa.bindparam("server")
-)
-_BASELINE = sa.select(tables.previews.c.baseline).where(tables.previews.c.digest == sa.bindparam("digest"))
+Planned = list[PreviewRead] | str | None
+"""The reads, or why there can be none. None for a kind of call that has no preview."""
 
 
-class _Listed(Mapping[str, Object | None]):
-    """A server's tools. Few definitions are looked at, so each is fetched only then."""
-
-    def __init__(self, snapshot: Snapshot, call: Call) -> None:
-        self._snapshot = snapshot
-        known = snapshot.all(_LISTED, agent=call.agent, server=call.server.name)
-        self._digests: dict[str, str] = {tool.name: tool.definition for tool in known}
-
-    def __getitem__(self, name: str) -> Object | None:
-        return self._snapshot.definition(self._digests[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._digests)
-
-    def __len__(self) -> int:
-        return len(self._digests)
-
-
-class PreviewState(StrEnum):
-    WANTED = "wanted"
-    LATE = "late"
-    """Past its time limit. It is still taken if it comes."""
-    MEASURED = "measured"
-    UNAVAILABLE = "unavailable"
-
-
-AWAITED = (PreviewState.WANTED, PreviewState.LATE)
-NONE_SEEN = "none"
-
-
-class Preview(NamedTuple):
+class Measured(NamedTuple):
     shown: Object
     """With its `status`. It is the content that the log cites."""
     facts: Object | None = None
     baseline: Baseline | None = None
-    """None unless it was measured."""
+    """None if the preview is unavailable."""
 
     @classmethod
-    def parse(cls, text: bytes) -> "Preview":
+    def parse(cls, text: bytes) -> "Measured":
         shown, facts, baseline = jsontext.parse_foreign(text)
         return cls(shown, facts, baseline and Baseline(*baseline))
+
+
+class _Listed(Mapping[str, Object | None]):
+    """A server's tools. Few definitions are needed, so each is fetched only then."""
+
+    def __init__(self, snapshot: Snapshot, call: Call) -> None:
+        self._snapshot, self._tools = snapshot, pins.of_server(snapshot, call.agent, call.server.name)
+
+    def __getitem__(self, name: str) -> Object | None:
+        return contents.definition(self._snapshot, self._tools[name].definition)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tools)
+
+    def __len__(self) -> int:
+        return len(self._tools)
 
 
 def is_for_another_file(edited: Call, asked: Object) -> bool:
@@ -77,85 +58,86 @@ def is_for_another_file(edited: Call, asked: Object) -> bool:
     return was != now
 
 
-def plan_for(snapshot: Snapshot, call: Call, asked: Object | None = None) -> Plan | None:
-    """Raises `NoPreview`. For an edited call, `asked` are the agent's own arguments."""
-    if asked and is_for_another_file(call, asked):
-        raise NoPreview(
-            "The agent must make the call anew for that file, and you are then shown what it changes."
-        )
-    policy = policies.in_force(snapshot)
-    listed = _Listed(snapshot, call)
-    plan = None if policy is None else effects.plan(policy, call, listed)
-    if plan is None:
+def plan(snapshot: Snapshot, call: Call) -> Planned:
+    try:
+        found = _plan(snapshot, call)
+    except NoPreview as error:
+        return str(error)
+    return found and found.all_reads
+
+
+def plan_edit(snapshot: Snapshot, request: Request, arguments: Object) -> Planned:
+    call = records.call_of(snapshot, request)._replace(arguments=arguments)
+    if is_for_another_file(call, contents.value(snapshot, request.original_arguments)):
+        return "The agent must make the call anew for that file, and you are then shown what it changes."
+    return None if request.is_approval else snapshot.compute("edit's plan", lambda fresh: plan(fresh, call))
+
+
+def _plan(snapshot: Snapshot, call: Call) -> Plan | None:
+    policy, listed = policies.in_force(snapshot), _Listed(snapshot, call)
+    if policy is None or (found := effects.plan(policy, call, listed)) is None:
         return None
 
-    def passes(look: PreviewRead) -> bool:
-        if call.context and look["tool"] == local.READ_FILE:
+    def passes(read: PreviewRead) -> bool:
+        if call.context and read["tool"] == local.READ_FILE:
             return True
-        read = Call(call.agent, call.server, look["tool"], listed.get(look["tool"]), look["arguments"])
-        return verdicts.verdict_on(snapshot, read).is_read
+        as_call = Call(call.agent, call.server, read["tool"], listed.get(read["tool"]), read["arguments"])
+        return verdicts.verdict_on(snapshot, as_call).is_read
 
-    if held := next((look for look in plan.looks if not passes(look)), None):
+    if held := next((read for read in found.reads if not passes(read)), None):
         raise NoPreview(f"It would take a call of {held['tool']} that the policy does not pass as a read.")
-    return plan._replace(extra=None) if plan.extra and not passes(plan.extra) else plan
+    return found._replace(extra=None) if found.extra and not passes(found.extra) else found
 
 
-def fresh_columns(
-    transaction: Transaction, call: Call, is_wanted: bool = True, asked: Object | None = None
-) -> dict[str, Any]:
-    """A request's preview, as it stands when its call is new or has been edited."""
-    columns: dict[str, Any] = dict.fromkeys(
-        ("preview_state", "preview", "preview_facts", "preview_due", "looks")
+def start(transaction: Transaction, planned: Planned) -> Preview:
+    """The preview of a call that is new, or has just been edited."""
+    if isinstance(planned, str):
+        return Preview(PreviewState.UNAVAILABLE, shown=contents.keep(transaction, unavailable(planned)))
+    if planned is None:
+        return Preview()
+    return Preview(
+        PreviewState.WANTED, transaction.now + limits.PREVIEW_TIME, contents.keep(transaction, planned)
     )
-    try:
-        if is_wanted and (plan := plan_for(transaction, call, asked)):
-            due = transaction.now + limits.PREVIEW_TIME
-            columns |= {
-                "preview_state": PreviewState.WANTED,
-                "preview_due": due,
-                "looks": transaction.keep(plan.all_looks),
-            }
-    except NoPreview as error:
-        columns |= {
-            "preview_state": PreviewState.UNAVAILABLE,
-            "preview": transaction.keep(unavailable(str(error))),
-        }
-    return {**columns, "bound_to": None}
 
 
 def unavailable(reason: str) -> Object:
     return {"status": PreviewState.UNAVAILABLE, "reason": reason}
 
 
-def measure(snapshot: Snapshot, call: Call, asked: Any, sights: list[PreviewReply]) -> Preview:
-    """The preview that `sights` give, which are the answers to the looks `asked`."""
+def measure(snapshot: Snapshot, call: Call, reads: Any, replies: list[PreviewReply]) -> Measured:
     try:
-        plan = _plan_behind(snapshot, call, asked)
-        found, baseline = plan.measure(sights)
+        used = _plan_behind(snapshot, call, reads)
+        found, baseline = used.measure(replies)
     except NoPreview as error:
-        return Preview(unavailable(str(error)))
-    return Preview({"status": PreviewState.MEASURED, "kind": plan.kind, **found.shown}, found.facts, baseline)
+        return Measured(unavailable(str(error)))
+    return Measured(
+        {"status": PreviewState.MEASURED, "kind": used.kind, **found.shown}, found.facts, baseline
+    )
 
 
-def had_its_effect(snapshot: Snapshot, request: Row, sights: list[PreviewReply]) -> bool | None:
-    """By the looks that were made after the call. None where they do not show it."""
-    baseline = baseline_of(snapshot, request.bound_to)
-    try:
-        plan = _plan_behind(
-            snapshot, records.call_of(snapshot, request), snapshot.json_content(request.looks)
-        )
-    except NoPreview:
-        return None
-    return plan.had_its_effect(baseline, sights) if baseline else None
+def had_its_effect(snapshot: Snapshot, request: Request, replies: list[PreviewReply]) -> bool | None:
+    """By the reads that were made after the call. None where they do not show it."""
+
+    def work(fresh: Snapshot) -> bool | None:
+        baseline = baseline_of(fresh, request.preview.approved)
+        try:
+            used = _plan_behind(
+                fresh, records.call_of(fresh, request), contents.value(fresh, request.preview.reads)
+            )
+        except NoPreview:
+            return None
+        return used.had_its_effect(baseline, replies) if baseline else None
+
+    return snapshot.compute("effect", work)
 
 
 def baseline_of(snapshot: Snapshot, preview: str | None) -> Baseline | None:
-    text = preview and snapshot.value(_BASELINE, digest=preview)
+    text = previews.baseline(snapshot, preview) if preview else None
     return Baseline(*jsontext.parse(text)) if text else None
 
 
-def _plan_behind(snapshot: Snapshot, call: Call, asked: Any) -> Plan:
-    plan = plan_for(snapshot, call)
-    if plan is None or digest_of(asked) not in (digest_of(plan.looks), digest_of(plan.all_looks)):
+def _plan_behind(snapshot: Snapshot, call: Call, reads: Any) -> Plan:
+    found = _plan(snapshot, call)
+    if found is None or digest_of(reads) not in (digest_of(found.reads), digest_of(found.all_reads)):
         raise NoPreview("The policy changed while the preview was being made.")
-    return plan
+    return found

@@ -1,23 +1,26 @@
-"""A person's answer to a request."""
+"""A person's answer to a request. `decision.vote` has the rules."""
 
-from collections.abc import Container, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Container
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from sayso.core import lifecycle, times
-from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError
+from sayso.core import lifecycle
+from sayso.core.errors import Conflict, InvalidInput, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
+from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
-from sayso.policy import quorum
-from sayso.service import creating, panels, records, repeats, settling
+from sayso.decision import approvers, vote
+from sayso.decision.change import Change, expire, log
 from sayso.service.context import Service
-from sayso.service.controls import grants, policies
-from sayso.service.outgoing import Kind
+from sayso.service.controls import grants, review
 from sayso.service.people import credentials, directory
-from sayso.service.requests import drafts, edits, preview_reads, previews, timers
-from sayso.store.tables import votes
-from sayso.store.transaction import Row, Snapshot, Transaction
+from sayso.service.requests import cards, creation, drafts, edits, facts, previews, records
+from sayso.store import contents, request_queries, requests
+from sayso.store.database import Locks
+from sayso.store.transaction import Transaction
+
+T = TypeVar("T")
 
 
 class Approval(NamedTuple):
@@ -33,14 +36,17 @@ class Approval(NamedTuple):
     """The digest of the preview that they saw, or "none". By default it is the request's current one."""
 
 
-class _Rehearsed(Exception):
+class _DryRun(Exception):
     """Rolls its transaction back."""
 
 
-def approve(service: Service, person: Actor, request_id: str, **approval: Any) -> str | None:
-    """Vote for a call. The keywords are the fields of `Approval`. Returns the grant's id."""
-    with _approving(service, person, request_id, Approval(**approval)) as given:
-        return given and given.id
+def approve(service: Service, person: Actor, request_id: str, **fields: Any) -> Object:
+    """Vote for a call. The keywords are those of `Approval`. Returns the request's summary, with `new_grant`."""
+
+    def answer(transaction: Transaction, request: Request, given: grants.Given | None) -> Object:
+        return {**cards.summary_of(transaction, request), "new_grant": given and given.id}
+
+    return _approve(service, person, request_id, Approval(**fields), answer)
 
 
 def try_grant(service: Service, person: Actor, request_id: str, **fields: Any) -> Object:
@@ -48,230 +54,188 @@ def try_grant(service: Service, person: Actor, request_id: str, **fields: Any) -
     approval = Approval(**fields)
     if approval.grant is None:
         raise InvalidInput("grant: give the terms to try.")
-    approval = approval._replace(grant=approval.grant._replace(releases=None))
-    with suppress(_Rehearsed), _approving(service, person, request_id, approval) as given:
-        raise _Rehearsed
-    assert given is not None
-    return {"bounds": str(given.bounds), "releases": given.released}
+
+    def answer(transaction: Transaction, request: Request, given: grants.Given | None) -> Object:
+        raise _DryRun(given)
+
+    try:
+        return _approve(
+            service,
+            person,
+            request_id,
+            approval._replace(grant=approval.grant._replace(releases=None)),
+            answer,
+        )
+    except _DryRun as tried:
+        return {"bounds": str(tried.args[0].bounds), "releases": tried.args[0].released}
 
 
-@contextmanager
-def _approving(
-    service: Service, person: Actor, request_id: str, approval: Approval
-) -> Iterator[grants.Given | None]:
-    service.require(person, Permission.DECIDE)
+def _approve(
+    service: Service,
+    person: Actor,
+    request_id: str,
+    approval: Approval,
+    answer: Callable[[Transaction, Request, grants.Given | None], Object],
+) -> Object:
     if approval.arguments is not None:
         _check_edit(service, person, request_id, approval.arguments, approval.digest)
-    with _deciding(service, person, request_id, approval.digest) as (transaction, request):
-        if (controls := policies.controls(transaction)).policy is None:
+
+    def work(transaction: Transaction, request: Request) -> Object:
+        if (controls := transaction.controls).policy is None:
             raise Conflict(f"{controls.halt} {controls.policy_problem}")
-        if approval.arguments is not None and edits.changes(transaction, request, approval.arguments):
-            request, seen = edits.apply(transaction, request, person, approval.arguments, approval.preview)
+        key = None
+        if approval.arguments is not None and edits.is_new(transaction, request, approval.arguments):
+            request, seen, key = edits.apply(
+                transaction, request, person, approval.arguments, approval.preview
+            )
         else:
-            seen = previews.seen(request, approval.preview)
-        request = _vote(transaction, request, person, seen, approval.comment)
-        if request.seen_before_edit:
-            if request.preview_state not in preview_reads.AWAITED:
-                request = previews.count_votes_on_edit(transaction, request)
-            if approval.grant and (request.seen_before_edit or not panels.voters_of(transaction, request)):
+            seen = vote.preview_seen(request, approval.preview)
+        comment = contents.keep(transaction, approval.comment) if approval.comment else None
+        change = vote.vote(
+            request, facts.of(transaction, request, key), person, seen, comment, transaction.now
+        )
+        request = records.save(transaction, request, change)
+        if request.preview.seen_before_edit:
+            if not request.preview.is_awaited:
+                request = records.save(
+                    transaction, request, previews.count_votes_on_edit(transaction, request, key)
+                )
+            if approval.grant and (request.preview.seen_before_edit or not request.votes):
                 raise Conflict(
                     "A grant for the edited call would allow an effect that you have not seen. Nothing was decided: "
                     "approve the edit without a grant, or have it previewed first."
                 )
-        yield approval.grant and grants.give(transaction, request, person, approval.grant)
+        return answer(
+            transaction, request, approval.grant and grants.give(transaction, request, person, approval.grant)
+        )
 
-
-def _vote(
-    transaction: Transaction, request: Row, person: Actor, seen: str | None, comment: str | None
-) -> Row:
-    if has_voted(transaction, request, person):
-        raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
-    panels.admit(transaction, request, person.name)
-    transaction.notices.add((request.id, Kind.CHANGED))
-    if comment:
-        request = records.update(transaction, request, comment=transaction.keep(comment))
-    # An edit can route a call to other people, and then its author has no vote.
-    if not may_vote(transaction, request, person) or request.status != Status.PENDING:
-        return request
-    transaction.execute(
-        votes.delete().where(votes.c.request_id == request.authority, votes.c.person == person.name)
+    return _act(
+        service, person, request_id, work, approval.digest, changes_controls=approval.grant is not None
     )
-    transaction.execute(
-        votes.insert(),
-        {"request_id": request.authority, "person": person.name, "revision": transaction.revision},
-    )
-    records.log(
-        transaction,
-        request,
-        "request.voted",
-        person.name,
-        groups=sorted(directory.groups_of(transaction, person.name)) or None,
-        preview=seen or preview_reads.NONE_SEEN,
-        content={"comment": request.comment} if comment else None,
-    )
-    bound_to = None if request.seen_before_edit else request.bound_to or seen
-    request = records.update(transaction, request, bound_to=bound_to)
-    return settling.settle(transaction, request, person.name, may_allow=False, is_voting=True)
 
 
 def try_edit(service: Service, person: Actor, request_id: str, arguments: Object, digest: str | None) -> None:
-    """Have an edit previewed, for `editing.review`. The request and its votes stay as they are."""
-    service.require(person, Permission.DECIDE)
+    """Have an edit previewed, for `edits.review`. The request and its votes stay as they are."""
     _check_edit(service, person, request_id, arguments, digest)
-    with _deciding(service, person, request_id, digest) as (transaction, request):
-        drafts.start(transaction, request, person.name, arguments)
+    _act(service, person, request_id, partial(drafts.start, person=person.name, arguments=arguments), digest)
 
 
 def _check_edit(
     service: Service, person: Actor, request_id: str, arguments: Object, digest: str | None
 ) -> None:
-    with _deciding(service, person, request_id, digest):
-        pass  # Whoever may not decide hears why, and nothing of the call.
-    # Outside the transaction, since a server's schema can be slow to apply.
+    _act(
+        service, person, request_id, lambda *_: None, digest
+    )  # Whoever may not decide hears nothing of the call.
     edits.check(service, person, request_id, arguments)
-
-
-def has_voted(snapshot: Snapshot, request: Row, person: Actor) -> bool:
-    """False again once a looser policy has made the votes enough, so that a voter can confirm."""
-    voters = panels.voters_of(snapshot, request)
-    return person.name in voters and (
-        bool(request.seen_before_edit) or not panels.panel_of(request).is_met(voters)
-    )
-
-
-def may_vote(snapshot: Snapshot, request: Row, person: Actor) -> bool:
-    groups = directory.groups_of(snapshot, person.name)
-    return Permission.DECIDE in person.permissions and panels.panel_of(request).may_vote(person.name, groups)
 
 
 def reject(
     service: Service, person: Actor, request_id: str, *, digest: str | None = None, comment: str | None = None
 ) -> None:
-    """One rejection ends a request, whoever else has approved."""
-    service.require(person, Permission.DECIDE)
-    with _deciding(service, person, request_id, digest) as (transaction, request):
-        _end(transaction, request, Status.REJECTED, person, comment)
+    _act(service, person, request_id, _ending(Status.REJECTED, person, comment), digest)
 
 
 def withdraw(
     service: Service, person: Actor, request_id: str, *, digest: str | None = None, comment: str | None = None
 ) -> None:
     """End a request without saying no to its call. One that is running becomes `unknown`, and frees its relay."""
-    service.require(person, Permission.DECIDE)
-    with _deciding(service, person, request_id, digest, lifecycle.OPEN, is_tidying=True) as (
-        transaction,
-        request,
-    ):
-        if request.status == Status.RUNNING:
-            reason = f"{person.name} gave up waiting for the server's answer."
-            records.move(
-                transaction, request, Status.UNKNOWN, person.name, reason=reason, abandoned_by=person.name
-            )
-        else:
-            _end(transaction, request, Status.WITHDRAWN, person, comment)
+    _act(
+        service,
+        person,
+        request_id,
+        _ending(Status.WITHDRAWN, person, comment),
+        digest,
+        lifecycle.OPEN,
+        is_cleanup=True,
+    )
 
 
-def settle_unknown(service: Service, person: Actor, request_id: str, ran: bool) -> None:
+def _ending(status: Status, person: Actor, comment: str | None) -> Callable[[Transaction, Request], Request]:
+    def work(transaction: Transaction, request: Request) -> Request:
+        kept = (
+            contents.keep(transaction, comment) if comment and request.status is not Status.RUNNING else None
+        )
+        return records.save(
+            transaction, request, vote.end(request, status, person.name, kept, transaction.now)
+        )
+
+    return work
+
+
+def resolve_unknown(service: Service, person: Actor, request_id: str, ran: bool) -> None:
     """A person has checked the effect of a call whose outcome was lost."""
-    service.require(person, Permission.DECIDE)
-    with _deciding(service, person, request_id, None, (Status.UNKNOWN,), is_tidying=True) as (
-        transaction,
-        request,
-    ):
-        reason = (
-            f"Its outcome was unknown, and {person.name} found that it {'ran' if ran else 'did not run'}."
-        )
-        records.move(
-            transaction, request, Status.SUCCEEDED if ran else Status.FAILED, person.name, reason=reason
-        )
+
+    def work(transaction: Transaction, request: Request) -> None:
+        records.save(transaction, request, vote.resolve_unknown(request, person.name, ran, transaction.now))
+
+    _act(service, person, request_id, work, None, (Status.UNKNOWN,), is_cleanup=True)
 
 
 def ask_again(service: Service, person: Actor, request_id: str) -> str:
     """Make the agent's original call a new request, which the agent's repeat or resume then finds."""
     service.require(person, Permission.DECIDE)
-    with service.change() as transaction:
-        request = panels.visible(transaction, person, request_id)
+    with service.peek() as snapshot:
+        seen = records.visible(snapshot, person, request_id)
+
+    def work(transaction: Transaction) -> str:
+        request = records.get(transaction, seen.id)
         if request.asked_again_as:
-            return str(request.asked_again_as)
-        if request.status not in lifecycle.ASKABLE_AGAIN or records.is_approval(request):
+            return request.asked_again_as
+        if request.status not in lifecycle.ASKABLE_AGAIN or request.is_approval:
             raise Conflict(f"Request {request.id} is {request.status}, so it cannot be asked again.")
-        again = repeats.open_repeat(transaction, request) or creating.create(
-            transaction, request.relay_id, records.original_call_of(transaction, request), may_allow=False
+        before = next(
+            iter(requests.lock(transaction, request_queries.open_for_same_call(transaction, request))), None
         )
-        panels.admit(transaction, again, person.name)
-        records.update(transaction, request, asked_again_as=again.id)
-        records.log(transaction, request, "request.asked_again", person.name, again=again.id)
-        return str(again.id)
+        if before:
+            change = Change(before)
+        else:
+            call = records.original_call_of(transaction, request)
+            change = creation.rule_on(
+                transaction, creation.again(transaction, request, call, needs_a_person=True)
+            )
+        again = records.save(
+            transaction, before, change._replace(request=approvers.involve(change.request, person.name))
+        )
+        asked = log(
+            request._replace(asked_again_as=again.id), "request.asked_again", person.name, again=again.id
+        )
+        records.save(transaction, request, asked)
+        return again.id
+
+    return service.transact(work, Locks(names=(seen.first_round,), request=seen.id))
 
 
-@contextmanager
-def _deciding(
+def _act(
     service: Service,
     person: Actor,
     request_id: str,
+    action: Callable[[Transaction, Request], T],
     digest: str | None,
-    when: Container[Status] = (Status.PENDING,),
-    is_tidying: bool = False,
-) -> Iterator[tuple[Transaction, Row]]:
-    """A transaction on a request that the person can decide. Otherwise the attempt is logged and refused.
-
-    What approves nothing, `is_tidying`, is also open to admins and to the agent's own person.
-    """
+    statuses: Container[Status] = (Status.PENDING,),
+    is_cleanup: bool = False,
+    changes_controls: bool = False,
+) -> T:
+    """Run `action` on the locked request, if the person may act on it. Otherwise the attempt is logged and refused."""
+    service.require(person, Permission.DECIDE)
     service.follow_policy()
-    with service.change() as transaction:
-        credentials.check_standing(transaction, person, Permission.DECIDE, transaction.now)
-        request = timers.expire_if_due(transaction, records.get(transaction, request_id))
-        is_entitled = (
-            may_vote(transaction, request, person) and panels.concerns(transaction, person, request)
-        ) or (is_tidying and (Permission.MANAGE in person.permissions or person.name == request.requester))
-        refusal = _why_not(request, digest, when)
-        if not is_entitled and not (refusal and panels.concerns(transaction, person, request)):
-            refusal = Forbidden(_why_not_theirs(request, person))
+
+    def work(transaction: Transaction) -> T | SaysoError:
+        request = records.get(transaction, request_id)
+        credentials.check(transaction, person, Permission.DECIDE, transaction.now)
+        request = records.save(transaction, request, expire(request, transaction.now))
+        if review.is_outdated(transaction, request):
+            request = review.rule_again(transaction, request)
+        refusal = vote.refusal(request, person, directory.everyone(transaction), digest, statuses, is_cleanup)
         if refusal is None:
-            yield transaction, request
-            return
-        records.log(
-            transaction, request, "attempt.refused", person.name, attempt="decide", reason=str(refusal)
+            return action(transaction, request)
+        records.save(
+            transaction,
+            request,
+            log(request, "attempt.refused", person.name, attempt="decide", reason=str(refusal)),
         )
-    raise refusal
+        return refusal
 
-
-def _why_not_theirs(request: Row, person: Actor) -> str:
-    panel = panels.panel_of(request)
-    if person.name in panel.barred:
-        return (
-            f"{request.agent} works for {request.requester}, and the rule for request {request.id} "
-            "needs someone else to decide it, under their own name."
-        )
-    if not panel.needed:
-        return f"{person.name} was not asked about request {request.id}."
-    return (
-        f"Request {request.id} needs {quorum.in_words(panel.needed)}, and {person.name} is in no such group."
-    )
-
-
-def _why_not(request: Row, digest: str | None, when: Container[Status]) -> SaysoError | None:
-    if request.status == Status.EXPIRED:
-        ended = times.iso(request.ended_at)
-        return Conflict(f"Request {request.id} expired at {ended}. Nothing ran; the agent can ask again.")
-    if request.status not in when:
-        decided = f"was already decided by {request.decided_by} and " if request.decided_by else ""
-        way_out = " It can still be withdrawn." if request.status == Status.APPROVED else ""
-        return Conflict(f"Request {request.id} {decided}is now {records.status_of(request)}.{way_out}")
-    if digest not in (None, request.digest):
-        return Conflict(f"Request {request.id} has changed since you saw it. Look at it again.")
-    return None
-
-
-def _end(transaction: Transaction, request: Row, ending: Status, person: Actor, comment: str | None) -> None:
-    kept = transaction.keep(comment) if comment else None
-    panels.admit(transaction, request, person.name)
-    records.move(
-        transaction,
-        request,
-        ending,
-        person.name,
-        decided_by=person.name,
-        decided_at=transaction.now,
-        comment=kept,
-    )
+    result = service.transact(work, records.lock_on(request_id, changes_controls))
+    if isinstance(result, SaysoError):
+        raise result
+    return result

@@ -2,8 +2,8 @@
 
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.service.controls import grants, history, policy_changes, tools
-from sayso.service.controls import pause as controlling
+from sayso.service.controls import grants, history, policies, policy_changes, tools
+from sayso.service.controls.pause import set_paused
 from sayso.web.api import bodies
 from sayso.web.http.exchange import ApiRoute, Exchange
 
@@ -13,8 +13,7 @@ class PolicyText(bodies.Body):
 
 
 def policy(exchange: Exchange, _: bodies.Nothing) -> Object:
-    exchange.service.follow_policy()
-    return controlling.policy_in_force(exchange.service, exchange.actor)
+    return policies.describe(exchange.service, exchange.actor)
 
 
 def apply_policy(exchange: Exchange, body: PolicyText) -> Object:
@@ -22,17 +21,16 @@ def apply_policy(exchange: Exchange, body: PolicyText) -> Object:
 
 
 def pause(exchange: Exchange, _: bodies.Nothing) -> Object:
-    controlling.set_paused(exchange.service, exchange.actor, True)
+    set_paused(exchange.service, exchange.actor, True)
     return {}
 
 
 def unpause(exchange: Exchange, _: bodies.Nothing) -> Object:
-    controlling.set_paused(exchange.service, exchange.actor, False)
+    set_paused(exchange.service, exchange.actor, False)
     return {}
 
 
 def list_tools(exchange: Exchange, _: bodies.Nothing) -> Object:
-    exchange.service.follow_policy()
     return {"tools": tools.list_tools(exchange.service, exchange.actor)}
 
 

@@ -8,8 +8,8 @@ from sayso.audit.pages import Page
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Permission
-from sayso.service.log import checkpoints, erasure, export
-from sayso.service.log import search as searching
+from sayso.service.log import checkpoints, erasure, export, search
+from sayso.service.log.search import Search
 from sayso.web.api import bodies
 from sayso.web.api.bodies import Index, Key
 from sayso.web.http.exchange import ApiRoute, Exchange
@@ -28,8 +28,8 @@ class SearchQuery(bodies.Query):
     since: Time | None = None
     until: Time | None = None
 
-    def search(self) -> searching.Search:
-        return searching.Search(*(getattr(self, name) for name in searching.Search._fields))
+    def search(self) -> Search:
+        return Search(*(getattr(self, name) for name in Search._fields))
 
 
 class LogQuery(SearchQuery):
@@ -48,7 +48,7 @@ class EraseEntry(bodies.Body):
 
 def read_log(exchange: Exchange, query: LogQuery) -> Object:
     return {
-        "entries": searching.find(exchange.service, exchange.actor, query.search(), query.limit, query.after)
+        "entries": search.find(exchange.service, exchange.actor, query.search(), query.limit, query.after)
     }
 
 

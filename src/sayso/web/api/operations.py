@@ -8,7 +8,6 @@ from starlette.routing import Route
 from sayso.core.errors import Unavailable
 from sayso.core.roles import Permission
 from sayso.service.context import Service
-from sayso.service.controls import policies
 from sayso.web.http.exchange import admit, json_response
 
 
@@ -22,9 +21,8 @@ def readiness(request: Request) -> Response:
     if service.wakeups.closed:
         return json_response({"status": "stopping"}, 503)
     try:
-        with service.read() as snapshot:
-            policies.controls(snapshot)
-            service.database.check_version(snapshot)
+        with service.peek() as snapshot:
+            _ = snapshot.controls
     except Unavailable:
         return json_response({"status": "database unavailable"}, 503)
     return json_response({"status": "ok"})

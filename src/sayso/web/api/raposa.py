@@ -67,7 +67,7 @@ def create(exchange: Exchange, body: Create) -> Object:
 
 
 def get(exchange: Exchange, _: bodies.Nothing) -> Object:
-    return _as_raposas(approvals.look(exchange.service, exchange.actor, exchange.path("id")))
+    return _as_raposas(approvals.show(exchange.service, exchange.actor, exchange.path("id")))
 
 
 def list_all(exchange: Exchange, query: ListQuery) -> Object:

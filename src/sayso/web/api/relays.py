@@ -6,18 +6,17 @@ from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
-from starlette.concurrency import run_in_threadpool
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect
 
 from sayso.core import limits, protocol
 from sayso.core.call import GATEWAY
 from sayso.core.errors import Forbidden, SaysoError
-from sayso.core.roles import Actor, Permission
-from sayso.service.requests import feed, operations, relays
-from sayso.service.wakeups import RELAYS, agent_topic
+from sayso.core.roles import Permission
+from sayso.service.requests import feed, operations, presence
 from sayso.web.api.operation_bodies import model_of, operation_of
 from sayso.web.http.exchange import ApiRoute, Exchange, long_poll
-from sayso.web.http.keys import Keys
+from sayso.web.http.keys import RecheckingRoute
+from sayso.web.http.threads import in_thread
 
 
 def _perform(exchange: Exchange, operation: protocol.Operation[Any]) -> Any:
@@ -38,7 +37,7 @@ async def _wait(exchange: Exchange, wait: protocol.Wait) -> protocol.News:
 
     def doubt() -> None:
         with suppress(SaysoError):  # The relay's lease will tell, a little later.
-            relays.doubt(service, relay_id)
+            presence.doubt(service, relay_id)
 
     def on_overdue() -> None:
         overdue.pop((agent.name, relay_id), None)
@@ -47,13 +46,13 @@ async def _wait(exchange: Exchange, wait: protocol.Wait) -> protocol.News:
     try:
         news: protocol.News = await long_poll(
             exchange,
-            [agent_topic(agent.name), RELAYS],
+            feed.topics(agent, relay_id),
             lambda: operations.perform(service, agent, relay_id, wait),
-            lambda news: feed.is_news(news, wait.cursor),
+            lambda news: news["cursor"] != wait.cursor,
             wait.seconds,
         )
     except ClientDisconnect:
-        await run_in_threadpool(doubt)
+        await in_thread(doubt)
         raise
     # With several nodes the next poll may go to another, and only the lease can tell.
     if not service.database.is_shared:
@@ -61,27 +60,19 @@ async def _wait(exchange: Exchange, wait: protocol.Wait) -> protocol.News:
     return news
 
 
-class _JudgingRoute(ApiRoute):
-    """A read may be waiting for the answer, so a key that was just checked is not checked again."""
-
-    async def _admit(self, request: Request) -> Actor:
-        keys: Keys = request.app.state.keys
-        return await keys.admit(request, request.app.state.service.settings())
-
-
 def _route(kind: type[protocol.Operation[Any]]) -> ApiRoute:
     async def handle(exchange: Exchange, body: BaseModel) -> Any:
         operation = operation_of(kind, body)
         if isinstance(operation, protocol.Wait):
             return await _wait(exchange, operation)
-        return await run_in_threadpool(_perform, exchange, operation)
+        return await in_thread(_perform, exchange, operation)
 
     # The OpenAPI document takes an operation's id and description from its handler.
     handle.__name__, handle.__doc__ = re.sub(r"\B(?=[A-Z])", "_", kind.__name__).lower(), kind.__doc__
-    route = _JudgingRoute if kind in _JUDGING else ApiRoute
+    route = RecheckingRoute if kind in _BUSIEST else ApiRoute
     return route(kind.method, kind.path.format(relay="{relay:uuid}"), Permission.CALL, model_of(kind), handle)
 
 
 # Routes are tried in order, so these come first.
-_JUDGING = (protocol.Submit, protocol.CheckRead)
-ROUTES = [_route(kind) for kind in dict.fromkeys((*_JUDGING, *protocol.Operation.__subclasses__()))]
+_BUSIEST = (protocol.Submit, protocol.CheckRead, protocol.ClaimRequest, protocol.SendReport)
+ROUTES = [_route(kind) for kind in dict.fromkeys((*_BUSIEST, *protocol.Operation.__subclasses__()))]

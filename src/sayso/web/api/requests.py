@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -20,6 +19,8 @@ from sayso.service.requests import cards, edits, voting
 from sayso.service.wakeups import PEOPLE
 from sayso.web.api import bodies
 from sayso.web.http.exchange import SESSION_KEY_HEADER, ApiRoute, Exchange, json_response, long_poll
+from sayso.web.http.keys import RecheckingRoute
+from sayso.web.http.threads import in_thread
 
 
 async def status(request: Request) -> Response:
@@ -62,16 +63,11 @@ def _summary(exchange: Exchange) -> Object:
 
 async def approve(exchange: Exchange, body: bodies.Approve) -> Object:
     """An edit that was not previewed counts once it is, which the answer waits a few seconds for."""
-
-    def decide() -> Object:
-        fields = fields_of(exchange, body)
-        grant = voting.approve(exchange.service, exchange.actor, exchange.path("id"), **fields)
-        return {**_summary(exchange), "new_grant": grant}
-
-    request = await run_in_threadpool(decide)
+    fields = fields_of(exchange, body)
+    request = await in_thread(voting.approve, exchange.service, exchange.actor, exchange.path("id"), **fields)
     if request["awaits_preview"]:
         await _once_previewed(exchange, lambda: cards.show(exchange.service, exchange.actor, request["id"]))
-        request |= await run_in_threadpool(_summary, exchange)
+        request |= await in_thread(_summary, exchange)
     return request
 
 
@@ -85,7 +81,7 @@ def try_grant(exchange: Exchange, body: bodies.Approve) -> Object:
 async def try_edit(exchange: Exchange, body: bodies.TryEdit) -> Object:
     """The warnings and the preview of an edit. The request stays as it is."""
     edit = exchange.service, exchange.actor, exchange.path("id"), body.arguments
-    await run_in_threadpool(voting.try_edit, *edit, body.digest)
+    await in_thread(voting.try_edit, *edit, body.digest)
     return await _once_previewed(exchange, lambda: edits.review(*edit))
 
 
@@ -109,7 +105,7 @@ def _ending(decide: Callable[..., None]) -> Callable[[Exchange, bodies.Reject], 
 
 
 def settle(exchange: Exchange, body: bodies.Settle) -> Object:
-    voting.settle_unknown(exchange.service, exchange.actor, exchange.path("id"), body.ran)
+    voting.resolve_unknown(exchange.service, exchange.actor, exchange.path("id"), body.ran)
     return _summary(exchange)
 
 
@@ -136,7 +132,7 @@ ROUTES = [
     ApiRoute("POST", "/stop", Permission.MANAGE, bodies.Nothing, stop),
     ApiRoute("GET", "/requests", Permission.VIEW, bodies.RequestsQuery, list_requests),
     ApiRoute("GET", "/requests/{id}", Permission.VIEW, bodies.Nothing, show),
-    ApiRoute("POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, approve),
+    RecheckingRoute("POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, approve),
     ApiRoute("POST", "/requests/{id}/try-edit", Permission.DECIDE, bodies.TryEdit, try_edit),
     ApiRoute("POST", "/requests/{id}/try-grant", Permission.DECIDE, bodies.Approve, try_grant),
     ApiRoute("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _ending(voting.reject)),

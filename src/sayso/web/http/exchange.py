@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -21,6 +20,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
 from sayso.service.people import sign_in
+from sayso.web.http.threads import in_thread
 
 _STATUS_CODES: dict[type[Exception], int] = {
     errors.Unauthenticated: 401,
@@ -157,7 +157,7 @@ class ApiRoute(Route):
         self.model, self.gives = model, gives
 
     async def _admit(self, request: Request) -> Actor:
-        return await run_in_threadpool(admit, request, self.permission)
+        return await in_thread(admit, request, self.permission)
 
     async def _serve(self, request: Request) -> Response:
         exchange = Exchange(request.app.state.service, await self._admit(request), request)
@@ -169,7 +169,7 @@ class ApiRoute(Route):
             checked = await read_json(request, self.model, limit)
         if iscoroutinefunction(self.handler):
             return json_response(await self.handler(exchange, checked))
-        answer = await run_in_threadpool(self.handler, exchange, checked)
+        answer = await in_thread(self.handler, exchange, checked)
         return answer if isinstance(answer, Response) else json_response(answer)
 
 
@@ -191,7 +191,7 @@ async def long_poll(
     ):
         while not has_disconnected():
             woken.clear()
-            answer = await run_in_threadpool(fetch)
+            answer = await in_thread(fetch)
             if is_news(answer) or wakeups.closed or loop.time() >= deadline:
                 return answer
             timer = loop.call_at(deadline, woken.set)

@@ -1,9 +1,8 @@
-"""Agents' keys that were just checked, so that a read that passes needs no turn at the database."""
+"""Keys and tokens that were just checked, for reads that pass and for use cases that check them again."""
 
 import time
 from contextlib import ExitStack
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
 from sayso.config.settings import Settings
@@ -12,13 +11,14 @@ from sayso.service.context import Service
 from sayso.service.people import credentials
 from sayso.service.wakeups import KEYS
 from sayso.web.http import exchange
+from sayso.web.http.threads import in_thread
 
 # A revocation is heard at once. This bounds an expiry, and a revocation whose wake-up was lost.
 _TRUSTED_SECONDS = 1
 
 
 class Keys:
-    """A claim checks its key once more in its own transaction, so no write rests on this."""
+    """A submission, a vote, a claim and a report check again in their own transaction, so no write rests on this."""
 
     def __init__(self, service: Service) -> None:
         self._checked: dict[str, tuple[Actor, float]] = {}
@@ -29,14 +29,23 @@ class Keys:
         # A new table, so that a check that began before the revocation is noted in the old one.
         self._checked = {}
 
-    async def admit(self, request: Request, settings: Settings) -> Actor:
-        checked, now, key = self._checked, time.monotonic(), exchange.bearer_of(request)
-        if key is None:
-            return await run_in_threadpool(exchange.admit, request, Permission.CALL)
-        agent, checked_at = checked.get(digest := credentials.hashed(key), (None, 0))
-        if agent and now - checked_at < _TRUSTED_SECONDS:
-            exchange.count(request, agent, key, settings)
-        else:
-            agent = await run_in_threadpool(exchange.admit, request, Permission.CALL)
-            checked[digest] = agent, now
-        return agent
+    async def admit(
+        self, request: Request, settings: Settings, permission: Permission | None = Permission.CALL
+    ) -> Actor:
+        checked, now, key = self._checked, time.monotonic(), exchange.bearer_of(request) or ""
+        actor, checked_at = checked.get(digest := credentials.hashed(key), (None, 0))
+        if actor and permission in actor.permissions and now - checked_at < _TRUSTED_SECONDS:
+            exchange.count(request, actor, key, settings)
+            return actor
+        actor = await in_thread(exchange.admit, request, permission)
+        if key and actor.token:
+            checked[digest] = actor, now
+        return actor
+
+
+class RecheckingRoute(exchange.ApiRoute):
+    """For a use case that calls `credentials.check` itself."""
+
+    async def _admit(self, request: Request) -> Actor:
+        keys: Keys = request.app.state.keys
+        return await keys.admit(request, request.app.state.service.recent_settings(), self.permission)

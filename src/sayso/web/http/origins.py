@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sayso.config.addresses import LOOPBACK_NAMES
 from sayso.core.errors import Forbidden
-from sayso.web.http.exchange import error_response
+from sayso.web.http.exchange import API, error_response
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -34,15 +34,18 @@ class SameOriginOnly:
         self._names = {*LOOPBACK_NAMES, urlsplit(url).hostname}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_checked = scope["type"] == "http" and scope["path"] not in self._for_any_host
-        problem = self._problem(Headers(scope=scope)) if is_checked else None
+        headers = Headers(scope=scope)
+        problem = None if scope["path"] in self._for_any_host else self._problem(headers)
         app = error_response(Forbidden(problem)) if problem else self._app
 
-        caching = b"no-cache" if scope["path"].startswith("/static/") else b"no-store"
+        added = [(b"cache-control", b"no-cache" if scope["path"].startswith("/static/") else b"no-store")]
+        # A browser never shows the answer to a request with a token, and a relay would parse each header.
+        if not (scope["path"].startswith(API) and headers.get("authorization", "").startswith("Bearer ")):
+            added += _HEADERS
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), *_HEADERS, (b"cache-control", caching)]
+                message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
         await app(scope, receive, send_with_headers)

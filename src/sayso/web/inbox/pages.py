@@ -10,7 +10,6 @@ from typing import Annotated
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
@@ -24,11 +23,12 @@ from sayso.core.roles import Permission
 from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
 from sayso.service.context import Service
-from sayso.service.controls import grants, pause, tools
+from sayso.service.controls import grants, policies, tools
 from sayso.service.people import accounts
 from sayso.service.requests import cards, lists
 from sayso.web.api import bodies, requests
 from sayso.web.http.exchange import ApiRoute, Exchange, admit, error_response, status_code_of
+from sayso.web.http.threads import in_thread
 from sayso.web.inbox import editform, log_pages, markup, sign_in_pages
 from sayso.web.inbox.batchform import BatchForm
 from sayso.web.inbox.rendering import render, render_for
@@ -130,7 +130,7 @@ def controls(exchange: Exchange, overview: Object) -> str:
         exchange,
         "controls.html",
         overview=overview,
-        policy=pause.policy_in_force(service, person),
+        policy=policies.describe(service, person),
         allowances=grants.in_force(service, person),
         tools=tools.list_tools(service, person),
     )
@@ -155,14 +155,14 @@ def live(exchange: Exchange, query: LiveQuery) -> Object:
 
 async def review(exchange: Exchange, body: Edit) -> Object:
     """Check an edit, and show what it changes and would do. The request stays as it is."""
-    request = await run_in_threadpool(_request, exchange, exchange.path("id"))
+    request = await in_thread(_request, exchange, exchange.path("id"))
     schema, before = request["input_schema"], request["arguments"]
     form = BatchForm(request) if request["batch"] else None
     paths = form.paths if form else [(each.name,) for each in editform.inputs(schema, before)]
     numbers = {path: number for number, path in enumerate(paths)}
     read = form.read if form else partial(editform.read, schema, before)
     try:
-        arguments = await run_in_threadpool(read, body.inputs)
+        arguments = await in_thread(read, body.inputs)
         if digest_of(arguments) == digest_of(before):
             return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
         tried = await requests.try_edit(exchange, bodies.TryEdit(arguments=arguments))
@@ -176,7 +176,7 @@ async def review(exchange: Exchange, body: Edit) -> Object:
     batch = meta.shown(form.wrapping, arguments, before) if form else None
     shown = {"request": request, "arguments": arguments, "batch": batch, **tried}
     return {
-        "html": await run_in_threadpool(render_for, exchange, "review.html", **shown),
+        "html": await in_thread(render_for, exchange, "review.html", **shown),
         "arguments": jsontext.dump(arguments).decode(),  # as text, since JavaScript would round its numbers
         "preview": (tried["preview"] or {}).get("digest"),
     }

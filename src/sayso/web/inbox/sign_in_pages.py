@@ -3,7 +3,6 @@
 import hmac
 from collections.abc import Callable
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -14,11 +13,12 @@ from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.service.context import Service
-from sayso.service.notices import delivery
+from sayso.service.notices import addressing
 from sayso.service.people import oidc_claims
 from sayso.service.people import sign_in as signing_in
 from sayso.web.api import bodies
 from sayso.web.http.exchange import ApiRoute, Exchange, cookie_name, json_response, read_json, status_code_of
+from sayso.web.http.threads import in_thread
 from sayso.web.inbox.rendering import render
 
 _BODY_BYTES = 1024
@@ -38,7 +38,7 @@ def _request_id(text: str) -> str:
 
 
 def _page(service: Service, card: str, problem: str = "") -> str:
-    oidc, sends_mail = service.settings().sign_in.oidc, delivery.sign_in_channel(service) is not None
+    oidc, sends_mail = service.settings().sign_in.oidc, addressing.sign_in_channel(service) is not None
     return render("sign_in.html", card=card, problem=problem, oidc=oidc, sends_mail=sends_mail)
 
 
@@ -47,7 +47,7 @@ async def sign_in(request: Request) -> Response:
     if request.method != "POST":
         return HTMLResponse(_page(service, _request_id(request.query_params.get("request", ""))))
     body = await read_json(request, SignIn, _BODY_BYTES)
-    session = await run_in_threadpool(signing_in.sign_in, service, body.secret)
+    session = await in_thread(signing_in.sign_in, service, body.secret)
     response = json_response({"key": session.key})
     response.set_cookie(
         cookie_name(service),
@@ -62,7 +62,7 @@ async def sign_in(request: Request) -> Response:
 
 async def mail_link(request: Request) -> Response:
     body = await read_json(request, MailLink, _BODY_BYTES)
-    await run_in_threadpool(delivery.send_sign_in_link, request.app.state.service, body.address)
+    await in_thread(addressing.send_sign_in_link, request.app.state.service, body.address)
     return json_response({})
 
 

@@ -1,4 +1,4 @@
-"""Whom an agent's request for an approval names, as seats of a quorum."""
+"""Whom an agent's request for an approval names, as the groups of a quorum."""
 
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput
@@ -13,21 +13,21 @@ _GROUP = "group:"
 
 
 def of(snapshot: Snapshot, asked: Ask) -> Object:
-    """An agent's escalation opens only the seats that the agent itself asked for, never the policy's."""
-    needed = _seats(snapshot, "approvers", asked.approvers, asked.required)
+    """An agent's escalation lets people stand in only for those whom the agent itself named, never for the policy's."""
+    needed = _quorum(snapshot, "approvers", asked.approvers, asked.required)
     if (asked.remind_after_sec or 0) >= asked.expires_in_sec:
         raise InvalidInput("remind_after_sec: it must be less than expires_in_sec.")
     after = float(asked.remind_after_sec or asked.expires_in_sec / 2)
-    to = _seats(snapshot, "escalate_to", asked.escalate_to, 1)
+    to = _quorum(snapshot, "escalate_to", asked.escalate_to, 1)
     routing = Routing(
-        False, asked.remind_after_sec, tuple(Escalation(after, seat, tuple(needed)) for seat in to)
+        False, asked.remind_after_sec, tuple(Escalation(after, group, tuple(needed)) for group in to)
     )
     if routing == Routing():
         return {"asked_of": needed}
     return {"asked_of": needed, "routing": jsontext.parse(jsontext.dump(routing))}
 
 
-def _seats(snapshot: Snapshot, field: str, given: list[str], required: int) -> Quorum:
+def _quorum(snapshot: Snapshot, field: str, given: list[str], required: int) -> Quorum:
     people, everyone = directory.deciders(snapshot), directory.everyone(snapshot)
     named = [name.strip().casefold() for name in given]
     if not named:

@@ -1,0 +1,101 @@
+"""Who is to hear of what: turns each piece of news in the outbox into a letter for each channel and recipient."""
+
+from sayso.config.channels import WEBHOOK, Channel, Email
+from sayso.core import limits
+from sayso.core.lifecycle import Status
+from sayso.core.request import Request
+from sayso.decision import approvers
+from sayso.decision.change import Notice
+from sayso.policy import quorum
+from sayso.service.context import Service
+from sayso.service.people import directory
+from sayso.service.requests import records
+from sayso.service.wakeups import PEOPLE
+from sayso.store import outbox
+from sayso.store.database import Locks
+from sayso.store.transaction import Snapshot, Transaction
+
+SIGN_IN = "sign_in"
+SIGN_IN_SENT = "sign_in_sent"
+"""What is left of a sign-in link's letter for a minute, to keep the next one off."""
+
+
+def address_news(service: Service) -> bool:
+    """Whether there was any."""
+    channels = service.settings().notify
+    if not channels and service.settings_problem():
+        return False  # The news waits for config.yaml to be mended.
+    with service.peek() as snapshot:
+        if not outbox.has_unaddressed(snapshot):
+            return False
+    with service.change(Locks(names=("outbox",))) as transaction:
+        for news in outbox.take_unaddressed(transaction):
+            request = records.get(transaction, news.request_id or "")
+            for name, channel in channels.items():
+                _address(transaction, request, news.kind, name, channel)
+    return True
+
+
+def _address(transaction: Transaction, request: Request, kind: str, name: str, channel: Channel) -> None:
+    is_pending, waiting = request.status is Status.PENDING, outbox.of_request(transaction, request.id, name)
+    unsent = [letter for letter in waiting if letter.kind != Notice.CHANGED]
+    groups = {group for asked in approvers.of(request).groups for group in quorum.named_by(asked)[1]}
+    if kind != Notice.CHANGED and is_pending and (not channel.groups or groups.intersection(channel.groups)):
+        for recipient in addresses(transaction, request) if channel.type == "email" else [None]:
+            # Reminders do not pile up behind a notice that is still on its way.
+            if kind != Notice.REMINDER or all(letter.recipient != recipient for letter in unsent):
+                outbox.add(transaction, request.id, kind, name, recipient)
+        return
+    if outbox.post(transaction, request.id, name):
+        outbox.add(transaction, request.id, Notice.CHANGED, name)
+    # Nobody needs these any more, so the inbox need not warn of them until their next try.
+    if not is_pending and (failed := [letter.id for letter in unsent if letter.failure]):
+        outbox.remove(transaction, *failed)
+        transaction.topics.add(PEOPLE)
+
+
+def addresses(snapshot: Snapshot, request: Request) -> dict[str, str]:
+    """Of the people who can vote and have not, by name."""
+    asked, voted = approvers.of(request), {vote.person for vote in request.votes}
+    return {
+        person.name: person.email
+        for person in directory.deciders(snapshot)
+        if person.email and person.name not in voted and asked.may_vote(person.name, person.groups)
+    }
+
+
+def drop_orphans(service: Service) -> None:
+    """Letters for a channel that has left config.yaml. They stay a while, since another node may know it."""
+    if service.settings_problem():
+        return
+    with service.peek() as snapshot:
+        orphans = outbox.of_other_channels(
+            snapshot, [WEBHOOK, *service.settings().notify], service.clock() - limits.HOUR
+        )
+    if orphans:
+        with service.change() as transaction:
+            outbox.remove(transaction, *orphans)
+
+
+def has_sign_in_links(service: Service, channel: Channel) -> bool:
+    return isinstance(channel, Email) and channel.sign_in_links and not service.settings().sign_in.oidc
+
+
+def sign_in_channel(service: Service) -> str | None:
+    """The channel by which the sign-in page can send a link, if there is one."""
+    channels = service.settings().notify
+    return next((name for name, channel in channels.items() if has_sign_in_links(service, channel)), None)
+
+
+def send_sign_in_link(service: Service, address: str) -> None:
+    """Returns alike whether or not the address is anyone's."""
+    name, address = sign_in_channel(service), address.strip()
+    if name is None or not address.isprintable():
+        return
+    with service.peek() as snapshot:
+        person = directory.by_email(snapshot, address)
+        if person is None or outbox.has_any_for(snapshot, person.name, (SIGN_IN, SIGN_IN_SENT)):
+            return
+    with service.change(Locks(names=("outbox",))) as transaction:
+        if not outbox.has_any_for(transaction, person.name, (SIGN_IN, SIGN_IN_SENT)):
+            outbox.add(transaction, None, SIGN_IN, name, person.name)

@@ -1,0 +1,120 @@
+"""Finding a request and its call, and saving what a decision has made of it."""
+
+import secrets
+
+from sayso.config.channels import WEBHOOK
+from sayso.core import jsontext, lifecycle
+from sayso.core.call import Call
+from sayso.core.errors import Conflict, NotFound
+from sayso.core.jsontext import Object
+from sayso.core.request import Request
+from sayso.core.roles import Actor
+from sayso.decision import approvers
+from sayso.decision.change import Change, Notice
+from sayso.service.people import directory
+from sayso.service.wakeups import HELD, PEOPLE, agent_topic, relay_topic
+from sayso.store import contents, outbox, requests
+from sayso.store.database import Locks
+from sayso.store.request_lists import Audiences
+from sayso.store.transaction import Snapshot, Transaction
+
+_ID_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # nothing that is misread when typed
+_ID_LENGTH = 10
+
+
+def new_id() -> str:
+    number, base = secrets.randbits(128), len(_ID_ALPHABET)
+    return "".join(_ID_ALPHABET[number // base**place % base] for place in range(_ID_LENGTH))
+
+
+def tidy_id(typed: str) -> str:
+    tidy = typed.strip().lower()
+    return tidy if tidy.isalnum() else ""
+
+
+def lock_on(request_id: str, controls: bool = False) -> Locks:
+    return Locks(controls, request=tidy_id(request_id))
+
+
+def get(snapshot: Snapshot, request_id: str, agent: str | None = None) -> Request:
+    """With `agent`, another agent's request looks like none at all."""
+    request = requests.get(snapshot, tidy_id(request_id))
+    if request is None or agent not in (None, request.agent):
+        raise NotFound(f"There is no request {request_id[:40]!r}. Check the id.")
+    return request
+
+
+def visible(snapshot: Snapshot, person: Actor, request_id: str) -> Request:
+    request = get(snapshot, request_id)
+    if not approvers.can_see(request, person, directory.everyone(snapshot)):
+        raise NotFound(f"There is no request {request.id!r} that concerns {person.name}.")
+    return request
+
+
+def audiences_of(snapshot: Snapshot, person: Actor) -> Audiences:
+    return approvers.memberships(person, directory.everyone(snapshot))
+
+
+def lock_latest(transaction: Transaction, request_id: str) -> Request:
+    """That request, or the last of those that were asked again in its place."""
+    (request,) = requests.lock(transaction, [request_id])
+    return lock_latest(transaction, request.asked_again_as) if request.asked_again_as else request
+
+
+def call_of(snapshot: Snapshot, request: Request) -> Call:
+    """The call as it stands, edits included."""
+    return Call(
+        agent=request.agent,
+        server=request.server,
+        tool=request.tool,
+        definition=contents.definition(snapshot, request.definition),
+        arguments=contents.value(snapshot, request.arguments) or {},
+        input=contents.value(snapshot, request.input),
+        preview=contents.value(snapshot, request.preview.facts),
+    )
+
+
+def is_erased(snapshot: Snapshot, request: Request) -> bool:
+    return request.status not in lifecycle.OPEN and contents.body(snapshot, request.arguments) is None
+
+
+def brief_of(snapshot: Snapshot, request: Request) -> Object:
+    """What an approval's agent said of it."""
+    return jsontext.object_at(contents.value(snapshot, request.input), "brief") or {"summary": "(erased)"}
+
+
+def original_call_of(snapshot: Snapshot, request: Request) -> Call:
+    if is_erased(snapshot, request):
+        raise Conflict(
+            f"The content of request {request.id} has been erased. The agent must make the call anew."
+        )
+    arguments = contents.value(snapshot, request.original_arguments)
+    return call_of(snapshot, request)._replace(arguments=arguments, preview=None)
+
+
+def save(
+    transaction: Transaction, before: Request | None, change: Change, told: str | None = None
+) -> Request:
+    """Store a change with its events and notices. `told` is a relay that hears of it in its answer."""
+    transaction.events += change.events
+    transaction.notices |= {(change.request.id, notice) for notice in change.notices}
+    if Notice.HELD in change.notices:
+        transaction.topics.add(HELD)
+    if change.request == before:
+        return before
+    was_open = before is None or before.status in lifecycle.OPEN
+    request = touch(transaction, before, change.request, told)
+    if request.webhook_url and was_open and request.status not in lifecycle.OPEN:
+        outbox.add(transaction, request.id, "ended", WEBHOOK)
+    return request
+
+
+def touch(
+    transaction: Transaction, before: Request | None, after: Request, told: str | None = None
+) -> Request:
+    """Give a request its next revision, even if only its waiters or drafts have changed, and wake its followers."""
+    relays = {before and before.relay_id, after.relay_id, after.claimed_by, *after.waiters.relays} - {told}
+    transaction.topics |= {PEOPLE, *(relay_topic(relay) for relay in relays if relay)}
+    if after.is_approval:
+        transaction.topics.add(agent_topic(after.agent))
+    return requests.save(transaction, before, after)

@@ -1,0 +1,87 @@
+"""What is kept beside the log and cited by digest: arguments, results and comments, and tools' definitions."""
+
+import os
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sayso.audit import entries
+from sayso.core import jsontext
+from sayso.core.call import digest_of
+from sayso.core.jsontext import Object
+from sayso.store.sql import insert
+from sayso.store.transaction import Snapshot, Transaction
+
+_KEEP = insert("contents", entries.Content._fields)
+_SMALL_BYTES = 2048
+_DEFINITION = "SELECT body FROM definitions WHERE digest = :digest"
+
+
+class Stored(NamedTuple):
+    salt: bytes
+    body: bytes | None
+    """None if it is large."""
+    erased_by: int | None
+
+
+def body(snapshot: Snapshot, digest: str | None) -> bytes | None:
+    """None once it is erased."""
+    sql = "SELECT body FROM contents WHERE digest = :digest AND erased_by IS NULL"
+    if digest is None:
+        return None
+    found: bytes | None = snapshot.rows.get(("content", digest)) or snapshot.value(sql, digest=digest)
+    return found
+
+
+def value(snapshot: Snapshot, digest: str | None) -> Any:
+    text = body(snapshot, digest)
+    return None if text is None else jsontext.parse_foreign(text)
+
+
+def with_salts(snapshot: Snapshot, digests: Collection[str]) -> dict[str, Stored]:
+    sql = (
+        f"SELECT digest, salt, CASE WHEN length(body) <= {_SMALL_BYTES} THEN body END, erased_by "
+        "FROM contents WHERE digest IN :digests"
+    )
+    return {digest: Stored(*rest) for digest, *rest in snapshot.all(sql, digests=digests)}
+
+
+def keep_texts(transaction: Transaction, texts: Sequence[bytes]) -> list[str]:
+    kept = [entries.salted(text, os.urandom(entries.SALT_BYTES)) for text in texts]
+    transaction.write_many(_KEEP, [content._asdict() for content in kept])
+    transaction.rows |= {("content", content.digest): content.body for content in kept}
+    return [content.digest for content in kept]
+
+
+def keep(transaction: Transaction, value: Any) -> str:
+    return keep_texts(transaction, [jsontext.dump(value)])[0]
+
+
+def discard(transaction: Transaction, *digests: str | None) -> None:
+    """For content that no entry cites, and that an erasure would therefore not find."""
+    transaction.write(
+        "DELETE FROM contents WHERE digest IN :digests", digests=[each for each in digests if each]
+    )
+
+
+def erase(transaction: Transaction, digests: Collection[str], entry: int) -> int:
+    sql = (
+        "UPDATE contents SET salt = :empty, body = :empty, erased_by = :entry "
+        "WHERE digest IN :digests AND erased_by IS NULL RETURNING 1"
+    )
+    return len(transaction.all(sql, empty=b"", entry=entry, digests=digests))
+
+
+def definition(snapshot: Snapshot, digest: str) -> Object | None:
+    found: Object | None = jsontext.parse(snapshot.value(_DEFINITION, digest=digest))
+    return found
+
+
+def keep_definition(transaction: Transaction, tool: Object | None) -> str:
+    digest = digest_of(tool)
+    stored = transaction.cached("definitions", set[str])
+    if digest in stored or transaction.first(_DEFINITION, digest=digest):
+        stored.add(digest)
+    else:
+        sql = "INSERT INTO definitions (digest, body) VALUES (:digest, :body) ON CONFLICT DO NOTHING"
+        transaction.write(sql, digest=digest, body=jsontext.dump(tool))
+    return digest

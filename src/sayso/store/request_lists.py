@@ -1,0 +1,127 @@
+"""Lists of requests for people. `audiences` are those of the person who asks, or None for one who sees all."""
+
+from collections.abc import Collection, Mapping, Set
+from typing import Any, NamedTuple
+
+from sayso.core import jsontext
+from sayso.core.request import Request
+from sayso.store.requests import where
+from sayso.store.transaction import Snapshot
+
+Audiences = Set[str] | None
+
+SHOWN_STATUS = "CASE WHEN r.kind = 'approval' AND r.status = 'released' THEN 'approved' ELSE r.status END"
+_EXCERPT_BYTES = 400
+_LINES = f"""
+    SELECT r.id, r.number, r.kind, {SHOWN_STATUS}, r.agent, r.server, r.tool, r.created_at, r.decided_by,
+        (SELECT substr(body, 1, {_EXCERPT_BYTES}) FROM contents
+         WHERE digest = CASE WHEN r.kind = 'approval' THEN r.input ELSE r.arguments END)
+    FROM requests r
+"""
+
+
+class Line(NamedTuple):
+    id: str
+    number: int
+    kind: str
+    status: str
+    agent: str
+    server: str
+    tool: str
+    created_at: float
+    decided_by: str | None
+    excerpt: bytes | None
+    """The start of a call's arguments, or of an approval's brief."""
+
+
+def is_seen(audiences: Audiences, request_id: str = "r.id") -> str:
+    if audiences is None:
+        return "true"
+    return f"EXISTS (SELECT 1 FROM audiences WHERE request_id = {request_id} AND member IN :audiences)"
+
+
+def page(
+    snapshot: Snapshot, audiences: Audiences, statuses: Collection[str], after: int, limit: int, **equal: str
+) -> list[Request]:
+    """Oldest first. `equal` names columns."""
+    conditions = [is_seen(audiences), "r.number > :after", *(f"r.{name} = :{name}" for name in equal)]
+    conditions += ["r.status IN :statuses"] if statuses else []
+    sql = f"{' AND '.join(conditions)} ORDER BY r.number LIMIT :limit"
+    return where(snapshot, sql, audiences=audiences, statuses=statuses, after=after, limit=limit, **equal)
+
+
+def inbox_revision(snapshot: Snapshot) -> int:
+    return int(snapshot.value("SELECT inbox_revision FROM head"))
+
+
+def awaiting_votes(snapshot: Snapshot, audiences: Audiences) -> dict[str, str]:
+    """The digest of each, oldest first."""
+    sql = "SELECT r.id, r.digest FROM requests r WHERE r.status = 'pending' AND r.seen_before_edit IS NULL"
+    return dict(snapshot.all(f"{sql} AND {is_seen(audiences)} ORDER BY r.number", audiences=audiences))
+
+
+def queue(snapshot: Snapshot, audiences: Audiences, limit: int) -> tuple[list[Line], int]:
+    """The oldest that are pending, and how many are."""
+    pending = f"WHERE r.status = 'pending' AND {is_seen(audiences)}"
+    lines = snapshot.all(
+        f"{_LINES} {pending} ORDER BY r.number LIMIT :limit", audiences=audiences, limit=limit
+    )
+    return list(map(Line._make, lines)), snapshot.value(
+        f"SELECT count(*) FROM requests r {pending}", audiences=audiences
+    )
+
+
+def has_any(snapshot: Snapshot) -> bool:
+    return snapshot.first("SELECT 1 FROM requests LIMIT 1") is not None
+
+
+def history(
+    snapshot: Snapshot,
+    audiences: Audiences,
+    equal: Mapping[str, str],
+    words: list[str],
+    before: int | None,
+    limit: int,
+) -> list[Line]:
+    """Newest first."""
+    columns = {"status": SHOWN_STATUS, "agent": "r.agent", "server": "r.server"}
+    conditions = [is_seen(audiences), *(f"{columns[name]} = :{name}" for name in equal)]
+    parameters: dict[str, Any] = {**equal, "audiences": audiences, "before": before, "limit": limit}
+    for n, word in enumerate(words):
+        parameters |= {f"word{n}": word, f"json{n}": jsontext.dump(word).decode()[1:-1]}
+        names = (
+            "r.id || ' ' || r.agent || ' ' || r.server || ' ' || r.tool || ' ' || coalesce(r.decided_by, '')"
+        )
+        conditions.append(
+            f"(@position(lower({names}), lower(:word{n})) > 0 OR EXISTS (SELECT 1 FROM contents "
+            "WHERE digest IN (r.arguments, r.original_arguments, r.comment, r.input) "
+            f"AND @position(lower(@decoded(body @as_text)), lower(:json{n})) > 0))"
+        )
+    conditions += [] if before is None else ["r.number < :before"]
+    sql = f"{_LINES} WHERE {' AND '.join(conditions)} ORDER BY r.number DESC LIMIT :limit"
+    return list(map(Line._make, snapshot.all(sql, **parameters)))
+
+
+def last_before(snapshot: Snapshot, audiences: Audiences, request: Request) -> Request | None:
+    """For the very same call."""
+    same = "r.first_round = :first_round AND r.fingerprint = :fingerprint AND r.number < :number"
+    sql = f"{same} AND {is_seen(audiences)} ORDER BY r.number DESC LIMIT 1"
+    return next(iter(where(snapshot, sql, audiences=audiences, **request._asdict())), None)
+
+
+def last_sent_like(
+    snapshot: Snapshot, audiences: Audiences, request: Request, since: float
+) -> Request | None:
+    """One whose outcome is unknown comes first, however old."""
+    sql = (
+        "r.likeness = :likeness AND r.number < :number AND (r.status = 'unknown' OR "
+        f"r.status IN ('running', 'succeeded', 'failed') AND r.created_at > :since) AND {is_seen(audiences)} "
+        "ORDER BY r.status = 'unknown' DESC, r.number DESC LIMIT 1"
+    )
+    return next(iter(where(snapshot, sql, audiences=audiences, since=since, **request._asdict())), None)
+
+
+def depths(snapshot: Snapshot, statuses: Collection[str]) -> dict[str, tuple[int, float]]:
+    """For each status, how many requests have it, and when the oldest was made."""
+    sql = "SELECT status, count(*), min(created_at) FROM requests WHERE status IN :statuses GROUP BY status"
+    return {status: (count, oldest) for status, count, oldest in snapshot.all(sql, statuses=statuses)}

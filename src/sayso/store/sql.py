@@ -1,0 +1,61 @@
+"""Runs SQL text on either database, straight on the driver: building statements took half of a write's time.
+
+A statement names its parameters as `:name`, and a list as `IN :name`. Where the databases differ it uses a
+`@word`, which each backend spells in its own way. No value is ever put into the text.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+Row = tuple[Any, ...]
+Parameters = Mapping[str, Any]
+Write = tuple[str, Parameters]
+
+_TOKEN = re.compile(r"(IN )?:([a-z_0-9]+)|@([a-z_]+)")
+
+
+class Dialect(NamedTuple):
+    parameter: str
+    in_list: str
+    list_value: Callable[[list[Any]], Any]
+    words: Callable[[str], str]
+
+
+@lru_cache(maxsize=2048)
+def _compiled(dialect: Dialect, sql: str) -> tuple[str, Sequence[tuple[str, bool]]]:
+    names = []
+
+    def spelled(token: re.Match[str]) -> str:
+        is_list, name, word = token.groups()
+        if word:
+            return dialect.words(word)
+        names.append((name, bool(is_list)))
+        return dialect.in_list if is_list else dialect.parameter
+
+    return _TOKEN.sub(spelled, sql), names
+
+
+def bound(dialect: Dialect, sql: str, parameters: Parameters) -> tuple[str, list[Any]]:
+    """The text and the values for the driver."""
+    text, names = _compiled(dialect, sql)
+    return text, [
+        dialect.list_value([_storable(each) for each in parameters[name]])
+        if is_list
+        else _storable(parameters[name])
+        for name, is_list in names
+    ]
+
+
+def _storable(value: Any) -> Any:
+    """PostgreSQL's text cannot hold NUL, so on every database a visible symbol stands for it."""
+    return value.replace("\0", "\N{SYMBOL FOR NULL}") if isinstance(value, str) else value
+
+
+def insert(table: str, columns: Sequence[str] | Parameters) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
+
+
+def assignments(columns: Sequence[str] | Parameters) -> str:
+    return ", ".join(f"{column} = :{column}" for column in columns)
