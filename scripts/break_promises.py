@@ -4,11 +4,12 @@
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,10 @@ class Breach(NamedTuple):
     tests: str
 
 
-LIFE, TEAM, LOG = (f"unit/test_{name}.py" for name in ("life_cycle", "team", "log"))
+TEAM, LOG, STORE, FAULTS, RACES, RELAYS = (
+    f"service/test_{name}.py" for name in ("team", "log", "store", "store_faults", "races", "relays")
+)
+DECISION, REPEATS = "unit/test_decision.py", "promises/test_repeats.py"
 BREACHES = [
     Breach(
         1,
@@ -32,14 +36,14 @@ BREACHES = [
         "core/call.py",
         '.get("readOnlyHint") is True',
         '.get("readOnlyHint") in (True, "true")',
-        "test_fail_closed.py",
+        "promises/test_fail_closed.py",
     ),
     Breach(
         1,
         "a deny that errs does not apply",
         "policy/evaluation.py",
-        "return Finding(rule, True, str(error))",
-        "return Finding(rule, False, str(error))",
+        "return RuleResult(rule, True, str(error))",
+        "return RuleResult(rule, False, str(error))",
         "unit/test_policy.py",
     ),
     Breach(
@@ -51,33 +55,42 @@ BREACHES = [
         "unit/test_shell.py",
     ),
     Breach(
+        1,
+        "a budget's row is not locked",
+        "store/accounts.py",
+        "((total, since),) = ",
+        '((total, since),) = transaction.all("SELECT total, since FROM accounts") or ',
+        RACES,
+    ),
+    Breach(
+        1,
+        "a restriction does not wait for claims",
+        "store/postgres.py",
+        "'' if controls else '_shared'",
+        "'_shared'",
+        RACES,
+    ),
+    Breach(
         2,
         "a later hint makes a read",
         "service/controls/tools.py",
-        "is_read = is_hinted and pin.is_read",
+        "is_read = is_hinted and before.is_read",
         "is_read = is_hinted",
-        LIFE,
+        "promises/test_changed_tools.py",
     ),
     Breach(
         3,
         "the original runs in place of the edit",
         "service/requests/claims.py",
-        "call = records.call_of(transaction, request)",
-        "call = records.original_call_of(transaction, request)",
-        "unit/test_store_faults.py",
-    ),
-    Breach(
-        3,
-        "an edit keeps the votes",
-        "service/requests/edits.py",
-        "(tables.votes, tables.drafts)",
-        "(tables.drafts,)",
+        "contents.value(transaction, request.arguments)",
+        "contents.value(transaction, request.original_arguments)",
         TEAM,
     ),
+    Breach(3, "an edit keeps the votes", "decision/vote.py", "        votes=(),\n", "", TEAM),
     Breach(
         3,
         "a decision need not name the digest",
-        "service/requests/voting.py",
+        "decision/vote.py",
         "if digest not in (None, request.digest):",
         "if False:",
         TEAM,
@@ -85,10 +98,18 @@ BREACHES = [
     Breach(
         3,
         "the claim ignores a changed tool",
-        "service/requests/claims.py",
-        "if definition_digest not in (None, request.definition):",
+        "decision/claim.py",
+        "if attempt.definition not in (None, request.definition):",
         "if False:",
         TEAM,
+    ),
+    Breach(
+        3,
+        "a claim goes by an older policy's verdict",
+        "service/requests/facts.py",
+        " and request.judgement.version == snapshot.controls.version:",
+        ":",
+        RACES,
     ),
     Breach(
         3,
@@ -96,55 +117,68 @@ BREACHES = [
         "core/jsontext.py",
         "catch_duplicate_keys=True",
         "catch_duplicate_keys=False",
-        "test_what_runs.py",
+        "promises/test_what_runs.py",
     ),
     Breach(
         4,
         "any relay gets a running call's claim",
         "service/requests/claims.py",
-        " and request.relay_id == relay.id:",
+        " and request.claimed_by == relay.id:",
         ":",
-        "unit/test_shell.py",
+        "service/test_hook_calls.py",
     ),
+    Breach(4, "a pause does not stop a claim", "decision/claim.py", " or controls.halt:", ":", DECISION),
     Breach(
-        4,
-        "a pause does not stop a claim",
-        "service/requests/feed.py",
-        " or not waiting.relays or policies.controls(snapshot).halt:",
-        " or not waiting.relays:",
-        LIFE,
-    ),
-    Breach(
-        4,
-        "commits do not reach the disk",
-        "store/sqlite.py",
-        "synchronous=FULL",
-        "synchronous=OFF",
-        "unit/test_store.py",
+        4, "commits do not reach the disk", "store/sqlite.py", "synchronous=FULL", "synchronous=OFF", STORE
     ),
     Breach(
         4,
         "a lost answer counts as unsent",
-        "proxy/runner.py",
-        'if delivery == "unsent" else Status.UNKNOWN',
-        "if delivery else Status.UNKNOWN",
-        "test_remote.py",
+        "relay/runner.py",
+        '"failed" if delivery == "unsent" else "unknown"',
+        '"failed"',
+        "entrances/test_remote.py",
     ),
+    Breach(
+        4,
+        "a silent relay counts as a twin",
+        "service/requests/repeats.py",
+        "Liveness.ANSWERED if is_answered else Liveness.SILENT",
+        "Liveness.ANSWERED",
+        RELAYS,
+    ),
+    Breach(
+        4,
+        "any poll answers a challenge",
+        "service/requests/feed.py",
+        "max(status.answered, echoed)",
+        "status.challenged",
+        RELAYS,
+    ),
+    Breach(
+        4,
+        "an answer counts as given before it is written",
+        "entrances/stdio/client_gate.py",
+        "        self._to_client.flush()\n",
+        "",
+        REPEATS,
+    ),
+    Breach(4, "one call has no lock", "store/postgres.py", "for n in range(len(keys))", "for n in ()", RACES),
     Breach(
         5,
         "a lost relay's requests stay its own",
-        "service/requests/relays.py",
-        "in (Presence.GONE, Presence.CLOSED)",
-        "in (Presence.CLOSED,)",
-        "unit/test_store_faults.py",
+        "store/request_rows.py",
+        "not in (Presence.HERE, Presence.DOUBTED)",
+        "== Presence.CLOSED",
+        FAULTS,
     ),
     Breach(
         5,
         "a repeat is a new request",
         "service/requests/submissions.py",
-        "repeats.repeated(transaction, relay, call)",
-        "None",
-        "unit/test_store.py",
+        "if intake.may_repeat and not key:",
+        "if False:",
+        STORE,
     ),
     Breach(
         6,
@@ -152,7 +186,7 @@ BREACHES = [
         "core/roles.py",
         "frozenset({Permission.CALL})",
         "frozenset({Permission.CALL, Permission.DECIDE})",
-        "test_routes.py",
+        "entrances/test_routes.py",
     ),
     Breach(
         6,
@@ -160,7 +194,7 @@ BREACHES = [
         "service/people/credentials.py",
         "PERMISSIONS[Role.ADMIN] - {Permission.DECIDE}",
         "PERMISSIONS[Role.ADMIN]",
-        "test_who_may.py",
+        "promises/test_who_may.py",
     ),
     Breach(
         6,
@@ -168,7 +202,7 @@ BREACHES = [
         "service/people/sessions.py",
         "(key is None or hashed(key) == session.key_hash)",
         "True",
-        "test_signing_in.py",
+        "browser/test_signing_in.py",
     ),
     Breach(
         6, "the agent's person is not barred", "policy/quorum.py", "if person not in self.barred", "", TEAM
@@ -181,21 +215,14 @@ BREACHES = [
         "return",
         "unit/test_text.py",
     ),
-    Breach(
-        8,
-        "a vote's entry is misnamed",
-        "service/requests/voting.py",
-        '"request.voted"',
-        '"request.seen"',
-        TEAM,
-    ),
+    Breach(8, "a vote's entry is misnamed", "decision/vote.py", '"request.voted"', '"request.seen"', TEAM),
     Breach(
         8,
         "passed reads are not logged",
         "relay/machine.py",
-        'self._reads.add(self._now, message["params"], size)',
+        'self._reads.add(self._wall_clock(), message["params"], size)',
         "pass",
-        "unit/test_store_faults.py",
+        FAULTS,
     ),
     Breach(
         8,
@@ -211,23 +238,23 @@ BREACHES = [
         "relay/machine.py",
         "                return\n        self.outbox.client.append(line)",
         "                return",
-        "test_real_peers.py",
+        "interop/test_real_peers.py",
     ),
     Breach(
         10,
         "an edit's vote counts whatever it acts on",
-        "policy/previews/plans.py",
+        "effects/plans.py",
         "return now == seen if edited.selector == self.selector else now <= seen",
         "return True",
-        "test_edits.py",
+        "promises/test_edits.py",
     ),
     Breach(
         10,
         "the second look finds any target the same",
         "service/requests/previews.py",
-        " and now.state == then.state:",
+        " or found.state != seen.state:",
         ":",
-        "unit/test_retention.py",
+        "service/test_retention.py",
     ),
     Breach(
         10,
@@ -235,38 +262,36 @@ BREACHES = [
         "policy/grants.py",
         "self.free is None or arguments.keys() <= {*self.same, *self.under, *self.free}",
         "True",
-        "test_grants.py",
+        "unit/test_grant_bounds.py",
     ),
 ]
 
 
-def exit_code(tests: str, **variables: str) -> int:
-    command = [sys.executable, "-m", "pytest", "--exitfirst", f"tests/{tests}"]
-    return subprocess.run(command, cwd=ROOT, env={**os.environ, **variables}, capture_output=True).returncode
+def pytest(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", "pytest", "--exitfirst", *arguments]
+    return subprocess.run(command, cwd=ROOT, env={**os.environ, **variables}, capture_output=True, text=True)
 
 
-@cache
-def passes(tests: str) -> bool:
-    return exit_code(tests) == 0
-
-
-def is_noticed(breach: Breach) -> bool:
+def noticing_test(breach: Breach) -> str | None:
+    """One that fails with the breach, and passes without it."""
     with tempfile.TemporaryDirectory() as folder:
         file = shutil.copytree(ROOT / "src" / "sayso", Path(folder, "sayso")) / breach.file
         source = file.read_text()
         if source.count(breach.old) != 1:
             sys.exit(f"{breach.file} has changed, so mend this breach: {breach.what}.")
-        if not passes(breach.tests):
-            sys.exit(f"tests/{breach.tests} fails without a breach.")
         file.write_text(source.replace(breach.old, breach.new))
         # Only a first failure is needed, so Hypothesis does not shrink it.
-        return exit_code(breach.tests, PYTHONPATH=folder, NO_SHRINKING="1") == 1
+        output = pytest(f"tests/{breach.tests}", "-rfE", PYTHONPATH=folder, NO_SHRINKING="1").stdout
+    failed = re.search(r"(?m)^(?:FAILED|ERROR) (\S+::.+?)(?: - .*)?$", output)
+    if failed and pytest(failed[1]).returncode != 0:
+        sys.exit(f"{failed[1]} fails without a breach.")
+    return failed and failed[1]
 
 
+chosen = [each for each in BREACHES if not sys.argv[1:] or str(each.promise) in sys.argv[1:]]
 unnoticed = 0
-for each in BREACHES:
-    if not sys.argv[1:] or str(each.promise) in sys.argv[1:]:
-        noticed = is_noticed(each)
-        unnoticed += not noticed
-        print(f"{each.promise}  {each.what}: {'a test fails' if noticed else 'NO TEST FAILS'}", flush=True)
+with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as threads:
+    for each, test in zip(chosen, threads.map(noticing_test, chosen), strict=True):
+        unnoticed += not test
+        print(f"{each.promise}  {each.what}: {test or 'NO TEST FAILS'}", flush=True)
 sys.exit(bool(unnoticed))

@@ -29,7 +29,7 @@ class Session(psycopg.Connection[Any]):
 
     def run(self, text: str, values: list[Any]) -> list[Row]:
         adapter, connection = self._adapter, self.pgconn
-        parameters = adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        parameters: Any = adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
         name = self._names.get(key := (text, adapter.types))
         if name is None and len(values) <= _MOST_VALUES and len(self._names) < _MOST_PREPARED:
             name = b"s%d" % len(self._names)
