@@ -143,8 +143,8 @@ BREACHES = [
         4,
         "a silent relay counts as a twin",
         "service/requests/repeats.py",
-        "Liveness.ANSWERED if is_answered else Liveness.SILENT",
-        "Liveness.ANSWERED",
+        "liveness.setdefault(owner, Liveness.SILENT)",
+        "liveness.setdefault(owner, Liveness.ANSWERED)",
         RELAYS,
     ),
     Breach(

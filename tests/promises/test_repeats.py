@@ -110,3 +110,26 @@ def test_a_result_that_is_stuck_in_a_killed_relay_is_kept_for_the_repeat(sayso, 
     first.kill()
     assert "x" * large["size"] in text_of(sayso.relay(server).call("write", large))
     assert server.calls() == [large]
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_result_for_a_client_that_closed_in_mid_call_is_kept_for_its_repeat(
+    sayso, server, in_mid_call, is_frozen
+):
+    first, _ = in_mid_call
+    if is_frozen:
+        first.process.send_signal(signal.SIGSTOP)
+    first.leave()
+    server.release()
+    first.process.send_signal(signal.SIGCONT)
+    first.wait()
+    assert "ran write" in text_of(sayso.relay(server).call("write", WRITE))
+    assert (server.calls(), only_request(sayso)["status"]) == ([WRITE], "succeeded")
+
+
+def test_a_client_that_sends_its_call_and_closes_at_once_is_still_given_the_outcome(sayso, server):
+    for _ in range(2):
+        relay = start_bare_relay(sayso, server)
+        start_write(relay, 1, {"n": 1})
+        assert b"ran write" in relay.communicate()[0]
+    assert server.calls() == [{"n": 1}] * 2

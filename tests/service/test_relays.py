@@ -1,13 +1,18 @@
 """Challenges, and what becomes of the rows of relays that are gone."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
+from sayso.client import retries
 from sayso.core import limits
 from sayso.core.call import Server, digest_of
 from sayso.core.errors import Unavailable, UnknownRelay
-from sayso.service.requests import claims, feed, presence, submissions, timers
-from sayso.store import tables
-from tests.service.conftest import AGENT, rows
+from sayso.core.protocol import ClaimRequest
+from sayso.service.requests import claims, feed, operations, presence, submissions, timers, voting
+from sayso.store import relays, tables
+from tests.service.conftest import ADMIN, AGENT, rows
 from tests.service.team import WRITE, claim, rules, status
 from tests.service.test_store import SUCCESS
 
@@ -88,3 +93,52 @@ def test_a_relay_that_is_only_gone_keeps_its_row_for_a_day_and_can_report_even_l
     assert rows(service, tables.relays) == []
     claims.report(service, AGENT, "relay", running, SUCCESS)
     assert status(service, running) == "succeeded"
+
+
+def test_a_relay_that_was_silent_for_one_call_is_not_waited_for_by_the_next(service, running, wait):
+    other = submit(service, "relay", "w2", n=2)
+    with pytest.raises(Unavailable):
+        submit(service, "second")
+    wait(limits.CHALLENGE)
+    assert [submit(service, "second"), submit(service, "second", "w2", n=2)] == [running, other]
+
+
+@pytest.mark.parametrize("is_reported", [True, False])
+def test_a_repeat_that_was_held_stays_held_once_the_first_turns_out_to_have_run(
+    service, running, wait, is_reported
+):
+    wait(limits.HOUR)
+    presence.leave(service, AGENT, "relay", "w", answered=True)
+    held = submit(service, "second")
+    if is_reported:
+        claims.report(service, AGENT, "relay", running, SUCCESS)
+    else:
+        voting.resolve_unknown(service, ADMIN, running, ran=True)
+    assert (submit(service, "second", "again"), status(service, held)) == (held, "pending")
+
+
+@pytest.mark.parametrize("clock", ["monotonic", "time"])
+def test_a_claim_that_lapsed_while_its_relay_was_frozen_or_asleep_is_not_used(
+    service, wait, monkeypatch, clock
+):
+    rules(service, "then: allow")
+    request_id, later = submit(service, "relay"), getattr(time, clock)() + limits.HOUR
+
+    class Gate:
+        def send(self, operation):
+            answer = operations.perform(service, AGENT, "relay", operation)
+            wait(limits.HOUR)
+            monkeypatch.setattr(retries, "time", SimpleNamespace(**vars(time) | {clock: lambda: later}))
+            return answer
+
+    answer = retries.fresh_claim(Gate(), ClaimRequest(request=request_id, definition=digest_of(WRITE)))
+    assert (answer["claim"], answer["request"]["status"]) == (None, "unknown")
+
+
+def test_a_relay_with_many_requests_is_removed_in_several_steps(service, wait, monkeypatch):
+    monkeypatch.setattr(relays, "_REMOVED_AT_ONCE", 2)
+    ids = [submit(service, "relay", f"w{n}", n=n) for n in range(5)]
+    presence.close_relay(service, AGENT, "relay")
+    wait(2 * limits.MINUTE)
+    assert rows(service, tables.relays) == []
+    assert [submit(service, "next", f"w{n}", n=n) for n in range(5)] == ids

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sayso.client.polling import Outage, poll
-from sayso.client.retries import persistently
+from sayso.client.retries import fresh_claim, persistently
 from sayso.core import jsontext, lifecycle, preview_reading, protocol
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound, SaysoError
@@ -143,13 +143,13 @@ class Attempt:
     def _listen(self) -> None:
         """Polls until the report. It only signals news and the loop fetches the state, so the two cannot race."""
         self._is_waiting.wait(_HEAD_START)
-        may_have_missed = True
+        cursor = None
         try:
             for heard in poll(self._gate, self._running, lambda: self._is_closed):
                 self._outage = heard if isinstance(heard, Outage) else None
-                if not isinstance(heard, Outage) and (may_have_missed or heard["requests"]):
+                before, cursor = cursor, None if isinstance(heard, Outage) else heard["cursor"]
+                if cursor not in (None, before):
                     self._has_news.set()
-                may_have_missed = self._outage is not None
         except Exception as error:  # Otherwise the caller would wait for ever.
             self._outage = Outage(SaysoError(f"Polling the service failed with {type(error).__name__}."), 0)
 
@@ -167,8 +167,8 @@ class Attempt:
         reads = self.state["looks"]["calls"] if self.state["looks"] else []
         replies, definition = self._replies_to(reads) or None, digest_of(self._definition)
         with self._sending:  # so that `close` cannot come between a claim and its record
-            answer = self.send(
-                protocol.ClaimRequest(request=self.state["id"], definition=definition, sights=replies)
+            answer = fresh_claim(
+                self, protocol.ClaimRequest(request=self.state["id"], definition=definition, sights=replies)
             )
             self.state, self._claimed_reads = answer["request"], reads
             # A hook's call is released instead: the client runs it, and nobody hears the outcome.

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
+from sayso.core.protocol import ClaimAnswer, ClaimRequest, Gate
 
 Answer = TypeVar("Answer")
 
@@ -27,3 +28,13 @@ def pauses() -> Iterator[float]:
     while True:
         yield pause
         pause = min(2 * pause, 1.0)
+
+
+def fresh_claim(gate: Gate, claim: ClaimRequest) -> ClaimAnswer:
+    """A process that was frozen or asleep may hold a claim that has lapsed since, so it asks again."""
+    for _ in range(3):
+        started, started_by_wall = time.monotonic(), time.time()  # The first does not count sleep everywhere.
+        answer = gate.send(claim)
+        if max(time.monotonic() - started, time.time() - started_by_wall) < limits.CLAIM_FRESHNESS:
+            return answer
+    raise Unavailable("The service is too slow to answer a claim.")

@@ -188,6 +188,11 @@ def _apply(before: Request, facts: Facts, trigger: Trigger, now: float, actor: s
         request = request._replace(expires_at=min(request.expires_at, now + verdict.lifetime))
     is_news = request != before
 
+    if (
+        status is Status.PENDING and request.unknown_twin
+    ):  # Should its twin turn out to have run, no rule may.
+        request = request._replace(needs_a_person=True)
+
     # These are bookkeeping, which the log does not tell.
     request = request._replace(
         judgement=Judgement(facts.controls.version, facts.controls.policy, facts.verdict)

@@ -69,13 +69,15 @@ def _edges(parts: list[bytes]) -> Oversized:
     return start, b"".join(part[-EDGE_BYTES:] for part in parts[-EDGE_BYTES:])[-EDGE_BYTES:]
 
 
-def has_no_reader(descriptor: int) -> bool:
-    """Always False on Windows, which can tell only from a write that fails."""
+def is_hung_up(descriptor: int) -> bool:
+    """Whether the other end is closed. Always False on Windows, which can tell only from a read or a write."""
     if sys.platform == "win32":
         return False
+    # Node.js gives a child sockets, and closes the input by shutting one down.
+    closed = select.POLLERR | select.POLLHUP | (getattr(select, "POLLRDHUP", 0) if descriptor == 0 else 0)
     poll = select.poll()
-    poll.register(descriptor, select.POLLOUT)
-    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
+    poll.register(descriptor, closed)
+    return any(events & closed for _, events in poll.poll(0))
 
 
 def write_all(descriptor: int, data: bytes) -> None:

@@ -80,6 +80,10 @@ class Relay:
         return self._runner.current is not None or bool(self._room.waiters)
 
     @property
+    def is_running(self) -> bool:
+        return bool(self._runner.runs)
+
+    @property
     def running(self) -> list[str]:
         return list(self._runner.runs)
 
@@ -138,9 +142,13 @@ class Relay:
 
     def client_closed(self) -> None:
         """Calls that are not yet judged still get their turn, but nobody waits for a person any more."""
+        if self._is_closing:
+            return
         self._is_closing = True
         for waiter in list(self._room.waiters.values()):
-            if waiter.request_id is not None and waiter.request_id not in self._runner.runs:
+            if waiter.request_id in self._runner.runs:
+                waiter.has_left = True
+            elif waiter.request_id is not None:
                 self._room.dismiss(waiter, answers.of_status(self._room.states[waiter.request_id]))
 
     def _on_request(self, message: Object, size: int) -> None:

@@ -244,7 +244,7 @@ class Runner:
             result=None if line is None else line.decode(errors="replace").strip(),
             reason=reason,
             question=question,
-            answered=[waiter.key for waiter in waiters],
+            answered=[waiter.key for waiter in waiters if not waiter.has_left],
         )
         # Only while it has the server to itself, or the reads could see the next write's effect.
         if run.reads and status == "succeeded" and question is None and self.current == request_id:

@@ -19,6 +19,8 @@ class Waiter:
         self.request_id: str | None = None
         self.is_submitted = False
         self.had_grace = False
+        self.has_left = False
+        """The client closed while the call was at the server. It is sent the answer, and may never read it."""
         self.takes_a_task = False
         self.is_silent = False
         """It keeps a task's request waited for between two polls, and gets no answer."""

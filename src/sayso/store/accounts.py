@@ -36,7 +36,10 @@ def spent_by_others(
     for name in sorted({*windows, *(share.account for share in own)}):
         account = _locked(transaction, name)
         if name in windows:
+            is_first_sum = account.since == _NEVER
             transaction.rows["account", name] = account = _moved(transaction, name, account, windows[name])
+            if is_first_sum:  # It can be long, so it is kept even if nothing is taken.
+                _save(transaction, name, account)
             found[name] = account.total - _counted(name, account, own)
     return found
 
@@ -48,9 +51,7 @@ def exchange(transaction: Transaction, request_id: str, old: Sequence[Share], ne
     }
     for name, account in accounts.items():
         total = account.total - _counted(name, account, old) + _counted(name, account, new)
-        transaction.rows["account", name] = account._replace(total=total)
-        sql = "UPDATE accounts SET total = :total, since = :since WHERE name = :name"
-        transaction.write(sql, name=name, total=str(total), since=account.since)
+        _save(transaction, name, account._replace(total=total))
     if dropped := {share.account for share in old} - {share.account for share in new}:
         transaction.write(
             "DELETE FROM shares WHERE request_id = :id AND account IN :names", id=request_id, names=dropped
@@ -64,6 +65,16 @@ def exchange(transaction: Transaction, request_id: str, old: Sequence[Share], ne
             amount=str(share.amount),
             time=share.taken_at,
         )
+
+
+def _save(transaction: Transaction, name: str, account: _Account) -> None:
+    transaction.rows["account", name] = account
+    sql = "UPDATE accounts SET total = :total, since = :since WHERE name = :name"
+    transaction.write(sql, name=name, total=str(account.total), since=account.since)
+
+
+def are_locked(transaction: Transaction) -> bool:
+    return any(isinstance(row, _Account) for row in transaction.rows.values())
 
 
 def _locked(transaction: Transaction, name: str) -> _Account:

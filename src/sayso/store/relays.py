@@ -109,12 +109,10 @@ def remove_old(transaction: Transaction, closed_before: float, gone_before: floa
         closed=closed_before,
         gone=gone_before,
     )
-    if old:
-        requests.forget_relays(transaction, old)
-        transaction.write("DELETE FROM waiters WHERE relay_id IN :old", old=old)
+    if old and requests.forget_relays(transaction, old, _REMOVED_AT_ONCE):
         transaction.write("DELETE FROM relays WHERE id IN :old", old=old)
     transaction.write("DELETE FROM challenges WHERE made_at < :closed", closed=closed_before)
-    return len(old) == _REMOVED_AT_ONCE
+    return bool(old)
 
 
 def waited_for(snapshot: Snapshot, relay_id: str, waiter: str) -> str | None:
@@ -149,13 +147,16 @@ def supersede_waiters(transaction: Transaction, request_id: str, relay_id: str |
     transaction.write(sql, id=request_id, relay=relay_id)
 
 
-def challenges(snapshot: Snapshot, caller: str) -> dict[str, tuple[bool, float]]:
-    """For each relay that a call has challenged, whether it has answered, and when it was asked."""
-    sql = "SELECT id, answered >= number, made_at FROM challenges JOIN relays ON id = relay_id WHERE caller = :caller"
-    return {
-        relay: (bool(is_answered), made_at)
-        for relay, is_answered, made_at in snapshot.all(sql, caller=caller)
-    }
+def challenges(
+    snapshot: Snapshot, caller: str, relay_ids: Collection[str]
+) -> list[tuple[str, bool, bool, float]]:
+    """The caller's, and any that these relays have not answered: each with its relay, whether it is
+    the caller's, whether it is answered, and its time."""
+    sql = (
+        "SELECT id, caller = :caller, answered >= number, made_at FROM challenges JOIN relays ON id = relay_id "
+        "WHERE id IN :relays AND (caller = :caller OR answered < number)"
+    )
+    return snapshot.all(sql, caller=caller, relays=relay_ids)
 
 
 def challenge(transaction: Transaction, caller: str, relay_id: str) -> None:

@@ -135,11 +135,19 @@ def renew_claims(transaction: Transaction, relay_id: str, ids: Collection[str], 
     _update_all(transaction, "expires_at = :until", condition, ids=ids, relay=relay_id, until=until)
 
 
-def forget_relays(transaction: Transaction, relay_ids: Collection[str]) -> None:
-    """Before their rows go. A request still shows afterwards that its outcome was delivered."""
-    answered = "SELECT request_id FROM waiters WHERE relay_id IN :relays AND answered AND NOT is_superseded"
-    changes = "collected_at = coalesce(collected_at, ended_at, :now), revision = revision + 1"
-    _update_all(transaction, changes, f"r.id IN ({answered})", relays=relay_ids, now=transaction.now)
-    _update_all(
-        transaction, "relay_id = NULL, revision = revision + 1", "r.relay_id IN :relays", relays=relay_ids
+def forget_relays(transaction: Transaction, relay_ids: Collection[str], limit: int) -> bool:
+    """Detach up to `limit` requests from relays whose rows are to go. Returns whether that was all of them."""
+    sql = "SELECT id FROM requests WHERE relay_id IN :relays"
+    sql += " UNION ALL SELECT request_id FROM waiters WHERE relay_id IN :relays"
+    ids = transaction.column(f"{sql} LIMIT :limit", relays=relay_ids, limit=limit)
+    changes = (
+        "revision = revision + 1, relay_id = CASE WHEN NOT (relay_id IN :relays) THEN relay_id END, "
+        # It must still show afterwards that its outcome was delivered.
+        "collected_at = coalesce(collected_at, (SELECT coalesce(ended_at, :now) FROM waiters w "
+        "WHERE w.request_id = requests.id AND w.answered AND NOT w.is_superseded LIMIT 1))"
     )
+    _update_all(transaction, changes, "r.id IN :ids", ids=ids, relays=relay_ids, now=transaction.now)
+    transaction.write(
+        "DELETE FROM waiters WHERE request_id IN :ids AND relay_id IN :relays", ids=ids, relays=relay_ids
+    )
+    return len(ids) < limit

@@ -4,8 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from sayso.client.retries import fresh_claim
 from sayso.core.errors import SaysoError
-from sayso.core.protocol import Gate, Leave, Operation, SendReport, Submit, Wait
+from sayso.core.protocol import ClaimRequest, Gate, Leave, Operation, SendReport, Submit, Wait
 from sayso.mcp.pipes import LineWriter
 
 _POLL_PAUSE_SECONDS = 0.1
@@ -27,6 +28,8 @@ class ClientGate:
             case Wait() if self._has_left():  # With no cursor, a poll answers no challenge.
                 time.sleep(_POLL_PAUSE_SECONDS)
                 operation = Wait(cursor=-1, running=operation.running)
+            case ClaimRequest():
+                return fresh_claim(self._gate, operation)
             case SendReport() if operation.report["answered"]:
                 unanswered = SendReport(
                     request=operation.request, report={**operation.report, "answered": []}
@@ -38,7 +41,8 @@ class ClientGate:
                 operation = operation if self._is_written() else unanswered
             case Leave() if operation.answered:
                 operation = Leave(waiter=operation.waiter, answered=self._is_written())
-        return self._gate.send(operation)
+        sent: Operation[Any] = operation
+        return self._gate.send(sent)
 
     def _is_written(self) -> bool:
         """An outcome counts as given only once it has left this process."""

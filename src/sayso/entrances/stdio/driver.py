@@ -40,9 +40,12 @@ class Driver:
         )
         self._link = Link(
             self._relay,
-            lambda: ClientGate(connect(), self._to_client, lambda: self._client_left, self._is_client_dead),
+            lambda: ClientGate(connect(), self._to_client, self._has_client_left, self._is_client_dead),
             self._step,
         )
+
+    def _has_client_left(self) -> bool:
+        return self._client_left
 
     def _is_client_dead(self) -> bool:
         return self._to_client.is_broken
@@ -124,6 +127,10 @@ class Driver:
     def _read_server(self) -> None:
         relay, outbox = self._relay, self._outbox
         for lines in self._read_lines():
+            # After a freeze, this thread can wake before the one that would read the end of the client's input.
+            if relay.is_running and self._has_client_left():
+                with self._lock:
+                    relay.client_closed()
             self._feed(lines, relay.from_server, relay.oversized_from_server)
             self._to_client.flush()
             if outbox.server or outbox.service or outbox.notes:

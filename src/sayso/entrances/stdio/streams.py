@@ -12,8 +12,11 @@ class StdioRelay(Driver):
     def _write_to_client(self, lines: bytes) -> None:
         pipes.write_all(1, lines)
 
+    def _has_client_left(self) -> bool:
+        return self._client_left or pipes.is_hung_up(0)
+
     def _is_client_dead(self) -> bool:
-        return pipes.has_no_reader(1)
+        return pipes.is_hung_up(1)
 
     def run(self) -> int:
         for name in ("SIGTERM", "SIGINT", "SIGHUP"):

@@ -16,7 +16,7 @@ from sayso.decision.rule import Trigger
 from sayso.service.context import Service
 from sayso.service.requests import facts, records
 from sayso.service.wakeups import PEOPLE, RELAYS
-from sayso.store import chores, controls, request_queries, requests
+from sayso.store import accounts, chores, controls, request_queries, requests
 from sayso.store.database import Locks
 from sayso.store.transaction import Snapshot, Transaction
 
@@ -100,10 +100,14 @@ def in_batches(
     computed: dict[Hashable, Any] | None = None,
 ) -> None:
     """Lock and change many requests, a few at a time."""
-    for start in range(0, len(ids), _BATCH):
 
-        def batch(transaction: Transaction, start: int = start) -> None:
-            for request in requests.lock(transaction, ids[start : start + _BATCH]):
-                work(transaction, request)
+    def batch(transaction: Transaction) -> list[str]:
+        locked = requests.lock(transaction, ids[:_BATCH])
+        while locked and not accounts.are_locked(
+            transaction
+        ):  # The next one's could come earlier in the order.
+            work(transaction, locked.pop(0))
+        return [*(request.id for request in locked), *ids[_BATCH:]]
 
-        service.transact(batch, computed=computed)
+    while ids:
+        ids = service.transact(batch, computed=computed)

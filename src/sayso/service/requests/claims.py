@@ -18,7 +18,7 @@ from sayso.service.context import Service
 from sayso.service.controls import verdicts
 from sayso.service.people import credentials
 from sayso.service.requests import creation, facts, feed, presence, preview_reads, previews, records
-from sayso.store import contents, log, relays, request_queries, requests, sequencer
+from sayso.store import contents, log, relays, request_queries, requests
 from sayso.store.transaction import Snapshot, Transaction
 
 _ERROR_TEXT = re.compile(r"\s*(\w+ )?error\b", re.IGNORECASE)
@@ -100,6 +100,7 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, repor
         if request.result is None:  # Otherwise this report has come before.
             outcome = _checked(transaction, request, reported)
             if request.status not in (Status.RUNNING, Status.UNKNOWN):
+                service.database.drain()  # Not in this transaction, which may yet need a budget's lock.
                 _correct(transaction, request, outcome, reported)
             elif outcome.status is not request.status:
                 outcome = outcome._replace(result=_keep_result(transaction, reported))
@@ -154,7 +155,6 @@ def _correct(transaction: Transaction, request: Request, outcome: Outcome, repor
     retries = requests.lock(
         transaction, request_queries.approved_like(transaction, request) if has_run else []
     )
-    sequencer.drain(transaction)
     ending = jsontext.parse(
         log.find(transaction, 1, from_end=True, request=request.id, events=_ENDINGS)[0].line
     )

@@ -50,17 +50,22 @@ def find(transaction: Transaction, relay: Relay, waiter: str, prints: Prints) ->
         for each in lock_earlier(transaction, prints.first_round, Kind.CALL)
         if each.fingerprint == prints.fingerprint
     ]
-    caller, liveness = f"{relay.id}/{waiter}", {}
-    asked = relays.challenges(transaction, caller)
-    for owner, (is_answered, made_at) in asked.items():
-        if is_answered or abs(transaction.now - made_at) >= limits.CHALLENGE:
-            liveness[owner] = Liveness.ANSWERED if is_answered else Liveness.SILENT
-    for owner_id in {each.relay_id for each in earlier if each.relay_id and relay.is_pooled}:
+    caller, liveness, asked = f"{relay.id}/{waiter}", {}, set()
+    owners = {each.relay_id for each in earlier if each.relay_id} - {relay.id}
+    for owner, is_own, is_answered, made_at in (
+        relays.challenges(transaction, caller, owners) if owners else ()
+    ):
+        asked |= {owner} if is_own else set()
+        if is_answered:
+            liveness[owner] = Liveness.ANSWERED
+        elif abs(transaction.now - made_at) >= limits.CHALLENGE:
+            liveness.setdefault(owner, Liveness.SILENT)
+    for owner_id in owners if relay.is_pooled else ():
         if (status := relays.get(transaction, owner_id)) and status.relay.is_pooled:
             liveness[owner_id] = Liveness.SAME_CLIENTS
     found = repeat.find(earlier, relay, liveness, transaction.now)
     if isinstance(found, Challenge):
-        raise Undecided(caller, set(found.relays) - asked.keys())
+        raise Undecided(caller, set(found.relays) - asked)
     return found
 
 
