@@ -494,7 +494,7 @@ def test_a_function_that_outlives_its_lease_still_gives_its_result(sayso):
     @guard(wait=0)
     def slow():
         (request,) = sayso.admin.requests("running")
-        eventually(lambda: sayso.pass_time(3600) or sayso.show(request["id"])["status"] == "unknown")
+        sayso.lapse_claim(request["id"])
         return request["id"]
 
     assert sayso.show(slow())["status"] == "succeeded"

@@ -252,7 +252,7 @@ def test_codex_once_it_trusts_the_hook_does_not_ask_again(shared_sayso, start, f
 
     def complaints():
         codex = Codex(Machine(tmp_path / "user", files, {}), Drafts())
-        return [reason.text for reason in skipped_hooks.reasons(codex, codex.folder / "hooks.json")]
+        return [reason.text for reason in skipped_hooks.reasons(codex, codex.layout.folder / "hooks.json")]
 
     ask("initialize", clientInfo={"name": "test", "version": "1"})
     listed = ask("hooks/list", cwds=[str(files)])["data"][0]["hooks"]

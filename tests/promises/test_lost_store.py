@@ -28,7 +28,7 @@ def replace_database(home):
 
 
 LOSSES = {
-    "home deleted": lambda home: shutil.rmtree(home.path),
+    "home deleted": lambda home: shutil.rmtree(home.path.rename(home.path.with_name("deleted"))),
     "home moved": lambda home: home.path.rename(home.path.with_name("moved")),
     "database deleted": lambda home: home.database.unlink(),
     "database replaced": replace_database,
@@ -74,7 +74,7 @@ def test_a_write_just_after_the_home_is_deleted_is_not_allowed_by_the_old_rules(
     sayso.write_policy(ALLOW)
     client = sayso.relay(server, wait=0)
     until_it_runs(client, "write", {"n": 1})
-    shutil.rmtree(sayso.home.path)
+    sayso.delete_home()
     eventually(lambda: request_of(client.call("write", {"n": 2}))["status"] == "pending")
     assert server.calls() == [{"n": 1}]
 

@@ -86,7 +86,7 @@ def test_a_backup_in_a_new_home_is_restored_once(sayso, server):
     client.resume(request_id)
     client.close()
     end(sayso, signal.SIGTERM)
-    shutil.rmtree(sayso.home.path)
+    sayso.delete_home()
     sayso.home.prepare()
     file.replace(sayso.home.database)
     assert_restored(sayso, server, request_id).close()
@@ -122,9 +122,7 @@ def test_a_relay_says_that_the_policy_went_with_the_home(sayso, server):
     client = sayso.relay(server, wait=0)
     client.hold("write")
     assert "home" not in client.stderr()
-    sayso.home.path.rename(
-        sayso.folder / "moved"
-    )  # In one step, or a new service could start among the remains.
+    sayso.delete_home()
     eventually(lambda: "policy" in client.stderr())
 
 

@@ -398,11 +398,6 @@ def test_a_wait_ends_although_the_wall_clock_is_set_back(sayso, server, set_rela
     assert request_of(client.result(call))["status"] == "pending"
 
 
-def lapse(sayso, request_id):
-    """A poll can renew the claim just after one jump of the service's clock, so jump until none has."""
-    eventually(lambda: sayso.pass_time(3600) or sayso.show(request_id)["status"] == "unknown")
-
-
 @pytest.mark.slow
 @pytest.mark.stdio_only("It moves the clock of the relay's own process.")
 def test_a_machine_that_wakes_in_mid_write_gives_the_servers_answer(sayso, server, set_relay_clock):
@@ -413,7 +408,7 @@ def test_a_machine_that_wakes_in_mid_write_gives_the_servers_answer(sayso, serve
     eventually(server.calls)
 
     set_relay_clock(3600)
-    lapse(sayso, request_id)
+    sayso.lapse_claim(request_id)
     time.sleep(limits.RUN_GRACE + 1)  # for a wrong answer to come
     server.release()
     assert text_of(client.result(call)).startswith("ran write")
@@ -429,8 +424,22 @@ def test_a_call_that_is_still_at_the_server_is_running_whatever_its_lease_says(s
     eventually(server.calls)
     (request,) = sayso.admin.requests("running")
 
-    lapse(sayso, request["id"])
+    sayso.lapse_claim(request["id"])
     assert request_of(client.result(client.start_resume(request["id"])))["status"] == "running"
     server.release()
     assert "ran write" in text_of(client.resume(request["id"]))
     assert server.calls() == [{"do": "block"}]
+
+
+@pytest.mark.stdio_only("the gateway's relays sleep with their service")
+def test_a_service_that_wakes_lets_relays_renew_their_claims(sayso, server):
+    sayso.start_with_shifted_clock()
+    sayso.write_policy("rules: [{name: all, then: allow}]")
+    client = sayso.relay(server)
+    call = client.start_call("write", {"do": "block"})
+    eventually(server.calls)
+    sayso.pass_time(3600)
+    time.sleep(limits.RECONNECT_GRACE + 1)
+    server.release()
+    assert text_of(client.result(call)).startswith("ran write")
+    assert sayso.log("request.unknown") == []

@@ -3,10 +3,12 @@
 import http.client
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import textwrap
+import time
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,8 +21,12 @@ from sayso.client import local
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.config.home import Home
+from sayso.core.lifecycle import Status
+from sayso.decision.change import move
 from sayso.service.context import Service
 from sayso.service.log import export
+from sayso.service.requests import records
+from sayso.store.database import Database
 from tests.support import needs
 from tests.support.gateway_client import GatewayClient
 from tests.support.peers import PATIENCE, PYTHON_BIN, RawClient, Simulator, eventually
@@ -240,6 +246,24 @@ class Installation:
         self._shift += seconds
         (self.folder / "next-shift").write_text(str(self._shift))
         (self.folder / "next-shift").replace(self.folder / "shift")
+
+    def lapse_claim(self, request_id):
+        """As the timers do when no poll has renewed it. A jump of the clock alone gives the relay time to poll."""
+        with (
+            closing(Database.of(self.home)) as store,
+            store.write(time.time, records.lock_on(request_id)) as transaction,
+        ):
+            request = records.get(transaction, request_id)
+            records.save(
+                transaction,
+                request,
+                move(request, Status.UNKNOWN, "sayso", transaction.now, reason="It lapsed."),
+            )
+        self.pass_time(3600)  # This wakes the relays.
+
+    def delete_home(self):
+        """In one step, or a new service could start among the remains."""
+        shutil.rmtree(self.home.path.rename(self.folder / "deleted"))
 
     def close(self):
         for client in self._gateway_clients:

@@ -4,7 +4,6 @@ import pytest
 
 from sayso.config import yamlfile
 from sayso.policy import lint, meta
-from sayso.policy.judge import within_budgets
 from sayso.policy.pins import Pin, passes_unasked
 from sayso.policy.rules import Wrapping
 from tests.support.composio import BATCH, EXECUTE, batch
@@ -55,10 +54,15 @@ def test_quorums_and_routing_join():
 
 
 def test_a_budget_takes_the_sum_of_the_batch():
-    def action(*amounts):
-        return within_budgets(on(*(("REFUND", {"amount": each}) for each in amounts)), lambda _: 0).action
+    def taken(*amounts):
+        found = on(*(("REFUND", {"amount": each}) for each in amounts))
+        return found.action, [charge.amount for charge in found.charges]
 
-    assert [action(60, 40), action(60, 41), action(60, 60, -60), action(1, "1")] == ["allow", *["ask"] * 3]
+    assert [taken(60, 41), taken(60, 60, -60), taken(1, "1")] == [
+        ("allow", [101]),
+        ("allow", [120]),
+        ("ask", []),
+    ]
     everything = "rules: [{name: all, then: allow, budget: {sum: 1, limit: 9, per: 1h}}]"
     assert on(("A", {}), ("B", {}), policy=everything).charges[0].amount == 2
 
