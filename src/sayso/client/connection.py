@@ -1,16 +1,19 @@
-"""JSON over one kept-alive HTTP connection. It uses the standard library, so that a relay starts quickly."""
+"""JSON over one kept-alive HTTP connection. `http.client` would take most of a relay's start, and of each write."""
 
-import http.client
+import re
 import select
 import socket
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+import httptools
+
 from sayso.core import errors, jsontext, limits
 from sayso.core.jsontext import Object
 
 _TIMEOUT = limits.OUTAGE
-_SMALL_BYTES = 65536
+_CHUNK = 64 * 1024
+_VISIBLE = re.compile(r"[!-~]*")
 
 
 class Unreachable(errors.Unavailable):
@@ -26,23 +29,46 @@ def is_hung_up(idle: socket.socket) -> bool:
     return bool(poll.poll(0))
 
 
+class _Response:
+    """The callbacks of the parser."""
+
+    def __init__(self) -> None:
+        self.parser = httptools.HttpResponseParser(self)
+        self.status, self.is_complete, self.keeps_alive = 0, False, False
+        self.body: list[bytes] = []
+
+    def on_headers_complete(self) -> None:
+        self.status, self.keeps_alive = self.parser.get_status_code(), self.parser.should_keep_alive()
+
+    def on_body(self, part: bytes) -> None:
+        self.body.append(part)
+
+    def on_message_complete(self) -> None:
+        self.is_complete = self.status >= 200
+
+
 class Connection:
     def __init__(self, url: str) -> None:
-        parts = urlsplit(url)
-        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
         try:
-            self._http = kind(parts.hostname or "", parts.port, timeout=_TIMEOUT)
-        except (ValueError, http.client.InvalidURL) as error:
+            self._parts = parts = urlsplit(url)
+            self._address = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+            host = parts.netloc.rpartition("@")[2]
+            self._host = host if host.isascii() else host.encode("idna").decode()
+            if not _VISIBLE.fullmatch(self._host + parts.path):
+                raise ValueError("it has a space, or a character that must be percent-encoded")
+        except ValueError as error:
             raise errors.InvalidInput(f"SAYSO_URL is not a usable address: {error}.") from None
-        self._prefix = f"{parts.path}/api/v1"
-        self.url = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.url = f"{parts.scheme}://{host}{parts.path}"
+        self._socket: socket.socket | None = None
 
     @property
     def is_open(self) -> bool:
-        return self._http.sock is not None and not is_hung_up(self._http.sock)
+        return self._socket is not None and not is_hung_up(self._socket)
 
     def close(self) -> None:
-        self._http.close()
+        if self._socket is not None:
+            self._socket.close()
+            self._socket = None
 
     def send(
         self,
@@ -54,36 +80,60 @@ class Connection:
         headers: dict[str, str] | None = None,
     ) -> Any:
         """`fields` go into the query string of a GET, and into the body of anything else."""
-        headers = {**(headers or {}), **({"Authorization": f"Bearer {secret}"} if secret else {})}
-        body = None
-        if method != "GET":
-            headers["Content-Type"] = "application/json"
-            body = jsontext.dump(fields or {})
+        headers = {"Host": self._host, **(headers or {})}
+        body = b"" if method == "GET" else jsontext.dump(fields or {})
+        if body:
+            headers |= {"Content-Type": "application/json", "Content-Length": str(len(body))}
         elif fields:
             path += "?" + urlencode({name: value for name, value in fields.items() if value is not None})
+        if not _VISIBLE.fullmatch(path + (secret or "")) or not all(map(str.isprintable, headers.values())):
+            raise errors.InvalidInput(
+                "A token, key or id has a space, a line break or a letter outside ASCII."
+            )
+        if secret:
+            headers["Authorization"] = f"Bearer {secret}"
+        lines = [
+            f"{method} {self._parts.path}/api/v1{path} HTTP/1.1",
+            *map(": ".join, headers.items()),
+            "",
+            "",
+        ]
         try:
-            self._http.timeout = timeout
-            if self._http.sock is not None:
-                self._http.sock.settimeout(timeout)
-            self._request(method, self._prefix + path, body, headers)
-            response = self._http.getresponse()
-            text = response.read()
-        except (OSError, http.client.HTTPException) as error:
+            response = self._exchange("\r\n".join(lines).encode() + body, timeout)
+        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self.close()
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise Unreachable(f"The Sayso service at {self.url} does not answer: {cause}.") from None
-        return self._answer(response.status, text)
+        except BaseException:  # The next request must not be given this one's answer.
+            self.close()
+            raise
+        return self._answer(response.status, b"".join(response.body))
 
-    def _request(self, method: str, target: str, body: bytes | None, headers: dict[str, str]) -> None:
-        """In one piece. `http.client` sends the body by itself, which would wake the service twice."""
-        pieces: list[bytes] = []
-        self._http.send = pieces.append  # type: ignore[method-assign,assignment]
-        try:
-            self._http.request(method, target, body, headers)
-        finally:
-            del self._http.send
-        for piece in pieces if len(body or b"") > _SMALL_BYTES else [b"".join(pieces)]:
-            self._http.send(piece)
+    def _exchange(self, request: bytes, timeout: float) -> _Response:
+        connected, response = self._socket or self._connect(timeout), _Response()
+        if connected.gettimeout() != timeout:
+            connected.settimeout(timeout)
+        connected.sendall(request)
+        while not response.is_complete and (received := connected.recv(_CHUNK)):
+            response.parser.feed_data(received)
+        # A proxy can end its answer by closing. If that cuts it short, it is no JSON.
+        if not response.is_complete and (response.keeps_alive or not response.status):
+            raise ConnectionError("it closed the connection")
+        if not response.keeps_alive:
+            self.close()
+        del response.parser  # They refer to each other, and a large body should not wait for a collection.
+        return response
+
+    def _connect(self, timeout: float) -> socket.socket:
+        self._socket = socket.create_connection(self._address, timeout)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self._parts.scheme == "https":
+            import ssl
+
+            self._socket = ssl.create_default_context().wrap_socket(
+                self._socket, server_hostname=self._address[0]
+            )
+        return self._socket
 
     def _answer(self, status: int, text: bytes) -> Any:
         try:

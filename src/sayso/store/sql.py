@@ -40,12 +40,13 @@ def _compiled(dialect: Dialect, sql: str) -> tuple[str, Sequence[tuple[str, bool
 def bound(dialect: Dialect, sql: str, parameters: Parameters) -> tuple[str, list[Any]]:
     """The text and the values for the driver."""
     text, names = _compiled(dialect, sql)
-    return text, [
-        dialect.list_value([_storable(each) for each in parameters[name]])
-        if is_list
-        else _storable(parameters[name])
-        for name, is_list in names
-    ]
+    values = [parameters[name] for name, _ in names]
+    for n, value in enumerate(values):
+        if names[n][1]:
+            values[n] = dialect.list_value(list(map(_storable, value)))
+        elif type(value) is str and "\0" in value:
+            values[n] = _storable(value)
+    return text, values
 
 
 def _storable(value: Any) -> Any:
