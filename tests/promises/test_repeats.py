@@ -133,3 +133,19 @@ def test_a_client_that_sends_its_call_and_closes_at_once_is_still_given_the_outc
         start_write(relay, 1, {"n": 1})
         assert b"ran write" in relay.communicate()[0]
     assert server.calls() == [{"n": 1}] * 2
+
+
+def test_a_frozen_relay_that_only_waited_for_the_result_does_not_use_it_up(sayso, server, in_mid_call):
+    first, _ = in_mid_call
+    second = sayso.relay(server)
+    first.leave()
+    second.start_call("write", WRITE, _meta={"progressToken": 1})
+    eventually(lambda: second.notifications("notifications/progress"))
+    second.process.send_signal(signal.SIGSTOP)
+    second.leave()
+    server.release()
+    first.wait()
+    second.process.send_signal(signal.SIGCONT)
+    second.wait()
+    sayso.relay(server).call("write", WRITE)
+    assert server.calls() == [WRITE]

@@ -32,9 +32,11 @@ def pauses() -> Iterator[float]:
 
 def fresh_claim(gate: Gate, claim: ClaimRequest) -> ClaimAnswer:
     """A process that was frozen or asleep may hold a claim that has lapsed since, so it asks again."""
-    for _ in range(3):
+    while True:
         started, started_by_wall = time.monotonic(), time.time()  # The first does not count sleep everywhere.
         answer = gate.send(claim)
-        if max(time.monotonic() - started, time.time() - started_by_wall) < limits.CLAIM_FRESHNESS:
+        if (
+            not answer["claim"]
+            or max(time.monotonic() - started, time.time() - started_by_wall) < limits.LEASE / 2
+        ):
             return answer
-    raise Unavailable("The service is too slow to answer a claim.")

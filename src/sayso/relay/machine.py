@@ -80,10 +80,6 @@ class Relay:
         return self._runner.current is not None or bool(self._room.waiters)
 
     @property
-    def is_running(self) -> bool:
-        return bool(self._runner.runs)
-
-    @property
     def running(self) -> list[str]:
         return list(self._runner.runs)
 

@@ -199,7 +199,7 @@ class Runner:
         for waiter in self._room.of(run.state["id"]):
             is_call = waiter.message["method"] == "tools/call"
             self._room.deliver(waiter, answers.of_result(run.reply, run.state, is_repeat and is_call))
-            self._room.send_leave(waiter.key, answered=True)
+            self._room.send_leave(waiter.key, answered=not waiter.has_left)
 
     def _give_up(self, run: Run, state: RequestState) -> None:
         """A person has given up on the answer. Should it come after all, it is still reported."""

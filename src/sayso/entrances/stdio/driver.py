@@ -86,8 +86,14 @@ class Driver:
     @contextmanager
     def _step(self) -> Iterator[None]:
         with self._lock:
+            self._notice_departure()
             yield
         self._dispatch()
+
+    def _notice_departure(self) -> None:
+        """After a freeze, any thread can wake before the one that would read the end of the client's input."""
+        if self._relay.is_busy and self._has_client_left():
+            self._relay.client_closed()
 
     def _dispatch(self) -> None:
         outbox = self._outbox
@@ -127,10 +133,9 @@ class Driver:
     def _read_server(self) -> None:
         relay, outbox = self._relay, self._outbox
         for lines in self._read_lines():
-            # After a freeze, this thread can wake before the one that would read the end of the client's input.
-            if relay.is_running and self._has_client_left():
+            if relay.is_busy:
                 with self._lock:
-                    relay.client_closed()
+                    self._notice_departure()
             self._feed(lines, relay.from_server, relay.oversized_from_server)
             self._to_client.flush()
             if outbox.server or outbox.service or outbox.notes:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 
 from sayso.audit.entries import is_settled_by_hand
 from sayso.core import display, jsontext, local, roles
@@ -92,7 +93,7 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, repor
     """Record how a claimed call ended. A late report ends an `unknown` request, and corrects a person's finding."""
     relay = presence.relay_of(service, agent, relay_id)
 
-    def work(transaction: Transaction) -> None:
+    def work(transaction: Transaction, has_whole_log: bool) -> bool:
         request = records.get(transaction, request_id, agent.name)
         credentials.check(transaction, agent, Permission.CALL, transaction.now)
         if request.claimed_by != relay.id or request.status is Status.RELEASED:
@@ -100,7 +101,8 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, repor
         if request.result is None:  # Otherwise this report has come before.
             outcome = _checked(transaction, request, reported)
             if request.status not in (Status.RUNNING, Status.UNKNOWN):
-                service.database.drain()  # Not in this transaction, which may yet need a budget's lock.
+                if not has_whole_log:
+                    return False
                 _correct(transaction, request, outcome, reported)
             elif outcome.status is not request.status:
                 outcome = outcome._replace(result=_keep_result(transaction, reported))
@@ -109,8 +111,11 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, repor
                 records.save(transaction, request, decide.report(request, outcome, transaction.now), told)
         if reported["answered"]:
             relays.mark_answered(transaction, request.id, relay.id, reported["answered"])
+        return True
 
-    service.transact(work, records.lock_on(request_id))
+    if not service.transact(partial(work, has_whole_log=False), records.lock_on(request_id)):
+        service.database.drain()  # The log says who ended it. The sequencer's lock would come before a budget's.
+        service.transact(partial(work, has_whole_log=True), records.lock_on(request_id))
 
 
 def _keep_result(transaction: Transaction, reported: Report) -> str | None:

@@ -79,6 +79,10 @@ def _requests() -> None:
     op.add_column("requests", sa.Column("kind", sa.String(), server_default="call", nullable=False))
     op.add_column("requests", sa.Column("judgement", sa.LargeBinary()))
     op.execute("UPDATE requests SET kind = 'approval' WHERE relay_id IS NULL")
+    op.execute(
+        "UPDATE requests SET needs_a_person = true WHERE status = 'pending' "
+        "AND likeness IN (SELECT likeness FROM requests WHERE status = 'unknown')"
+    )
     op.create_table(
         "claims",
         sa.Column("request_id", sa.String(), nullable=False),
