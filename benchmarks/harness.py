@@ -89,7 +89,7 @@ def medians(measures, blocks, block_size=1, pause=0.0):
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def rates(crowds, blocks=5, seconds=2):
+def rates(crowds, blocks=15, seconds=1):
     """How often a second each crowd's actions are done, all of a crowd at once. Crowds take turns as in `medians`."""
 
     def rate(actions):

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -267,31 +268,45 @@ BREACHES = [
 ]
 
 
-def pytest(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, "-m", "pytest", "--exitfirst", *arguments]
-    return subprocess.run(command, cwd=ROOT, env={**os.environ, **variables}, capture_output=True, text=True)
+class Copy(threading.local):
+    """Each thread's own installation. PYTHONPATH would not do, since a relay and the service ignore it."""
 
+    def __init__(self, parent: str) -> None:
+        self.folder = Path(tempfile.mkdtemp(dir=parent))
+        shutil.copytree(ROOT / "src", self.folder / "src")
+        for name in ("pyproject.toml", "README.md", "LICENSE", "constraints.txt"):
+            shutil.copy(ROOT / name, self.folder)
+        uv = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
+        subprocess.run([*uv, "venv", "--python", sys.executable], cwd=self.folder, check=True)
+        wanted = ["--python", ".venv", "--constraint", "constraints.txt", "--editable", ".[dev]"]
+        subprocess.run([*uv, "pip", "install", *wanted], cwd=self.folder, check=True)
 
-def noticing_test(breach: Breach) -> str | None:
-    """One that fails with the breach, and passes without it."""
-    with tempfile.TemporaryDirectory() as folder:
-        file = shutil.copytree(ROOT / "src" / "sayso", Path(folder, "sayso")) / breach.file
+    def first_failure(self, tests: str) -> str | None:
+        command = [self.folder / ".venv/bin/python", "-m", "pytest", "--exitfirst", "-rfE", tests]
+        # Only a first failure is needed, so Hypothesis does not shrink it.
+        variables = {**os.environ, "NO_SHRINKING": "1", "PYTHONDONTWRITEBYTECODE": ""}
+        output = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True).stdout
+        failed = re.search(r"(?m)^(?:FAILED|ERROR) (\S+::.+?)(?: - .*)?$", output)
+        return failed and failed[1]
+
+    def noticing_test(self, breach: Breach) -> str | None:
+        """One that fails with the breach, and passes without it."""
+        file = self.folder / "src/sayso" / breach.file
         source = file.read_text()
         if source.count(breach.old) != 1:
             sys.exit(f"{breach.file} has changed, so mend this breach: {breach.what}.")
         file.write_text(source.replace(breach.old, breach.new))
-        # Only a first failure is needed, so Hypothesis does not shrink it.
-        output = pytest(f"tests/{breach.tests}", "-rfE", PYTHONPATH=folder, NO_SHRINKING="1").stdout
-    failed = re.search(r"(?m)^(?:FAILED|ERROR) (\S+::.+?)(?: - .*)?$", output)
-    if failed and pytest(failed[1]).returncode != 0:
-        sys.exit(f"{failed[1]} fails without a breach.")
-    return failed and failed[1]
+        test = self.first_failure(f"tests/{breach.tests}")
+        file.write_text(source)
+        if test and self.first_failure(test):
+            sys.exit(f"{test} fails without a breach.")
+        return test
 
 
 chosen = [each for each in BREACHES if not sys.argv[1:] or str(each.promise) in sys.argv[1:]]
 unnoticed = 0
-with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as threads:
-    for each, test in zip(chosen, threads.map(noticing_test, chosen), strict=True):
+with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor((os.cpu_count() or 1) + 1) as threads:
+    for each, test in zip(chosen, threads.map(Copy(scratch).noticing_test, chosen), strict=True):
         unnoticed += not test
         print(f"{each.promise}  {each.what}: {test or 'NO TEST FAILS'}", flush=True)
 sys.exit(bool(unnoticed))

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from sayso.store.connection import Connection
 
@@ -15,6 +15,13 @@ class _Group:
         self.size = 0
         self.failure: BaseException | None = None
         self.has_ended = threading.Event()
+
+    def attempt(self, step: Callable[[], None], even_so: bool = False) -> None:
+        try:
+            if even_so or self.failure is None:
+                step()
+        except BaseException as error:
+            self.failure = self.failure or error
 
 
 class GroupCommit:
@@ -37,23 +44,20 @@ class GroupCommit:
             with _undoing_on_error(group):
                 yield group.connection
         finally:
-            if ends_group or group.failure or group.size == _LARGEST_GROUP or not self._queued:
-                self._end(group)
+            is_last = ends_group or group.failure or group.size == _LARGEST_GROUP or not self._queued
+            if is_last:
+                self._open = None
+                group.attempt(group.connection.commit)
+                if group.failure:  # Its locks must go before the next group begins.
+                    group.attempt(group.connection.close, even_so=True)
             self._turn.release()
+            if is_last:  # The next group need not wait for these.
+                group.attempt(group.connection.close)
+                group.attempt(self._after_commit)
+                group.has_ended.set()
             group.has_ended.wait()
             if group.failure:
                 raise group.failure
-
-    def _end(self, group: _Group) -> None:
-        self._open = None
-        try:
-            with closing(group.connection):
-                if group.failure is None:
-                    group.connection.commit()
-                    self._after_commit()
-        except BaseException as error:
-            group.failure = error
-        group.has_ended.set()
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import Receive
+from starlette.routing import Match, Route
+from starlette.types import Receive, Scope, Send
 
 from sayso.config.settings import Settings
 from sayso.core import errors, jsontext, limits, shapes
@@ -155,6 +155,16 @@ class ApiRoute(Route):
         super().__init__(prefix + path, self._serve, methods=[method], name=handler.__name__)
         self.method, self.permission, self.handler = method, permission, handler
         self.model, self.gives = model, gives
+        self._is_async, self._ending = iscoroutinefunction(handler), path.rpartition("}")[2]
+        self.app = self._respond
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        """The router asks every route in turn, so most must say no quickly."""
+        return super().matches(scope) if scope["path"].endswith(self._ending) else (Match.NONE, {})
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """In place of Starlette's wrapper, which repeats what its middleware does with errors."""
+        await (await self._serve(Request(scope, receive, send)))(scope, receive, send)
 
     async def _admit(self, request: Request) -> Actor:
         return await in_thread(admit, request, self.permission)
@@ -167,7 +177,7 @@ class ApiRoute(Route):
             is_agent = self.permission is Permission.CALL
             limit = limits.AGENT_BODY_BYTES if is_agent else limits.PERSON_BODY_BYTES
             checked = await read_json(request, self.model, limit)
-        if iscoroutinefunction(self.handler):
+        if self._is_async:
             return json_response(await self.handler(exchange, checked))
         answer = await in_thread(self.handler, exchange, checked)
         return answer if isinstance(answer, Response) else json_response(answer)
