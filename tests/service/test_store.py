@@ -13,7 +13,8 @@ from sayso.core.errors import LimitReached
 from sayso.core.lifecycle import TRANSITIONS, Status
 from sayso.decision.change import move
 from sayso.service.requests import claims, records, submissions, voting
-from sayso.store import migrations, requests, tables
+from sayso.store import migrations, request_queries, requests, tables
+from sayso.store.database import Database
 from tests.service.conftest import ADMIN, AGENT, rows, submit
 
 SUCCESS = {"status": "succeeded", "result": '{"result":{}}', "reason": None, "question": None, "answered": []}
@@ -148,3 +149,14 @@ def test_past_the_limit_of_pending_requests_a_new_one_is_refused_and_a_repeat_is
 
     voting.reject(service, ADMIN, ids[1])
     assert submit(service, "w5", n=3)["status"] == "pending"
+
+
+def test_the_timers_read_only_the_requests_that_are_due(tmp_path):
+    database = Database(tmp_path / "sayso.db")
+    database.migrate()
+    with database.peek() as snapshot:
+        plan = snapshot.all(f"EXPLAIN QUERY PLAN {request_queries.ALL_DUE}", now=0)
+    database.close()
+    searches = [step[-1] for step in plan if " r " in step[-1]]
+    assert len(searches) == 4
+    assert all(search.endswith("<?)") for search in searches), searches

@@ -34,7 +34,7 @@ from sayso.service.rollback_guard import Lineage
 from sayso.service.wakeups import RELAYS
 from sayso.web.http.exchange import API, error_response
 
-_SWEEP_SECONDS = 0.4
+_SWEEP_SECONDS = 0.5
 _IN_PLACE_SECONDS = 0.02
 _LONGEST_GAP_SECONDS = limits.POLL
 

@@ -191,6 +191,7 @@ def _configure(connection: Any, _record: Any) -> None:
         "checkpoint_fullfsync=ON",
         "foreign_keys=ON",
         "secure_delete=ON",
+        "temp_store=MEMORY",  # each writer of a group has a savepoint, whose journal would go to a file
         "wal_autocheckpoint=4000",  # pages; at the usual 1,000, checkpoints take a tenth of a busy service's time
     ):
         connection.execute(f"PRAGMA {pragma}")

@@ -282,9 +282,10 @@ requests = Table(
     Index(None, "relay_id", "status"),
     _partial_index("status = 'unknown'", "likeness"),
     Index(None, "likeness", "number"),
-    _partial_index("status = 'pending' AND remind_at IS NOT NULL", "remind_at"),
-    _partial_index("status = 'pending' AND escalate_at IS NOT NULL", "escalate_at"),
-    _partial_index("status = 'pending' AND preview_state = 'wanted'", "preview_due"),
+    # Without the status as a column too, SQLite would rather read every pending request by another index.
+    _partial_index("status = 'pending' AND remind_at IS NOT NULL", "status", "remind_at"),
+    _partial_index("status = 'pending' AND escalate_at IS NOT NULL", "status", "escalate_at"),
+    _partial_index("status = 'pending' AND preview_state = 'wanted'", "status", "preview_due"),
     _partial_index("asked_again_as IS NOT NULL", "asked_again_as"),
     Index(None, "agent", "idempotency_key", unique=True),
     CheckConstraint("status <> 'running' OR turn IS NOT NULL", name="runs_only_if_approved"),

@@ -31,6 +31,13 @@ class _Told(NamedTuple):
     halt: str | None = None
     revisions: Mapping[str, int] = {}
 
+    def changed_since(self, known: "_Told") -> list[str]:
+        return [
+            each
+            for each in self.revisions.keys() | known.revisions.keys()
+            if self.revisions.get(each) != known.revisions.get(each) or known.halt != self.halt
+        ]
+
 
 def topics(agent: Actor, relay_id: str) -> list[str]:
     return [relay_topic(relay_id), agent_topic(agent.name), RELAYS]
@@ -131,11 +138,7 @@ def _news(
         (each for each in (now, memory.get("sent", known)) if each.cursor == cursor), known
     )
     memory["sent"] = now
-    changed = [
-        each
-        for each in revisions.keys() | known.revisions.keys()
-        if revisions.get(each) != known.revisions.get(each) or known.halt != now.halt
-    ]
+    changed = [] if known is now else now.changed_since(known)
     return News(
         cursor=now.cursor,
         gate_revision=controls.gate_revision,

@@ -50,6 +50,7 @@ async def _wait(exchange: Exchange, wait: protocol.Wait) -> protocol.News:
             lambda: operations.perform(service, agent, relay_id, wait),
             lambda news: news["cursor"] != wait.cursor,
             wait.seconds,
+            is_repeated=True,
         )
     except ClientDisconnect:
         await in_thread(doubt)

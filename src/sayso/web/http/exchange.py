@@ -35,6 +35,7 @@ _STATUS_CODES: dict[type[Exception], int] = {
     errors.Unavailable: 503,
 }
 _RETRY_SECONDS = 5
+_TIMER_SLACK = 0.002  # uvloop rounds its timers to a millisecond
 
 API, RAPOSA = "/api/v1", "/raposa/v1"
 SESSION_KEY_HEADER = "sayso-session-key"
@@ -189,8 +190,12 @@ async def long_poll(
     fetch: Callable[[], Answer],
     is_news: Callable[[Answer], object],
     seconds: float = limits.POLL,
+    is_repeated: bool = False,
 ) -> Answer:
-    """Calls `fetch` now and whenever one of `topics` is woken, until it has news or the time is up."""
+    """Calls `fetch` now and whenever one of `topics` is woken, until it has news or the time is up.
+
+    A poll that its client repeats at once needs no last look at the deadline.
+    """
     loop = asyncio.get_running_loop()
     deadline = loop.time() + seconds
     woken = asyncio.Event()
@@ -207,6 +212,8 @@ async def long_poll(
             timer = loop.call_at(deadline, woken.set)
             await woken.wait()
             timer.cancel()
+            if is_repeated and loop.time() >= deadline - _TIMER_SLACK and not has_disconnected():
+                return answer
     raise ClientDisconnect
 
 

@@ -21,9 +21,9 @@ _NEW_INDEXES = (
     ("requests", ["relay_id", "status"], None),
     ("requests", ["likeness", "number"], None),
     ("requests", ["likeness"], "status = 'unknown'"),
-    ("requests", ["remind_at"], "status = 'pending' AND remind_at IS NOT NULL"),
-    ("requests", ["escalate_at"], "status = 'pending' AND escalate_at IS NOT NULL"),
-    ("requests", ["preview_due"], "status = 'pending' AND preview_state = 'wanted'"),
+    ("requests", ["status", "remind_at"], "status = 'pending' AND remind_at IS NOT NULL"),
+    ("requests", ["status", "escalate_at"], "status = 'pending' AND escalate_at IS NOT NULL"),
+    ("requests", ["status", "preview_due"], "status = 'pending' AND preview_state = 'wanted'"),
     ("requests", ["asked_again_as"], "asked_again_as IS NOT NULL"),
     ("waiters", ["relay_id"], "NOT answered"),
 )
