@@ -7,7 +7,7 @@ and imports nothing that a project could shadow.
 import os
 import sys
 
-STARTED_BY_A_CLIENT = ("run", "hook", "mcp", "composio")
+STARTED_BY_A_CLIENT = ("run", "db", "hook", "mcp", "composio")
 PACKAGE_FOLDER = os.path.dirname(__file__)
 """The one that holds `sayso`."""
 

@@ -9,7 +9,7 @@ from tests.support.nursery import QuickInstallation
 
 pytest_plugins = [
     f"tests.support.{name}"
-    for name in ("browser", "frameworks", "git", "needs", "postgres", "previews", "variants")
+    for name in ("browser", "databases", "frameworks", "git", "needs", "postgres", "previews", "variants")
 ]
 
 # A run in the background ignores Ctrl-C, and the programs that it starts would inherit that.

@@ -160,6 +160,19 @@ class Installation:
             client.initialize()
         return client
 
+    def database(self, url, *options, wait=0, **environment):
+        """A client of `sayso db`."""
+        if self.entrance == "gateway":
+            address, key = self.offer("db", database=url, wait=wait), self.new_token("agent", "agent")
+            client = GatewayClient(address, key, self.home.path / "service.log", False)
+            self._gateway_clients.append(client)
+        else:
+            command = [self.program, "db", "--wait", str(wait), *options, url]
+            errors = self.folder / f"relay{len(self._clients)}.stderr"
+            self._clients.append(client := RawClient(command, {**self.environment, **environment}, errors, self.folder))
+        client.initialize()
+        return client
+
     def offer(self, name, **served):
         """Puts a server into config.yaml, and returns its address at the gateway."""
         needs.note_command(served.get("command", ()))

@@ -19,10 +19,12 @@ from sayso.check.postgres import _binaries
 from sayso.core.errors import Unavailable
 from tests.support.browser import chromium
 from tests.support.clients import MODULES
+from tests.support.databases import mariadb_program
 from tests.support.peers import NODE_BIN, TOOLS
 
 NEEDS = {
     "postgres": "need PostgreSQL",
+    "mariadb": "need MariaDB",
     "browser": "need Chromium",
     "nodejs": "need Node.js",
     "go": "need Go",
@@ -35,6 +37,7 @@ _FRAMEWORKS = ("agents", "langchain", "langgraph", "pydantic_ai")
 _ENVIRONMENTS = ("oidc-provider", "raposa", "schemathesis")
 _PROGRAMS = {
     "postgres": re.compile(r"(^|/)initdb$"),
+    "mariadb": re.compile(r"(^|/)mariadbd$"),
     "nodejs": re.compile(rf"^node$|^{re.escape(NODE_22)}$|/tests/(node|clients)/node_modules/"),
     "go": re.compile(r"^go$"),
     "extras": re.compile(rf"/\.tools/({'|'.join(_ENVIRONMENTS)})/"),
@@ -53,6 +56,7 @@ def missing():
     has_extras = all(map(find_spec, _FRAMEWORKS)) and all((TOOLS / name).exists() for name in _ENVIRONMENTS)
     found = {
         "postgres": {"PostgreSQL's server programs": _has_postgres()},
+        "mariadb": {"MariaDB's server programs": mariadb_program("mariadbd")},
         "browser": {
             "Chromium, or its path in CHROMIUM": chromium(),
             "Playwright": find_spec("playwright"),

@@ -8,7 +8,7 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
-from sayso.core import times
+from sayso.core import roles, times
 from sayso.core.jsontext import Object
 
 FORMAT = 1
@@ -40,4 +40,7 @@ def line(index: int, time: float, event: str, actor: str, facts: dict[str, Any])
 
 def is_settled_by_hand(entry: Object) -> bool:
     """Whether a person recorded this outcome. A relay's report has the agent as its actor."""
-    return entry["event"] in ("request.succeeded", "request.failed") and entry["actor"] != entry["agent"]
+    return entry["event"] in ("request.succeeded", "request.failed") and entry["actor"] not in (
+        entry["agent"],
+        roles.SAYSO,
+    )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from sayso.core import lifecycle, roles
 from sayso.core.call import bound_digest
+from sayso.core.database import engine_of
 from sayso.core.errors import Unverified
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -29,6 +30,7 @@ class _Request:
         self.status = Status.PENDING
         self.digest, self.arguments = created["digest"], created["content"]["arguments"]
         self.requester: str | None = created.get("requester")
+        self.engine = engine_of(created["server_fingerprint"])
         self.votes: set[str] = set()
         self.has_changed = self.is_restored = False
         self.policy_changes = policy_changes
@@ -124,6 +126,10 @@ class ApprovalChecker:
     def _judge_again(self, request: _Request, entry: Object) -> None:
         before = request.verdict
         is_same_case = not request.has_changed and before.get("policy") == entry.get("policy")
+        if entry.get("is_transient") and (policy := self._policy_in_force()):
+            is_same_case &= not any(rule.is_transient for rule in policy.rules)
+        elif entry.get("is_transient"):
+            is_same_case = False
         if is_same_case and any(before.get(key) != entry.get(key) for key in ("quorum", "bars_requester")):
             raise _violation(
                 entry, "needs other approvals than before, though neither it nor the policy has changed"
@@ -131,7 +137,8 @@ class ApprovalChecker:
         request.verdict = entry
 
     def _move(self, request: _Request, entry: Object, target: Status) -> None:
-        if not lifecycle.can_move(request.status, target):
+        is_rolled_back = request.status == Status.RUNNING and target in lifecycle.ROLLED_BACK
+        if not lifecycle.can_move(request.status, target) or (is_rolled_back and not request.engine):
             raise _violation(entry, f"goes from {request.status} to {target}")
         # A restore claims each call that may have run since the backup, only to end it as unknown.
         is_restore_claim = request.is_restored and entry["actor"] == roles.SAYSO and target == Status.RUNNING
@@ -154,7 +161,7 @@ class ApprovalChecker:
         )
         escalations = tuple(Escalation(*step) for step in verdict.get("escalations", ()))
         panel = Approvers(verdict.get("quorum", {}), barred | self._cannot_decide, escalations)
-        cited = self._cited(verdict, entry)
+        cited = self._cited(request, entry)
         for rule in cited:
             is_kept = all(panel.needed.get(group, 0) >= count for group, count in rule.approvers.items())
             if not is_kept or (rule.routing.bars_requester and not verdict.get("bars_requester")):
@@ -183,16 +190,19 @@ class ApprovalChecker:
             and panel.is_met({grant["actor"]: self._groups.get(grant["actor"], set())})
         )
 
-    def _cited(self, verdict: Object, entry: Object) -> list[Rule]:
-        """Checks and returns the rules that the verdict cites. A claim re-evaluates, so they must be in force."""
-        if self._policy is None or self._rules_of is None:
-            return []
-        if self._rules is None:
+    def _policy_in_force(self) -> Policy | None:
+        if self._rules is None and self._policy is not None and self._rules_of is not None:
             self._rules = self._rules_of(self._policy)
-        agent, server = entry["agent"], entry["server"]
-        terms = self._rules.terms(agent, server, entry["tool"])
+        return self._rules
+
+    def _cited(self, request: _Request, entry: Object) -> list[Rule]:
+        """Checks and returns the rules that the verdict cites. A claim re-evaluates, so they must be in force."""
+        if (policy := self._policy_in_force()) is None:
+            return []
+        agent, server, verdict = entry["agent"], entry["server"], request.verdict
+        terms = policy.terms(agent, server, entry["tool"], request.engine)
         # The names of the calls inside a meta-tool's are content, which can be erased.
-        citable = self._rules.rules if terms.wrappings else terms.rules
+        citable = policy.rules if terms.wrappings else terms.rules
         selected = {
             rule.name: rule for rule in citable if matches(rule.agent, agent) and matches(rule.server, server)
         }

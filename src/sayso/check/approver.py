@@ -75,13 +75,15 @@ def _default_value(field: Object) -> Any:
 
 
 def runs_sayso(command: list[str]) -> bool:
-    return Path(command[0]).stem == "sayso" and command[1:2] == ["run"] and "--" in command
+    return Path(command[0]).stem == "sayso" and (
+        command[1:2] == ["db"] or (command[1:2] == ["run"] and "--" in command)
+    )
 
 
 def behind_sayso(command: list[str], name: str | None) -> list[str]:
     """With no wait, so that a held call comes back at once."""
     if runs_sayso(command):
-        end = command.index("--")
+        end = command.index("--") if "--" in command else len(command)
         return [*command[:end], "--wait", "0", *command[end:]]
     return [
         sys.executable,

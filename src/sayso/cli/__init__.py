@@ -12,7 +12,7 @@ def main() -> None:
     from sayso.core.errors import SaysoError
 
     try:
-        if sys.argv[1:2] in (["run"], ["composio"]):
+        if sys.argv[1:2] in (["run"], ["db"], ["composio"]):
             from sayso.config import relay_startup
 
             relay_startup.begin()

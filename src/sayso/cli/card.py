@@ -50,6 +50,8 @@ def _lines(request: Object) -> Iterator[str]:
         yield ""
         yield from fields(request["brief"])
         yield "\nPayload:"
+    elif request["undoes"]:
+        yield f"{safe(request['requester'])} wants to undo request {request['undoes']}, a write of {agent} to {server}"
     else:
         yield f"{agent} wants {tool} of {server}"
     for sentence in request["sql"]["summary"] if request["sql"] else ():
@@ -84,6 +86,9 @@ def _lines(request: Object) -> Iterator[str]:
     if request["suggested_entry"]:
         yield dim("\n  This looks like SQL. To let its proven reads pass, add to policy.yaml:")
         yield from (dim(f"    {safe(line)}") for line in request["suggested_entry"].split("\n"))
+        yield dim(
+            "  With `sayso db URL` in its place, a write commits only as it was approved, and can be undone."
+        )
     if request["result"] is not None:
         yield "\nResult:"
         yield from _block(display.result_text(request["result"]))
@@ -148,7 +153,14 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
         yield "Comment", safe(request["comment"])
     if request["expires_at"]:
         yield "Expires", f"in {times.span(times.from_iso(request['expires_at']) - time.time())}"
-    if request["expires_at"] and not request["brief"]:
+    if undo := request["undo"]:
+        how = (
+            f"`sayso undo {request['id']}`, for {times.span(times.from_iso(undo['until']) - time.time())} more"
+            if undo["until"]
+            else None
+        )
+        yield "Undo", how or f"not possible. {safe(undo['obstacle'])}"
+    if request["expires_at"] and request["kind"] == "call":
         left = f"is not waiting now. Once this is approved, tell it: {resume_line(request['id'])}"
         yield "Agent", "is waiting" if request["agent_waiting"] else left
 
@@ -184,7 +196,12 @@ def _coloured(lines: Iterable[differences.Line]) -> Iterator[str]:
 
 def _preview(request: Object) -> Iterator[str]:
     preview, is_over = request["preview"], request["status"] not in lifecycle.OPEN
-    if request["replaces"]:
+    if request["replaces"] and request["engine"]:
+        said = f', approved as "{safe(preview["was"])}",' if "was" in preview else ""
+        yield click.style(
+            f"\nRequest {request['replaces']}{said} did something else, and was rolled back.", fg="yellow"
+        )
+    elif request["replaces"]:
         yield click.style(
             f"\nRequest {request['replaces']} was approved and did not run: its target had moved.",
             fg="yellow",
@@ -192,6 +209,10 @@ def _preview(request: Object) -> Iterator[str]:
         yield from _coloured(differences.unpacked(preview.get("moved", ())))
     if not is_over:
         yield from preview_lines(preview)
+        if request["engine"] and preview["status"] != "measured":
+            yield dim(
+                "If you approve it now and it changes any row, it is rolled back, and you are shown what it changed."
+            )
     elif request["effect"] == "seen":
         yield from preview_lines(preview, "Seen afterwards", is_ahead=False)
     else:
@@ -205,8 +226,21 @@ def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True
         )
         return
     yield f"\n{title}: {click.style(safe(preview['summary']), bold=True)}"
+    yield from warning_lines(preview.get("warnings", ()))
     yield from _coloured(differences.unpacked(preview.get("diff", ())))
-    for row in preview.get("sample", ()):
+    yield from _sample(preview)
+    for part in preview.get("parts", ()):
+        if part["sample"]:
+            yield f"  {safe(part['title'])}"
+            yield from _sample(part)
+    yield from fields(preview.get("fields", {}))
+    ahead = [preview.get("undo"), display.assurance(preview)] if is_ahead else []
+    if notes := " ".join(filter(None, [preview.get("note"), *ahead])):
+        yield dim(f"  {safe(notes)}")
+
+
+def _sample(part: Object) -> Iterator[str]:
+    for row in part.get("sample", ()):
         sides = ((sign, row[side]) for sign, side in (("-", "before"), ("+", "after")) if row[side])
         yield from _coloured(
             differences.Line(
@@ -214,12 +248,14 @@ def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True
             )
             for sign, cells in sides
         )
-    if (unshown := preview.get("rows", 0) - len(preview.get("sample", ()))) and preview.get("sample"):
+    if (unshown := part.get("rows", 0) - len(part.get("sample", ()))) and part.get("sample"):
         yield dim(f"    and {count(unshown, 'more row')}")
-    yield from fields(preview.get("fields", {}))
-    notes = f"{preview.get('note', '')} {'It is checked again just before the call is sent.' * is_ahead}"
-    if notes.strip():
-        yield dim(f"  {notes.strip()}")
+
+
+def failure(request: Object) -> str:
+    """Why a request has not succeeded."""
+    is_the_servers = request["status"] == "failed" and request["result"] is not None
+    return safe(display.result_text(request["result"]) if is_the_servers else request["reason"])
 
 
 def after_decision(request: Object) -> str:
@@ -242,7 +278,7 @@ def after_decision(request: Object) -> str:
         return f"Request {request['id']} is denied. {safe(request['reason'])}"
     if request["status"] == "unknown":
         return f"Gave up on {request['id']}. It was sent, so it may or may not have run."
-    if request["status"] == "approved" and not request["agent_waiting"] and not request["brief"]:
+    if request["status"] == "approved" and not request["agent_waiting"] and request["kind"] == "call":
         return (
             f"Approved {request['id']}. The agent has left, so nothing runs until it comes back. "
             f"Tell it: {resume_line(request['id'])}"

@@ -9,8 +9,8 @@ from sayso.core.version import VERSION
 
 # In the order of `--help`.
 _COMMANDS = (
-    *("demo", "import", "doctor", "run", "login", "composio", "mcp", "hook"),
-    *("open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle"),
+    *("demo", "import", "doctor", "run", "db", "login", "composio", "mcp", "hook"),
+    *("open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle", "undo"),
     *("policy", "tools", "grants", "pause", "unpause"),
     *("check", "explain", "audit", "people", "token", "notify", "serve", "store", "status", "stop"),
 )

@@ -7,10 +7,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import cast
 
 from sayso.client.polling import Outage, poll
 from sayso.client.retries import fresh_claim, persistently
-from sayso.core import jsontext, lifecycle, preview_reading, protocol
+from sayso.core import jsontext, lifecycle, local, preview_reading, protocol
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound, SaysoError
 from sayso.core.jsontext import Object
@@ -57,10 +58,14 @@ class Attempt:
             input=input,
             idempotency_key=key,
             key_parts=key_parts,
+            will_read=None if local.context_of(input) else "if_held",
         )
-        if state := self.send(protocol.Submit(submission=submission)):
-            self._begin(state)
-        return state is not None
+        answer = self.send(protocol.Submit(submission=submission))
+        if reads := answer and cast(protocol.Instruction, answer).get("reads"):
+            answer = self.send(protocol.Submit(submission={**submission, "sights": self._replies_to(reads)}))
+        if answer:
+            self._begin(cast(RequestState, answer))
+        return answer is not None
 
     def resume(self, request_id: str) -> None:
         self._begin(self.send(protocol.Resume(request=request_id, waiter=self._waiter, input=None)))

@@ -55,6 +55,11 @@ class Environment(NamedTuple):
             token=values["SAYSO_TOKEN"],
         )
 
+    def for_own_command(self) -> dict[str, str]:
+        """The variables for another `sayso` on the same home."""
+        store = {"SAYSO_DATABASE_URL": self.home.database_url} if self.home.database_url else {}
+        return {**os.environ, "SAYSO_HOME": str(self.home.path), **store}
+
 
 def checked_database_url(url: str) -> str:
     if not url.startswith(("postgresql://", "postgres://")):

@@ -1,6 +1,7 @@
 """policy.yaml: its shape, which is also its JSON Schema, and how it becomes a `Policy`."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
@@ -9,12 +10,12 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, field_validator, model_validator
 
 from sayso.config.yamlfile import Document, InvalidFile, Section
-from sayso.core import jsontext, limits, times
+from sayso.core import database, jsontext, limits, times
 from sayso.core.call import checked_name
 from sayso.core.errors import InvalidInput
 from sayso.core.verdict import Action, Escalation, Routing
 from sayso.policy import rules
-from sayso.policy.conditions import Expression
+from sayso.policy.conditions import Expression, checked_zone
 
 Item = TypeVar("Item")
 
@@ -86,6 +87,42 @@ class Server(Section):
         [], description="Each call inside these tools meets the rules under its own name."
     )
     secret: Several[Text] = Field([], description="Globs for the names of arguments that no notice may hold.")
+    mask: Several[Text] = Field(
+        [], description="For `sayso db`: columns that the agent may not see, as TABLE.COLUMN."
+    )
+    side_effects: Several[Text] = Field(
+        [], description="For `sayso db`: tables that triggers may add to freely."
+    )
+    rehearse: bool = Field(
+        False, description="For `sayso db`: measure a write by running it and rolling back."
+    )
+    statement_timeout: Duration | None = Field(None, description="For `sayso db`. By default 1m.")
+    lock_timeout: Duration | None = Field(
+        None, description="For `sayso db`: the wait for a lock. By default 5s."
+    )
+
+    @field_validator("mask")
+    @classmethod
+    def _names_columns(cls, masks: list[str]) -> list[str]:
+        for each in masks:
+            if not re.fullmatch(r'[^.,"`]+(\.[^.,"`]+){1,2}', each) or each != each.strip():
+                raise ValueError(
+                    'write each as TABLE.COLUMN or SCHEMA.TABLE.COLUMN in a list, such as [users.ssn, "*.email"]'
+                )
+        return masks
+
+    @field_validator("statement_timeout", "lock_timeout")
+    @classmethod
+    def _is_a_duration(cls, text: str | None) -> str | None:
+        try:
+            _seconds(text)
+        except InvalidInput as error:
+            raise ValueError(str(error)) from None
+        return text
+
+
+def _seconds(text: str | None) -> float | None:
+    return None if text is None else times.duration(text, limits.PENDING_LIFETIME)
 
 
 class Budget(Section):
@@ -119,7 +156,8 @@ class Rule(Section):
     server: Globs = Field(["*"], description="A glob, or a list of them.")
     tool: Globs = Field(["*"], description="A glob, or a list of them.")
     when: Source = Field(
-        "true", description="CEL over args, agent, server, tool, sql, preview, shell and files."
+        "true",
+        description="CEL over args, agent, server, tool, sql, preview, now, requester, shell and files.",
     )
     then: Annotated[Literal["allow", "ask", "deny"], AnyCase]
     reason: Text | None = Field(None, description="Told to the approver and the agent.")
@@ -152,6 +190,7 @@ class PolicyFile(Section):
     """A Sayso policy. Of the rules that match a call, deny beats ask, and ask beats allow."""
 
     version: Literal[1] = 1
+    timezone: Text = Field("UTC", description="That of `now` in conditions, such as Europe/Berlin.")
     servers: Annotated[dict[str, Annotated[Server, _or_else(dict)]], _or_else(dict)] = Field(
         {}, description="By the server's name, or a glob."
     )
@@ -183,9 +222,11 @@ class Loaded:
         self._names: set[str] = set()
         for index, rule in enumerate(self.document.value.rules):
             self.rules.append(self._rule(("rules", index), rule))
+        with self._at("timezone"):
+            checked_zone(self.document.value.timezone)
         if self._problems:
             raise InvalidFile(self._problems[:10])
-        self.policy = rules.Policy(self.rules, self._servers)
+        self.policy = rules.Policy(self.rules, self._servers, self.document.value.timezone)
 
     @contextmanager
     def _at(self, *path: str | int) -> Iterator[None]:
@@ -230,7 +271,7 @@ class Loaded:
         with self._at(*path, "when"):
             if rule.uses_sql and not self._has_sql_entry(rule):
                 raise InvalidInput(
-                    "`sql` is known only for tools with a `sql` entry under `servers`. "
+                    "`sql` is known only for `sayso db`, and for tools with a `sql` entry under `servers`. "
                     "This rule matches none: add one"
                 )
         return rule
@@ -259,7 +300,7 @@ class Loaded:
         return routing
 
     def _has_sql_entry(self, rule: rules.Rule) -> bool:
-        return any(
+        return rules.matches(rule.tool, database.TOOL) or any(
             rules.may_overlap(rule.server, (server.name,)) and rules.may_overlap(rule.tool, entry.tool)
             for server in self._servers
             for entry in server.sql
@@ -278,7 +319,17 @@ def _server(name: str, given: Server) -> rules.ServerEntry:
         for each in given.meta
     )
     return rules.ServerEntry(
-        name, given.trust == "hints", given.pinning == "strict", entries, tuple(given.secret), meta
+        name,
+        given.trust == "hints",
+        given.pinning == "strict",
+        entries,
+        tuple(given.secret),
+        meta,
+        tuple(given.mask),
+        tuple(given.side_effects),
+        given.rehearse,
+        _seconds(given.statement_timeout),
+        _seconds(given.lock_timeout),
     )
 
 

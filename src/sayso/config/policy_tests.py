@@ -1,11 +1,13 @@
 """A file of calls with the verdicts that a policy should give them."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from sayso.config.policy_file import AnyCase
 from sayso.config.yamlfile import Section
+from sayso.core.database import Engine
 
 
 class Case(Section):
@@ -17,6 +19,10 @@ class Case(Section):
     read_only: bool = False
     """Whether the server hints so."""
     input_schema: dict[str, Any] = Field(default_factory=lambda: {"additionalProperties": True})
+    database: Annotated[Engine, AnyCase] | None = None
+    """If the server is `sayso db`."""
+    requester: str | None = None
+    now: Annotated[datetime, Field(strict=False)] | None = None
     expect: Annotated[Literal["allow", "ask", "deny"], AnyCase]
     rule: str | None = None
     approvers: dict[str, int] | None = None

@@ -46,12 +46,13 @@ class Served(Section):
     url: Template | None = Field(None, repr=False)
     headers: dict[str, Template] = Field({}, repr=False)
     composio: Composio | None = None
+    database: Template | None = Field(None, repr=False)
     wait: float | None = Field(None, ge=0, le=limits.LONGEST_WAIT)
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> "Served":
-        if [self.command, self.url, self.composio].count(None) != 2:
-            raise ValueError("give either `command` or `url`, or `composio`")
+        if [self.command, self.url, self.composio, self.database].count(None) != 3:
+            raise ValueError("give either `command` or `url`, or `database`, or `composio`")
         if (self.headers and not self.url) or ((self.env or self.cwd) and not self.command):
             raise ValueError("`headers` go with `url`, and `env` and `cwd` with `command`")
         if self.url and not yamlfile.expand(self.url).lower().startswith(("http://", "https://")):

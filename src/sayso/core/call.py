@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple, TypeGuard
 
 from sayso.core import jsontext, limits, local
+from sayso.core.database import Engine, engine_of
 from sayso.core.errors import InvalidInput, TooLarge
 from sayso.core.jsontext import Object
 
@@ -55,6 +56,11 @@ class Server(NamedTuple):
     label: str
     """The command and its working directory for people to read, with likely secrets masked."""
 
+    @property
+    def engine(self) -> Engine | None:
+        """Set if it is `sayso db`."""
+        return engine_of(self.fingerprint)
+
 
 class Call(NamedTuple):
     agent: str
@@ -66,7 +72,12 @@ class Call(NamedTuple):
     input: Object | None = None
     """The `requestState` and `inputResponses` that answer the server's `input_required`; or a hook's context."""
     preview: Object | None = None
-    """What its preview measured, for rules. No part of its identity."""
+    """What its preview measured, for rules. This and what follows are no part of its identity."""
+    findings: Object | None = None
+    """What the database's catalogue says of its SQL."""
+    requester: str | None = None
+    time: float | None = None
+    """When it is judged."""
 
     @property
     def context(self) -> local.Context | None:

@@ -81,3 +81,11 @@ def result_text(result: Any) -> str:
 def shortened(text: str, length: int) -> str:
     """For summaries only. Whatever a person decides on is shown whole."""
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def assurance(preview: dict[str, Any]) -> str:
+    """How a preview is held to, for a request that has yet to run."""
+    if not preview.get("is_guarded"):
+        return "Checked again just before it runs."
+    measured = "Measured by running it and rolling back. " * preview["is_measured"]
+    return f"{measured}It is committed only if it changes just this."

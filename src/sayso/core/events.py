@@ -25,6 +25,7 @@ Name = Literal[
     "policy.refused",
     "preview.confirmed",
     "preview.made",
+    "preview.rehearsed",
     "preview.tried",
     "read.passed",
     "request.approved",
@@ -80,6 +81,7 @@ class Details(TypedDict, total=False):
     requester: str | None
     continues: str | None
     covered: bool | None
+    undoes: str | None
     again: str
     was: str
 
@@ -91,6 +93,7 @@ class Details(TypedDict, total=False):
     bars_requester: bool | None
     escalations: Sequence[Escalation] | None
     voters: Sequence[str] | None
+    is_transient: bool | None
     grant: str | None
     preview: str | None
 

@@ -19,12 +19,14 @@ class Status(StrEnum):
 
 
 _ENDS_UNRUN = {Status.DENIED, Status.EXPIRED, Status.WITHDRAWN, Status.STALE}
+ROLLED_BACK = (Status.STALE, Status.WITHDRAWN)
+"""Only a write of `sayso db` can end so once it is running."""
 
 # Nothing leads from RUNNING back to APPROVED, which is why a call is sent at most once.
 TRANSITIONS: dict[Status, set[Status]] = {
     Status.PENDING: {Status.APPROVED, Status.REJECTED, *_ENDS_UNRUN},
     Status.APPROVED: {Status.RUNNING, Status.RELEASED, Status.PENDING, *_ENDS_UNRUN},
-    Status.RUNNING: {Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN},
+    Status.RUNNING: {Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN, *ROLLED_BACK},
     Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
 }
 

@@ -5,6 +5,8 @@ import re
 from sayso.core import display, jsontext, limits
 from sayso.core.protocol import PreviewRead, PreviewReply
 
+LATE = f"The server took more than {limits.LOOK_TIME} seconds."
+
 
 def next_read(reads: list[PreviewRead], replies: list[PreviewReply]) -> PreviewRead | None:
     """The first read that has no reply yet. Each one that its `unless` rules out is given a reply here."""

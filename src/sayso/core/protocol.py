@@ -18,6 +18,7 @@ from typing import (
 )
 
 from sayso.core import limits
+from sayso.core.database import Directions
 from sayso.core.jsontext import Object
 
 Answer = TypeVar("Answer")
@@ -38,7 +39,8 @@ Key = Annotated[str, Limit(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
 ToolName = Annotated[str, Limit(min_length=1, max_length=limits.TOOL_NAME_CHARS, pattern=_NO_CONTROLS)]
 Line = Annotated[str, Limit(max_length=4000, pattern=_NO_CONTROLS)]
 Index = Annotated[int, Limit(ge=-1, le=2**53)]
-Outcome = Literal["succeeded", "failed", "unknown"]
+Outcome = Literal["succeeded", "failed", "unknown", "stale"]
+"""Only `sayso db` can report `stale`: it has rolled back, and `sights` holds the effect that it found."""
 
 
 class ServerFields(TypedDict):
@@ -54,6 +56,7 @@ class PreviewRead(TypedDict):
     arguments: Object
     unless: str | None
     """Skip it if the text of the previous reply matches this pattern."""
+    directions: NotRequired[Directions]
 
 
 class PreviewReads(TypedDict):
@@ -115,6 +118,19 @@ class Submission(TypedDict):
     """With one, the call joins the request that has this key, for ever, and no other."""
     key_parts: NotRequired[Annotated[list[Key], Limit(max_length=8)]]
     """For a caller that may have lost some of a key of the form `scope/part/part`: what it has, surest first."""
+    will_read: NotRequired[Literal["always", "if_held"] | None]
+    """When the caller will read a database's catalogue, should the answer ask for that."""
+    sights: NotRequired[PreviewReplies | None]
+    """The replies to those reads."""
+
+
+class Instruction(TypedDict, total=False):
+    """The answer to a submission that has no request."""
+
+    reads: list[PreviewRead]
+    """Make these, and submit it again with their replies."""
+    directions: Directions
+    """It is a read: send it with these."""
 
 
 class Claim(TypedDict):
@@ -123,6 +139,7 @@ class Claim(TypedDict):
     tool: str
     arguments: Object
     input: Object | None
+    directions: NotRequired[Directions]
 
 
 class ClaimAnswer(TypedDict):
@@ -223,8 +240,8 @@ class Register(Operation[list[str]]):
     server_name: Annotated[str, Limit(max_length=limits.TOOL_NAME_CHARS)] | None = None
 
 
-class Submit(Operation[RequestState | None]):
-    """Have a call judged, and start waiting for it. No request means that it is a read: send it."""
+class Submit(Operation[RequestState | Instruction | None]):
+    """Have a call judged, and start waiting for it. An empty answer means that it is a read: send it."""
 
     path, inline, answer_key = "/relays/{relay}/submit", "submission", "request"
     submission: Submission
@@ -274,6 +291,16 @@ class ClaimRequest(Operation[ClaimAnswer]):
     definition: Key | None
     """The digest of the tool as it is listed now. None if the server would not list its tools."""
     sights: PreviewReplies | None = None
+
+
+class Prepare(Operation[object]):
+    """For `sayso db`: ask for leave to commit, and store what an undo, or a lost connection, will need."""
+
+    path = "/relays/{relay}/prepare"
+    request: Key
+    ticket: Line | None
+    rows: Annotated[str, Limit(max_length=limits.KEPT_BYTES)] | None
+    findings: Object | None
 
 
 class SendReport(Operation[object]):

@@ -17,6 +17,8 @@ class Kind(StrEnum):
     CALL = "call"
     APPROVAL = "approval"
     """A question to people, with nothing to run. Its arguments are the payload, and its input is the brief."""
+    UNDO = "undo"
+    """A person's, to take back a write of `sayso db`. No agent waits for it."""
 
 
 class PreviewState(StrEnum):
@@ -116,6 +118,8 @@ class Request(NamedTuple):
     input: str | None = None
     comment: str | None = None
     result: str | None = None
+    findings: str | None = None
+    """Of the catalogue's findings, which are kept as a definition is."""
 
     # The last ruling.
     status: Status = Status.PENDING
@@ -156,8 +160,11 @@ class Request(NamedTuple):
     webhook_url: str | None = None
     collected_at: float | None = None
     """Set once the agent has the outcome, where no waiter is left to show that."""
+    ticket: str | None = None
+    """Set once `sayso db` may commit. Unless it is empty, the engine can be asked by it whether that happened."""
 
     # Other requests.
+    undoes: str | None = None
     question: Question | None = None
     """What the server asked for. The one round that answers it clears it."""
     continues: str | None = None
@@ -179,6 +186,11 @@ class Request(NamedTuple):
     @property
     def is_approval(self) -> bool:
         return self.kind is Kind.APPROVAL
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether someone is there to run it for: a waiting agent or, for an undo, any relay."""
+        return not self.is_relay_gone if self.kind is Kind.UNDO else self.waiters.any_present
 
     @property
     def is_edited(self) -> bool:

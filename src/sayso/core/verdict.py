@@ -72,3 +72,5 @@ class Verdict(NamedTuple):
     needs_a_person: bool = False
     """No grant stands in for one."""
     uses_preview: bool = False
+    is_transient: bool = False
+    """It depends on the time or on the requester, so it is worked out again whenever it is needed."""

@@ -15,6 +15,8 @@ class Notice(StrEnum):
     REMINDER = "reminder"
     ESCALATED = "escalated"
     CHANGED = "changed"
+    EXCEEDED = "exceeded"
+    """A write has changed more rows than its approvers were shown."""
 
 
 class Change(NamedTuple):
@@ -44,7 +46,7 @@ def move(of: Request, status: Status, actor: str, now: float, /, **details: Unpa
     elif status is Status.RUNNING:
         request = request._replace(expires_at=now + limits.LEASE)
     elif status is not Status.PENDING:
-        request = request._replace(ended_at=now)
+        request = request._replace(ended_at=now, ticket=request.ticket and "")
     if status in lifecycle.NEVER_RAN and not request.is_covered:
         request = request._replace(shares=())
     return log(request, cast(Name, f"request.{status}"), actor, **details).telling(Notice.CHANGED)

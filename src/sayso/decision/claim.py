@@ -40,12 +40,12 @@ class Outcome(NamedTuple):
     result: str | None = None
     question: Question | None = None
     effect: str | None = None
-    """Whether the previewed effect was `seen` or `missing` afterwards."""
+    """Whether the previewed effect was `seen`, `missing` or `exceeded` afterwards."""
 
 
 def may_claim(request: Request, relay: Relay, controls: Controls) -> bool:
     """An approved call runs only while an agent waits for it, and only on its own relay while that lives."""
-    if request.status is not Status.APPROVED or not request.waiters.any_present or controls.halt:
+    if request.status is not Status.APPROVED or not request.is_awaited or controls.halt:
         return False
     return request.relay_id == relay.id or (request.server == relay.server and request.is_relay_gone)
 
@@ -61,7 +61,7 @@ def claim(request: Request, facts: Facts, attempt: Attempt, now: float) -> Chang
     request = change.request
     if request.status is not Status.APPROVED:
         return change
-    if request.preview.approved:
+    if request.preview.approved and not request.server.engine:  # `sayso db` checks inside its transaction.
         if attempt.target is None:
             return change  # The answer tells the relay which reads to bring.
         if attempt.target is not Target.SAME:
@@ -78,7 +78,7 @@ def claim(request: Request, facts: Facts, attempt: Attempt, now: float) -> Chang
 
 def report(request: Request, outcome: Outcome, now: float) -> Change:
     """For a request that is running, or that has become `unknown` meanwhile."""
-    return move(
+    change = move(
         request._replace(result=outcome.result, question=outcome.question),
         outcome.status,
         request.agent,
@@ -88,6 +88,7 @@ def report(request: Request, outcome: Outcome, now: float) -> Change:
         asks=True if outcome.question else None,
         effect=outcome.effect,
     )
+    return change.telling(Notice.EXCEEDED) if outcome.effect == "exceeded" else change
 
 
 def correct(request: Request, outcome: Outcome, person: str) -> Change:

@@ -90,13 +90,14 @@ def create(request: Request, facts: Facts, now: float) -> Change:
     change = log(
         approvers.involve(request, request.requester) if request.requester else request,
         "request.created",
-        request.agent,
+        (request.undoes and request.requester) or request.agent,
         **Details(verdict=verdict.action, reason=verdict.reason)
         | _grounds(facts, verdict)
         | Details(
             server_fingerprint=request.server.fingerprint,
             definition=request.definition,
             continues=request.continues,
+            undoes=request.undoes,
             covered=request.is_covered or None,
             requester=request.requester,
             content={"arguments": request.arguments} | ({"input": request.input} if request.input else {}),
@@ -238,4 +239,5 @@ def _grounds(facts: Facts, verdict: Verdict) -> Details:
         rules=verdict.rules or None,
         quorum=verdict.quorum or None,
         bars_requester=verdict.routing.bars_requester or None,
+        is_transient=facts.verdict.is_transient or None,
     )

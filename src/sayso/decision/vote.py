@@ -5,9 +5,9 @@ from collections.abc import Container
 from sayso.core import roles, times
 from sayso.core.errors import Conflict, Forbidden, SaysoError
 from sayso.core.lifecycle import Status
-from sayso.core.request import NO_PREVIEW, Preview, Request, Vote
+from sayso.core.request import NO_PREVIEW, Kind, Preview, Request, Vote
 from sayso.core.roles import Actor, Permission
-from sayso.decision import approvers
+from sayso.decision import approvers, commit
 from sayso.decision.change import Change, Notice, log, move
 from sayso.decision.rule import Facts, Trigger, rule
 from sayso.policy import quorum
@@ -72,7 +72,7 @@ def _conflict(request: Request, digest: str | None, statuses: Container[Status])
 def grant_refusal(request: Request, person: Actor, people: People, wraps_calls: bool) -> Forbidden | None:
     """Why the person cannot allow later calls like this one."""
     asked = approvers.of(request)
-    if request.is_approval:
+    if request.kind is not Kind.CALL:
         return Forbidden(
             "Only people decide this kind of request, one at a time. Approve it without a grant."
         )
@@ -142,6 +142,14 @@ def edit(
     return log(edited, "request.edited", person, was=request.digest, content={"arguments": arguments})
 
 
+def rehearse(request: Request, person: str, preview: Preview) -> Change:
+    """Votes were given for the preview that the rehearsal replaces."""
+    change = log(request._replace(preview=preview, judgement=None), "preview.rehearsed", person)
+    for each in request.votes:
+        change = change.then(lapse(change.request, each.person, person))
+    return change.telling(Notice.CHANGED)
+
+
 def count_votes_on_edit(request: Request, facts: Facts, surprise: str | None, now: float) -> Change:
     """The edit's preview has come. With a `surprise` in it, those who voted unseen must look and vote again."""
     preview = request.preview._replace(seen_before_edit=None)
@@ -161,6 +169,9 @@ def lapse(request: Request, person: str, actor: str, reason: str | None = None) 
 
 def end(request: Request, status: Status, person: str, comment: str | None, now: float) -> Change:
     """Reject or withdraw. One rejection ends a request, whoever else has approved."""
+    if commit.is_uncommitted(request):
+        request, reason = request._replace(abandoned_by=person, decided_by=person), "It was rolled back."
+        return move(request, Status.WITHDRAWN, person, now, reason=reason)
     if request.status is Status.RUNNING:
         reason = f"{person} gave up waiting for the server's answer."
         return move(request._replace(abandoned_by=person), Status.UNKNOWN, person, now, reason=reason)

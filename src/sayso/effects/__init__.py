@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
 from sayso.effects import fields, files
-from sayso.effects.database import rows
 from sayso.effects.plans import Baseline, NoPreview, Plan
+from sayso.policy import statements
 from sayso.policy.rules import Policy
 
 __all__ = ["Baseline", "NoPreview", "Plan", "plan"]
@@ -17,4 +17,16 @@ __all__ = ["Baseline", "NoPreview", "Plan", "plan"]
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     """None where calls of this tool have no preview. Raises `NoPreview` where this one cannot have its own."""
-    return fields.plan(policy, call, listed) or rows.plan(policy, call, listed) or files.plan(call, listed)
+    terms = policy.terms_of(call)
+    # The modules for SQL are imported late, since its parser is slow to import.
+    if terms.sql and call.server.engine:
+        from sayso.effects.database import guarded
+
+        return guarded.plan(call, terms.database.rehearses and statements.changes_only_rows(terms.sql, call))
+    if found := fields.plan(policy, call, listed):
+        return found
+    if terms.sql:
+        from sayso.effects.database import rows
+
+        return rows.plan(policy, call, terms.sql[0], listed)
+    return files.plan(call, listed)

@@ -16,7 +16,7 @@ _STAGED = "git_diff_staged"
 
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
-    rules = policy.terms(call.agent, call.server.name, call.tool).rules
+    rules = policy.terms_of(call).rules
     probe = next((rule.preview for rule in rules if rule.preview), None)
     if probe is None:
         if call.tool == "git_commit" and _STAGED in listed:

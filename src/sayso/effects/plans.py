@@ -31,6 +31,8 @@ class Measurement(NamedTuple):
     """What `Plan.confirm` needs. It is stored, so it holds counts and digests."""
     places: Sequence[str] = ()
     """The table and the columns that it writes."""
+    findings: Object | None = None
+    """What the catalogue says of the call as it now stands."""
 
 
 class Baseline(NamedTuple):
@@ -98,14 +100,14 @@ class Plan(NamedTuple):
     def _parsed(self, replies: list[PreviewReply]) -> list[Reply]:
         if len(replies) not in (len(self.reads), len(self.all_reads)):
             raise NoPreview("The relay did not make the reads that it was asked to.")
-        return list(map(_reply, replies))
+        return list(map(reply_of, replies))
 
 
 def preview_read(tool: str, arguments: Object, unless: str | None = None) -> PreviewRead:
     return PreviewRead(tool=tool, arguments=arguments, unless=unless)
 
 
-def _reply(raw: PreviewReply) -> Reply:
+def reply_of(raw: PreviewReply) -> Reply:
     try:
         reply = jsontext.parse_foreign((raw["reply"] or "").encode())
     except InvalidInput:
@@ -114,5 +116,7 @@ def _reply(raw: PreviewReply) -> Reply:
     text = display.result_text(result) if result else str(jsontext.object_at(reply, "error").get("message"))
     text = text.encode(errors="replace").decode()
     if not result or result.get("isError") or "content" not in result:
-        return Reply(text, failure=f"The server answered: {display.shortened(text, 300)}")
+        return Reply(
+            text, result.get("structuredContent"), f"The server answered: {display.shortened(text, 300)}"
+        )
     return Reply(text, result.get("structuredContent"))

@@ -1,4 +1,5 @@
-# For three database servers; keep the one that you use. Proven reads pass, and all else is held.
+# Proven reads pass, and all else is held. `sayso db` needs only the rules.
+# The entries are for three other servers: keep the one that you use.
 version: 1
 servers:
   postgres:  # @modelcontextprotocol/server-postgres
@@ -18,7 +19,7 @@ rules:
   - name: no-changes-to-every-row
     when: sql.lacks_where
     then: deny
-    reason: Give every UPDATE and DELETE a WHERE
+    reason: Give every UPDATE and DELETE a WHERE that picks its rows
 
   # This server has no hints at all.
   - name: sqlite-table-list

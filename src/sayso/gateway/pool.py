@@ -12,11 +12,13 @@ from sayso.config.servers import Served
 from sayso.core import limits
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.jsontext import Object
-from sayso.core.roles import Actor
+from sayso.core.roles import PERMISSIONS, Actor, Role
+from sayso.gateway import upstreams
 from sayso.gateway.connection import Connection
 from sayso.gateway.streams import Stream
 from sayso.mcp import envelope
 from sayso.service.context import Service
+from sayso.service.databases import commits
 from sayso.web.http.threads import in_thread
 
 _REAP_SECONDS = 1
@@ -59,6 +61,16 @@ class Pool:
             self._starting[place] = asyncio.ensure_future(self._start(place, agent, served, greeting))
             self._starting[place].add_done_callback(lambda _: self._starting.pop(place))
         return await asyncio.shield(self._starting[place])
+
+    async def attend(self) -> None:
+        """Connects to the databases of the requests that need a relay, and for which no client is connected."""
+        with suppress(SaysoError):
+            servers = self._service.settings().servers
+            for agent, server in await in_thread(commits.unattended, self._service):
+                served = servers.get(server.name)
+                if served and served.database and upstreams.identify(server.name, served)[:2] == server[:2]:
+                    actor = Actor(agent, PERMISSIONS[Role.AGENT])
+                    await self.get(Place(None, server.name, f"for {agent}"), actor, served)
 
     async def _start(self, place: Place, agent: Actor, served: Served, greeting: Object | None) -> Connection:
         if place.session and (earlier := self._open.get(place)):

@@ -5,6 +5,7 @@ from sayso.config.home import Home
 from sayso.config.servers import Composio, Served
 from sayso.config.yamlfile import expand
 from sayso.core.call import GATEWAY, Server, digest_of
+from sayso.database import address
 from sayso.mcp import server_identity
 from sayso.mcp.process import ServerEnd, ServerProcess
 from sayso.mcp.remote import RemoteServer, composio
@@ -14,6 +15,9 @@ def identify(name: str, served: Served) -> Server:
     """The same on every node. No relay outside the service can have this fingerprint."""
     if served.composio:
         server = _account(served.composio).identity(name)
+        return server._replace(fingerprint=GATEWAY + server.fingerprint)
+    if served.database:
+        server = address.parse(expand(served.database)).identity(name)
         return server._replace(fingerprint=GATEWAY + server.fingerprint)
     if served.command:
         label = server_identity.identify(served.command, served.cwd or "the gateway", name).label
@@ -26,6 +30,11 @@ def identify(name: str, served: Served) -> Server:
 def start(served: Served, home: Home) -> ServerEnd:
     if served.composio:
         return _account(served.composio).connect(home)
+    if served.database:
+        from sayso.database.server import DatabaseServer  # The SQL parser is slow to import.
+
+        address.check_is_not_the_store(place := address.parse(expand(served.database)), home)
+        return DatabaseServer(place)
     if served.command:
         variables = {**environment.basics(), **{name: expand(value) for name, value in served.env.items()}}
         return ServerProcess(

@@ -77,7 +77,7 @@ def _of_server(client: Client, server: Server, options: Options) -> Finding:
         entrance = entrance_of(client, server.entry, options.environment)
     except CannotWrap as reason:
         return finding._replace(status="problem", text="Not gated.", fix=f"It cannot be wrapped: {reason}.")
-    if entrance in ("run", "composio") and (exposure := entry_env.why_exposed(client, server)):
+    if entrance in ("run", "db", "composio") and (exposure := entry_env.why_exposed(client, server)):
         status: Literal["warning", "problem"] = "warning" if client.is_off(server.entry) else "problem"
         fix = _how_to_repair(client, server, options.environment)
         return finding._replace(status=status, text=f"May not be gated: {exposure}. Not started.", fix=fix)
@@ -89,7 +89,7 @@ def _of_server(client: Client, server: Server, options: Options) -> Finding:
     else:
         text = {"mcp": "Sayso's approval tools. They gate nothing.", "gateway": "Gated by the gateway."}
         finding = finding._replace(
-            text=text.get(entrance, "Gated."), entrance="run" if entrance == "composio" else entrance
+            text=text.get(entrance, "Gated."), entrance="run" if entrance in ("db", "composio") else entrance
         )
         if entrance != "gateway" and (other := _other_service(client, server, options.environment)):
             finding = finding._replace(

@@ -73,7 +73,7 @@ class Import:
         scope, name, entry = server
         entrance = entrance_of(client, entry, self._environment)
         is_writable = self._choices.rewrites_shared or not scope.is_shared
-        is_relay = entrance in ("run", "composio")
+        is_relay = entrance in ("run", "db", "composio")
         if entrance is None:
             entry = server_entries.wrapped(client, name, copy.deepcopy(entry), self._environment)
         elif is_relay and (is_writable or entry_env.why_exposed(client, server)):
@@ -185,6 +185,10 @@ class Import:
         relayed, values = Relayed.of(entry), list((entry.get("env") or {}).values())
         if store := relayed.option("--secrets"):
             values += self._drafts.of(secret_store.file_of(self._environment.home, store), "").value.values()
+        if starter_policies.is_for_sql(relayed.command):
+            self._note(
+                f"With `sayso db URL` in place of {name}, a write commits only as approved, and can be undone."
+            )
         return starter_policies.for_server(name, relayed.command, values)
 
     def trustable(self) -> list[tuple[Client, Server]]:

@@ -52,6 +52,10 @@ def kind_of(command: list[str]) -> str | None:
     return None
 
 
+def is_for_sql(command: list[str]) -> bool:
+    return (kind := kind_of(command)) is not None and _KNOWN[kind][0] == "sql"
+
+
 def for_server(name: str, command: list[str], variables: Iterable[object]) -> Starter | None:
     if (kind := kind_of(command)) is None:
         return None

@@ -77,12 +77,12 @@ def check_shape(client: Client, entry: Object) -> None:
 
 
 def subcommand_at(entry: object) -> int | None:
-    """If the entry's program is Sayso, the place of `run`, `mcp` or `composio` among its arguments."""
+    """If the entry's program is Sayso, the place of `run`, `db`, `mcp` or `composio` among its arguments."""
     if not (isinstance(entry, dict) and isinstance(entry.get("args"), list)) or entry.get("url"):
         return None
     words = [str(word) for word in (entry.get("command"), *entry["args"])]
     for place, word in enumerate(words[:-1]):
-        if _SAYSO.fullmatch(word) and words[place + 1] in ("run", "mcp", "composio"):
+        if _SAYSO.fullmatch(word) and words[place + 1] in ("run", "db", "mcp", "composio"):
             return place
         is_on_the_way = _LAUNCHER.fullmatch(word) if place == 0 else not word.endswith((".py", "server"))
         if not is_on_the_way:
@@ -96,7 +96,7 @@ def is_relayed(entry: object) -> bool:
 
 
 def entrance_of(client: Client, entry: Object, environment: Environment) -> str | None:
-    """`run`, `composio`, `mcp` or `gateway`. Raises `CannotWrap` for an entry that makes no sense."""
+    """`run`, `db`, `composio`, `mcp` or `gateway`. Raises `CannotWrap` for an entry that makes no sense."""
     check_shape(client, entry)
     if (remote := client.remote_of(entry)) is None:
         command, *arguments = client.command_of(entry)

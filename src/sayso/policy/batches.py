@@ -27,7 +27,8 @@ class BatchEvaluation(Evaluation):
 
     def verdict(self) -> Verdict:
         # No grant applies, since a grant for a meta-tool would cover every tool behind it.
-        return super().verdict()._replace(needs_a_person=True)
+        is_transient = any(rule.is_transient for rule in self._policy.rules)
+        return super().verdict()._replace(needs_a_person=True, is_transient=is_transient)
 
     def _verdict(self) -> Verdict:
         if denying := self._applied(Action.DENY):
@@ -75,7 +76,9 @@ class InnerEvaluation(Evaluation):
     """An inner call of a meta-tool. It has no hint, no schema and no preview."""
 
     def __init__(self, policy: Policy, outer: Call, inner: meta.Inner, undeclared: list[str]) -> None:
-        call = outer._replace(tool=inner.name, definition=None, arguments=inner.arguments, preview=None)
+        call = outer._replace(
+            tool=inner.name, definition=None, arguments=inner.arguments, preview=None, findings=None
+        )
         super().__init__(policy, call, Pin(False))
         self.label, self._undeclared = inner.label, undeclared
 

@@ -3,10 +3,12 @@
 import difflib
 import re
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timezone
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import accumulate
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sayso.core import jsontext
 from sayso.core.call import Call
@@ -14,8 +16,8 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.policy import folders, local_calls
 
-VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", *local_calls.FIELDS)
-PREVIEW_FIELDS = ("rows", "added", "removed", "is_new", "files", "fields")
+VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", "now", "requester", *local_calls.FIELDS)
+PREVIEW_FIELDS = ("rows", "tables", "added", "removed", "is_new", "files", "fields")
 SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "functions")
 
 # The library's parser recurses, and crashes the interpreter on an expression that is too deep.
@@ -29,6 +31,10 @@ _BUILT_IN = (
 )
 _STRING = re.compile(r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(\w+)\s*,")
+# The library lacks the zone that CEL lets these take.
+_ZONED = re.compile(
+    rf"""{_STRING.pattern}|\.\s*(?P<getter>get[A-Z]\w+)\s*\(\s*(?P<zone>"[^"]*"|'[^']*')\s*\)"""
+)
 _KINDS = {str: "text", type(None): "null", list: "a list", dict: "an object", bool: "true or false"}
 
 
@@ -37,6 +43,7 @@ def _added_functions() -> dict[str, Callable[..., Any]]:
     from cel import stdlib
 
     return {
+        "inZone": lambda moment, zone: in_zone(moment.timestamp(), zone),
         "under": folders.is_surely_under,
         "only": local_calls.only,
         "lowerAscii": stdlib.lower_ascii,
@@ -52,9 +59,33 @@ def kind_of(value: Any) -> str:
     return _KINDS.get(type(value), "a number")
 
 
-def variables_of(call: Call) -> Object:
+def checked_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InvalidInput(f"there is no time zone {name}. Write it as in Europe/Berlin") from None
+    return name
+
+
+def in_zone(time: float, zone: str) -> datetime:
+    """The library takes only a fixed offset."""
+    local = datetime.fromtimestamp(time, ZoneInfo(zone))
+    return local.astimezone(timezone(local.utcoffset() or UTC.utcoffset(None)))
+
+
+def variables_of(call: Call, zone: str = "UTC") -> Object:
     """The variables that every call has."""
-    return {"args": call.arguments, "agent": call.agent, "server": call.server.name, "tool": call.tool}
+    names = {
+        "agent": call.agent,
+        "server": call.server.name,
+        "tool": call.tool,
+        "requester": call.requester or "",
+    }
+    return {
+        "args": call.arguments,
+        **names,
+        **({} if call.time is None else {"now": in_zone(call.time, zone)}),
+    }
 
 
 class Undecidable(Exception):
@@ -89,7 +120,7 @@ class Expression:
         self._code = _STRING.sub('""', source[:_LONGEST])
         _check_size(source, self._code)
         try:
-            self._program = cel.compile(source)
+            self._program = cel.compile(_ZONED.sub(_with_zone, source))
         except ValueError as error:
             raise InvalidInput(_syntax_problem(self._code, str(error))) from None
         self.variables = set(self._program.variables()) - {*_TYPES, *_BOUND.findall(self._code)}
@@ -107,6 +138,10 @@ class Expression:
         """The fields of `variable` that the expression spells out, as `args.order.total` does."""
         found = re.findall(rf"(?<![\w.]){variable}((?:\.\w+\b(?!\s*\())+)", self._code)
         return [path[1:].split(".") for path in dict.fromkeys(found)]
+
+    @cached_property
+    def names_tables(self) -> bool:
+        return "sql" in self.variables and "tables" in self.source
 
     @cached_property
     def uses_command_text(self) -> bool:
@@ -190,6 +225,12 @@ class Expression:
         return ", ".join(missing or kinds)
 
 
+def _with_zone(found: re.Match[str]) -> str:
+    if not found["getter"]:
+        return found[0]
+    return f'.inZone("{checked_zone(found["zone"][1:-1])}").{found["getter"]}()'
+
+
 def _check_size(source: str, code: str) -> None:
     depth = max(accumulate((each in "([{") - (each in ")]}") for each in code), default=0)
     if (
@@ -206,8 +247,8 @@ def _check_literals(source: str) -> None:
     if re.search(rf"""{lists}\s*(?:[=!]=\s*["']|\.\s*(?:contains|startsWith|endsWith|matches)\b)""", source):
         raise InvalidInput('this field of sql is a list. Write, for example, "drop" in sql.kinds')
     for name in re.findall(rf"""["']([^"']*)["']\s+in\s+{lists}""", source):
-        if name != (plain := name.lower().rpartition(".")[2]):
-            raise InvalidInput(f'kinds and tables are in lower case and have no schema. Write "{plain}"')
+        if name != name.lower():
+            raise InvalidInput(f'kinds and tables are in lower case. Write "{name.lower()}"')
 
 
 def _check_names(kind: str, used: Iterable[str], known: tuple[str, ...], advice: str) -> None:

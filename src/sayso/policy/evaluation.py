@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from sayso.core import display, jsontext
 from sayso.core.call import Call
+from sayso.core.database import UNDO
 from sayso.core.jsontext import Object
 from sayso.core.local import Survey
 from sayso.core.verdict import Action, Charge, Quorum, Routing, Verdict
@@ -39,7 +40,7 @@ class Evaluation:
 
     def __init__(self, policy: Policy, call: Call, pin: Pin) -> None:
         self._policy, self._call, self._pin = policy, call, pin
-        self.terms = policy.terms(call.agent, call.server.name, call.tool)
+        self.terms = policy.terms_of(call)
 
     @cached_property
     def _local(self) -> LocalCall | None:
@@ -78,7 +79,7 @@ class Evaluation:
 
     @cached_property
     def statement(self) -> statements.Statement | None:
-        return statements.of_call(self.terms.sql, self._call.arguments) if self.terms.sql else None
+        return statements.of_call(self.terms.sql, self._call) if self.terms.sql else None
 
     @cached_property
     def results(self) -> list[RuleResult]:
@@ -104,8 +105,26 @@ class Evaluation:
         is_unmeasured = any(each.doubt and each.applies for each in on_preview)
         verdict = self._verdict()
         return verdict._replace(
-            uses_preview=bool(on_preview), needs_a_person=verdict.needs_a_person or is_unmeasured
+            uses_preview=bool(on_preview),
+            needs_a_person=verdict.needs_a_person or is_unmeasured or self._mask_hold is not None,
+            is_transient=self._is_transient,
         )
+
+    @property
+    def _is_transient(self) -> bool:
+        return "now" in self.terms.variables or "requester" in self.terms.variables
+
+    @cached_property
+    def _mask_hold(self) -> Verdict | None:
+        """No rule and no grant lets an agent get at a masked column."""
+        if not (self.terms.database.mask and self.terms.sql):
+            return None
+        if not self._call.server.engine:
+            return Verdict(
+                Action.ASK, "The policy masks columns of this server, which only `sayso db` can do."
+            )
+        reveals = (self._call.findings or {}).get("reveals")
+        return Verdict(Action.ASK, reveals) if reveals else None
 
     @cached_property
     def _relevant(self) -> list[RuleResult]:
@@ -129,7 +148,7 @@ class Evaluation:
             return combine(Action.ASK, asking)._replace(needs_a_person=might_deny)
         if protection:
             return protection
-        if held := pin_verdict(self.terms, self._call.definition, self._pin):
+        if held := self._mask_hold or pin_verdict(self.terms, self._call.definition, self._pin):
             return held
         default = self._default_verdict()
         # A budget that cannot be counted holds the call, as one that is used up does.
@@ -148,7 +167,10 @@ class Evaluation:
         verdict = combine(Action.ASK, self._applied(Action.ASK))
         reason = f"The agent asks for a person's approval. {verdict.reason}".rstrip()
         return verdict._replace(
-            reason=reason, quorum={**verdict.quorum, **asked}, routing=verdict.routing.joined(routing)
+            reason=reason,
+            quorum={**verdict.quorum, **asked},
+            routing=verdict.routing.joined(routing),
+            is_transient=self._is_transient,
         )
 
     @cached_property
@@ -184,12 +206,29 @@ class Evaluation:
     @cached_property
     def _variables(self) -> Object:
         call = self._call
-        variables = variables_of(call)
+        variables = variables_of(
+            call if "now" in self.terms.variables else call._replace(time=None), self._policy.zone
+        )
+        if self._is_undo:  # It has no text for a rule to object to.
+            variables["args"] = {**call.arguments, "sql": ""}
         if self._local:
             variables |= self._local.variables
         if call.preview is not None:
             variables["preview"] = call.preview
         return {**variables, "sql": self.statement.variable} if self.statement else variables
+
+    @property
+    def _is_undo(self) -> bool:
+        return self._call.tool == UNDO and self._call.server.engine is not None
+
+    def _holds(self, condition: Expression, restricts: bool) -> bool:
+        if not (condition.names_tables and self.statement):
+            return condition.holds(self._scope)
+        self._scope.override({"sql": self.statement.for_rule(frozenset(condition.texts), restricts)})
+        try:
+            return condition.holds(self._scope)
+        finally:
+            self._scope.override({})
 
     def _try_restriction(self, rule: Rule) -> RuleResult:
         try:
@@ -200,7 +239,7 @@ class Evaluation:
                 if doubt and rule.then is Action.DENY:
                     return RuleResult(rule._replace(then=Action.ASK), True, doubt, might_deny=True)
                 return RuleResult(rule, bool(match), doubt)
-            if rule.when.holds(self._scope):
+            if self._holds(rule.when, restricts=True):
                 return RuleResult(rule, True)
         except Undecidable as error:
             # With no preview the call is held, and the approvers are told that the rule might have denied it.
@@ -230,7 +269,7 @@ class Evaluation:
 
     def _try_allow(self, rule: Rule) -> RuleResult:
         try:
-            if rule.when is not None and not rule.when.holds(self._scope):
+            if rule.when is not None and not self._holds(rule.when, restricts=False):
                 return RuleResult(rule, False)
             if rule.when is not None and (excluded := self._excluded_command(rule.when)):
                 return RuleResult(rule, False, excluded)
@@ -251,6 +290,8 @@ class Evaluation:
     def _default_verdict(self) -> Verdict:
         if self._local and (default := self._local.default):
             return default
+        if self._is_undo:
+            return Verdict(Action.ASK, "A person asks to undo an earlier write.")
         if self.statement is None or self._call.definition is None:
             return hint_verdict(self.terms, self._call.definition, self._pin, self._call.arguments)
         if not self.statement.is_read:

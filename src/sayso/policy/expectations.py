@@ -19,7 +19,7 @@ _LITERAL = rf"{_TEXT}|-?\d[\w.]*|(?:true|false|null)\b"
 _FIELD = rf"[A-Za-z_]\w*(?:\.\w+\b(?!\s*\()|\[\s*(?:{_TEXT}|\d+)\s*\])*"
 _TOKEN = re.compile(rf"//.*|(?P<literal>{_LITERAL})|[=!]=|in\b|(?P<field>{_FIELD})|[^\s(]")
 _STEP = re.compile(rf"{_TEXT}|\w+")
-_OTHER_VARIABLES = ("agent", "server", "tool", "sql", "preview")
+_OTHER_VARIABLES = ("agent", "server", "tool", "sql", "preview", "now", "requester")
 _REMEMBERED = 1024
 
 

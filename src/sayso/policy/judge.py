@@ -9,7 +9,7 @@ from sayso.policy.rules import Policy
 
 
 def evaluate(policy: Policy, call: Call, pin: Pin) -> Evaluation:
-    wraps_calls = policy.terms(call.agent, call.server.name, call.tool).wrappings
+    wraps_calls = policy.terms_of(call).wrappings
     return (BatchEvaluation if wraps_calls else Evaluation)(policy, call, pin)
 
 

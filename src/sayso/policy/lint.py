@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sayso.core.call import DEFAULT_AGENT
+from sayso.core.database import Engine
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action
 from sayso.policy import quorum, schema
 from sayso.policy.conditions import Scope, Undecidable
-from sayso.policy.rules import Policy, Rule, covers, matches
+from sayso.policy.rules import Policy, Rule, covers, matches, may_overlap
 
 
 class KnownTool(NamedTuple):
@@ -17,6 +18,7 @@ class KnownTool(NamedTuple):
     name: str
     definition: Object | None
     agent: str = DEFAULT_AGENT
+    engine: Engine | None = None
 
 
 def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum.People) -> Iterator[str]:
@@ -32,6 +34,10 @@ def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum
     # No server lists the tools behind a meta-tool, so a rule may well be for one that Sayso has not seen.
     meta_tools = [tool.name for tool in tools if matches(rule.server, tool.server) and _is_meta(policy, tool)]
     yield from _against_known_tools(rule, tools, bool(meta_tools))
+    selected = [tool for tool in tools if rule.selects(None, tool.server, tool.name)]
+    is_declared = any(may_overlap(rule.server, (entry.name,)) for entry in policy.servers if entry.sql)
+    if rule.uses_sql and not (is_declared or any(tool.engine for tool in selected)):
+        yield "This rule is only for `sayso db`, which Sayso has not seen. Another server needs a `sql` entry."
     if rule.then is Action.ALLOW and not rule.budget and any(rule.tool == (name,) for name in meta_tools):
         yield f"This rule allows nothing: {rule.tool[0]} is a meta-tool. Name the tools that it calls."
 
@@ -45,6 +51,8 @@ def of_servers(policy: Policy, tools: list[KnownTool]) -> Iterator[tuple[str, st
         own = [tool for tool in tools if matches((entry.name,), tool.server)]
         if tools and not own:
             yield entry.name, _unseen("server", (entry.name,), [tool.server for tool in tools])
+        if entry.mask and own and not any(tool.engine for tool in own):
+            yield entry.name, "Only `sayso db` can mask columns, and this is another server."
         for each in entry.meta if own else ():
             named = [tool for tool in own if matches(each.tool, tool.name)]
             key = each.wrapping.list or each.wrapping.name

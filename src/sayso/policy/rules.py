@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from sayso.core import database, limits
+from sayso.core.call import Call
 from sayso.core.verdict import Action, Quorum, Routing, Verdict
 from sayso.policy import composio
 from sayso.policy.conditions import Expression
@@ -90,6 +92,10 @@ class Rule(NamedTuple):
         return self._uses("preview")
 
     @property
+    def is_transient(self) -> bool:
+        return self._uses("now") or self._uses("requester")
+
+    @property
     def is_for_hooks(self) -> bool:
         return self._uses("shell") or self._uses("files")
 
@@ -135,6 +141,16 @@ class MetaEntry(NamedTuple):
 _COMPOSIO = MetaEntry((composio.EXECUTE,), Wrapping("tools", "tool_slug", "arguments"))
 
 
+class DatabaseTerms(NamedTuple):
+    """For `sayso db`."""
+
+    mask: Globs = ()
+    side_effects: Globs = ()
+    rehearses: bool = False
+    statement_timeout: float = limits.STATEMENT_TIME
+    lock_timeout: float = limits.LOCK_WAIT
+
+
 class ServerEntry(NamedTuple):
     name: str
     trusts_hints: bool
@@ -142,6 +158,11 @@ class ServerEntry(NamedTuple):
     sql: tuple[SqlEntry, ...]
     secret: Globs = ()
     meta: tuple[MetaEntry, ...] = ()
+    mask: Globs = ()
+    side_effects: Globs = ()
+    rehearses: bool = False
+    statement_timeout: float | None = None
+    lock_timeout: float | None = None
 
 
 class Terms(NamedTuple):
@@ -157,6 +178,9 @@ class Terms(NamedTuple):
     """Replaces the verdict from the tool's hint. If it is a denial, no rule overrides it."""
     variables: frozenset[str] = frozenset()
     """Every variable that the rules use, collected once and not on every call."""
+    database: DatabaseTerms = DatabaseTerms()
+    names_tables: bool = False
+    """Some rule looks at which tables the SQL uses."""
 
     @property
     def wrapping(self) -> Wrapping | None:
@@ -165,19 +189,35 @@ class Terms(NamedTuple):
 
 
 class Policy:
-    def __init__(self, rules: Iterable[Rule] = (), servers: Iterable[ServerEntry] = ()) -> None:
+    def __init__(
+        self, rules: Iterable[Rule] = (), servers: Iterable[ServerEntry] = (), zone: str = "UTC"
+    ) -> None:
         # By name, so that no verdict depends on the order of the file, not even in its wording.
         self.rules = tuple(sorted(rules, key=lambda rule: rule.name))
         self.servers = tuple(servers)
+        self.zone = zone
+        self.names_requesters = any(rule.is_transient for rule in self.rules)
         self.terms = lru_cache(_REMEMBERED_TOOLS)(self._terms)
 
-    def _terms(self, agent: str, server: str, tool: str) -> Terms:
+    def terms_of(self, call: Call) -> Terms:
+        return self.terms(call.agent, call.server.name, call.tool, call.server.engine)
+
+    def _terms(self, agent: str, server: str, tool: str, engine: database.Engine | None = None) -> Terms:
         entries = [entry for entry in self.servers if matches((entry.name,), server)]
         sql = tuple(each for entry in entries for each in entry.sql if matches(each.tool, tool))
         meta = (each for entry in entries for each in entry.meta)
-        rules = tuple(
-            rule for rule in self.rules if rule.selects(agent, server, tool) and (sql or not rule.uses_sql)
-        )
+        if engine and tool in (database.TOOL, database.UNDO):
+            harmless = frozenset[str]().union(*(each.harmless for each in sql))
+            sql = (SqlEntry((tool,), "sql", engine, harmless),)
+        rules = tuple(rule for rule in self.rules if rule.selects(agent, server, tool))
+        if (
+            engine and tool == database.UNDO
+        ):  # It must not get round what restricts a write, and no rule allows it.
+            restricting = (rule for rule in self.rules if rule.then is not Action.ALLOW)
+            rules = tuple(
+                rule for rule in restricting if rule in rules or rule.selects(agent, server, database.TOOL)
+            )
+        rules = tuple(rule for rule in rules if sql or not rule.uses_sql)
         return Terms(
             rules=rules,
             trusts_hints=all(entry.trusts_hints for entry in entries),
@@ -189,4 +229,16 @@ class Policy:
             variables=frozenset(
                 name for rule in rules for each in rule.expressions for name in each.variables
             ),
+            database=_database_terms(entries),
+            names_tables=any(each.names_tables for rule in rules for each in rule.expressions),
         )
+
+
+def _database_terms(entries: list[ServerEntry]) -> DatabaseTerms:
+    return DatabaseTerms(
+        tuple(each for entry in entries for each in entry.mask),
+        tuple(each for entry in entries for each in entry.side_effects),
+        any(entry.rehearses for entry in entries),
+        min(filter(None, (entry.statement_timeout for entry in entries)), default=limits.STATEMENT_TIME),
+        min(filter(None, (entry.lock_timeout for entry in entries)), default=limits.LOCK_WAIT),
+    )

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core.call import Call, is_hinted_read
+from sayso.core.database import UNDO
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import schema
@@ -34,6 +35,20 @@ class Statement(NamedTuple):
     reason: str
     summary: tuple[str, ...] = ()
     facts: Object | None = None
+    paths: tuple[tuple[str, ...], ...] = ()
+    findings: Object | None = None
+
+    def for_rule(self, literals: frozenset[str], restricts: bool) -> Object:
+        """`sql` for a condition that spells out these strings. A table goes by the name that the condition uses."""
+        from sayso.policy.sql.findings import table_names
+
+        variable = self.variable
+        for key in ("tables", "written_tables") if self.facts else ():
+            tables = (each for name in variable[key] for each in table_names(name, self.paths, self.findings))
+            variable[key] = list(
+                dict.fromkeys(name for each in tables for name in each.for_rule(literals, restricts))
+            )
+        return variable
 
     @property
     def variable(self) -> Object:
@@ -41,23 +56,58 @@ class Statement(NamedTuple):
         return {"is_read": self.is_read, **(self.facts or {})}
 
 
-def of_call(entries: tuple[SqlEntry, ...], arguments: Object) -> Statement:
+def of_call(entries: tuple[SqlEntry, ...], call: Call) -> Statement:
+    if call.tool == UNDO and call.server.engine:
+        return _of_undo(call.findings or {})
     if len({(entry.argument, entry.dialect) for entry in entries}) > 1:
         return Statement(False, "The policy has `sql` entries for this tool that disagree.")
     entry = entries[0]
-    text = arguments.get(entry.argument)
+    text = call.arguments.get(entry.argument)
     if not isinstance(text, str):
         return Statement(False, f"The argument {entry.argument} holds no SQL text.")
 
     from sayso.policy import sql
+    from sayso.policy.sql import findings
 
     analyse = _cached_analyse() if len(text) <= sql.SIZE_LIMIT else sql.analyse
-    analysis = analyse(text, entry.dialect, frozenset().union(*(each.harmless for each in entries)))
+    harmless = frozenset[str]().union(*(each.harmless for each in entries))
+    analysis = analyse(text, entry.dialect, harmless)
+    if call.findings:
+        analysis = findings.applied(analysis, call.findings, text, entry.dialect, harmless)
     facts = analysis.facts and {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in analysis.facts._asdict().items()
     }
-    return Statement(analysis.is_read, analysis.reason, analysis.summary, facts)
+    return Statement(
+        analysis.is_read, analysis.reason, analysis.summary, facts, analysis.paths, call.findings
+    )
+
+
+def _of_undo(findings: Object) -> Statement:
+    paths = tuple((each["schema"], each["name"]) for each in findings.get("relations", ()))
+    tables = list(dict.fromkeys(name.lower() for _, name in paths))
+    facts = {
+        "kinds": findings.get("kinds", []),
+        "tables": tables,
+        "written_tables": tables,
+        "lacks_where": False,
+    }
+    reason = "It takes back an earlier write."
+    return Statement(False, reason, (reason,), {**facts, "functions": []}, paths, findings)
+
+
+def changes_only_rows(entries: tuple[SqlEntry, ...], call: Call) -> bool:
+    """Whether a rollback takes back all that its text does. Its triggers may still reach further."""
+    facts = of_call(entries, call).facts
+    is_plain = facts and set(facts["kinds"]) <= {
+        "insert",
+        "update",
+        "delete",
+        "merge",
+        "select",
+        "transaction",
+    }
+    return bool(is_plain) and not (call.findings or {}).get("objection")
 
 
 @lru_cache(1)
@@ -83,6 +133,10 @@ def _entries_or_guess(entries: tuple[SqlEntry, ...], call: Call) -> tuple[tuple[
 
 def refusal(entries: tuple[SqlEntry, ...], call: Call) -> Verdict | None:
     """Deny SQL that leaves a transaction open: on a connection pool, every call succeeds and nothing is stored."""
+    if (
+        call.server.engine
+    ):  # Each call is one transaction, and the server tells an agent that sends only a BEGIN.
+        return None
     if not entries and is_hinted_read(call.definition):  # Its "query" may be a search of a manual.
         return None
     entries, knows_dialect = _entries_or_guess(entries, call)
@@ -100,7 +154,7 @@ def refusal(entries: tuple[SqlEntry, ...], call: Call) -> Verdict | None:
 
 def lacks_where(entries: tuple[SqlEntry, ...], call: Call) -> bool:
     entries = likely_entries(entries, call)
-    return bool(entries and of_call(entries, call.arguments).variable.get("lacks_where"))
+    return bool(entries and of_call(entries, call).variable.get("lacks_where"))
 
 
 def _guess(server: str, command: str, definition: Object | None) -> "tuple[str, Dialect | None] | None":

@@ -5,6 +5,7 @@ A reply here is a JSON-RPC response without its id: `{"result": ...}` or `{"erro
 
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL
+from sayso.core.database import DECLINED
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -102,6 +103,10 @@ def of_status(state: RequestState, also: str = "") -> Object:
 def status_in(reply: Object) -> object:
     """The status that one of Sayso's own answers gives."""
     return jsontext.object_at(jsontext.object_at(reply.get("result"), "_meta"), META_KEY).get("status")
+
+
+def is_declined(reply: Object) -> bool:
+    return DECLINED in jsontext.object_at(reply.get("result"), "_meta")
 
 
 def of_task(state: RequestState) -> str:

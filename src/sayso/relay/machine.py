@@ -12,13 +12,23 @@ server's own bytes. The caller makes sure that one method runs at a time.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from sayso.core import jsontext, lifecycle, limits
+from sayso.core import jsontext, lifecycle, limits, preview_reading
 from sayso.core.call import RESUME_TOOL, check_size
+from sayso.core.database import DIRECTIONS, PREPARE
 from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
 from sayso.core.jsontext import Object
-from sayso.core.protocol import News, Operation, RequestState, Resume, Submission, Submit
+from sayso.core.protocol import (
+    Instruction,
+    News,
+    Operation,
+    PreviewReply,
+    RequestState,
+    Resume,
+    Submission,
+    Submit,
+)
 from sayso.mcp import envelope
 from sayso.mcp.envelope import Id, Refusal
 from sayso.relay import answers, task_requests, tasks
@@ -59,7 +69,8 @@ class Relay:
         self._previews = PreviewReader(self._upstream, self._clock)
         self._runner = Runner(self._upstream, self._clock, self._catalogue, self._room, self._previews)
         self._reads = ReadLog(self.outbox)
-        self._forwarded: dict[Id, _Inspected | None] = {}
+        self._forwarded: dict[Id, _Inspected | Waiter | None] = {}
+        """A waiter is that of a read for `sayso db`, which may yet find that it is none."""
         self._asked_by_server: set[Id] = set()
         self.outage: SaysoError | None = None
         self._last_news: News | None = None
@@ -232,7 +243,10 @@ class Relay:
             arguments=waiter.params.get("arguments") or {},
             input=waiter.input,
             idempotency_key=None,
+            will_read="always",
         )
+        if waiter.sights:
+            submission["sights"] = waiter.sights
         check_size(submission["arguments"])
         waiter.takes_a_task = tasks.is_accepted(waiter.params, submission["definition"])
         self._ask(waiter, Submit(submission=submission))
@@ -257,15 +271,31 @@ class Relay:
         waiter.is_submitted = True
         self.outbox.ask(operation, partial(self._on_judged, waiter), partial(self._room.refuse, waiter))
 
-    def _on_judged(self, waiter: Waiter, state: RequestState | None) -> None:
+    def _on_instruction(self, waiter: Waiter, instruction: Instruction) -> None:
+        if "reads" in instruction:
+            self._previews.read(instruction["reads"], partial(self._submit_again, waiter))
+            return
+        self._room.remove(waiter)
+        if "directions" in instruction:
+            self._forwarded[waiter.id] = waiter
+            self.outbox.to_server(
+                {**waiter.message, "params": {**waiter.params, DIRECTIONS: instruction["directions"]}}
+            )
+        else:
+            self._forward(waiter.message)
+
+    def _submit_again(self, waiter: Waiter, sights: list[PreviewReply]) -> None:
+        waiter.sights = sights
+        self._route(waiter)
+
+    def _on_judged(self, waiter: Waiter, answer: Object | None) -> None:
         if not self._room.holds(waiter):
             return
-        if state is None:
-            self._room.remove(waiter)
-            self._forward(waiter.message)
+        if answer is None or "id" not in answer:
+            self._on_instruction(waiter, cast(Instruction, answer or {}))
             return
-        self._room.attach(waiter, state["id"])
-        state = self._room.learn(state)
+        self._room.attach(waiter, answer["id"])
+        state = self._room.learn(cast(RequestState, answer))
         if self._is_closing and state["status"] == lifecycle.Status.PENDING:
             self._room.dismiss(waiter, answers.of_status(state))
         is_waiting = self._room.holds(waiter) and state["status"] in lifecycle.OPEN
@@ -391,6 +421,9 @@ class Relay:
 
     def _on_server_request(self, message: Object, line: bytes) -> None:
         method = message["method"]
+        if method == PREPARE:
+            self._runner.prepare(message)
+            return
         if envelope.is_id(message.get("id")):
             self._asked_by_server.add(message["id"])
         if method == "notifications/tools/list_changed":
@@ -408,7 +441,11 @@ class Relay:
                 self.outbox.client.append(line)
         elif request_id in self._forwarded:
             inspected = self._forwarded.pop(request_id)
-            changed = inspected and self._inspect(inspected, reply)
+            if isinstance(inspected, Waiter) and answers.is_declined(reply):
+                self._room.admit(inspected)
+                self._submit_again(inspected, [preview_reading.replied(line)])
+                return
+            changed = isinstance(inspected, _Inspected) and self._inspect(inspected, reply)
             if changed:
                 self.outbox.to_client(changed)
             else:

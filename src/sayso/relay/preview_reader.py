@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 
-from sayso.core import limits, preview_reading
+from sayso.core import lifecycle, limits, preview_reading
+from sayso.core.database import DIRECTIONS
 from sayso.core.jsontext import Object
 from sayso.core.protocol import PreviewRead, PreviewReads, PreviewReply, RequestState, SendPreview
 from sayso.mcp import envelope
@@ -16,8 +17,8 @@ Done = Callable[[list[PreviewReply]], None]
 
 
 class _Job:
-    def __init__(self, reads: list[PreviewRead], done: Done, deadline: float) -> None:
-        self.reads, self.done, self.deadline = reads, done, deadline
+    def __init__(self, reads: list[PreviewRead], done: Done, deadline: float, request_id: str | None) -> None:
+        self.reads, self.done, self.deadline, self.request_id = reads, done, deadline, request_id
         self.replies: list[PreviewReply] = []
 
 
@@ -30,36 +31,45 @@ class PreviewReader:
         self._started: set[tuple[str, str]] = set()
 
     def consider(self, state: RequestState) -> None:
-        """Start on the reads that the request's card waits for, if any."""
+        """Start on the reads that the request's card waits for, if any. Those of one that has ended are stopped."""
+        if state["status"] not in lifecycle.OPEN and (self._active or self._waiting):
+            self._waiting = deque(each for each in self._waiting if each[0] != state["id"])
+            for job in [job for job in self._active if job.request_id == state["id"]]:
+                self._cancel(job)
+            self._start_waiting()
         wanted = state["looks"]
         if wanted and state["turn"] is None and (state["id"], wanted["stamp"]) not in self._started:
             self._started.add((state["id"], wanted["stamp"]))
             self._waiting.append((state["id"], wanted))
             self._start_waiting()
 
-    def read(self, reads: list[PreviewRead], done: Done) -> None:
-        self._next(_Job(reads, done, self._clock() + limits.LOOK_TIME))
+    def read(self, reads: list[PreviewRead], done: Done, request_id: str | None = None) -> None:
+        self._next(_Job(reads, done, self._clock() + limits.LOOK_TIME, request_id))
 
     def tick(self) -> None:
-        for job, sent_as in list(self._active.items()):
-            if self._clock() >= job.deadline:
-                del self._active[job], self._upstream.awaited[sent_as]
-                self._outbox.to_server(envelope.notification("cancelled", requestId=sent_as))
-                late = preview_reading.failed(f"The server took more than {limits.LOOK_TIME} seconds.")
-                job.replies += [late] * (len(job.reads) - len(job.replies))
-                self._next(job)
+        for job in [job for job in self._active if self._clock() >= job.deadline]:
+            self._cancel(job)
+            job.replies += [preview_reading.failed(preview_reading.LATE)] * (
+                len(job.reads) - len(job.replies)
+            )
+            self._next(job)
+
+    def _cancel(self, job: _Job) -> None:
+        del self._upstream.awaited[sent_as := self._active.pop(job)]
+        self._outbox.to_server(envelope.notification("cancelled", requestId=sent_as))
 
     def _start_waiting(self) -> None:
         while self._waiting and len(self._active) < _AT_ONCE and not self._upstream.is_closed:
             request_id, wanted = self._waiting.popleft()
-            self.read(wanted["calls"], partial(self._send, request_id, wanted["stamp"]))
+            self.read(wanted["calls"], partial(self._send, request_id, wanted["stamp"]), request_id)
 
     def _send(self, request_id: str, stamp: str, replies: list[PreviewReply]) -> None:
         self._outbox.tell(SendPreview(request=request_id, stamp=stamp, sights=replies))
 
     def _next(self, job: _Job) -> None:
         if read := preview_reading.next_read(job.reads, job.replies):
-            params = {"name": read["tool"], "arguments": read["arguments"]}
+            params: Object = {"name": read["tool"], "arguments": read["arguments"]}
+            params |= {DIRECTIONS: read["directions"]} if "directions" in read else {}
             self._active[job] = self._upstream.ask("tools/call", params, partial(self._on_reply, job))
         else:
             job.done(job.replies)

@@ -7,8 +7,9 @@ the runner remembers every request that it has sent: nothing that the service sa
 from collections.abc import Callable
 from functools import partial
 
-from sayso.core import jsontext, lifecycle, protocol
+from sayso.core import jsontext, lifecycle, preview_reading, protocol
 from sayso.core.call import digest_of
+from sayso.core.database import DIRECTIONS
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.protocol import Claim, ClaimAnswer, Outcome, PreviewReply, Question, Report, RequestState
@@ -33,6 +34,7 @@ class Run:
         self.reads = reads
         """To make once more when the server has answered, so that the service can see the effect."""
         self.unreported: Report | None = None
+        self.is_directed = self.is_left_to_the_service = False
 
 
 class Runner:
@@ -63,7 +65,7 @@ class Runner:
         if run := self.runs.get(state["id"]):
             if run.reply is not None:
                 self._answer_waiters(run, is_repeat=True)
-            elif state["is_abandoned"]:
+            elif state["is_abandoned"] and not run.is_left_to_the_service:
                 self._give_up(run, state)
             return
         if state["status"] not in lifecycle.OPEN:
@@ -122,7 +124,7 @@ class Runner:
         if self._upstream.is_closed:
             self._end_without_reply(run, "failed", "It was not sent, because the server had stopped.")
         else:
-            params = self._params(run, answer["claim"])
+            params, run.is_directed = self._params(run, answer["claim"]), "directions" in answer["claim"]
             self._upstream.request(run.sent_as, "tools/call", params, partial(self._on_reply, run))
 
     def _params(self, run: Run, claim: Claim) -> Object:
@@ -136,11 +138,42 @@ class Runner:
         if any(waiter.wants_progress for waiter in waiters):
             meta["progressToken"] = run.sent_as
         params = {"name": claim["tool"], "arguments": claim["arguments"], **(claim["input"] or {})}
+        if "directions" in claim:
+            params[DIRECTIONS] = claim["directions"]
         if meta:
             params["_meta"] = meta
         if wrapping.get("task") is not None:
             params["task"] = wrapping["task"]
         return params
+
+    def prepare(self, asked: Object) -> None:
+        """`sayso db` asks for leave to commit, with the id of its call. Only the service can give that."""
+
+        def answer(error: SaysoError | None) -> None:
+            reply = (
+                {"error": {"code": envelope.INTERNAL_ERROR, "message": str(error)}}
+                if error
+                else {"result": {}}
+            )
+            self._outbox.to_server({"jsonrpc": "2.0", "id": asked.get("id"), **reply})
+
+        run = next(
+            (run for run in self.runs.values() if run.is_directed and run.sent_as == asked.get("id")), None
+        )
+        if run is None:
+            answer(SaysoError("There is no such write."))
+        else:
+            self._outbox.ask(
+                protocol.Prepare(request=run.state["id"], **asked["params"]), lambda _: answer(None), answer
+            )
+
+    def _leave_to_the_service(
+        self, run: Run, status: Outcome, reason: str | None, line: bytes | None = None
+    ) -> None:
+        """Only the service knows which request follows, or whether the write may have been committed."""
+        run.is_left_to_the_service = True
+        run.unreported = Report(status=status, result=None, reason=reason, question=None, answered=[])
+        self._report(run, [preview_reading.replied(line)] if line else None)
 
     def take_progress(self, params: Object) -> None:
         run = next((run for run in self.runs.values() if run.sent_as == params.get("progressToken")), None)
@@ -152,6 +185,9 @@ class Runner:
         if reply is OVERSIZED:
             reason = "The call ran, but the server's answer was past the size limit."
             self._end(run, answers.of_oversized_result(run.state), "unknown", reason=reason)
+            return
+        if run.is_directed and answers.is_declined(reply):
+            self._leave_to_the_service(run, "stale", None, line)
             return
         if delivery := envelope.delivery_of(reply):
             reason = envelope.complaint_of(reply)
@@ -215,11 +251,14 @@ class Runner:
         for run in list(self.runs.values()):
             if run.unreported:
                 self._report(run, None)
-            elif run.reply is None or run.task_id is not None:
+            elif not run.is_left_to_the_service and (run.reply is None or run.task_id is not None):
                 run.task_id = None
                 self._end_without_reply(run, "unknown", reason)
 
     def _end_without_reply(self, run: Run, status: Outcome, reason: str) -> None:
+        if run.is_directed and status == "unknown":
+            self._leave_to_the_service(run, status, reason)
+            return
         state: RequestState = {**run.state, "status": status, "reason": reason}
         run.state = {**state, "edited_arguments": None, "comment": None}
         self._end(run, answers.of_status(state), status, reason=reason)
@@ -269,6 +308,8 @@ class Runner:
 
     def _on_reported(self, run: Run, _: object) -> None:
         del self.runs[run.state["id"]]
+        if run.is_left_to_the_service and (state := self._room.states.get(run.state["id"])):
+            self.act_on(state)
 
     def _release_server(self) -> None:
         self.current = None

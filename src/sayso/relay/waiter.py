@@ -4,6 +4,7 @@ from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL
 from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
+from sayso.core.protocol import PreviewReply
 from sayso.mcp import envelope
 from sayso.relay import answers
 
@@ -18,6 +19,8 @@ class Waiter:
         self.deadline = now + wait
         self.request_id: str | None = None
         self.is_submitted = False
+        self.sights: list[PreviewReply] | None = None
+        """The replies to the reads that the service wanted before it would judge the call."""
         self.had_grace = False
         self.has_left = False
         """The client closed while the call was at the server. It is sent the answer, and may never read it."""

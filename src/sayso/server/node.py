@@ -31,7 +31,7 @@ from sayso.service.controls import policy_changes
 from sayso.service.notices import browser, delivery
 from sayso.service.requests import presence, timers
 from sayso.service.rollback_guard import Lineage
-from sayso.service.wakeups import RELAYS
+from sayso.service.wakeups import RELAYS, UNATTENDED
 from sayso.web.http.exchange import API, error_response
 
 _SWEEP_SECONDS = 0.5
@@ -189,11 +189,15 @@ class _Server(uvicorn.Server):
     async def main_loop(self) -> None:
         """Uvicorn would look ten times a second whether to stop, which is a third of an idle service's work."""
         stopping = asyncio.Event()
-        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, stopping.set)
-        while not await self.on_tick(0):  # This also renews the Date header.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(1):
-                    await stopping.wait()
+        loop = asyncio.get_running_loop()
+        self._wake = partial(loop.call_soon_threadsafe, stopping.set)
+        with self._service.wakeups.listening(
+            [UNATTENDED], lambda: asyncio.run_coroutine_threadsafe(self._pool.attend(), loop)
+        ):
+            while not await self.on_tick(0):  # This also renews the Date header.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(1):
+                        await stopping.wait()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Uvicorn would raise the signal again once it has drained, and a clean stop would look like a death."""

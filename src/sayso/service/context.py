@@ -39,6 +39,7 @@ class Service:
                 f"This home has a store in {home.database}. Run `sayso store move` first, or move that file away."
             )
         self.database.migrate()
+        self.database.clock = lambda: self.clock()
         self.read, self.peek = self.database.read, self.database.peek
         if self.database.is_shared:
             home.note_postgres(self.database.name)

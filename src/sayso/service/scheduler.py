@@ -12,6 +12,7 @@ from sayso.core.errors import SaysoError, Unavailable
 from sayso.notify.checkpoints import send
 from sayso.service import chores
 from sayso.service.context import Service
+from sayso.service.databases import undo
 from sayso.service.log import checkpoints, erasure
 from sayso.service.requests import presence
 
@@ -37,6 +38,7 @@ def do_what_is_due(service: Service) -> None:
     audit = service.settings().audit
     _do(service, "checkpoint", limits.CHECKPOINT_INTERVAL, lambda: checkpoints.checkpoint(service))
     _do(service, "relays", limits.MINUTE, lambda: presence.remove_old(service))
+    _do(service, "kept rows", limits.MINUTE, lambda: undo.expire(service))
     if sending := audit.checkpoints:
         for number, target in enumerate(sending.to, 1):
             _do(

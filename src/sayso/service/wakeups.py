@@ -13,6 +13,8 @@ OUTBOX = outbox.OUTBOX
 RELAYS = "relays"
 KEYS = "keys"
 HELD = "held"
+UNATTENDED = "unattended"
+"""A request needs a relay to its database, and has none."""
 
 
 def agent_topic(agent: str) -> str:

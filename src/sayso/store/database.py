@@ -51,6 +51,7 @@ class Database:
         """Whether other nodes may be using it."""
         self.generation = 0
         """Of the SQLite file, once it is followed."""
+        self.clock: Callable[[], float] = time.time
         self._cache = Cache()
         self._was_lost = False
         # Nothing may be done on the strength of a commit that nobody can find.
@@ -109,13 +110,13 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Snapshot]:
         with self._connection(self._backend.begin_read) as connection:
-            yield Snapshot(connection, self._cache)
+            yield Snapshot(connection, self._cache, self.clock())
 
     @contextmanager
     def peek(self, assumes_controls: bool = False) -> Iterator[Snapshot]:
         """With no transaction, for a single query. What it computes on assumed controls must be checked later."""
         with self._connection(None) as connection:
-            yield Snapshot(connection, self._cache, assumes_controls)
+            yield Snapshot(connection, self._cache, self.clock(), assumes_controls)
 
     @contextmanager
     def write(self, clock: Callable[[], float], locks: Locks = _NO_LOCKS) -> Iterator[Transaction]:

@@ -117,11 +117,27 @@ def approved_like(snapshot: Snapshot, request: Request) -> list[str]:
 
 
 def linked(snapshot: Snapshot, request: Request) -> list[Request]:
-    """Its other rounds, and the requests that were asked again in its place or it in theirs."""
-    condition = "r.id = :again OR r.asked_again_as = :id OR r.original_arguments = :arguments"
+    """Its other rounds, and the requests that were asked again in its place or it in theirs, and its undos."""
+    condition = (
+        "r.id = :again OR r.asked_again_as = :id OR r.original_arguments = :arguments OR r.undoes = :id"
+    )
     return where(
         snapshot, condition, again=request.asked_again_as, id=request.id, arguments=request.original_arguments
     )
+
+
+def undos_of(snapshot: Snapshot, request_id: str) -> list[Request]:
+    """Newest first."""
+    return where(snapshot, "r.undoes = :id ORDER BY r.number DESC", id=request_id)
+
+
+def needing_a_relay(snapshot: Snapshot, agent: str | None = None) -> list[Request]:
+    """Open undos, and running writes of `sayso db`."""
+    ids = (
+        f"SELECT r.id FROM requests r WHERE r.undoes IS NOT NULL AND {IS_UNCLAIMED} UNION ALL "
+        "SELECT id FROM requests WHERE status = 'running' AND @position(server_fingerprint, 'db:') > 0"
+    )
+    return where(snapshot, f"r.id IN ({ids}){' AND r.agent = :agent' if agent else ''}", agent=agent)
 
 
 def unclaimed(snapshot: Snapshot, agent: str | None = None) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from sayso.core import lifecycle
 from sayso.core.lifecycle import Status
 from sayso.core.request import Request
-from sayso.store import accounts
+from sayso.store import accounts, kept_rows
 from sayso.store.request_rows import SELECTED, changed_columns, request_of
 from sayso.store.sql import assignments, insert
 from sayso.store.transaction import Snapshot, Transaction
@@ -109,6 +109,8 @@ def _save_related(transaction: Transaction, before: Request, after: Request) -> 
             id=after.id,
             relay=after.claimed_by,
         )
+    if before.ticket is not None and after.status is Status.FAILED:
+        kept_rows.remove(transaction, [after.id])
     if before.preview.state and (after.status, after.digest) != (before.status, before.digest):
         transaction.write("DELETE FROM drafts WHERE request_id = :id", id=after.id)
         if after.status not in lifecycle.OPEN:

@@ -276,6 +276,10 @@ requests = Table(
     Column("asked_again_as", ForeignKey("requests.id")),
     Column("replaces", ForeignKey("requests.id")),
     Column("turn", BigInteger),
+    Column("findings", String),  # a digest in `definitions`
+    Column("ticket", String),
+    Column("undoes", String),
+    _partial_index("undoes IS NOT NULL", "undoes"),
     Index(None, "status", "expires_at"),
     Index(None, "status", "agent"),
     Index(None, "first_round", "number"),
@@ -308,6 +312,16 @@ previews = Table(
     Column("made_at", Double, nullable=False, index=True),
     # Digests of its targets, while the request is open. They have no salt, so no receipt holds them.
     Column("baseline", LargeBinary),
+)
+
+# What a write of `sayso db` keeps for its undo.
+kept_rows = Table(
+    "kept_rows",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("made_at", Double, nullable=False, index=True),
+    Column("findings", String, nullable=False),  # a digest in `definitions`
+    Column("body", LargeBinary, nullable=False),
 )
 
 # Edits that people are looking at, and have not approved.

@@ -55,8 +55,10 @@ class Restart(Unavailable):
 class Snapshot:
     _prefix = _CONTROLS
 
-    def __init__(self, connection: Connection, cache: Cache, assumes_controls: bool = False) -> None:
-        self._connection, self._cache = connection, cache
+    def __init__(
+        self, connection: Connection, cache: Cache, now: float, assumes_controls: bool = False
+    ) -> None:
+        self._connection, self._cache, self.now = connection, cache, now
         self._controls, self._cached = cache.latest if assumes_controls else (None, {})
         self.computed: dict[Hashable, Any] = {}
         """The results of `compute`, which a later transaction can be given."""
@@ -113,8 +115,8 @@ class Transaction(Snapshot):
     _prefix = f"{_CONTROLS}, @serial, h.log_size, h.peaks"
 
     def __init__(self, connection: Connection, cache: Cache, now: float, is_exclusive: bool) -> None:
-        super().__init__(connection, cache)
-        self.now, self.is_exclusive = now, is_exclusive
+        super().__init__(connection, cache, now)
+        self.is_exclusive = is_exclusive
         self.events: list[Event] = []
         self.topics: set[str] = set()
         """Who is to be woken after the commit."""

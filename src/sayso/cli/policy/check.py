@@ -6,6 +6,7 @@ import click
 from sayso.cli import card
 from sayso.cli.policy import sources
 from sayso.config.environment import Environment
+from sayso.core.database import engine_among
 from sayso.policy import lint
 
 
@@ -18,7 +19,9 @@ def check(environment: Environment, file: Path | None, strict: bool) -> None:
     loaded = sources.load(environment, file)
     known = sources.knowledge(environment)
     tools = [
-        lint.KnownTool(tool["server"], tool["name"], tool["definition"], tool["agent"])
+        lint.KnownTool(
+            tool["server"], tool["name"], tool["definition"], tool["agent"], engine_among(tool["known_as"])
+        )
         for tool in known.tools
     ]
     warnings = [

@@ -1,3 +1,4 @@
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -7,7 +8,8 @@ from sayso.cli import card, common, editor
 from sayso.cli.policy import sources
 from sayso.config.environment import Environment
 from sayso.core import times
-from sayso.core.call import DEFAULT_AGENT, Call, Server
+from sayso.core.call import DEFAULT_AGENT, Call
+from sayso.core.database import Engine, engine_among
 from sayso.core.jsontext import Object
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import quorum
@@ -45,7 +47,7 @@ def explain(
 ) -> None:
     """Say what the policy makes of one call, and why: that of request ID, or one that you describe.
 
-    It does not look at grants, nor at what is left of budgets.
+    It does not look at grants, at what is left of budgets, or at a database's catalogue.
     """
     if request_id:
         with common.as_viewer(environment) as api:
@@ -54,8 +56,10 @@ def explain(
     if server is None or tool is None:
         raise click.UsageError("Give a request's ID, or --server and --tool.")
     policy = sources.load(environment, file).policy
-    definition, pin = _known_tool(environment, agent, server, tool)
-    evaluation = evaluate(policy, Call(agent, Server(server, "", ""), tool, definition, arguments), pin)
+    definition, pin, engine = _known_tool(environment, agent, server, tool)
+    call = Call(agent, sources.server_of(server, engine), tool, definition, arguments)
+    requester = request["requester"] if request_id else None
+    evaluation = evaluate(policy, call._replace(time=time.time(), requester=requester), pin)
     verdict = evaluation.verdict()
     if as_json:
         shown = {"verdict": verdict.action, "reason": verdict.reason, "rules": verdict.rules}
@@ -78,16 +82,18 @@ def explain(
         click.echo(f"  {card.safe(line)}")
 
 
-def _known_tool(environment: Environment, agent: str, server: str, name: str) -> tuple[Object | None, Pin]:
+def _known_tool(
+    environment: Environment, agent: str, server: str, name: str
+) -> tuple[Object | None, Pin, Engine | None]:
     tools = sources.knowledge(environment).tools
     known = [tool for tool in tools if (tool["server"], tool["name"]) == (server, name)]
     if not known:
         common.tell(
             "Sayso has not seen this tool, so it is taken to have no hint, and to take any arguments."
         )
-        return {"name": name, "inputSchema": {"additionalProperties": True}}, Pin(False)
+        return {"name": name, "inputSchema": {"additionalProperties": True}}, Pin(False), None
     tool = min(known, key=lambda tool: tool["agent"] != agent)
-    return tool["definition"], sources.pin_of(tool, name)
+    return tool["definition"], sources.pin_of(tool, name), engine_among(tool["known_as"])
 
 
 def _requirements(verdict: Verdict) -> list[str]:

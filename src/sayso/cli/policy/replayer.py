@@ -5,7 +5,8 @@ from decimal import Decimal
 
 from sayso.cli.policy import sources
 from sayso.core import times
-from sayso.core.call import Call, Server, digest_of
+from sayso.core.call import Call, digest_of
+from sayso.core.database import engine_among
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.records import Controls, Grant
@@ -69,10 +70,9 @@ class Replayer:
         )
 
     def rule_on(self, recorded: Object) -> Request:
-        server, now = (
-            Server(recorded["server"], recorded.get("server_fingerprint") or "", ""),
-            times.from_iso(recorded["time"]),
-        )
+        server = sources.server_of(recorded["server"], engine_among(recorded.get("known_as")))
+        server = server._replace(fingerprint=recorded.get("server_fingerprint") or server.fingerprint)
+        now = times.from_iso(recorded["time"])
         call = Call(
             recorded["agent"],
             server,
@@ -80,6 +80,8 @@ class Replayer:
             recorded["definition"],
             recorded["arguments"],
             recorded.get("input"),
+            requester=recorded.get("requester"),
+            time=now,
         )
         evaluation = evaluate(self._policy, call, sources.pin_of(recorded, call.tool))
         name = recorded["request"] or ""

@@ -11,6 +11,8 @@ import click
 from sayso.cli import card, common
 from sayso.config import known_servers, policy_file, yamlfile
 from sayso.config.environment import Environment
+from sayso.core.call import Server
+from sayso.core.database import Engine
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
 from sayso.policy.pins import Change, Pin
@@ -62,6 +64,10 @@ def pin_of(tool: Object, name: str) -> Pin:
         tool.get("is_altered", False),
         known_servers.hidden_writes(tool.get("known_as"), name),
     )
+
+
+def server_of(name: str, engine: Engine | None) -> Server:
+    return Server(name, f"db:{engine}:" if engine else "", "")
 
 
 def knowledge(environment: Environment) -> Knowledge:

@@ -1,5 +1,7 @@
 import sys
+import time
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import click
 
@@ -9,7 +11,7 @@ from sayso.config import known_servers, yamlfile
 from sayso.config.environment import Environment
 from sayso.config.policy_tests import Case, Cases
 from sayso.core import jsontext
-from sayso.core.call import Call, Server
+from sayso.core.call import Call
 from sayso.policy import quorum
 from sayso.policy.judge import judge
 from sayso.policy.pins import Pin
@@ -47,7 +49,9 @@ def _failure(policy: Policy, case: Case) -> str | None:
         "annotations": {"readOnlyHint": case.read_only},
     }
     arguments = jsontext.parse(jsontext.dump(case.arguments))
-    call = Call(case.agent, Server(case.server, "", ""), case.tool, definition, arguments)
+    call = Call(case.agent, sources.server_of(case.server, case.database), case.tool, definition, arguments)
+    moment = case.now and case.now.replace(tzinfo=case.now.tzinfo or ZoneInfo(policy.zone))
+    call = call._replace(requester=case.requester, time=moment.timestamp() if moment else time.time())
     pin = Pin(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
     verdict = judge(policy, call, pin)
     if verdict.action != case.expect:

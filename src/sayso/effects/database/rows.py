@@ -1,202 +1,190 @@
-"""Previews of SQL, from SELECTs that are derived from the statement. There is no trial run."""
+"""Previews of SQL through another party's server, from SELECTs that are cut from the text. There is no trial run."""
 
-import ast
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
 
-from sayso.core import display, jsontext
+from sayso.core import display
 from sayso.core.call import Call
-from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.protocol import PreviewRead
-from sayso.effects.database import samples
-from sayso.effects.database.samples import COUNTED_ROWS, COVERED_ROWS, NEW, SAMPLE_ROWS
-from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, preview_read
+from sayso.effects.database import aftermath, catalogue, replies, samples, selects, summary
+from sayso.effects.database.cascades import Cascade, Reach
+from sayso.effects.database.samples import COVERED_ROWS, NEW, SAMPLE_ROWS
+from sayso.effects.database.selects import Selects
+from sayso.effects.database.summary import Counts, counted
+from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, preview_read
 from sayso.policy import schema
-from sayso.policy.rules import Policy
+from sayso.policy.rules import Policy, SqlEntry
+from sayso.policy.sql import analyse
+from sayso.policy.sql.findings import hidden_calls
 
-if TYPE_CHECKING:
-    from sayso.effects.database.selects import Selects
+_MOST_LISTED = 6
+_FIELDS = {"insert": "added", "update": "updated", "delete": "deleted"}
+_NOTHING = {"insert": "Adds 0 rows to", "update": "Updates 0 rows of", "delete": "Deletes 0 rows of"}
 
-_NO_TABLE = re.compile(r"no such table|does not exist|doesn't exist")
-_SUMMARIES = {
-    "update": "Updates {rows} of {table}.",
-    "delete": "Deletes {rows} of {table}.",
-    "insert": "Adds {rows} to {table}.",
-    "drop": "Drops {table}, which holds {rows}.",
-    "truncate": "Empties {table}, which holds {rows}.",
-}
+Listed = Mapping[str, Object | None]
 
 
-def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
-    entries = {name: policy.terms(call.agent, call.server.name, name).sql for name in listed}
-    if not entries.get(call.tool) or not isinstance(
-        text := call.arguments.get(entries[call.tool][0].argument), str
-    ):
-        return None
-
-    from sayso.effects.database import selects  # The SQL parser is slow to import.
-
-    entry = entries[call.tool][0]
-    queries = selects.derive(text, entry.dialect, entry.harmless)
-    # A server that has a tool for reads often refuses a SELECT on its tool for writes.
-    read_tool = call.tool.replace("write", "read").replace("create_table", "read_query")
-    tool = read_tool if entries.get(read_tool) else call.tool
-    others = {name: value for name, value in call.arguments.items() if name != entry.argument}
+def reader(policy: Policy, call: Call, entry: SqlEntry, listed: Listed) -> Callable[[str], PreviewRead]:
+    """A server that has a tool for reads often refuses a SELECT on its tool for writes."""
+    tool = call.tool.replace("write", "read").replace("create_table", "read_query")
+    entries = policy.terms_of(call._replace(tool=tool)).sql if tool in listed else ()
+    tool, argument = (tool, entries[0].argument) if entries else (call.tool, entry.argument)
+    definition = listed.get(tool) if tool != call.tool else call.definition
     others = {
-        name: value for name, value in others.items() if not schema.undeclared(listed[tool], {name: value})
+        name: value
+        for name, value in call.arguments.items()
+        if name != entry.argument and not schema.undeclared(definition, {name: value})
     }
-
-    def read(select: str) -> PreviewRead:
-        return preview_read(tool, {**others, entries[tool][0].argument: select})
-
-    reads = [read(select) for select in (queries.count, queries.rows) if select]
-    extra = queries.key or queries.total
-    return Plan(
-        "sql", reads, partial(_measure, queries), partial(_confirm, queries), read(extra) if extra else None
-    )
+    return lambda select: preview_read(tool, {**others, argument: select})
 
 
-def _measure(
-    queries: "Selects", counted: Reply, listed: Reply | None = None, extra: Reply | None = None
-) -> Measurement:
-    count = _count_in(counted)
-    # If the rows are too many or too large to list, the preview still has the count.
-    rows = _rows_if_any(listed) if count else []
-    columns = {name.lower() for row in rows[:1] for name in row}
-    if unknown := [
-        name for name in columns if name.startswith(NEW) and name.removeprefix(NEW) not in columns
-    ]:
-        raise NoPreview(f"The table has no column {unknown[0].removeprefix(NEW)}.")
-    covered = rows if count == len(rows) else []
-    notes = ["Cascades and triggers are not counted."]
-    if listed and count and not covered:
-        why = f"it is over {COVERED_ROWS:,}" if count > COVERED_ROWS else "the server did not list every row"
-        notes.append(f"Only the count is checked again, since {why}.")
-    # Of an updated row, show only the key and the columns that the statement names.
-    key = {str(row.get("name")).lower() for row in _rows_if_any(extra)} if queries.key else set()
-    wanted = (key or {"id"}) | queries.names if queries.kind == "update" else columns
-    shown = {
-        "summary": _SUMMARIES[queries.kind].format(
-            rows=f"{count:,} row{'s' * (count != 1)}", table=queries.table
-        ),
-        "rows": count,
-        "sample": [samples.before_and_after(queries.kind, row, wanted) for row in rows[:SAMPLE_ROWS]],
-        "note": " ".join(notes),
-    }
-    table = f"{queries.kind} {queries.table}"
-    has_no_targets = queries.has_values or (listed and not count)
-    changing = [row for row in covered if queries.kind == "delete" or samples.may_change(row)]
-    before = {
-        "count": count,
-        "changing": _digests(changing) if covered else None,
-        "sure": _digests(row for row in changing if queries.kind == "delete" or samples.surely_changes(row)),
-        "total": _total_in(extra) if queries.total else None,
-    }
-    return Measurement(
-        shown,
-        "\n".join([f"rows: {count}", *sorted(display.json_text(row, None) for row in covered)]),
-        {"rows": count},
-        targets=[] if has_no_targets else list(map(_current_values, covered)) or None,
-        selector=f"{table} {queries.count}",
-        before=before if count else None,
-        places=[table, *sorted(name for name in columns if name.startswith(NEW))],
-    )
-
-
-def _digests(rows: Iterable[Object]) -> list[str]:
-    return [digest(_current_values(row)) for row in rows]
-
-
-def _current_values(row: Object) -> str:
-    return display.json_text({name: cell for name, cell in row.items() if not name.startswith(NEW)}, None)
-
-
-def _confirm(
-    queries: "Selects",
-    before: Object,
-    counted: Reply,
-    listed: Reply | None = None,
-    extra: Reply | None = None,
-) -> bool | None:
-    if queries.kind == "insert":
-        total = _total_in(extra)
-        if total is None or before["total"] is None:
-            return None
-        added = total - before["total"]
-        return True if added >= before["count"] else False if added == 0 else None
-    if queries.kind == "drop" and _NO_TABLE.search(counted.text):
-        return True
-    count = _count_in(counted)
-    if queries.kind == "drop" or count == 0:
-        return queries.kind != "drop"
-    if before["changing"] is None:
-        # An update can leave its rows within its own WHERE.
-        return False if count == before["count"] and queries.kind != "update" else None
-    rows, changing = _rows_if_any(listed), set(before["changing"])
-    if len(rows) != count or not changing:
+def plan(policy: Policy, call: Call, entry: SqlEntry, listed: Listed) -> Plan | None:
+    if not isinstance(text := call.arguments.get(entry.argument), str):
         return None
-    left = changing.intersection(_digests(rows))
-    if left == changing:
-        return False if before["sure"] else None
-    return True if left.isdisjoint(before["sure"]) else None
+    writes = selects.derive(text, entry.dialect, entry.harmless)
+    analysis = analyse(text, entry.dialect, entry.harmless)
+    for function in hidden_calls(analysis, call.findings or {}, text, entry.dialect, entry.harmless):
+        raise NoPreview(f"A preview would run the function {function}, which may write.")
+    preview = _Preview(writes, call.findings, entry)
+    read = reader(policy, call, entry, listed)
+    extra = writes[0].key or (writes[0].total if len(writes) == 1 else None)
+    return Plan(
+        "sql",
+        list(map(read, preview.queries)),
+        preview.measure,
+        preview.confirm,
+        read(extra) if extra else None,
+    )
 
 
-def _count_in(reply: Reply) -> int:
-    try:
-        (row,) = _rows_in(reply)
-        (count,) = (int(str(value)) for value in row.values())
-    except ValueError:
-        raise NoPreview("The server's answer holds no count that Sayso can read.") from None
-    return count
+class _Preview:
+    def __init__(self, writes: list[Selects], findings: Object | None, entry: SqlEntry) -> None:
+        self._writes, self._dialect = writes, entry.dialect
+        self._reach = Reach(writes, findings, entry.dialect)
+        self._listed = [each for each in writes[:_MOST_LISTED] if each.rows]
+        self._reads_catalogue = bool(findings and findings.get("is_catalogue"))
+        counts = [*(each.count for each in writes), *(each.count for each in self._reach.cascades)]
+        self._count = counts[0]
+        if len(counts) > 1:
+            self._count = "SELECT " + ", ".join(f"({each}) AS n{at or ''}" for at, each in enumerate(counts))
+
+    @property
+    def queries(self) -> list[str]:
+        again = [catalogue.QUERIES[self._dialect]] * self._reads_catalogue
+        return [self._count, *(each.rows or "" for each in self._listed), *again]
+
+    def _extra(self, found: tuple[Reply, ...]) -> Reply | None:
+        return found[-1] if len(found) > len(self.queries) else None
+
+    def confirm(self, before: Object, *found: Reply) -> bool | None:
+        if len(self._writes) > 1:
+            return None
+        return aftermath.confirm(
+            self._writes[0], before, found[0], found[1] if self._listed else None, self._extra(found)
+        )
+
+    def _causes(self, found: tuple[Reply, ...]) -> list[str]:
+        with suppress(NoPreview):
+            if self._reads_catalogue:
+                now = Reach(self._writes, catalogue.findings_in(found[len(self.queries) - 1]), self._dialect)
+                if (now.causes, now.cascades) != (self._reach.causes, self._reach.cascades):
+                    return ["The schema has changed since the call was made.", *now.causes]
+        return self._reach.causes
+
+    def measure(self, *found: Reply) -> Measurement:
+        numbers, writes = replies.counts_in(found[0]), self._writes
+        if len(numbers) != len(writes) + len(self._reach.cascades):
+            raise NoPreview("The server's answer holds no count that Sayso can read.")
+        listed = dict(zip(map(id, self._listed), found[1:], strict=False))
+        parts = [
+            _Part(write, number, listed.get(id(write)), self._extra(found) if write is writes[0] else None)
+            for write, number in zip(writes, numbers, strict=False)
+        ]
+        causes = self._causes(found)
+        doubts = list(dict.fromkeys(each.selection.doubt for each in writes if each.selection.doubt))
+        hedge = "about" if doubts else "at least" if causes else ""
+        shown: Object = {
+            "summary": self._summary(numbers, hedge),
+            "rows": sum(numbers),
+            "note": " ".join(dict.fromkeys(filter(None, (each.note for each in parts)))),
+            "warnings": [f"The count is not sure. {' '.join([*doubts, *causes])}"] if hedge else [],
+        }
+        if len(numbers) == 1:
+            shown["sample"] = parts[0].sample
+        else:
+            shown["parts"] = [each.shown for each in parts if each.sample]
+        targets = [each.targets for each in parts]
+        return Measurement(
+            shown,
+            "\n".join(
+                [
+                    f"rows: {numbers[0] if len(numbers) == 1 else numbers}",
+                    *causes,
+                    *(row for each in parts for row in each.state),
+                ]
+            ),
+            {} if hedge else {"rows": sum(numbers)},
+            targets=None if None in targets else [target for each in targets for target in each or ()],
+            selector=" ".join([*(each.place for each in parts), self._count]),
+            before={**parts[0].before, "direct": sum(numbers[: len(writes)])},
+            places=[place for each in parts for place in each.places],
+        )
+
+    def _summary(self, numbers: list[int], hedge: str) -> str:
+        sentences, tables = [], dict[str, Counts]()
+        subjects: list[Selects | Cascade] = [*self._writes, *self._reach.cascades]
+        for each, number in zip(subjects, numbers, strict=True):
+            if field := _FIELDS.get(each.kind):
+                known = tables.get(each.table, Counts(each.table))
+                tables[each.table] = known._replace(**{field: getattr(known, field) + number})
+            else:
+                verb = "Drops" if each.kind == "drop" else "Empties"
+                sentences.append(f"{verb} {each.table}, which holds {f'{hedge} {counted(number)}'.strip()}.")
+        first = self._writes[0]
+        text = " ".join(filter(None, [*sentences, summary.sentence(list(tables.values()), hedge)]))
+        return text or f"{_NOTHING[first.kind].replace('0', f'{hedge} 0'.strip())} {first.table}."
 
 
-def _total_in(reply: Reply | None) -> int | None:
-    with suppress(NoPreview):
-        if reply and (total := _count_in(reply)) < COUNTED_ROWS:
-            return total
-    return None
+class _Part:
+    """The rows of one selection."""
 
-
-def _rows_if_any(reply: Reply | None) -> list[Object]:
-    with suppress(NoPreview):
-        return _rows_in(reply) if reply else []
-    return []
-
-
-def _rows_in(reply: Reply) -> list[Object]:
-    """Servers answer with JSON, or with Python's own notation, and wrap the rows in their own ways."""
-    text = reply.require().text
-    try:
-        value: Any = jsontext.parse(text.encode())
-    except InvalidInput:
-        try:
-            value = jsontext.parse(jsontext.dump(_value_of(ast.parse(text.strip(), mode="eval").body)))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, InvalidInput):
-            raise NoPreview(f"The server answered: {display.shortened(text, 300)}") from None
-    named = (part for path, part in jsontext.walk(value) if path[-1:] == ("rows",))
-    rows = value if isinstance(value, list) else next(named, None)
-    if not isinstance(rows, list) or not all(isinstance(row, dict) for row in rows):
-        raise NoPreview("The server's answer holds no rows that Sayso can read.")
-    return rows
-
-
-def _value_of(node: ast.expr) -> Any:
-    """Python's notation as JSON. What JSON lacks, such as `Decimal('1.50')` or a date, becomes text."""
-    match node:
-        case ast.List(items) | ast.Tuple(items):
-            return list(map(_value_of, items))
-        case ast.Dict(keys, values):
-            return {
-                str(key and _value_of(key)): _value_of(each) for key, each in zip(keys, values, strict=True)
-            }
-        case ast.Constant(bytes(value)):
-            return value.hex()
-        case ast.Constant() | ast.UnaryOp(ast.USub(), ast.Constant()):
-            return ast.literal_eval(node)
-        case ast.Call(args=[ast.Constant(str(value))], keywords=[]):
-            return value
-    return ast.unparse(node)
+    def __init__(self, write: Selects, count: int, listed: Reply | None, extra: Reply | None) -> None:
+        # If the rows are too many or too large to list, the preview still has the count.
+        rows = replies.rows_if_any(listed) if count else []
+        columns = {name.lower() for row in rows[:1] for name in row}
+        assigned = sorted(name for name in columns if name.startswith(NEW))
+        if unknown := [name for name in assigned if name.removeprefix(NEW) not in columns]:
+            raise NoPreview(f"The table has no column {unknown[0].removeprefix(NEW)}.")
+        covered = rows if count == len(rows) else []
+        self.note = ""
+        if write.rows and count and not covered:
+            why = (
+                f"it is over {COVERED_ROWS:,}"
+                if count > COVERED_ROWS
+                else "the server did not list every row"
+            )
+            self.note = f"Only the count is checked again, since {why}."
+        # Of an updated row, show only the key and the columns that the statement names.
+        key = {str(row.get("name")).lower() for row in replies.rows_if_any(extra)} if write.key else set()
+        wanted = (key or {"id"}) | write.names if write.kind == "update" else columns
+        self.sample = [samples.before_and_after(write.kind, row, wanted) for row in rows[:SAMPLE_ROWS]]
+        self.shown = {
+            "title": f"{write.table}: {counted(count)} {_FIELDS.get(write.kind)}",
+            "rows": count,
+            "sample": self.sample,
+        }
+        self.state = sorted(display.json_text(row, None) for row in covered)
+        self.place = f"{write.kind} {write.table}"
+        self.places = [self.place, *assigned]
+        has_no_targets = write.selection.is_listed or (write.rows and not count)
+        self.targets = [] if has_no_targets else list(map(aftermath.current_values, covered)) or None
+        changing = [row for row in covered if write.kind == "delete" or samples.may_change(row)]
+        self.before = {
+            "count": count,
+            "changing": aftermath.digests(changing) if covered else None,
+            "sure": aftermath.digests(
+                row for row in changing if write.kind == "delete" or samples.surely_changes(row)
+            ),
+            "total": aftermath.total_in(extra) if write.total else None,
+        }

@@ -1,8 +1,9 @@
 """One row of a SQL preview, before and after, as a card shows it."""
 
 import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from itertools import zip_longest
+from typing import Any
 
 from sayso.core import display
 from sayso.core.jsontext import Object
@@ -28,6 +29,17 @@ def before_and_after(kind: str, row: Object, columns: Set[str]) -> Object:
     return {"before": None if kind == "insert" else old, "after": None if kind == "delete" else new}
 
 
+def of_cells(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> Object:
+    old, new = ({name: _text(cell) for name, cell in (side or {}).items()} for side in (before, after))
+    cells = {name: _around_change(old.get(name, ""), new.get(name, "")) for name in old | new}
+    old, new = ({name: pair[side] for name, pair in cells.items()} for side in (0, 1))
+    return {"before": None if before is None else old, "after": None if after is None else new}
+
+
+def _text(cell: Any) -> str:
+    return "NULL" if cell is None else "'NULL'" if cell == "NULL" else display.as_text(cell)
+
+
 def may_change(row: Object) -> bool:
     return any(old != new for old, new in _pairs(row).values())
 
@@ -37,10 +49,7 @@ def surely_changes(row: Object) -> bool:
 
 
 def _pairs(row: Object) -> dict[str, tuple[str, str]]:
-    texts = {
-        name: "NULL" if cell is None else "'NULL'" if cell == "NULL" else display.as_text(cell)
-        for name, cell in row.items()
-    }
+    texts = {name: _text(cell) for name, cell in row.items()}
     old = {name: text for name, text in texts.items() if not name.startswith(NEW)}
     by_folded_name = {name.lower(): name for name in old}
     assigned = ((name.removeprefix(NEW), text) for name, text in texts.items() if name.startswith(NEW))

@@ -41,9 +41,10 @@ def _combined(statements: list[Statement]) -> Analysis:
     summary = [wording.sentence(each.effects) for each in statements[:_MOST_SENTENCES]]
     if len(statements) > _MOST_SENTENCES:
         summary.append(f"and {len(statements) - _MOST_SENTENCES} more")
+    paths = tuple(dict.fromkeys(path for each in statements for path in each.paths))
     causes = [effect for effect in effects if not effect.is_read]
     reason = f"The SQL {wording.phrase(causes)}." if causes else "The SQL only reads."
-    return Analysis(not causes, reason, facts, tuple(summary))
+    return Analysis(not causes, reason, facts, tuple(summary), paths)
 
 
 def _once(items: Iterable[str]) -> tuple[str, ...]:

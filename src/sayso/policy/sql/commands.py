@@ -24,6 +24,13 @@ _SET = re.compile(
     rf"set (?:session |local |global )?(?:(?!password){_NAME} (?:=|to)|time zone|names) (?:- )?\S+(?: , \S+)*"
 )
 _LOCK = re.compile(r"lock tables? (?:\S+ \. )?(?P<table>\S+)(?: in(?: [a-z]+){1,3} mode| read| write)?")
+_ANALYZE = re.compile(
+    r"analy[sz]e(?: verbose| table)?(?: (?:\S+ \. )?(?P<table>[^\s(]+)(?: \((?: \w+| ,)+ \))?)?"
+)
+_COMMENT = re.compile(
+    r"comment on (?:(?:table|view|index) (?:\S+ \. )?(?P<table>\S+)|column (?:\S+ \. )?(?P<owner>\S+) \. \S+)"
+    r" is (?:<string>|null)"
+)
 _POSTGRES_SHOW = re.compile(rf"show (?:{_NAME}|time zone|transaction isolation level|session authorization)")
 _MYSQL_FILTER = r"(?: (?:from|in) \S+)?(?: like <string>| where \S+ (?:=|like) \S+)?"
 _MYSQL_SHOW = re.compile(
@@ -66,6 +73,11 @@ def understand(tokens: list[Token], dialect: Dialect) -> Statement:
     if match := _LOCK.fullmatch(outline):
         tables = _table(tokens, match)
         return Statement((Effect("lock", f"locks the table {names(tables)}"),), tables)
+    if match := _ANALYZE.fullmatch(outline):
+        return Statement((Effect("analyze", "gathers statistics for the planner"),), _table(tokens, match))
+    if match := _COMMENT.fullmatch(outline):
+        tables = _table(tokens, match, "table" if match["table"] else "owner")
+        return Statement((Effect("comment", f"sets a comment in {names(tables)}", tables),), tables)
     if dialect == "postgres" and _POSTGRES_SHOW.fullmatch(outline):
         return Statement((Effect("show", "shows a setting", is_read=True),))
     if dialect == "mysql" and (match := _MYSQL_SHOW.fullmatch(outline) or _DESCRIBE.fullmatch(outline)):
@@ -89,8 +101,8 @@ def _pragma(tokens: list[Token], match: re.Match[str]) -> Statement:
     return Statement((Effect("pragma", f"runs the pragma {names([name])}, which may change the database"),))
 
 
-def _table(tokens: list[Token], match: re.Match[str]) -> tuple[str, ...]:
-    if not match["table"]:
+def _table(tokens: list[Token], match: re.Match[str], group: str = "table") -> tuple[str, ...]:
+    if not match[group]:
         return ()
-    token = tokens[match.string.count(" ", 0, match.start("table"))]
+    token = tokens[match.string.count(" ", 0, match.start(group))]
     return () if token.kind == "number" else (token.text.lower(),)

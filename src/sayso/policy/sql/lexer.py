@@ -15,6 +15,7 @@ class Token(NamedTuple):
     text: str  # without quotes
     key: str = ""  # an ASCII word in lower case, or a symbol; empty for what can be no keyword
     follows_gap: bool = False
+    start: int = 0
 
 
 def _pattern(**alternatives: str) -> re.Pattern[str]:
@@ -71,10 +72,18 @@ _TOKENS: dict[Dialect, re.Pattern[str]] = {
     ),
 }
 # Any other operator is a user's function under another name.
-_POSTGRES_OPERATORS = frozenset(
+POSTGRES_OPERATORS = frozenset(
     {"+", "-", "*", "/", "%", "^", "<", ">", "=", "<=", ">=", "<>", "!=", "=>", "||", "&", "|", "#"}
     | {"~", "~*", "!~", "!~*", "~~", "~~*", "!~~", "!~~*", "^@", "<<", ">>", "<<=", ">>=", "&&", "&<", "&>"}
     | {"->", "->>", "#>", "#>>", "#-", "@>", "<@", "?", "?|", "?&", "@?", "@@", "-|-", "<->"}
+)
+# MySQL as it reads strings by default, with its optimiser's hints as comments.
+_MYSQL_BY_DEFAULT = re.compile(
+    _TOKENS["mysql"]
+    .pattern.replace(_PLAIN_STRING, _ESCAPED["'"])
+    .replace(_DOUBLE_QUOTED, _ESCAPED['"'])
+    .replace("[!+]", "!"),
+    re.DOTALL,
 )
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _UNSENDABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -83,18 +92,22 @@ _SWALLOWED_BACKSLASH = re.compile(r"[^\x00-\x7f]\\+['\"]")
 _AMBIGUOUS = "The SQL has a comment, quote or character that the database may read in another way."
 
 
-def scan(text: str, dialect: Dialect) -> Iterator[tuple[Token, str]]:
-    """Each token, and its spelling in the text."""
-    if _UNSENDABLE.search(text) or _SWALLOWED_BACKSLASH.search(text):
+def scan(text: str, dialect: Dialect, knows_settings: bool = False) -> Iterator[tuple[Token, str]]:
+    """Each token, and its spelling in the text.
+
+    `sayso db` `knows_settings`, since it makes them: UTF-8 and the default strings. It looks operators up itself.
+    """
+    if _UNSENDABLE.search(text) or (not knows_settings and _SWALLOWED_BACKSLASH.search(text)):
         raise NotUnderstood(_AMBIGUOUS)
     position, follows_gap = 0, False
+    pattern = _MYSQL_BY_DEFAULT if knows_settings and dialect == "mysql" else _TOKENS[dialect]
     while position < len(text):
-        match = _TOKENS[dialect].match(text, position)
+        match = pattern.match(text, position)
         if match is None:
             raise NotUnderstood(_AMBIGUOUS)
-        token, position = _read(match, dialect)
+        token, position = _read(match, dialect, knows_settings)
         if token:
-            yield token._replace(follows_gap=follows_gap), text[match.start() : position]
+            yield Token(*token[:3], follows_gap, match.start()), text[match.start() : position]
         follows_gap = token is None
 
 
@@ -104,7 +117,7 @@ def statements(text: str, dialect: Dialect) -> list[list[Token]]:
     return [list(tokens) for is_separator, tokens in groups if not is_separator]
 
 
-def _read(match: re.Match[str], dialect: Dialect) -> tuple[Token | None, int]:
+def _read(match: re.Match[str], dialect: Dialect, knows_settings: bool) -> tuple[Token | None, int]:
     """The token that starts at the match, if it is no gap, and where it ends."""
     text, end = match.group(), match.end()
     match match.lastgroup:
@@ -128,9 +141,11 @@ def _read(match: re.Match[str], dialect: Dialect) -> tuple[Token | None, int]:
             return Token("string", match.string[end:close]), close + len(text)
         case "operator":
             operator = _postgres_operator(text)
+            if operator not in POSTGRES_OPERATORS and not knows_settings:
+                raise NotUnderstood("The SQL uses an operator that is not known to be harmless.")
             return Token("symbol", operator, operator), match.start() + len(operator)
         case "string" | "quoted":
-            return _quoted(match, dialect), end
+            return _quoted(match, dialect, knows_settings), end
     raise NotUnderstood(_AMBIGUOUS)
 
 
@@ -151,15 +166,13 @@ def _end_of_comment(text: str, start: int, dialect: Dialect) -> int:
 def _postgres_operator(run: str) -> str:
     if not any(character in "~!@#%^&|`?" for character in run):
         run = run.rstrip("+-") or run[0]  # a=-1 is a = -1
-    if run not in _POSTGRES_OPERATORS:
-        raise NotUnderstood("The SQL uses an operator that is not known to be harmless.")
     return run
 
 
-def _quoted(match: re.Match[str], dialect: Dialect) -> Token:
+def _quoted(match: re.Match[str], dialect: Dialect, knows_settings: bool) -> Token:
     text = match.group().lstrip("bBxXnN")
     quote = text[0]
-    may_have_escapes = {"postgres": "'", "mysql": "'\"", "sqlite": ""}[dialect]
+    may_have_escapes = {"postgres": "'", "mysql": "'\"", "sqlite": ""}[dialect] * (not knows_settings)
     if "\\" in text and quote in may_have_escapes and not _WITH_ESCAPES[quote].fullmatch(text):
         raise NotUnderstood("A backslash stands before a quote, so a setting decides where the string ends.")
     content = text[1:-1] if quote == "[" else text[1:-1].replace(quote * 2, quote)

@@ -5,7 +5,7 @@ from sayso.policy.sql.vocabulary import words
 IN_QUERIES = words("""
     Add Alias All And Anonymous Any Array AtTimeZone Between BitwiseNot Boolean Bracket Case Cast Ceil
     CharacterSet Chr Collate Column ColumnDef Concat CTE Cube CurrentCatalog CurrentDate CurrentRole
-    CurrentSchema CurrentTime CurrentTimestamp CurrentUser DataType DataTypeParam Decode Distinct Div Dot EQ
+    CurrentSchema CurrentTime CurrentTimestamp CurrentUser DataType DataTypeParam Decode Distinct Div Dot DPipe EQ
     Escape Except Exists Extract Fetch Filter Floor From Glob Group GroupConcat GroupingSets Having Identifier
     If ILike In IndexTableHint Initcap IntDiv Intersect Interval IntervalSpan Introducer Is Join JSONArrayAgg
     JSONArrayContains JSONColumnDef JSONKeyValue JSONObject JSONObjectAgg JSONPath JSONPathKey JSONPathRoot

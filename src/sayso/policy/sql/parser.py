@@ -21,7 +21,7 @@ UNPARSED = "The SQL could not be parsed, so what it does is not known."
 
 _DIALECTS: dict[Dialect, sqlglot.Dialect] = {"postgres": Postgres(), "mysql": MySQL(), "sqlite": SQLite()}
 # The exact operator does not matter here, so the others are replaced by one that sqlglot knows.
-_KEPT_SYMBOLS = frozenset({"(", ")", "[", "]", ",", ".", ":", "::", "*", "+", "-", "~", "=", "=>", "!"})
+_KEPT_SYMBOLS = frozenset({"(", ")", "[", "]", ",", ".", ":", "::", "*", "+", "-", "~", "=", "=>", "!", "||"})
 _COMPARISONS = frozenset({"<", ">", "<=", ">=", "<>", "!=", "==", "<=>", "~*", "!~", "!~*"})
 # Mere names in these engines. As types, sqlglot backtracks over them without making nodes that count.
 _FOREIGN_TYPES = {*Parser.NESTED_TYPE_TOKENS, *Parser.AGGREGATE_TYPE_TOKENS} - {

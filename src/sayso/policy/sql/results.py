@@ -20,6 +20,7 @@ class Analysis(NamedTuple):
     reason: str  # is logged for good, so it holds no literal
     facts: Facts | None  # None unless all of the text is understood
     summary: tuple[str, ...]
+    paths: tuple[tuple[str, ...], ...] = ()  # of the tables, as spelled: with a schema only if they have one
 
 
 class Effect(NamedTuple):
@@ -36,6 +37,7 @@ class Statement(NamedTuple):
     effects: tuple[Effect, ...]
     tables: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()
+    paths: tuple[tuple[str, ...], ...] = ()
 
 
 class NotUnderstood(Exception):

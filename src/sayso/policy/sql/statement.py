@@ -46,7 +46,7 @@ def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> 
             isinstance(node, exp.Command | exp.NextValueFor) for node in tree.nodes
         ):
             raise NotUnderstood(_UNKNOWN_SYNTAX)
-        effects[:0] = writes.of_definitions(tree.root, keywords)
+        effects[:0] = writes.of_definitions(tree.root, keywords, sum(token.key == "drop" for token in tokens))
     else:
         _check_all_is_known(tree, keywords, {effect.kind for effect in effects})
 
@@ -59,7 +59,7 @@ def _parsed(tokens: list[Token], dialect: Dialect, harmless: frozenset[str]) -> 
         raise NotUnderstood(_UNKNOWN_SYNTAX)
     if called := functions.unknown(tokens, tree, dialect, harmless):
         effects.append(Effect("function", f"calls {wording.names(called)} (not known to be harmless)"))
-    return Statement(tuple(effects), named, called)
+    return Statement(tuple(effects), named, called, tables.paths(tree, dialect))
 
 
 def _check_all_is_known(tree: parser.Tree, keywords: set[str], kinds: set[str]) -> None:

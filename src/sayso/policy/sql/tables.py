@@ -29,6 +29,16 @@ def named(tree: Tree, dialect: Dialect) -> tuple[str, ...]:
     return _names(found)
 
 
+def paths(tree: Tree, dialect: Dialect) -> tuple[tuple[str, ...], ...]:
+    """As the catalogue would have them. A name that is also a CTE's is among them, since a write can mean the table."""
+    found = (
+        [part for key in ("db", "this") if isinstance(part := node.args.get(key), exp.Expr)]
+        for node in tree.nodes
+        if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier | exp.Literal)
+    )
+    return tuple(dict.fromkeys(tuple(_resolved(part, dialect) for part in parts) for parts in found))
+
+
 def targets(*places: exp.Expr | None) -> tuple[str, ...]:
     """The tables in the places where a write names what it changes. A CTE never shadows those."""
     found = _names(

@@ -132,3 +132,18 @@ EFFECTFUL_PREFIXES = ("pg_", "binary_upgrade_", "brin_", "gin_", "dblink")
 EFFECTFUL_NAMES = words("""
     currval lo_close lo_creat lo_create lo_get lo_import lo_tell lo_tell64 lo_unlink nextval setseed ts_stat
 """)
+
+# PostgreSQL's catalogue calls these volatile, though they only report.
+_POSTGRES_REPORTS = ("pg_stat_get_", "pg_current_wal_", "pg_control_", "pg_get_", "pg_is_", "pg_last_")
+_POSTGRES_REPORTING = words("""
+    pg_config pg_lock_status pg_partition_ancestors pg_partition_tree pg_prepared_xact pg_safe_snapshot_blocking_pids
+    pg_sequence_last_value pg_xact_commit_timestamp pg_xact_status timeofday txid_status
+""")
+
+
+def only_reads_in_postgres(built_in: str) -> bool:
+    return (
+        built_in in FUNCTIONS["postgres"]
+        or built_in in _POSTGRES_REPORTING
+        or built_in.startswith(_POSTGRES_REPORTS)
+    )

@@ -45,13 +45,26 @@ def _insert(node: exp.Insert) -> Iterator[Effect]:
 
 
 def _change(node: exp.Expr, kind: str, written: tuple[str, ...]) -> Effect:
-    lacks_where = not node.args.get("where")
+    lacks_where = not ((where := node.args.get("where")) and _can_leave_out_rows(where.this))
     # A LIMIT or a join may narrow it, and the card should not claim more than is so.
     is_narrowed = any(node.args.get(part) for part in ("limit", "using", "from_")) or node.this.args.get(
         "joins"
     )
-    extent = "every row" if lacks_where and not is_narrowed else "rows"
+    extent = "every row" if not (where or is_narrowed) else "rows"
     return Effect(kind, f"{kind}s {extent} of {names(written)}", written, lacks_where)
+
+
+def _can_leave_out_rows(condition: exp.Expr) -> bool:
+    """False for `1 = 1`, `id = id` and `a = 2 OR true`, which say nothing of a row."""
+    condition = condition.unnest()
+    if isinstance(condition, exp.And | exp.Or):
+        return (any if isinstance(condition, exp.And) else all)(map(_can_leave_out_rows, condition.flatten()))
+    is_same = (
+        isinstance(condition, exp.EQ)
+        and isinstance(condition.this, exp.Column)
+        and condition.this == condition.expression
+    )
+    return not is_same and condition.find(exp.Column) is not None
 
 
 def _merge(node: exp.Merge) -> Iterator[Effect]:
@@ -66,7 +79,7 @@ def _merge(node: exp.Merge) -> Iterator[Effect]:
             raise NotUnderstood(_UNKNOWN_REACH)
 
 
-def of_definitions(root: exp.Expr, keywords: set[str]) -> Iterator[Effect]:
+def of_definitions(root: exp.Expr, keywords: set[str], drops: int) -> Iterator[Effect]:
     """Only tables, views and indexes: the text does not show what a schema holds or a trigger will do."""
     what = str(root.args.get("kind") or "").lower()
     if isinstance(root, exp.TruncateTable) and "cascade" not in keywords and not root.args.get("is_database"):
@@ -89,7 +102,9 @@ def of_definitions(root: exp.Expr, keywords: set[str]) -> Iterator[Effect]:
         parts = [part for part in root.find_all(exp.Table) if not part.find_ancestor(exp.Drop, exp.Reference)]
         written = targets(*parts)
         yield Effect("alter", f"alters the {what} {names(targets(root.this))}", written)
-        if "drop" in keywords:
+        # DROP NOT NULL and DROP DEFAULT lose nothing.
+        eased = sum(bool(each.args.get("drop")) for each in root.find_all(exp.AlterColumn))
+        if drops > eased:
             yield Effect("drop", "drops a part of it", written)
     else:
         raise NotUnderstood(_UNKNOWN_REACH)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sayso.config import known_servers
 from sayso.core import lifecycle
 from sayso.core.call import Call, Server, digest_of, is_hinted_read, is_tool_name
+from sayso.core.database import engine_among, engine_of
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.events import Details
 from sayso.core.jsontext import Object
@@ -47,14 +48,16 @@ def register(
     def work(transaction: Transaction) -> list[str] | None:
         status = presence.checked(service, agent, relay_id, relays.lock(transaction, relay_id))
         relay, policy = status.relay, policies.in_force(transaction)
+        engine = relay.server.engine
         terms = {
-            name: (policy or Policy()).terms(relay.agent, relay.server.name, name) for name in definitions
+            name: (policy or Policy()).terms(relay.agent, relay.server.name, name, engine)
+            for name in definitions
         }
         before = pins.of_server(transaction, relay.agent, relay.server.name)
         # These only add up, so that a server cannot shed one by giving another name.
-        known_as = " ".join(
-            sorted(recognised.union(*((tool.known_as or "").split() for tool in before.values())))
-        )
+        names = recognised.union(*((tool.known_as or "").split() for tool in before.values()))
+        names = {name for name in names if not engine_of(name)} | ({f"db:{engine}:"} if engine else set())
+        known_as = " ".join(sorted(names))
         after = {name: tool._replace(known_as=known_as) for name, tool in before.items()}
         altered = [
             name for name in definitions if name not in before or before[name].definition != digests[name]
@@ -206,7 +209,9 @@ def _why_review(tool: Tool, terms: Terms, pin: Pin, is_hinted: bool) -> tuple[st
 def describe(snapshot: Snapshot, tool: Tool) -> Object:
     policy = policies.in_force(snapshot)
     definition, pin = contents.definition(snapshot, tool.definition), verdicts.pin_of(tool, tool.definition)
-    terms = (policy or Policy()).terms(tool.agent, tool.server, tool.name)
+    terms = (policy or Policy()).terms(
+        tool.agent, tool.server, tool.name, engine_among(verdicts.known_as(tool))
+    )
     why, was = _why_review(tool, terms, pin, is_hinted_read(definition))
     return {
         "agent": tool.agent,

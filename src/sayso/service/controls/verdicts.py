@@ -10,6 +10,7 @@ from sayso.policy.evaluation import Evaluation
 from sayso.policy.judge import evaluate
 from sayso.policy.pins import Change, Pin
 from sayso.service.controls import policies
+from sayso.service.people import directory
 from sayso.store import pins
 from sayso.store.pins import Tool
 from sayso.store.transaction import Snapshot
@@ -39,6 +40,9 @@ def evaluation_of(snapshot: Snapshot, call: Call) -> Evaluation | None:
     if policy is None:
         return None
     tool = pins.get(snapshot, call.agent, call.server.name, call.tool)
+    call = call._replace(time=snapshot.now)
+    if call.requester is None and policy.names_requesters:
+        call = call._replace(requester=directory.person_of(snapshot, call.agent))
     return evaluate(policy, call, pin_of(tool, digest_of(call.definition)))
 
 

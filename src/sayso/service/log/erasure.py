@@ -12,7 +12,7 @@ from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
 from sayso.service.requests import records
-from sayso.store import contents, grants, log, people, previews, request_queries, sequencer
+from sayso.store import contents, grants, kept_rows, log, people, previews, request_queries, sequencer
 from sayso.store.database import Locks
 from sayso.store.transaction import Snapshot, Transaction
 
@@ -45,6 +45,7 @@ def erase_request(service: Service, person: Actor, request_id: str) -> int:
                 each,
                 each._replace(fingerprint=each.id, first_round=each.id, likeness=each.id, question=None),
             )
+        kept_rows.remove(transaction, sharing)
         return _erase(transaction, person.name, digests, requests=list(sharing), request=request.id)
 
 

@@ -40,7 +40,8 @@ def _address(transaction: Transaction, request: Request, kind: str, name: str, c
     is_pending, waiting = request.status is Status.PENDING, outbox.of_request(transaction, request.id, name)
     unsent = [letter for letter in waiting if letter.kind != Notice.CHANGED]
     groups = {group for asked in approvers.of(request).groups for group in quorum.named_by(asked)[1]}
-    if kind != Notice.CHANGED and is_pending and (not channel.groups or groups.intersection(channel.groups)):
+    is_news = kind == Notice.EXCEEDED or (kind != Notice.CHANGED and is_pending)
+    if is_news and (not channel.groups or groups.intersection(channel.groups)):
         for recipient in addresses(transaction, request) if channel.type == "email" else [None]:
             # Reminders do not pile up behind a notice that is still on its way.
             if kind != Notice.REMINDER or all(letter.recipient != recipient for letter in unsent):
@@ -55,8 +56,9 @@ def _address(transaction: Transaction, request: Request, kind: str, name: str, c
 
 
 def addresses(snapshot: Snapshot, request: Request) -> dict[str, str]:
-    """Of the people who can vote and have not, by name."""
-    asked, voted = approvers.of(request), {vote.person for vote in request.votes}
+    """Of the people who can vote and have not, by name. Once it has been decided, of all who could."""
+    asked = approvers.of(request)
+    voted = {vote.person for vote in request.votes if request.status is Status.PENDING}
     return {
         person.name: person.email
         for person in directory.deciders(snapshot)

@@ -20,9 +20,9 @@ from sayso.store import outbox
 from sayso.store.outbox import Letter
 from sayso.store.transaction import Transaction
 
-_CHANGED = change.Notice.CHANGED
+_CHANGED, _EXCEEDED = change.Notice.CHANGED, change.Notice.EXCEEDED
 # Only the notice of a pending request is tried without end.
-_MOST_ATTEMPTS = {SIGN_IN: 6, _CHANGED: 300}
+_MOST_ATTEMPTS = {SIGN_IN: 6, _CHANGED: 300, _EXCEEDED: 300}
 
 _log = logging.getLogger("sayso")
 
@@ -72,7 +72,7 @@ def _send(service: Service, channel: Channel, letter: Letter) -> bool:
     with service.read() as snapshot:
         request = records.get(snapshot, letter.request_id)
         post = outbox.post(snapshot, request.id, name)
-        is_news = letter.kind != _CHANGED and request.status is Status.PENDING
+        is_news = letter.kind == _EXCEEDED or (letter.kind != _CHANGED and request.status is Status.PENDING)
         if not is_news and post is None:
             return False
         notice = wording.notice_of(service, snapshot, request, channel, letter.kind)

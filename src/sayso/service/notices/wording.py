@@ -30,6 +30,9 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 def notice_of(service: Service, snapshot: Snapshot, request: Request, channel: Channel, kind: str) -> Notice:
     is_pending = request.status == Status.PENDING
     opening = _OPENINGS.get(kind, "Approval needed") if is_pending else _ending(request)
+    status = _needs(snapshot, request) if is_pending else _outcome(request)
+    if kind == "exceeded":
+        opening, status = "More rows than were shown", f"{status} {request.reason}"
     details, gap = (
         _details(snapshot, request)
         if channel.details and channel.type != "apprise"
@@ -38,7 +41,7 @@ def notice_of(service: Service, snapshot: Snapshot, request: Request, channel: C
     return Notice(
         title=f"{opening}: {_who_wants_what(request)}",
         url=f"{service.url}/requests/{request.id}",
-        status=display.visible_line(_needs(snapshot, request) if is_pending else _outcome(request)),
+        status=display.visible_line(status),
         details=details,
         gap=gap,
         request_id=request.id,
@@ -57,6 +60,8 @@ def _who_wants_what(request: Request) -> str:
             (request.server.name, "a server"),
         )
     )
+    if request.undoes:
+        return f"{request.requester} asks to undo a write to {server}"
     return f"{agent} asks to go ahead" if request.is_approval else f"{agent} asks to run {tool} of {server}"
 
 
@@ -98,7 +103,7 @@ def _details(snapshot: Snapshot, request: Request) -> tuple[str, str]:
     shown = masking.masked(
         parts,
         schema.input_schema(call.definition),
-        policy.terms(call.agent, call.server.name, call.tool).secret,
+        policy.terms_of(call).secret,
     )
     if shown is None:
         return "", "The call is not shown, since much of it is secret."
@@ -118,7 +123,8 @@ def _details(snapshot: Snapshot, request: Request) -> tuple[str, str]:
     is_pending = request.status == Status.PENDING
     preview = contents.value(snapshot, request.preview.measured) if is_pending else None
     if preview and preview["kind"] != "fields":  # Rows, lines and fields stay in Sayso.
-        lines.append(f"Preview: {preview['summary']} {preview.get('note', '')}".rstrip())
+        said = [preview["summary"], *preview.get("warnings", ()), preview.get("note"), preview.get("undo")]
+        lines.append(f"Preview: {' '.join(filter(None, said))}")
     elif is_pending and request.preview.state == PreviewState.WANTED:
         gaps.append("Its preview is being made.")
     lines = [display.visible_line(line) for line in lines]

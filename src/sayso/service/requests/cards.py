@@ -1,11 +1,12 @@
 """Requests as people see them."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from sayso.audit.entries import is_settled_by_hand
 from sayso.core import jsontext, lifecycle, limits, times
-from sayso.core.call import Call
+from sayso.core.call import GATEWAY, Call
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -17,8 +18,9 @@ from sayso.policy.batches import BatchEvaluation
 from sayso.policy.evaluation import Evaluation
 from sayso.service.context import Service
 from sayso.service.controls import tools, verdicts
+from sayso.service.databases import undo
 from sayso.service.people import directory
-from sayso.service.requests import feed, previews, records
+from sayso.service.requests import feed, preview_reads, previews, records
 from sayso.store import contents, log, pins, request_lists
 from sayso.store.request_lists import Audiences
 from sayso.store.transaction import Snapshot
@@ -72,6 +74,14 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "revision": feed.revision_of(snapshot, request),
             "preview": previews.shown(snapshot, request),
             "replaces": request.replaces,
+            "engine": request.server.engine,
+            "is_at_gateway": request.server.fingerprint.startswith(GATEWAY),
+            "is_in_doubt": request.status is Status.RUNNING
+            and bool(request.ticket)
+            and request.is_relay_gone,
+            "undo": undo.describe(snapshot, request),
+            "may_rehearse": request.status is Status.PENDING
+            and not why_no_rehearsal(snapshot, request, person),
             "likely_repeat_of": _likely_repeat_of(snapshot, request, theirs),
             "comment": contents.value(snapshot, request.comment),
             "result": _result(reply),
@@ -81,7 +91,9 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "earlier": _earlier(snapshot, request, theirs),
         }
     shown["timeline"] = _timeline(service, request)
-    warnings = [] if shown["is_erased"] else ambiguity.warnings(call)
+    warnings = [] if shown["is_erased"] or request.undoes else ambiguity.warnings(call)
+    if request.status is Status.PENDING and (reveals := (call.findings or {}).get("reveals")):
+        warnings.append(reveals)
     if request.status == Status.PENDING and any(
         entry["event"] == "store.restored" for entry in shown["timeline"]
     ):
@@ -128,6 +140,7 @@ def summary_of(snapshot: Snapshot, request: Request) -> Object:
         "id": request.id,
         "number": request.number,
         "kind": request.kind,
+        "undoes": request.undoes,
         "status": request.shown_status,
         "agent": request.agent,
         "server": request.server.name,
@@ -145,7 +158,7 @@ def summary_of(snapshot: Snapshot, request: Request) -> Object:
         "requester": request.requester,
         "bars_requester": bool(asked.barred),
         "escalated_to": asked.escalated_to,
-        "agent_waiting": request.status in lifecycle.OPEN and request.waiters.any_present,
+        "agent_waiting": request.status in lifecycle.OPEN and request.is_awaited,
         "created_at": times.iso(request.created_at),
         "expires_at": times.iso(request.expires_at) if request.status in lifecycle.UNCLAIMED else None,
         "edited_by": request.edited_by,
@@ -168,12 +181,11 @@ def _advice(
     statement = evaluation and evaluation.statement
     is_pending = request.status is Status.PENDING
     may_vote = is_pending and vote.may_vote(request, person, people)
-    entry = statements.suggested_entry(request.server.name, request.server.label, call.definition)
     wraps_calls = bool(evaluation and evaluation.terms.wrappings)
     return {
         "sql": statement and {"summary": statement.summary or [statement.reason], **statement.variable},
         "batch": evaluation and _batch(request, call, original, evaluation),
-        "suggested_entry": entry if is_pending and not statement else None,
+        "suggested_entry": _suggested_entry(snapshot, call) if is_pending and not statement else None,
         "quorum_problem": asked.why_never(people) if is_pending else None,
         "halt": snapshot.controls.halt if request.status in lifecycle.UNCLAIMED else None,
         "may_vote": may_vote,
@@ -182,6 +194,31 @@ def _advice(
         and call.definition is not None
         and not vote.grant_refusal(request, person, people, wraps_calls),
     }
+
+
+def _suggested_entry(snapshot: Snapshot, call: Call) -> str | None:
+    """For all of the server's SQL tools, since a preview goes through its tool for reads."""
+    suggest = partial(statements.suggested_entry, call.server.name, call.server.label)
+    if (own := suggest(call.definition)) is None:
+        return None
+    return statements.merged([own, *map(suggest, preview_reads.Listed(snapshot, call).values())])
+
+
+def why_no_rehearsal(snapshot: Snapshot, request: Request, person: Actor) -> str | None:
+    if not request.server.engine or request.preview.state is None:
+        return "Only a write through `sayso db` can be tried and rolled back."
+    people = directory.everyone(snapshot)
+    if snapshot.controls.halt or request.is_relay_gone or not vote.may_vote(request, person, people):
+        return (
+            snapshot.controls.halt
+            or "It can be tried only by someone who may approve it, while `sayso db` runs."
+        )
+    call = records.call_of(snapshot, request)
+    evaluation = verdicts.evaluation_of(snapshot, call)
+    could_approve_alone = approvers.of(request).is_met({person.name: people.get(person.name, set())})
+    if could_approve_alone or (evaluation and statements.changes_only_rows(evaluation.terms.sql, call)):
+        return None
+    return "A rollback may not take back all that this SQL does, and it needs more people than you."
 
 
 def _batch(request: Request, call: Call, original: Object | None, evaluation: Evaluation) -> Object | None:
@@ -203,7 +240,7 @@ def _result(reply: Any) -> Any:
 def _earlier(snapshot: Snapshot, request: Request, theirs: Audiences) -> Object | None:
     """What became of this same call the last time that the agent made it."""
     earlier = request_lists.last_before(snapshot, theirs, request)
-    if earlier is None or earlier.id == request.replaces:  # The preview tells of that one.
+    if earlier is None or request.undoes or earlier.id == request.replaces:  # The preview tells of that one.
         return None
     return {
         **summary_of(snapshot, earlier),
@@ -217,6 +254,6 @@ def _likely_repeat_of(snapshot: Snapshot, request: Request, theirs: Audiences) -
     like_it = request_lists.last_sent_like(
         snapshot, theirs, request, request.created_at - limits.REPEAT_MEMORY
     )
-    if like_it is None or request.continues:
+    if like_it is None or request.continues or request.undoes:
         return None
     return {"id": like_it.id, "status": like_it.status, "created_at": times.iso(like_it.created_at)}

@@ -3,14 +3,14 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from sayso.core import limits
+from sayso.core import limits, roles
 from sayso.core.call import Call, digest_of
 from sayso.core.errors import LimitReached
 from sayso.core.lifecycle import Status
 from sayso.core.request import Kind, Request
 from sayso.core.verdict import Action, Verdict
 from sayso.decision import rule
-from sayso.decision.change import Change
+from sayso.decision.change import Change, log
 from sayso.policy import rounds
 from sayso.policy.likeness import likeness
 from sayso.service.controls import verdicts
@@ -81,7 +81,8 @@ def draft(
         arguments=arguments,
         input=input,
         preview=preview_reads.start(transaction, judged.plan),
-        requester=directory.person_of(transaction, call.agent),
+        findings=contents.keep_definition(transaction, call.findings) if call.findings else None,
+        requester=call.requester or directory.person_of(transaction, call.agent),
         relay_id=relay_id,
         continues=parent and parent.id,
         edited_by=parent and parent.edited_by,
@@ -133,6 +134,8 @@ def rule_on(transaction: Transaction, request: Request, intake: Intake | None = 
             f"{request.agent} already has {limits.PENDING_PER_AGENT} requests pending. "
             "Wait until a person has decided some of them."
         )
+    if change.request.status is Status.PENDING and preview_reads.is_rehearsal(transaction, change.request):
+        return change.then(log(change.request, "preview.rehearsed", roles.SAYSO))
     return change
 
 
@@ -140,4 +143,9 @@ def again(transaction: Transaction, earlier: Request, call: Call, needs_a_person
     """The draft of a request that takes the place of an earlier one."""
     judged = judge(transaction, call, ("again", earlier.id), needs_a_person)
     request = draft(transaction, call, Prints.of(call), judged, earlier.relay_id)
-    return request._replace(needs_a_person=needs_a_person, is_relay_gone=earlier.is_relay_gone)
+    return request._replace(
+        kind=earlier.kind,
+        undoes=earlier.undoes,
+        needs_a_person=needs_a_person,
+        is_relay_gone=earlier.is_relay_gone,
+    )

@@ -30,8 +30,10 @@ def check(service: Service, person: Actor, request_id: str, arguments: Object) -
             raise InvalidInput(
                 "This request has no payload, so its agent would not hear of an edit. Reject it with a comment."
             )
+        if request.undoes:
+            raise InvalidInput("An undo cannot be edited.")
         ambiguity.check_edit(call, arguments)
-        _verdict_on(snapshot, request, call._replace(arguments=arguments, preview=None))
+        _verdict_on(snapshot, request, preview_reads.edited_call(snapshot, request, arguments))
 
 
 def _verdict_on(snapshot: Snapshot, request: Request, edited: Call) -> Verdict:
@@ -51,7 +53,9 @@ def review(service: Service, person: Actor, request_id: str, arguments: Object) 
         call, draft = records.call_of(snapshot, request), drafts.of(snapshot, request, person.name, arguments)
         preview = Measured.parse(draft.preview) if draft and draft.preview else None
         shown = draft and ({**preview.shown, "digest": draft.stamp} if preview else previews.awaited(request))
-        edited = call._replace(arguments=arguments, preview=preview.facts if preview else None)
+        edited = preview_reads.edited_call(snapshot, request, arguments)
+        if preview:
+            edited = edited._replace(preview=preview.facts, findings=preview.findings or edited.findings)
         verdict = _verdict_on(snapshot, request, edited)
         warnings = [*_surprises(snapshot, request, call, edited, preview), *ambiguity.warnings(edited)]
     if verdict.quorum and verdict.quorum != request.quorum:
@@ -107,7 +111,7 @@ def apply(
     kept, like = contents.keep(transaction, arguments), likeness(call)
     contents.discard(transaction, request.preview.reads, request.preview.facts)
     change = vote.edit(
-        request,
+        request._replace(findings=None) if request.server.engine else request,
         person.name,
         kept,
         call.digest(kept, request.input),

@@ -37,8 +37,9 @@ def rule_on(transaction: Transaction, request: Request, trigger: Trigger, key: H
 
 def verdict_of(snapshot: Snapshot, request: Request, key: Hashable = None) -> Verdict:
     """The stored one, unless the controls have changed since."""
-    if request.judgement and request.judgement.version == snapshot.controls.version:
-        return request.judgement.verdict
+    known = request.judgement
+    if known and known.version == snapshot.controls.version and not known.verdict.is_transient:
+        return known.verdict
     key = key or (request.digest, request.preview.facts)
     call = _judged_call(snapshot, request)
     return snapshot.compute(

@@ -9,15 +9,18 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sayso.core import lifecycle, limits, times
+from sayso.core.database import Directions
 from sayso.core.lifecycle import Status
-from sayso.core.protocol import News, PreviewReads, RequestState
+from sayso.core.protocol import News, PreviewRead, PreviewReads, RequestState
 from sayso.core.records import Presence, Relay
 from sayso.core.request import Request
 from sayso.core.roles import Actor
+from sayso.decision import commit
 from sayso.decision.claim import may_claim
 from sayso.policy import meta
 from sayso.service.context import Service
 from sayso.service.controls import policies
+from sayso.service.databases import commits, directions
 from sayso.service.requests import drafts, presence
 from sayso.service.wakeups import RELAYS, agent_topic, relay_topic
 from sayso.store import contents, relays, request_queries, requests
@@ -78,9 +81,27 @@ def state_of(service: Service, snapshot: Snapshot, request: Request, relay: Rela
 
 def _reads_wanted(snapshot: Snapshot, request: Request, relay: Relay, can_claim: bool) -> PreviewReads | None:
     preview, is_own = request.preview, request.status is Status.PENDING and request.relay_id == relay.id
+    if request.server.engine:
+        return _reads_for_a_database(snapshot, request, relay, is_own)
     if preview.reads and (preview.approved if can_claim else is_own and not preview.shown):
         return PreviewReads(stamp=preview.reads, calls=contents.value(snapshot, preview.reads))
     return drafts.reads_wanted(snapshot, request) if is_own and preview.state else None
+
+
+def _reads_for_a_database(
+    snapshot: Snapshot, request: Request, relay: Relay, is_own: bool
+) -> PreviewReads | None:
+    """A claim brings none, since `sayso db` checks the effect inside its transaction."""
+    if commit.is_in_doubt_for(request, relay.id):
+        asking: Directions = {"step": "outcome", "ticket": request.ticket or ""}
+        read = PreviewRead(tool=request.tool, arguments={}, unless=None, directions=asking)
+        return PreviewReads(stamp=f"{commits.OUTCOME}{request.revision}", calls=[read])
+    preview, wanted = request.preview, None
+    if is_own and preview.reads and not preview.shown:
+        wanted = PreviewReads(stamp=preview.reads, calls=contents.value(snapshot, preview.reads))
+    elif is_own and preview.state:
+        wanted = drafts.reads_wanted(snapshot, request)
+    return wanted and {**wanted, "calls": directions.completed(snapshot, request, wanted["calls"])}
 
 
 def _edited_calls(snapshot: Snapshot, request: Request) -> str | None:
@@ -97,6 +118,8 @@ def _edited_calls(snapshot: Snapshot, request: Request) -> str | None:
 def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: list[str]) -> News:
     """What has changed for a relay since `cursor`. Asking renews its lease, and those of its `running` claims."""
     memory = service.memory_of(relay_id)
+    if (relay := presence.relay_of(service, agent, relay_id)).server.engine:
+        commits.adopt(service, relay)
     with service.read() as snapshot:
         status = presence.checked(service, agent, relay_id, relays.get(snapshot, relay_id))
         is_fresh = abs(status.lease_until - limits.LEASE - service.clock()) < limits.POLL / 2

@@ -7,6 +7,7 @@ from sayso.core.call import Call, Server
 from sayso.core.roles import Actor
 from sayso.service.context import Service
 from sayso.service.controls import tools
+from sayso.service.databases import commits
 from sayso.service.requests import claims, feed, hook_calls, presence, previews, submissions
 
 
@@ -34,6 +35,8 @@ def perform(
             return previews.take(*caller, operation.request, operation.stamp, operation.sights)
         case protocol.ClaimRequest():
             return claims.claim(*caller, operation.request, operation.definition, operation.sights)
+        case protocol.Prepare():
+            return commits.prepare(*caller, operation)
         case protocol.SendReport():
             return claims.report(*caller, operation.request, operation.report)
         case protocol.LogReads():

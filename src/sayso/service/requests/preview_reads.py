@@ -26,14 +26,15 @@ class Measured(NamedTuple):
     facts: Object | None = None
     baseline: Baseline | None = None
     """None if the preview is unavailable."""
+    findings: Object | None = None
 
     @classmethod
     def parse(cls, text: bytes) -> "Measured":
-        shown, facts, baseline = jsontext.parse_foreign(text)
-        return cls(shown, facts, baseline and Baseline(*baseline))
+        shown, facts, baseline, *findings = jsontext.parse_foreign(text)
+        return cls(shown, facts, baseline and Baseline(*baseline), *findings)
 
 
-class _Listed(Mapping[str, Object | None]):
+class Listed(Mapping[str, Object | None]):
     """A server's tools. Few definitions are needed, so each is fetched only then."""
 
     def __init__(self, snapshot: Snapshot, call: Call) -> None:
@@ -66,20 +67,28 @@ def plan(snapshot: Snapshot, call: Call) -> Planned:
     return found and found.all_reads
 
 
+def edited_call(snapshot: Snapshot, request: Request, arguments: Object) -> Call:
+    """What `sayso db` found of the earlier text does not hold. A catalogue does."""
+    call = records.call_of(snapshot, request)
+    return call._replace(
+        arguments=arguments, preview=None, findings=None if call.server.engine else call.findings
+    )
+
+
 def plan_edit(snapshot: Snapshot, request: Request, arguments: Object) -> Planned:
-    call = records.call_of(snapshot, request)._replace(arguments=arguments)
+    call = edited_call(snapshot, request, arguments)
     if is_for_another_file(call, contents.value(snapshot, request.original_arguments)):
         return "The agent must make the call anew for that file, and you are then shown what it changes."
     return None if request.is_approval else snapshot.compute("edit's plan", lambda fresh: plan(fresh, call))
 
 
 def _plan(snapshot: Snapshot, call: Call) -> Plan | None:
-    policy, listed = policies.in_force(snapshot), _Listed(snapshot, call)
+    policy, listed = policies.in_force(snapshot), Listed(snapshot, call)
     if policy is None or (found := effects.plan(policy, call, listed)) is None:
         return None
 
     def passes(read: PreviewRead) -> bool:
-        if call.context and read["tool"] == local.READ_FILE:
+        if "directions" in read or (call.context and read["tool"] == local.READ_FILE):
             return True
         as_call = Call(call.agent, call.server, read["tool"], listed.get(read["tool"]), read["arguments"])
         return verdicts.verdict_on(snapshot, as_call).is_read
@@ -100,6 +109,11 @@ def start(transaction: Transaction, planned: Planned) -> Preview:
     )
 
 
+def is_rehearsal(snapshot: Snapshot, request: Request) -> bool:
+    reads = request.server.engine and contents.value(snapshot, request.preview.reads)
+    return bool(reads and reads[0].get("directions") == {"step": "rehearse"})
+
+
 def unavailable(reason: str) -> Object:
     return {"status": PreviewState.UNAVAILABLE, "reason": reason}
 
@@ -111,7 +125,10 @@ def measure(snapshot: Snapshot, call: Call, reads: Any, replies: list[PreviewRep
     except NoPreview as error:
         return Measured(unavailable(str(error)))
     return Measured(
-        {"status": PreviewState.MEASURED, "kind": used.kind, **found.shown}, found.facts, baseline
+        {"status": PreviewState.MEASURED, "kind": used.kind, **found.shown},
+        found.facts,
+        baseline,
+        found.findings,
     )
 
 
@@ -138,6 +155,8 @@ def baseline_of(snapshot: Snapshot, preview: str | None) -> Baseline | None:
 
 def _plan_behind(snapshot: Snapshot, call: Call, reads: Any) -> Plan:
     found = _plan(snapshot, call)
+    if found and "directions" in found.reads[0]:  # A preview and a rehearsal give the same kind of report.
+        return found
     if found is None or digest_of(reads) not in (digest_of(found.reads), digest_of(found.all_reads)):
         raise NoPreview("The policy changed while the preview was being made.")
     return found

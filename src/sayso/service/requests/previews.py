@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable
 
-from sayso.core import differences, display, jsontext, limits
+from sayso.core import differences, display, jsontext, limits, roles
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import PreviewReply
 from sayso.core.request import PreviewState, Request
 from sayso.core.roles import Actor
 from sayso.decision import vote
-from sayso.decision.change import Change, Notice, log
+from sayso.decision.change import Change, Notice, log, move
 from sayso.decision.claim import Target
 from sayso.decision.rule import Trigger
 from sayso.service.context import Service
 from sayso.service.controls import policies
+from sayso.service.databases import commits
 from sayso.service.requests import drafts, facts, presence, preview_reads, records
 from sayso.service.requests.preview_reads import Measured
 from sayso.store import contents, previews
@@ -32,6 +33,9 @@ def take(
 ) -> None:
     """`stamp` names the reads that were made, so that those for a call since edited are dropped."""
     presence.relay_of(service, agent, relay_id)
+    if stamp.startswith(commits.OUTCOME):
+        commits.take_outcome(service, agent, relay_id, request_id, replies)
+        return
 
     def is_awaited(request: Request) -> bool:
         is_asked = (request.relay_id, request.preview.reads) == (relay_id, stamp)
@@ -41,7 +45,7 @@ def take(
         request = records.get(snapshot, request_id, agent.name)
         call = records.call_of(snapshot, request)
         if draft := drafts.awaiting(snapshot, request).get(stamp) if request.relay_id == relay_id else None:
-            edited = call._replace(arguments=contents.value(snapshot, draft.arguments))
+            edited = preview_reads.edited_call(snapshot, request, contents.value(snapshot, draft.arguments))
             measured = preview_reads.measure(snapshot, edited, jsontext.parse(draft.looks), replies)
         elif is_awaited(request):
             measured = preview_reads.measure(snapshot, call, contents.value(snapshot, stamp), replies)
@@ -68,6 +72,8 @@ def keep(transaction: Transaction, request: Request, measured: Measured) -> Chan
     request = request._replace(
         preview=request.preview._replace(state=state, shown=shown, facts=for_rules), judgement=None
     )
+    if measured.findings:
+        request = request._replace(findings=contents.keep_definition(transaction, measured.findings))
     return log(request, "preview.made", request.agent, status=state, content={"preview": shown}).telling(
         Notice.CHANGED
     )
@@ -76,7 +82,11 @@ def keep(transaction: Transaction, request: Request, measured: Measured) -> Chan
 def rule_after(transaction: Transaction, request: Request, key: Hashable = None) -> Change:
     """Once the preview is in or late, the rules that use it apply, and the votes that waited for it count."""
     policy = policies.in_force(transaction)
-    rules = policy.terms(request.agent, request.server.name, request.tool).rules if policy else ()
+    server = request.server
+    rules = policy.terms(request.agent, server.name, request.tool, server.engine).rules if policy else ()
+    if request.undoes and (contents.value(transaction, request.preview.measured) or {}).get("has_conflicts"):
+        reason = "Some of its rows have changed since, so nothing was changed."
+        return move(request, Status.STALE, roles.SAYSO, transaction.now, reason=reason)
     if request.expires_at <= transaction.now or not any(rule.uses_preview for rule in rules):
         return Change(request)
     is_in_time = transaction.now <= (request.preview.due or 0) + limits.RECONNECT_GRACE
@@ -128,7 +138,9 @@ def shown(snapshot: Snapshot, request: Request) -> Object | None:
     before = request.replaces and contents.value(
         snapshot, records.get(snapshot, request.replaces).preview.approved
     )
-    if request.preview.measured and before:
+    if request.preview.measured and before and request.server.engine:
+        preview["was"] = before["summary"]
+    elif request.preview.measured and before:
         moved = [sign + text for sign, text in differences.of_lines(_as_found(before), _as_found(preview))]
         is_in_view = any(line[0] in "+-" for line in moved)
         preview["moved"] = (
@@ -146,7 +158,11 @@ def awaited(request: Request) -> Object:
 def _as_found(preview: Object) -> list[str]:
     """What a preview shows of its target as it was then."""
     diff = preview.get("diff", ())
-    rows = (row["before"] or row["after"] for row in preview.get("sample", ()))
+    rows = (
+        row["before"] or row["after"]
+        for part in (preview, *preview.get("parts", ()))
+        for row in part.get("sample", ())
+    )
     return [
         *([f"rows: {preview['rows']}"] if "rows" in preview else ()),
         *sorted(", ".join(f"{name}: {cell}" for name, cell in row.items()) for row in rows),

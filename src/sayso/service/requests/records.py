@@ -12,7 +12,7 @@ from sayso.core.roles import Actor
 from sayso.decision import approvers
 from sayso.decision.change import Change, Notice
 from sayso.service.people import directory
-from sayso.service.wakeups import HELD, PEOPLE, agent_topic, relay_topic
+from sayso.service.wakeups import HELD, PEOPLE, UNATTENDED, agent_topic, relay_topic
 from sayso.store import contents, outbox, requests
 from sayso.store.database import Locks
 from sayso.store.request_lists import Audiences
@@ -71,6 +71,8 @@ def call_of(snapshot: Snapshot, request: Request) -> Call:
         arguments=contents.value(snapshot, request.arguments) or {},
         input=contents.value(snapshot, request.input),
         preview=contents.value(snapshot, request.preview.facts),
+        findings=contents.definition(snapshot, request.findings) if request.findings else None,
+        requester=request.requester,
     )
 
 
@@ -89,7 +91,7 @@ def original_call_of(snapshot: Snapshot, request: Request) -> Call:
             f"The content of request {request.id} has been erased. The agent must make the call anew."
         )
     arguments = contents.value(snapshot, request.original_arguments)
-    return call_of(snapshot, request)._replace(arguments=arguments, preview=None)
+    return call_of(snapshot, request)._replace(arguments=arguments, preview=None, requester=None)
 
 
 def save(
@@ -117,4 +119,6 @@ def touch(
     transaction.topics |= {PEOPLE, *(relay_topic(relay) for relay in relays if relay)}
     if after.is_approval:
         transaction.topics.add(agent_topic(after.agent))
+    if after.is_relay_gone and after.status in lifecycle.OPEN and (after.undoes or after.ticket):
+        transaction.topics |= {agent_topic(after.agent), UNATTENDED}
     return requests.save(transaction, before, after)

@@ -8,7 +8,7 @@ from sayso.core.call import Call
 from sayso.core.errors import Conflict, InvalidInput, LimitReached, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.core.protocol import Read, RequestState, Submission
+from sayso.core.protocol import Instruction, Read, RequestState, Submission
 from sayso.core.records import Controls, Presence, Relay
 from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
@@ -17,6 +17,8 @@ from sayso.decision.change import Change, move
 from sayso.decision.repeat import Join
 from sayso.policy import ambiguity
 from sayso.service.context import Service
+from sayso.service.databases import directions
+from sayso.service.databases.catalogues import Catalogue
 from sayso.service.log import reads
 from sayso.service.log.reads import PassedRead
 from sayso.service.people import credentials
@@ -25,15 +27,17 @@ from sayso.service.requests.creation import Prints
 from sayso.store import relays, request_queries
 from sayso.store.database import Locks
 from sayso.store.request_queries import Intake
-from sayso.store.transaction import Transaction
+from sayso.store.transaction import Snapshot, Transaction
 
 
 class _Away(Unavailable):
     """The service took the relay for gone, or has forgotten it."""
 
 
-def submit(service: Service, agent: Actor, relay_id: str, submission: Submission) -> RequestState | None:
-    """None means that the call is a read, and is on its way to the log."""
+def submit(
+    service: Service, agent: Actor, relay_id: str, submission: Submission
+) -> RequestState | Instruction | None:
+    """None, or directions, mean that the call is a read, and is on its way to the log."""
     service.follow_policy()
     relay, waiter = presence.relay_of(service, agent, relay_id), submission["waiter"]
     call = Call(
@@ -47,12 +51,17 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
     with _logging_refusal(service, call):
         ambiguity.check_call(call)
     with service.peek(assumes_controls=True) as guess:
+        catalogue = Catalogue(service, guess, relay.id, call, submission)
+        call = call._replace(findings=catalogue.findings())
         verdict = creation.judge(guess, call).verdict
+        if read := catalogue.wanted(call, verdict):
+            return Instruction(reads=[read])
+        as_read = _as_read(guess, call)
     if pass_read(service, agent, call, verdict, guess.controls, (relay.id, waiter)):
-        return None
+        return as_read
     prints, own_key = Prints.of(call), submission.get("idempotency_key")
 
-    def work(transaction: Transaction) -> RequestState | None:
+    def work(transaction: Transaction) -> RequestState | Instruction | None:
         intake = request_queries.intake(
             transaction, agent.name, prints.first_round, prints.likeness, relay.id, waiter
         )
@@ -65,7 +74,7 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
             reads.log(
                 transaction, [PassedRead.judged(transaction.now, call, transaction.controls.policy, verdict)]
             )
-            return None
+            return _as_read(transaction, call)
         key = repeats.whole_key(transaction, prints, submission.get("key_parts", [])) or own_key
         before, change = _request_for(transaction, relay, waiter, call, prints, intake, key)
         return feed.state_of(
@@ -79,6 +88,14 @@ def submit(service: Service, agent: Actor, relay_id: str, submission: Submission
         except _Away:
             presence.revive(service, agent, relay.id)
             return service.transact(work, locks, guess.computed)
+
+
+def _as_read(snapshot: Snapshot, call: Call) -> Instruction | None:
+    if not call.server.engine:
+        return None
+    return Instruction(
+        directions=directions.from_policy(snapshot, call.agent, call.server.name, {"step": "read"})
+    )
 
 
 def pass_read(
@@ -123,6 +140,8 @@ def _request_for(
         found = repeats.approved_edit(transaction, relay, prints)
     if found:
         return found.request, repeats.join(transaction, found, relay, call)
+    if error := (call.findings or {}).get("error"):
+        raise InvalidInput(error)
     if later := creation.next_round(transaction, call, prints, relay.id):
         return None, creation.rule_on(transaction, later._replace(idempotency_key=key))
     request = creation.draft(transaction, call, prints, creation.judge(transaction, call), relay.id)
@@ -185,6 +204,8 @@ def _wait_for(
     with service.peek() as snapshot:
         named = records.get(snapshot, request_id, agent.name)
     presence.check_reach(agent, named.server.name)
+    if named.undoes:
+        raise Conflict(f"Request {named.id} is a person's undo, which runs by itself.")
     if named.is_approval:
         raise Conflict(f"Request {named.id} has nothing to run. Read it with check_approval or get_approval.")
 

@@ -1,11 +1,11 @@
 """What time alone changes. Every deadline is in the store, so none is lost in a restart."""
 
-from sayso.core import limits, roles
+from sayso.core import limits
 from sayso.core.lifecycle import Status
 from sayso.core.records import Presence
 from sayso.core.request import PreviewState, Request
-from sayso.decision import approvers
-from sayso.decision.change import Change, Notice, expire, move
+from sayso.decision import approvers, commit
+from sayso.decision.change import Change, Notice, expire
 from sayso.service import chores
 from sayso.service.context import Service
 from sayso.service.controls import review
@@ -42,8 +42,7 @@ def sweep(service: Service) -> None:
 def _catch_up(transaction: Transaction, request: Request, could_renew: bool) -> None:
     now = transaction.now
     if request.status is Status.RUNNING and request.expires_at <= now and could_renew:
-        reason = "The relay that claimed the call was lost before it reported."
-        records.save(transaction, request, move(request, Status.UNKNOWN, roles.SAYSO, now, reason=reason))
+        records.save(transaction, request, commit.lapse(request, now))
         return
     change = expire(request, now)
     preview = request.preview

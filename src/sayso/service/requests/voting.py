@@ -8,14 +8,16 @@ from sayso.core import lifecycle
 from sayso.core.errors import Conflict, InvalidInput, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.core.request import Request
+from sayso.core.protocol import PreviewRead
+from sayso.core.request import Kind, PreviewState, Request
 from sayso.core.roles import Actor, Permission
 from sayso.decision import approvers, vote
 from sayso.decision.change import Change, expire, log
+from sayso.decision.rule import Trigger
 from sayso.service.context import Service
 from sayso.service.controls import grants, review
 from sayso.service.people import credentials, directory
-from sayso.service.requests import cards, creation, drafts, edits, facts, previews, records
+from sayso.service.requests import cards, creation, drafts, edits, facts, preview_reads, previews, records
 from sayso.store import contents, request_queries, requests
 from sayso.store.database import Locks
 from sayso.store.transaction import Transaction
@@ -34,6 +36,11 @@ class Approval(NamedTuple):
     grant: grants.Terms | None = None
     preview: str | None = None
     """The digest of the preview that they saw, or "none". By default it is the request's current one."""
+    may_wait: bool = False
+
+
+class PreviewIsComing(Exception):
+    """For a vote that names no preview, and `may_wait`. Without one, `sayso db` would let no row change."""
 
 
 class _DryRun(Exception):
@@ -83,6 +90,13 @@ def _approve(
     def work(transaction: Transaction, request: Request) -> Object:
         if (controls := transaction.controls).policy is None:
             raise Conflict(f"{controls.halt} {controls.policy_problem}")
+        is_coming = (
+            request.server.engine
+            and request.preview.state is PreviewState.WANTED
+            and not request.is_relay_gone
+        )
+        if approval.may_wait and approval.preview is None and is_coming:
+            raise PreviewIsComing
         key = None
         if approval.arguments is not None and edits.is_new(transaction, request, approval.arguments):
             request, seen, key = edits.apply(
@@ -127,6 +141,25 @@ def _check_edit(
         service, person, request_id, lambda *_: None, digest
     )  # Whoever may not decide hears nothing of the call.
     edits.check(service, person, request_id, arguments)
+
+
+def rehearse(service: Service, person: Actor, request_id: str, *, digest: str | None = None) -> None:
+    """Have `sayso db` run the write and roll it back, so that the card shows what it really changes."""
+
+    def work(transaction: Transaction, request: Request) -> None:
+        if why := cards.why_no_rehearsal(transaction, request, person):
+            raise Conflict(why)
+        call = records.call_of(transaction, request)
+        read = PreviewRead(
+            tool=call.tool, arguments=call.arguments, unless=None, directions={"step": "rehearse"}
+        )
+        contents.discard(transaction, request.preview.reads, request.preview.facts)
+        change = vote.rehearse(request, person.name, preview_reads.start(transaction, [read]))
+        records.save(
+            transaction, request, change.then(facts.rule_on(transaction, change.request, Trigger.REVIEW))
+        )
+
+    _act(service, person, request_id, work, digest)
 
 
 def reject(
@@ -181,7 +214,7 @@ def ask_again(service: Service, person: Actor, request_id: str) -> str:
         request = records.get(transaction, seen.id)
         if request.asked_again_as:
             return request.asked_again_as
-        if request.status not in lifecycle.ASKABLE_AGAIN or request.is_approval:
+        if request.status not in lifecycle.ASKABLE_AGAIN or request.kind is not Kind.CALL:
             raise Conflict(f"Request {request.id} is {request.status}, so it cannot be asked again.")
         before = next(
             iter(requests.lock(transaction, request_queries.open_for_same_call(transaction, request))), None

@@ -14,6 +14,7 @@ from sayso.core.roles import Permission
 from sayso.core.version import VERSION
 from sayso.policy.grants import Widening
 from sayso.service.controls import grants
+from sayso.service.databases import undo as undoing
 from sayso.service.people import sign_in
 from sayso.service.requests import cards, edits, voting
 from sayso.service.wakeups import PEOPLE
@@ -64,7 +65,12 @@ def _summary(exchange: Exchange) -> Object:
 async def approve(exchange: Exchange, body: bodies.Approve) -> Object:
     """An edit that was not previewed counts once it is, which the answer waits a few seconds for."""
     fields = fields_of(exchange, body)
-    request = await in_thread(voting.approve, exchange.service, exchange.actor, exchange.path("id"), **fields)
+    subject = exchange.service, exchange.actor, exchange.path("id")
+    try:
+        request = await in_thread(voting.approve, *subject, **fields, may_wait=True)
+    except voting.PreviewIsComing:
+        await _once_previewed(exchange, lambda: cards.show(*subject))
+        request = await in_thread(voting.approve, *subject, **fields)
     if request["awaits_preview"]:
         await _once_previewed(exchange, lambda: cards.show(exchange.service, exchange.actor, request["id"]))
         request |= await in_thread(_summary, exchange)
@@ -114,6 +120,19 @@ def ask_again(exchange: Exchange, _: bodies.Nothing) -> Object:
     return cards.summary(exchange.service, exchange.actor, again)
 
 
+def undo(exchange: Exchange, _: bodies.Nothing) -> Object:
+    """Ask to take back a write of `sayso db`. The answer is the new request, which has to be approved."""
+    asked = undoing.ask(exchange.service, exchange.actor, exchange.path("id"))
+    return cards.summary(exchange.service, exchange.actor, asked)
+
+
+async def rehearse(exchange: Exchange, body: bodies.Reject) -> Object:
+    """Have `sayso db` run the write and roll it back. The answer is the request with what that changed."""
+    subject = exchange.service, exchange.actor, exchange.path("id")
+    await in_thread(voting.rehearse, *subject, digest=fields_of(exchange, body)["digest"])
+    return await _once_previewed(exchange, lambda: cards.show(*subject))
+
+
 def sign_in_link(exchange: Exchange, body: bodies.SignInLink) -> Object:
     return {"url": sign_in.link(exchange.service, exchange.actor, body.request, body.person)}
 
@@ -139,6 +158,8 @@ ROUTES = [
     ApiRoute("POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _ending(voting.withdraw)),
     ApiRoute("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
     ApiRoute("POST", "/requests/{id}/settle", Permission.DECIDE, bodies.Settle, settle),
+    ApiRoute("POST", "/requests/{id}/undo", Permission.DECIDE, bodies.Nothing, undo),
+    ApiRoute("POST", "/requests/{id}/rehearse", Permission.DECIDE, bodies.Reject, rehearse),
     ApiRoute("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
     ApiRoute("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
 ]

@@ -7,7 +7,7 @@ from markupsafe import Markup, escape
 
 from sayso.audit import listing
 from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
-from sayso.core import differences, display, lifecycle, times
+from sayso.core import differences, display, lifecycle, roles, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
 from sayso.policy import statements
@@ -34,6 +34,7 @@ _EVENTS = {
     "request.asked_again": "{actor} asked again",
     "request.released": "Given to the agent",
     "preview.made": "Sayso looked at its target",
+    "preview.rehearsed": "{actor} had it tried and rolled back",
     "preview.tried": "{actor} tried out an edit",
     LATE_REPORT: "The relay reported after all that it {status}",
     "preview.confirmed": "The target was as shown",
@@ -64,6 +65,8 @@ def _relative(context: jinja2.runtime.Context, moment: str) -> Markup:
 def _event(entry: dict[str, Any]) -> str:
     if is_settled_by_hand(entry):
         return f"{entry['actor']} found that it {'ran' if entry['event'] == 'request.succeeded' else 'did not run'}"
+    if entry["event"] == "request.succeeded" and entry["actor"] == roles.SAYSO:
+        return "The database confirmed the commit"
     if entry["event"] == "vote.lapsed" and "reason" in entry:
         return f"The approval by {entry['principal']} did not cover the edited call"
     if entry.get("effect") == "missing" and entry["event"] == "request.unknown":
@@ -86,6 +89,7 @@ _environment.filters.update(
     code=markup.code,
     unpacked=differences.unpacked,
     as_text=display.as_text,
+    assurance=display.assurance,
     merged=statements.merged,
     bounds=grantform.bounds,
     verbatim=escape,

@@ -1,4 +1,4 @@
-// Approve, reject, withdraw and ask again. A decision names the digest that is on screen.
+// Approve, reject, withdraw, ask again, rehearse and undo. A decision names the digest that is on screen.
 import { $, $$, get, post } from "./common.js";
 import { disarm, isArmed, refresh, toast, waitingLinks } from "./page.js";
 
@@ -37,7 +37,7 @@ async function hasSeenReleases(form) {
 }
 
 function body(decision, form) {
-  if (decision === "ask-again") return {};
+  if (decision === "ask-again" || decision === "undo") return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
   const seen = form?.editedPreview ?? $("#preview")?.dataset.digest ?? $("#edit").dataset.preview;
   const preview = decision === "approve" ? seen : undefined;
@@ -63,7 +63,7 @@ function grantIn(form) {
 // Whether another page is loading.
 async function moveOn(decision, request, form) {
   const [next] = waitingLinks();
-  const needsMore = request.status === "pending" || (request.status === "approved" && !request.agent_waiting && !request.brief);
+  const needsMore = request.status === "pending" || request.undoes || (request.status === "approved" && !request.agent_waiting && !request.brief);
   if (next && !needsMore) {
     sessionStorage.setItem(FLASH, JSON.stringify({ id: request.id, text: `${DONE[decision]} ${request.tool}.` }));
     location.assign(next.href);

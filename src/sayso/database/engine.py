@@ -1,0 +1,304 @@
+"""One connection to a database. Each engine fills this in, and everything else is written once."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence, Set
+from contextlib import AbstractContextManager, contextmanager
+from enum import Enum, auto
+from typing import Any, ClassVar, NamedTuple
+
+from sayso.core import limits
+from sayso.core.errors import SaysoError
+from sayso.database.address import Address
+from sayso.database.changes import Effect, Image, Locator, Pair, Rows
+from sayso.database.tables import Path, Size, Table
+from sayso.effects.database import spans
+from sayso.effects.database.spans import Span
+from sayso.policy.sql.results import Dialect
+
+_MARKER = re.compile(r"\0(\d+)\0")
+
+
+class Cause(Enum):
+    INVALID = auto()
+    """Of syntax, a name or a privilege. The message holds nothing of any row."""
+    READ_ONLY = auto()
+    CONFLICT = auto()
+    """With another transaction."""
+    LIMIT = auto()
+    """It ran out of time, or was cancelled."""
+    LOST = auto()
+    DATA = auto()
+
+
+class EngineError(SaysoError):
+    def __init__(self, cause: Cause, message: str, plain: str | None = None) -> None:
+        """`plain` is the message without any value of a row."""
+        super().__init__(message)
+        self.cause, self.plain = cause, plain or message
+
+    @property
+    def is_about_the_statement(self) -> bool:
+        return self.cause in (Cause.INVALID, Cause.READ_ONLY, Cause.DATA)
+
+
+class Limits(NamedTuple):
+    statement: float = limits.STATEMENT_TIME
+    lock: float = limits.LOCK_WAIT
+
+
+class Result(NamedTuple):
+    columns: list[tuple[str, str]]
+    """The name and the type of each."""
+    rows: list[list[Any]]
+    """As JSON values."""
+    changed: int | None = None
+    """What the engine says that the statement changed."""
+    is_cut: bool = False
+
+
+class Collector:
+    """Takes a result's rows up to the limits on their number and size."""
+
+    def __init__(self) -> None:
+        self.rows: list[Any] = []
+        self.is_cut = False
+        self._bytes = 0
+
+    def take(self, row: Sequence[Any]) -> bool:
+        self._bytes += sum(len(cell) if isinstance(cell, str | bytes) else 8 for cell in row)
+        self.is_cut |= len(self.rows) == limits.RESULT_ROWS or self._bytes > limits.RESULT_BYTES
+        if not self.is_cut:
+            self.rows.append(row)
+        return not self.is_cut
+
+
+class Expected(NamedTuple):
+    """What is foreseen of one table. It guides the measuring, and is never taken for its result."""
+
+    table: Table
+    rows: Rows
+    """Those that exist and change."""
+    cascaded: Set[Locator] = frozenset()
+    """Those of them that only a foreign key changes."""
+    new_keys: Sequence[Sequence[Any]] = ()
+    events: Set[str] = frozenset()
+    is_sure: bool = True
+    """No other existing row changes, and any new row has one of `new_keys` or a key from a counter."""
+    counts: tuple[int, int, int] | None = None
+    """Added, updated and deleted, where they are too many to track."""
+    attempts: int = 0
+    """How many rows the statements try to insert."""
+
+
+class Capture(ABC):
+    """Takes from the engine what a transaction really changed."""
+
+    @abstractmethod
+    def finish(self) -> Effect: ...
+
+
+class Engine(ABC):
+    dialect: ClassVar[Dialect]
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.limits = Limits()
+        self.is_cancelled = self.is_closed = False
+        self.is_writing = False
+        self.parameters: Sequence[Any] = ()
+        """The call's. SQL that is given to this engine has a `marker` for each."""
+        self._tables: dict[Path, Table | None] = {}
+
+    # Transactions
+
+    @contextmanager
+    def transaction(self, writes: bool, locked: Sequence[Table] = ()) -> Iterator[None]:
+        """Rolls back unless the block commits. The engine refuses any write if not `writes`."""
+        self._tables, self.is_writing = {}, writes
+        try:
+            self._begin(locked)
+            yield
+        finally:
+            self.is_writing = False
+            try:
+                self._end(writes)
+            except EngineError:
+                self.close()
+
+    @abstractmethod
+    def _begin(self, locked: Sequence[Table]) -> None: ...
+
+    @abstractmethod
+    def _end(self, has_written: bool) -> None:
+        """Nothing of the session may be left."""
+
+    @abstractmethod
+    def only_reading(self) -> AbstractContextManager[None]:
+        """Inside a transaction: a block that changes nothing, and whose errors leave the transaction usable."""
+
+    def fire_deferred_triggers(self) -> None:  # noqa: B027 - only PostgreSQL has any
+        pass
+
+    def ticket(self) -> str | None:
+        """With which `has_committed` can tell later, if this engine can."""
+        return None
+
+    def has_committed(self, ticket: str) -> bool | None:
+        """None while the transaction goes on."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def commit(self) -> None: ...
+
+    @abstractmethod
+    def run_alone(self, sql: str) -> Result:
+        """Outside any transaction."""
+
+    def cancel(self) -> None:
+        """From any thread. The connection is not used again."""
+        self.is_cancelled = True
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def is_alive(self) -> bool:
+        return not self.is_closed
+
+    def check_is_wanted(self) -> None:
+        if self.is_cancelled:
+            raise EngineError(Cause.LIMIT, "It was cancelled.")
+
+    # Statements
+
+    @abstractmethod
+    def run(self, sql: str) -> Result:
+        """One statement of the agent's."""
+
+    @abstractmethod
+    def fetch(self, sql: str, *values: Any) -> list[Sequence[Any]]:
+        """One statement of Sayso's own. It has a `marker` for each of `values`, or else for the call's parameters."""
+
+    def count(self, sql: str) -> int:
+        return int(self.fetch(sql)[0][0])
+
+    def check(self, sql: str) -> None:
+        """Raises what the statement would for its syntax, its names or a privilege, and runs nothing."""
+        with self.transaction(writes=False):
+            self.fetch(f"EXPLAIN {sql}")
+
+    def quoted(self, *path: str) -> str:
+        return ".".join(spans.quoted(name, self.dialect) for name in path)
+
+    def deadline(self) -> float:
+        return time.monotonic() + self.limits.statement
+
+    # The catalogue
+
+    def table(self, path: Path) -> Table | None:
+        if path not in self._tables:
+            found = self._tables[path] = self._load(path)
+            if found:
+                self._tables[found.path] = found
+        return self._tables[path]
+
+    def forget_tables(self) -> None:
+        self._tables = {}
+
+    def non_transactional(self, expected: Sequence[Expected], names: Set[str]) -> list[Table]:
+        """Of the tables that a write may change, those that a rollback leaves changed."""
+        return []
+
+    def counted_as(self, table: Table) -> Table:
+        return (table.root and self.table(table.root)) or table
+
+    @abstractmethod
+    def _load(self, path: Path) -> Table | None: ...
+
+    @abstractmethod
+    def listing(self) -> list[tuple[str, str, str]]:
+        """The schema, the name and the kind of each of the user's tables and views."""
+
+    @abstractmethod
+    def size(self, table: Table) -> Size: ...
+
+    @abstractmethod
+    def indexes(self, table: Table) -> list[str]: ...
+
+    @abstractmethod
+    def opaque_functions(self, statements: Sequence[Span], harmless: Set[str]) -> set[str]:
+        """Of those that the statements call, the ones that may do more than read. In lower case."""
+
+    # Rows
+
+    @abstractmethod
+    def row_columns(self, table: Table, reference: str) -> list[str]:
+        """What to select for `row_of`."""
+
+    @abstractmethod
+    def row_of(self, table: Table, selected: Sequence[Any]) -> tuple[Locator, Image]: ...
+
+    @abstractmethod
+    def among(self, table: Table, reference: str, locators: Sequence[Locator]) -> str:
+        """A condition for these rows."""
+
+    @property
+    def locking(self) -> str:
+        """Ends a SELECT whose rows must not change before the write that follows."""
+        return ""
+
+    def rows(self, table: Table, rest: str, *values: Any) -> Rows:
+        """`rest` goes on from `FROM table AS t`."""
+        columns = ", ".join(self.row_columns(table, "t"))
+        found = self.fetch(f"SELECT {columns} FROM {table.sql} AS t {rest}{self.locking}", *values)
+        return self.located(table, found)
+
+    def located(self, table: Table, selected: Sequence[Sequence[Any]]) -> Rows:
+        return dict(self.row_of(table, row) for row in selected)
+
+    def rows_at(self, table: Table, locators: Sequence[Locator]) -> Rows:
+        found: Rows = {}
+        for batch in batches(locators):
+            found |= self.rows(table, f"WHERE {self.among(table, 't', batch)}")
+        return found
+
+    @abstractmethod
+    def cells(self, image: Image) -> list[str | None]:
+        """For people, and to compare."""
+
+    @abstractmethod
+    def look_up(self, table: Table, wanted: Sequence[Image]) -> Rows:
+        """The rows that have the key of any of these, or with no key, that equal one."""
+
+    def keys_of(self, table: Table, rows: Sequence[Image]) -> list[list[Any]]:
+        """For `Expected.new_keys`, where this engine needs them."""
+        return []
+
+    @abstractmethod
+    def capture(self, expected: Sequence[Expected], names: Set[str], by_count: bool) -> Capture:
+        """Begins to measure. `names` are the words of the statements whose effect is not foreseen."""
+
+    @abstractmethod
+    def restore(self, steps: Sequence[tuple[Table, Locator, Pair]]) -> None:
+        """Makes each row what its pair says. The locator is None for a row to add."""
+
+
+def marker(number: int) -> str:
+    """SQL from an agent holds no NUL."""
+    return f"\0{number}\0"
+
+
+def bound(sql: str, values: Sequence[Any], placeholder: str) -> tuple[str, list[Any]]:
+    """The text with `placeholder`, numbered from 1, for each marker, and the values that it uses."""
+    used: dict[int, int] = {}
+    text = _MARKER.sub(lambda found: placeholder.format(used.setdefault(int(found[1]), len(used) + 1)), sql)
+    return text, [values[number] for number in used]
+
+
+def with_literals(sql: str, literals: Sequence[str]) -> str:
+    return _MARKER.sub(lambda found: f" {literals[int(found[1])]} ", sql)
+
+
+def batches(items: Sequence[Any], size: int = 5000) -> Iterator[Sequence[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,24 @@
+"""Images of rows for the engines that give a row as Python values."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sayso.database.changes import Image
+from sayso.database.values import as_cell
+
+_encode = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=lambda blob: [blob.hex()]
+).encode
+
+
+def of(values: Sequence[Any]) -> Image:
+    return _encode(values)
+
+
+def values_of(image: Image) -> list[Any]:
+    return [bytes.fromhex(value[0]) if isinstance(value, list) else value for value in json.loads(image)]
+
+
+def cells(image: Image) -> list[str | None]:
+    return list(map(as_cell, values_of(image)))

@@ -1,0 +1,97 @@
+"""What the catalogue says of a call before it is judged. It runs none of the call."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from sayso.core.database import Directions
+from sayso.core.jsontext import Object
+from sayso.database.engine import Cause, Engine, EngineError
+from sayso.database.masks import Masks
+from sayso.database.script import Kind, Script, Statement
+from sayso.database.tables import Path, Table
+from sayso.effects.database import spans
+from sayso.effects.plans import NoPreview
+from sayso.policy.sql import analyse
+
+_BEFORE_A_TABLE = ("from", "join", "only", "table", ",", "(")
+
+
+class Inspection:
+    """For use inside a transaction. Each part is worked out only if it is needed."""
+
+    def __init__(self, engine: Engine, script: Script, directions: Directions) -> None:
+        self._engine, self._script = engine, script
+        self._harmless = frozenset(directions.get("harmless", ()))
+        self.masks = Masks(engine, directions.get("mask", ()))
+
+    @cached_property
+    def opaque(self) -> set[str]:
+        return self._engine.opaque_functions(self._script.spans, self._harmless)
+
+    @cached_property
+    def reveals(self) -> str | None:
+        if not self.masks:
+            return None
+        if self.opaque:
+            return f"It calls {min(self.opaque)}, which could read a masked column."
+        return next(
+            filter(None, (self.masks.of_statement(each).reveals for each in self._script.statements)), None
+        )
+
+    def findings(self) -> Object:
+        """For the service, which judges the call by these and its text."""
+        statements = self._script.statements
+        is_query = all(each.kind is Kind.QUERY for each in statements)
+        # Only PostgreSQL's catalogue says what a built-in does, and SQLite has no function that does harm.
+        is_proven = is_query and not self.opaque and self._engine.dialect != "mysql"
+        if self._engine.dialect == "sqlite":
+            is_proven &= not any(name.startswith("pragma_") for each in statements for name in each.names)
+        return {
+            "is_read": is_proven,
+            "objection": f"The SQL calls {min(self.opaque)} (not known to be harmless)."
+            if is_query and self.opaque
+            else None,
+            "reveals": self.reveals,
+            "relations": relations(self._named()),
+        }
+
+    def check(self) -> None:
+        """Outside the transaction, and after `findings`. Nobody should be asked about a call that cannot run."""
+        first = self._script.statements[0]
+        is_plain = first.kind is Kind.QUERY and first.span[0].keyword in ("select", "with")
+        if (first.kind is Kind.ROWS or is_plain) and not self.opaque:  # A planner may call a function.
+            try:
+                self._engine.check(first.sql)
+            except EngineError as error:
+                if error.cause is Cause.INVALID or not error.is_about_the_statement:
+                    raise
+
+    def _named(self) -> Iterator[tuple[Table, Path]]:
+        for statement in self._script.statements:
+            analysis = analyse(statement.text, self._engine.dialect, self._harmless)
+            for path in dict.fromkeys(analysis.paths if analysis.facts else self._possible_paths(statement)):
+                if table := self._engine.table(path):
+                    yield table, path
+
+    def _possible_paths(self, statement: Statement) -> Iterator[Path]:
+        span = statement.span if statement.kind is Kind.QUERY else []
+        for at, piece in enumerate(span):
+            if piece.name and spans.keyword(span, at - 1) in _BEFORE_A_TABLE:
+                try:
+                    path, _ = spans.path_at_start(span[at : at + 6])
+                except NoPreview:
+                    continue
+                yield tuple(part.identifier(self._engine.dialect) for part in path[::2])
+
+
+def relations(named: Iterable[tuple[Table, Path]]) -> list[Object]:
+    return [
+        {
+            "schema": table.path[0],
+            "name": table.path[1],
+            "is_default": len(spelled) == 1,
+            "ancestors": table.ancestors,
+            "descendants": table.descendants,
+        }
+        for table, spelled in named
+    ]

@@ -1,0 +1,1 @@
+"""MySQL 8 and MariaDB 10.5 and later, with InnoDB."""

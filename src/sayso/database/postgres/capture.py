@@ -1,0 +1,195 @@
+"""What a PostgreSQL transaction really changed.
+
+The session's statistics give each table's counts. The rows are then looked for in the likely places first, and
+only until the counts are explained. A second connection that shares the snapshot still sees every old row.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sayso.core import limits
+from sayso.database.changes import Effect, Locator, Pair, Rows, TableChange, digest
+from sayso.database.engine import Capture, Expected, batches, marker
+from sayso.database.tables import Path, Table
+
+if TYPE_CHECKING:
+    from sayso.database.postgres.engine import Postgres
+
+# Earlier transactions of the session can still be in these, so it takes a difference.
+COUNTS = """
+SELECT oid, pg_stat_get_xact_tuples_inserted(oid), pg_stat_get_xact_tuples_updated(oid),
+    pg_stat_get_xact_tuples_deleted(oid)
+FROM pg_class WHERE relkind = 'r' AND pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
+    + pg_stat_get_xact_tuples_deleted(oid) > 0
+"""
+_AFTERWARDS = f"""
+SELECT counts.*, nspname, relname, relpersistence = 't', has_table_privilege(c.oid, 'SELECT'),
+    pg_relation_size(c.oid) / current_setting('block_size')::int, pg_current_xact_id()::xid
+FROM ({COUNTS}) counts JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
+"""
+_LOCKS = """
+SELECT relation, mode = 'AccessExclusiveLock' FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'relation'
+    AND (mode = 'AccessExclusiveLock' OR mode = 'RowExclusiveLock'
+        AND relation IN (SELECT ftrelid FROM pg_foreign_table))
+"""
+_STORAGE = f"""
+SELECT c.oid, nspname, relname, relkind, relfilenode,
+    (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped)
+FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE c.oid = ANY ({marker(0)}::oid[]) AND relkind IN ('r', 'p', 'f') AND relpersistence <> 't'
+"""
+_SPARE_PAGES = 200
+
+
+class _Part(NamedTuple):
+    """A table that holds rows: a plain one, or one partition."""
+
+    oid: str
+    path: Path
+    counts: tuple[int, ...]  # inserted, updated, deleted
+    is_readable: bool
+    pages: int
+
+
+class PostgresCapture(Capture):
+    def __init__(self, engine: "Postgres", expected: Sequence[Expected], by_count: bool) -> None:
+        self._engine, self._by_count = engine, by_count
+        self._expected = {each.table.path: each for each in expected}
+        self._xid = ""
+
+    def finish(self) -> Effect:
+        engine, effect = self._engine, Effect()
+        engine.settle()
+        self._note_destruction(effect)
+        parts: dict[Path, tuple[Table, list[_Part]]] = {}
+        for oid, *counts, schema, name, is_temporary, is_readable, pages, self._xid in engine.fetch(
+            _AFTERWARDS
+        ):
+            before = engine.counts_at_start.get(oid, (0, 0, 0))
+            # TRUNCATE sets them back.
+            own = tuple(max(0, int(now) - int(was)) for now, was in zip(counts, before, strict=True))
+            is_bookkeeping = is_temporary == "t" or (
+                schema == "pg_catalog" and (schema, name) not in self._expected
+            )
+            if any(own) and not is_bookkeeping and (found := engine.table((schema, name))):
+                table = engine.counted_as(found)
+                part = _Part(oid, found.path, own, is_readable == "t", int(pages))
+                parts.setdefault(table.path, (table, []))[1].append(part)
+        for table, own_parts in parts.values():
+            effect.add(self._change(table, own_parts, is_altered=self._by_count or self._has_altered))
+        return effect
+
+    def _note_destruction(self, effect: Effect) -> None:
+        locks = self._engine.fetch(_LOCKS)
+        self._has_altered = any(is_exclusive == "t" for _, is_exclusive in locks)
+        if not locks:
+            return
+        oids = [oid for oid, _ in locks]
+        now = {row[0]: row for row in self._engine.fetch(_STORAGE, oids)}
+        with self._as_it_was() as earlier:
+            before = {row[0]: row for row in earlier.fetch(_STORAGE, oids)}
+        effect.created = [tuple(row[1:3]) for oid, row in now.items() if oid not in before]
+        effect.destroyed = [tuple(row[1:3]) for oid, row in before.items() if now.get(oid, ())[4:] != row[4:]]
+        effect.uncounted += [
+            ((), f"Writes to the foreign table {now[oid][2]}, whose rows cannot be counted.")
+            for oid, is_exclusive in sorted(map(tuple, locks))
+            if is_exclusive == "f" and oid in now
+        ]
+
+    @contextmanager
+    def _as_it_was(self) -> Iterator["Postgres"]:
+        with closing(self._engine.twin()) as earlier:
+            yield earlier
+
+    def _change(self, table: Table, parts: list[_Part], is_altered: bool) -> TableChange:
+        inserted, updated, deleted = map(sum, zip(*(part.counts for part in parts), strict=True))
+        by_count = TableChange(table, inserted, updated, deleted)
+        expected = self._expected.get(table.path)
+        # The second connection could not read a table that this one has altered.
+        if is_altered or by_count.size > 2 * limits.TRACKED_ROWS or not self._engine.may_read(table):
+            return by_count
+        old, new = self._follow(table, parts, expected.rows if expected else {})
+        if len(old) != updated + deleted:
+            candidates = self._scan_for_old(table)
+            if candidates is None:
+                return by_count
+            old, new = self._follow(table, parts, candidates)
+        if not table.is_in_view:  # A row policy can hide a row before the write, or after it.
+            by_count.old = list(old.values())
+            return by_count
+        # An update that moves a row to another partition, or that could not be followed, left a row to find too.
+        added = self._find_new(table, parts, inserted + updated - len(new), {at for at, _ in new.values()})
+        for at, image in itertools.islice((old or added).items(), 1):
+            self._engine.witness = table.path, at, digest([image]), not old
+        pairs: list[Pair] = [(image, new[at][1] if at in new else None) for at, image in old.items()]
+        return TableChange.of(table, self._paired(table, pairs, list(added.values())))
+
+    def _follow(
+        self, table: Table, parts: list[_Part], rows: Rows
+    ) -> tuple[Rows, dict[Locator, tuple[Locator, str]]]:
+        """Those of `rows` that this transaction has changed, and the new version of each that has one."""
+        latest: dict[Locator, Locator] = {}
+        for part in parts if rows else ():
+            own = [each for each in rows if each.startswith(f"{part.oid}(")]
+            if own and part.counts[1] and part.is_readable:
+                sql = f"SELECT {marker(2)} || currtid2({marker(0)}, tid)::text FROM unnest({marker(1)}::tid[]) AS tid"
+                found = self._engine.fetch(
+                    sql, self._engine.quoted(*part.path), self._engine.tids(own), part.oid
+                )
+                latest |= {was: now for was, (now,) in zip(own, found, strict=True) if was != now}
+        visible = self._engine.rows_at(table, [*rows, *latest.values()])
+        old = {at: image for at, image in rows.items() if at not in visible}
+        return old, {at: (latest[at], visible[latest[at]]) for at in old if latest.get(at) in visible}
+
+    def _scan_for_old(self, table: Table) -> Rows | None:
+        """A changed row has an xmax, but so has one that was ever locked."""
+        most, gone = 20 * limits.TRACKED_ROWS, []
+        with self._as_it_was() as earlier:
+            place = earlier.row_columns(table, "t")[0]
+            marked = earlier.fetch(
+                f"SELECT {place} FROM {table.sql} AS t WHERE t.xmax::text <> '0' LIMIT {most}"
+            )
+            for batch in batches([at for (at,) in marked], 50_000):
+                among = self._engine.among(table, "t", batch)
+                still = {
+                    at for (at,) in self._engine.fetch(f"SELECT {place} FROM {table.sql} AS t WHERE {among}")
+                }
+                gone += [at for at in batch if at not in still]
+            return earlier.rows_at(table, gone) if len(marked) < most else None
+
+    def _find_new(self, table: Table, parts: list[_Part], count: int, known: set[Locator]) -> Rows:
+        if count == 0:
+            return {}
+        is_own = f"t.xmin = '{self._xid}'"
+        tail = min(max(0, part.pages - _SPARE_PAGES - count) for part in parts)
+        places = [f"WHERE t.ctid >= '({tail},0)' AND {is_own}"]
+        if table.key:
+            key = ", ".join(f"t.{self._engine.quoted(name)}" for name in table.key)
+            order = ", ".join(f"t.{self._engine.quoted(name)} DESC" for name in table.key)
+            highest = f"SELECT {key} FROM {table.sql} AS t ORDER BY {order} LIMIT {count}"
+            places.append(f"WHERE ({key}) IN ({highest}) AND {is_own}")
+        for place in places:
+            found = {at: image for at, image in self._engine.rows(table, place).items() if at not in known}
+            if len(found) == count:
+                return found
+        # A subtransaction has a later id. After a wraparound, so can a row that is frozen.
+        found = self._engine.rows(table, f"WHERE age(t.xmin) <= age('{self._xid}'::xid)")
+        with self._as_it_was() as earlier:
+            not_new = known | earlier.rows_at(table, list(found)).keys()
+        return {at: image for at, image in found.items() if at not in not_new}
+
+    def _paired(self, table: Table, pairs: list[Pair], added: list[str]) -> list[Pair]:
+        """A row that was deleted and added under one key was updated."""
+        if not (added and table.key and any(after is None for _, after in pairs)):
+            return [*pairs, *((None, image) for image in added)]
+        positions = table.positions(table.key)
+
+        def key_of(image: Any) -> tuple[str | None, ...]:
+            cells = self._engine.cells(image)
+            return tuple(cells[at] for at in positions)
+
+        by_key = {key_of(image): image for image in added}
+        pairs = [(before, after or by_key.pop(key_of(before), None)) for before, after in pairs]
+        return [*pairs, *((None, image) for image in by_key.values())]

@@ -1,0 +1,229 @@
+"""Statements over libpq. Values stay the server's own text, and rows are taken one at a time where they may be many."""
+
+import contextlib
+import re
+import selectors
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.pq import ConnStatus, DiagnosticField, ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
+
+from sayso.core import jsontext, limits
+from sayso.database import values
+from sayso.database.address import Address
+from sayso.database.engine import Cause, Collector, EngineError, Result, bound
+
+# The URL can override these.
+_DEFAULTS = {
+    "application_name": "sayso db",
+    "connect_timeout": limits.REMOTE_CONNECT,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
+_BOOL, _BYTEA, _INTEGERS, _FLOATS, _JSONS = 16, 17, (20, 21, 23, 26), (700, 701), (114, 3802)
+_CAUSES = {
+    **dict.fromkeys(("42", "3F", "0A"), Cause.INVALID),
+    "25006": Cause.READ_ONLY,
+    "40": Cause.CONFLICT,
+    **dict.fromkeys(("57014", "55P03"), Cause.LIMIT),
+}
+_COPYING = (ExecStatus.COPY_IN, ExecStatus.COPY_OUT, ExecStatus.COPY_BOTH)
+_ADVICE = (
+    ("password|authentication|role .* does not exist", "Check the user and the password in the URL."),
+    ("database .* does not exist", "Check the database's name at the end of the URL."),
+    (
+        "permission denied|pg_hba",
+        "Have this user allowed to connect: GRANT CONNECT, and a line in pg_hba.conf.",
+    ),
+    ("invalid connection option|invalid .* value", "Check the options after ? in the URL."),
+    ("", "Check the host and the port in the URL, and that PostgreSQL runs there."),
+)
+
+
+class Wire:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self.patience: float = limits.STATEMENT_TIME
+        """How long the server may be silent."""
+        options: dict[str, Any] = {
+            name: each for name, each in _DEFAULTS.items() if name not in address.options
+        }
+        options |= {**address.secrets, "client_encoding": "utf8"}
+        try:
+            self._connection = psycopg.connect(address.public, autocommit=True, **options)
+        except psycopg.Error as error:
+            cause = address.without_secrets(str(error)).strip().partition("\n")[0].rpartition("failed: ")[2]
+            advice = next(advice for pattern, advice in _ADVICE if re.search(pattern, cause))
+            cause = cause.removeprefix("FATAL:").strip().rstrip(".")
+            raise EngineError(Cause.LOST, f"Cannot connect to PostgreSQL: {cause}. {advice}") from None
+        self._libpq = self._connection.pgconn
+        self._selector = selectors.DefaultSelector()
+        self._socket = self._libpq.socket
+        self._selector.register(self._socket, selectors.EVENT_READ)
+
+    def close(self) -> None:
+        self._selector.close()
+        self._connection.close()
+
+    def is_alive(self) -> bool:
+        """An idle server speaks only to say goodbye."""
+        return not self._connection.closed and not self._selector.select(0)
+
+    @property
+    def is_in_transaction(self) -> bool:
+        return self._libpq.transaction_status == TransactionStatus.INTRANS
+
+    def cancel(self) -> None:
+        with contextlib.suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=limits.LOCK_WAIT)
+
+    def script(self, sql: str) -> list[Sequence[Any]]:
+        """Several statements of Sayso's own in one round trip. Returns the rows of the last."""
+        with self._checking():
+            self._libpq.send_query(sql.encode())
+            return _rows(list(self._results())[-1])
+
+    def fetch(self, sql: str, parameters: Sequence[Any]) -> list[Sequence[Any]]:
+        with self._checking():
+            self._send(sql, parameters)
+            return _rows(list(self._results())[-1])
+
+    def run(self, sql: str, parameters: Sequence[Any], may_stop: bool) -> Result:
+        """If it `may_stop` once the result is cut, its transaction may then be over."""
+        collector, last, has_stopped = Collector(), None, False
+        with self._checking():
+            self._send(sql, parameters)
+            self._libpq.set_single_row_mode()
+            try:
+                for last in self._results():
+                    is_taken = not last.ntuples or (not collector.is_cut and collector.take(_rows(last)[0]))
+                    if not is_taken and may_stop and not has_stopped:
+                        has_stopped = True
+                        self.cancel()
+            except EngineError as error:
+                if not (has_stopped and error.cause is Cause.LIMIT):
+                    raise
+        assert last is not None
+        types = [last.ftype(at) for at in range(last.nfields)]
+        known = self._connection.adapters.types
+        columns = [
+            ((last.fname(at) or b"").decode(), _type_name(known.get(oid), oid))
+            for at, oid in enumerate(types)
+        ]
+        rows = [list(map(_as_json, row, types)) for row in collector.rows]
+        is_write = re.match(rb"INSERT|UPDATE|DELETE|MERGE", last.command_status or b"")
+        return Result(columns, rows, last.command_tuples if is_write else None, collector.is_cut)
+
+    def _send(self, sql: str, parameters: Sequence[Any]) -> None:
+        text, used = bound(sql, parameters, "${}")
+        texts = [None if each is None else _as_text(each).encode() for each in used]
+        if any(b"\0" in each for each in texts if each):
+            raise EngineError(Cause.INVALID, "PostgreSQL's text cannot hold a NUL character.")
+        self._libpq.send_query_params(text.encode(), texts)
+
+    def _results(self) -> Iterator[PGresult]:
+        libpq, failure = self._libpq, None
+        while libpq.flush():
+            self._wait(selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while True:
+            while libpq.is_busy():
+                self._wait(selectors.EVENT_READ)
+            if (result := libpq.get_result()) is None:
+                break
+            if result.status in _COPYING:
+                raise psycopg.OperationalError("COPY cannot use this connection")
+            if result.status == ExecStatus.FATAL_ERROR:
+                failure = failure or result
+            else:
+                yield result
+        if failure is not None:
+            if (
+                libpq.status == ConnStatus.BAD
+                or failure.error_field(DiagnosticField.SEVERITY_NONLOCALIZED) != b"ERROR"
+            ):
+                raise psycopg.OperationalError(failure.error_message.decode(errors="replace"))
+            raise _error_of(failure)
+
+    def _wait(self, events: int) -> None:
+        if self._selector.get_key(self._socket).events != events:
+            self._selector.modify(self._socket, events)
+        if not self._selector.select(self.patience):
+            raise psycopg.OperationalError("the server has stopped answering")
+        self._libpq.consume_input()
+
+    @contextlib.contextmanager
+    def _checking(self) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.Error, OSError) as error:
+            self.close()
+            cause = self._address.without_secrets(str(error)).strip().partition("\n")[0].rstrip(".")
+            raise EngineError(Cause.LOST, f"The connection to PostgreSQL was lost: {cause}.") from None
+
+
+def _rows(result: PGresult) -> list[Sequence[Any]]:
+    get, rows = result.get_value, range(result.ntuples)
+    columns = [
+        [None if (cell := get(row, column)) is None else cell.decode() for row in rows]
+        for column in range(result.nfields)
+    ]
+    return list(zip(*columns, strict=True)) or [()] * len(rows)
+
+
+def _type_name(known: Any, oid: int) -> str:
+    return "other" if known is None else str(known.name) + "[]" * (known.oid != oid)
+
+
+def _as_json(text: str | None, oid: int) -> Any:
+    if text is None:
+        return None
+    if oid in _INTEGERS:
+        return values.as_json(int(text))
+    if oid in _FLOATS:
+        return jsontext.Number(text.encode()) if text[-1].isdigit() else text
+    if oid == _BYTEA and text.startswith("\\x"):
+        return values.as_json(bytes.fromhex(text[2:]))
+    return text == "t" if oid == _BOOL else values.of_json_text(text) if oid in _JSONS else text
+
+
+def _as_text(value: Any) -> str:
+    """The server converts it to the type that the statement needs there. A list is an array."""
+    if isinstance(value, list):
+        items = (
+            "NULL"
+            if each is None
+            else _as_text(each)
+            if isinstance(each, list)
+            else _in_quotes(_as_text(each))
+            for each in value
+        )
+        return f"{{{','.join(items)}}}"
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    return value if isinstance(value, str) else values.json_text(value)
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _error_of(result: PGresult) -> EngineError:
+    def field(name: DiagnosticField) -> str:
+        return (result.error_field(name) or b"").decode(errors="replace")
+
+    state, primary = field(DiagnosticField.SQLSTATE), f"{field(DiagnosticField.MESSAGE_PRIMARY).rstrip('.')}."
+    cause = _CAUSES.get(state) or _CAUSES.get(state[:2], Cause.DATA)
+    if state == "42501":
+        primary += " Have the privilege granted to the user in the URL."
+    elif state == "55P03":
+        primary += " Another session holds a lock that it needs."
+    is_raised = field(DiagnosticField.SOURCE_FUNCTION) == "exec_stmt_raise"
+    is_of_the_text = field(DiagnosticField.STATEMENT_POSITION) or state == "42501"
+    has_no_values = not is_raised and (is_of_the_text or state[:2] in ("23", "25", "40", "55", "57", "2B"))
+    more = (field(DiagnosticField.MESSAGE_DETAIL), field(DiagnosticField.MESSAGE_HINT))
+    plain = primary if has_no_values else f"PostgreSQL refused it with the error {state}."
+    return EngineError(cause, " ".join(filter(None, (primary, *more))), plain)

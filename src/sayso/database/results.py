@@ -1,0 +1,46 @@
+"""Runs the agent's statements, and makes the result that it gets."""
+
+from collections.abc import Sequence
+
+from sayso.core import limits
+from sayso.core.jsontext import Object
+from sayso.database.engine import Engine, Result
+from sayso.database.masks import PLACEHOLDER, Masks
+from sayso.database.script import Statement
+
+_CUT = (
+    f"The result is cut, at {limits.RESULT_ROWS:,} rows or {limits.RESULT_BYTES // limits.MIB} MiB. "
+    "Select fewer rows or columns, or page with LIMIT."
+)
+
+
+def run(engine: Engine, statements: Sequence[Statement], masks: Masks) -> Object:
+    """That of the last statement, with the others under `earlier`."""
+    results = []
+    for statement in statements:
+        finding = masks.of_statement(statement)
+        result = engine.run_alone(statement.sql) if statement.runs_alone else engine.run(statement.sql)
+        results.append(_as_json(result, masks.hides(finding, [name for name, _ in result.columns])))
+        if engine.is_writing and masks:
+            engine.forget_tables()  # The next statement can use what this one has made.
+    return {**results[-1], "earlier": results[:-1]} if len(results) > 1 else results[0]
+
+
+def _as_json(result: Result, hidden: list[bool]) -> Object:
+    names: list[str] = []
+    for name, _ in result.columns:
+        while name in names:
+            name += "_"
+        names.append(name)
+    columns = [
+        {"name": name, "type": "masked" if is_hidden else type_name}
+        for name, (_, type_name), is_hidden in zip(names, result.columns, hidden, strict=True)
+    ]
+    masked = {name: PLACEHOLDER for name, is_hidden in zip(names, hidden, strict=True) if is_hidden}
+    found: Object = {
+        "columns": columns,
+        "rows": [dict(zip(names, row, strict=True)) | masked for row in result.rows],
+        "row_count": len(result.rows) if result.changed is None else result.changed,
+        "is_cut": result.is_cut,
+    }
+    return {**found, "note": _CUT} if result.is_cut else found

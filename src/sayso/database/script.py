@@ -1,0 +1,172 @@
+"""A call's SQL as statements, each with what Sayso can tell of it from the text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from sayso.core import limits
+from sayso.core.errors import InvalidInput
+from sayso.core.jsontext import Object
+from sayso.database import values
+from sayso.database.engine import marker
+from sayso.effects.database import spans, writes
+from sayso.effects.database.spans import Piece, Span
+from sayso.policy.sql import lexer
+from sayso.policy.sql.results import Dialect, NotUnderstood
+from sayso.policy.sql.vocabulary import words
+
+_QUERIES = words("( select values table explain describe desc show")
+_WRITING_WORDS = words("insert update delete merge into")
+_DEFINITIONS = words("create alter drop truncate rename comment grant revoke")
+_ONE_TRANSACTION = (
+    "Each call is one transaction, which Sayso begins and ends. Leave out ROLLBACK, savepoints and autocommit. "
+    "To see what a write would do, send it: a person is shown its effect before it runs."
+)
+_CONTROLS_TRANSACTION = re.compile(
+    r"(rollback|abort|savepoint|release|xa|commit|end|prepare transaction)\b|set\b.*\b(transaction|autocommit)\b"
+)
+_REFUSED: dict[Dialect, list[tuple[str, str]]] = {
+    "postgres": [
+        (r"copy\b.* (stdin|stdout)\b", "COPY cannot use the connection here. Use SELECT or INSERT."),
+        (r"set\b.*\btrack_counts\b", "Sayso needs track_counts to measure a write."),
+    ],
+    "mysql": [(r"(un)?lock\b", "LOCK TABLES would end the transaction. Use SELECT ... FOR UPDATE.")],
+    "sqlite": [
+        (r"(at|de)tach\b", "Each `sayso db` has one database, so ATTACH is refused."),
+        (r"pragma\b.* foreign_keys [=(]", "Foreign keys are always enforced here. Leave out that PRAGMA."),
+    ],
+}
+_ALONE: dict[Dialect, re.Pattern[str]] = {
+    "postgres": re.compile(
+        r"vacuum\b|(create( unique)? index|drop index|reindex|alter table)\b.*\bconcurrently\b|alter system\b"
+        r"|(create|drop) (database|tablespace|subscription)\b|reindex (database|system|schema)\b|cluster$"
+    ),
+    "mysql": re.compile(
+        r"(create|drop)\b(?! temporary)|(alter|truncate|rename|grant|revoke|analyze|optimize|repair|check|flush"
+        r"|reset|install|uninstall|set password|set global)\b"
+    ),
+    "sqlite": re.compile(r"vacuum\b|pragma\b.* (journal_mode [=(]|wal_checkpoint)"),
+}
+
+
+class Kind(Enum):
+    QUERY = auto()
+    ROWS = auto()
+    """INSERT, UPDATE or DELETE."""
+    SCHEMA = auto()
+    OTHER = auto()
+
+
+class Statement(NamedTuple):
+    sql: str
+    """As written, with a marker for each parameter."""
+    span: Span
+    """Empty if the text could not be split into tokens. The engine then takes it only as one statement."""
+    kind: Kind = Kind.OTHER
+    runs_alone: bool = False
+    """It cannot run in a transaction."""
+
+    @property
+    def text(self) -> str:
+        return re.sub(r"\0\d+\0", "1", self.sql)
+
+    @property
+    def names(self) -> set[str]:
+        return set(re.findall(r"\w+", self.sql.lower())) | {piece.name for piece in self.span}
+
+
+class Script(NamedTuple):
+    statements: list[Statement]
+    parameters: list[Any]
+
+    @property
+    def spans(self) -> list[Span]:
+        return [each.span for each in self.statements]
+
+
+def of_call(arguments: Object, dialect: Dialect) -> Script:
+    text, given = arguments.get("sql"), arguments.get("parameters")
+    given = [] if given is None else given
+    if not isinstance(text, str) or not isinstance(given, list) or arguments.keys() - {"sql", "parameters"}:
+        raise InvalidInput("Give `sql` as text and, if it has placeholders, `parameters` as a list.")
+    if len(text) > limits.SQL_CHARS:
+        raise InvalidInput(
+            f"The SQL is longer than {limits.SQL_CHARS:,} characters. Split it, or use parameters."
+        )
+    if "\0" in text:
+        raise InvalidInput("The SQL holds a NUL character. Pass such a value as a parameter.")
+    parameters = list(map(values.of_parameter, given))
+    text = text.removeprefix("\ufeff")
+    try:
+        scanned = list(spans.pieces(lexer.scan(text, dialect, knows_settings=True)))
+    except NotUnderstood as error:
+        if parameters:
+            raise InvalidInput(
+                f"{error} Its placeholders cannot be found, so write it more plainly."
+            ) from None
+        return Script([Statement(text, [])], [])
+    marked = list(_with_markers(scanned, len(parameters), dialect))
+    statements = [
+        _statement(text, span, dialect)
+        for span in spans.statements(marked)
+        if not spans.is_transaction_mark(span)
+    ]
+    if not statements:
+        raise InvalidInput(
+            "The SQL has no statement. Each call is one transaction, so send all of it at once."
+        )
+    if len(statements) > 1 and (alone := next((each for each in statements if each.runs_alone), None)):
+        verb = alone.span[0].keyword.upper()
+        raise InvalidInput(f"That {verb} cannot run in a transaction. Send it in a call of its own.")
+    return Script(statements, parameters)
+
+
+def _with_markers(whole: Span, count: int, dialect: Dialect) -> Iterator[Piece]:
+    numbers: list[int] = []
+    for piece in whole:
+        if piece.token.kind == "parameter" and not (dialect == "mysql" and piece.source != "?"):
+            if piece.source != "?" and not piece.source[1:].isdigit():
+                raise InvalidInput("Parameters have no names here. Write ? or ?1, and give a list.")
+            numbers.append(int(piece.source[1:9] or len(numbers) + 1) - 1)
+            # With no parameters, $1 belongs to a function's body or a PREPARE.
+            piece = piece._replace(source=marker(numbers[-1])) if count else piece
+        yield piece
+    if set(numbers) != set(range(count)) and (count or dialect != "postgres"):
+        form = "$1, $2" if dialect == "postgres" else "?"
+        raise InvalidInput(
+            f"The SQL has {len(set(numbers))} placeholders, written as {form}, and `parameters` has {count} values."
+        )
+
+
+def _statement(text: str, span: Span, dialect: Dialect) -> Statement:
+    outline = " ".join(piece.keyword or "_" for piece in span)
+    if _CONTROLS_TRANSACTION.match(outline):
+        raise InvalidInput(_ONE_TRANSACTION)
+    for pattern, why in _REFUSED[dialect]:
+        if re.match(pattern, outline):
+            raise InvalidInput(why)
+    parts, position = [], span[0].token.start
+    for piece in span:
+        if piece.source[0] == "\0":
+            parts += [text[position : piece.token.start], piece.source]
+            position = piece.token.start + len(piece.token.text)
+    last = span[-1]
+    parts.append(
+        text[position : last.token.start + len(last.token.text if last.source[0] == "\0" else last.source)]
+    )
+    return Statement("".join(parts), span, _kind_of(span), bool(_ALONE[dialect].match(outline)))
+
+
+def _kind_of(span: Span) -> Kind:
+    verb = writes.verb_of(span)
+    if verb in writes.KINDS:
+        return Kind.ROWS
+    if verb in _DEFINITIONS:
+        return Kind.SCHEMA
+    is_query = verb in _QUERIES or (span[0].keyword == "with" and verb != "merge")
+    return Kind.QUERY if is_query and not _writes(span) else Kind.OTHER
+
+
+def _writes(span: Sequence[Piece]) -> bool:
+    return any(piece.keyword in _WRITING_WORDS for piece in span)

@@ -1,0 +1,41 @@
+"""Says in a sentence how many rows of which tables change."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_MOST_NAMED = 6
+_VERBS = (("deleted", "deletes", "of"), ("updated", "updates", "of"), ("added", "adds", "to"))
+
+
+class Counts(NamedTuple):
+    name: str
+    added: int = 0
+    updated: int = 0
+    deleted: int = 0
+
+    @property
+    def rows(self) -> int:
+        return self.added + self.updated + self.deleted
+
+
+def counted(number: int, noun: str = "row") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def sentence(tables: Sequence[Counts], hedge: str = "") -> str:
+    """`hedge` stands before each clause's first number, as in "at least"."""
+    clauses = []
+    for field, verb, preposition in _VERBS:
+        found = [(count, each.name) for each in tables if (count := getattr(each, field))]
+        parts = [f"{counted(count)} {preposition} {name}" for count, name in found[:_MOST_NAMED]]
+        if rest := found[_MOST_NAMED:]:
+            total = sum(count for count, _ in rest)
+            parts.append(f"{counted(total)} {preposition} {counted(len(rest), 'more table')}")
+        if parts:
+            clauses.append(" ".join(filter(None, (verb, hedge, _joined(parts)))))
+    text = "; ".join(clauses)
+    return f"{text[:1].upper()}{text[1:]}." if text else ""
+
+
+def _joined(parts: list[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]

@@ -1,0 +1,85 @@
+"""A read changes nothing, and gives exact and bounded results."""
+
+import pytest
+
+from sayso.core import jsontext, limits
+from tests.support.databases import Refused, only
+
+
+def test_values_are_exact_on_the_way_in_and_out(db):
+    db.run(
+        postgres="CREATE TABLE t (a numeric(30, 2), b bigint, c bytea, d timestamp, e jsonb, f text, g float8)",
+        mysql="CREATE TABLE t (a decimal(30, 2), b bigint, c blob, d datetime(6), e json, f text, g double)",
+        sqlite="CREATE TABLE t (a text, b integer, c blob, d text, e text, f text, g real)",
+    )
+    marks = ", ".join(f"${n}" if db.engine == "postgres" else "?" for n in range(1, 8))
+    document, text = '{"n": 12345678901234567890.10}', "'); DROP TABLE t; -- \\' ? $1 😀"
+    given = ["12345678901234567890.10", 2**60 + 1, {"base64": "AP8="}, "2026-01-02 03:04:05.123456", document, text, 0.1]
+    served = db.served()
+    assert len(served.commit(f"INSERT INTO t VALUES ({marks})", *given)) == 1
+    (row,) = served.read("SELECT * FROM t")["rows"]
+    found = row.pop("e")
+    assert (found if isinstance(found, str) else jsontext.dump(found).decode()).replace(" ", "") == document.replace(" ", "")
+    assert jsontext.with_floats(list(row.values())) == [given[0], str(2**60 + 1), *given[2:4], text, 0.1]
+
+
+def test_a_result_is_cut_and_says_so(db):
+    served = db.shop(1, 1000).served()
+    endless = served.read("SELECT a.id FROM items a, items b, items c; SELECT 1 AS a, 2 AS a")
+    (cut,) = endless["earlier"]
+    assert (len(cut["rows"]), cut["is_cut"], "LIMIT" in cut["note"]) == (limits.RESULT_ROWS, True, True)
+    assert endless["rows"] == [{"a": 1, "a_": 2}]
+    assert not served.read("SELECT * FROM items")["is_cut"]
+    assert [each["name"] for each in served.read("SELECT id, note FROM items WHERE id < 0")["columns"]] == ["id", "note"]
+
+
+def test_the_engine_refuses_a_write_that_was_taken_for_a_read(db):
+    before = db.shop().dump()
+    assert db.served().read("DELETE FROM items") is None
+    assert db.dump() == before
+
+
+@only("postgres")
+def test_the_catalogue_says_which_functions_only_read(db):
+    db.shop().run("""CREATE EXTENSION pg_trgm; CREATE EXTENSION tablefunc;
+        CREATE FUNCTION archive(orders) RETURNS int LANGUAGE sql AS $$ UPDATE items SET note = 'x'; SELECT 1 $$;
+        CREATE FUNCTION mine() RETURNS int LANGUAGE sql STABLE AS $$ SELECT 1 $$""")
+    served = db.served()
+    reads = ["SELECT similarity(name, 'An'), sind(30) FROM customers WHERE name <% 'Ann'", "TABLE orders"]
+    others = ["o.archive FROM orders o", "mine()", "pg_terminate_backend(1)", "set_config('a.b', '1', false)"]
+    others += ["* FROM crosstab('SELECT 1') AS t (a int)", "query_to_xml('SELECT 1', true, true, '')", "* FROM orders FOR UPDATE"]
+    assert all(served.inspect(sql)["is_read"] for sql in reads)
+    assert not any(served.inspect(f"SELECT {sql}")["is_read"] for sql in others)
+    assert served.read("SELECT o.archive FROM orders o") is None and db.count("items WHERE note = 'x'") == 0
+    assert db.served(harmless=["mine"]).inspect("SELECT mine()")["is_read"]
+
+
+@only("postgres", "mysql")
+def test_nothing_of_a_session_outlives_its_call(db):
+    setting, asking = {
+        "postgres": ("SET work_mem = '77MB'; CREATE TEMP TABLE left_over (a int)", "SHOW work_mem"),
+        "mysql": ("SET @x = 77", "SELECT @x"),
+    }[db.engine]
+    served = db.served()
+    served.commit(setting)
+    assert "77" not in str(served.read(asking))
+    with pytest.raises(Refused, match="left_over"):
+        served.read("SELECT * FROM left_over")
+
+
+def test_a_call_that_cannot_run_is_refused_before_anyone_is_asked(db):
+    with pytest.raises(Refused, match="nmae"):
+        db.shop().served().inspect("UPDATE customers SET nmae = 1")
+
+
+@only("postgres", "mysql")
+def test_a_missing_privilege_says_what_to_do(db):
+    with pytest.raises(Refused, match="Have the privilege granted"):
+        db.shop().served(db.as_user("SELECT")).inspect("DELETE FROM items")
+
+
+@only("sqlite")
+def test_no_other_file_can_be_reached(db, tmp_path):
+    with pytest.raises(Refused, match="ATTACH"):
+        db.served().commit(f"ATTACH '{tmp_path}/other.db' AS other")
+    assert not (tmp_path / "other.db").exists()

@@ -1,0 +1,316 @@
+"""The card says what the engine then commits, or nothing is committed."""
+
+import threading
+from contextlib import closing
+
+import pytest
+
+from sayso.core import limits
+from tests.support.databases import Database, Refused, only
+
+YESTERDAY = {
+    "postgres": "now() - interval '1 day'",
+    "mysql": "now() - interval 1 day",
+    "sqlite": "datetime('now', '-1 day')",
+}
+AUDITED = {
+    "postgres": """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+        $$ BEGIN INSERT INTO audit (what) VALUES (OLD.name); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER noted AFTER UPDATE ON customers INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()""",
+    "mysql": "CREATE TRIGGER noted AFTER UPDATE ON customers FOR EACH ROW INSERT INTO audit (what) VALUES (OLD.name)",
+    "sqlite": "CREATE TRIGGER noted AFTER UPDATE ON customers BEGIN INSERT INTO audit (what) VALUES (OLD.name); END",
+}
+
+
+def summaries(cards):
+    return [card.shown["summary"] for card in cards]
+
+
+def test_a_cascade_is_counted_committed_and_undone(db):
+    before = db.shop(300, 1700).dump()
+    served = db.served(db.url if db.engine == "sqlite" else db.as_user("SELECT, INSERT, UPDATE, DELETE"))
+    (card,) = served.commit("DELETE FROM customers WHERE id = 1")
+    assert card.shown["summary"] == "Deletes 1 row of customers, 300 rows of orders and 1,700 rows of items."
+    assert card.facts == {"rows": 2001, "tables": ["customers", "orders", "items"]}
+    assert card.shown["parts"][0]["sample"][0]["before"]["name"] == "Ann"
+    assert card.shown["can_be_undone"]
+    assert (db.count("customers"), db.count("orders"), db.count("items")) == (2, 0, 0)
+    assert summaries(served.undo()) == ["Adds 1 row to customers, 300 rows to orders and 1,700 rows to items."]
+    assert db.dump() == before
+
+
+UPSERT = "INSERT INTO customers (id, name) VALUES (2, 'B'), (9, 'N') "
+STATEMENTS = [
+    ("UPDATE customers AS c SET status = 'x' WHERE c.id < 3", "Updates 2 rows of customers."),
+    ("UPDATE customers SET status = 'x' WHERE name = 'Today Inc'", "Updates 1 row of customers."),
+    ("UPDATE customers SET status = status WHERE id = 2", "Updates 1 row of customers."),
+    ("DELETE FROM events WHERE created < {yesterday}", "Deletes 2 rows of events."),
+    ("UPDATE events SET created = current_timestamp WHERE id = 1", "Updates 1 row of events."),
+    ("INSERT INTO events (id, created) VALUES (7, current_timestamp), (8, NULL)", "Adds 2 rows to events."),
+    ("INSERT INTO events SELECT id + 10, current_timestamp FROM customers", "Adds 3 rows to events."),
+    ("DELETE FROM items WHERE id = 99", "Changes no rows."),
+    (
+        "BEGIN; UPDATE orders SET total = total - 1 WHERE id = 0; UPDATE orders SET total = total + 1 WHERE id = 1; COMMIT;",
+        "Updates 2 rows of orders.",
+    ),
+    (
+        "INSERT INTO events SELECT id + 10, NULL FROM items WHERE id < 2; DELETE FROM items WHERE id < 2",
+        "Deletes 2 rows of items; adds 2 rows to events.",
+    ),
+    (
+        "WITH old AS (SELECT id FROM orders WHERE id = 2) DELETE FROM items WHERE order_id IN (SELECT id FROM old)",
+        "Deletes 1 row of items.",
+        "postgres sqlite",
+    ),
+    ("DELETE FROM items WHERE id IN (SELECT id FROM items ORDER BY id LIMIT 2)", "Deletes 2 rows of items.", "postgres sqlite"),
+    ("DELETE FROM items ORDER BY id LIMIT 2", "Deletes 2 rows of items.", "mysql"),
+    (
+        "UPDATE orders SET total = c.id FROM customers c WHERE c.id = customer",
+        "Updates 3 rows of orders.",
+        "postgres sqlite",
+    ),
+    ("DELETE FROM items i USING orders o WHERE o.id = i.order_id AND o.id = 0", "Deletes 2 rows of items.", "postgres"),
+    ("UPDATE orders o JOIN customers c ON c.id = o.customer SET o.total = c.id", "Updates 3 rows of orders.", "mysql"),
+    (
+        "DELETE c FROM customers c LEFT JOIN orders o ON o.customer = c.id WHERE o.id IS NULL",
+        "Deletes 2 rows of customers.",
+        "mysql",
+    ),
+    (
+        UPSERT + "ON CONFLICT (id) DO UPDATE SET name = excluded.name",
+        "Updates 1 row of customers; adds 1 row to customers.",
+        "postgres sqlite",
+    ),
+    (UPSERT + "ON CONFLICT DO NOTHING", "Adds 1 row to customers.", "postgres sqlite"),
+    (UPSERT + "ON DUPLICATE KEY UPDATE name = VALUES(name)", "Updates 1 row of customers; adds 1 row to customers.", "mysql"),
+    (UPSERT.replace("INSERT", "INSERT IGNORE"), "Adds 1 row to customers.", "mysql"),
+    (UPSERT.replace("INSERT", "REPLACE"), "Deletes 1 row of customers; adds 2 rows to customers.", "mysql sqlite"),
+    ("UPDATE items SET id = id + 100 WHERE id < 2", "Updates 2 rows of items."),
+    ("DELETE FROM items WHERE id = 1 RETURNING note", "Deletes 1 row of items."),
+    ("UPDATE customers SET name = 'O\\'Neil' WHERE id = 3", "Updates 1 row of customers.", "mysql"),
+]
+
+
+def test_the_statements_that_agents_send_take_one_card_and_can_be_undone(db):
+    db.shop().run("CREATE TABLE events (id integer PRIMARY KEY, created timestamp NULL)")
+    db.insert("events", [(1, "2001-01-01 00:00:00"), (2, "2002-01-01 00:00:00"), (3, "2037-01-01 00:00:00")])
+    before, served = db.dump(), db.served()
+    for sql, summary, *engines in STATEMENTS:
+        if db.engine in "".join(engines) or not engines:
+            cards = served.commit(sql.format(yesterday=YESTERDAY[db.engine]))
+            assert [each.replace("at least ", "") for each in summaries(cards)] == [summary], sql
+            if summary != "Changes no rows.":
+                assert len(served.undo()) == 1, sql
+            assert db.dump() == before, sql
+
+
+def test_the_card_shows_the_key_and_what_changes(db):
+    card = db.shop().served().preview(f"UPDATE customers SET status = {'$1' if db.engine == 'postgres' else '?'} WHERE id = 1", "new")
+    assert card.shown["parts"][0]["sample"] == [{"before": {"id": "1", "status": "batch"}, "after": {"id": "1", "status": "new"}}]
+
+
+@pytest.mark.parametrize(
+    "meanwhile",
+    [
+        "UPDATE customers SET status = 'batch' WHERE id = 2",
+        "UPDATE customers SET status = CASE id WHEN 2 THEN 'batch' ELSE 'open' END",
+        "UPDATE customers SET name = 'Anne' WHERE id = 1",
+        "UPDATE orders SET total = 1000",
+    ],
+)
+def test_other_rows_or_other_values_than_were_approved_are_rolled_back(db, meanwhile):
+    served, sql = db.shop().served(), "UPDATE customers SET ssn = (SELECT max(total) FROM orders) WHERE status = 'batch'"
+    card = served.preview(sql)
+    db.run(meanwhile)
+    before = db.dump()
+    again = served.write(card, sql)
+    assert again.shown["is_measured"] and db.dump() == before and served.prepared is None
+    assert served.write(again, sql) is None and db.dump() != before
+
+
+def test_rows_that_another_session_commits_meanwhile_are_not_changed_unseen(db):
+    served, sql = db.shop().served(), "UPDATE customers SET name = 'changed' WHERE status = 'batch'"
+    with closing(Database(db.engine, db.url)) as other:
+        other.run("BEGIN")
+        values = ", ".join(f"({n}, 'x', NULL, 'batch')" for n in range(10, 3010))
+        other.run(f"INSERT INTO customers VALUES {values}")
+        card = served.preview(sql)
+        assert card.shown["summary"] == "Updates 1 row of customers."
+        committer = threading.Timer(0.3, other.run, ["COMMIT"])
+        committer.start()
+        again = served.write(card, sql)
+        committer.join()
+    # PostgreSQL does not wait for rows that it cannot see, and so changes the one.
+    assert db.count("customers WHERE name = 'changed'") == (db.engine == "postgres")
+    assert db.engine == "postgres" or again.shown["summary"] == "Updates 3,001 rows of customers."
+
+
+@only("postgres")
+def test_rows_that_a_policy_hides_from_the_preview_are_counted_before_the_commit(db):
+    db.run("CREATE TABLE t AS SELECT id, 0 AS n FROM generate_series(1, 400) id; ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+    db.run("CREATE POLICY few ON t FOR SELECT USING (id <= 5); CREATE POLICY every ON t FOR UPDATE USING (true)")
+    served, sql = db.served(db.as_user("SELECT, UPDATE")), "UPDATE t SET n = 1"
+    card = served.preview(sql)
+    assert card.shown["summary"] == "Updates at least 5 rows of t." and "row policy" in card.shown["warnings"][0]
+    again = served.write(card, sql)
+    assert (again.shown["summary"], again.facts["rows"]) == ("Updates 400 rows of t.", 400)
+    assert not again.shown["can_be_undone"] and db.count("t WHERE n = 1") == 0
+    assert served.write(again, sql) is None and db.count("t WHERE n = 1") == 400
+
+
+@only("postgres", "mysql")
+def test_a_preview_cannot_make_a_view_write(db):
+    db.shop().run(
+        postgres="CREATE FUNCTION touch() RETURNS int LANGUAGE sql AS $$ DELETE FROM items; SELECT 1 $$",
+        mysql="CREATE FUNCTION touch() RETURNS int MODIFIES SQL DATA BEGIN DELETE FROM items; RETURN 1; END",
+    )
+    db.run("CREATE VIEW touched AS SELECT id FROM customers WHERE id = touch()")
+    served, before = db.served(), db.dump()
+    for sql in ("DELETE FROM touched", "DELETE FROM orders WHERE id IN (SELECT id FROM touched)"):
+        assert "rows" not in served.preview(sql).facts
+    assert served.read("SELECT * FROM touched") is None
+    assert db.dump() == before
+
+
+def test_a_trigger_is_named_then_measured_unless_its_table_is_a_side_effect(db):
+    db.shop().run("CREATE TABLE audit (what varchar(50))")
+    db.run(AUDITED[db.engine])
+    first, second = db.served().commit("UPDATE customers SET status = 'x'")
+    assert first.shown["summary"] == "Updates at least 3 rows of customers."
+    assert "customers has the trigger noted." in first.shown["warnings"][0]
+    assert second.shown["summary"] == "Updates 3 rows of customers; adds 3 rows to audit."
+    assert db.count("audit") == 3
+
+    served = db.served(side_effects=["aud*"])
+    assert len(served.commit("UPDATE customers SET status = 'y'")) == 1
+    assert len(served.undo()) == 1
+    assert (db.count("audit"), db.count("customers WHERE status = 'x'")) == (9, 3)
+    assert summaries(served.commit("DELETE FROM audit")) == ["Deletes 9 rows of audit."]
+
+
+@only("mysql")
+def test_a_trigger_that_its_user_cannot_see_still_stops_the_commit(db):
+    db.shop().run("CREATE TABLE audit (what varchar(50))")
+    db.run(AUDITED[db.engine])
+    served, sql = db.served(db.as_user("SELECT, UPDATE")), "UPDATE customers SET status = 'x'"
+    again = served.write(served.preview(sql), sql)
+    assert "3 more rows as added" in again.shown["summary"] and db.count("audit") == 0
+
+
+@only("postgres", "mysql")
+def test_what_the_text_does_not_show_is_measured_and_a_rehearsal_changes_nothing(db):
+    db.shop().run(
+        postgres="CREATE PROCEDURE tidy() LANGUAGE plpgsql AS $$ BEGIN BEGIN DELETE FROM orders WHERE id = 0; "
+        "INSERT INTO items VALUES (50, 1, 'new'); EXCEPTION WHEN others THEN NULL; END; END $$",
+        mysql="CREATE PROCEDURE tidy() BEGIN DELETE FROM orders WHERE id = 0; INSERT INTO items VALUES (50, 1, 'new'); END",
+    )
+    served, before = db.served(), db.dump()
+    measured = "Deletes 2 rows of items and 1 row of orders; adds 1 row to items."
+    rehearsed = served.preview("CALL tidy()", step="rehearse")
+    assert sorted(rehearsed.shown["summary"]) == sorted(measured) and db.dump() == before
+    first, second = served.commit("CALL tidy()")
+    assert first.shown["summary"] == "What it changes cannot be counted beforehand."
+    assert second.before == rehearsed.before and "rows" not in second.facts
+    served.undo()
+    assert db.dump() == before
+
+
+@only("postgres", "mysql")
+def test_a_routine_cannot_commit_by_itself(db):
+    db.shop().run(
+        postgres="CREATE PROCEDURE sly() LANGUAGE plpgsql AS $$ BEGIN DELETE FROM items; COMMIT; END $$",
+        mysql="CREATE PROCEDURE sly() BEGIN DELETE FROM items; COMMIT; END",
+    )
+    with pytest.raises(Refused, match="Nothing was changed"):
+        db.served().commit("CALL sly()")
+    assert db.count("items") == 5
+
+
+@only("postgres")
+@pytest.mark.parametrize("hidden", ["DROP TABLE items", "TRUNCATE items", "ALTER TABLE items DROP note"])
+def test_a_block_that_destroys_a_table_is_rolled_back_and_shown(db, hidden):
+    before, served, sql = db.shop().dump(), db.served(), f"DO $$ BEGIN {hidden}; END $$"
+    assert served.write(served.preview(sql), sql).shown["summary"] == "Drops, empties or rewrites items."
+    assert db.dump() == before
+
+
+def test_a_change_of_the_schema_says_what_is_lost_and_is_bound_to_that(db):
+    served = db.shop().served()
+    card = served.preview("ALTER TABLE customers DROP COLUMN ssn")
+    assert card.shown["summary"] == "Drops the column ssn of customers, which has a value in 2 rows."
+    assert "lock" in card.shown["note"] and card.shown["undo"] == "It cannot be undone. It changes the schema."
+    assert bool(card.shown["warnings"]) == (db.engine == "mysql") and "rows" not in card.facts
+
+    card = served.preview("DROP TABLE items")
+    assert (card.shown["summary"], card.facts["rows"]) == ("Drops items, which holds 5 rows.", 5)
+    db.insert("items", [(9, 0, "late")])
+    again = served.write(card, "DROP TABLE items")
+    assert again.shown["summary"] == "Drops items, which holds 6 rows." and db.count("items") == 6
+    assert served.write(again, "DROP TABLE items") is None and "items" not in db.dump()
+
+
+@only("postgres", "sqlite")
+def test_a_migration_takes_one_card(db):
+    sql = "CREATE TABLE tags (id int); INSERT INTO tags VALUES (1); ALTER TABLE orders ADD n int; UPDATE orders SET n = 1"
+    (card,) = db.shop().served().commit(sql)
+    assert card.shown["summary"] == "Creates the table tags. Alters orders, and drops no column. Updates 3 rows of orders."
+    assert db.count("orders WHERE n = 1") == 3
+
+
+def test_what_cannot_run_in_a_transaction_says_so_and_runs_alone(db):
+    sql = {"postgres": "CREATE INDEX CONCURRENTLY i ON orders (total)", "mysql": "OPTIMIZE TABLE orders", "sqlite": "VACUUM"}[db.engine]
+    served = db.shop().served()
+    (card,) = served.commit(sql)
+    assert "cannot run in a transaction" in card.shown["warnings"][0] and not card.shown["is_guarded"]
+    with pytest.raises(Refused, match="in a call of its own"):
+        served.preview(f"DELETE FROM items; {sql}")
+
+
+@only("mysql")
+def test_a_table_without_transactions_is_compared_beforehand_and_never_rehearsed(db):
+    db.run("CREATE TABLE t (id int) ENGINE = MyISAM; INSERT INTO t VALUES (1)")
+    served = db.served()
+    card = served.preview("DELETE FROM t", step="rehearse")
+    assert "has no transactions" in card.shown["warnings"][0] and not card.shown["can_be_undone"]
+    db.insert("t", [(2,)])
+    again = served.write(card, "DELETE FROM t")
+    assert db.count("t") == 2
+    assert served.write(again, "DELETE FROM t") is None and db.count("t") == 0
+
+
+@pytest.mark.parametrize("sql", ["DELETE FROM items; ROLLBACK", "BEGIN", "SAVEPOINT a; DELETE FROM items", "SELECT $1, $2", "SELECT '\0'"])
+def test_what_cannot_be_one_transaction_is_refused_with_the_way_out(db, sql):
+    with pytest.raises(Refused, match=r"one transaction|placeholders|plainly|as a parameter"):
+        db.shop().served().inspect(sql, 1) if "$" in sql else db.shop().served().inspect(sql)
+
+
+def test_a_statement_and_its_wait_for_a_lock_have_limits(db):
+    served = db.shop(1, 1000).served(statement_timeout=0.3, lock_timeout=1)
+    with pytest.raises(Refused, match=r"time|took more"):
+        served.read("SELECT sum(a.id + b.id + c.id + d.id) FROM items a, items b, items c, items d")
+    served, sql = db.served(lock_timeout=1), "UPDATE customers SET name = 'x' WHERE id = 1"
+    card = served.preview(sql)
+    db.run("BEGIN")
+    db.run("UPDATE customers SET name = 'mine' WHERE id = 1")
+    with pytest.raises(Refused, match=r"(?i)lock.*Nothing was changed"):
+        served.write(card, sql)
+    db.run("ROLLBACK")
+
+
+def test_past_the_bound_a_write_is_held_to_its_count_and_says_that_it_cannot_be_undone(db, monkeypatch):
+    monkeypatch.setattr(limits, "TRACKED_ROWS", 20)
+    served, sql = db.shop(1, 50).served(), "UPDATE items SET note = 'x'"
+    card = served.preview(sql)
+    assert card.shown["undo"] == "It cannot be undone. It changes more than 20 rows."
+    assert "only the number" in card.shown["note"]
+    db.insert("items", [(99, 0, "late")])
+    again = served.write(card, sql)
+    assert again.shown["summary"] == "Updates 51 rows of items."
+    assert served.write(again, sql) is None and served.prepared.rows is None
+
+
+@only("postgres")
+def test_values_that_never_settle_end_with_a_card_that_says_so(db):
+    db.shop().run("CREATE VIEW ticking AS SELECT clock_timestamp()::text AS now")
+    cards = db.served().commit("UPDATE items SET note = (SELECT now FROM ticking)")
+    assert len(cards) == 3 and "differ from run to run" in cards[-1].shown["warnings"][0]
