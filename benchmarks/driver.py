@@ -33,7 +33,7 @@ def through(node, *options):
 
 
 class Driver:
-    def __init__(self, path):
+    def __init__(self, path, tool=b"echo"):
         started = time.perf_counter()
         self.process = subprocess.Popen(
             path.command,
@@ -48,7 +48,7 @@ class Driver:
         info = {"name": "benchmark", "version": "1"}
         self.exchange(self.line("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=info))
         self.send(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
-        assert b'echo"' in self.exchange(self.line("tools/list")), f"{path.command[0]} lists no tools"
+        assert tool + b'"' in self.exchange(self.line("tools/list")), f"{path.command[0]} lists no tools"
         self.start_time = time.perf_counter() - started
 
     def __enter__(self):

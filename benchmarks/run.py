@@ -29,6 +29,7 @@ PARTS = (
     "writes",
     "cycles",
     "store",
+    "database",
 )
 WITH_PEERS = {"relay", "sql", "gateway", "decision"}
 

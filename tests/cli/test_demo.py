@@ -31,12 +31,14 @@ def test_in_a_terminal(sayso, scratch):
         (["r No WHERE"], "No WHERE.*three@"),
         (["a"], "is stale"),
         (["r Fix the dates first"], "Fix the dates first.*one@.*two@.*three@"),
+        (["a"], "1 row of customers and 2 rows of orders.*accountant"),
+        (["a"], "now holds.*Stoneware.*Enamel.*Teapot"),
     ]:
         for answer in answers:
             demo.expect_exact("> ")
             demo.sendline(answer)
         demo.expect(table)
-    demo.expect_exact("4 reads passed, 5 writes held, and 2 run")
+    demo.expect_exact("5 reads passed, 7 writes held, and 4 committed")
     assert demo.wait() == 0
 
 
@@ -45,14 +47,14 @@ def test_in_a_browser(sayso, scratch, new_page):
     demo.expect(r"(http://\S+)\r")
     page = new_page(demo.match[1])
     button(page, "Approve").click()
-    expect(page.locator(".result")).to_contain_text("arrived broken")
+    expect(page.locator(".result")).to_contain_text('"updated"')
 
     page.get_by_role("link", name="Next request").click()
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("sql").fill("UPDATE products SET price = price * 0.5 WHERE category = 'mugs'")
     button(page, "Review the change").click()
     button(page, "Approve as edited").click()
-    expect(page.locator(".result")).to_contain_text("6.00")
+    demo.expect("mugs +6.00")
 
     page.get_by_role("link", name="Next request").click()
     button(page, "Reject").click()
@@ -60,14 +62,24 @@ def test_in_a_browser(sayso, scratch, new_page):
     demo.expect_exact("a faulty import")
 
     page.get_by_role("link", name="Next request").click()
-    expect(page.locator("#preview")).to_contain_text("Deletes 1 row of customers")
+    expect(page.locator("#preview")).to_contain_text("Deletes 1 row of customers.")
     button(page, "Approve").click()
     demo.expect_exact("one row had become three")
     page.get_by_role("link", name="See the new request").click()
     expect(page.locator("#preview")).to_contain_text("Deletes 3 rows of customers")
     button(page, "Reject").click()
     page.keyboard.press("Enter")
-    demo.expect("rejected this call.*three@example.com.*press Enter")
+    demo.expect("rejected this call.*three@example.com")
+
+    page.get_by_role("link", name="Next request").click()
+    expect(page.locator("#preview")).to_contain_text("orders: 2 rows deleted")
+    button(page, "Approve").click()
+    demo.expect_exact("It puts every row back")
+    button(page, "Undo").click()
+    expect(page.locator("#preview")).to_contain_text("Adds 1 row to customers and 2 rows to orders.")
+    button(page, "Approve").click()
+    expect(page.locator("#verdict")).to_contain_text("It was undone.")
+    demo.expect("Stoneware.*press Enter")
     demo.sendline()
     assert demo.wait() == 0
 

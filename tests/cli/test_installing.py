@@ -47,6 +47,6 @@ def installed(request, tmp_path):
 
 def test_the_main_job_and_the_demo_run(installed, files):
     do_the_main_job(installed, files)
-    assert "5 writes held, and 2 run" in installed.output("demo")
+    assert "7 writes held, and 4 committed" in installed.output("demo")
     for path in ("/sign-in", "/static/inbox.js"):
         assert installed.http("GET", path).status == 200

@@ -133,7 +133,9 @@ def test_a_masked_column_is_a_placeholder_however_it_is_selected(db, served):
         found = served.read(sql)
         assert found is not None, (sql, served.inspect(sql)["reveals"])
         assert is_clean(found) and "[masked]" in str(found["rows"]), sql
-    assert served.read("SELECT id, name, ssn FROM customers WHERE id = 1")["rows"] == [{"id": 1, "name": "Ann", "ssn": "[masked]"}]
+    assert served.read("SELECT id, name, ssn FROM customers WHERE id = 1")["rows"] == [
+        {"id": 1, "name": "Ann", "ssn": "[masked]"}
+    ]
 
 
 def test_what_could_reveal_it_another_way_is_held(db, served):
@@ -144,7 +146,10 @@ def test_what_could_reveal_it_another_way_is_held(db, served):
 def test_the_other_columns_work_as_ever(db, served):
     for sql in cases(PLAIN, db.engine):
         assert repr(served.read(sql)) == repr(db.served().read(sql)), sql
-    for sql in ("UPDATE customers SET ssn = NULL WHERE id = 1", "INSERT INTO customers (id, ssn) VALUES (7, 'x')"):
+    for sql in (
+        "UPDATE customers SET ssn = NULL WHERE id = 1",
+        "INSERT INTO customers (id, ssn) VALUES (7, 'x')",
+    ):
         assert served.inspect(sql)["reveals"] is None
 
 
@@ -152,15 +157,25 @@ def test_cards_returned_rows_and_undos_are_masked(db, served):
     before = db.dump()
     cards = served.commit("DELETE FROM customers WHERE id < 3 RETURNING *")
     assert served.result["rows"][0]["name"] == "Ann" and is_clean(served.result)
-    cards += [*served.undo(), served.preview("UPDATE customers SET name = ssn"), served.preview("UPDATE customers SET name = ssn", step="rehearse")]
+    cards += [
+        *served.undo(),
+        served.preview("UPDATE customers SET name = ssn"),
+        served.preview("UPDATE customers SET name = ssn", step="rehearse"),
+    ]
     assert all(is_clean(card.shown) and "[masked" in str(card.shown) for card in cards)
     assert "rows" not in cards[-1].facts and db.dump() == before
 
 
 def test_an_error_quotes_no_value(db, served):
-    statements = ["UPDATE customers SET ssn = (SELECT s FROM (SELECT max(ssn) AS s FROM customers) m) WHERE id = 3"]
+    statements = [
+        "UPDATE customers SET ssn = (SELECT s FROM (SELECT max(ssn) AS s FROM customers) m) WHERE id = 3"
+    ]
     statements += {
-        "postgres": ["UPDATE customers SET id = NULL WHERE id = 2", "SELECT ssn::int FROM customers", "SELECT ssn::text::regclass FROM customers"],
+        "postgres": [
+            "UPDATE customers SET id = NULL WHERE id = 2",
+            "SELECT ssn::int FROM customers",
+            "SELECT ssn::text::regclass FROM customers",
+        ],
         "mysql": ["UPDATE customers SET id = ssn WHERE id = 2"],
         "sqlite": ["SELECT json_extract('{}', ssn) FROM customers"],
     }[db.engine]
@@ -175,7 +190,9 @@ def test_a_mask_covers_partitions_both_ways(db):
     db.run("""CREATE TABLE t (id int, email text) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
         INSERT INTO t VALUES (1, '3333')""")
     for mask in ("t.email", "t1.email", "public.t.e*", "*.email"):
-        assert all(is_clean(db.served(mask=[mask]).read(f"SELECT * FROM {name}")["rows"]) for name in ("t", "t1"))
+        assert all(
+            is_clean(db.served(mask=[mask]).read(f"SELECT * FROM {name}")["rows"]) for name in ("t", "t1")
+        )
 
 
 @only("sqlite")

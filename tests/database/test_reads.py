@@ -14,12 +14,22 @@ def test_values_are_exact_on_the_way_in_and_out(db):
     )
     marks = ", ".join(f"${n}" if db.engine == "postgres" else "?" for n in range(1, 8))
     document, text = '{"n": 12345678901234567890.10}', "'); DROP TABLE t; -- \\' ? $1 😀"
-    given = ["12345678901234567890.10", 2**60 + 1, {"base64": "AP8="}, "2026-01-02 03:04:05.123456", document, text, 0.1]
+    given = [
+        "12345678901234567890.10",
+        2**60 + 1,
+        {"base64": "AP8="},
+        "2026-01-02 03:04:05.123456",
+        document,
+        text,
+        0.1,
+    ]
     served = db.served()
     assert len(served.commit(f"INSERT INTO t VALUES ({marks})", *given)) == 1
     (row,) = served.read("SELECT * FROM t")["rows"]
     found = row.pop("e")
-    assert (found if isinstance(found, str) else jsontext.dump(found).decode()).replace(" ", "") == document.replace(" ", "")
+    assert (found if isinstance(found, str) else jsontext.dump(found).decode()).replace(
+        " ", ""
+    ) == document.replace(" ", "")
     assert jsontext.with_floats(list(row.values())) == [given[0], str(2**60 + 1), *given[2:4], text, 0.1]
 
 
@@ -30,7 +40,10 @@ def test_a_result_is_cut_and_says_so(db):
     assert (len(cut["rows"]), cut["is_cut"], "LIMIT" in cut["note"]) == (limits.RESULT_ROWS, True, True)
     assert endless["rows"] == [{"a": 1, "a_": 2}]
     assert not served.read("SELECT * FROM items")["is_cut"]
-    assert [each["name"] for each in served.read("SELECT id, note FROM items WHERE id < 0")["columns"]] == ["id", "note"]
+    assert [each["name"] for each in served.read("SELECT id, note FROM items WHERE id < 0")["columns"]] == [
+        "id",
+        "note",
+    ]
 
 
 def test_the_engine_refuses_a_write_that_was_taken_for_a_read(db):
@@ -47,7 +60,11 @@ def test_the_catalogue_says_which_functions_only_read(db):
     served = db.served()
     reads = ["SELECT similarity(name, 'An'), sind(30) FROM customers WHERE name <% 'Ann'", "TABLE orders"]
     others = ["o.archive FROM orders o", "mine()", "pg_terminate_backend(1)", "set_config('a.b', '1', false)"]
-    others += ["* FROM crosstab('SELECT 1') AS t (a int)", "query_to_xml('SELECT 1', true, true, '')", "* FROM orders FOR UPDATE"]
+    others += [
+        "* FROM crosstab('SELECT 1') AS t (a int)",
+        "query_to_xml('SELECT 1', true, true, '')",
+        "* FROM orders FOR UPDATE",
+    ]
     assert all(served.inspect(sql)["is_read"] for sql in reads)
     assert not any(served.inspect(f"SELECT {sql}")["is_read"] for sql in others)
     assert served.read("SELECT o.archive FROM orders o") is None and db.count("items WHERE note = 'x'") == 0

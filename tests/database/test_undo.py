@@ -24,7 +24,11 @@ AWKWARD = {
 @pytest.mark.parametrize("sql", ["DELETE FROM t", "UPDATE t SET a = 'x', c = 7"])
 def test_every_value_comes_back_exactly(db, sql):
     db.run(AWKWARD[db.engine])
-    select = {"postgres": "SELECT t::text FROM t", "mysql": "SELECT *, d + 0e0 FROM t", "sqlite": "SELECT * FROM t"}
+    select = {
+        "postgres": "SELECT t::text FROM t",
+        "mysql": "SELECT *, d + 0e0 FROM t",
+        "sqlite": "SELECT * FROM t",
+    }
     before, served = repr(db.rows(f"{select[db.engine]} ORDER BY id")), db.served()
     assert len(served.commit(sql)) == len(served.undo()) == 1
     assert repr(db.rows(f"{select[db.engine]} ORDER BY id")) == before
@@ -33,9 +37,21 @@ def test_every_value_comes_back_exactly(db, sql):
 @pytest.mark.parametrize(
     ("write", "later", "title"),
     [
-        ("UPDATE items SET note = 'x'", "UPDATE items SET note = 'mine' WHERE id = 2", "items: 1 row changed since"),
-        ("UPDATE items SET note = 'x'", "DELETE FROM items WHERE id = 2", "items: 1 row changed or deleted since"),
-        ("DELETE FROM items", "INSERT INTO items VALUES (2, 0, 'mine')", "items: 1 row added since, with a key that an old row needs"),
+        (
+            "UPDATE items SET note = 'x'",
+            "UPDATE items SET note = 'mine' WHERE id = 2",
+            "items: 1 row changed since",
+        ),
+        (
+            "UPDATE items SET note = 'x'",
+            "DELETE FROM items WHERE id = 2",
+            "items: 1 row changed or deleted since",
+        ),
+        (
+            "DELETE FROM items",
+            "INSERT INTO items VALUES (2, 0, 'mine')",
+            "items: 1 row added since, with a key that an old row needs",
+        ),
         (
             "INSERT INTO orders VALUES (8, 1, 1)",
             "INSERT INTO items VALUES (22, 8, 'mine')",
@@ -79,9 +95,15 @@ def test_an_undo_whose_parent_or_whose_table_is_gone_changes_nothing(db, later):
 
 
 def test_of_equal_rows_with_no_key_as_many_come_back_as_went(db):
-    db.run("CREATE TABLE t (a varchar(5), b integer); INSERT INTO t VALUES ('a', 1), ('a', 1), ('A', 1), ('a', 2), (NULL, NULL)")
+    db.run(
+        "CREATE TABLE t (a varchar(5), b integer); INSERT INTO t VALUES ('a', 1), ('a', 1), ('A', 1), ('a', 2), (NULL, NULL)"
+    )
     before, served = db.dump(), db.served()
-    for sql in ("DELETE FROM t WHERE b = 1", "INSERT INTO t VALUES ('a', 1), (NULL, NULL)", "UPDATE t SET b = 2"):
+    for sql in (
+        "DELETE FROM t WHERE b = 1",
+        "INSERT INTO t VALUES ('a', 1), (NULL, NULL)",
+        "UPDATE t SET b = 2",
+    ):
         assert len(served.commit(sql)) == len(served.undo()) == 1, sql
         assert db.dump() == before
 
@@ -109,7 +131,10 @@ def test_an_undo_that_a_trigger_would_bend_is_rolled_back_and_says_so(db):
     (card,) = served.commit("UPDATE t SET n = 2")
     assert "triggers fire again" in card.shown["undo"]
     _, second = served.undo()
-    assert "keep some rows from coming back exactly" in second.shown["summary"] and db.count("t WHERE n = 1") == 1
+    assert (
+        "keep some rows from coming back exactly" in second.shown["summary"]
+        and db.count("t WHERE n = 1") == 1
+    )
 
 
 @pytest.mark.slow

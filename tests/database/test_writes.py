@@ -35,7 +35,9 @@ def test_a_cascade_is_counted_committed_and_undone(db):
     assert card.shown["parts"][0]["sample"][0]["before"]["name"] == "Ann"
     assert card.shown["can_be_undone"]
     assert (db.count("customers"), db.count("orders"), db.count("items")) == (2, 0, 0)
-    assert summaries(served.undo()) == ["Adds 1 row to customers, 300 rows to orders and 1,700 rows to items."]
+    assert summaries(served.undo()) == [
+        "Adds 1 row to customers, 300 rows to orders and 1,700 rows to items."
+    ]
     assert db.dump() == before
 
 
@@ -62,15 +64,27 @@ STATEMENTS = [
         "Deletes 1 row of items.",
         "postgres sqlite",
     ),
-    ("DELETE FROM items WHERE id IN (SELECT id FROM items ORDER BY id LIMIT 2)", "Deletes 2 rows of items.", "postgres sqlite"),
+    (
+        "DELETE FROM items WHERE id IN (SELECT id FROM items ORDER BY id LIMIT 2)",
+        "Deletes 2 rows of items.",
+        "postgres sqlite",
+    ),
     ("DELETE FROM items ORDER BY id LIMIT 2", "Deletes 2 rows of items.", "mysql"),
     (
         "UPDATE orders SET total = c.id FROM customers c WHERE c.id = customer",
         "Updates 3 rows of orders.",
         "postgres sqlite",
     ),
-    ("DELETE FROM items i USING orders o WHERE o.id = i.order_id AND o.id = 0", "Deletes 2 rows of items.", "postgres"),
-    ("UPDATE orders o JOIN customers c ON c.id = o.customer SET o.total = c.id", "Updates 3 rows of orders.", "mysql"),
+    (
+        "DELETE FROM items i USING orders o WHERE o.id = i.order_id AND o.id = 0",
+        "Deletes 2 rows of items.",
+        "postgres",
+    ),
+    (
+        "UPDATE orders o JOIN customers c ON c.id = o.customer SET o.total = c.id",
+        "Updates 3 rows of orders.",
+        "mysql",
+    ),
     (
         "DELETE c FROM customers c LEFT JOIN orders o ON o.customer = c.id WHERE o.id IS NULL",
         "Deletes 2 rows of customers.",
@@ -82,9 +96,17 @@ STATEMENTS = [
         "postgres sqlite",
     ),
     (UPSERT + "ON CONFLICT DO NOTHING", "Adds 1 row to customers.", "postgres sqlite"),
-    (UPSERT + "ON DUPLICATE KEY UPDATE name = VALUES(name)", "Updates 1 row of customers; adds 1 row to customers.", "mysql"),
+    (
+        UPSERT + "ON DUPLICATE KEY UPDATE name = VALUES(name)",
+        "Updates 1 row of customers; adds 1 row to customers.",
+        "mysql",
+    ),
     (UPSERT.replace("INSERT", "INSERT IGNORE"), "Adds 1 row to customers.", "mysql"),
-    (UPSERT.replace("INSERT", "REPLACE"), "Deletes 1 row of customers; adds 2 rows to customers.", "mysql sqlite"),
+    (
+        UPSERT.replace("INSERT", "REPLACE"),
+        "Deletes 1 row of customers; adds 2 rows to customers.",
+        "mysql sqlite",
+    ),
     ("UPDATE items SET id = id + 100 WHERE id < 2", "Updates 2 rows of items."),
     ("DELETE FROM items WHERE id = 1 RETURNING note", "Deletes 1 row of items."),
     ("UPDATE customers SET name = 'O\\'Neil' WHERE id = 3", "Updates 1 row of customers.", "mysql"),
@@ -105,8 +127,16 @@ def test_the_statements_that_agents_send_take_one_card_and_can_be_undone(db):
 
 
 def test_the_card_shows_the_key_and_what_changes(db):
-    card = db.shop().served().preview(f"UPDATE customers SET status = {'$1' if db.engine == 'postgres' else '?'} WHERE id = 1", "new")
-    assert card.shown["parts"][0]["sample"] == [{"before": {"id": "1", "status": "batch"}, "after": {"id": "1", "status": "new"}}]
+    card = (
+        db.shop()
+        .served()
+        .preview(
+            f"UPDATE customers SET status = {'$1' if db.engine == 'postgres' else '?'} WHERE id = 1", "new"
+        )
+    )
+    assert card.shown["parts"][0]["sample"] == [
+        {"before": {"id": "1", "status": "batch"}, "after": {"id": "1", "status": "new"}}
+    ]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +149,10 @@ def test_the_card_shows_the_key_and_what_changes(db):
     ],
 )
 def test_other_rows_or_other_values_than_were_approved_are_rolled_back(db, meanwhile):
-    served, sql = db.shop().served(), "UPDATE customers SET ssn = (SELECT max(total) FROM orders) WHERE status = 'batch'"
+    served, sql = (
+        db.shop().served(),
+        "UPDATE customers SET ssn = (SELECT max(total) FROM orders) WHERE status = 'batch'",
+    )
     card = served.preview(sql)
     db.run(meanwhile)
     before = db.dump()
@@ -147,11 +180,17 @@ def test_rows_that_another_session_commits_meanwhile_are_not_changed_unseen(db):
 
 @only("postgres")
 def test_rows_that_a_policy_hides_from_the_preview_are_counted_before_the_commit(db):
-    db.run("CREATE TABLE t AS SELECT id, 0 AS n FROM generate_series(1, 400) id; ALTER TABLE t ENABLE ROW LEVEL SECURITY")
-    db.run("CREATE POLICY few ON t FOR SELECT USING (id <= 5); CREATE POLICY every ON t FOR UPDATE USING (true)")
+    db.run(
+        "CREATE TABLE t AS SELECT id, 0 AS n FROM generate_series(1, 400) id; ALTER TABLE t ENABLE ROW LEVEL SECURITY"
+    )
+    db.run(
+        "CREATE POLICY few ON t FOR SELECT USING (id <= 5); CREATE POLICY every ON t FOR UPDATE USING (true)"
+    )
     served, sql = db.served(db.as_user("SELECT, UPDATE")), "UPDATE t SET n = 1"
     card = served.preview(sql)
-    assert card.shown["summary"] == "Updates at least 5 rows of t." and "row policy" in card.shown["warnings"][0]
+    assert (
+        card.shown["summary"] == "Updates at least 5 rows of t." and "row policy" in card.shown["warnings"][0]
+    )
     again = served.write(card, sql)
     assert (again.shown["summary"], again.facts["rows"]) == ("Updates 400 rows of t.", 400)
     assert not again.shown["can_be_undone"] and db.count("t WHERE n = 1") == 0
@@ -238,7 +277,9 @@ def test_a_change_of_the_schema_says_what_is_lost_and_is_bound_to_that(db):
     served = db.shop().served()
     card = served.preview("ALTER TABLE customers DROP COLUMN ssn")
     assert card.shown["summary"] == "Drops the column ssn of customers, which has a value in 2 rows."
-    assert "lock" in card.shown["note"] and card.shown["undo"] == "It cannot be undone. It changes the schema."
+    assert (
+        "lock" in card.shown["note"] and card.shown["undo"] == "It cannot be undone. It changes the schema."
+    )
     assert bool(card.shown["warnings"]) == (db.engine == "mysql") and "rows" not in card.facts
 
     card = served.preview("DROP TABLE items")
@@ -253,12 +294,19 @@ def test_a_change_of_the_schema_says_what_is_lost_and_is_bound_to_that(db):
 def test_a_migration_takes_one_card(db):
     sql = "CREATE TABLE tags (id int); INSERT INTO tags VALUES (1); ALTER TABLE orders ADD n int; UPDATE orders SET n = 1"
     (card,) = db.shop().served().commit(sql)
-    assert card.shown["summary"] == "Creates the table tags. Alters orders, and drops no column. Updates 3 rows of orders."
+    assert (
+        card.shown["summary"]
+        == "Creates the table tags. Alters orders, and drops no column. Updates 3 rows of orders."
+    )
     assert db.count("orders WHERE n = 1") == 3
 
 
 def test_what_cannot_run_in_a_transaction_says_so_and_runs_alone(db):
-    sql = {"postgres": "CREATE INDEX CONCURRENTLY i ON orders (total)", "mysql": "OPTIMIZE TABLE orders", "sqlite": "VACUUM"}[db.engine]
+    sql = {
+        "postgres": "CREATE INDEX CONCURRENTLY i ON orders (total)",
+        "mysql": "OPTIMIZE TABLE orders",
+        "sqlite": "VACUUM",
+    }[db.engine]
     served = db.shop().served()
     (card,) = served.commit(sql)
     assert "cannot run in a transaction" in card.shown["warnings"][0] and not card.shown["is_guarded"]
@@ -278,7 +326,16 @@ def test_a_table_without_transactions_is_compared_beforehand_and_never_rehearsed
     assert served.write(again, "DELETE FROM t") is None and db.count("t") == 0
 
 
-@pytest.mark.parametrize("sql", ["DELETE FROM items; ROLLBACK", "BEGIN", "SAVEPOINT a; DELETE FROM items", "SELECT $1, $2", "SELECT '\0'"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM items; ROLLBACK",
+        "BEGIN",
+        "SAVEPOINT a; DELETE FROM items",
+        "SELECT $1, $2",
+        "SELECT '\0'",
+    ],
+)
 def test_what_cannot_be_one_transaction_is_refused_with_the_way_out(db, sql):
     with pytest.raises(Refused, match=r"one transaction|placeholders|plainly|as a parameter"):
         db.shop().served().inspect(sql, 1) if "$" in sql else db.shop().served().inspect(sql)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 
 import pytest
 from mcp import types
@@ -180,19 +179,25 @@ def test_the_everything_servers_own_task_runs_after_approval(sayso):
     sayso.await_status(request_id, "succeeded")
 
 
-def test_the_demos_shop_is_a_real_mcp_server_that_reaches_no_other_file(sayso):
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_python_sdk_takes_every_result_of_sayso_db_by_its_schema(sayso, mode):
     shop.create(sayso.folder / "shop.db")
+    sayso.write_policy("rules: [{name: all, then: allow}]")
 
     async def agent():
-        async with python_client(
-            sayso, [sys.executable, "-m", "sayso.demo.shop", sayso.folder / "shop.db"]
-        ) as client:
-            assert len((await client.list_tools()).tools) == 3
-            assert "Teapot" in text_of(plain(await client.call_tool("read_table", {"table": "orders"})))
-            for sql in ("ATTACH '{}' AS other", "VACUUM INTO '{}'"):
-                assert (
-                    await client.call_tool("execute_sql", {"sql": sql.format(sayso.folder / "other.db")})
-                ).is_error
+        command = [sayso.program, "db", f"sqlite://{sayso.folder}/shop.db"]
+        async with python_client(sayso, command, mode=mode) as client:
+            assert len((await client.list_tools()).tools) == 4
+            for name, arguments, expected in (
+                ("list_tables", {}, "orders"),
+                ("describe_table", {"table": "orders"}, "cascade"),
+                (
+                    "execute_sql",
+                    {"sql": "SELECT 1; SELECT * FROM orders WHERE id = ?", "parameters": [1042]},
+                    "Teapot",
+                ),
+                ("execute_sql", {"sql": "DELETE FROM customers RETURNING email"}, "can_be_undone"),
+            ):
+                assert expected in str((await client.call_tool(name, arguments)).structured_content)
 
     asyncio.run(agent())
-    assert not (sayso.folder / "other.db").exists()

@@ -11,7 +11,17 @@ from tests.support.peers import eventually
 from tests.support.terminal import EDITORS_TERMINAL
 
 FOR_PEOPLE = [
-    *("approve a", "reject a", "withdraw a", "settle a --ran", "watch", "open", "open --print", "unpause"),
+    *(
+        "approve a",
+        "reject a",
+        "withdraw a",
+        "settle a --ran",
+        "undo a --yes",
+        "watch",
+        "open",
+        "open --print",
+        "unpause",
+    ),
     *("tools accept", "token create me --role admin", "token create me --role agent", "token revoke a"),
     *("people add me --role admin", "people set ada --email me@example.com", "people link ada"),
     *("people remove ada", "people sign-out ada", "audit erase a", "audit key --rotate"),
@@ -19,7 +29,20 @@ FOR_PEOPLE = [
     *("import --undo --yes", "import --trust --yes", "import --hooks --policy --yes"),
 ]
 FOR_ANYONE = [
-    *("run", "hook", "mcp", "composio", "login", "serve", "check", "demo", "explain", "doctor", "status"),
+    *(
+        "run",
+        "db",
+        "hook",
+        "mcp",
+        "composio",
+        "login",
+        "serve",
+        "check",
+        "demo",
+        "explain",
+        "doctor",
+        "status",
+    ),
     *("pending", "show", "pause", "grants revoke", "token list", "notify test", "store backup"),
     *("audit log", "audit export", "audit receipt", "audit verify", "audit checkpoint"),
     *("policy check", "policy explain", "policy test", "policy replay", "policy example", "policy schema"),

@@ -11,8 +11,6 @@ from tests.support.databases import PASSWORD, only
 from tests.support.peers import eventually, request_of, status_of, text_of
 from tests.support.previews import preview_of
 
-pytestmark = pytest.mark.both_entrances
-
 DELETE = {"sql": "DELETE FROM customers WHERE id = 1"}
 ROW_RULES = """
 rules:
@@ -23,7 +21,9 @@ one_store = pytest.mark.sqlite_only("It is about the agent's database, and the o
 
 
 def sql(client, text, *parameters):
-    result = client.call("execute_sql", {"sql": text, "parameters": parameters} if parameters else {"sql": text})
+    result = client.call(
+        "execute_sql", {"sql": text, "parameters": parameters} if parameters else {"sql": text}
+    )
     is_under_way = status_of(result) in ("approved", "running")
     return client.resume(request_of(result)["id"]) if is_under_way else result
 
@@ -40,10 +40,17 @@ def committed(sayso, client, text):
     return sayso.await_status(request_id, "succeeded")["id"]
 
 
+def export_of(sayso):
+    sayso.output("audit", "export", str(folder := sayso.folder / "export"))
+    return "".join(file.read_text() for file in folder.iterdir())
+
+
 def undo(sayso, request_id):
     return sayso.run("undo", request_id, "--yes", SAYSO_TOKEN=sayso.token)
 
 
+@one_store
+@pytest.mark.both_entrances
 @pytest.mark.quick_gateway
 def test_the_agent_explores_deletes_and_a_person_takes_it_back(sayso, db):
     before = db.shop(300, 1700).dump()
@@ -52,7 +59,9 @@ def test_the_agent_explores_deletes_and_a_person_takes_it_back(sayso, db):
     described = client.call("describe_table", {"table": "orders"})["structuredContent"]
     assert (described["primary_key"], described["referenced_by"][0]["table"]) == (["id"], "items")
     mark = "$1" if db.engine == "postgres" else "?"
-    assert sql(client, f"SELECT name FROM customers WHERE id = {mark}", 1)["structuredContent"]["rows"] == [{"name": "Ann"}]
+    assert sql(client, f"SELECT name FROM customers WHERE id = {mark}", 1)["structuredContent"]["rows"] == [
+        {"name": "Ann"}
+    ]
     assert "nmae" in text_of(sql(client, "UPDATE customers SET nmae = 1")) and sayso.pending() == []
 
     request_id, preview = held(sayso, client, DELETE["sql"])
@@ -67,9 +76,13 @@ def test_the_agent_explores_deletes_and_a_person_takes_it_back(sayso, db):
     again = undo(sayso, request_id)
     assert (again.returncode, "undone it already" in again.stderr, db.dump()) == (1, True, before)
 
-    exported = sayso.output("audit", "export") + json.dumps(sayso.admin.get(f"/requests/{request_id}/receipt"))
+    exported = export_of(sayso) + json.dumps(sayso.admin.get(f"/requests/{request_id}/receipt"))
     assert "item 1699" not in exported
-    stored = b"".join(file.read_bytes() for file in sayso.home.path.iterdir() if file.is_file() and file.name != "config.yaml")
+    stored = b"".join(
+        file.read_bytes()
+        for file in sayso.home.path.iterdir()
+        if file.is_file() and file.name != "config.yaml"
+    )
     assert PASSWORD not in exported + json.dumps(sayso.show(request_id)) and PASSWORD.encode() not in stored
 
 
@@ -86,7 +99,11 @@ def test_rules_get_the_whole_count_and_a_larger_effect_needs_its_own_quorum(says
     sayso.approve(request_id)
     answer = client.resume(request_id)
     again = sayso.show(sayso.await_status(request_id, "stale")["asked_again_as"])
-    assert (status_of(answer), again["id"] in text_of(answer), db.count("items WHERE note = 'x'")) == ("stale", True, 0)
+    assert (status_of(answer), again["id"] in text_of(answer), db.count("items WHERE note = 'x'")) == (
+        "stale",
+        True,
+        0,
+    )
     assert (again["preview"]["summary"], again["approvers"]) == ("Updates 701 rows of items.", {"dba": 2})
     for name in ("bo", "cy"):
         sayso.person(name, "dba").decide(again["id"], "approve")
@@ -99,12 +116,25 @@ def test_a_read_that_writes_is_held_and_a_catalogue_read_passes(sayso, db):
     db.shop().run("""CREATE FUNCTION archive(orders) RETURNS int LANGUAGE sql AS $$ UPDATE items SET note = 'x'; SELECT 1 $$;
         CREATE VIEW archiving AS SELECT o.archive FROM orders o""")
     client = sayso.database(db.url)
-    for text in ("SELECT o.archive FROM orders o", "SELECT * FROM archiving", "SELECT pg_terminate_backend(0)"):
+    for text in (
+        "SELECT o.archive FROM orders o",
+        "SELECT * FROM archiving",
+        "SELECT pg_terminate_backend(0)",
+    ):
         assert status_of(sql(client, text)) == "pending"
     assert db.count("items WHERE note = 'x'") == 0
-    assert status_of(sql(client, "SELECT sind(30), pg_stat_get_numscans(oid) FROM pg_class WHERE relname OPERATOR(pg_catalog.~) 'x'")) == "ran"
+    assert (
+        status_of(
+            sql(
+                client,
+                "SELECT sind(30), pg_stat_get_numscans(oid) FROM pg_class WHERE relname OPERATOR(pg_catalog.~) 'x'",
+            )
+        )
+        == "ran"
+    )
 
 
+@one_store
 @only("sqlite")
 def test_a_vote_that_saw_no_effect_lets_no_row_change(sayso, db):
     db.shop()
@@ -115,6 +145,7 @@ def test_a_vote_that_saw_no_effect_lets_no_row_change(sayso, db):
     assert status_of(client.resume(request_id)) == "stale" and db.count("items") == 5
 
 
+@one_store
 @only("sqlite")
 def test_an_edit_is_previewed_and_guarded_too(sayso, db):
     db.shop()
@@ -123,8 +154,13 @@ def test_an_edit_is_previewed_and_guarded_too(sayso, db):
     assert sayso.approve(request_id, arguments={"sql": "DELETE FROM customers"})["status"] == "pending"
     assert sayso.show(request_id)["preview"]["rows"] == 11
     tried = sayso.admin.decide(request_id, "try-edit", arguments={"sql": "DELETE FROM items WHERE id = 4"})
-    sayso.approve(request_id, arguments={"sql": "DELETE FROM items WHERE id = 4"}, preview=tried["preview"]["digest"])
-    assert status_of(client.resume(request_id)) == "ran" and (db.count("items"), db.count("customers")) == (4, 3)
+    sayso.approve(
+        request_id, arguments={"sql": "DELETE FROM items WHERE id = 4"}, preview=tried["preview"]["digest"]
+    )
+    assert status_of(client.resume(request_id)) == "ran" and (db.count("items"), db.count("customers")) == (
+        4,
+        3,
+    )
 
 
 @only("sqlite")
@@ -136,7 +172,11 @@ def test_a_rehearsal_measures_voids_votes_and_is_logged(sayso, db):
     assert preview["rows"] == 3
     bo.decide(request_id, "approve")
     bo.decide(request_id, "rehearse")
-    assert (preview_of(sayso, request_id)["rows"], sayso.show(request_id)["votes"], db.count("items")) == (8, [], 5)
+    assert (preview_of(sayso, request_id)["rows"], sayso.show(request_id)["votes"], db.count("items")) == (
+        8,
+        [],
+        5,
+    )
 
     sayso.write_policy("servers: {db: {rehearse: true}}")
     assert held(sayso, client, "UPDATE customers SET name = 'y'")[1]["rows"] == 8
@@ -147,16 +187,21 @@ def test_a_rehearsal_measures_voids_votes_and_is_logged(sayso, db):
 
 
 @one_store
+@only("sqlite")
 def test_masks_hold_for_the_agent_the_card_and_the_log_and_no_rule_lifts_them(sayso, db):
     db.shop()
-    sayso.write_policy("servers: {db: {mask: [customers.ssn]}}\nrules: [{name: all, when: '\"update\" in sql.kinds', then: allow}]")
+    sayso.write_policy(
+        "servers: {db: {mask: [customers.ssn]}}\nrules: [{name: all, when: '\"update\" in sql.kinds', then: allow}]"
+    )
     client = sayso.database(db.url)
     assert sql(client, "SELECT * FROM customers")["structuredContent"]["rows"][0]["ssn"] == "[masked]"
     assert status_of(sql(client, "UPDATE customers SET name = 'x' WHERE id = 3")) == "ran"
     for text in ("SELECT id FROM customers WHERE ssn LIKE '1%'", "UPDATE customers SET name = ssn"):
         assert "masked column" in sayso.show(request_of(sql(client, text))["id"])["reason"]
     assert undo(sayso, committed(sayso, client, "DELETE FROM customers RETURNING ssn")).returncode == 0
-    seen = sayso.output("audit", "export") + json.dumps([client.messages, *map(sayso.show, (each["id"] for each in sayso.pending()))])
+    seen = export_of(sayso) + json.dumps(
+        [client.messages, *map(sayso.show, (each["id"] for each in sayso.pending()))]
+    )
     assert "22-3333" not in seen and db.count("customers WHERE ssn = '111-22-3333'") == 1
 
 
@@ -165,14 +210,22 @@ def test_an_undo_meets_the_rules_stops_at_later_work_and_ends_with_its_rows(says
     db.shop()
     sayso.start_with_shifted_clock()
     client = sayso.database(db.url)
-    first, second, third = (committed(sayso, client, f"UPDATE items SET note = 'x' WHERE id = {n}") for n in range(3))
+    first, second, third = (
+        committed(sayso, client, f"UPDATE items SET note = 'x' WHERE id = {n}") for n in range(3)
+    )
     assert "Only a person" in text_of(client.call("undo", {"request": first}))
 
     db.run("UPDATE items SET note = 'mine' WHERE id = 0")
     done = undo(sayso, first)
-    assert (done.returncode, "note: mine" in done.stdout, db.count("items WHERE note = 'mine'")) == (1, True, 1)
+    assert (done.returncode, "note: mine" in done.stdout, db.count("items WHERE note = 'mine'")) == (
+        1,
+        True,
+        1,
+    )
 
-    sayso.write_policy("rules: [{name: two, tool: execute_sql, when: '\"items\" in sql.written_tables', then: ask, approvers: {dba: 2}}]")
+    sayso.write_policy(
+        "rules: [{name: two, tool: execute_sql, when: '\"items\" in sql.written_tables', then: ask, approvers: {dba: 2}}]"
+    )
     done = undo(sayso, second)
     (waiting,) = sayso.pending()
     assert (done.returncode, waiting["approvers"], waiting["undoes"]) == (1, {"dba": 2}, second)
@@ -191,7 +244,7 @@ def test_an_undo_meets_the_rules_stops_at_later_work_and_ends_with_its_rows(says
 
 
 @only("sqlite")
-@pytest.mark.quick_gateway
+@pytest.mark.both_entrances
 def test_an_undo_needs_no_client(sayso, db):
     before = db.shop().dump()
     client = sayso.database(db.url)
@@ -203,7 +256,6 @@ def test_an_undo_needs_no_client(sayso, db):
 
 @one_store
 @only("postgres")
-@pytest.mark.stdio_only("The gateway has the URL itself.")
 def test_an_undo_with_no_relay_and_no_password_says_what_to_do(sayso, db):
     db.shop()
     client = sayso.database(db.url)
@@ -216,12 +268,16 @@ def test_an_undo_with_no_relay_and_no_password_says_what_to_do(sayso, db):
 @one_store
 @only("postgres")
 def test_a_rejection_and_a_withdrawal_stop_what_still_runs(sayso, db):
-    db.shop(1, 1000).run("""CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(50); RETURN NULL; END $$;
+    db.shop(
+        1, 1000
+    ).run("""CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(50); RETURN NULL; END $$;
         CREATE TRIGGER slow AFTER UPDATE ON customers EXECUTE FUNCTION nap()""")
     client = sayso.database(db.url)
 
     def running(text):
-        return db.count(f"pg_stat_activity WHERE state = 'active' AND application_name = 'sayso db' AND query LIKE '%{text}%'")
+        return db.count(
+            f"pg_stat_activity WHERE state = 'active' AND application_name = 'sayso db' AND query LIKE '%{text}%'"
+        )
 
     endless = "DELETE FROM orders WHERE id < (SELECT sum(a.id + b.id + c.id + d.id) FROM items a, items b, items c, items d)"
     request_id = client.hold("execute_sql", {"sql": endless})
@@ -246,17 +302,22 @@ def test_a_rule_can_name_a_schema_and_covers_partitions(sayso, db):
         CREATE TABLE old PARTITION OF billing.invoices DEFAULT; CREATE TABLE invoices (id int)""")
     sayso.write_policy("rules: [{name: billing, when: '\"billing.invoices\" in sql.tables', then: deny}]")
     client = sayso.database(db.url)
-    outcomes = [status_of(sql(client, f"SELECT * FROM {name}")) for name in ("billing.invoices", "old", "invoices")]
+    outcomes = [
+        status_of(sql(client, f"SELECT * FROM {name}")) for name in ("billing.invoices", "old", "invoices")
+    ]
     assert outcomes == ["denied", "denied", "ran"]
 
 
+@one_store
 @only("sqlite")
 def test_the_time_is_checked_again_at_the_claim(sayso, db):
     db.shop()
     sayso.start_with_shifted_clock()
 
     closing = (datetime.now(UTC) + timedelta(minutes=10)).isoformat()
-    sayso.write_policy(f"rules: [{{name: window, when: '\"drop\" in sql.kinds && now > timestamp(\"{closing}\")', then: deny}}]")
+    sayso.write_policy(
+        f'rules: [{{name: window, when: \'"drop" in sql.kinds && now > timestamp("{closing}")\', then: deny}}]'
+    )
     client = sayso.database(db.url)
     request_id, _ = held(sayso, client, "DROP TABLE items")
     sayso.approve(request_id)
@@ -266,7 +327,6 @@ def test_the_time_is_checked_again_at_the_claim(sayso, db):
 
 @one_store
 @only("postgres", "mysql")
-@pytest.mark.stdio_only("It is about the command.")
 def test_a_wrong_url_is_one_line_that_says_what_to_do(sayso, db):
     scheme, _, rest = db.url.partition("://")
     user, place = rest.partition(":")[0], rest.rpartition("@")[2]

@@ -61,9 +61,20 @@ def private_mariadb():
         install = [mariadb_program("mariadb-install-db"), *options, "--skip-test-db"]
         subprocess.run(install, capture_output=True, check=True)
         with open(f"{folder}/first.sql", "w") as first:  # noqa: PTH123
-            first.write(f"CREATE USER ada IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO ada WITH GRANT OPTION;\n")
-        options += [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket", "--skip-name-resolve"]
-        options += [f"--init-file={folder}/first.sql", "--innodb-flush-log-at-trx-commit=0", "--character-set-server=utf8mb4"]
+            first.write(
+                f"CREATE USER ada IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO ada WITH GRANT OPTION;\n"
+            )
+        options += [
+            f"--port={port}",
+            "--bind-address=127.0.0.1",
+            f"--socket={folder}/socket",
+            "--skip-name-resolve",
+        ]
+        options += [
+            f"--init-file={folder}/first.sql",
+            "--innodb-flush-log-at-trx-commit=0",
+            "--character-set-server=utf8mb4",
+        ]
         server = subprocess.Popen([mariadb_program("mariadbd"), *options], stderr=subprocess.DEVNULL)
         try:
             url = f"mysql://ada:{PASSWORD}@127.0.0.1:{port}"
@@ -88,14 +99,20 @@ def mariadb():
 def connect(url):
     parts = urlsplit(url)
     if parts.scheme == "sqlite":
-        connection = apsw.Connection(parts.path)  # Python's own copy of SQLite would not see this one's locks.
-        connection.execute("PRAGMA busy_timeout = 20000; PRAGMA foreign_keys = ON; PRAGMA synchronous = OFF").fetchall()
+        connection = apsw.Connection(
+            parts.path
+        )  # Python's own copy of SQLite would not see this one's locks.
+        connection.execute(
+            "PRAGMA busy_timeout = 20000; PRAGMA foreign_keys = ON; PRAGMA synchronous = OFF"
+        ).fetchall()
         return connection
     if parts.scheme == "postgresql":
         return psycopg.connect(url, autocommit=True, prepare_threshold=None)
     where = {"host": parts.hostname, "port": parts.port, "database": parts.path[1:] or None}
     flags = pymysql.constants.CLIENT.MULTI_STATEMENTS
-    return pymysql.connect(**where, user=parts.username, password=parts.password, autocommit=True, client_flag=flags)
+    return pymysql.connect(
+        **where, user=parts.username, password=parts.password, autocommit=True, client_flag=flags
+    )
 
 
 class Database:
@@ -139,7 +156,10 @@ class Database:
             "mysql": "SELECT table_name FROM information_schema.tables "
             "WHERE table_schema = database() AND table_type = 'BASE TABLE'",
         }
-        return {name: sorted(map(repr, self.rows(f"SELECT * FROM {name}"))) for (name,) in self.rows(listing[self.engine])}
+        return {
+            name: sorted(map(repr, self.rows(f"SELECT * FROM {name}")))
+            for (name,) in self.rows(listing[self.engine])
+        }
 
     def as_user(self, privileges, more=""):
         """The URL for a user who owns nothing."""
@@ -178,7 +198,9 @@ class Served:
         arguments = jsontext.parse(jsontext.dump({"sql": sql, "parameters": parameters}))
         params, session = {"name": tool, "arguments": arguments}, Session(self._sessions)
         try:
-            reply = Call(session, params, {"step": step, **self._directions, **directions}, self.prepare).reply()
+            reply = Call(
+                session, params, {"step": step, **self._directions, **directions}, self.prepare
+            ).reply()
         finally:
             session.release()
         if "error" in reply:
@@ -218,7 +240,9 @@ class Served:
     def commit(self, sql, *parameters, **more):
         """Approves each card until it is committed. Returns the cards."""
         cards = [self.preview(sql, *parameters, **more)]
-        while (card := self.write(cards[-1], sql, *parameters, **more)) and not card.shown.get("has_conflicts"):
+        while (card := self.write(cards[-1], sql, *parameters, **more)) and not card.shown.get(
+            "has_conflicts"
+        ):
             cards.append(card)
             assert len(cards) < 4, [each.shown for each in cards]
         return [*cards, card] if card else cards
@@ -246,7 +270,10 @@ def new_database(request, engine, folder):
             database.run("PRAGMA user_version = 1")
             yield database
     elif engine == "postgres":
-        with request.getfixturevalue("postgres").scratch_databases() as new, closing(Database(engine, new())) as database:
+        with (
+            request.getfixturevalue("postgres").scratch_databases() as new,
+            closing(Database(engine, new())) as database,
+        ):
             yield database
     else:
         server = request.getfixturevalue("mariadb")

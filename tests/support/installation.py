@@ -169,7 +169,9 @@ class Installation:
         else:
             command = [self.program, "db", "--wait", str(wait), *options, url]
             errors = self.folder / f"relay{len(self._clients)}.stderr"
-            self._clients.append(client := RawClient(command, {**self.environment, **environment}, errors, self.folder))
+            self._clients.append(
+                client := RawClient(command, {**self.environment, **environment}, errors, self.folder)
+            )
         client.initialize()
         return client
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sayso.effects.database import rows, samples
+from sayso.effects.database import replies, samples
 from sayso.effects.plans import Reply
 
 
@@ -12,7 +12,7 @@ def test_rows_in_pythons_notation_are_read_whatever_their_types():
         "'sum': Decimal('1.50'), 'key': UUID('00000000-0000-0000-0000-000000000001'), 'raw': b'\\x01', "
         "'tags': ['a', None], 'ratio': nan}]"
     )
-    (row,) = rows._rows_in(Reply(text))
+    (row,) = replies.rows_in(Reply(text))
     assert row.pop("at").startswith("datetime.datetime(2026, 1, 2, 3, 4")
     assert list(row.values()) == [
         -5,
@@ -41,3 +41,17 @@ def test_rows_in_pythons_notation_are_read_whatever_their_types():
 )
 def test_only_a_plain_difference_must_show_afterwards(old, new, is_sure):
     assert samples.surely_changes({"cell": old, "new:cell": new}) == is_sure
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("[{'affected_rows': 400}]", 400),
+        ('{"data": {"rows": [{"count": 9000}], "count": 1}}', 1),
+        ("UPDATE 12", 12),
+        ("Query OK, 7 rows affected", 7),
+        ("No results", None),
+    ],
+)
+def test_the_count_that_a_server_reports(text, count):
+    assert replies.reported_count(text) == count

@@ -15,17 +15,22 @@ from sayso.client.person import PersonApi
 from sayso.config import agent_shell
 from sayso.config.environment import Environment
 from sayso.config.home import Home
-from sayso.core import display, limits
+from sayso.core import display, jsontext, lifecycle, limits
 from sayso.core.call import RESUME_TOOL
+from sayso.core.database import TOOL
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object, object_at
 from sayso.demo import shop
 from sayso.demo.agent import SCENES, Scene, connect
+from sayso.effects.database import summary
+from sayso.effects.database.summary import Counts
 from sayso.mcp import envelope
 from sayso.mcp.client import McpClient
 from sayso.notify import browser
 
 Decide = Callable[[Scene], None]
+
+_LOOK_SECONDS = 0.05
 
 
 @click.command()
@@ -64,7 +69,7 @@ def command(place: str | None) -> None:
 def _scratch_home() -> Iterator[Home]:
     with (
         tempfile.TemporaryDirectory(prefix="sayso-demo-", ignore_cleanup_errors=True) as folder,
-        local.scratch_home(Path(folder), shop.POLICY) as home,
+        local.scratch_home(Path(folder), "") as home,
     ):
         yield home
 
@@ -99,13 +104,13 @@ def _in_the_inbox(scene: Scene) -> None:
 
 
 def _play(scene: Scene, agent: McpClient, decide: Decide, database: Path, api: PersonApi) -> None:
-    table = _result_in(agent.call_tool("read_table", {"table": scene.table}))
-    _print(f"It reads {scene.table}. A read passes at once:", display.result_text(table))
-    click.echo(f"\n  It calls {scene.tool}. That is a write, so Sayso holds it.")
-    await_reply = agent.start_call(scene.tool, scene.arguments)
+    read = _result_in(agent.call_tool(TOOL, {"sql": f"SELECT * FROM {scene.table}"}))
+    _print(f"It reads {scene.table}. A read passes at once:", _as_text(read))
+    click.echo("\n  It sends a write, so Sayso holds that.")
+    await_reply = agent.start_call(TOOL, {"sql": scene.sql})
     if scene.meanwhile:
         _await_preview(api)
-        shop.write(database, scene.meanwhile[0])
+        shop.run(database, scene.meanwhile[0])
         click.echo(f"  While the card waits, {scene.meanwhile[1]}.")
     decide(scene)
     result = _print_result(await_reply())
@@ -113,11 +118,40 @@ def _play(scene: Scene, agent: McpClient, decide: Decide, database: Path, api: P
         await_reply = agent.start_call(RESUME_TOOL, {"id": request["id"]})
         decide(
             scene._replace(
-                advice="Nothing ran: one row had become three. Reject this one.", decision="reject"
+                advice="It was rolled back: one row had become three. Reject this one.", decision="reject"
             )
         )
         _print_result(await_reply())
     _print(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
+    if scene.regret and object_at(result, "structuredContent").get("can_be_undone"):
+        _undo(scene, decide, api)
+        _print(f"The table {scene.table} now holds:", shop.table_text(database, scene.table))
+
+
+def _undo(scene: Scene, decide: Decide, api: PersonApi) -> None:
+    """As if the person had pressed Undo on the card, or run `sayso undo`."""
+    while any(api.requests("running")):  # The agent hears of the result before the service does.
+        time.sleep(_LOOK_SECONDS)
+    *_, write = api.requests("succeeded")
+    click.echo(click.style(f"\n  {scene.regret} So you ask for an undo, which is a request too.", bold=True))
+    undo = api.decide(write["id"], "undo")
+    decide(scene._replace(advice="It puts every row back. Approve it."))
+    while api.show(undo["id"])["status"] in lifecycle.OPEN:
+        time.sleep(_LOOK_SECONDS)
+
+
+def _as_text(result: Object) -> str:
+    found = jsontext.with_floats(object_at(result, "structuredContent"))
+    if not found:
+        return display.result_text(result)
+    if "changed" not in found:
+        return shop.as_text(
+            [[each["name"] for each in found["columns"]], *(row.values() for row in found["rows"])]
+        )
+    notes = [block["text"] for block in result["content"][1:]]
+    return "\n".join(
+        [summary.sentence([Counts(*each.values()) for each in found["changed"]]) or "No row changed.", *notes]
+    )
 
 
 def _await_preview(api: PersonApi) -> None:
@@ -128,7 +162,7 @@ def _await_preview(api: PersonApi) -> None:
             for each in api.requests("pending")
         ):
             return
-        time.sleep(0.02)
+        time.sleep(_LOOK_SECONDS)
 
 
 def _result_in(reply: Object) -> Object:
@@ -139,10 +173,7 @@ def _result_in(reply: Object) -> Object:
 
 def _print_result(reply: Object) -> Object:
     result = _result_in(reply)
-    _print(
-        "The agent is told:",
-        "\n".join(block["text"].partition("\n\nThe table")[0] for block in result["content"]),
-    )
+    _print("The agent is told:", _as_text(result))
     return result
 
 
@@ -154,11 +185,15 @@ def _print(title: str, text: str) -> None:
 
 def _finish(api: PersonApi, is_in_the_inbox: bool) -> None:
     events = [entry["event"] for entry in api.get("/log", limit=1000)["entries"]]
-    reads, held, ran = map(events.count, ("read.passed", "request.created", "request.running"))
+    reads, held, ran = map(events.count, ("read.passed", "request.created", "request.succeeded"))
     click.echo(
-        click.style(f"\nThe log shows {reads} reads passed, {held} writes held, and {ran} run.", bold=True)
+        click.style(
+            f"\nThe log shows {reads} reads passed, {held} writes held, and {ran} committed.", bold=True
+        )
     )
-    click.echo("To protect your own agent, put `sayso run --` in front of an MCP server's command.")
+    click.echo(
+        "For your own agent: `sayso db URL` serves a database, and `sayso run --` gates any MCP server."
+    )
     if is_in_the_inbox and common.has_terminal():
         click.echo("Look around the inbox, then press Enter to end the demo.")
         sys.stdin.readline()

@@ -134,15 +134,15 @@ class Call:
             objection = "The database says that this SQL writes, through a view, a function or a policy."
             raise Declined({**inspection.findings(), "is_read": False, "objection": objection})
 
-    def _write(self) -> Object:
-        def prepare(prepared: Prepared) -> None:
-            self._prepare(prepared)
-            self._is_prepared = True
+    def _leave_to_commit(self, prepared: Prepared) -> None:
+        self._prepare(prepared)
+        self._is_prepared = True
 
+    def _write(self) -> Object:
         # After a conflict it was rolled back, and the next attempt is measured against the same approval.
         for _ in range(_TRIES):
             try:
-                return guard.write(self._work(), prepare, self._session.reconnect)
+                return guard.write(self._work(), self._leave_to_commit, self._session.reconnect)
             except EngineError as error:
                 if error.cause is not Cause.CONFLICT or self._is_prepared:
                     raise

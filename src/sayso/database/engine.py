@@ -141,6 +141,9 @@ class Engine(ABC):
     def fire_deferred_triggers(self) -> None:  # noqa: B027 - only PostgreSQL has any
         pass
 
+    def end_statements(self) -> None:  # noqa: B027 - only MySQL has such a step
+        """Before `commit`, whose failure alone leaves a doubt."""
+
     def ticket(self) -> str | None:
         """With which `has_committed` can tell later, if this engine can."""
         return None

@@ -85,6 +85,7 @@ def _run_guarded(
         report.no_undo = report.no_undo or "Its rows are too large to keep."
     if not report.is_within(approved):
         raise Declined({**report.as_json(engine, work.masks), "findings": None})
+    engine.end_statements()
     ticket = engine.ticket()
     prepare(Prepared(ticket, rows, undo.findings_for(report.changes) if rows else None))
     try:
@@ -105,6 +106,7 @@ def _run_unguarded(work: Work) -> Object:
     try:
         result = work.run()
         if not work.runs_alone:
+            work.engine.end_statements()
             work.engine.commit()
     except EngineError as error:
         if error.cause is Cause.LOST:

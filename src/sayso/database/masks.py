@@ -310,9 +310,16 @@ class _Reader:
         if self._dialect == "postgres" and any(each.is_masked and not each.name for each in found.outputs):
             # It names such an output after a function, a type or a column inside it.
             made_up = _TOTAL_FUNCTIONS | _TOTAL_AFTER_A_CONSTANT | {"?column?", "text", "varchar", "bpchar"}
-            inner = (each for item in node.expressions if not isinstance(item, exp.Alias | exp.Column) for each in item.walk())
+            inner = (
+                each
+                for item in node.expressions
+                if not isinstance(item, exp.Alias | exp.Column)
+                for each in item.walk()
+            )
             made_up |= {each.name.lower() for each in inner if isinstance(each, exp.Identifier)}
-            if any(each.name.lower() in made_up for clause in clauses for each in clause.find_all(exp.Column)):
+            if any(
+                each.name.lower() in made_up for clause in clauses for each in clause.find_all(exp.Column)
+            ):
                 return True
         for literal in (each for clause in clauses for each in clause.find_all(exp.Literal)):
             at = self._tree.token_index(literal)

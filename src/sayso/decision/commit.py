@@ -36,7 +36,7 @@ def adopt(request: Request, relay: Relay, now: float) -> Change:
     )
     if request.server[:2] != relay.server[:2] or request.claimed_by == relay.id or not is_orphan:
         return Change(request)
-    if is_uncommitted(request):
+    if request.status is Status.RUNNING and not request.ticket:
         return lapse(request, now)
     is_undo = request.kind is Kind.UNDO and request.status in lifecycle.UNCLAIMED
     if (is_undo or (request.status is Status.RUNNING and request.ticket)) and request.relay_id != relay.id:

@@ -1,1 +1,1 @@
-"""What `sayso demo` plays: a shop, its MCP server, and an agent that follows a script."""
+"""What `sayso demo` plays: a shop, and an agent that follows a script."""

@@ -8,12 +8,21 @@ import psycopg
 import pytest
 
 from sayso.effects import NoPreview
-from sayso.effects.database.selects import COVERED_ROWS, derive
+from sayso.effects.database import selects
+from sayso.effects.database.selects import COVERED_ROWS
 from sayso.policy.sql import analyse
 from tests.support.variants import SQLITE_AND_POSTGRES
 
 LATER = "(set when it runs)"
 SEVERAL = "(one of several values)"
+
+
+def derive(text, dialect, *more):
+    """Of a single write whose count is sure."""
+    found = selects.derive(text, dialect, *more)
+    if any(each.selection.doubt for each in found):
+        raise NoPreview("Its count is not sure.")
+    return found[0]
 
 
 @pytest.fixture(params=SQLITE_AND_POSTGRES)
@@ -109,7 +118,7 @@ def test_generated_writes_do_what_their_preview_says(engine):
             assert (written is None) == (effect.kind == "delete"), text
             for label, value in list(row.items())[4:]:
                 column = {"new:A": "a"}.get(label, label.removeprefix("new:"))
-                assert value == SEVERAL or str(value) == str(written[column]), text
+                assert value in (SEVERAL, LATER) or str(value) == str(written[column]), text
         assert all(row == before[key] for key, row in after.items()), text
     assert previewed >= 0.8 * total
 
@@ -144,6 +153,23 @@ def test_a_value_from_the_clock_is_not_promised(engine):
     assert (row["new:s"], row["new:a"]) == (LATER, 1)
 
 
+@pytest.mark.parametrize(
+    ("dialect", "value", "is_promised"),
+    [
+        ("postgres", "'Today Inc'", True),
+        ("postgres", "'Today 10:00'", False),
+        ("postgres", "age(d)", False),
+        ("sqlite", "'now'", True),
+        ("sqlite", 'date("now")', False),
+        ("sqlite", "strftime('%s')", False),
+        ("sqlite", "(SELECT sum(a) FROM t z WHERE z.id < t.id)", False),
+        ("mysql", "1, b = a", False),
+    ],
+)
+def test_which_new_values_are_promised(dialect, value, is_promised):
+    assert (LATER not in derive(f"UPDATE t SET a = {value}", dialect).rows) == is_promised
+
+
 def test_rows_are_bounded_and_the_count_is_not(engine):
     connection, dialect = engine
     effect = derive("INSERT INTO u (k) SELECT x.id FROM t x, t y, u", dialect)
@@ -167,13 +193,8 @@ def test_the_table_is_as_written(dialect, text, table, source):
 REFUSED = {
     "postgres": """
         SELECT 1
-        DELETE FROM t; DELETE FROM u
+        DELETE FROM t; DELETE FROM u WHERE k IN (SELECT a FROM t)
         DELETE FROM t WHERE mine('secret')
-        DELETE FROM t WHERE d < now()
-        DELETE FROM t WHERE d < pg_catalog.now()
-        DELETE FROM t WHERE d < current_date
-        DELETE FROM t WHERE d < 'Today 10:00'
-        DELETE FROM t WHERE age(d) > '1 day'
         DELETE FROM t USING u TABLESAMPLE SYSTEM (5) WHERE k = a
         DELETE FROM t WHERE id IN (SELECT id FROM t LIMIT 3)
         DELETE FROM t WHERE id IN (SELECT id FROM t FOR UPDATE)
@@ -192,13 +213,8 @@ REFUSED = {
         TRUNCATE t CASCADE
     """,
     "sqlite": """
-        DELETE FROM t WHERE d < date('now')
-        DELETE FROM t WHERE d < date("now")
-        DELETE FROM t WHERE d < date()
-        DELETE FROM t WHERE d < strftime('%s')
         DELETE FROM t WHERE id = last_insert_rowid()
         DELETE FROM t WHERE a = 1 OR a > (SELECT avg(a) FROM t)
-        UPDATE t SET a = (SELECT sum(a) FROM t z WHERE z.id < t.id)
         UPDATE t SET a = max(v) FROM u
         UPDATE t SET a = 1 FROM u WHERE "rowid" = k
         DELETE FROM t WHERE (a) IN t
@@ -208,13 +224,9 @@ REFUSED = {
     """,
     "mysql": """
         DELETE FROM t ORDER BY a LIMIT 1
-        DELETE t FROM t JOIN u ON k = a
-        DELETE FROM t USING t JOIN u ON k = a
-        UPDATE t, u SET a = k
-        UPDATE t JOIN u ON k = a SET a = 1
+        DELETE t, u FROM t JOIN u ON k = a
+        UPDATE t JOIN u ON k = a SET u.v = 1
         UPDATE IGNORE t SET a = 1
-        UPDATE t SET a = 1, b = a
-        INSERT INTO t (a, b) VALUES (1, a)
         INSERT INTO t VALUES (1) ON DUPLICATE KEY UPDATE a = 2
     """,
 }

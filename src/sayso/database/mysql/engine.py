@@ -96,9 +96,9 @@ class Mysql(RowByRow):
     def _end(self, has_written: bool) -> None:
         if not self.is_closed:
             if has_written:
-                with suppress(EngineError):  # So that its locks are free when the call is answered.
-                    self._query(f"XA END {self._xid}")
-                    self._query(f"XA ROLLBACK {self._xid}")
+                for step in ("END", "ROLLBACK"):  # So that its locks are free when the call is answered.
+                    with suppress(EngineError):
+                        self._query(f"XA {step} {self._xid}")
                 self.close()
             else:
                 self._query("ROLLBACK")
@@ -123,8 +123,10 @@ class Mysql(RowByRow):
         self._query(f"PREPARE sayso FROM {self._connection.escape(self._filled(sql, self.parameters))}")
         self._query("DEALLOCATE PREPARE sayso")
 
-    def commit(self) -> None:
+    def end_statements(self) -> None:
         self._query(f"XA END {self._xid}")
+
+    def commit(self) -> None:
         self._query(f"XA COMMIT {self._xid} ONE PHASE")
 
     def run_alone(self, sql: str) -> Result:

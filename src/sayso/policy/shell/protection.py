@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 _NAMES = ("sayso", "sayso.cli", "sayso.__main__")
 SUBCOMMANDS = frozenset(
-    "approve audit check composio demo doctor explain grants hook import login mcp notify open pause pending "  # noqa: SIM905
-    "people policy reject run serve settle show status stop store token tools unpause watch withdraw".split()
+    "approve audit check composio db demo doctor explain grants hook import login mcp notify open pause pending "  # noqa: SIM905
+    "people policy reject run serve settle show status stop store token tools undo unpause watch withdraw".split()
 )
 _DISTINCTIVE_SUBCOMMANDS = frozenset({"approve", "reject", "unpause", "grants"})
 _MOST_FOLDERS = 16

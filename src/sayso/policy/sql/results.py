@@ -31,6 +31,7 @@ class Effect(NamedTuple):
     written_tables: tuple[str, ...] = ()
     lacks_where: bool = False
     is_read: bool = False
+    has_empty_where: bool = False  # as in `WHERE 1 = 1`
 
 
 class Statement(NamedTuple):

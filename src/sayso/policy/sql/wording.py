@@ -16,9 +16,9 @@ def names(items: Sequence[str]) -> str:
 def phrase(effects: Sequence[Effect]) -> str:
     """Completes "It ..."."""
     text = _joined(list(dict.fromkeys(effect.phrase for effect in effects if effect.phrase)))
-    return text + (
-        ": it has no WHERE that picks rows" if any(effect.lacks_where for effect in effects) else ""
-    )
+    if any(effect.has_empty_where for effect in effects):
+        return f"{text}: its WHERE says nothing of a row"
+    return text + (": it has no WHERE" if any(effect.lacks_where for effect in effects) else "")
 
 
 def sentence(effects: Sequence[Effect]) -> str:

@@ -51,7 +51,13 @@ def _change(node: exp.Expr, kind: str, written: tuple[str, ...]) -> Effect:
         "joins"
     )
     extent = "every row" if not (where or is_narrowed) else "rows"
-    return Effect(kind, f"{kind}s {extent} of {names(written)}", written, lacks_where)
+    return Effect(
+        kind,
+        f"{kind}s {extent} of {names(written)}",
+        written,
+        lacks_where,
+        has_empty_where=lacks_where and bool(where),
+    )
 
 
 def _can_leave_out_rows(condition: exp.Expr) -> bool:
