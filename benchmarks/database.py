@@ -42,7 +42,7 @@ def fill(db):
     for table, size in SIZES.items():
         db.run(f"CREATE TABLE {table} (id integer PRIMARY KEY, n integer, name varchar(40))")
         db.run(
-            f"INSERT INTO {table} SELECT id, 0, 'a name of ordinary length' FROM ({NUMBERS[db.engine].format(size)}) AS s"
+            f"INSERT INTO {table} SELECT id, 0, 'a name of usual length' FROM ({NUMBERS[db.engine].format(size)}) AS s"
         )
     db.run(postgres="VACUUM ANALYZE", mysql="ANALYZE TABLE small, large", sqlite="ANALYZE")
 

@@ -73,7 +73,7 @@ postgres: SELECT id FROM customers c WHERE c::text LIKE '%111%'
 postgres: SELECT (c).ssn FROM customers c
 postgres: SELECT upper FROM (SELECT upper(ssn), id FROM customers) s WHERE upper > '2'
 postgres: WITH "Customers" AS (SELECT 1 AS id) SELECT id FROM customers WHERE ssn > '2'
-postgres: WITH RECURSIVE r (a) AS (SELECT ssn::text FROM customers UNION ALL SELECT a FROM r WHERE a < '2') SELECT 1 FROM r
+postgres: WITH RECURSIVE r (a) AS (SELECT ssn FROM customers UNION ALL SELECT a FROM r WHERE a < '2') SELECT 1 FROM r
 postgres: SELECT attname FROM pg_stats WHERE histogram_bounds::text LIKE '%111%'
 postgres: TABLE customers UNION TABLE customers
 mysql: SELECT leak(1)
@@ -187,7 +187,8 @@ def test_an_error_quotes_no_value(db, served):
 
 @only("postgres")
 def test_a_mask_covers_partitions_both_ways(db):
-    db.run("""CREATE TABLE t (id int, email text) PARTITION BY LIST (id); CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+    db.run("""CREATE TABLE t (id int, email text) PARTITION BY LIST (id);
+        CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
         INSERT INTO t VALUES (1, '3333')""")
     for mask in ("t.email", "t1.email", "public.t.e*", "*.email"):
         assert all(

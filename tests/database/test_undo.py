@@ -5,18 +5,22 @@ import pytest
 from tests.support.databases import Refused, only
 
 AWKWARD = {
-    "postgres": r"""CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, a text, b bytea, c numeric, d float8,
+    "postgres": r"""CREATE TABLE t (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        a text, b bytea, c numeric, d float8,
         e timestamptz, f jsonb, g int[], h char(4), i bool, twice numeric GENERATED ALWAYS AS (c * 2) STORED);
         INSERT INTO t (a, b, c, d, e, f, g, h, i) VALUES (E'"x", \\ (y)\n', '\x00ff', 1.10, 0.1 + 0.2::float8,
-        '2026-03-29 01:30:00.123456+01', '{"n": 12345678901234567890.10}', '{1,NULL}', 'a', true), ('', '', 'NaN', 'Infinity',
+        '2026-03-29 01:30:00.123456+01', '{"n": 12345678901234567890.10}', '{1,NULL}', 'a', true),
+        ('', '', 'NaN', 'Infinity',
         'infinity', 'null', '{}', '', NULL), (NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)""",
     "mysql": r"""CREATE TABLE t (id int AUTO_INCREMENT PRIMARY KEY, a text, b blob, c decimal(30, 2), d float,
         e timestamp(6) NULL DEFAULT current_timestamp(6) ON UPDATE current_timestamp(6), f json, g bit(9), h point,
         twice decimal(31, 2) AS (c * 2) STORED);
-        INSERT INTO t (a, b, c, d, f, g, h) VALUES ('''x'' \\ 😀\0', x'00ff', 1.10, 1.2345678, '{"n": 1.10}', 257, point(1, 2)),
+        INSERT INTO t (a, b, c, d, f, g, h)
+        VALUES ('''x'' \\ 😀\0', x'00ff', 1.10, 1.2345678, '{"n": 1.10}', 257, point(1, 2)),
         ('', '', 12345678901234567890.01, 0, 'null', 0, NULL), (NULL, NULL, NULL, NULL, NULL, NULL, NULL)""",
     "sqlite": """CREATE TABLE t (id integer PRIMARY KEY, a, twice AS (c * 2), b blob, c numeric, d real);
-        INSERT INTO t (a, b, c, d) VALUES ('"x"' || char(0, 10, 128512), x'00ff', 1.10, 0.1 + 0.2), (9223372036854775807, x'', '1e', 9e999),
+        INSERT INTO t (a, b, c, d) VALUES ('"x"' || char(0, 10, 128512), x'00ff', 1.10, 0.1 + 0.2),
+        (9223372036854775807, x'', '1e', 9e999),
         (1.0, NULL, NULL, 3)""",
 }
 
@@ -96,7 +100,8 @@ def test_an_undo_whose_parent_or_whose_table_is_gone_changes_nothing(db, later):
 
 def test_of_equal_rows_with_no_key_as_many_come_back_as_went(db):
     db.run(
-        "CREATE TABLE t (a varchar(5), b integer); INSERT INTO t VALUES ('a', 1), ('a', 1), ('A', 1), ('a', 2), (NULL, NULL)"
+        "CREATE TABLE t (a varchar(5), b integer); "
+        "INSERT INTO t VALUES ('a', 1), ('a', 1), ('A', 1), ('a', 2), (NULL, NULL)"
     )
     before, served = db.dump(), db.served()
     for sql in (
@@ -113,9 +118,11 @@ def test_a_total_that_a_trigger_keeps_comes_back_too(db):
     count = "UPDATE orders SET total = total {} 1 WHERE id = {}.order_id;"
     add, take = count.format("+", "NEW"), count.format("-", "OLD")
     db.shop().run(
-        postgres=f"""CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {add} {take} RETURN NULL; END $$;
+        postgres=f"""CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN {add} {take} RETURN NULL; END $$;
             CREATE TRIGGER kept AFTER INSERT OR DELETE ON items FOR EACH ROW EXECUTE FUNCTION keep()""",
-        sqlite=f"CREATE TRIGGER a AFTER INSERT ON items BEGIN {add} END; CREATE TRIGGER b AFTER DELETE ON items BEGIN {take} END",
+        sqlite=f"CREATE TRIGGER a AFTER INSERT ON items BEGIN {add} END; "
+        f"CREATE TRIGGER b AFTER DELETE ON items BEGIN {take} END",
     )
     before, served = db.dump(), db.served()
     served.commit("DELETE FROM items WHERE order_id = 0")

@@ -16,7 +16,8 @@ YESTERDAY = {
 AUDITED = {
     "postgres": """CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
         $$ BEGIN INSERT INTO audit (what) VALUES (OLD.name); RETURN NULL; END $$;
-        CREATE CONSTRAINT TRIGGER noted AFTER UPDATE ON customers INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()""",
+        CREATE CONSTRAINT TRIGGER noted AFTER UPDATE ON customers INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION note()""",
     "mysql": "CREATE TRIGGER noted AFTER UPDATE ON customers FOR EACH ROW INSERT INTO audit (what) VALUES (OLD.name)",
     "sqlite": "CREATE TRIGGER noted AFTER UPDATE ON customers BEGIN INSERT INTO audit (what) VALUES (OLD.name); END",
 }
@@ -52,7 +53,8 @@ STATEMENTS = [
     ("INSERT INTO events SELECT id + 10, current_timestamp FROM customers", "Adds 3 rows to events."),
     ("DELETE FROM items WHERE id = 99", "Changes no rows."),
     (
-        "BEGIN; UPDATE orders SET total = total - 1 WHERE id = 0; UPDATE orders SET total = total + 1 WHERE id = 1; COMMIT;",
+        "BEGIN; UPDATE orders SET total = total - 1 WHERE id = 0; "
+        "UPDATE orders SET total = total + 1 WHERE id = 1; COMMIT;",
         "Updates 2 rows of orders.",
     ),
     (
@@ -241,7 +243,8 @@ def test_what_the_text_does_not_show_is_measured_and_a_rehearsal_changes_nothing
     db.shop().run(
         postgres="CREATE PROCEDURE tidy() LANGUAGE plpgsql AS $$ BEGIN BEGIN DELETE FROM orders WHERE id = 0; "
         "INSERT INTO items VALUES (50, 1, 'new'); EXCEPTION WHEN others THEN NULL; END; END $$",
-        mysql="CREATE PROCEDURE tidy() BEGIN DELETE FROM orders WHERE id = 0; INSERT INTO items VALUES (50, 1, 'new'); END",
+        mysql="CREATE PROCEDURE tidy() BEGIN DELETE FROM orders WHERE id = 0; "
+        "INSERT INTO items VALUES (50, 1, 'new'); END",
     )
     served, before = db.served(), db.dump()
     measured = "Deletes 2 rows of items and 1 row of orders; adds 1 row to items."
@@ -292,7 +295,8 @@ def test_a_change_of_the_schema_says_what_is_lost_and_is_bound_to_that(db):
 
 @only("postgres", "sqlite")
 def test_a_migration_takes_one_card(db):
-    sql = "CREATE TABLE tags (id int); INSERT INTO tags VALUES (1); ALTER TABLE orders ADD n int; UPDATE orders SET n = 1"
+    sql = "CREATE TABLE tags (id int); INSERT INTO tags VALUES (1); "
+    sql += "ALTER TABLE orders ADD n int; UPDATE orders SET n = 1"
     (card,) = db.shop().served().commit(sql)
     assert (
         card.shown["summary"]

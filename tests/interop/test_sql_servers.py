@@ -77,7 +77,8 @@ def test_cascades_are_counted_and_a_trigger_makes_the_count_a_floor(sayso, db):
         == 2
     )
     if db.engine == "postgres":
-        upsert = "INSERT INTO customers (id, name) VALUES (2, 'B'), (9, 'N') ON CONFLICT (id) DO UPDATE SET name = excluded.name"
+        upsert = "INSERT INTO customers (id, name) VALUES (2, 'B'), (9, 'N') "
+        upsert += "ON CONFLICT (id) DO UPDATE SET name = excluded.name"
         assert hold(upsert)[1]["summary"] == "Updates 1 row of customers; adds 1 row to customers."
     else:
         assert (
@@ -96,7 +97,8 @@ def test_no_read_and_no_preview_reaches_a_function_that_may_write(sayso, db):
             CREATE FUNCTION archive(orders) RETURNS int LANGUAGE sql AS $$ SELECT touch() $$""",
         mysql="CREATE FUNCTION touch() RETURNS int MODIFIES SQL DATA BEGIN DELETE FROM items; RETURN 1; END",
     )
-    db.run("""CREATE VIEW touched AS SELECT id FROM customers WHERE id = touch(); CREATE VIEW outer_view AS SELECT * FROM touched;
+    db.run("""CREATE VIEW touched AS SELECT id FROM customers WHERE id = touch();
+        CREATE VIEW outer_view AS SELECT * FROM touched;
         CREATE VIEW plain AS SELECT id, now() AS at FROM customers""")
     hold, client = connect(sayso, db)
     reads = ["SELECT * FROM outer_view", *["SELECT o.archive FROM orders o"] * (db.engine == "postgres")]

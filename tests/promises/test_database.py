@@ -113,7 +113,8 @@ def test_rules_get_the_whole_count_and_a_larger_effect_needs_its_own_quorum(says
 @one_store
 @only("postgres")
 def test_a_read_that_writes_is_held_and_a_catalogue_read_passes(sayso, db):
-    db.shop().run("""CREATE FUNCTION archive(orders) RETURNS int LANGUAGE sql AS $$ UPDATE items SET note = 'x'; SELECT 1 $$;
+    db.shop().run("""CREATE FUNCTION archive(orders) RETURNS int LANGUAGE sql
+        AS $$ UPDATE items SET note = 'x'; SELECT 1 $$;
         CREATE VIEW archiving AS SELECT o.archive FROM orders o""")
     client = sayso.database(db.url)
     for text in (
@@ -224,7 +225,8 @@ def test_an_undo_meets_the_rules_stops_at_later_work_and_ends_with_its_rows(says
     )
 
     sayso.write_policy(
-        "rules: [{name: two, tool: execute_sql, when: '\"items\" in sql.written_tables', then: ask, approvers: {dba: 2}}]"
+        "rules: [{name: two, tool: execute_sql, when: '\"items\" in sql.written_tables', "
+        "then: ask, approvers: {dba: 2}}]"
     )
     done = undo(sayso, second)
     (waiting,) = sayso.pending()
@@ -268,9 +270,8 @@ def test_an_undo_with_no_relay_and_no_password_says_what_to_do(sayso, db):
 @one_store
 @only("postgres")
 def test_a_rejection_and_a_withdrawal_stop_what_still_runs(sayso, db):
-    db.shop(
-        1, 1000
-    ).run("""CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(50); RETURN NULL; END $$;
+    db.shop(1, 1000).run("""CREATE FUNCTION nap() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM pg_sleep(50); RETURN NULL; END $$;
         CREATE TRIGGER slow AFTER UPDATE ON customers EXECUTE FUNCTION nap()""")
     client = sayso.database(db.url)
 
@@ -279,7 +280,8 @@ def test_a_rejection_and_a_withdrawal_stop_what_still_runs(sayso, db):
             f"pg_stat_activity WHERE state = 'active' AND application_name = 'sayso db' AND query LIKE '%{text}%'"
         )
 
-    endless = "DELETE FROM orders WHERE id < (SELECT sum(a.id + b.id + c.id + d.id) FROM items a, items b, items c, items d)"
+    slow = "SELECT sum(a.id + b.id + c.id + d.id) FROM items a, items b, items c, items d"
+    endless = f"DELETE FROM orders WHERE id < ({slow})"
     request_id = client.hold("execute_sql", {"sql": endless})
     eventually(lambda: running("ROW(%sum(a.id"))
     sayso.reject(request_id)

@@ -1,4 +1,4 @@
-"""A write of `sayso db` is whole or absent, and is reported as it is, whichever step its connection or process ends at."""
+"""A write of `sayso db` is whole or absent, and is reported truly, wherever its connection or process ends."""
 
 import itertools
 import os

@@ -54,10 +54,10 @@ def _lines(request: Object) -> Iterator[str]:
         yield f"{safe(request['requester'])} wants to undo request {request['undoes']}, a write of {agent} to {server}"
     else:
         yield f"{agent} wants {tool} of {server}"
-    for sentence in request["sql"]["summary"] if request["sql"] else ():
-        yield safe(sentence)
-    yield from [] if request["brief"] else [""]
-    yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
+    if not request["undoes"]:
+        yield from map(safe, request["sql"]["summary"] if request["sql"] else ())
+        yield from [] if request["brief"] else [""]
+        yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
     if request["preview"]:
         yield from _preview(request)
     if request["tool_change"]:

@@ -13,7 +13,8 @@ CREATE TABLE products (id INTEGER PRIMARY KEY, name TEXT, category TEXT, price R
 INSERT INTO products VALUES
     (1, 'Enamel mug', 'mugs', 12), (2, 'Stoneware mug', 'mugs', 18), (3, 'Teapot', 'pots', 40);
 CREATE TABLE orders (
-    id INTEGER PRIMARY KEY, customer INTEGER REFERENCES customers ON DELETE CASCADE, item TEXT, total REAL, refunded REAL
+    id INTEGER PRIMARY KEY, customer INTEGER REFERENCES customers ON DELETE CASCADE,
+    item TEXT, total REAL, refunded REAL
 );
 INSERT INTO orders VALUES (1040, 2, 'Stoneware mug', 18, 0), (1041, 1, 'Enamel mug', 12, 0), (1042, 2, 'Teapot', 40, 0);
 """

@@ -90,6 +90,19 @@ def present(snapshot: Snapshot) -> list[str]:
     return snapshot.column("SELECT id FROM relays WHERE presence = 'here'")
 
 
+def latest_to(snapshot: Snapshot, agent: str, server: Server) -> Relay | None:
+    """Of the agent's relays to this server that are present, the one last heard of."""
+    found = snapshot.value(
+        "SELECT id FROM relays WHERE presence = 'here' AND agent = :agent AND server = :name "
+        "AND server_fingerprint = :fingerprint ORDER BY lease_until DESC LIMIT 1",
+        agent=agent,
+        name=server.name,
+        fingerprint=server.fingerprint,
+    )
+    status = get(snapshot, found) if found else None
+    return status.relay if status else None
+
+
 def lapsed(snapshot: Snapshot, now: float) -> list[str]:
     return snapshot.column(
         "SELECT id FROM relays WHERE presence IN ('here', 'doubted') AND lease_until <= :now", now=now

@@ -67,10 +67,14 @@ UNION ALL SELECT 'rule', rulename, ev_type::text FROM pg_rewrite
 WHERE ev_class = ANY ({_FIRST}::oid[]) AND ev_type <> '1'
 ORDER BY 1, 2
 """
+# All the functions of these only report, though they are declared volatile.
+_REPORTING_EXTENSIONS = "'pgstattuple', 'sslinfo', 'pg_freespacemap'"
 _FUNCTIONS = f"""
 SELECT p.proname, p.pronargs - p.pronargdefaults <= 1 AND p.pronargs > 0, n.nspname
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-WHERE p.proname = ANY ({_FIRST}::name[]) AND ({POSTGRES_IS_OPAQUE})
+WHERE p.proname = ANY ({_FIRST}::name[]) AND ({POSTGRES_IS_OPAQUE}) AND NOT EXISTS (
+    SELECT FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+    WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e' AND extname IN ({_REPORTING_EXTENSIONS}))
 UNION ALL SELECT o.oprname, true, '' FROM pg_operator o JOIN pg_proc p ON p.oid = o.oprcode
 WHERE o.oprname = ANY ({_SECOND}::name[]) AND ({POSTGRES_IS_OPAQUE})
 """

@@ -9,10 +9,11 @@ from sayso.core.lifecycle import Status
 from sayso.core.request import Kind, Request
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
+from sayso.service.databases import commits
 from sayso.service.people import credentials
 from sayso.service.requests import creation, records
 from sayso.service.requests.creation import Prints
-from sayso.store import contents, kept_rows, request_queries
+from sayso.store import contents, kept_rows, relays, request_queries
 from sayso.store.transaction import Snapshot, Transaction
 
 
@@ -45,7 +46,13 @@ def ask(service: Service, person: Actor, request_id: str) -> str:
         draft = draft._replace(kind=Kind.UNDO, undoes=request.id, needs_a_person=True, is_relay_gone=True)
         return records.save(transaction, None, creation.rule_on(transaction, draft)).id
 
-    return service.transact(work, records.lock_on(request_id))
+    undo_id = service.transact(work, records.lock_on(request_id))
+    with service.peek() as snapshot:
+        undo = records.get(snapshot, undo_id)
+        relay = relays.latest_to(snapshot, undo.agent, undo.server)
+    if relay:  # It would adopt the undo by itself, but only after the card had said that nothing is connected.
+        commits.adopt(service, relay)
+    return undo_id
 
 
 def describe(snapshot: Snapshot, request: Request) -> Object | None:
