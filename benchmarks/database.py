@@ -52,7 +52,7 @@ def time_read(driver):
     started = time.perf_counter()
     reply = driver.exchange(line)
     elapsed = time.perf_counter() - started
-    assert b"ordinary length" in reply, reply
+    assert b"usual length" in reply, reply
     return elapsed
 
 
