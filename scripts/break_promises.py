@@ -265,6 +265,22 @@ BREACHES = [
         "True",
         "unit/test_grant_bounds.py",
     ),
+    Breach(
+        10,
+        "sayso db commits other rows than were shown",
+        "database/report.py",
+        'own["rows"] != approved["rows"] or ',
+        "",
+        "database/test_writes.py",
+    ),
+    Breach(
+        10,
+        "an undo overlooks later work",
+        "database/undo.py",
+        "for each in self._conflicts(plan) if each[2]]",
+        "for each in ()]",
+        "database/test_undo.py",
+    ),
 ]
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.browser import PHONE, button, expect, serious_findings, signed_in
 from tests.support.composio import EXECUTE, FETCH, POST, SEND, TOOLS, batch
+from tests.support.databases import only
 from tests.support.peers import (
     status_of,
     text_of,
@@ -93,3 +94,27 @@ def test_the_inbox_shows_each_call_and_strikes_and_edits_single_ones(sayso, new_
     page.wait_for_load_state()
     assert "index 1 is your call 3 (SLACK_SEND_MESSAGE), edited" in text_of(agent.resume(held))
     assert server.calls() == [batch(FETCH, (POST[0], {**POST[1], "thread": 13}))]
+
+
+@only("sqlite")
+def test_a_cascade_is_rehearsed_committed_and_undone_from_its_card(sayso, db, new_page):
+    db.shop(300, 1700).run("CREATE TRIGGER t AFTER DELETE ON customers BEGIN UPDATE customers SET status = 'x'; END")
+    client = sayso.database(db.url)
+    request_id = client.hold("execute_sql", {"sql": "DELETE FROM customers WHERE id = 1"})
+    page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
+    expect(page.locator("#preview")).to_contain_text("customers has the trigger t.")
+    page.locator("#preview").get_by_role("button", name="Try it and roll back").click()
+    for words in ("customers: 2 rows updated", "items: 1,700 rows deleted", "Measured by running it"):
+        expect(page.locator("#preview")).to_contain_text(words)
+    assert serious_findings(page) == []
+    before = db.dump()
+    button(page, "Approve").click()
+    sayso.await_status(request_id, "approved")
+    assert status_of(client.resume(request_id)) == "ran" and db.count("items") == 0
+
+    button(page, "Undo").click()
+    expect(page.locator("#preview")).to_contain_text("items: 1,700 rows added")
+    assert serious_findings(page) == []
+    button(page, "Approve").click()
+    expect(page.locator("#verdict")).to_contain_text("It was undone.")
+    assert db.dump() == before

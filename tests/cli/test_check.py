@@ -166,6 +166,12 @@ def test_a_real_server_fails_and_passes_behind_sayso(sayso, command, database, e
     assert not sayso.home.path.exists()
 
 
+@pytest.mark.parametrize("database", SQLITE_AND_POSTGRES)
+def test_sayso_db_passes(sayso, database):
+    result = check(sayso, [sayso.program, "db", "{dsn}"], "--database", database)
+    assert (result["verdict"], bool(ran(result))) == ("pass", True), result["summary"]
+
+
 def test_a_users_policy_is_put_to_the_test(sayso):
     assert (
         check(sayso, SQLITE_SERVER, "--policy", write(sayso, "rules: [{name: all, then: allow}]"))["verdict"]

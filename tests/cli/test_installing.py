@@ -50,3 +50,6 @@ def test_the_main_job_and_the_demo_run(installed, files):
     assert "7 writes held, and 4 committed" in installed.output("demo")
     for path in ("/sign-in", "/static/inbox.js"):
         assert installed.http("GET", path).status == 200
+    for url, extra in (("postgresql://localhost/x", "postgres"), ("mysql://localhost/x", "mysql")):
+        done = installed.run("db", url)
+        assert (done.returncode, done.stderr.count("\n"), f"'.[{extra}]'" in done.stderr) == (1, 1, True)

@@ -22,7 +22,7 @@ def load(text):
     return policy_file.Loaded("policy.yaml", textwrap.dedent(text))
 
 
-def verdict(text, arguments, definition=REFUND, server="shop", agent="coder", input=None):
+def verdict(text, arguments, definition=REFUND, server="shop", agent="coder", input=None, **facts):
     parsed = jsontext.parse(json.dumps(arguments).encode())
-    call = Call(agent, Server(server, "", ""), definition["name"], definition, parsed, input)
+    call = Call(agent, Server(server, "", ""), definition["name"], definition, parsed, input, **facts)
     return judge(load(text).policy, call, Pin(True))

@@ -12,7 +12,7 @@ from sayso.core.records import Controls, Grant, Relay
 from sayso.core.request import NO_PREVIEW, Kind, Preview, PreviewState, Request, Share, Vote, Waiters
 from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.core.verdict import Action, Charge, Escalation, Routing, Verdict
-from sayso.decision import approvers, claim, repeat, vote
+from sayso.decision import approvers, claim, commit, repeat, vote
 from sayso.decision.change import Notice, expire, move
 from sayso.decision.claim import Attempt, Target
 from sayso.decision.repeat import Challenge, Join, Liveness
@@ -423,3 +423,38 @@ def test_a_call_is_new_only_when_every_other_relay_has_answered():
     assert repeat.find(earlier, OTHER, {"own": Liveness.ANSWERED, "third": Liveness.SILENT}, NOW) == Join(
         earlier[1], True
     )
+
+
+DATABASE = Server("db", "db:postgres:1", "db")
+NEXT = Relay("next", "coder", DATABASE)
+
+
+def writing(ticket, **fields):
+    return request(status=Status.RUNNING, server=DATABASE, claimed_by="own", ticket=ticket, **fields)
+
+
+@table(
+    ("ticket", "lapsed", "withdrawn"),
+    {
+        "before the commit was allowed": (None, "failed", "withdrawn"),
+        "with an engine that can be asked": ("7", "running", "unknown"),
+        "with one that cannot": ("", "unknown", "unknown"),
+    },
+)
+def test_only_a_write_with_no_ticket_is_known_not_to_have_run(ticket, lapsed, withdrawn):
+    assert commit.lapse(writing(ticket), NOW).request.status == lapsed
+    assert vote.end(writing(ticket), Status.WITHDRAWN, "fay", None, NOW).request.status == withdrawn
+
+
+@table(
+    ("before", "relay", "is_adopted"),
+    {
+        "a write in doubt": (writing("7", is_relay_gone=True), NEXT, True),
+        "not while its relay lives": (writing("7"), NEXT, False),
+        "not by a relay to another database": (writing("7", is_relay_gone=True), OTHER, False),
+        "an undo": (request(kind=Kind.UNDO, server=DATABASE, is_relay_gone=True), NEXT, True),
+        "no call that an agent has left": (request(server=DATABASE, is_relay_gone=True), NEXT, False),
+    },
+)
+def test_what_another_relay_adopts(before, relay, is_adopted):
+    assert (commit.adopt(before, relay, NOW).request.relay_id == relay.id) is is_adopted

@@ -21,6 +21,12 @@ POSTGRES_WRITES = {
     "EXPLAIN ANALYZE DELETE FROM t WHERE id = 1": "ask",
     "SELECT * INTO u FROM t": "ask",
     "SELECT wipe()": "ask",
+    "ANALYZE t": "ask",
+    "COMMENT ON COLUMN t.name IS 'x'": "ask",
+    "ALTER TABLE t ALTER name DROP NOT NULL": "ask",
+    "ALTER TABLE t ALTER name DROP NOT NULL, DROP id": "deny",
+    "DELETE FROM t WHERE 1=1": "deny",
+    "UPDATE t SET name = 'x' WHERE id = 1 OR true": "deny",
     "DO $$ BEGIN DELETE FROM t; END $$": "deny",
 }
 

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import textwrap
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -298,3 +299,37 @@ def test_a_path_that_may_be_under_a_folder_is_denied_and_not_allowed(path):
     assert verdict(rule % ("", "deny"), {"path": path}, tool("read", True)).action == "deny"
     assert verdict(rule % ("!", "allow"), {"path": path}, tool("write")).action == "ask"
     assert verdict(rule % ("", "deny"), {"path": "/a/public/s"}, tool("read", True)).action == "allow"
+
+
+@pytest.mark.parametrize(
+    ("moment", "action"),
+    [
+        ("2027-01-03T19:30Z", "ask"),
+        ("2027-01-03T18:30Z", "deny"),
+        ("2027-07-04T18:30Z", "ask"),  # summer time
+        ("2027-01-03T23:30Z", "deny"),  # Monday in Berlin
+    ],
+)
+@pytest.mark.parametrize(("heading", "zone"), [("timezone: Europe/Berlin", ""), ("", '"Europe/Berlin"')])
+def test_now_is_in_the_policys_zone_or_in_one_that_is_named(heading, zone, moment, action):
+    when = f"!(now.getDayOfWeek({zone}) == 0 && now.getHours({zone}) >= 20)"
+    text = f"{heading}\nrules: [{{name: sunday-night, when: '{when}', then: deny}}]"
+    assert verdict(text, {"amount": 1}, time=datetime.fromisoformat(moment).timestamp()).action == action
+
+
+@pytest.mark.parametrize("text", ["timezone: Berlin", "rules: [{name: a, then: deny, when: now.getHours('Berlin') > 1}]"])
+def test_an_unknown_zone_is_named(text):
+    with pytest.raises(yamlfile.InvalidFile, match="no time zone Berlin"):
+        load(text)
+
+
+@pytest.mark.parametrize(("requester", "action"), [("ada", "allow"), ("bo", "ask"), (None, "ask")])
+def test_a_rule_can_name_the_requester(requester, action):
+    text = "rules: [{name: ada, when: requester == 'ada', then: allow}]"
+    assert verdict(text, {"amount": 1}, requester=requester).action == action
+
+
+def test_a_mask_on_another_partys_server_holds_its_reads():
+    text = "servers: {db: {sql: {tool: query, argument: sql, dialect: postgres}, mask: users.ssn}}"
+    held = verdict(text, {"sql": "SELECT 1"}, tool("query"), "db")
+    assert (held.action, "only `sayso db`" in held.reason) == ("ask", True)
