@@ -98,7 +98,9 @@ def test_the_inbox_shows_each_call_and_strikes_and_edits_single_ones(sayso, new_
 
 @only("sqlite")
 def test_a_cascade_is_rehearsed_committed_and_undone_from_its_card(sayso, db, new_page):
-    db.shop(300, 1700).run("CREATE TRIGGER t AFTER DELETE ON customers BEGIN UPDATE customers SET status = 'x'; END")
+    db.shop(300, 1700).run(
+        "CREATE TRIGGER t AFTER DELETE ON customers BEGIN UPDATE customers SET status = 'x'; END"
+    )
     client = sayso.database(db.url)
     request_id = client.hold("execute_sql", {"sql": "DELETE FROM customers WHERE id = 1"})
     page = signed_in(new_page(sayso.sign_in_link(), **PHONE))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from sayso.core import limits
 from tests.support.databases import Refused, only
 
 SECRETS = ("111-22-3333", "444-55-6666", "3333")
@@ -10,7 +11,6 @@ SELECT * FROM customers
 SELECT c.* FROM customers c
 SELECT ssn AS harmless FROM customers
 SELECT upper(ssn), substr(ssn, 8) FROM customers
-SELECT max(ssn) FROM customers
 SELECT coalesce(ssn, 'none') FROM customers ORDER BY id
 SELECT * FROM people
 SELECT code FROM nested
@@ -53,6 +53,10 @@ SELECT id FROM orders WHERE EXISTS (SELECT 1 FROM customers WHERE ssn > '2')
 SELECT id FROM orders WHERE 'guess' IN (SELECT ssn FROM customers)
 SELECT CASE WHEN ssn > '2' THEN 1 END FROM customers
 SELECT abs(length(ssn)) FROM customers
+SELECT max(ssn) FROM customers
+SELECT ltrim(substr(ssn, 1, 1)) FROM customers
+INSERT INTO customers (id, ssn) VALUES (7, 'guess')
+UPDATE customers SET ssn = 'guess' WHERE id = 3
 SELECT id, rank() OVER (ORDER BY ssn) FROM customers
 SELECT count(*) FROM customers HAVING max(ssn) > '2'
 SELECT id FROM customers WHERE tail > '2'
@@ -63,6 +67,7 @@ CREATE TABLE copy AS SELECT * FROM customers
 ALTER TABLE customers RENAME COLUMN ssn TO plain
 EXPLAIN SELECT * FROM customers WHERE ssn > '2'
 postgres: SELECT ssn::int FROM customers
+postgres: SELECT * FROM pg_stat_get_activity(NULL)
 postgres: SELECT ssn::regclass FROM customers
 postgres: SELECT leak(1)
 postgres: SELECT o.peek FROM orders o
@@ -93,6 +98,7 @@ SELECT * FROM orders o WHERE EXISTS (SELECT * FROM customers c WHERE c.id = o.cu
 SELECT DISTINCT c.name FROM customers c JOIN orders o ON o.customer = c.id
 SELECT id FROM customers UNION SELECT id FROM orders
 SELECT 1
+postgres: SELECT sind(total) FROM orders
 """
 
 
@@ -148,7 +154,7 @@ def test_the_other_columns_work_as_ever(db, served):
         assert repr(served.read(sql)) == repr(db.served().read(sql)), sql
     for sql in (
         "UPDATE customers SET ssn = NULL WHERE id = 1",
-        "INSERT INTO customers (id, ssn) VALUES (7, 'x')",
+        "INSERT INTO customers (id, name) VALUES (7, 'x')",
     ):
         assert served.inspect(sql)["reveals"] is None
 
@@ -203,3 +209,31 @@ def test_a_full_text_index_gives_nothing_away(db):
     assert all(is_clean(served.read(f"SELECT * FROM {name}")["rows"]) for name in ("notes", "notes_content"))
     assert served.read("SELECT title FROM notes WHERE notes MATCH '33*'") is None
     assert served.read("SELECT title FROM notes('33*')") is None
+
+
+def test_where_a_result_is_cut_tells_nothing_of_a_masked_value(db, served, monkeypatch):
+    monkeypatch.setattr(limits, "RESULT_BYTES", 100)
+    assert not served.read(f"SELECT concat({', '.join(['ssn'] * 20)}) FROM customers")["is_cut"]
+
+
+@only("postgres")
+def test_a_mask_for_any_table_holds_a_copy_from_another_schema(db):
+    db.run("CREATE SCHEMA hr; CREATE TABLE hr.staff (id int, ssn text)")
+    for sql in (
+        "CREATE TABLE copy AS SELECT ssn AS ref FROM hr.staff",
+        "ALTER TABLE hr.staff RENAME ssn TO ref",
+    ):
+        assert db.served(mask=["*.ssn"]).inspect(sql)["reveals"], sql
+
+
+@pytest.mark.parametrize("mask", ["customers.snn", "customer.ssn"])
+def test_a_mask_with_a_typo_holds_the_table_that_it_was_meant_for(db, mask):
+    served = db.shop().served(mask=[mask])
+    assert "no such column" in served.inspect("SELECT * FROM customers")["reveals"]
+    assert served.read("SELECT * FROM customers") is None and served.read("SELECT * FROM orders")
+
+
+def test_an_approval_from_before_the_mask_does_not_cover_it(db, served):
+    sql = "UPDATE customers SET name = ssn RETURNING name"
+    again = served.write(db.served().preview(sql), sql)
+    assert "masked column" in again.findings["reveals"] and is_clean(served.result)

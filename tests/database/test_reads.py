@@ -54,11 +54,16 @@ def test_the_engine_refuses_a_write_that_was_taken_for_a_read(db):
 
 @only("postgres")
 def test_the_catalogue_says_which_functions_only_read(db):
-    db.shop().run("""CREATE EXTENSION pg_trgm; CREATE EXTENSION tablefunc;
+    db.shop().run("""CREATE EXTENSION pg_trgm; CREATE EXTENSION tablefunc; CREATE EXTENSION pgstattuple;
         CREATE FUNCTION archive(orders) RETURNS int LANGUAGE sql AS $$ UPDATE items SET note = 'x'; SELECT 1 $$;
         CREATE FUNCTION mine() RETURNS int LANGUAGE sql STABLE AS $$ SELECT 1 $$""")
     served = db.served()
     reads = ["SELECT similarity(name, 'An'), sind(30) FROM customers WHERE name <% 'Ann'", "TABLE orders"]
+    reads += [
+        "SELECT * FROM pgstattuple('orders')",
+        "SELECT gen_random_uuid() FROM orders TABLESAMPLE SYSTEM (1)",
+    ]
+    reads += ["EXPLAIN DELETE FROM orders"]
     others = ["o.archive FROM orders o", "mine()", "pg_terminate_backend(1)", "set_config('a.b', '1', false)"]
     others += [
         "* FROM crosstab('SELECT 1') AS t (a int)",
@@ -100,3 +105,31 @@ def test_no_other_file_can_be_reached(db, tmp_path):
     with pytest.raises(Refused, match="ATTACH"):
         db.served().commit(f"ATTACH '{tmp_path}/other.db' AS other")
     assert not (tmp_path / "other.db").exists()
+
+
+@only("postgres")
+def test_a_function_behind_a_view_runs_in_no_read_and_no_preview(db):
+    db.shop().run(f"""CREATE EXTENSION dblink; CREATE VIEW v AS SELECT dblink_exec('{db.url}', 'DELETE FROM items');
+        CREATE VIEW nested AS SELECT * FROM v; CREATE VIEW plain AS SELECT random(), name FROM customers""")
+    served = db.served()
+    assert served.read("SELECT * FROM nested") is None and served.read("SELECT * FROM plain")
+    assert "dblink_exec through nested" in served.inspect("SELECT * FROM nested")["objection"]
+    assert served.preview("DELETE FROM customers WHERE name IN (SELECT * FROM nested)").shown["is_unsure"]
+    assert db.count("items") == 5
+
+
+@only("postgres", "mysql")
+def test_a_read_keeps_no_lock(db):
+    db.run(
+        postgres="CREATE VIEW v AS SELECT pg_try_advisory_lock(42)",
+        mysql="CREATE VIEW v AS SELECT get_lock('job', 0)",
+    )
+    assert db.served(harmless=["pg_try_advisory_lock"]).read("SELECT * FROM v")
+    assert db.rows("SELECT * FROM v") == [(True,)]
+
+
+@only("postgres")
+@pytest.mark.parametrize("sql", [r"\dt", "ALTR TABLE orders", "INSERT INTO orders VALUES ('one')"])
+def test_nobody_is_asked_about_what_is_no_sql_or_has_a_wrong_literal(db, sql):
+    with pytest.raises(Refused, match="syntax"):
+        db.shop().served().inspect(sql)

@@ -130,18 +130,32 @@ def test_a_total_that_a_trigger_keeps_comes_back_too(db):
 
 
 @only("postgres")
-def test_an_undo_that_a_trigger_would_bend_is_rolled_back_and_says_so(db):
-    db.run("""CREATE TABLE t (id int PRIMARY KEY, n int, at timestamptz); INSERT INTO t VALUES (1, 1, now());
-        CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.at = now(); RETURN NEW; END $$;
+@pytest.mark.parametrize(("setting", "cards"), [("NEW.at = now()", 1), ("NEW.version = OLD.version + 1", 2)])
+def test_a_trigger_may_set_a_time_anew_and_whatever_else_it_bends_is_shown_first(db, setting, cards):
+    db.run(f"""CREATE TABLE t (id int PRIMARY KEY, n int, at timestamptz, version int);
+        INSERT INTO t VALUES (1, 1, NULL, 1);
+        CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {setting}; RETURN NEW; END $$;
         CREATE TRIGGER stamped BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION stamp()""")
     served = db.served()
     (card,) = served.commit("UPDATE t SET n = 2")
     assert "triggers fire again" in card.shown["undo"]
-    _, second = served.undo()
-    assert (
-        "keep some rows from coming back exactly" in second.shown["summary"]
-        and db.count("t WHERE n = 1") == 1
+    shown = [each.shown["summary"] for each in served.undo()]
+    assert (len(shown), "from coming back exactly" in shown[-1]) == (cards, cards == 2)
+    assert db.count("t WHERE n = 1") == 1
+
+
+@only("postgres", "mysql")
+def test_no_undo_is_promised_to_a_user_who_could_not_make_it(db):
+    card = db.shop().served(db.as_user("SELECT, DELETE")).preview("DELETE FROM items")
+    assert card.shown["undo"] == "It cannot be undone. This user lacks the privilege INSERT on items."
+
+
+def test_no_undo_is_promised_for_unique_values_that_are_swapped(db):
+    db.run("CREATE TABLE t (id int PRIMARY KEY, place int UNIQUE); INSERT INTO t VALUES (1, 1), (2, 2)")
+    swap = "; ".join(
+        f"UPDATE t SET place = {place} WHERE id = {key}" for key, place in ((1, 0), (2, 1), (1, 2))
     )
+    assert "each other's unique values" in db.served().commit(swap)[-1].shown["undo"]
 
 
 @pytest.mark.slow

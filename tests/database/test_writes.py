@@ -269,10 +269,18 @@ def test_a_routine_cannot_commit_by_itself(db):
 
 
 @only("postgres")
-@pytest.mark.parametrize("hidden", ["DROP TABLE items", "TRUNCATE items", "ALTER TABLE items DROP note"])
-def test_a_block_that_destroys_a_table_is_rolled_back_and_shown(db, hidden):
-    before, served, sql = db.shop().dump(), db.served(), f"DO $$ BEGIN {hidden}; END $$"
-    assert served.write(served.preview(sql), sql).shown["summary"] == "Drops, empties or rewrites items."
+@pytest.mark.parametrize("first", ["", "ALTER TABLE items ADD n int;"])
+@pytest.mark.parametrize(
+    ("hidden", "loss"),
+    [
+        ("DROP TABLE items", "Drops items."),
+        ("TRUNCATE items", "Empties or rewrites items."),
+        ("ALTER TABLE items DROP note", "Drops 1 column of items."),
+    ],
+)
+def test_a_block_that_destroys_a_table_is_rolled_back_and_shown(db, first, hidden, loss):
+    before, served, sql = db.shop().dump(), db.served(), f"{first} DO $$ BEGIN {hidden}; END $$"
+    assert served.write(served.preview(sql), sql).shown["summary"].endswith(loss)
     assert db.dump() == before
 
 
@@ -298,10 +306,7 @@ def test_a_migration_takes_one_card(db):
     sql = "CREATE TABLE tags (id int); INSERT INTO tags VALUES (1); "
     sql += "ALTER TABLE orders ADD n int; UPDATE orders SET n = 1"
     (card,) = db.shop().served().commit(sql)
-    assert (
-        card.shown["summary"]
-        == "Creates the table tags. Alters orders, and drops no column. Updates 3 rows of orders."
-    )
+    assert card.shown["summary"] == "Creates the table tags. Alters orders. Updates 3 rows of orders."
     assert db.count("orders WHERE n = 1") == 3
 
 
@@ -375,3 +380,111 @@ def test_values_that_never_settle_end_with_a_card_that_says_so(db):
     db.shop().run("CREATE VIEW ticking AS SELECT clock_timestamp()::text AS now")
     cards = db.served().commit("UPDATE items SET note = (SELECT now FROM ticking)")
     assert len(cards) == 3 and "differ from run to run" in cards[-1].shown["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "INSERT INTO customers (id, status) VALUES (9, 'new'); UPDATE customers SET status = 'admin' WHERE id = 9",
+        "UPDATE customers SET name = 'x' WHERE id = 1; UPDATE customers SET status = 'admin' WHERE name = 'x'",
+    ],
+)
+def test_a_value_that_only_a_later_statement_gives_is_shown_before_it_commits(db, sql):
+    first, second = db.shop().served().commit(sql)
+    assert "admin" not in str(first.shown) and "admin" in str(second.shown)
+    assert db.count("customers WHERE status = 'admin'") == 1
+
+
+@only("postgres")
+def test_measured_values_are_held_to_except_those_from_a_clock_or_a_counter(db):
+    db.shop().run("CREATE TABLE seen (id serial PRIMARY KEY, key uuid, at timestamptz, name text)")
+    served = db.served()
+    sql = "DO $$ BEGIN INSERT INTO seen (key, at, name) SELECT gen_random_uuid(), now(), name FROM customers; END $$"
+    assert len(served.commit(sql)) == 2
+    card = served.preview(sql, step="rehearse")
+    db.run("UPDATE customers SET name = 'other'")
+    assert "other" in str(served.write(card, sql).shown) and db.count("seen") == 3
+
+
+@only("postgres", "sqlite")
+@pytest.mark.parametrize(
+    ("sql", "words"),
+    [
+        ("ALTER TABLE items RENAME TO old; DROP TABLE old", "it drops old, which holds 5 rows"),
+        ("ALTER TABLE items RENAME note TO old; ALTER TABLE items DROP old", "it drops the column old"),
+        ("ALTER TABLE items RENAME TO old; DELETE FROM old", "Deletes 5 rows of old"),
+        ("DELETE FROM items; DROP TABLE items", "Drops items, which holds 5 rows"),
+        (
+            "CREATE TABLE x (a int); DROP TABLE x; ALTER TABLE items RENAME TO x; DROP TABLE x",
+            "it drops x, which holds 5 rows",
+        ),
+    ],
+)
+def test_a_loss_behind_an_earlier_statement_is_shown_before_it_commits(db, sql, words):
+    _, second = db.shop().served().commit(sql)
+    assert words in second.shown["summary"] and "rows" not in second.facts
+
+
+@only("postgres", "sqlite")
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "ALTER TABLE items ADD text text; UPDATE items SET text = note; ALTER TABLE items DROP note",
+        "CREATE TABLE fresh (id int); INSERT INTO fresh SELECT id FROM items; DROP TABLE items; "
+        "ALTER TABLE fresh RENAME TO items",
+        "DROP TABLE items; CREATE TABLE items (id int); INSERT INTO items VALUES (1); CREATE INDEX i ON items (id)",
+        "CREATE TABLE scratch (id int); INSERT INTO scratch VALUES (1); DROP TABLE scratch",
+    ],
+)
+def test_the_usual_migrations_take_one_card(db, sql):
+    assert len(db.shop().served().commit(sql)) == 1
+
+
+def test_a_column_that_is_named_like_a_keyword_is_a_loss_too(db):
+    db.run("CREATE TABLE t (id int, period text); INSERT INTO t VALUES (1, 'x')")
+    sql = f"ALTER {'ONLINE' * (db.engine == 'mysql')} TABLE t DROP period"
+    assert db.served().preview(sql).shown["summary"].startswith("Drops the column period of t")
+
+
+@only("postgres")
+def test_the_views_that_a_cascade_drops_are_named(db):
+    db.shop().run("""CREATE VIEW names AS SELECT name FROM customers; CREATE VIEW codes AS SELECT ssn FROM customers;
+        CREATE MATERIALIZED VIEW kept AS SELECT * FROM codes""")
+    (card,) = db.served().commit("SET LOCAL lock_timeout = '1s'; ALTER TABLE customers DROP ssn CASCADE")
+    assert card.shown["summary"].endswith("Also drops 2 views: codes, kept.")
+
+
+@only("postgres")
+def test_nothing_is_written_after_the_measuring_or_out_of_its_sight(db):
+    db.shop().run("CREATE FUNCTION purge() RETURNS int LANGUAGE sql AS $$ DELETE FROM items; SELECT 1 $$")
+    served = db.served()
+    served.commit("DECLARE c CURSOR WITH HOLD FOR SELECT purge()")
+    for stop in ('SET LOCAL "track_counts" = off', "SELECT set_config('track_' || 'counts', 'off', true)"):
+        with pytest.raises(Refused, match="track_counts"):
+            served.commit(f"{stop}; SELECT purge()")
+    assert db.count("items") == 5
+
+
+@only("mysql")
+@pytest.mark.parametrize("lead", ["ANALYZE", "SET STATEMENT max_statement_time = 9 FOR"])
+def test_a_write_inside_another_statement_is_measured(db, lead):
+    _, second = db.shop().served().commit(f"{lead} DELETE FROM items")
+    assert second.shown["summary"] == "Deletes 5 rows of items."
+
+
+@only("mysql")
+def test_cascades_that_a_user_cannot_see_are_not_taken_for_none(db):
+    served = db.shop().served(db.as_user("SELECT, INSERT, UPDATE, DELETE", on="customers"))
+    (card,) = served.commit("DELETE FROM customers WHERE id = 1")
+    assert card.shown["summary"] == "Deletes at least 1 row of customers."
+    assert "rows" not in card.facts and not card.shown["can_be_undone"]
+    card = served.preview("UPDATE customers SET name = 'x'")
+    assert card.facts["rows"] == 2 and card.shown["can_be_undone"]
+
+
+def test_a_delete_that_a_key_will_refuse_says_so(db):
+    db.shop().run("CREATE TABLE debts (who integer, FOREIGN KEY (who) REFERENCES customers (id))")
+    db.insert("debts", [(2,)])
+    served, sql = db.served(), "DELETE FROM customers WHERE id = 2"
+    assert "still referred to by 1 row of debts" in served.preview(sql).shown["warnings"][0]
+    assert served.preview(f"DELETE FROM debts; {sql}").shown["warnings"] == []

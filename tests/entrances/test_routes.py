@@ -24,6 +24,7 @@ ADMITTED = {
         PUT /api/v1/relays/{relay}  DELETE /api/v1/relays/{relay}  POST /api/v1/relays/{relay}/tools
         POST /api/v1/relays/{relay}/submit  POST /api/v1/relays/{relay}/resume  POST /api/v1/relays/{relay}/leave
         POST /api/v1/relays/{relay}/claim  POST /api/v1/relays/{relay}/preview  POST /api/v1/relays/{relay}/report
+        POST /api/v1/relays/{relay}/prepare
         POST /api/v1/relays/{relay}/reads  POST /api/v1/relays/{relay}/wait  POST /api/v1/relays/{relay}/follow
         POST /api/v1/glances  POST /api/v1/surveys  GET /mcp/{name}  POST /mcp/{name}  DELETE /mcp/{name}
     """,
@@ -36,6 +37,7 @@ ADMITTED = {
     """,
     (APPROVER, ADMIN): """
         POST /api/v1/requests/{id}/approve  POST /api/v1/requests/{id}/reject  POST /api/v1/requests/{id}/withdraw
+        POST /api/v1/requests/{id}/undo  POST /api/v1/requests/{id}/rehearse
         POST /api/v1/requests/{id}/ask-again  POST /api/v1/requests/{id}/settle  POST /inbox/requests/{id}/review
         POST /api/v1/pause  POST /api/v1/unpause  POST /api/v1/tools/accept  POST /api/v1/grants/{id}/revoke
         POST /raposa/v1/approvals/{id}/decision

@@ -91,7 +91,7 @@ def test_sqlite_server(sayso):
     before = file.read_bytes()
 
     offered = sayso.show(client.hold("read_query", {"query": "SELECT 0"}))["suggested_entry"]
-    assert offered == "servers:\n  sqlite:\n    sql: {tool: read_query, argument: query, dialect: sqlite}"
+    assert "      - {tool: read_query, argument: query, dialect: sqlite}" in offered
     assert "      - {tool: write_query, argument: query, dialect: sqlite}" in sayso.output("tools")
     sayso.write_policy(offered)
     assert "kept" in text_of(client.call("read_query", {"query": READS[0]}))

@@ -141,3 +141,19 @@ def test_the_entry_that_a_card_suggests_gives_a_preview(sayso, db):
     # This server does not turn foreign keys on, so nothing cascades.
     preview = preview_of(sayso, client.hold("write_query", {"query": "DELETE FROM customers WHERE id = 1"}))
     assert preview["summary"] == "Deletes 1 row of customers."
+
+
+def test_no_count_is_taken_for_measured_where_more_can_change_unseen(sayso, db):
+    db.shop().run(
+        postgres="CREATE FUNCTION f() RETURNS int LANGUAGE sql AS $$ DELETE FROM items; SELECT 1 $$;"
+        "CREATE TABLE t (id int, n int DEFAULT f())",
+        mysql="SELECT 1",
+        sqlite="CREATE TABLE t (id integer PRIMARY KEY ON CONFLICT REPLACE)",
+    )
+    is_mysql = db.engine == "mysql"
+    hold, _ = connect(sayso, db, db.as_user("SELECT, UPDATE, DELETE", on="customers") if is_mysql else None)
+    write = "DELETE FROM customers WHERE id = 1" if is_mysql else "INSERT INTO t (id) VALUES (1)"
+    assert " at least 1 row " in hold(write)[1]["summary"]
+    later = "UPDATE customers SET name = 'x' WHERE id = 3; DELETE FROM items WHERE id IN (SELECT 99)"
+    assert is_mysql or "A later statement" in hold(later)[1]["warnings"][0]
+    assert len(sayso.pending()) == 2 - is_mysql

@@ -344,3 +344,10 @@ def test_a_wrong_url_is_one_line_that_says_what_to_do(sayso, db):
         done = sayso.run("db", "--url-from", "DSN", DSN=url)
         assert (done.returncode, done.stderr.count("\n"), advice in done.stderr) == (1, 1, True), done.stderr
         assert PASSWORD not in done.stderr
+
+
+@one_store
+def test_a_read_inside_begin_and_commit_passes(sayso, db):
+    client = sayso.database(db.shop().url)
+    for text in ("BEGIN; SELECT 1; COMMIT", "BEGIN; SELECT count(*) FROM orders; COMMIT"):
+        assert sql(client, text)["structuredContent"]["row_count"] == 1

@@ -134,7 +134,7 @@ def test_no_path_leads_from_running_back_to_running():
     while frontier:
         reachable |= frontier
         frontier = {after for status in frontier for after in TRANSITIONS.get(status, ())} - reachable
-    assert reachable == {Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN}
+    assert reachable == {Status.SUCCEEDED, Status.FAILED, Status.UNKNOWN, Status.STALE, Status.WITHDRAWN}
     assert [source for source, targets in TRANSITIONS.items() if Status.RUNNING in targets] == [
         Status.APPROVED
     ]

@@ -161,13 +161,14 @@ class Database:
             for (name,) in self.rows(listing[self.engine])
         }
 
-    def as_user(self, privileges, more=""):
+    def as_user(self, privileges, more="", on="*"):
         """The URL for a user who owns nothing."""
         parts, user = urlsplit(self.url), f"u{os.urandom(4).hex()}"
         self.run(
             postgres=f"CREATE ROLE {user} LOGIN PASSWORD '{PASSWORD}'; "
             f"GRANT {privileges} ON ALL TABLES IN SCHEMA public TO {user}; {more.format(user=user)}",
-            mysql=f"CREATE USER {user} IDENTIFIED BY '{PASSWORD}'; GRANT {privileges} ON {parts.path[1:]}.* TO {user}",
+            mysql=f"CREATE USER {user} IDENTIFIED BY '{PASSWORD}'; "
+            f"GRANT {privileges} ON {parts.path[1:]}.{on} TO {user}",
         )
         return parts._replace(netloc=f"{user}:{PASSWORD}@{parts.hostname}:{parts.port}").geturl()
 

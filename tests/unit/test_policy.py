@@ -159,7 +159,7 @@ def test_rules_on_what_a_statement_does(sql, action, words):
         ("rules:\n  - name: a\n    then: allow\n    budget:", r":4: .*needs a value"),
         ("rules:\n  - name: a\n    then: ask\n    approvers:", r":4: "),
         (f"rules: [{{name: a, then: ask, when: '{'(' * 5000}'}}]", r"too deeply nested"),
-        ("rules: [{name: a, then: deny, when: sql.lacks_where}]", r"`sql` entry"),
+        ("rules: [{name: a, then: deny, tool: query, when: sql.lacks_where}]", r"`sql` entry"),
         (SQL + "rules: [{name: a, then: deny, when: sql.kind == 1}]", r"Did you mean `kinds`\?"),
         ("rules: [{name: a, then: allow, approvers: {dba: 1}}]", r"Write `then: ask`"),
         ("rules: [{name: a, then: ask, approvers: {dba: 0}}]", r"greater than or equal to 1"),
@@ -169,7 +169,10 @@ def test_rules_on_what_a_statement_does(sql, action, words):
         ("rules: [{name: a, then: deny, agent: 'planner, critic'}]", "write a list"),
         ("rules: [{name: a, action: deny}]", "Did you mean `then`"),
         ("rules: [&a {name: a, then: ask}, {<<: *a, name: b, tool: x, tool: y}]", "duplicate key"),
-        (SQL + """rules: [{name: a, then: deny, when: '"public.Pay" in sql.tables'}]""", 'Write "pay"'),
+        (
+            SQL + """rules: [{name: a, then: deny, when: '"public.Pay" in sql.tables'}]""",
+            'Write "public.pay"',
+        ),
         (SQL + """rules: [{name: a, then: deny, when: 'sql.kinds == "drop"'}]""", "is a list"),
         ("a: &a [*a]", r"alias inside itself"),
     ],
@@ -317,7 +320,9 @@ def test_now_is_in_the_policys_zone_or_in_one_that_is_named(heading, zone, momen
     assert verdict(text, {"amount": 1}, time=datetime.fromisoformat(moment).timestamp()).action == action
 
 
-@pytest.mark.parametrize("text", ["timezone: Berlin", "rules: [{name: a, then: deny, when: now.getHours('Berlin') > 1}]"])
+@pytest.mark.parametrize(
+    "text", ["timezone: Berlin", "rules: [{name: a, then: deny, when: now.getHours('Berlin') > 1}]"]
+)
 def test_an_unknown_zone_is_named(text):
     with pytest.raises(yamlfile.InvalidFile, match="no time zone Berlin"):
         load(text)

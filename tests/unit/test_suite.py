@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 TESTS = Path(__file__).parent.parent
-FOLDERS = {"unit", "service", "promises", "entrances", "cli", "browser", "interop", "stress"}
+FOLDERS = {"unit", "service", "database", "promises", "entrances", "cli", "browser", "interop", "stress"}
 SAMPLE = """
 import subprocess
 

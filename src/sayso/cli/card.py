@@ -140,7 +140,7 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
         yield "Erased", "its arguments and all its other content"
     if request["escalated_to"]:
         yield "Escalated", safe(f"to {', '.join(request['escalated_to'])}")
-    if request["requester"]:
+    if request["requester"] and not request["undoes"]:
         yield "For", safe(request["requester"]) + ", who cannot decide it" * request["bars_requester"]
     if not request["brief"]:
         yield "Server", safe(request["command"])

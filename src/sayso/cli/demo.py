@@ -149,9 +149,8 @@ def _as_text(result: Object) -> str:
             [[each["name"] for each in found["columns"]], *(row.values() for row in found["rows"])]
         )
     notes = [block["text"] for block in result["content"][1:]]
-    return "\n".join(
-        [summary.sentence([Counts(*each.values()) for each in found["changed"]]) or "No row changed.", *notes]
-    )
+    done = summary.sentence([Counts(*each.values()) for each in found["changed"]])
+    return "\n".join([f"Committed: it {done[0].lower()}{done[1:]}" if done else "No row changed.", *notes])
 
 
 def _await_preview(api: PersonApi) -> None:

@@ -120,12 +120,9 @@ class Call:
         try:
             with engine.transaction(writes=False):
                 # The schema may have changed since it was judged, and the text cannot show `row.function`.
-                if inspection.reveals or (engine.dialect == "postgres" and inspection.opaque):
+                if inspection.reveals or (engine.dialect == "postgres" and inspection.unknown_call):
                     raise Declined(inspection.findings())
-                if inspection.masks:
-                    self._may_quote_values = not any(
-                        inspection.masks.of_statement(each).uses_masked for each in found.statements
-                    )
+                self._may_quote_values = not inspection.uses_masked
                 return results.run(engine, found.statements, inspection.masks)
         except EngineError as error:
             if error.cause is not Cause.READ_ONLY:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sayso.core import limits
 from sayso.database.tables import Path, Table
@@ -45,13 +45,22 @@ class TableChange:
         return self.added + self.updated + self.deleted
 
 
+class Loss(NamedTuple):
+    """What became of a table's storage."""
+
+    id: int
+    path: Path
+    is_dropped: bool
+    is_rewritten: bool
+    dropped_columns: int
+
+
 @dataclass
 class Effect:
     tables: dict[Path, TableChange] = field(default_factory=dict)
     uncounted: list[tuple[Path, str]] = field(default_factory=list)
     """What else it does, in sentences, each with its table if that is known."""
-    destroyed: list[Path] = field(default_factory=list)
-    """The tables that it drops, empties, rewrites or takes columns from."""
+    losses: list[Loss] = field(default_factory=list)
     created: list[Path] = field(default_factory=list)
 
     def add(self, change: TableChange) -> None:

@@ -3,7 +3,7 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
@@ -61,12 +61,18 @@ class Result(NamedTuple):
 class Collector:
     """Takes a result's rows up to the limits on their number and size."""
 
-    def __init__(self) -> None:
+    def __init__(self, hides: Callable[[Sequence[str]], list[bool]] = lambda names: []) -> None:
         self.rows: list[Any] = []
         self.is_cut = False
-        self._bytes = 0
+        self.hidden: list[bool] = []
+        self._hides, self._bytes = hides, 0
+
+    def begin(self, names: Sequence[str]) -> None:
+        self.hidden = self._hides(names)
 
     def take(self, row: Sequence[Any]) -> bool:
+        if any(self.hidden):  # Or where the result is cut would tell of their values.
+            row = [None if is_hidden else cell for cell, is_hidden in zip(row, self.hidden, strict=True)]
         self._bytes += sum(len(cell) if isinstance(cell, str | bytes) else 8 for cell in row)
         self.is_cut |= len(self.rows) == limits.RESULT_ROWS or self._bytes > limits.RESULT_BYTES
         if not self.is_cut:
@@ -156,7 +162,7 @@ class Engine(ABC):
     def commit(self) -> None: ...
 
     @abstractmethod
-    def run_alone(self, sql: str) -> Result:
+    def run_alone(self, sql: str, collector: Collector) -> Result:
         """Outside any transaction."""
 
     def cancel(self) -> None:
@@ -176,7 +182,7 @@ class Engine(ABC):
     # Statements
 
     @abstractmethod
-    def run(self, sql: str) -> Result:
+    def run(self, sql: str, collector: Collector) -> Result:
         """One statement of the agent's."""
 
     @abstractmethod
@@ -190,6 +196,9 @@ class Engine(ABC):
         """Raises what the statement would for its syntax, its names or a privilege, and runs nothing."""
         with self.transaction(writes=False):
             self.fetch(f"EXPLAIN {sql}")
+
+    def check_syntax(self, sql: str) -> None:  # noqa: B027 - not every engine can
+        """For a statement that cannot be explained."""
 
     def quoted(self, *path: str) -> str:
         return ".".join(spans.quoted(name, self.dialect) for name in path)
@@ -232,6 +241,14 @@ class Engine(ABC):
     @abstractmethod
     def opaque_functions(self, statements: Sequence[Span], harmless: Set[str]) -> set[str]:
         """Of those that the statements call, the ones that may do more than read. In lower case."""
+
+    def functions_behind(self, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
+        """For each view or guarded table that they name, a function in it that a read-only transaction may not stop."""
+        return {}
+
+    def dependent_views(self, table: Table, column: str | None = None) -> list[str]:
+        """Those that a DROP with CASCADE takes with it."""
+        return []
 
     # Rows
 

@@ -1,6 +1,6 @@
 """What a call's statements would change, from reads alone: the rows that they select, and where the keys lead."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from sayso.database.values import as_cell
 from sayso.effects.database import volatility, writes
 from sayso.effects.database.samples import PLACEHOLDERS, SAMPLE_ROWS
 from sayso.effects.database.selections import SET_LATER, Context, Selection, Shape
+from sayso.effects.database.summary import counted
 from sayso.effects.plans import NoPreview
 
 _LATER = PLACEHOLDERS[0]
@@ -39,9 +40,9 @@ class _Foreseen:
 
 
 class Forecast:
-    def __init__(self, engine: Engine, script: Script, opaque: Set[str]) -> None:
-        """Inside a transaction. `opaque` are the functions that must not be called."""
-        self._engine, self._opaque = engine, opaque
+    def __init__(self, engine: Engine, script: Script, opaque: Set[str], behind: Mapping[str, str]) -> None:
+        """Inside a transaction. The `opaque` functions must not be called, nor those `behind` a view."""
+        self._engine, self._opaque, self._behind = engine, opaque, behind
         self._tables: dict[Path, _Foreseen] = {}
         self._values: list[str] = []
         self.schema_changes: list[SchemaChange] = []
@@ -50,8 +51,16 @@ class Forecast:
         self.unforeseen: list[Statement] = []
         self.places: set[str] = set()
         self.selectors: list[str] = []
+        self.rekeyed: set[Path] = set()
+        """The tables in which a unique column is set."""
+        self.checks: dict[int, list[Callable[[], bool]]] = {}
+        """By a later statement's number: whether it would still give the same rows the same values."""
+        self.first_change: SchemaChange | None = None
         self._created: set[str] = set()
+        self._dropped: set[Path] = set()
+        self._holding: list[tuple[Table, Table, Rows]] = []
         for number, statement in enumerate(script.statements, 1):
+            self._number = number
             try:
                 with engine.only_reading():
                     self._foresee(statement)
@@ -74,6 +83,16 @@ class Forecast:
     def values(self) -> str:
         """A digest of the new values that the card can show."""
         return changes.digest(self._values)
+
+    @property
+    def obstacles(self) -> Iterator[str]:
+        for parent, child, rows in self._holding:
+            if count := len(rows.keys() - self._tables.get(child.path, _Foreseen(child)).rows.keys()):
+                yield f"It is likely to fail: {parent.label} is still referred to by {counted(count)} of {child.label}."
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._tables)
 
     @property
     def expected(self) -> list[Expected]:
@@ -120,10 +139,17 @@ class Forecast:
 
     def _foresee(self, statement: Statement) -> None:
         span = statement.span
+        hiding = min(statement.names & self._behind.keys(), default=None)
+        if hiding and statement.kind is not Kind.SCHEMA:
+            raise NoPreview(
+                f"It calls {self._behind[hiding]} through {hiding}, which is not known to be harmless."
+            )
         if statement.kind is Kind.SCHEMA or statement.runs_alone:
-            change = schema_changes.foresee(self._engine, span)
+            change = schema_changes.foresee(self._engine, span, self._dropped)
             self.schema_changes.append(change)
-            self._created |= change.created
+            self.first_change = change if self._number == 1 else self.first_change
+            self._created |= set((change.creates or ())[-1:])
+            self._dropped |= {table.path for table in change.dropped}
             if volatility.calls_any(span, self._opaque) and change.runs_expressions:
                 raise NoPreview("It calls a function that is not known to be harmless.")
         elif statement.kind is Kind.ROWS:
@@ -134,7 +160,9 @@ class Forecast:
                     self._select(selection, statement, is_dependent)
             if volatility.calls_any(span, self._opaque):
                 raise NoPreview("It calls a function that is not known to be harmless.")
-        elif statement.kind is Kind.OTHER or volatility.calls_any(span, self._opaque):
+        elif (statement.kind is Kind.OTHER and not statement.is_inert) or volatility.calls_any(
+            span, self._opaque
+        ):
             raise NoPreview("Sayso cannot tell from the text which rows it changes.")
 
     def _shape_of(self, path: Path) -> Shape:
@@ -173,7 +201,15 @@ class Forecast:
             expressions = [SET_LATER] * len(expressions)
         own = [] if selection.kind == "insert" else engine.row_columns(table, selection.target.reference)
         select = selection.select(", ".join([*own, *expressions]) or "1", limits.TRACKED_ROWS + 1)
-        found = engine.fetch(select + (engine.locking if own else ""))
+        select += engine.locking if own else ""
+        found = engine.fetch(select)
+        if self._number > 1 and selection.kind != "delete" and len(found) <= limits.TRACKED_ROWS:
+            outline = _outline(engine, table, len(own), found)
+            self.checks.setdefault(self._number, []).append(
+                lambda: _outline(engine, table, len(own), engine.fetch(select)) == outline
+            )
+        if selection.kind == "update" and any(set(names) & set(each) for each in table.unique):
+            self.rekeyed.add(table.path)
 
         foreseen = self._of(table)
         self.places |= {f"{selection.kind} {table.path}", *(f"{table.path} {name}" for name in names)}
@@ -230,6 +266,10 @@ class Forecast:
     ) -> list[tuple[_Foreseen, list[Locator], set[str] | None]]:
         """What one foreign key does when these rows are deleted, or have their `assigned` columns set."""
         engine, action = self._engine, key.on_delete if assigned is None else key.on_update
+        may_refuse = action not in ACTIONS and assigned is None and not engine.is_writing
+        if may_refuse and (child := engine.table(key.child)) and child.is_in_view:
+            rows = referring(engine, parent.table, key, child, locators)
+            self._holding.append((parent.table, engine.counted_as(child), rows))
         if action not in ACTIONS or (assigned is not None and assigned.isdisjoint(key.referenced)):
             return []
         if assigned is not None:
@@ -270,6 +310,15 @@ class Forecast:
         return any(after.get(name, before[name]) != before[name] for name in columns)
 
 
+def _outline(engine: Engine, table: Table, width: int, found: Sequence[Sequence[Any]]) -> str:
+    """A digest of each row's key and new values. The first `width` cells are the row itself."""
+    positions = table.positions(table.key or table.names) if width else []
+    rows = (
+        (engine.cells(engine.row_of(table, row[:width])[1]) if width else [], row[width:]) for row in found
+    )
+    return changes.digest(f"{[cells[at] for at in positions]} {values!r}" for cells, values in rows)
+
+
 def referring(
     engine: Engine, parent: Table, key: ForeignKey, child: Table, locators: Sequence[Locator]
 ) -> Rows:
@@ -279,11 +328,11 @@ def referring(
         for own, theirs in zip(key.columns, key.referenced, strict=True)
     )
     found: Rows = {}
-    counted = engine.counted_as(child)._replace(sql=child.sql)
+    source = engine.counted_as(child)._replace(sql=child.sql)
     for batch in batches(locators):
         among = engine.among(parent, "p", batch)
         found |= engine.rows(
-            counted, f"JOIN {parent.sql} AS p ON {joined} WHERE {among} LIMIT {limits.TRACKED_ROWS + 1}"
+            source, f"JOIN {parent.sql} AS p ON {joined} WHERE {among} LIMIT {limits.TRACKED_ROWS + 1}"
         )
         if len(found) > limits.TRACKED_ROWS:
             break

@@ -6,7 +6,7 @@ from functools import cached_property
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
 from sayso.database.engine import Cause, Engine, EngineError
-from sayso.database.masks import Masks
+from sayso.database.masks import Finding, Masks
 from sayso.database.script import Kind, Script, Statement
 from sayso.database.tables import Path, Table
 from sayso.effects.database import spans
@@ -29,27 +29,44 @@ class Inspection:
         return self._engine.opaque_functions(self._script.spans, self._harmless)
 
     @cached_property
-    def reveals(self) -> str | None:
-        if not self.masks:
-            return None
+    def behind(self) -> dict[str, str]:
+        return self._engine.functions_behind(self._script.spans, self._harmless)
+
+    @cached_property
+    def unknown_call(self) -> str | None:
+        """A function that it reaches, and that may do more than read."""
         if self.opaque:
-            return f"It calls {min(self.opaque)}, which could read a masked column."
-        return next(
-            filter(None, (self.masks.of_statement(each).reveals for each in self._script.statements)), None
-        )
+            return min(self.opaque)
+        return min((f"{function} through {name}" for name, function in self.behind.items()), default=None)
+
+    @cached_property
+    def _mask_findings(self) -> list[Finding]:
+        return list(map(self.masks.of_statement, self._script.statements)) if self.masks else []
+
+    @cached_property
+    def reveals(self) -> str | None:
+        if self.masks and self.unknown_call:
+            return f"It calls {self.unknown_call}, which could read a masked column."
+        return next(filter(None, (each.reveals for each in self._mask_findings)), None)
+
+    @property
+    def uses_masked(self) -> bool:
+        return any(each.uses_masked for each in self._mask_findings) or bool(self.masks and self.unknown_call)
 
     def findings(self) -> Object:
         """For the service, which judges the call by these and its text."""
         statements = self._script.statements
         is_query = all(each.kind is Kind.QUERY for each in statements)
         # Only PostgreSQL's catalogue says what a built-in does, and SQLite has no function that does harm.
-        is_proven = is_query and not self.opaque and self._engine.dialect != "mysql"
+        is_proven = is_query and not self.unknown_call
+        if self._engine.dialect == "mysql":
+            is_proven &= all(analyse(each.text, "mysql", self._harmless).is_read for each in statements)
         if self._engine.dialect == "sqlite":
             is_proven &= not any(name.startswith("pragma_") for each in statements for name in each.names)
         return {
             "is_read": is_proven,
-            "objection": f"The SQL calls {min(self.opaque)} (not known to be harmless)."
-            if is_query and self.opaque
+            "objection": f"The SQL calls {self.unknown_call} (not known to be harmless)."
+            if is_query and self.unknown_call
             else None,
             "reveals": self.reveals,
             "relations": relations(self._named()),
@@ -59,12 +76,13 @@ class Inspection:
         """Outside the transaction, and after `findings`. Nobody should be asked about a call that cannot run."""
         first = self._script.statements[0]
         is_plain = first.kind is Kind.QUERY and first.span[0].keyword in ("select", "with")
-        if (first.kind is Kind.ROWS or is_plain) and not self.opaque:  # A planner may call a function.
-            try:
-                self._engine.check(first.sql)
-            except EngineError as error:
-                if error.cause is Cause.INVALID or not error.is_about_the_statement:
-                    raise
+        # A planner may call a function.
+        can_explain = (first.kind is Kind.ROWS or is_plain) and not self.unknown_call
+        try:
+            (self._engine.check if can_explain else self._engine.check_syntax)(first.sql)
+        except EngineError as error:
+            if error.cause is not Cause.READ_ONLY:
+                raise
 
     def _named(self) -> Iterator[tuple[Table, Path]]:
         for statement in self._script.statements:

@@ -6,7 +6,8 @@ such as a filter, an order or a cast, would let an agent work the value out from
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import cached_property
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -14,6 +15,7 @@ from sqlglot import exp
 from sayso.database.engine import Engine
 from sayso.database.script import Statement
 from sayso.database.tables import Column, Table
+from sayso.effects.database import spans
 from sayso.policy.rules import matches
 from sayso.policy.sql import analyse, commands, lexer, parser
 from sayso.policy.sql.results import NotUnderstood
@@ -32,10 +34,11 @@ _HOLD_VALUES = {
     ),
     r"sqlite_(stat[234]|dbpage)": r"sample|data",
 }
+# Not trim, min or max: the size of their result, and so the time that a query takes, would tell of the value.
 _TOTAL_FUNCTIONS = words("""
-    array_agg btrim char_length coalesce concat concat_ws count group_concat hex ifnull json_agg json_array
-    json_build_array json_group_array jsonb_agg left length lower ltrim max md5 min quote reverse right row
-    row_to_json rtrim string_agg substr substring to_json to_jsonb trim upper
+    array_agg char_length coalesce concat concat_ws count group_concat hex ifnull json_agg json_array
+    json_build_array json_group_array jsonb_agg left length lower md5 quote reverse right row
+    row_to_json string_agg substr substring to_json to_jsonb upper
 """)
 _TOTAL_AFTER_A_CONSTANT = words("json_build_object json_object jsonb_build_object")
 _TOTAL_NODES = (
@@ -46,7 +49,6 @@ _TOTAL_NODES = (
     exp.Tuple,
     exp.Is,
     exp.Not,
-    exp.Trim,
     exp.GroupConcat,
 )
 _TEXT_TYPES = (exp.DataType.Type.TEXT, exp.DataType.Type.VARCHAR, exp.DataType.Type.CHAR)
@@ -68,6 +70,8 @@ class _Source(NamedTuple):
     is_complete: bool = True
     """These are all that `*` gives, in their order."""
     hidden: Sequence[Output] = ()
+    unique: Set[str] = frozenset()
+    """The masked columns in which a write could find out whether a value is taken."""
 
     @property
     def is_masked(self) -> bool:
@@ -90,6 +94,32 @@ class Masks:
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
+
+    def forget_views(self) -> None:
+        self._views = {}
+
+    def mistake_about(self, table: Table) -> str | None:
+        """A mask that seems meant for this table and misses, as after a typo or a renaming."""
+        names = {name.lower() for name in table.names}
+        for pattern in self._patterns if table.kind == "table" and not table.is_system else ():
+            *place, column = (part.lower() for part in pattern)
+            if any(sign in part for part in pattern for sign in "*?["):
+                continue
+            if place == [part.lower() for part in table.path[-len(place) :]]:
+                is_amiss = column not in names
+            else:
+                is_amiss = column in names and not (
+                    self.engine.table(pattern[:-1]) or place[-1] in self._names
+                )
+            if is_amiss:
+                return (
+                    f"The policy masks {'.'.join(pattern)}, and there is no such column. Correct the policy."
+                )
+        return None
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {name.lower() for _, name, _ in self.engine.listing()}
 
     def columns(self, table: Table) -> set[str]:
         """The names of those that are masked, or that are computed from one that is."""
@@ -145,23 +175,18 @@ class Masks:
 
     def _follow(self, text: str) -> Finding:
         dialect = self.engine.dialect
-        facts = analyse(text, dialect).facts
-        if facts is None or facts.functions:
-            return Finding(
-                None, (facts and f"It calls {facts.functions[0]}, which could read a masked column.") or None
-            )
+        analysis = analyse(text, dialect)
+        if (facts := analysis.facts) is None:
+            return Finding()
+        if facts.functions and not self._are_blind(facts.functions, text):
+            return Finding(None, f"It calls {facts.functions[0]}, which could read a masked column.")
         try:
             (tokens,) = lexer.statements(text, dialect)
             explained = commands.explained(tokens)
             if not {"select", "insert", "update", "delete"} & set(facts.kinds) or tokens[0].key == "create":
-                named = filter(
-                    None,
-                    (
-                        self.engine.table((token.text,)) or self.engine.table((token.text.lower(),))
-                        for token in tokens
-                        if token.text.lower() in facts.tables
-                    ),
-                )
+                spelled = [each.text for each in tokens if each.text.lower() in facts.tables]
+                paths = [*analysis.paths, *((each,) for name in spelled for each in (name, name.lower()))]
+                named = filter(None, map(self.engine.table, paths))
                 is_safe = "processlist" not in text.lower() and (
                     {"show", "pragma"} & set(facts.kinds) or not self._any_masked(named, facts.tables)
                 )
@@ -173,6 +198,12 @@ class Masks:
         except (NotUnderstood, ValueError, RecursionError):
             return Finding()
         return Finding(_Source("", ()) if explained else reader.outputs, reader.reveals, reader.uses_masked)
+
+    def _are_blind(self, functions: Sequence[str], text: str) -> bool:
+        """By PostgreSQL's catalogue, they see only their arguments. Some of its own tell of other sessions."""
+        if self.engine.dialect != "postgres" or any("pg_" in name.lower() for name in functions):
+            return False
+        return not self.engine.opaque_functions([list(spans.pieces(lexer.scan(text, "postgres")))], set())
 
     def _any_masked(self, found: Iterable[Table], names: Sequence[str]) -> bool:
         """A name with a schema before it was not looked up, so the patterns are tried on it as well."""
@@ -285,6 +316,10 @@ class _Reader:
         is_merged = False
         for each in [*starts, *(node.args.get("joins") or ()), *(node.args.get("laterals") or ())]:
             is_merged |= self._add(each, sources, conditions, outer, {} if each is target else ctes)
+        if isinstance(node, exp.Insert | exp.Update) and _sets_any(
+            node, {n for each in sources for n in each.unique}
+        ):
+            self._reveal("by a value that is taken")
         scope = [*outer, *sources]
         returning = node.args.get("returning")
         items = returning.expressions if returning else [] if is_write else node.expressions
@@ -400,6 +435,7 @@ class _Reader:
             self.reveals = (
                 self.reveals or f"Sayso cannot tell whether the view {table.label} reveals a masked column."
             )
+        self.reveals = self.reveals or self._masks.mistake_about(table)
         masked = self._masks.columns(table)
         shown, hidden = (
             [
@@ -413,7 +449,8 @@ class _Reader:
             hidden = [each._replace(is_masked=True) for each in hidden]
         if self._dialect != "postgres" and masked & set(table.key):
             hidden += [Output(name, True) for name in (*_ROW_IDS, "_rowid")]
-        return _Source(path[-1].lower(), shown, hidden=hidden)
+        unique = {name.lower() for names in table.unique for name in names if name in masked}
+        return _Source(path[-1].lower(), shown, hidden=hidden, unique=unique)
 
     def _projection(
         self,
@@ -506,6 +543,17 @@ class _Reader:
         if any([self._derives(node, scope, ctes) for node in nodes]):  # noqa: C419 - each may have its own to say
             self.uses_masked = True
             self._reveal("by a filter, an order or a copy")
+
+
+def _sets_any(write: exp.Expr, columns: Set[str]) -> bool:
+    conflict = write.args.get("conflict")
+    assignments = [*write.expressions, *(conflict.expressions if conflict else ())]
+    targets = [each.this for each in assignments if not isinstance(each.expression, exp.Null)]
+    if isinstance(write, exp.Insert):
+        if not isinstance(write.this, exp.Schema):
+            return bool(columns)
+        targets += write.this.expressions
+    return any(name.name.lower() in columns for each in targets for name in each.find_all(exp.Identifier))
 
 
 def _is_call(node: exp.Expr | None, *names: str) -> bool:

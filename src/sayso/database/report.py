@@ -24,8 +24,8 @@ class Report:
     changes: list[TableChange]
     """What the approval bounds."""
     sentences: list[str] = field(default_factory=list)
-    """What else it does. The approval is bound to these too."""
-    loses_data: bool = False
+    losses: list[str] = field(default_factory=list)
+    """What it destroys, or does out of sight. The approval is bound to these too."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -43,16 +43,18 @@ class Report:
     """An earlier run found the same rows with other values."""
     selector: str = ""
     places: Sequence[str] = ()
+    reveals: bool = False
     hides_new_values: bool = False
     conflicts: list[tuple[Table, str, Sample]] = field(default_factory=list)
 
     def bound(self) -> Object:
-        rows = changes.digest([changes.fingerprint(self.changes, self.by_count), *self.sentences])
+        rows = changes.digest([changes.fingerprint(self.changes, self.by_count), *self.losses])
         return {
             "rows": rows,
             "values": self.values,
             "undo": self.no_undo is None,
             "has_drifted": self.has_drifted,
+            "reveals": self.reveals,
         }
 
     def is_within(self, approved: Object | None) -> bool:
@@ -60,7 +62,7 @@ class Report:
         if self.conflicts or approved is None:
             return not self.conflicts
         if not approved:
-            return not (self.changes or self.loses_data)
+            return not (self.changes or self.losses)
         own = self.bound()
         if own["rows"] != approved["rows"] or (approved["undo"] and not own["undo"]):
             return False
@@ -98,10 +100,10 @@ class Report:
             tables.append({**counts, "sample": self._shown(change.table, sample, hidden)})
         return {
             "tables": tables,
-            "sentences": self.sentences,
+            "sentences": [*self.sentences, *self.losses],
             "is_guarded": self.is_guarded,
             "warnings": self.warnings,
-            "notes": [*self.notes, *unchecked],
+            "notes": list(dict.fromkeys([*self.notes, *unchecked])),
             "doubts": list(dict.fromkeys(self.doubts)),
             "is_measured": self.is_measured,
             "rows": self.rows,
@@ -117,7 +119,7 @@ class Report:
             ],
             "bound": self.bound(),
             "targets": [changes.digest([image]) for image in old]
-            if is_covered and not self.sentences
+            if is_covered and not (self.sentences or self.losses)
             else None,
             "selector": self.selector,
             "places": sorted(self.places),

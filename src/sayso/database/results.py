@@ -1,12 +1,14 @@
 """Runs the agent's statements, and makes the result that it gets."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from sayso.core import limits
 from sayso.core.jsontext import Object
-from sayso.database.engine import Engine, Result
+from sayso.database.engine import Collector, Engine, Result
 from sayso.database.masks import PLACEHOLDER, Masks
-from sayso.database.script import Statement
+from sayso.database.recheck import Recheck
+from sayso.database.script import Kind, Statement
 
 _CUT = (
     f"The result is cut, at {limits.RESULT_ROWS:,} rows or {limits.RESULT_BYTES // limits.MIB} MiB. "
@@ -14,15 +16,22 @@ _CUT = (
 )
 
 
-def run(engine: Engine, statements: Sequence[Statement], masks: Masks) -> Object:
+def run(
+    engine: Engine, statements: Sequence[Statement], masks: Masks, recheck: Recheck | None = None
+) -> Object:
     """That of the last statement, with the others under `earlier`."""
     results = []
     for statement in statements:
-        finding = masks.of_statement(statement)
-        result = engine.run_alone(statement.sql) if statement.runs_alone else engine.run(statement.sql)
-        results.append(_as_json(result, masks.hides(finding, [name for name, _ in result.columns])))
-        if engine.is_writing and masks:
-            engine.forget_tables()  # The next statement can use what this one has made.
+        if recheck:
+            recheck.before(statement)
+        collector = Collector(partial(masks.hides, masks.of_statement(statement)))
+        result = (engine.run_alone if statement.runs_alone else engine.run)(statement.sql, collector)
+        results.append(_as_json(result, collector.hidden))
+        if recheck and not statement.runs_alone:
+            if statement.kind is not Kind.ROWS:  # The next statement can use what this one has made.
+                engine.forget_tables()
+                masks.forget_views()
+            recheck.after(statement)
     return {**results[-1], "earlier": results[:-1]} if len(results) > 1 else results[0]
 
 

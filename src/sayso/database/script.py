@@ -29,7 +29,6 @@ _CONTROLS_TRANSACTION = re.compile(
 _REFUSED: dict[Dialect, list[tuple[str, str]]] = {
     "postgres": [
         (r"copy\b.* (stdin|stdout)\b", "COPY cannot use the connection here. Use SELECT or INSERT."),
-        (r"set\b.*\btrack_counts\b", "Sayso needs track_counts to measure a write."),
     ],
     "mysql": [(r"(un)?lock\b", "LOCK TABLES would end the transaction. Use SELECT ... FOR UPDATE.")],
     "sqlite": [
@@ -43,8 +42,8 @@ _ALONE: dict[Dialect, re.Pattern[str]] = {
         r"|(create|drop) (database|tablespace|subscription)\b|reindex (database|system|schema)\b|cluster$"
     ),
     "mysql": re.compile(
-        r"(create|drop)\b(?! temporary)|(alter|truncate|rename|grant|revoke|analyze|optimize|repair|check|flush"
-        r"|reset|install|uninstall|set password|set global)\b"
+        r"(create|drop)\b(?! temporary)|(alter|truncate|rename|grant|revoke|optimize|repair|check|flush"
+        r"|analyze (tables?|local|no_write_to_binlog)|reset|install|uninstall|set password|set global)\b"
     ),
     "sqlite": re.compile(r"vacuum\b|pragma\b.* (journal_mode [=(]|wal_checkpoint)"),
 }
@@ -70,6 +69,12 @@ class Statement(NamedTuple):
     @property
     def text(self) -> str:
         return re.sub(r"\0\d+\0", "1", self.sql)
+
+    @property
+    def is_inert(self) -> bool:
+        """It is no query, and yet changes no row."""
+        is_plain = not (_writes(self.span) or self.names & {"for", "select", "replace"})
+        return is_plain and spans.keyword(self.span, 0) in ("set", "lock", "analyze", "notify")
 
     @property
     def names(self) -> set[str]:
@@ -101,10 +106,9 @@ def of_call(arguments: Object, dialect: Dialect) -> Script:
     try:
         scanned = list(spans.pieces(lexer.scan(text, dialect, knows_settings=True)))
     except NotUnderstood as error:
-        if parameters:
-            raise InvalidInput(
-                f"{error} Its placeholders cannot be found, so write it more plainly."
-            ) from None
+        # Its placeholders cannot be found, and SQLite would not tell of a table that it drops.
+        if parameters or dialect == "sqlite":
+            raise InvalidInput(f"{error} Write it more plainly.") from None
         return Script([Statement(text, [])], [])
     marked = list(_with_markers(scanned, len(parameters), dialect))
     statements = [
@@ -146,6 +150,9 @@ def _statement(text: str, span: Span, dialect: Dialect) -> Statement:
     for pattern, why in _REFUSED[dialect]:
         if re.match(pattern, outline):
             raise InvalidInput(why)
+    kind = _kind_of(span)
+    if dialect == "postgres" and kind is Kind.OTHER and "track_counts" in spans.sql(span).lower():
+        raise InvalidInput("Sayso needs track_counts to measure a write. Leave it as it is.")
     parts, position = [], span[0].token.start
     for piece in span:
         if piece.source[0] == "\0":
@@ -155,7 +162,7 @@ def _statement(text: str, span: Span, dialect: Dialect) -> Statement:
     parts.append(
         text[position : last.token.start + len(last.token.text if last.source[0] == "\0" else last.source)]
     )
-    return Statement("".join(parts), span, _kind_of(span), bool(_ALONE[dialect].match(outline)))
+    return Statement("".join(parts), span, kind, bool(_ALONE[dialect].match(outline)))
 
 
 def _kind_of(span: Span) -> Kind:
@@ -164,6 +171,8 @@ def _kind_of(span: Span) -> Kind:
         return Kind.ROWS
     if verb in _DEFINITIONS:
         return Kind.SCHEMA
+    if verb == "explain" and not any(piece.name in ("analyze", "analyse") for piece in span):
+        return Kind.QUERY
     is_query = verb in _QUERIES or (span[0].keyword == "with" and verb != "merge")
     return Kind.QUERY if is_query and not _writes(span) else Kind.OTHER
 

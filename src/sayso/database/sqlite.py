@@ -40,6 +40,8 @@ class Sqlite(RowByRow):
         self._may_attach = False
         self.written: set[str] = set()
         """The tables that the statements since the last reset may write to, triggers included."""
+        self.dropping: str | None = None
+        """The table that the current statement drops, which can first delete its rows."""
         try:
             self.connection = apsw.Connection(
                 address.database, apsw.SQLITE_OPEN_READWRITE, statementcachesize=0
@@ -59,6 +61,8 @@ class Sqlite(RowByRow):
     def _authorize(self, action: int, name: str | None, *_: str | None) -> int:
         if action in _WRITES and name:
             self.written.add(name)
+        elif action == apsw.SQLITE_DROP_TABLE:
+            self.dropping = name
         return apsw.SQLITE_DENY if action == apsw.SQLITE_ATTACH and not self._may_attach else apsw.SQLITE_OK
 
     @contextmanager
@@ -104,11 +108,11 @@ class Sqlite(RowByRow):
         with self._explaining():
             self.connection.execute("COMMIT")
 
-    def run_alone(self, sql: str) -> Result:
+    def run_alone(self, sql: str, collector: Collector) -> Result:
         self._may_attach = True  # VACUUM attaches its copy.
         try:
             self.fetch("PRAGMA query_only = 0")
-            return self.run(sql)
+            return self.run(sql, collector)
         finally:
             self.close()
 
@@ -116,9 +120,9 @@ class Sqlite(RowByRow):
         self.is_closed = True
         self.connection.close(force=True)
 
-    def run(self, sql: str) -> Result:
+    def run(self, sql: str, collector: Collector) -> Result:
         self.check_is_wanted()
-        collector, cursor = Collector(), self.connection.cursor()
+        cursor, self.dropping = self.connection.cursor(), None
         columns: list[tuple[str, str]] | None = None
 
         def on_statement(*_: object) -> bool:
@@ -128,6 +132,7 @@ class Sqlite(RowByRow):
                     Cause.INVALID, "Sayso could not tell its statements apart. Send one at a time."
                 )
             columns = [(name, (declared or "").lower()) for name, declared in cursor.get_description()]
+            collector.begin([name for name, _ in columns])
             return True
 
         cursor.exec_trace = on_statement
@@ -292,7 +297,7 @@ class _Capture(Capture):
 
     def _note(self, change: apsw.PreUpdate) -> None:
         name = change.table_name
-        if change.database_name != "main":
+        if change.database_name != "main" or name == self._engine.dropping:
             return
         if name not in self._journals:
             table = self._engine.table(("main", name))
@@ -327,15 +332,13 @@ class _Capture(Capture):
         engine, effect = self._engine, Effect()
         engine.connection.preupdate_hook(None)
         tables = {name: kind for _, name, kind in engine.listing()}
-        effect.created = [("main", name) for name in tables.keys() - self._existed]
         effect.uncounted = [
             (("main", name), f"May change the virtual table {name}, whose rows cannot be counted.")
             for name in sorted(engine.written & self._existed)
             if tables.get(name) == "virtual"
         ]
-        for name, journal in self._journals.items():
-            if journal and not (name in self._existed and name not in tables):
-                effect.add(self._change(journal))
+        for journal in filter(None, self._journals.values()):
+            effect.add(self._change(journal))
         return effect
 
     def _change(self, journal: _Journal) -> TableChange:

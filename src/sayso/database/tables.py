@@ -1,6 +1,6 @@
 """What an engine's catalogue says of a table, in terms that all engines share."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Literal, NamedTuple
 
 Path = tuple[str, ...]
@@ -63,6 +63,10 @@ class Table(NamedTuple):
     is_transactional: bool = True
     is_in_view: bool = True
     """This user can read all of its rows."""
+    has_unseen_referrers: bool = False
+    """Tables that this user cannot see may refer to it, and the engine will not tell of their cascades."""
+    privileges: Set[str] = frozenset({"insert", "update", "delete"})
+    defers_uniqueness: bool = False
     is_system: bool = False
     id: int = 0
 

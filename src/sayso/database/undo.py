@@ -14,8 +14,10 @@ from sayso.database.forecast import referring
 from sayso.database.inspection import relations
 from sayso.database.masks import Masks
 from sayso.database.report import Report, Sample, cells_of
+from sayso.database.reversal import why_no_undo
 from sayso.database.tables import ForeignKey, Table
-from sayso.database.work import Work, why_no_undo
+from sayso.database.values import MOMENT
+from sayso.database.work import Work
 
 _INEXACT = "Its triggers keep some rows from coming back exactly as they were."
 
@@ -53,6 +55,21 @@ class _Plan:
     def key_of(self, image: Image) -> tuple[str | None, ...]:
         cells = self._engine.cells(image)
         return tuple(cells[at] for at in self._positions)
+
+    def is_stamped(self, found: Image, wanted: Image) -> bool:
+        """Whether they differ only in times, which a trigger of this table sets whenever a row is written."""
+        pairs = zip(self._engine.cells(found), self._engine.cells(wanted), strict=True)
+        return bool(self.table.hooks) and all(
+            one == other or MOMENT.fullmatch(one or "") for one, other in pairs
+        )
+
+    def is_restored_by(self, pairs: Sequence[Pair]) -> bool:
+        found = Counter(after for _, after in pairs if after)
+        missing = Counter(wanted for _, wanted in self.pairs if wanted) - found
+        by_key = {self.key_of(image): image for image in found} if missing and self.table.key else {}
+        return all(
+            (image := by_key.get(self.key_of(each))) and self.is_stamped(image, each) for each in missing
+        )
 
     def changing(self, columns: Sequence[str]) -> Iterator[Step]:
         """The steps that take away or bring a value of these columns."""
@@ -95,6 +112,7 @@ class Undo(Work):
             for hook in each.table.hooks
             if each.events & set(hook.events)
         ]
+        report.notes += ["A trigger may set a timestamp anew."] * bool(report.doubts)
         return report
 
     def _conflicts(self, plan: _Plan) -> Iterator[tuple[Table, str, Sample]]:
@@ -147,9 +165,11 @@ class Undo(Work):
 
     def _repairs(self, plan: _Plan) -> Iterator[Step]:
         wanted = {plan.key_of(image): image for _, image in plan.pairs if image}
+        is_stamping = any("update" in hook.events for hook in plan.table.hooks)
         for locator, image in self.engine.look_up(plan.table, list(wanted.values())).items():
-            if wanted.get(plan.key_of(image), image) != image:
-                yield plan.table, locator, (image, wanted[plan.key_of(image)])
+            right = wanted.get(plan.key_of(image), image)
+            if right != image and not (is_stamping and plan.is_stamped(image, right)):
+                yield plan.table, locator, (image, right)
 
     def _check_parents(self, plan: _Plan, key: ForeignKey) -> None:
         """The engine has not checked the keys, or will only at the commit."""
@@ -180,18 +200,12 @@ class Undo(Work):
             [*effect.bounded(self.side_effects), *self._own_side_effects(effect)], is_measured=True
         )
         self.note_side_effects(report, effect)
-        report.sentences = [
+        report.losses = [
             sentence for name, sentence in effect.uncounted if not changes.is_among(name, self.side_effects)
         ]
-        is_exact = all(
-            not Counter[Image | None](wanted for _, wanted in plan.pairs if wanted)
-            - Counter(
-                after for _, after in (effect.tables[path].pairs or () if path in effect.tables else ())
-            )
-            for path, plan in plans.items()
-        )
-        if not is_exact:
-            report.sentences.append(_INEXACT)
+        found = {path: change.pairs or () for path, change in effect.tables.items()}
+        if not all(plan.is_restored_by(found.get(path, ())) for path, plan in plans.items()):
+            report.losses.append(_INEXACT)
         return report
 
     def _own_side_effects(self, effect: Effect) -> list[TableChange]:
@@ -205,7 +219,7 @@ class Undo(Work):
             found,
             is_measured=is_measured,
             rows=sum(each.size for each in found),
-            no_undo=why_no_undo(found, is_measured),
+            no_undo=why_no_undo(self.engine, found, is_measured),
         )
 
 

@@ -3,10 +3,14 @@
 import base64
 import binascii
 import math
+import re
 from typing import Any
 
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput
+
+MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d.:+Z-]*")
+FLEETING = re.compile(rf"{MOMENT.pattern}|[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
 
 _EXACT_IN_A_DOUBLE = 2**53
 

@@ -4,16 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-from sayso.core import limits
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
-from sayso.database import kept, results, schema_changes
-from sayso.database.changes import Effect, TableChange, is_among
+from sayso.database import recheck, results, schema_changes
+from sayso.database.changes import Effect, digest, is_among
 from sayso.database.engine import Capture, Engine
 from sayso.database.forecast import Forecast
 from sayso.database.inspection import Inspection
 from sayso.database.masks import Masks
 from sayso.database.report import Report
+from sayso.database.reversal import why_no_undo
 from sayso.database.script import Kind, Script
 from sayso.database.tables import Table
 from sayso.effects.database.summary import counted
@@ -61,18 +61,6 @@ class Work(ABC):
         ]
 
 
-def why_no_undo(changes: Sequence[TableChange], is_measured: bool) -> str | None:
-    if sum(each.size for each in changes) > limits.TRACKED_ROWS:
-        return f"It changes more than {limits.TRACKED_ROWS:,} rows."
-    for change in changes:
-        table = change.table
-        if not table.is_in_view or table.is_system or (is_measured and change.pairs is None):
-            return f"Sayso cannot keep every row of {table.label} that it changes."
-        if any(hook.what.startswith("rule") for hook in table.hooks):
-            return f"{table.label} has a rule, which would rewrite the undo."
-    return None if kept.will_fit(changes) else "Its rows are too large to keep."
-
-
 class Statements(Work):
     def __init__(self, engine: Engine, directions: Directions, script: Script) -> None:
         super().__init__(engine, directions)
@@ -92,7 +80,7 @@ class Statements(Work):
                     change = schema_changes.foresee(self.engine, statement.span, counts=False)
                 except NoPreview:
                     continue
-                tables += change.tables if statement.kind is Kind.SCHEMA and change.loses_data else ()
+                tables += change.tables if statement.kind is Kind.SCHEMA and change.losses else ()
         return tables
 
     def findings(self) -> Object | None:
@@ -100,7 +88,11 @@ class Statements(Work):
 
     @cached_property
     def _forecast(self) -> Forecast:
-        return Forecast(self.engine, self._script, self._inspection.opaque)
+        return Forecast(self.engine, self._script, self._inspection.opaque, self._inspection.behind)
+
+    @cached_property
+    def _recheck(self) -> recheck.Recheck:
+        return recheck.Recheck(self.engine, self._forecast)
 
     @cached_property
     def _unforeseen_names(self) -> set[str]:
@@ -109,7 +101,8 @@ class Statements(Work):
     def foresee(self) -> Report:
         forecast = self._forecast
         report = self._report(forecast.effect(), is_measured=False)
-        report.doubts = forecast.doubts
+        report.doubts += forecast.doubts
+        report.warnings += forecast.obstacles
         lasting = self.engine.non_transactional(forecast.expected, self._unforeseen_names)
         self.is_irreversible = self.runs_alone or bool(lasting)
         if self.is_irreversible:
@@ -119,6 +112,9 @@ class Statements(Work):
                 else f"{lasting[0].label} has no transactions, so Sayso cannot roll it back."
             )
             report.warnings.append(why)
+            report.doubts += ["A later statement can meet rows that an earlier one changes."] * bool(
+                forecast.checks
+            )
             report.is_guarded = False
             report.no_undo, report.doubts = report.no_undo or why, [] if self.runs_alone else report.doubts
             report.rows = None if report.doubts else report.rows
@@ -128,7 +124,7 @@ class Statements(Work):
         return self.engine.capture(self._forecast.expected, self._unforeseen_names, self._changes_schema)
 
     def run(self) -> Object:
-        return results.run(self.engine, self._script.statements, self.masks)
+        return results.run(self.engine, self._script.statements, self.masks, self._recheck)
 
     def measured(self, effect: Effect) -> Report:
         foreseen = self._forecast.effect().tables
@@ -137,49 +133,88 @@ class Statements(Work):
                 path[-1].lower() in each.names for each in self._script.statements
             )
         effect.tables = dict(sorted(effect.tables.items(), key=lambda each: not each[1].is_named))
-        return self._report(effect, is_measured=True)
+        effect.created += self._recheck.made
+        report = self._report(effect, is_measured=True)
+        report.notes += [
+            f"To let triggers add to {each.table.label} unasked, name it under `side_effects` in the policy."
+            for each in report.changes
+            if not each.is_named and each.added == each.size and not self._forecast.unforeseen
+        ]
+        values = list(recheck.new_values(self.engine, report.changes)) if self._is_blind else []
+        if values or not self._recheck.is_as_foreseen:
+            report.values, report.has_drifted = digest([self._forecast.values, "", *values]), True
+        return report
 
-    def _report(self, effect: Effect, is_measured: bool) -> Report:
-        forecast, statements = self._forecast, self._script.statements
-        schema = forecast.schema_changes
-        announced = {
-            path for each in schema for table in each.tables for path in (table.path, *table.descendants)
-        }
-        others = [
+    @property
+    def _is_blind(self) -> bool:
+        """Whether the forecast's values say too little of what has been written."""
+        forecast = self._forecast
+        acting = [each for each in self._script.statements if not each.is_inert]
+        is_one_selection = len(acting) == 1 and forecast.has_rows
+        is_unforeseen = bool(forecast.unforeseen) and not is_one_selection
+        return is_unforeseen or not self._recheck.is_as_foreseen
+
+    def _surprises(self, effect: Effect) -> list[str]:
+        """The losses that the forecast has not announced, and the changes that cannot be counted."""
+        announced = {loss for each in self._forecast.schema_changes for loss in each.losses}
+        found = self._recheck.schema_changes
+        return [
             *(
-                f"Drops, empties or rewrites {path[-1]}."
-                for path in sorted(effect.destroyed)
-                if path not in announced
+                f"After its earlier statements, it {loss[0].lower()}{loss[1:]}"
+                for each in found
+                for loss in each.losses
+                if loss not in announced
             ),
+            *schema_changes.unannounced(effect.losses, found, is_all_text=not self._forecast.doubts),
             *(sentence for name, sentence in effect.uncounted if not is_among(name, self.side_effects)),
         ]
+
+    def _report(self, effect: Effect, is_measured: bool) -> Report:
+        forecast, inspection, statements = self._forecast, self._inspection, self._script.statements
+        schema, surprises = forecast.schema_changes, self._surprises(effect)
         changes = effect.bounded(self.side_effects)
         report = Report(
             changes,
-            sentences=[*(sentence for each in schema for sentence in each.sentences), *others],
-            loses_data=bool(others) or any(each.loses_data for each in schema),
+            sentences=[sentence for each in schema for sentence in each.sentences],
+            losses=[*(loss for each in schema for loss in each.losses), *surprises],
             notes=[note for each in schema for note in each.notes],
+            doubts=[
+                f"Foreign keys to {each.table.label} may be out of sight, since this user lacks SELECT on all of "
+                f"{each.table.path[0]}."
+                for each in changes
+                if each.table.has_unseen_referrers and (each.deleted or each.table.path in forecast.rekeyed)
+            ],
             is_measured=is_measured,
             by_count=self._changes_schema,
             values=forecast.values,
             selector="\n".join(forecast.selectors),
             places=sorted(forecast.places),
-            hides_new_values=bool(self._inspection.reveals),
+            reveals=bool(inspection.reveals),
+            hides_new_values=bool(inspection.reveals) and inspection.uses_masked,
         )
         self.note_side_effects(report, effect)
-        is_all_rows = all(each.kind in (Kind.ROWS, Kind.QUERY) for each in statements)
         lost = [each.lost_rows for each in schema]
         is_countable = all(each.kind is not Kind.OTHER for each in statements) and None not in lost
         # A rule's answer would tell the agent something of the masked column.
-        is_countable &= not (others or self._inspection.opaque or self._inspection.reveals)
+        is_countable &= not (surprises or report.doubts or inspection.unknown_call or inspection.reveals)
         if is_countable and (is_measured or not forecast.unforeseen):
             report.rows = sum(each.size for each in changes) + sum(filter(None, lost))
-        if schema or effect.destroyed or effect.created:
-            report.no_undo = "It changes the schema."
-        elif others:
-            report.no_undo = "It changes rows that Sayso cannot see."
-        else:
-            report.no_undo = why_no_undo(changes, is_measured) if changes else "No row is known to change."
-        if not report.no_undo and not (is_all_rows and not self._inspection.opaque):
+        report.no_undo = self._why_no_undo(effect, report, surprises)
+        is_all_rows = all(each.kind in (Kind.ROWS, Kind.QUERY) for each in statements)
+        if not report.no_undo and not (is_all_rows and not inspection.unknown_call):
             report.notes.append("An undo brings back rows, and nothing else that it does.")
         return report
+
+    def _why_no_undo(self, effect: Effect, report: Report, surprises: list[str]) -> str | None:
+        schema = self._forecast.schema_changes
+        if schema and all(each.emptied for each in schema):
+            return "TRUNCATE keeps no rows, as DELETE would."
+        if schema or effect.created or any(any(loss[2:]) for loss in effect.losses):
+            return "It changes the schema."
+        if surprises:
+            return "It changes rows that Sayso cannot see."
+        if not report.changes:
+            return "No row is known to change."
+        is_any = report.is_measured and self._is_blind
+        rekeyed = {each.table.path for each in report.changes} if is_any else self._forecast.rekeyed
+        return why_no_undo(self.engine, report.changes, report.is_measured, rekeyed)

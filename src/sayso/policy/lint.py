@@ -37,7 +37,7 @@ def of_rule(rule: Rule, policy: Policy, tools: list[KnownTool], everyone: quorum
     selected = [tool for tool in tools if rule.selects(None, tool.server, tool.name)]
     is_declared = any(may_overlap(rule.server, (entry.name,)) for entry in policy.servers if entry.sql)
     if rule.uses_sql and not (is_declared or any(tool.engine for tool in selected)):
-        yield "This rule is only for `sayso db`, which Sayso has not seen. Another server needs a `sql` entry."
+        yield "This rule matches no `sayso db` that Sayso has seen. Another server needs a `sql` entry."
     if rule.then is Action.ALLOW and not rule.budget and any(rule.tool == (name,) for name in meta_tools):
         yield f"This rule allows nothing: {rule.tool[0]} is a meta-tool. Name the tools that it calls."
 

@@ -10,7 +10,7 @@ from sayso.cli.policy import sources
 from sayso.config import known_servers, yamlfile
 from sayso.config.environment import Environment
 from sayso.config.policy_tests import Case, Cases
-from sayso.core import jsontext
+from sayso.core import database, jsontext
 from sayso.core.call import Call
 from sayso.policy import quorum
 from sayso.policy.judge import judge
@@ -55,7 +55,9 @@ def _failure(policy: Policy, case: Case) -> str | None:
     pin = Pin(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
     verdict = judge(policy, call, pin)
     if verdict.action != case.expect:
-        return f"expected {case.expect}, got {verdict.action}. {verdict.reason}"
+        is_unknown = case.tool == database.TOOL and not policy.terms_of(call).sql
+        hint = " If the server is `sayso db`, give its engine, as in `database: postgres`." * is_unknown
+        return f"expected {case.expect}, got {verdict.action}. {verdict.reason}{hint}"
     if case.rule is not None and case.rule not in verdict.rules:
         return f"expected rule {case.rule} to decide. {verdict.reason}"
     if (

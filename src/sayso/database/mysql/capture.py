@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from sayso.core import limits
 from sayso.database.changes import Effect, Pair, Rows, TableChange
 from sayso.database.engine import Capture, Cause, EngineError, Expected
-from sayso.database.mysql import catalogue
 from sayso.database.mysql.reach import Reach
 from sayso.database.tables import Table
 from sayso.effects.database.summary import counted
@@ -115,7 +114,7 @@ class MysqlCapture(Capture):
         if not (
             self._is_closed
             and any(each.is_whole for each in self._watches)
-            and catalogue.sees_triggers(engine)
+            and all("trigger" in engine.grants.on(*each.expected.table.path) for each in self._watches)
         ):
             effect.uncounted += [
                 ((), f"The server counts {counted(count, 'more row')} as {kind}, which Sayso cannot see.")

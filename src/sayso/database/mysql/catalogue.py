@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from itertools import groupby
 
 from sayso.database.engine import Engine, marker
+from sayso.database.mysql.grants import Grants
 from sayso.database.tables import Column, ForeignKey, Hook, Path, Size, Table
 from sayso.effects.database import spans
 from sayso.effects.database.spans import Span
@@ -43,7 +44,7 @@ WHERE event_object_schema = {marker(0)} AND event_object_table = {marker(1)} ORD
 """
 
 
-def load(engine: Engine, path: Path) -> Table | None:
+def load(engine: Engine, path: Path, grants: Grants) -> Table | None:
     found = engine.fetch(_TABLE, *(path[-2:] if len(path) > 1 else (engine.address.database, path[0])))
     if not found:
         return None
@@ -78,6 +79,8 @@ def load(engine: Engine, path: Path) -> Table | None:
         if is_view
         else None,
         is_transactional=is_view or has_transactions == "YES",
+        has_unseen_referrers="select" not in grants.on(schema),
+        privileges=grants.on(schema, name),
         is_system=schema.lower() in _SYSTEM,
     )
 
@@ -121,11 +124,6 @@ def routines(engine: Engine) -> dict[str, list[str | None]]:
     for name, body in engine.fetch(sql):
         found.setdefault(name.lower(), []).append(body)
     return found
-
-
-def sees_triggers(engine: Engine) -> bool:
-    grants = (each for (each,) in engine.fetch("SHOW GRANTS"))
-    return any(re.match(r"GRANT (ALL PRIVILEGES|.*\bTRIGGER\b.*) ON \S+\.\* TO", each) for each in grants)
 
 
 def size(engine: Engine, table: Table) -> Size:

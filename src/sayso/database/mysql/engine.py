@@ -8,6 +8,7 @@ import re
 import threading
 from collections.abc import Iterator, Sequence, Set
 from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import pymysql
@@ -21,6 +22,7 @@ from sayso.database.changes import Locator, Pair
 from sayso.database.engine import Capture, Cause, Collector, EngineError, Expected, Result, with_literals
 from sayso.database.mysql import catalogue
 from sayso.database.mysql.capture import MysqlCapture
+from sayso.database.mysql.grants import Grants
 from sayso.database.mysql.reach import Reach
 from sayso.database.row_by_row import RowByRow
 from sayso.database.tables import Column, Path, Size, Table
@@ -102,6 +104,7 @@ class Mysql(RowByRow):
                 self.close()
             else:
                 self._query("ROLLBACK")
+                self._query("DO release_all_locks()")  # A view's function can take one.
 
     @contextmanager
     def only_reading(self) -> Iterator[None]:
@@ -129,11 +132,11 @@ class Mysql(RowByRow):
     def commit(self) -> None:
         self._query(f"XA COMMIT {self._xid} ONE PHASE")
 
-    def run_alone(self, sql: str) -> Result:
+    def run_alone(self, sql: str, collector: Collector) -> Result:
         self._apply_limits()
         self.is_writing = True
         try:
-            return self.run(sql)
+            return self.run(sql, collector)
         finally:
             self.close()
 
@@ -215,12 +218,12 @@ class Mysql(RowByRow):
             return f"_utf8mb4 x'{value.encode().hex()}'" if re.search(r"[\\'\0]", value) else f"'{value}'"
         return "NULL" if value is None else values.json_text(value)
 
-    def run(self, sql: str) -> Result:
+    def run(self, sql: str, collector: Collector) -> Result:
         self.check_is_wanted()
-        collector = Collector()
         with self._explaining(), self._connection.cursor(SSCursor) as cursor:
             cursor.execute(self._filled(sql, self.parameters))
             described = cursor.description or ()
+            collector.begin([column[0] for column in described])
             for row in cursor if described else ():
                 if not collector.take(row) and not self.is_writing:
                     self._stop_statement()
@@ -249,7 +252,11 @@ class Mysql(RowByRow):
         return table.key
 
     def _load(self, path: Path) -> Table | None:
-        return catalogue.load(self, path)
+        return catalogue.load(self, path, self.grants)
+
+    @cached_property
+    def grants(self) -> Grants:
+        return Grants(line for (line,) in self.fetch("SHOW GRANTS"))
 
     def listing(self) -> list[tuple[str, str, str]]:
         return catalogue.listing(self)

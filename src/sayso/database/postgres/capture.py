@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sayso.core import limits
-from sayso.database.changes import Effect, Locator, Pair, Rows, TableChange, digest
+from sayso.database.changes import Effect, Locator, Loss, Pair, Rows, TableChange, digest
 from sayso.database.engine import Capture, Expected, batches, marker
 from sayso.database.tables import Path, Table
 
@@ -38,7 +38,7 @@ _STORAGE = f"""
 SELECT c.oid, nspname, relname, relkind, relfilenode,
     (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped)
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-WHERE c.oid = ANY ({marker(0)}::oid[]) AND relkind IN ('r', 'p', 'f') AND relpersistence <> 't'
+WHERE c.oid = ANY ({marker(0)}::oid[]) AND relkind IN ('r', 'p', 'f') AND relpersistence <> 't' ORDER BY 1
 """
 _SPARE_PAGES = 200
 
@@ -91,7 +91,17 @@ class PostgresCapture(Capture):
         with self._as_it_was() as earlier:
             before = {row[0]: row for row in earlier.fetch(_STORAGE, oids)}
         effect.created = [tuple(row[1:3]) for oid, row in now.items() if oid not in before]
-        effect.destroyed = [tuple(row[1:3]) for oid, row in before.items() if now.get(oid, ())[4:] != row[4:]]
+        for oid, schema, name, _, file, dropped in before.values():
+            *_, file_now, dropped_now = now.get(oid, (file, dropped))
+            effect.losses.append(
+                Loss(
+                    int(oid),
+                    (schema, name),
+                    oid not in now,
+                    file_now != file,
+                    int(dropped_now) - int(dropped),
+                )
+            )
         effect.uncounted += [
             ((), f"Writes to the foreign table {now[oid][2]}, whose rows cannot be counted.")
             for oid, is_exclusive in sorted(map(tuple, locks))

@@ -31,6 +31,9 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, pg_table_is_visible(c.oid),
     has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid), row_security_active(c.oid),
     c.relispartition OR c.relhassubclass OR c.oid IN (SELECT inhrelid FROM pg_inherits WHERE inhrelid = c.oid),
     c.relhastriggers OR c.relhasrules OR c.relhassubclass,
+    concat_ws(' ', CASE WHEN has_table_privilege(c.oid, 'INSERT') THEN 'insert' END,
+        CASE WHEN has_any_column_privilege(c.oid, 'UPDATE') THEN 'update' END,
+        CASE WHEN has_table_privilege(c.oid, 'DELETE') THEN 'delete' END),
     CASE WHEN c.relkind IN ('v', 'm') AND n.nspname NOT IN ('pg_catalog', 'information_schema')
         THEN pg_get_viewdef(c.oid) END,
     (SELECT json_agg(json_build_array(attname, format_type(atttypid, atttypmod), NOT attnotnull,
@@ -38,7 +41,7 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, pg_table_is_visible(c.oid),
             THEN (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum) END,
         attgenerated <> '', attnum) ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
-    (SELECT json_agg(json_build_array(indisprimary, (indkey::int2[])[:indnkeyatts - 1]))
+    (SELECT json_agg(json_build_array(indisprimary, (indkey::int2[])[:indnkeyatts - 1], indimmediate))
         FROM pg_index WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass({_FIRST})
 """
@@ -68,15 +71,41 @@ WHERE ev_class = ANY ({_FIRST}::oid[]) AND ev_type <> '1'
 ORDER BY 1, 2
 """
 # All the functions of these only report, though they are declared volatile.
-_REPORTING_EXTENSIONS = "'pgstattuple', 'sslinfo', 'pg_freespacemap'"
+_ONLY_REPORTS = """EXISTS (SELECT FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+    WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
+        AND extname IN ('pgstattuple', 'sslinfo', 'pg_freespacemap'))"""
 _FUNCTIONS = f"""
 SELECT p.proname, p.pronargs - p.pronargdefaults <= 1 AND p.pronargs > 0, n.nspname
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-WHERE p.proname = ANY ({_FIRST}::name[]) AND ({POSTGRES_IS_OPAQUE}) AND NOT EXISTS (
-    SELECT FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
-    WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e' AND extname IN ({_REPORTING_EXTENSIONS}))
+WHERE p.proname = ANY ({_FIRST}::name[]) AND ({POSTGRES_IS_OPAQUE}) AND NOT {_ONLY_REPORTS}
 UNION ALL SELECT o.oprname, true, '' FROM pg_operator o JOIN pg_proc p ON p.oid = o.oprcode
 WHERE o.oprname = ANY ({_SECOND}::name[]) AND ({POSTGRES_IS_OPAQUE})
+"""
+_RUNS_CODE = f"""
+SELECT oid FROM pg_class WHERE relname = ANY ({_FIRST}::name[]) AND oid >= 16384 AND (relkind = 'v' OR relrowsecurity)
+"""
+# The stored trees, since pg_depend leaves out built-ins. An extension's own views only report.
+_BEHIND = f"""
+WITH RECURSIVE reached (name, kind, oid) AS (
+    SELECT relname, 'relid' COLLATE "C", oid FROM pg_class WHERE oid = ANY ({_FIRST}::oid[])
+    UNION SELECT name, found[1] COLLATE "C", found[2]::oid FROM reached, LATERAL (
+        SELECT ev_action::text FROM pg_rewrite JOIN pg_class c ON c.oid = ev_class
+        WHERE c.oid = reached.oid AND c.oid >= 16384 AND ev_type = '1' AND relkind = 'v' AND NOT EXISTS (
+            SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
+        UNION ALL SELECT polqual::text FROM pg_policy WHERE polrelid = reached.oid AND row_security_active(polrelid)
+    ) AS trees (tree), regexp_matches(tree, ':(relid|funcid|opfuncid|aggfnoid) ([0-9]+)', 'g') AS found
+    WHERE kind = 'relid'
+)
+SELECT name, proname, pronamespace::regnamespace FROM reached JOIN pg_proc p USING (oid)
+WHERE kind <> 'relid' AND provolatile = 'v' AND NOT {_ONLY_REPORTS} ORDER BY 2 DESC
+"""
+_DEPENDENT_VIEWS = f"""
+WITH RECURSIVE gone (oid, number) AS (
+    SELECT {_FIRST}::oid, (SELECT attnum::int FROM pg_attribute WHERE attrelid = {_FIRST} AND attname = {_SECOND})
+    UNION SELECT ev_class, NULL FROM gone JOIN pg_depend ON refobjid = gone.oid AND classid = 'pg_rewrite'::regclass
+        AND refobjsubid = coalesce(number, refobjsubid) JOIN pg_rewrite r ON r.oid = objid AND ev_type = '1'
+)
+SELECT oid::regclass::text FROM gone WHERE oid <> {_FIRST} ORDER BY 1
 """
 _SIZE = f"""
 SELECT sum(reltuples) FILTER (WHERE reltuples >= 0 AND relkind = 'r')::bigint, sum(pg_total_relation_size(oid))
@@ -98,9 +127,10 @@ def load(wire: Wire, path: Path) -> Table | None:
     if not found:
         return None
     oid, schema, name, kind, is_visible, is_in_view, has_policy, has_relatives, has_more, *rest = found[0]
-    definition, columns, indexes = rest[0], json.loads(rest[1] or "[]"), json.loads(rest[2] or "[]")
+    privileges, definition = rest[:2]
+    columns, indexes = (json.loads(each or "[]") for each in rest[2:])
     by_number = {column[-1]: column[0] for column in columns}
-    unique = [(is_primary, [by_number[number] for number in numbers]) for is_primary, numbers in indexes]
+    unique = [(is_primary, [by_number[number] for number in numbers]) for is_primary, numbers, _ in indexes]
     relatives = wire.fetch(_RELATIVES, [oid]) if has_relatives == "t" else []
     family = [[oid, *(each[0] for each in relatives)]]
     keys = wire.fetch(_KEYS, family) if has_more == "t" else []
@@ -125,6 +155,8 @@ def load(wire: Wire, path: Path) -> Table | None:
         root=next((tuple(json.loads(each[3])) for each in relatives if each[2] == "t"), None),
         is_transactional=kind != "f",
         is_in_view=is_in_view == "t",
+        privileges=set(privileges.split()),
+        defers_uniqueness=not all(is_immediate for *_, is_immediate in indexes),
         is_system=schema.startswith("pg_") or schema == "information_schema",
         id=int(oid),
     )
@@ -160,6 +192,8 @@ def opaque_functions(wire: Wire, statements: Sequence[Span], harmless: Set[str])
     called, fields, operators = set(), set(), set()
     for span in statements:
         for at, piece in enumerate(span):
+            if spans.keyword(span, at - 1) == "tablesample" and piece.keyword in ("system", "bernoulli"):
+                continue
             if piece.name and spans.keyword(span, at + 1) == "(":
                 called.add(piece.identifier("postgres"))
             elif piece.name and spans.keyword(span, at - 1) == ".":
@@ -173,6 +207,24 @@ def opaque_functions(wire: Wire, statements: Sequence[Span], harmless: Set[str])
     return {
         name.lower()
         for name, takes_a_row, schema in found
-        if (name in called or takes_a_row == "t") and not {name, f"{schema}.{name}"} & harmless
-        if not (schema == "pg_catalog" and vocabulary.only_reads_in_postgres(name))
+        if (name in called or takes_a_row == "t") and not _only_reads(schema, name, harmless)
     }
+
+
+def functions_behind(wire: Wire, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
+    names = {piece.identifier("postgres") for span in statements for piece in span if piece.name}
+    oids = [oid for (oid,) in wire.fetch(_RUNS_CODE, [sorted(names)])]
+    return {
+        relation.lower(): name
+        for relation, name, schema in (wire.fetch(_BEHIND, [oids]) if oids else ())
+        if not _only_reads(schema, name, harmless)
+    }
+
+
+def _only_reads(schema: str, name: str, harmless: Set[str]) -> bool:
+    is_named = not harmless.isdisjoint((name, f"{schema}.{name}"))
+    return is_named or (schema == "pg_catalog" and vocabulary.only_reads_in_postgres(name))
+
+
+def dependent_views(wire: Wire, table: Table, column: str | None) -> list[str]:
+    return [name for (name,) in wire.fetch(_DEPENDENT_VIEWS, [table.id, column])]

@@ -9,7 +9,7 @@ from typing import Any
 from sayso.core import limits
 from sayso.database.address import Address
 from sayso.database.changes import Image, Locator, Pair, Rows, digest
-from sayso.database.engine import Capture, Cause, Engine, EngineError, Expected, Result, marker
+from sayso.database.engine import Capture, Cause, Collector, Engine, EngineError, Expected, Result, marker
 from sayso.database.postgres import capture, catalogue
 from sayso.database.postgres.wire import Wire
 from sayso.database.tables import Path, Size, Table
@@ -61,14 +61,11 @@ class Postgres(Engine):
         first = f"SELECT pg_export_snapshot(), current_setting('track_counts'), {counts}"
         ((self._snapshot, is_counting, found),) = self._script(f"{begin}{locks}; {first}")
         self.counts_at_start = {str(oid): rest for oid, *rest in json.loads(found or "[]")}
-        if is_counting != "on":
-            raise EngineError(
-                Cause.INVALID, "Sayso cannot measure a write, since track_counts is off. Turn it on."
-            )
+        _check_is_counting(is_counting)
 
     def _end(self, has_written: bool) -> None:
         if not self.is_closed:
-            self._wire.script("ROLLBACK")
+            self._wire.script("ROLLBACK; SELECT pg_advisory_unlock_all()")
             if has_written:
                 self._wire.script("DISCARD ALL")
 
@@ -83,10 +80,15 @@ class Postgres(Engine):
         return other
 
     def settle(self) -> None:
-        """Fires the deferred triggers, and takes back whatever the call has set."""
+        """Fires the deferred triggers, and takes back whatever the call has set.
+
+        What is left for the commit to run, such as a held cursor, can then write no more.
+        """
         self._tables = {}
+        ((is_counting,),) = self._script("SET CONSTRAINTS ALL IMMEDIATE; CLOSE ALL; SHOW track_counts")
+        _check_is_counting(is_counting)
         self._script(
-            f"SET CONSTRAINTS ALL IMMEDIATE; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; {self._settings}"
+            f"SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; {self._settings}; SET TRANSACTION READ ONLY"
         )
 
     @contextmanager
@@ -123,10 +125,10 @@ class Postgres(Engine):
     def commit(self) -> None:
         self._wire.script("COMMIT")
 
-    def run_alone(self, sql: str) -> Result:
+    def run_alone(self, sql: str, collector: Collector) -> Result:
         self._script(self._settings.replace("SET LOCAL", "SET"))
         try:
-            return self._wire.run(sql, self.parameters, may_stop=False)
+            return self._wire.run(sql, self.parameters, collector, may_stop=False)
         finally:
             self.close()
 
@@ -141,9 +143,9 @@ class Postgres(Engine):
     def is_alive(self) -> bool:
         return not self.is_closed and self._wire.is_alive()
 
-    def run(self, sql: str) -> Result:
+    def run(self, sql: str, collector: Collector) -> Result:
         self.check_is_wanted()
-        result = self._wire.run(sql, self.parameters, may_stop=not self.is_writing)
+        result = self._wire.run(sql, self.parameters, collector, may_stop=not self.is_writing)
         if result.is_cut and not self.is_writing:
             self._wire.script("ROLLBACK")
             self._begin(())
@@ -175,6 +177,16 @@ class Postgres(Engine):
 
     def opaque_functions(self, statements: Sequence[Span], harmless: Set[str]) -> set[str]:
         return catalogue.opaque_functions(self._wire, statements, harmless)
+
+    def functions_behind(self, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
+        return catalogue.functions_behind(self._wire, statements, harmless)
+
+    def dependent_views(self, table: Table, column: str | None = None) -> list[str]:
+        return catalogue.dependent_views(self._wire, table, column)
+
+    def check_syntax(self, sql: str) -> None:
+        with self.transaction(writes=False):
+            self._wire.parse(sql, self.parameters)
 
     def row_columns(self, table: Table, reference: str) -> list[str]:
         """By name, since a partition can have its columns in another order."""
@@ -261,3 +273,10 @@ class Postgres(Engine):
         steps_sql = ", ".join(f"step{n} AS ({part} RETURNING 1)" for n, part in enumerate(parts))
         in_order = " UNION ALL ".join(f"SELECT count(*) FROM step{n}" for n in range(len(parts)))
         self.fetch(f"WITH {steps_sql} {in_order}", *values)
+
+
+def _check_is_counting(setting: str) -> None:
+    if setting != "on":
+        raise EngineError(
+            Cause.INVALID, "Sayso cannot measure a write while track_counts is off. Leave it on."
+        )

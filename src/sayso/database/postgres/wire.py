@@ -39,7 +39,7 @@ _ADVICE = (
         "permission denied|pg_hba",
         "Have this user allowed to connect: GRANT CONNECT, and a line in pg_hba.conf.",
     ),
-    ("invalid connection option|invalid .* value", "Check the options after ? in the URL."),
+    ("invalid (connection option|URI query|.* value)", "Check the options after ? in the URL."),
     ("", "Check the host and the port in the URL, and that PostgreSQL runs there."),
 )
 
@@ -92,14 +92,23 @@ class Wire:
             self._send(sql, parameters)
             return _rows(list(self._results())[-1])
 
-    def run(self, sql: str, parameters: Sequence[Any], may_stop: bool) -> Result:
+    def parse(self, sql: str, parameters: Sequence[Any]) -> None:
+        with self._checking():
+            self._libpq.send_prepare(b"", bound(sql, parameters, "${}")[0].encode())
+            list(self._results())
+
+    def run(self, sql: str, parameters: Sequence[Any], collector: Collector, may_stop: bool) -> Result:
         """If it `may_stop` once the result is cut, its transaction may then be over."""
-        collector, last, has_stopped = Collector(), None, False
+        last, has_stopped, names = None, False, None
         with self._checking():
             self._send(sql, parameters)
             self._libpq.set_single_row_mode()
             try:
                 for last in self._results():
+                    if names is None:
+                        collector.begin(
+                            names := [(last.fname(at) or b"").decode() for at in range(last.nfields)]
+                        )
                     is_taken = not last.ntuples or (not collector.is_cut and collector.take(_rows(last)[0]))
                     if not is_taken and may_stop and not has_stopped:
                         has_stopped = True
@@ -107,13 +116,10 @@ class Wire:
             except EngineError as error:
                 if not (has_stopped and error.cause is Cause.LIMIT):
                     raise
-        assert last is not None
+        assert last is not None and names is not None
         types = [last.ftype(at) for at in range(last.nfields)]
         known = self._connection.adapters.types
-        columns = [
-            ((last.fname(at) or b"").decode(), _type_name(known.get(oid), oid))
-            for at, oid in enumerate(types)
-        ]
+        columns = [(name, _type_name(known.get(oid), oid)) for name, oid in zip(names, types, strict=True)]
         rows = [list(map(_as_json, row, types)) for row in collector.rows]
         is_write = re.match(rb"INSERT|UPDATE|DELETE|MERGE", last.command_status or b"")
         return Result(columns, rows, last.command_tuples if is_write else None, collector.is_cut)

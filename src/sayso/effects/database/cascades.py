@@ -45,6 +45,8 @@ class Reach:
         self._note_hooks(name, write.kind)
         if write.kind in ("update", "delete") or (write.kind, self._dialect) == ("drop", "sqlite"):
             self._direct.add(name)
+            if relation["has_unseen_referrers"]:
+                self.causes.append(f"Foreign keys to {name[1]} may be out of this user's sight.")
 
             def selecting(columns: Sequence[str]) -> str:
                 listed = ", ".join(f"{selection.target.reference}.{self._quoted(each)}" for each in columns)

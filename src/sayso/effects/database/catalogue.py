@@ -36,11 +36,16 @@ WITH r AS (
 ), own AS (
     SELECT oid, proname, pronargs > 0 AND pronargs - pronargdefaults <= 1 AS takes_a_row FROM pg_proc
     WHERE provolatile = 'v' AND oid >= 16384 AND prorettype <> 'trigger'::regtype
+), filled AS (
+    SELECT coalesce(adrelid, conrelid) AS oid, proname FROM pg_depend JOIN own ON own.oid = refobjid
+    LEFT JOIN pg_attrdef a ON a.oid = objid AND classid = 'pg_attrdef'::regclass
+    LEFT JOIN pg_constraint c ON c.oid = objid AND classid = 'pg_constraint'::regclass
+    WHERE refclassid = 'pg_proc'::regclass AND own.oid NOT IN (SELECT objid FROM pg_depend WHERE deptype = 'e')
 )
 SELECT json_build_array('relation', nspname, relname, pg_table_is_visible(oid), relkind IN ('v', 'f')) AS item FROM r
     WHERE relkind <> 'r' OR relrowsecurity OR oid IN (
         SELECT inhrelid FROM pg_inherits UNION SELECT inhparent FROM pg_inherits UNION SELECT tgrelid FROM pg_trigger
-        UNION SELECT ev_class FROM pg_rewrite)
+        UNION SELECT ev_class FROM pg_rewrite UNION SELECT oid FROM filled)
 UNION ALL SELECT json_build_array('parent', r.nspname, r.relname, p.nspname, p.relname)
     FROM pg_inherits JOIN r ON r.oid = inhrelid JOIN r p ON p.oid = inhparent
 UNION ALL SELECT json_build_array('uses', r.nspname, r.relname, u.nspname, u.relname)
@@ -55,6 +60,8 @@ UNION ALL SELECT json_build_array('hook', nspname, relname, 'rule ' || rulename,
     FROM pg_rewrite JOIN r ON r.oid = ev_class WHERE ev_type <> '1'
 UNION ALL SELECT json_build_array('hook', nspname, relname, 'row policy', 'update delete truncate drop')
     FROM r WHERE relrowsecurity
+UNION ALL SELECT json_build_array('hook', nspname, relname, 'default or check ' || proname, 'insert update')
+    FROM filled JOIN r USING (oid)
 UNION ALL SELECT json_build_array('key', r.nspname, r.relname, conname, a.attname, p.nspname, p.relname, b.attname,
         confdeltype, confupdtype)
     FROM pg_constraint JOIN r ON r.oid = conrelid JOIN r p ON p.oid = confrelid
@@ -93,6 +100,10 @@ UNION ALL SELECT json_array('key', k.table_schema, k.table_name, k.constraint_na
         ON c.constraint_schema = k.table_schema AND c.table_name = k.table_name
         AND c.constraint_name = k.constraint_name
     WHERE k.referenced_table_name IS NOT NULL
+UNION ALL SELECT json_array('unseen', schema_name) FROM information_schema.schemata
+    WHERE NOT EXISTS (SELECT 1 FROM information_schema.user_privileges WHERE privilege_type = 'SELECT')
+        AND NOT EXISTS (SELECT 1 FROM information_schema.schema_privileges
+            WHERE privilege_type = 'SELECT' AND schema_name LIKE table_schema)
 UNION ALL SELECT json_array('end')
 ) AS items
 """
@@ -102,6 +113,8 @@ SELECT json_array('relation', 'main', name, 1, type = 'view' OR rootpage = 0) AS
     FROM sqlite_master WHERE type IN ('table', 'view')
 UNION ALL SELECT json_array('hook', 'main', tbl_name, 'trigger ' || name, 'insert update delete')
     FROM sqlite_master WHERE type = 'trigger'
+UNION ALL SELECT json_array('hook', 'main', name, 'clause ON CONFLICT REPLACE', 'insert update')
+    FROM sqlite_master WHERE type = 'table' AND sql LIKE '%conflict%replace%'
 UNION ALL SELECT json_array('key', 'main', m.name, k.id, k."from", 'main', k."table",
         coalesce(k."to", (SELECT name FROM pragma_table_info(k."table") WHERE pk = k.seq + 1)),
         k.on_delete, k.on_update)
@@ -161,6 +174,7 @@ def _findings(items: list[list[Any]]) -> Object:
                 "name": name,
                 "is_default": bool(is_default),
                 "is_view": bool(is_view),
+                "has_unseen_referrers": [schema] in of_kind["unseen"],
                 "ancestors": _closure(own, parents),
                 "descendants": below,
                 "calls": sorted(

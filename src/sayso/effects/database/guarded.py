@@ -16,6 +16,8 @@ from sayso.effects.database import summary
 from sayso.effects.database.summary import Counts, counted
 from sayso.effects.plans import Measurement, NoPreview, Plan, Reply
 
+_NOT_YET_KNOWN = "If it changes any row, you are shown that first. Nothing else that it does can be undone."
+
 _Count = Annotated[int, Field(ge=0)]
 _Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 
@@ -137,7 +139,7 @@ def _summary(report: _Report, counts: list[Counts]) -> str:
         return " ".join(filter(None, sentences))
     if report.doubts:
         return "What it changes cannot be counted beforehand."
-    return "Changes no rows."
+    return "Changes no rows." if report.is_guarded else "No row is known to change."
 
 
 def _parts(report: _Report) -> Iterator[Object]:
@@ -165,13 +167,14 @@ def _parts(report: _Report) -> Iterator[Object]:
 
 def _undo(report: _Report) -> str:
     if report.no_undo:
-        is_moot = not (report.tables or report.sentences or report.warnings or report.doubts)
-        return "" if is_moot else f"It cannot be undone. {report.no_undo}"
+        if report.tables or report.sentences or not report.is_guarded:
+            return f"It cannot be undone. {report.no_undo}"
+        return _NOT_YET_KNOWN if report.doubts else ""
     can = f"It can be undone for {times.span(limits.UNDO_WINDOW)}."
     if any(each.added for each in report.tables):
         can += " An undo does not set back a sequence or a counter."
     return (
-        f"{can} Its triggers fire again in an undo."
+        f"{can} Its triggers fire again in an undo, and may set a timestamp anew."
         if any("trigger" in each for each in report.doubts)
         else can
     )

@@ -120,7 +120,7 @@ class _Preview:
             "\n".join(
                 [
                     f"rows: {numbers[0] if len(numbers) == 1 else numbers}",
-                    *causes,
+                    *(causes if self._reads_catalogue else ()),
                     *(row for each in parts for row in each.state),
                 ]
             ),

@@ -12,9 +12,7 @@ from sayso.policy.sql.analysis import analyse
 from sayso.policy.sql.results import Dialect
 
 _LONGEST_POSTGRES_NAME = 63  # bytes; it cuts longer ones silently
-_DEPENDS = (
-    "A later statement uses a table that an earlier one changes, and is counted on the data as it is now."
-)
+_DEPENDS = "A later statement can see what an earlier one changes, and is counted on the data as it is now."
 
 
 class Selects(NamedTuple):
@@ -47,9 +45,14 @@ def derive(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) 
             raise NoPreview("The statement depends on a parameter or a variable.")
         if not (spans.is_transaction_mark(span) or analyse(spans.sql(span), dialect, harmless).is_read):
             names = frozenset(piece.name for piece in span)
-            doubt = (
-                _DEPENDS if any(each.selection.target.path[-1].lower() in names for each in found) else None
+            # A view or a cascade can lead from an earlier change to any table that it reads.
+            reads_more = names & {"select", "join", "using", "table"} - {span[1].name} or (
+                writes.verb_of(span) == "update" and spans.has(span, "from")
             )
+            is_dependent = any(
+                reads_more or each.selection.target.path[-1].lower() in names for each in found
+            )
+            doubt = _DEPENDS if is_dependent else None
             for each in _selects(span, dialect):
                 selection = each.selection._replace(doubt=each.selection.doubt or doubt)
                 found.append(each._replace(selection=selection, names=names))

@@ -70,13 +70,13 @@ def applied(
 ) -> Analysis:
     objection = findings.get("objection") or (findings.get("error") and "The database refuses the SQL.")
     if findings.get("is_read") and not analysis.is_read:
-        paths = [(each["schema"], each["name"]) for each in findings["relations"]]
+        paths = [(each["schema"], each["name"]) for each in findings.get("relations", ())]
         tables = tuple(dict.fromkeys(name.lower() for _, name in paths))
         if analysis.facts is None:
             analysis = Analysis(
                 True, "", Facts(("select",), tables, (), False, ()), ("Reads.",), tuple(paths)
             )
-        elif set(analysis.facts.kinds) <= {"select", "explain", "function"}:
+        elif "lock" not in analysis.facts.kinds:
             kinds = tuple(kind for kind in analysis.facts.kinds if kind != "function")
             analysis = analysis._replace(
                 is_read=True, facts=analysis.facts._replace(kinds=kinds, functions=())

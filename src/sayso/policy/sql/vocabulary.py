@@ -138,6 +138,7 @@ _POSTGRES_REPORTS = ("pg_stat_get_", "pg_current_wal_", "pg_control_", "pg_get_"
 _POSTGRES_REPORTING = words("""
     pg_config pg_lock_status pg_partition_ancestors pg_partition_tree pg_prepared_xact pg_safe_snapshot_blocking_pids
     pg_sequence_last_value pg_xact_commit_timestamp pg_xact_status timeofday txid_status
+    clock_timestamp gen_random_uuid random random_normal uuidv4 uuidv7
 """)
 
 

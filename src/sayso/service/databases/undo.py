@@ -50,7 +50,9 @@ def ask(service: Service, person: Actor, request_id: str) -> str:
     with service.peek() as snapshot:
         undo = records.get(snapshot, undo_id)
         relay = relays.latest_to(snapshot, undo.agent, undo.server)
-    if relay:  # It would adopt the undo by itself, but only after the card had said that nothing is connected.
+    if (
+        relay
+    ):  # It would adopt the undo by itself, but only after the card had said that nothing is connected.
         commits.adopt(service, relay)
     return undo_id
 

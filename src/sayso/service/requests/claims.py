@@ -100,7 +100,8 @@ def _replace(transaction: Transaction, stale: Request, new_id: str, found: Measu
 
     The new request keeps a person's edit, and what a person decided goes back to a person.
     """
-    call = records.call_of(transaction, stale)._replace(preview=None)
+    call = records.call_of(transaction, stale)
+    call = call._replace(preview=None, findings=(found and found.findings) or call.findings)
     again = creation.again(transaction, stale, call, needs_a_person=bool(stale.decided_by or stale.grant_id))
     again = again._replace(id=new_id, authority=new_id, replaces=stale.id)
     if stale.edited_by:
