@@ -78,8 +78,9 @@ def _of_selection(selection: Selection, dialect: Dialect) -> Selects:
     if kind == "insert":
         columns = [f"{value} AS {spans.quoted(name, dialect)}" for name, value in selection.values] or ["*"]
     else:
+        is_alone = f"{selection.source} WHERE ".startswith(f"FROM {target.source} WHERE ")
         columns = [
-            f"{target.reference}.*",
+            "*" if is_alone else f"{target.reference}.*",
             *(f"{value} AS {_label(name, dialect)}" for name, value in selection.values),
         ]
     rows = selection.select(", ".join(columns), COVERED_ROWS)
