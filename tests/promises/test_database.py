@@ -351,3 +351,21 @@ def test_a_read_inside_begin_and_commit_passes(sayso, db):
     client = sayso.database(db.shop().url)
     for text in ("BEGIN; SELECT 1; COMMIT", "BEGIN; SELECT count(*) FROM orders; COMMIT"):
         assert sql(client, text)["structuredContent"]["row_count"] == 1
+
+
+@one_store
+@pytest.mark.both_entrances
+def test_reads_that_the_server_tells_by_itself_are_logged_and_end_with_a_new_rule(sayso, db):
+    client = sayso.database(db.shop().url)
+    reads = [f"SELECT ssn FROM customers WHERE id = {n}" for n in range(3)]
+    assert [status_of(sql(client, text)) for text in reads] == ["ran"] * 3
+    others = ["DELETE FROM items", "SELECT 1; DELETE FROM orders WHERE id = 1"]
+    others += {"postgres": ["SELECT pg_sleep(0)"], "mysql": ["SELECT sleep(0)"], "sqlite": []}[db.engine]
+    assert {status_of(sql(client, text)) for text in others} == {"pending"} and db.count("items") == 5
+    eventually(lambda: len(sayso.log("read.passed")) == 3)
+
+    sayso.write_policy("servers: {db: {mask: customers.ssn}}")
+    eventually(lambda: "[masked]" in text_of(sql(client, reads[1])))
+    sayso.write_policy("rules: [{name: no, when: '\"customers\" in sql.tables', then: deny}]")
+    assert status_of(sql(client, "SELECT 1")) == "ran"
+    assert status_of(sql(client, reads[1])) == "denied"

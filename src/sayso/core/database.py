@@ -38,6 +38,8 @@ class Directions(TypedDict):
     harmless: NotRequired[list[str]]
     statement_timeout: NotRequired[float]
     lock_timeout: NotRequired[float]
+    must_prove: NotRequired[bool]
+    """For a read that the service has not seen: unless the server finds it to be one, it declines."""
     approved: NotRequired[Object]
     """The `bound` of the effect that may be committed. If it is empty no row may change, and without it any may."""
     rows: NotRequired[str | None]

@@ -131,6 +131,8 @@ class Instruction(TypedDict, total=False):
     """Make these, and submit it again with their replies."""
     directions: Directions
     """It is a read: send it with these."""
+    is_standing: bool
+    """No rule looks at this tool's reads, so until the gate's revision changes its server may tell them itself."""
 
 
 class Claim(TypedDict):

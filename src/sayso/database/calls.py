@@ -32,6 +32,7 @@ class Call:
         self._directions: Directions = directions or {"step": "read"}
         self._is_directed = directions is not None
         self._is_prepared = False
+        self._is_unproven = self._directions.get("must_prove", False)
         self._may_quote_values = not self._directions.get("mask")
 
     def reply(self) -> Object:
@@ -39,9 +40,7 @@ class Call:
         try:
             found = self._perform()
         except Declined as declined:
-            return {
-                "result": {**_for_the_service(declined.args[0]), "isError": True, "_meta": {DECLINED: True}}
-            }
+            return _declining(declined.args[0])
         except OutcomeUnknown as error:
             return {
                 "error": {
@@ -51,6 +50,8 @@ class Call:
                 }
             }
         except SaysoError as error:
+            if self._is_unproven:
+                return _declining({})
             text = (
                 error.plain if isinstance(error, EngineError) and not self._may_quote_values else str(error)
             )
@@ -117,8 +118,13 @@ class Call:
         engine = self._engine()
         found = self._script(engine)
         inspection = Inspection(engine, found, self._directions)
+        if self._is_unproven and not inspection.is_query:
+            raise Declined({})
         try:
             with engine.transaction(writes=False):
+                if self._is_unproven and not inspection.is_read:
+                    raise Declined({})
+                self._is_unproven = False
                 # The schema may have changed since it was judged, and the text cannot show `row.function`.
                 if inspection.reveals or (engine.dialect == "postgres" and inspection.unknown_call):
                     raise Declined(inspection.findings())
@@ -148,3 +154,7 @@ class Call:
 
 def _for_the_service(found: Object) -> Object:
     return {"content": [], "structuredContent": found}
+
+
+def _declining(found: Object) -> Object:
+    return {"result": {**_for_the_service(found), "isError": True, "_meta": {DECLINED: True}}}

@@ -27,8 +27,8 @@ class _Foreseen:
 
     table: Table
     rows: Rows = field(default_factory=dict)
-    new: dict[Locator, Cells | None] = field(default_factory=dict)
-    """The cells that each of `rows` is given, or None if it is deleted."""
+    new: dict[Locator, dict[str, Any] | None] = field(default_factory=dict)
+    """The values that each of `rows` is given, or None if it is deleted."""
     cascaded: set[Locator] = field(default_factory=set)
     added: list[Cells] = field(default_factory=list)
     new_keys: list[Sequence[Any]] = field(default_factory=list)
@@ -91,8 +91,13 @@ class Forecast:
                 yield f"It is likely to fail: {parent.label} is still referred to by {counted(count)} of {child.label}."
 
     @property
-    def has_rows(self) -> bool:
-        return bool(self._tables)
+    def paths(self) -> set[Path]:
+        """Of the tables in which rows change."""
+        return {
+            path
+            for path, each in self._tables.items()
+            if each.rows or each.added or any(each.counts.values())
+        }
 
     @property
     def expected(self) -> list[Expected]:
@@ -134,7 +139,10 @@ class Forecast:
         for locator, image in list(each.rows.items())[:room]:
             before = dict(zip(each.table.names, self._engine.cells(image), strict=True))
             cells = each.new[locator]
-            yield before, None if cells is None else before | cells
+            yield (
+                before,
+                None if cells is None else before | {name: as_cell(value) for name, value in cells.items()},
+            )
         yield from ((None, cells) for cells in each.added[: SAMPLE_ROWS - min(len(each.rows), room)])
 
     def _foresee(self, statement: Statement) -> None:
@@ -243,12 +251,18 @@ class Forecast:
     ) -> None:
         if len(rows) < len(values):  # A row is met twice.
             values = [[_LATER] * len(names)] * len(rows)
-        for (locator, image), row in zip(rows.items(), values, strict=True):
-            cells = dict(zip(names, map(as_cell, row), strict=True))
-            if locator in foreseen.rows:  # Its values were worked out from the row as it is now.
-                cells = dict.fromkeys(names, _LATER)
-            self._note(foreseen, locator, image, None if kind == "delete" else cells)
-            self._values.append(f"{image} {row!r}")
+        # Of a row that is changed already, the values were worked out from the row as it is now.
+        known = {locator: foreseen.new[locator] for locator in rows.keys() & foreseen.rows.keys()}
+        foreseen.rows |= rows
+        if kind == "delete":
+            foreseen.new |= dict.fromkeys(rows)
+        else:
+            foreseen.new.update(
+                zip(rows, [dict(zip(names, row, strict=False)) for row in values], strict=True)
+            )
+            later = dict.fromkeys(names, _LATER)
+            foreseen.new |= {at: None if cells is None else cells | later for at, cells in known.items()}
+            self._values += map(repr, zip(rows.values(), values, strict=True))
         foreseen.cascaded -= rows.keys()
         waiting = [(foreseen, list(rows), None if kind == "delete" else set(names))]
         while waiting:
@@ -307,7 +321,7 @@ class Forecast:
     def _moves(self, parent: _Foreseen, locator: Locator, columns: Sequence[str]) -> bool:
         before = dict(zip(parent.table.names, self._engine.cells(parent.rows[locator]), strict=True))
         after = parent.new[locator] or {}
-        return any(after.get(name, before[name]) != before[name] for name in columns)
+        return any(as_cell(after.get(name, before[name])) != before[name] for name in columns)
 
 
 def _outline(engine: Engine, table: Table, width: int, found: Sequence[Sequence[Any]]) -> str:

@@ -4,16 +4,20 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic_core import to_json
+
 from sayso.database.changes import Image
 from sayso.database.values import as_cell
 
+_PLAIN = frozenset({int, str, type(None)})
 _encode = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), default=lambda blob: [blob.hex()]
 ).encode
 
 
 def of(values: Sequence[Any]) -> Image:
-    return _encode(values)
+    is_plain = _PLAIN.issuperset(map(type, values))  # The quicker encoder loses bytes and infinities.
+    return to_json(values).decode() if is_plain else _encode(values)
 
 
 def values_of(image: Image) -> list[Any]:

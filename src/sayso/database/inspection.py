@@ -1,5 +1,6 @@
 """What the catalogue says of a call before it is judged. It runs none of the call."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from sayso.effects.plans import NoPreview
 from sayso.policy.sql import analyse
 
 _BEFORE_A_TABLE = ("from", "join", "only", "table", ",", "(")
+_MORE_THAN_COLUMNS = re.compile(r"[(@]|/\*|lock|share|nextval|next\b", re.IGNORECASE)
 
 
 class Inspection:
@@ -53,20 +55,31 @@ class Inspection:
     def uses_masked(self) -> bool:
         return any(each.uses_masked for each in self._mask_findings) or bool(self.masks and self.unknown_call)
 
+    @property
+    def is_query(self) -> bool:
+        return all(each.kind is Kind.QUERY for each in self._script.statements)
+
+    @property
+    def is_read(self) -> bool:
+        """Only PostgreSQL's catalogue says what a built-in does, and SQLite has no function that does harm."""
+        statements, dialect = self._script.statements, self._engine.dialect
+        if not self.is_query:
+            return False
+        if dialect == "mysql":
+            return all(
+                _is_bare_select(each) or analyse(each.text, dialect, self._harmless).is_read
+                for each in statements
+            )
+        if dialect == "sqlite":
+            return not any("pragma" in each.sql.lower() for each in statements)
+        return not self.unknown_call
+
     def findings(self) -> Object:
         """For the service, which judges the call by these and its text."""
-        statements = self._script.statements
-        is_query = all(each.kind is Kind.QUERY for each in statements)
-        # Only PostgreSQL's catalogue says what a built-in does, and SQLite has no function that does harm.
-        is_proven = is_query and not self.unknown_call
-        if self._engine.dialect == "mysql":
-            is_proven &= all(analyse(each.text, "mysql", self._harmless).is_read for each in statements)
-        if self._engine.dialect == "sqlite":
-            is_proven &= not any(name.startswith("pragma_") for each in statements for name in each.names)
         return {
-            "is_read": is_proven,
+            "is_read": self.is_read,
             "objection": f"The SQL calls {self.unknown_call} (not known to be harmless)."
-            if is_query and self.unknown_call
+            if self.is_query and self.unknown_call
             else None,
             "reveals": self.reveals,
             "relations": relations(self._named()),
@@ -100,6 +113,11 @@ class Inspection:
                 except NoPreview:
                     continue
                 yield tuple(part.identifier(self._engine.dialect) for part in path[::2])
+
+
+def _is_bare_select(query: Statement) -> bool:
+    """With no call, variable, hint or lock, a read-only transaction stops all else. It spares the parser."""
+    return query.span[0].keyword == "select" and not _MORE_THAN_COLUMNS.search(query.sql)
 
 
 def relations(named: Iterable[tuple[Table, Path]]) -> list[Object]:

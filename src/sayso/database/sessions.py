@@ -22,7 +22,9 @@ def _engine_class(address: Address) -> Callable[[Address], Engine]:
         found: Callable[[Address], Engine] = getattr(
             importlib.import_module(f"sayso.database.{module}"), name
         )
-    except ImportError:
+    except ImportError as error:
+        if not (error.name or "psycopg").startswith(("psycopg", "pymysql")):
+            raise
         raise InvalidInput(
             f"{product} needs its driver. Install Sayso with the extra `{address.engine}`: "
             f"in its folder, pip install '.[{address.engine}]'"

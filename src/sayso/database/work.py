@@ -127,7 +127,7 @@ class Statements(Work):
         return results.run(self.engine, self._script.statements, self.masks, self._recheck)
 
     def measured(self, effect: Effect) -> Report:
-        foreseen = self._forecast.effect().tables
+        foreseen = self._forecast.paths
         for path, change in effect.tables.items():
             change.is_named = path in foreseen or any(
                 path[-1].lower() in each.names for each in self._script.statements
@@ -150,7 +150,7 @@ class Statements(Work):
         """Whether the forecast's values say too little of what has been written."""
         forecast = self._forecast
         acting = [each for each in self._script.statements if not each.is_inert]
-        is_one_selection = len(acting) == 1 and forecast.has_rows
+        is_one_selection = len(acting) == 1 and bool(forecast.paths)
         is_unforeseen = bool(forecast.unforeseen) and not is_one_selection
         return is_unforeseen or not self._recheck.is_as_foreseen
 

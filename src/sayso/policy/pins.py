@@ -27,14 +27,18 @@ class Pin(NamedTuple):
     hidden_writes: tuple[HiddenWrite, ...] = ()
 
 
-def passes_unasked(policy: Terms, definition: Object | None, pin: Pin) -> bool:
-    """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
-    needs_no_check = not (policy.sql or policy.wrappings) and all(
+def leaves_reads_alone(policy: Terms) -> bool:
+    return not policy.wrappings and all(
         rule.uses_preview or rule.is_for_hooks or (rule.then is Action.ALLOW and not rule.budget)
         for rule in policy.rules
     )
+
+
+def passes_unasked(policy: Terms, definition: Object | None, pin: Pin) -> bool:
+    """Whether every call of the tool is a read, whatever its arguments, so that the relay need not ask."""
     return (
-        needs_no_check
+        not policy.sql
+        and leaves_reads_alone(policy)
         and (pin_verdict(policy, definition, pin) or hint_verdict(policy, definition, pin)).is_read
     )
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL, digest_of, is_tool_name
+from sayso.core.database import Directions
 from sayso.core.jsontext import Object
 from sayso.core.protocol import Register
 from sayso.mcp import envelope
@@ -31,6 +32,8 @@ class Catalogue:
         """None for a name that is listed twice."""
         self.passing: frozenset[str] = frozenset()
         """Empty whenever the listing may be outdated, so that the fast path needs this one look-up."""
+        self.standing: Directions | None = None
+        """With these, `sayso db` may itself tell which calls are reads. They end with their epoch."""
         self.has_failed = False
         """The last listing did not end well, so `definitions` says nothing of the server."""
         self.outage: str | None = None
@@ -52,7 +55,7 @@ class Catalogue:
 
     def invalidate(self) -> None:
         self.epoch += 1
-        self.passing = frozenset()
+        self.passing, self.standing = frozenset(), None
 
     def on_list_changed(self) -> None:
         """List again soon even if no call comes, so that requests for a changed tool end as stale."""

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, cast
 
 from sayso.core import jsontext, lifecycle, limits, preview_reading
 from sayso.core.call import RESUME_TOOL, check_size
-from sayso.core.database import DIRECTIONS, PREPARE
+from sayso.core.database import DIRECTIONS, PREPARE, TOOL, Directions
 from sayso.core.errors import InvalidInput, NotFound, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.protocol import (
@@ -88,7 +88,8 @@ class Relay:
     @property
     def is_busy(self) -> bool:
         """Some call is on its way to the server, or a write is there."""
-        return self._runner.current is not None or bool(self._room.waiters)
+        may_come_back = any(isinstance(each, Waiter) for each in self._forwarded.values())
+        return self._runner.current is not None or bool(self._room.waiters) or may_come_back
 
     @property
     def running(self) -> list[str]:
@@ -185,7 +186,12 @@ class Relay:
         elif params["name"] in self._catalogue.passing and self.outage is None:
             self._pass_read(message, size)
         else:
-            self._admit(Waiter(self._upstream.new_id(), message, size, self._now, self._client.wait))
+            waiter = Waiter(self._upstream.new_id(), message, size, self._now, self._client.wait)
+            standing = self._catalogue.standing if params["name"] == TOOL and self.outage is None else None
+            if standing:
+                self._direct_read(waiter, {**standing, "must_prove": True})
+            else:
+                self._admit(waiter)
 
     def _on_notification(self, message: Object) -> None:
         if message["method"] == "notifications/cancelled":
@@ -193,7 +199,10 @@ class Relay:
             # The server never hears that a write was cancelled: it would not answer, and the outcome be lost.
             if not envelope.is_id(call_id) or self._room.cancel(call_id) or call_id not in self._forwarded:
                 return
-            del self._forwarded[call_id]
+            if isinstance(waiter := self._forwarded[call_id], Waiter):
+                waiter.has_left = True  # Its answer says whether it was a read, for the log.
+            else:
+                del self._forwarded[call_id]
         self.outbox.to_server(message)
 
     def _forward(self, message: Object, inspected: _Inspected | None = None) -> None:
@@ -203,6 +212,24 @@ class Relay:
     def _pass_read(self, message: Object, size: int) -> None:
         self._forward(message)
         self._reads.add(self._wall_clock(), message["params"], size)
+
+    def _direct_read(self, waiter: Waiter, directions: Directions) -> None:
+        self._forwarded[waiter.id] = waiter
+        self.outbox.to_server({**waiter.message, "params": {**waiter.params, DIRECTIONS: directions}})
+
+    def _on_directed_read(self, waiter: Waiter, reply: Object, line: bytes) -> None:
+        is_declined = answers.is_declined(reply)
+        if not (is_declined or waiter.is_submitted):
+            self._reads.add(self._wall_clock(), waiter.params, waiter.size)
+        if waiter.has_left:
+            return
+        if not is_declined:
+            self.outbox.client.append(line)
+        elif waiter.is_submitted:
+            self._room.admit(waiter)
+            self._submit_again(waiter, [preview_reading.replied(line)])
+        else:
+            self._admit(waiter)
 
     # Calls that the service must judge
 
@@ -248,6 +275,7 @@ class Relay:
         if waiter.sights:
             submission["sights"] = waiter.sights
         check_size(submission["arguments"])
+        waiter.epoch = self._catalogue.epoch
         waiter.takes_a_task = tasks.is_accepted(waiter.params, submission["definition"])
         self._ask(waiter, Submit(submission=submission))
 
@@ -277,10 +305,9 @@ class Relay:
             return
         self._room.remove(waiter)
         if "directions" in instruction:
-            self._forwarded[waiter.id] = waiter
-            self.outbox.to_server(
-                {**waiter.message, "params": {**waiter.params, DIRECTIONS: instruction["directions"]}}
-            )
+            if instruction.get("is_standing") and waiter.epoch == self._catalogue.epoch:
+                self._catalogue.standing = instruction["directions"]
+            self._direct_read(waiter, instruction["directions"])
         else:
             self._forward(waiter.message)
 
@@ -441,11 +468,10 @@ class Relay:
                 self.outbox.client.append(line)
         elif request_id in self._forwarded:
             inspected = self._forwarded.pop(request_id)
-            if isinstance(inspected, Waiter) and answers.is_declined(reply):
-                self._room.admit(inspected)
-                self._submit_again(inspected, [preview_reading.replied(line)])
+            if isinstance(inspected, Waiter):
+                self._on_directed_read(inspected, reply, line)
                 return
-            changed = isinstance(inspected, _Inspected) and self._inspect(inspected, reply)
+            changed = inspected and self._inspect(inspected, reply)
             if changed:
                 self.outbox.to_client(changed)
             else:

@@ -21,6 +21,8 @@ class Waiter:
         self.is_submitted = False
         self.sights: list[PreviewReply] | None = None
         """The replies to the reads that the service wanted before it would judge the call."""
+        self.epoch = 0
+        """The catalogue's, when it was submitted."""
         self.had_grace = False
         self.has_left = False
         """The client closed while the call was at the server. It is sent the answer, and may never read it."""

@@ -54,8 +54,10 @@ class _Part(NamedTuple):
 
 
 class PostgresCapture(Capture):
-    def __init__(self, engine: "Postgres", expected: Sequence[Expected], by_count: bool) -> None:
-        self._engine, self._by_count = engine, by_count
+    def __init__(
+        self, engine: "Postgres", expected: Sequence[Expected], by_count: bool, runs_code: bool
+    ) -> None:
+        self._engine, self._by_count, self._runs_code = engine, by_count, runs_code
         self._expected = {each.table.path: each for each in expected}
         self._xid = ""
 
@@ -84,6 +86,8 @@ class PostgresCapture(Capture):
     def _note_destruction(self, effect: Effect) -> None:
         locks = self._engine.fetch(_LOCKS)
         self._has_altered = any(is_exclusive == "t" for _, is_exclusive in locks)
+        if self._has_altered or self._by_count or self._runs_code:
+            self._engine.forget_tables()
         if not locks:
             return
         oids = [oid for oid, _ in locks]
@@ -120,6 +124,9 @@ class PostgresCapture(Capture):
         # The second connection could not read a table that this one has altered.
         if is_altered or by_count.size > 2 * limits.TRACKED_ROWS or not self._engine.may_read(table):
             return by_count
+        is_plain_update = expected and expected.is_sure and len(expected.rows) == updated == by_count.size
+        if expected and is_plain_update and (pairs := self._by_key(table, expected.rows)):
+            return TableChange.of(table, pairs)
         old, new = self._follow(table, parts, expected.rows if expected else {})
         if len(old) != updated + deleted:
             candidates = self._scan_for_old(table)
@@ -131,10 +138,30 @@ class PostgresCapture(Capture):
             return by_count
         # An update that moves a row to another partition, or that could not be followed, left a row to find too.
         added = self._find_new(table, parts, inserted + updated - len(new), {at for at, _ in new.values()})
-        for at, image in itertools.islice((old or added).items(), 1):
-            self._engine.witness = table.path, at, digest([image]), not old
-        pairs: list[Pair] = [(image, new[at][1] if at in new else None) for at, image in old.items()]
+        self._note_witness(table, old or added, is_new=not old)
+        pairs = [(image, new[at][1] if at in new else None) for at, image in old.items()]
         return TableChange.of(table, self._paired(table, pairs, list(added.values())))
+
+    def _note_witness(self, table: Table, rows: Rows, is_new: bool) -> None:
+        for at, image in itertools.islice(rows.items(), 1):
+            self._engine.witness = table.path, at, digest([image]), is_new
+
+    def _by_key(self, table: Table, rows: Rows) -> list[Pair] | None:
+        """The quick way, if each of `rows` has a new version under its old key."""
+        if not (table.key and table.is_in_view) or table.hooks or table.defers_uniqueness:
+            return None
+        engine = self._engine
+        record = f"o.image::{engine.quoted(*table.path)}"
+        joined = " AND ".join(f"t.{name} = ({record}).{name}" for name in map(engine.quoted, table.key))
+        found = engine.fetch(
+            f"SELECT o.n, {engine.row_columns(table, 't')[1]} FROM unnest({marker(0)}::text[]) WITH ORDINALITY "
+            f"AS o (image, n) JOIN {table.sql} AS t ON {joined} WHERE t.xmin = '{self._xid}' ORDER BY 1",
+            list(rows.values()),
+        )
+        if len(found) != len(rows):
+            return None
+        self._note_witness(table, rows, is_new=False)
+        return [(old, new) for old, (_, new) in zip(rows.values(), found, strict=True)]
 
     def _follow(
         self, table: Table, parts: list[_Part], rows: Rows

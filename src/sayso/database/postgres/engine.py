@@ -84,11 +84,12 @@ class Postgres(Engine):
 
         What is left for the commit to run, such as a held cursor, can then write no more.
         """
-        self._tables = {}
         ((is_counting,),) = self._script("SET CONSTRAINTS ALL IMMEDIATE; CLOSE ALL; SHOW track_counts")
         _check_is_counting(is_counting)
         self._script(
-            f"SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; {self._settings}; SET TRANSACTION READ ONLY"
+            f"SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; RESET ALL; {self._settings}; SET TRANSACTION READ ONLY; "
+            # Rows are now fetched by their ctid, and the planner would rather scan a table of middling size.
+            "SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
         )
 
     @contextmanager
@@ -233,7 +234,7 @@ class Postgres(Engine):
         )
 
     def capture(self, expected: Sequence[Expected], names: Set[str], by_count: bool) -> Capture:
-        return capture.PostgresCapture(self, expected, by_count)
+        return capture.PostgresCapture(self, expected, by_count, runs_code=bool(names))
 
     def restore(self, steps: Sequence[tuple[Table, Locator, Pair]]) -> None:
         """In one statement, whose foreign keys are checked only at its end, so that no order or cycle matters."""

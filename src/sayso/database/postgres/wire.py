@@ -198,6 +198,8 @@ def _as_json(text: str | None, oid: int) -> Any:
 
 def _as_text(value: Any) -> str:
     """The server converts it to the type that the statement needs there. A list is an array."""
+    if isinstance(value, list) and all(type(each) is str for each in value):
+        return f"{{{','.join(map(_in_quotes, value))}}}"
     if isinstance(value, list):
         items = (
             "NULL"

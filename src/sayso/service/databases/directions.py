@@ -1,8 +1,10 @@
 """What the server of `sayso db` is told with each call. It comes from the policy in force at that moment."""
 
+from sayso.core.call import Call
 from sayso.core.database import TOOL, Directions
-from sayso.core.protocol import PreviewRead
+from sayso.core.protocol import Instruction, PreviewRead
 from sayso.core.request import Request
+from sayso.policy.pins import leaves_reads_alone
 from sayso.service.controls import policies
 from sayso.store import kept_rows
 from sayso.store.transaction import Snapshot
@@ -22,6 +24,16 @@ def from_policy(snapshot: Snapshot, agent: str, server: str, directions: Directi
         "statement_timeout": settings.statement_timeout,
         "lock_timeout": settings.lock_timeout,
     }
+
+
+def for_read(snapshot: Snapshot, call: Call) -> Instruction:
+    policy = policies.in_force(snapshot)
+    directions = from_policy(snapshot, call.agent, call.server.name, {"step": "read"})
+    is_plain = call.tool == TOOL and not directions["mask"]
+    return Instruction(
+        directions=directions,
+        is_standing=bool(policy and is_plain and leaves_reads_alone(policy.terms_of(call))),
+    )
 
 
 def for_request(snapshot: Snapshot, request: Request, directions: Directions) -> Directions:

@@ -91,11 +91,7 @@ def submit(
 
 
 def _as_read(snapshot: Snapshot, call: Call) -> Instruction | None:
-    if not call.server.engine:
-        return None
-    return Instruction(
-        directions=directions.from_policy(snapshot, call.agent, call.server.name, {"step": "read"})
-    )
+    return directions.for_read(snapshot, call) if call.server.engine else None
 
 
 def pass_read(
