@@ -121,7 +121,7 @@ def served(db):
             CREATE FUNCTION leak(int) RETURNS text STABLE LANGUAGE sql AS $$ SELECT max(ssn) FROM customers $$;
             CREATE FUNCTION peek(orders) RETURNS text STABLE LANGUAGE sql AS $$ SELECT leak(1) $$;
             CREATE VIEW leaky AS SELECT leak(1)""",
-        mysql="""ANALYZE TABLE customers PERSISTENT FOR ALL;
+        mysql="""ANALYZE TABLE customers /*M! PERSISTENT FOR ALL */;
             CREATE FUNCTION leak(n int) RETURNS text READS SQL DATA RETURN (SELECT max(ssn) FROM customers)""",
         sqlite="SELECT 1",
     )
@@ -237,3 +237,12 @@ def test_an_approval_from_before_the_mask_does_not_cover_it(db, served):
     sql = "UPDATE customers SET name = ssn RETURNING name"
     again = served.write(db.served().preview(sql), sql)
     assert "masked column" in again.findings["reveals"] and is_clean(served.result)
+
+
+@only("postgres", "sqlite")
+@pytest.mark.parametrize("index", ["(lower(ssn))", "(ssn) WHERE status = 'open'"])
+def test_any_unique_index_could_tell_whether_a_value_is_taken(db, index):
+    db.shop().run(f"CREATE UNIQUE INDEX one ON customers {index}")
+    assert db.served(mask=["customers.ssn"]).inspect("INSERT INTO customers (id, ssn) VALUES (7, 'x')")[
+        "reveals"
+    ]

@@ -119,6 +119,22 @@ def test_a_function_behind_a_view_runs_in_no_read_and_no_preview(db):
 
 
 @only("postgres", "mysql")
+def test_no_read_reaches_a_function_through_a_type_an_aggregate_or_a_view(db):
+    db.run(
+        postgres="""CREATE FUNCTION act(int, int = 0) RETURNS int LANGUAGE sql AS $$ SELECT 1 $$;
+            CREATE AGGREGATE total(int) (sfunc = act, stype = int); CREATE VIEW v AS SELECT total(1);
+            CREATE DOMAIN checked AS int CHECK (act(VALUE) = 1); CREATE VIEW w AS SELECT 1::checked;
+            CREATE TYPE pair AS (a int); CREATE FUNCTION peek(int) RETURNS pair STABLE LANGUAGE sql AS $$ SELECT 1 $$;
+            CREATE CAST (int AS pair) WITH FUNCTION peek""",
+        mysql="CREATE FUNCTION act() RETURNS int RETURN 1; CREATE VIEW v AS SELECT act() AS n; "
+        "CREATE VIEW w AS SELECT * FROM v",
+    )
+    reaching = ["* FROM v", "* FROM w", *["1::checked", "CAST(1 AS pair)"] * (db.engine == "postgres")]
+    assert [each for each in reaching if db.served().read(f"SELECT {each}")] == []
+    assert db.served(harmless=["act"]).read("SELECT * FROM w")
+
+
+@only("postgres", "mysql")
 def test_a_read_keeps_no_lock(db):
     db.run(
         postgres="CREATE VIEW v AS SELECT pg_try_advisory_lock(42)",

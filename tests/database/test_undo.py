@@ -130,7 +130,14 @@ def test_a_total_that_a_trigger_keeps_comes_back_too(db):
 
 
 @only("postgres")
-@pytest.mark.parametrize(("setting", "cards"), [("NEW.at = now()", 1), ("NEW.version = OLD.version + 1", 2)])
+@pytest.mark.parametrize(
+    ("setting", "cards"),
+    [
+        ("NEW.at = now()", 1),
+        ("NEW.version = extract(epoch FROM now())", 1),
+        ("NEW.version = OLD.version + 1", 2),
+    ],
+)
 def test_a_trigger_may_set_a_time_anew_and_whatever_else_it_bends_is_shown_first(db, setting, cards):
     db.run(f"""CREATE TABLE t (id int PRIMARY KEY, n int, at timestamptz, version int);
         INSERT INTO t VALUES (1, 1, NULL, 1);

@@ -413,7 +413,7 @@ def test_measured_values_are_held_to_except_those_from_a_clock_or_a_counter(db):
         ("ALTER TABLE items RENAME TO old; DROP TABLE old", "it drops old, which holds 5 rows"),
         ("ALTER TABLE items RENAME note TO old; ALTER TABLE items DROP old", "it drops the column old"),
         ("ALTER TABLE items RENAME TO old; DELETE FROM old", "Deletes 5 rows of old"),
-        ("DELETE FROM items; DROP TABLE items", "Drops items, which holds 5 rows"),
+        ("ALTER TABLE items RENAME TO x; DELETE FROM x; DROP TABLE x", "it drops x, which holds 0 rows"),
         (
             "CREATE TABLE x (a int); DROP TABLE x; ALTER TABLE items RENAME TO x; DROP TABLE x",
             "it drops x, which holds 5 rows",
@@ -433,6 +433,7 @@ def test_a_loss_behind_an_earlier_statement_is_shown_before_it_commits(db, sql, 
         "CREATE TABLE fresh (id int); INSERT INTO fresh SELECT id FROM items; DROP TABLE items; "
         "ALTER TABLE fresh RENAME TO items",
         "DROP TABLE items; CREATE TABLE items (id int); INSERT INTO items VALUES (1); CREATE INDEX i ON items (id)",
+        "UPDATE customers SET ssn = 'x'; ALTER TABLE customers DROP ssn",
         "CREATE TABLE scratch (id int); INSERT INTO scratch VALUES (1); DROP TABLE scratch",
     ],
 )
@@ -488,3 +489,54 @@ def test_a_delete_that_a_key_will_refuse_says_so(db):
     served, sql = db.served(), "DELETE FROM customers WHERE id = 2"
     assert "still referred to by 1 row of debts" in served.preview(sql).shown["warnings"][0]
     assert served.preview(f"DELETE FROM debts; {sql}").shown["warnings"] == []
+
+
+@only("postgres")
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE TABLE p (note varchar(50)); ALTER TABLE items INHERIT p; TRUNCATE p",
+        "CREATE TABLE p (note varchar(50)); ALTER TABLE items INHERIT p; ALTER TABLE p ALTER note TYPE text USING NULL",
+        "CREATE TABLE p (id int PRIMARY KEY); ALTER TABLE items ADD FOREIGN KEY (id) REFERENCES p NOT VALID; "
+        "TRUNCATE p CASCADE",
+        "ALTER TABLE items ADD z int; ALTER TABLE customers ADD z int DEFAULT wipe()",
+    ],
+)
+def test_a_loss_through_a_new_parent_or_a_default_is_shown_before_it_commits(db, sql):
+    db.shop().run("CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS $$ TRUNCATE items; SELECT 1 $$")
+    served, before = db.served(), db.dump()
+    assert served.write(served.preview(sql), sql) and db.dump() == before
+
+
+@only("postgres")
+@pytest.mark.parametrize("other", ["who = 2", "owner = gen_random_uuid()", "until = '2099-01-01'"])
+def test_a_measured_key_uuid_or_date_is_held_to(db, other):
+    db.shop().run("""CREATE TABLE admins (who int REFERENCES customers, owner uuid, until timestamp);
+        CREATE TABLE source AS SELECT 1 AS who, gen_random_uuid() AS owner, '2090-01-01'::timestamp AS until""")
+    served, sql = db.served(), "DO $$ BEGIN INSERT INTO admins SELECT * FROM source; END $$"
+    card = served.preview(sql, step="rehearse")
+    db.run(f"UPDATE source SET {other}")
+    assert served.write(card, sql) and db.count("admins") == 0
+
+
+def test_a_statement_that_writes_no_more_than_was_foreseen_costs_no_second_card(db):
+    key = {"postgres": "serial", "mysql": "integer AUTO_INCREMENT", "sqlite": "integer"}[db.engine]
+    last = {"postgres": "lastval()", "mysql": "last_insert_id()", "sqlite": "last_insert_rowid()"}[db.engine]
+    first = "PRAGMA defer_foreign_keys = ON" if db.engine == "sqlite" else "SELECT * FROM parent FOR UPDATE"
+    db.run(f"CREATE TABLE parent (id {key} PRIMARY KEY, n int); CREATE TABLE child (parent int)")
+    sql = f"{first}; INSERT INTO parent (n) VALUES (1); INSERT INTO child VALUES ({last})"
+    assert len(db.served().commit(sql)) == 1 and db.count("child") == 1
+
+
+@only("mysql")
+def test_a_replaced_row_may_have_unseen_cascades_too(db):
+    served = db.shop().served(db.as_user("SELECT, INSERT, UPDATE, DELETE", on="customers"))
+    card = served.preview("REPLACE INTO customers VALUES (1, 'Ann', NULL, 'x')", step="rehearse")
+    assert "rows" not in card.facts and not card.shown["can_be_undone"]
+
+
+@only("postgres")
+def test_a_row_that_breaks_its_domain_can_be_repaired(db):
+    db.run("""CREATE DOMAIN d AS int; CREATE TABLE t (id int PRIMARY KEY, n d); INSERT INTO t VALUES (1, -1);
+        ALTER DOMAIN d ADD CHECK (VALUE > 0) NOT VALID""")
+    assert len(db.served().commit("UPDATE t SET n = 1")) == db.count("t WHERE n = 1") == 1

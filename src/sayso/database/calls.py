@@ -126,7 +126,11 @@ class Call:
                     raise Declined({})
                 self._is_unproven = False
                 # The schema may have changed since it was judged, and the text cannot show `row.function`.
-                if inspection.reveals or (engine.dialect == "postgres" and inspection.unknown_call):
+                if (
+                    inspection.reveals
+                    or inspection.behind
+                    or (engine.dialect == "postgres" and inspection.opaque)
+                ):
                     raise Declined(inspection.findings())
                 self._may_quote_values = not inspection.uses_masked
                 return results.run(engine, found.statements, inspection.masks)

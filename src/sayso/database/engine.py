@@ -150,6 +150,10 @@ class Engine(ABC):
     def end_statements(self) -> None:  # noqa: B027 - only MySQL has such a step
         """Before `commit`, whose failure alone leaves a doubt."""
 
+    @abstractmethod
+    def rows_written(self) -> int:
+        """A running count, of which only differences mean anything."""
+
     def ticket(self) -> str | None:
         """With which `has_committed` can tell later, if this engine can."""
         return None
@@ -243,7 +247,7 @@ class Engine(ABC):
         """Of those that the statements call, the ones that may do more than read. In lower case."""
 
     def functions_behind(self, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
-        """For each view or guarded table that they name, a function in it that a read-only transaction may not stop."""
+        """For each view, guarded table or type that they name, a function in it that may do more than read."""
         return {}
 
     def dependent_views(self, table: Table, column: str | None = None) -> list[str]:

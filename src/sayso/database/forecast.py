@@ -1,5 +1,6 @@
 """What a call's statements would change, from reads alone: the rows that they select, and where the keys lead."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -55,6 +56,8 @@ class Forecast:
         """The tables in which a unique column is set."""
         self.checks: dict[int, list[Callable[[], bool]]] = {}
         """By a later statement's number: whether it would still give the same rows the same values."""
+        self.selected: Counter[int] = Counter()
+        """By a statement's number: how many rows it writes itself."""
         self.first_change: SchemaChange | None = None
         self._created: set[str] = set()
         self._dropped: set[Path] = set()
@@ -89,6 +92,10 @@ class Forecast:
         for parent, child, rows in self._holding:
             if count := len(rows.keys() - self._tables.get(child.path, _Foreseen(child)).rows.keys()):
                 yield f"It is likely to fail: {parent.label} is still referred to by {counted(count)} of {child.label}."
+
+    @property
+    def deleting(self) -> set[Path]:
+        return {path for path, each in self._tables.items() if None in each.new.values()}
 
     @property
     def paths(self) -> set[Path]:
@@ -211,12 +218,13 @@ class Forecast:
         select = selection.select(", ".join([*own, *expressions]) or "1", limits.TRACKED_ROWS + 1)
         select += engine.locking if own else ""
         found = engine.fetch(select)
+        self.selected[self._number] += len(found)
         if self._number > 1 and selection.kind != "delete" and len(found) <= limits.TRACKED_ROWS:
             outline = _outline(engine, table, len(own), found)
             self.checks.setdefault(self._number, []).append(
                 lambda: _outline(engine, table, len(own), engine.fetch(select)) == outline
             )
-        if selection.kind == "update" and any(set(names) & set(each) for each in table.unique):
+        if selection.kind == "update" and table.unique_columns.intersection(names):
             self.rekeyed.add(table.path)
 
         foreseen = self._of(table)

@@ -54,7 +54,7 @@ def write(work: Work, prepare: Callable[[Prepared], None], reconnect: Callable[[
         writes=not work.runs_alone, locked=() if work.runs_alone else work.tables_to_lock()
     ):
         report = work.foresee()
-        if report.reveals and not (approved or {}).get("reveals"):  # The mask is newer than the card.
+        if report.reveals not in (None, (approved or {}).get("reveals")):  # The mask is newer than the card.
             raise Declined(_described(work, report))
         # What cannot be rolled back can only be compared beforehand.
         if (work.is_irreversible or report.conflicts) and not report.is_within(approved):

@@ -66,7 +66,7 @@ class Inspection:
         if not self.is_query:
             return False
         if dialect == "mysql":
-            return all(
+            return not self.behind and all(
                 _is_bare_select(each) or analyse(each.text, dialect, self._harmless).is_read
                 for each in statements
             )

@@ -449,7 +449,7 @@ class _Reader:
             hidden = [each._replace(is_masked=True) for each in hidden]
         if self._dialect != "postgres" and masked & set(table.key):
             hidden += [Output(name, True) for name in (*_ROW_IDS, "_rowid")]
-        unique = {name.lower() for names in table.unique for name in names if name in masked}
+        unique = {name.lower() for name in table.unique_columns & masked}
         return _Source(path[-1].lower(), shown, hidden=hidden, unique=unique)
 
     def _projection(

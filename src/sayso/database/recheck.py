@@ -10,10 +10,11 @@ from sayso.database.forecast import Forecast
 from sayso.database.schema_changes import SchemaChange
 from sayso.database.script import Kind, Statement
 from sayso.database.tables import Path
-from sayso.database.values import FLEETING
+from sayso.database.values import without_the_present
 from sayso.effects.plans import NoPreview
 
 _MAKES_A_VALUE = re.compile(r"\(|identity|auto_increment")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class Recheck:
@@ -21,13 +22,19 @@ class Recheck:
         self._engine, self._forecast = engine, forecast
         self._number = 0
         self._making: Path | None = None
+        self._written = 0
         self.is_as_foreseen = True
+        self.wrote_unforeseen = False
+        self.has_same_names = True
+        """Each name still means the table that it did, with the same tables below it."""
         self.schema_changes: list[SchemaChange] = []
         self.made: set[Path] = set()
         """The tables that the call has made, and so cannot lose anything of."""
 
     def before(self, statement: Statement) -> None:
         self._number += 1
+        if self._is_unforeseen(statement):
+            self._written = self._engine.rows_written()
         try:
             for check in self._forecast.checks.get(self._number, ()):
                 with self._engine.only_reading():
@@ -45,28 +52,38 @@ class Recheck:
         change = change or schema_changes.foresee(self._engine, statement.span, self.made)
         self.schema_changes.append(change)
         self._making = change.creates
-        if change.tables and statement.names & {
-            "rename",
-            "schema",
-        }:  # It can take the name of one that was made.
-            self.made = set()
+        relinks = statement.names & {"inherit", "attach"}
+        if relinks or (change.tables and statement.names & {"rename", "schema", "references"}):
+            self._forget_names()
+
+    def _forget_names(self) -> None:
+        self.made, self.has_same_names = set(), False
+
+    def _is_unforeseen(self, statement: Statement) -> bool:
+        return not statement.runs_alone and any(each is statement for each in self._forecast.unforeseen)
 
     def after(self, statement: Statement) -> None:
+        if self._is_unforeseen(statement):
+            written = self._engine.rows_written() - self._written
+            self.wrote_unforeseen |= written != self._forecast.selected.get(self._number, 0)
         if statement.kind is Kind.OTHER and not statement.is_inert:
-            self.made = set()
+            self._forget_names()
         if self._making and (table := self._engine.table(self._making)):
             self.made.add(table.path)
         self._making = None
 
 
-def new_values(engine: Engine, changes: Sequence[TableChange]) -> Iterator[str]:
+def new_values(engine: Engine, changes: Sequence[TableChange], makes_uuids: bool) -> Iterator[str]:
     """Of measured rows, without what a clock, a counter or chance is likely to have given."""
+    growing = {change.table.path for change in changes if change.added}
     for change in changes:
         table = change.table
-        made = {*table.key, *(name for key in table.references for name in key.columns)}
-        made |= {each.name for each in table.columns if _MAKES_A_VALUE.search(each.default or "")}
+        made = {each.name for each in table.columns if _MAKES_A_VALUE.search(each.default or "")}
+        made |= {name for key in table.references if key.parent in growing for name in key.columns}
         for old, new in change.pairs or ():
             if new and (old or change.is_named):
                 cells = zip(table.names, engine.cells(new), strict=True)
-                steady = [cell and FLEETING.sub("", cell) for name, cell in cells if old or name not in made]
-                yield f"{table.path} {old} {steady}"
+                steady = str(
+                    [cell and without_the_present(cell) for name, cell in cells if old or name not in made]
+                )
+                yield f"{table.path} {old} {_UUID.sub('', steady) if makes_uuids else steady}"

@@ -43,7 +43,8 @@ class Report:
     """An earlier run found the same rows with other values."""
     selector: str = ""
     places: Sequence[str] = ()
-    reveals: bool = False
+    reveals: str | None = None
+    """A digest of the masks, if it could reveal one."""
     hides_new_values: bool = False
     conflicts: list[tuple[Table, str, Sample]] = field(default_factory=list)
 

@@ -14,7 +14,7 @@ _OPPOSITES = {"deleted": "insert", "updated": "update", "added": "delete"}
 def why_no_undo(
     engine: Engine, changes: Sequence[TableChange], is_measured: bool, rekeyed: Set[Path] = frozenset()
 ) -> str | None:
-    """`rekeyed` are the tables in which it sets a unique column."""
+    """`rekeyed` are the tables in which it may set a unique column, or delete a row and add it again."""
     if sum(each.size for each in changes) > limits.TRACKED_ROWS:
         return f"It changes more than {limits.TRACKED_ROWS:,} rows."
     for change in changes:
@@ -40,7 +40,8 @@ def _trades_unique_values(engine: Engine, change: TableChange) -> bool:
     """Row by row, a chain can be taken back and a ring cannot. PostgreSQL's one statement has no order."""
     table = change.table
     updated = [(engine.cells(old), engine.cells(new)) for old, new in change.pairs or () if old and new]
-    for positions in map(table.positions, () if table.defers_uniqueness else table.unique):
+    others = table.unique_columns.difference(*table.unique)
+    for positions in map(table.positions, () if table.defers_uniqueness else [*table.unique, *zip(others)]):
         pairs = (tuple(tuple(cells[at] for at in positions) for cells in pair) for pair in updated)
         moves = {old: new for old, new in pairs if old != new and None not in old}
         for value in moves.keys() - moves.values():

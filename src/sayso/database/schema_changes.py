@@ -183,7 +183,7 @@ class _Reader:
             return
         actions = spans.split(rest[{"*": 1, "nowait": 1, "wait": 2}.get(spans.keyword(rest, 0), 0) :])
         self.change.tables.append(table)
-        self.change.runs_expressions = "using" in self._words
+        self.change.runs_expressions = bool(self._words & {"using", "add", "validate"})
         self.change.losses += [sentence for action in actions for sentence in self._losses(table, action)]
         self.change.sentences += [] if self.change.losses else [f"Alters {table.label}."]
         outlines = [" ".join(piece.keyword or "_" for piece in action) for action in actions]

@@ -104,6 +104,9 @@ class Sqlite(RowByRow):
         """A SELECT cannot write here."""
         yield
 
+    def rows_written(self) -> int:
+        return self.connection.total_changes()
+
     def commit(self) -> None:
         with self._explaining():
             self.connection.execute("COMMIT")
@@ -186,6 +189,10 @@ class Sqlite(RowByRow):
         definition = next((sql for each, _, sql in objects if each in ("table", "view")), None)
         key = [row[1] for row in sorted(described, key=lambda row: row[5]) if row[5]]
         keys = self._keys()
+        counter = next((row[1] for row in described if [row[1]] == key and row[2].lower() == "integer"), None)
+        indexes = " ".join(
+            sql.lower() for _, _, sql in objects if sql and re.match(r"(?i)create\s+unique", sql)
+        )
         unique = self.fetch(
             f'SELECT name FROM pragma_index_list({_FIRST}) WHERE "unique" AND NOT partial', name
         )
@@ -203,7 +210,7 @@ class Sqlite(RowByRow):
                     column,
                     type_name,
                     not is_required,
-                    definition if hidden > 1 else default,
+                    definition if hidden > 1 else "auto_increment" if column == counter else default,
                     hidden > 1,
                     hidden == 1,
                 )
@@ -211,6 +218,9 @@ class Sqlite(RowByRow):
             ],
             key=key,
             unique=[names for names in [key, *indexed] if names and None not in names],
+            otherwise_unique=[
+                row[1] for row in described if re.search(rf"\b{re.escape(row[1].lower())}\b", indexes)
+            ],
             references=[each for each in keys if each.child[1] == name],
             referrers=[each for each in keys if each.parent[1].lower() == name.lower()],
             hooks=[

@@ -51,6 +51,8 @@ class Table(NamedTuple):
     columns: Sequence[Column]
     key: Sequence[str] = ()
     unique: Sequence[Sequence[str]] = ()
+    otherwise_unique: Sequence[str] = ()
+    """The columns of unique indexes that have an expression or a condition."""
     references: Sequence[ForeignKey] = ()
     referrers: Sequence[ForeignKey] = ()
     hooks: Sequence[Hook] = ()
@@ -73,6 +75,15 @@ class Table(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @property
+    def unique_columns(self) -> set[str]:
+        """All on which some unique index depends."""
+        named = {*self.otherwise_unique, *(name for names in self.unique for name in names)}
+        computed = " ".join(
+            each.default or "" for each in self.columns if each.is_generated and each.name in named
+        )
+        return named | {name for name in self.names if name.lower() in computed.lower()}
 
     def position(self, name: str) -> int | None:
         names = self.names

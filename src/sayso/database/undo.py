@@ -16,7 +16,7 @@ from sayso.database.masks import Masks
 from sayso.database.report import Report, Sample, cells_of
 from sayso.database.reversal import why_no_undo
 from sayso.database.tables import ForeignKey, Table
-from sayso.database.values import MOMENT
+from sayso.database.values import without_the_present
 from sayso.database.work import Work
 
 _INEXACT = "Its triggers keep some rows from coming back exactly as they were."
@@ -57,10 +57,10 @@ class _Plan:
         return tuple(cells[at] for at in self._positions)
 
     def is_stamped(self, found: Image, wanted: Image) -> bool:
-        """Whether they differ only in times, which a trigger of this table sets whenever a row is written."""
+        """Whether they differ only in the present time, which a trigger of this table sets at each write."""
         pairs = zip(self._engine.cells(found), self._engine.cells(wanted), strict=True)
         return bool(self.table.hooks) and all(
-            one == other or MOMENT.fullmatch(one or "") for one, other in pairs
+            one == other or (one and not without_the_present(one)) for one, other in pairs
         )
 
     def is_restored_by(self, pairs: Sequence[Pair]) -> bool:

@@ -4,14 +4,15 @@ import base64
 import binascii
 import math
 import re
+import time
+from datetime import UTC, datetime
 from typing import Any
 
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput
 
-MOMENT = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[\d.:+Z-]*")
-FLEETING = re.compile(rf"{MOMENT.pattern}|[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}")
-
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T]\d\d:\d\d:\d\d[\d.:+Z-]*)?|\b(\d{10})(?:\d{3}|\.\d+)?\b")
+_PRESENT = 2 * 24 * 3600  # A date can be that of another zone.
 _EXACT_IN_A_DOUBLE = 2**53
 
 
@@ -50,3 +51,16 @@ def as_cell(value: Any) -> str | None:
     if isinstance(value, bytes):
         return f"\\x{value.hex()}"
     return None if value is None else str(value)
+
+
+def without_the_present(cell: str) -> str:
+    """What is left of a value if the clock is taken out. Of another time, only its day is left."""
+
+    def rest(found: re.Match[str]) -> str:
+        try:
+            moment = int(found[2] or datetime.fromisoformat(found[1]).replace(tzinfo=UTC).timestamp())
+        except ValueError:
+            return found[0]
+        return "" if abs(moment - time.time()) < _PRESENT else found[1] or found[0]
+
+    return _MOMENT.sub(rest, cell)

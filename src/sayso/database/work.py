@@ -1,5 +1,6 @@
 """What a write transaction can be for: an agent's statements, or the undo of an earlier write."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,11 +16,14 @@ from sayso.database.masks import Masks
 from sayso.database.report import Report
 from sayso.database.reversal import why_no_undo
 from sayso.database.script import Kind, Script
-from sayso.database.tables import Table
+from sayso.database.tables import Path, Table
 from sayso.effects.database.summary import counted
 from sayso.effects.plans import NoPreview
 
 NO_TRANSACTION = "It cannot run in a transaction, so Sayso cannot measure it or roll it back."
+
+_MAKES_A_UUID = re.compile(r"uuid\w*\s*\(", re.IGNORECASE)
+_COUNT = re.compile(r"\d[\d,]* rows?\b")
 
 
 class Work(ABC):
@@ -140,7 +144,8 @@ class Statements(Work):
             for each in report.changes
             if not each.is_named and each.added == each.size and not self._forecast.unforeseen
         ]
-        values = list(recheck.new_values(self.engine, report.changes)) if self._is_blind else []
+        makes_uuids = any(_MAKES_A_UUID.search(each.sql) for each in self._script.statements)
+        values = list(recheck.new_values(self.engine, report.changes, makes_uuids)) if self._is_blind else []
         if values or not self._recheck.is_as_foreseen:
             report.values, report.has_drifted = digest([self._forecast.values, "", *values]), True
         return report
@@ -148,22 +153,21 @@ class Statements(Work):
     @property
     def _is_blind(self) -> bool:
         """Whether the forecast's values say too little of what has been written."""
-        forecast = self._forecast
-        acting = [each for each in self._script.statements if not each.is_inert]
-        is_one_selection = len(acting) == 1 and bool(forecast.paths)
-        is_unforeseen = bool(forecast.unforeseen) and not is_one_selection
-        return is_unforeseen or not self._recheck.is_as_foreseen
+        is_one_selection = len(self._script.statements) == 1 and bool(self._forecast.paths)
+        return not self._recheck.is_as_foreseen or (self._recheck.wrote_unforeseen and not is_one_selection)
 
     def _surprises(self, effect: Effect) -> list[str]:
         """The losses that the forecast has not announced, and the changes that cannot be counted."""
         announced = {loss for each in self._forecast.schema_changes for loss in each.losses}
         found = self._recheck.schema_changes
+        # What the call itself has added or removed meanwhile does not matter, while a name means the same table.
+        uncounted = {_COUNT.sub("", loss) for loss in announced if self._recheck.has_same_names}
         return [
             *(
                 f"After its earlier statements, it {loss[0].lower()}{loss[1:]}"
                 for each in found
                 for loss in each.losses
-                if loss not in announced
+                if loss not in announced and _COUNT.sub("", loss) not in uncounted
             ),
             *schema_changes.unannounced(effect.losses, found, is_all_text=not self._forecast.doubts),
             *(sentence for name, sentence in effect.uncounted if not is_among(name, self.side_effects)),
@@ -173,6 +177,9 @@ class Statements(Work):
         forecast, inspection, statements = self._forecast, self._inspection, self._script.statements
         schema, surprises = forecast.schema_changes, self._surprises(effect)
         changes = effect.bounded(self.side_effects)
+        rekeyed = (
+            {each.table.path for each in changes} if self._is_blind else forecast.rekeyed | forecast.deleting
+        )
         report = Report(
             changes,
             sentences=[sentence for each in schema for sentence in each.sentences],
@@ -182,14 +189,14 @@ class Statements(Work):
                 f"Foreign keys to {each.table.label} may be out of sight, since this user lacks SELECT on all of "
                 f"{each.table.path[0]}."
                 for each in changes
-                if each.table.has_unseen_referrers and (each.deleted or each.table.path in forecast.rekeyed)
+                if each.table.has_unseen_referrers and (each.deleted or each.table.path in rekeyed)
             ],
             is_measured=is_measured,
             by_count=self._changes_schema,
             values=forecast.values,
             selector="\n".join(forecast.selectors),
             places=sorted(forecast.places),
-            reveals=bool(inspection.reveals),
+            reveals=digest(self.directions.get("mask", ())) if inspection.reveals else None,
             hides_new_values=bool(inspection.reveals) and inspection.uses_masked,
         )
         self.note_side_effects(report, effect)
@@ -199,13 +206,15 @@ class Statements(Work):
         is_countable &= not (surprises or report.doubts or inspection.unknown_call or inspection.reveals)
         if is_countable and (is_measured or not forecast.unforeseen):
             report.rows = sum(each.size for each in changes) + sum(filter(None, lost))
-        report.no_undo = self._why_no_undo(effect, report, surprises)
+        report.no_undo = self._why_no_undo(effect, report, surprises, rekeyed)
         is_all_rows = all(each.kind in (Kind.ROWS, Kind.QUERY) for each in statements)
         if not report.no_undo and not (is_all_rows and not inspection.unknown_call):
             report.notes.append("An undo brings back rows, and nothing else that it does.")
         return report
 
-    def _why_no_undo(self, effect: Effect, report: Report, surprises: list[str]) -> str | None:
+    def _why_no_undo(
+        self, effect: Effect, report: Report, surprises: list[str], rekeyed: set[Path]
+    ) -> str | None:
         schema = self._forecast.schema_changes
         if schema and all(each.emptied for each in schema):
             return "TRUNCATE keeps no rows, as DELETE would."
@@ -215,6 +224,4 @@ class Statements(Work):
             return "It changes rows that Sayso cannot see."
         if not report.changes:
             return "No row is known to change."
-        is_any = report.is_measured and self._is_blind
-        rekeyed = {each.table.path for each in report.changes} if is_any else self._forecast.rekeyed
         return why_no_undo(self.engine, report.changes, report.is_measured, rekeyed)

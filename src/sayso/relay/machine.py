@@ -126,6 +126,8 @@ class Relay:
         """No answer to this request can reach the client any more."""
         self._now = now
         self._room.cancel(request_id)
+        if isinstance(waiter := self._forwarded.get(request_id), Waiter):
+            waiter.has_left = True
 
     def definition_of(self, tool: str) -> Object | None:
         return self._catalogue.definitions.get(tool)
@@ -217,10 +219,15 @@ class Relay:
         self._forwarded[waiter.id] = waiter
         self.outbox.to_server({**waiter.message, "params": {**waiter.params, DIRECTIONS: directions}})
 
+    def _log_directed_read(self, forwarded: object) -> None:
+        """The service logs those that it has judged."""
+        if isinstance(forwarded, Waiter) and not forwarded.is_submitted:
+            self._reads.add(self._wall_clock(), forwarded.params, forwarded.size)
+
     def _on_directed_read(self, waiter: Waiter, reply: Object, line: bytes) -> None:
         is_declined = answers.is_declined(reply)
-        if not (is_declined or waiter.is_submitted):
-            self._reads.add(self._wall_clock(), waiter.params, waiter.size)
+        if not is_declined:
+            self._log_directed_read(waiter)
         if waiter.has_left:
             return
         if not is_declined:
@@ -422,7 +429,7 @@ class Relay:
         elif on_reply := self._upstream.awaited.pop(request_id, None):
             on_reply(OVERSIZED, b"")
         elif request_id in self._forwarded:
-            del self._forwarded[request_id]
+            self._log_directed_read(self._forwarded.pop(request_id))
             text = (
                 f"the request ran, but its answer is larger than {_SIZE_LIMIT} and was dropped. Ask for less."
             )
@@ -432,7 +439,8 @@ class Relay:
         """Every open call gets an answer."""
         self._upstream.is_closed = self._runner.is_halted = True
         self._runner.abandon(f"{why} before the server answered.")
-        for request_id in self._forwarded:
+        for request_id, forwarded in self._forwarded.items():
+            self._log_directed_read(forwarded)
             self.outbox.to_client(
                 envelope.error(request_id, envelope.INTERNAL_ERROR, f"{why} before the server answered.")
             )

@@ -1,6 +1,6 @@
 """What an InnoDB transaction really changed.
 
-The engine has no record of that which a user can read, and its cascades fire no triggers and show in no counter.
+The engine has no record of that which a user can read, and its cascades fire no triggers and may show in no counter.
 So the rows that may change are read with locks before, and again after. Where the text and the keys say which
 rows those are, only they are read. Any other table that a statement, a trigger or a routine names is read whole.
 The session's counters then show whether anything else was written.
@@ -21,7 +21,12 @@ from sayso.effects.database.summary import counted
 if TYPE_CHECKING:
     from sayso.database.mysql.engine import Mysql
 
-_COUNTERS = {"Handler_write": "added", "Handler_update": "updated", "Handler_delete": "deleted"}
+COUNTERS = {
+    "Handler_write": "added",
+    "Handler_update": "updated",
+    "Handler_delete": "deleted",
+    "Created_tmp_tables": "temporary",
+}
 
 
 @dataclass
@@ -46,9 +51,10 @@ class MysqlCapture(Capture):
             self._watch(foreseen.get(path) or Expected(table, {}), is_reached=path in reached)
             for path, table in ({each.table.path: each.table for each in expected} | reached).items()
         ]
-        # In MySQL, reading the counters adds to one of them.
-        first, self._counters = self._read_counters(), self._read_counters()
-        self._counters += self._counters - first
+        # From 9.6 on, MySQL cascades above the engine.
+        self._counts_cascades = not engine.is_mariadb and engine.fetch(
+            "SHOW VARIABLES LIKE 'innodb_native_foreign_keys'"
+        ) == [("innodb_native_foreign_keys", "OFF")]
 
     def _watch(self, expected: Expected, is_reached: bool) -> _Watch:
         engine, table = self._engine, expected.table
@@ -86,13 +92,11 @@ class MysqlCapture(Capture):
             table, self._engine.fetch(f"SELECT {columns} FROM {table.sql} AS t {rest}")
         )
 
-    def _read_counters(self) -> Counter[str]:
-        found = self._engine.fetch(f"SHOW SESSION STATUS WHERE variable_name IN {tuple(_COUNTERS)}")
-        return Counter({_COUNTERS[name]: int(value) for name, value in found})
-
     def finish(self) -> Effect:
         engine, effect = self._engine, self._effect
-        unexplained = self._read_counters() - self._counters
+        unexplained = engine.counted.copy()
+        # MySQL counts the rows of its own temporary tables too.
+        is_blurred = unexplained.pop("temporary", 0) and not engine.is_mariadb
         for watch in self._watches:
             change, direct = self._change(watch)
             effect.add(change)
@@ -110,16 +114,18 @@ class MysqlCapture(Capture):
                 ((), f"May cascade to more rows of {name}, which is too large to watch.")
                 for name in unwatched
             ]
+        sees_all = self._is_closed and all(
+            "trigger" in engine.grants.on(*each.expected.table.path) for each in self._watches
+        )
         # A row that is written twice counts twice, so the counters matter only where something may be out of view.
-        if not (
-            self._is_closed
-            and any(each.is_whole for each in self._watches)
-            and all("trigger" in engine.grants.on(*each.expected.table.path) for each in self._watches)
-        ):
-            effect.uncounted += [
-                ((), f"The server counts {counted(count, 'more row')} as {kind}, which Sayso cannot see.")
-                for kind, count in sorted((+unexplained).items())
-            ]
+        if sees_all and any(each.is_whole for each in self._watches):
+            return effect
+        for kind, count in sorted((+unexplained).items()):
+            if not (sees_all and is_blurred and kind != "deleted"):
+                sentence = (
+                    f"The server counts {counted(count, 'more row')} as {kind}, which Sayso cannot see."
+                )
+                effect.uncounted.append(((), sentence))
         return effect
 
     def _change(self, watch: _Watch) -> tuple[TableChange, Counter[str]]:
@@ -127,7 +133,7 @@ class MysqlCapture(Capture):
         expected, table, before = watch.expected, watch.expected.table, watch.before
         if expected.counts:
             return TableChange(table, *expected.counts), Counter(
-                dict(zip(_COUNTERS.values(), expected.counts, strict=True))
+                dict(zip(COUNTERS.values(), expected.counts, strict=False))
             )
         if watch.is_whole:
             after = self._whole(table)
@@ -144,10 +150,11 @@ class MysqlCapture(Capture):
             return change, Counter(updated=change.updated, deleted=change.deleted)
         places = [at for at in before | after if before.get(at) != after.get(at) or at in expected.rows]
         pairs: list[Pair] = [(before.get(at), after.get(at)) for at in places]
+        untouched = "" if self._engine.is_mariadb else "updated"  # MySQL counts an update to the same values.
         direct = Counter(
-            "added" if old is None else "deleted" if new is None else "updated" if old != new else ""
+            "added" if old is None else "deleted" if new is None else "updated" if old != new else untouched
             for at, (old, new) in zip(places, pairs, strict=True)
-            if at not in expected.cascaded
+            if self._counts_cascades or at not in expected.cascaded
         )
         if not table.key:  # A row that is updated has a new locator.
             direct["updated"] += min(direct["added"], direct["deleted"])

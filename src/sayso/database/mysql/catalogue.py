@@ -42,6 +42,14 @@ _TRIGGERS = f"""
 SELECT trigger_name, event_manipulation, action_statement FROM information_schema.triggers
 WHERE event_object_schema = {marker(0)} AND event_object_table = {marker(1)} ORDER BY 1
 """
+_VIEWS = (
+    f"SELECT table_name, view_definition FROM information_schema.views WHERE table_schema NOT IN {_SYSTEM}"
+)
+_ACTING_FUNCTIONS = f"""
+SELECT routine_name FROM information_schema.routines
+WHERE routine_schema NOT IN {_SYSTEM} AND routine_type = 'FUNCTION'
+    AND sql_data_access NOT IN ('NO SQL', 'READS SQL DATA')
+"""
 
 
 def load(engine: Engine, path: Path, grants: Grants) -> Table | None:
@@ -69,6 +77,8 @@ def load(engine: Engine, path: Path, grants: Grants) -> Table | None:
         columns=columns,
         key=unique.get("PRIMARY") or next((names for names in unique.values() if set(names) <= required), ()),
         unique=[names for names in unique.values() if None not in names],
+        # An index on an expression names no column.
+        otherwise_unique=[each.name for each in columns if any(None in names for names in unique.values())],
         references=[key for key in keys if key.child == (schema, name)],
         referrers=[key for key in keys if key.parent == (schema, name)],
         hooks=[
@@ -150,6 +160,24 @@ def opaque_functions(statements: Sequence[Span], harmless: Set[str]) -> set[str]
                 for at, piece in enumerate(span)
                 if piece.name and spans.keyword(span, at + 1) == "(" and not _is_known(span, at, harmless)
             }
+    return found
+
+
+def functions_behind(engine: Engine, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
+    """By name alone. A view whose text this user may not see can call any function."""
+    functions = {name.lower() for (name,) in engine.fetch(_ACTING_FUNCTIONS)} - harmless
+    texts: dict[str, str] = {}
+    for name, text in engine.fetch(_VIEWS) if functions else ():
+        texts[name.lower()] = (
+            f"{texts.get(name.lower(), '')} {text or '`'.join(['', *functions, ''])}".lower()
+        )
+    found = {}
+    for view in {piece.name for span in statements for piece in span} & texts.keys():
+        reached = [view]
+        for each in reached:  # The list grows.
+            reached += [name for name in texts if f"`{name}`" in texts[each] and name not in reached]
+        if called := [name for name in functions if any(f"`{name}`" in texts[each] for each in reached)]:
+            found[view] = min(called)
     return found
 
 

@@ -6,6 +6,7 @@ A write runs in an XA transaction, since the server then refuses whatever would 
 import os
 import re
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
@@ -21,7 +22,7 @@ from sayso.database.address import Address
 from sayso.database.changes import Locator, Pair
 from sayso.database.engine import Capture, Cause, Collector, EngineError, Expected, Result, with_literals
 from sayso.database.mysql import catalogue
-from sayso.database.mysql.capture import MysqlCapture
+from sayso.database.mysql.capture import COUNTERS, MysqlCapture
 from sayso.database.mysql.grants import Grants
 from sayso.database.mysql.reach import Reach
 from sayso.database.row_by_row import RowByRow
@@ -73,8 +74,10 @@ class Mysql(RowByRow):
         super().__init__(address)
         self._connection = _connect(address)
         self._xid = f"'sayso-{os.urandom(12).hex()}'"
-        self._is_mariadb = "mariadb" in self._connection.get_server_info().lower()
+        self.is_mariadb = "mariadb" in self._connection.get_server_info().lower()
         self._set_limits: object = None
+        self.counted: Counter[str] = Counter()
+        """What the server has counted of a write's own statements. The connection ends with that write."""
         ((self._id, modes),) = self.fetch("SELECT connection_id(), @@sql_mode")
         self._modes = [mode for mode in modes.split(",") if mode not in _OTHER_SYNTAX]
         self.fetch(f"SET SESSION sql_mode = '{','.join(self._modes)}'")
@@ -85,7 +88,7 @@ class Mysql(RowByRow):
             seconds, wait = self.limits.statement, max(1, round(self.limits.lock))
             time = (
                 f"max_statement_time = {seconds}"
-                if self._is_mariadb
+                if self.is_mariadb
                 else f"max_execution_time = {int(seconds * 1000)}"
             )
             self.fetch(f"SET {time}, lock_wait_timeout = {wait}, innodb_lock_wait_timeout = {wait}")
@@ -93,6 +96,7 @@ class Mysql(RowByRow):
 
     def _begin(self, locked: Sequence[Table]) -> None:
         self._apply_limits()
+        vars(self).pop("grants", None)
         self.fetch(f"XA START {self._xid}" if self.is_writing else "START TRANSACTION READ ONLY")
 
     def _end(self, has_written: bool) -> None:
@@ -125,6 +129,9 @@ class Mysql(RowByRow):
         """A read-only transaction refuses to explain a write."""
         self._query(f"PREPARE sayso FROM {self._connection.escape(self._filled(sql, self.parameters))}")
         self._query("DEALLOCATE PREPARE sayso")
+
+    def rows_written(self) -> int:
+        return self.counted.total() - self.counted["temporary"]
 
     def end_statements(self) -> None:
         self._query(f"XA END {self._xid}")
@@ -165,7 +172,7 @@ class Mysql(RowByRow):
         # MySQL's own limit is only for SELECT.
         timer = (
             None
-            if self._is_mariadb or not self.is_writing
+            if self.is_mariadb or not self.is_writing
             else threading.Timer(self.limits.statement, self._stop_statement)
         )
         if timer:
@@ -220,7 +227,7 @@ class Mysql(RowByRow):
 
     def run(self, sql: str, collector: Collector) -> Result:
         self.check_is_wanted()
-        with self._explaining(), self._connection.cursor(SSCursor) as cursor:
+        with self._counting(), self._explaining(), self._connection.cursor(SSCursor) as cursor:
             cursor.execute(self._filled(sql, self.parameters))
             described = cursor.description or ()
             collector.begin([column[0] for column in described])
@@ -270,6 +277,9 @@ class Mysql(RowByRow):
     def opaque_functions(self, statements: Sequence[Span], harmless: Set[str]) -> set[str]:
         return catalogue.opaque_functions(statements, harmless)
 
+    def functions_behind(self, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
+        return catalogue.functions_behind(self, statements, harmless)
+
     def non_transactional(self, expected: Sequence[Expected], names: Set[str]) -> list[Table]:
         tables = [*(each.table for each in expected), *Reach(self, expected, names).tables.values()]
         return [table for table in tables if not table.is_transactional]
@@ -281,7 +291,20 @@ class Mysql(RowByRow):
         """InnoDB checks a key at each row, so no order would suit a cycle. The caller checks the keys instead."""
         modes = ",".join([*self._modes, "NO_AUTO_VALUE_ON_ZERO"]).strip(",")
         self.fetch(f"SET foreign_key_checks = 0, sql_mode = '{modes}'")
-        super().restore(steps)
+        with self._counting():
+            super().restore(steps)
+
+    @contextmanager
+    def _counting(self) -> Iterator[None]:
+        before = self._read_counters()
+        yield
+        self.counted += self._read_counters() - before
+
+    def _read_counters(self) -> Counter[str]:
+        asking = f"SHOW SESSION STATUS WHERE variable_name IN {tuple(COUNTERS)}"
+        return Counter(
+            {COUNTERS[name]: int(value) for name, value in (self._query(asking) if self.is_writing else ())}
+        )
 
 
 def _connect(address: Address) -> "pymysql.Connection[Any]":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sayso.core import limits
 from sayso.database.changes import Effect, Locator, Loss, Pair, Rows, TableChange, digest
-from sayso.database.engine import Capture, Expected, batches, marker
+from sayso.database.engine import Capture, Cause, EngineError, Expected, batches, marker
 from sayso.database.tables import Path, Table
 
 if TYPE_CHECKING:
@@ -153,11 +153,15 @@ class PostgresCapture(Capture):
         engine = self._engine
         record = f"o.image::{engine.quoted(*table.path)}"
         joined = " AND ".join(f"t.{name} = ({record}).{name}" for name in map(engine.quoted, table.key))
-        found = engine.fetch(
-            f"SELECT o.n, {engine.row_columns(table, 't')[1]} FROM unnest({marker(0)}::text[]) WITH ORDINALITY "
-            f"AS o (image, n) JOIN {table.sql} AS t ON {joined} WHERE t.xmin = '{self._xid}' ORDER BY 1",
-            list(rows.values()),
-        )
+        sql = f"SELECT o.n, {engine.row_columns(table, 't')[1]} FROM unnest({marker(0)}::text[]) WITH ORDINALITY "
+        sql += f"AS o (image, n) JOIN {table.sql} AS t ON {joined} WHERE t.xmin = '{self._xid}' ORDER BY 1"
+        try:
+            with engine.only_reading():
+                found = engine.fetch(sql, list(rows.values()))
+        except EngineError as error:
+            if error.cause is not Cause.DATA:
+                raise
+            return None  # An old value can break a check of its domain.
         if len(found) != len(rows):
             return None
         self._note_witness(table, rows, is_new=False)

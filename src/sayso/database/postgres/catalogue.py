@@ -42,7 +42,9 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, pg_table_is_visible(c.oid),
         attgenerated <> '', attnum) ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
     (SELECT json_agg(json_build_array(indisprimary, (indkey::int2[])[:indnkeyatts - 1], indimmediate))
-        FROM pg_index WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL)
+        FROM pg_index WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL),
+    (SELECT json_agg(refobjsubid) FROM pg_index JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = indexrelid
+        WHERE indrelid = c.oid AND indisunique AND refobjid = c.oid AND refobjsubid > 0)
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass({_FIRST})
 """
 _RELATIVES = f"""
@@ -70,10 +72,10 @@ UNION ALL SELECT 'rule', rulename, ev_type::text FROM pg_rewrite
 WHERE ev_class = ANY ({_FIRST}::oid[]) AND ev_type <> '1'
 ORDER BY 1, 2
 """
-# All the functions of these only report, though they are declared volatile.
+# All the functions of these only report or draw lots, though they are declared volatile.
 _ONLY_REPORTS = """EXISTS (SELECT FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
     WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
-        AND extname IN ('pgstattuple', 'sslinfo', 'pg_freespacemap'))"""
+        AND extname IN ('pgstattuple', 'sslinfo', 'pg_freespacemap', 'pgcrypto', 'uuid-ossp'))"""
 _FUNCTIONS = f"""
 SELECT p.proname, p.pronargs - p.pronargdefaults <= 1 AND p.pronargs > 0, n.nspname
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
@@ -84,20 +86,31 @@ WHERE o.oprname = ANY ({_SECOND}::name[]) AND ({POSTGRES_IS_OPAQUE})
 _RUNS_CODE = f"""
 SELECT oid FROM pg_class WHERE relname = ANY ({_FIRST}::name[]) AND oid >= 16384 AND (relkind = 'v' OR relrowsecurity)
 """
+_HAS_CASTS = f"""
+SELECT oid FROM pg_type t WHERE typname = ANY ({_FIRST}::name[]) AND oid >= 16384
+    AND (typtype = 'd' OR EXISTS (SELECT FROM pg_cast WHERE casttarget = t.oid))
+"""
 # The stored trees, since pg_depend leaves out built-ins. An extension's own views only report.
 _BEHIND = f"""
-WITH RECURSIVE reached (name, kind, oid) AS (
-    SELECT relname, 'relid' COLLATE "C", oid FROM pg_class WHERE oid = ANY ({_FIRST}::oid[])
-    UNION SELECT name, found[1] COLLATE "C", found[2]::oid FROM reached, LATERAL (
+WITH RECURSIVE reached (name, kind, oid, is_cast) AS (
+    SELECT relname, 'relid' COLLATE "C", oid, false FROM pg_class WHERE oid = ANY ({_FIRST}::oid[])
+    UNION SELECT typname, 'resulttype', oid, true FROM pg_type WHERE oid = ANY ({_SECOND}::oid[])
+    UNION SELECT name, found[1] COLLATE "C", found[2]::oid, is_cast FROM reached r, LATERAL (
         SELECT ev_action::text FROM pg_rewrite JOIN pg_class c ON c.oid = ev_class
-        WHERE c.oid = reached.oid AND c.oid >= 16384 AND ev_type = '1' AND relkind = 'v' AND NOT EXISTS (
+        WHERE kind = 'relid' AND c.oid = r.oid AND ev_type = '1' AND relkind = 'v' AND NOT EXISTS (
             SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
-        UNION ALL SELECT polqual::text FROM pg_policy WHERE polrelid = reached.oid AND row_security_active(polrelid)
-    ) AS trees (tree), regexp_matches(tree, ':(relid|funcid|opfuncid|aggfnoid) ([0-9]+)', 'g') AS found
-    WHERE kind = 'relid'
+        UNION ALL SELECT polqual::text FROM pg_policy
+        WHERE kind = 'relid' AND polrelid = r.oid AND row_security_active(polrelid)
+        UNION ALL SELECT conbin::text FROM pg_constraint WHERE kind = 'resulttype' AND contypid = r.oid
+        UNION ALL SELECT ':funcid ' || castfunc FROM pg_cast WHERE is_cast AND casttarget = r.oid
+        UNION ALL SELECT concat(':funcid ', aggtransfn::oid, ' :funcid ', aggfinalfn::oid) FROM pg_aggregate
+        WHERE kind = 'aggfnoid' AND aggfnoid = r.oid
+    ) AS trees (tree), regexp_matches(tree, ':(relid|resulttype|funcid|opfuncid|aggfnoid) ([0-9]+)', 'g') AS found
+    WHERE r.oid >= 16384
 )
 SELECT name, proname, pronamespace::regnamespace FROM reached JOIN pg_proc p USING (oid)
-WHERE kind <> 'relid' AND provolatile = 'v' AND NOT {_ONLY_REPORTS} ORDER BY 2 DESC
+WHERE kind NOT IN ('relid', 'resulttype') AND (provolatile = 'v' OR is_cast AND ({POSTGRES_IS_OPAQUE}))
+    AND NOT {_ONLY_REPORTS} ORDER BY 2 DESC
 """
 _DEPENDENT_VIEWS = f"""
 WITH RECURSIVE gone (oid, number) AS (
@@ -128,7 +141,7 @@ def load(wire: Wire, path: Path) -> Table | None:
         return None
     oid, schema, name, kind, is_visible, is_in_view, has_policy, has_relatives, has_more, *rest = found[0]
     privileges, definition = rest[:2]
-    columns, indexes = (json.loads(each or "[]") for each in rest[2:])
+    columns, indexes, indexed = (json.loads(each or "[]") for each in rest[2:])
     by_number = {column[-1]: column[0] for column in columns}
     unique = [(is_primary, [by_number[number] for number in numbers]) for is_primary, numbers, _ in indexes]
     relatives = wire.fetch(_RELATIVES, [oid]) if has_relatives == "t" else []
@@ -146,6 +159,7 @@ def load(wire: Wire, path: Path) -> Table | None:
         columns=[Column(*column[:-1]) for column in columns],
         key=next((names for is_primary, names in unique if is_primary), ()),
         unique=[names for _, names in unique],
+        otherwise_unique=[by_number[number] for number in indexed],
         references=[_key(text) for text, is_own, _ in keys if is_own == "t"],
         referrers=[_key(text) for text, _, refers in keys if refers == "t"],
         hooks=hooks,
@@ -213,10 +227,12 @@ def opaque_functions(wire: Wire, statements: Sequence[Span], harmless: Set[str])
 
 def functions_behind(wire: Wire, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
     names = {piece.identifier("postgres") for span in statements for piece in span if piece.name}
+    casts = any(piece.keyword in ("::", "cast") for span in statements for piece in span)
     oids = [oid for (oid,) in wire.fetch(_RUNS_CODE, [sorted(names)])]
+    types = [oid for (oid,) in wire.fetch(_HAS_CASTS, [sorted(names)])] if casts else []
     return {
         relation.lower(): name
-        for relation, name, schema in (wire.fetch(_BEHIND, [oids]) if oids else ())
+        for relation, name, schema in (wire.fetch(_BEHIND, [oids, types]) if oids or types else ())
         if not _only_reads(schema, name, harmless)
     }
 

@@ -104,6 +104,10 @@ class Postgres(Engine):
     def fire_deferred_triggers(self) -> None:
         self._script("SET CONSTRAINTS ALL IMMEDIATE")
 
+    def rows_written(self) -> int:
+        counts = f"({capture.COUNTS}) AS counts (oid, a, b, c)"
+        return self.count(f"SELECT coalesce(sum(a + b + c), 0) FROM {counts} WHERE oid >= 16384")
+
     def ticket(self) -> str | None:
         ((xid, epoch),) = self.fetch(f"SELECT pg_current_xact_id(), {_EPOCH}")
         return json.dumps([xid, epoch, self.witness])
