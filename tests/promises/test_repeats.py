@@ -149,3 +149,40 @@ def test_a_frozen_relay_that_only_waited_for_the_result_does_not_use_it_up(sayso
     second.wait()
     sayso.relay(server).call("write", WRITE)
     assert server.calls() == [WRITE]
+
+
+def test_an_agent_that_was_told_unknown_gets_the_late_result_and_no_second_write(sayso, server, in_mid_call):
+    first, _ = in_mid_call
+    first.process.send_signal(signal.SIGSTOP)
+    sayso.pass_time(10 * limits.LEASE)
+    eventually(lambda: sayso.pass_time(limits.POLL / 4) or only_request(sayso)["status"] == "unknown")
+    second = sayso.relay(server)
+    assert request_of(second.call("write", WRITE))["status"] == "unknown"
+    second.call("write", {"n": 1})  # By now the service has heard that the answer was given.
+    server.release()
+    first.process.send_signal(signal.SIGCONT)
+    eventually(lambda: len(list(sayso.admin.requests("succeeded"))) == 2)
+    assert "ran write" in text_of(second.call("write", WRITE)) and server.calls().count(WRITE) == 1
+
+
+def test_a_relay_whose_client_reads_no_more_does_not_answer_a_challenge(sayso, server):
+    first = start_bare_relay(sayso, server)
+    start_write(first, 1, WRITE)
+    eventually(server.calls)
+    first.stdout.close()
+    assert request_of(sayso.relay(server, wait=0).call("write", WRITE))["status"] == "running"
+    assert server.calls() == [WRITE]
+
+
+def test_a_result_that_is_written_after_the_relay_was_told_to_end_is_kept_for_the_repeat(
+    sayso, server, in_mid_call
+):
+    first, _ = in_mid_call
+    first.process.send_signal(signal.SIGSTOP)
+    server.release()
+    sayso.relay(server).call("read")  # Meanwhile the server answers.
+    first.process.terminate()
+    first.process.send_signal(signal.SIGCONT)
+    first.wait()
+    sayso.relay(server, wait=0).call("write", WRITE)
+    assert server.calls().count(WRITE) == 1

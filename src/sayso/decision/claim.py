@@ -78,6 +78,10 @@ def claim(request: Request, facts: Facts, attempt: Attempt, now: float) -> Chang
 
 def report(request: Request, outcome: Outcome, now: float) -> Change:
     """For a request that is running, or that has become `unknown` meanwhile."""
+    if request.status is Status.UNKNOWN:
+        request = request._replace(
+            collected_at=None, reason="Its outcome was unknown until its relay reported."
+        )
     change = move(
         request._replace(result=outcome.result, question=outcome.question),
         outcome.status,
@@ -95,8 +99,11 @@ def correct(request: Request, outcome: Outcome, person: str) -> Change:
     """The relay's late report outranks what `person` had found. The log keeps both."""
     found = "ran" if request.status is Status.SUCCEEDED else "did not run"
     reason = f"{person} had found that it {found}. The relay has since reported that it {outcome.status}."
+    collected_at = request.collected_at if outcome.status is request.status else None
     return log(
-        request._replace(status=outcome.status, reason=reason, result=outcome.result),
+        request._replace(
+            status=outcome.status, reason=reason, result=outcome.result, collected_at=collected_at
+        ),
         "outcome.reported",
         request.agent,
         status=outcome.status,

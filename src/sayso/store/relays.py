@@ -160,6 +160,11 @@ def supersede_waiters(transaction: Transaction, request_id: str, relay_id: str |
     transaction.write(sql, id=request_id, relay=relay_id)
 
 
+def supersede_answers(transaction: Transaction, request_id: str, but: Collection[str]) -> None:
+    sql = "UPDATE waiters SET is_superseded = true WHERE request_id = :id AND answered AND NOT key IN :but"
+    transaction.write(sql, id=request_id, but=but)
+
+
 def challenges(
     snapshot: Snapshot, caller: str, relay_ids: Collection[str]
 ) -> list[tuple[str, bool, bool, float]]:

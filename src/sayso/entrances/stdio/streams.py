@@ -1,6 +1,8 @@
 """A relay whose client is on this process's standard streams."""
 
+import select
 import signal
+import socket
 import sys
 import time
 
@@ -13,12 +15,17 @@ class StdioRelay(Driver):
         pipes.write_all(1, lines)
 
     def _has_client_left(self) -> bool:
-        return self._client_left or pipes.is_hung_up(0)
+        is_signalled = select.select([self._signals], [], [], 0)[0]
+        return self._client_left or bool(is_signalled) or pipes.is_hung_up(0) or self._is_client_dead()
 
     def _is_client_dead(self) -> bool:
         return pipes.is_hung_up(1)
 
     def run(self) -> int:
+        # After a freeze, any thread can wake before the handler has run. This shows a signal at once.
+        self._signals, self._signalled = socket.socketpair()
+        self._signalled.setblocking(False)
+        signal.set_wakeup_fd(self._signalled.fileno())
         for name in ("SIGTERM", "SIGINT", "SIGHUP"):
             if hasattr(signal, name):
                 signal.signal(getattr(signal, name), self._on_signal)

@@ -149,6 +149,8 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, repor
         # With a result, this report has come before.
         elif request.result is None and request.status not in lifecycle.ROLLED_BACK:
             outcome = _checked(transaction, request, reported)
+            if request.status not in (Status.RUNNING, outcome.status):  # The agent was told otherwise.
+                relays.supersede_answers(transaction, request.id, but=reported["answered"] or [""])
             if request.status not in (Status.RUNNING, Status.UNKNOWN):
                 if not has_whole_log:
                     return False
