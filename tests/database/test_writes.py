@@ -1,7 +1,7 @@
 """The card says what the engine then commits, or nothing is committed."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -540,3 +540,35 @@ def test_a_row_that_breaks_its_domain_can_be_repaired(db):
     db.run("""CREATE DOMAIN d AS int; CREATE TABLE t (id int PRIMARY KEY, n d); INSERT INTO t VALUES (1, -1);
         ALTER DOMAIN d ADD CHECK (VALUE > 0) NOT VALID""")
     assert len(db.served().commit("UPDATE t SET n = 1")) == db.count("t WHERE n = 1") == 1
+
+
+WHOLE = """
+ROLLBACK TO SAVEPOINT s
+BEGIN ; SET x = 1 ; COMMIT
+EXPLAIN ANALYZE DELETE FROM items
+WITH c AS ( SELECT 1 AS n ) UPDATE orders AS o SET total = 1 FROM c WHERE n = o.id RETURNING *
+DELETE FROM items USING orders WHERE orders.id = order_id ORDER BY 1 LIMIT 1
+INSERT INTO items ( id ) VALUES ( 1 ) ON CONFLICT ( id ) DO UPDATE SET note = 'a'
+INSERT INTO items SET id = 1 ON DUPLICATE KEY UPDATE note = 'a'
+REPLACE INTO items SELECT * FROM items
+MERGE INTO items USING orders ON true WHEN MATCHED THEN DELETE
+ALTER TABLE IF EXISTS ONLY items DROP COLUMN IF EXISTS note , ALTER COLUMN id TYPE text
+CREATE UNIQUE INDEX CONCURRENTLY IF NOT EXISTS i ON items ( note )
+CREATE OR REPLACE TABLE x AS SELECT 1
+DROP TABLE IF EXISTS items , orders CASCADE
+TRUNCATE TABLE ONLY items CASCADE
+VACUUM ANALYZE items
+COMMENT ON TABLE items IS 'a'
+PRAGMA user_version = 2
+CALL p ( )
+"""
+
+
+def test_every_start_of_a_statement_gets_a_card_or_a_refusal(db):
+    before, served = db.shop().dump(), db.served()
+    for words in map(str.split, WHOLE.splitlines()):
+        for sql in (" ".join(words[:end]) for end in range(len(words) + 1)):
+            for step in (served.read, served.inspect, served.preview):
+                with suppress(Refused):
+                    step(sql)
+    assert db.dump() == before

@@ -120,6 +120,9 @@ class Call:
         inspection = Inspection(engine, found, self._directions)
         if self._is_unproven and not inspection.is_query:
             raise Declined({})
+        # No such statement is judged a read. If one were, MySQL would end the read-only transaction to run it.
+        if any(each.runs_alone for each in found.statements):
+            raise InvalidInput("That SQL cannot run as a read.")
         try:
             with engine.transaction(writes=False):
                 if self._is_unproven and not inspection.is_read:

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 import psycopg
 import pytest
 
+from sayso.check import cases
 from sayso.effects import NoPreview
 from sayso.effects.database import selects
 from sayso.effects.database.selects import COVERED_ROWS
@@ -253,3 +254,21 @@ def test_broken_statements_raise_nothing_else():
         del parts[at : at + rng.choice([1, 2, 99])]
         with suppress(NoPreview):
             assert analyse(derive(" ".join(parts), dialect).count, dialect).is_read
+
+
+@pytest.mark.parametrize("dialect", REFUSED)
+def test_every_start_of_a_statement_raises_nothing_else(dialect):
+    texts = [
+        *(text for _, text in CASES),
+        *(
+            call.replace("{insert}", "INSERT INTO t VALUES (1)").replace("{t}", "t")
+            for case in cases.for_database("sqlite" if dialect == "sqlite" else "postgres")
+            for call in case.calls
+        ),
+        *("ROLLBACK", "ABORT", "VACUUM", "ANALYZE", "CHECKPOINT", "SAVEPOINT s", "COMMIT AND CHAIN"),
+    ]
+    for words in map(str.split, texts):
+        for end in range(len(words) + 1):
+            for form in ("{}", "{}; DELETE FROM u", "DELETE FROM u; {}"):
+                with suppress(NoPreview):
+                    assert selects.derive(form.format(" ".join(words[:end])), dialect)

@@ -46,7 +46,7 @@ def derive(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) 
         if not (spans.is_transaction_mark(span) or analyse(spans.sql(span), dialect, harmless).is_read):
             names = frozenset(piece.name for piece in span)
             # A view or a cascade can lead from an earlier change to any table that it reads.
-            reads_more = names & {"select", "join", "using", "table"} - {span[1].name} or (
+            reads_more = names & {"select", "join", "using", "table"} - {spans.keyword(span, 1)} or (
                 writes.verb_of(span) == "update" and spans.has(span, "from")
             )
             is_dependent = any(
