@@ -3,7 +3,7 @@
 import pytest
 
 from sayso.core import jsontext, limits
-from tests.support.databases import Refused, only
+from tests.support.databases import Refused, new_database, only
 
 
 def test_values_are_exact_on_the_way_in_and_out(db):
@@ -149,3 +149,25 @@ def test_a_read_keeps_no_lock(db):
 def test_nobody_is_asked_about_what_is_no_sql_or_has_a_wrong_literal(db, sql):
     with pytest.raises(Refused, match="syntax"):
         db.shop().served().inspect(sql)
+
+
+@only("mysql")
+@pytest.mark.parametrize(
+    ("privileges", "on", "passing"),
+    [("SELECT", "*", []), ("SELECT, SHOW VIEW", "*", ["plain"]), ("SELECT, SHOW VIEW", "outside", [])],
+)
+def test_a_view_that_the_user_cannot_see_into_may_call_anything(db, privileges, on, passing):
+    db.shop().run("""CREATE FUNCTION act() RETURNS int RETURN 1; CREATE VIEW inside AS SELECT act() AS n;
+        CREATE VIEW outside AS SELECT * FROM inside;
+        CREATE VIEW plain AS SELECT c.name, '`act`()' FROM customers c, orders""")
+    url, views = db.as_user(privileges, on=on), ["inside", "outside", "plain"] if on == "*" else [on]
+    assert [each for each in views if db.served(url).read(f"SELECT * FROM {each}")] == passing
+    assert db.served(url, harmless=["outside"]).read("SELECT * FROM outside")
+
+
+@only("mysql")
+def test_a_view_of_another_database_does_not_hold_a_table_of_its_name(db, request, tmp_path):
+    with new_database(request, "mysql", tmp_path) as other:
+        other.run("CREATE FUNCTION act() RETURNS int RETURN 1; CREATE VIEW orders AS SELECT act()")
+        assert db.shop().served().read("SELECT * FROM orders")
+        assert db.served().read(f"SELECT * FROM {other.url.rpartition('/')[2]}.orders") is None

@@ -175,3 +175,18 @@ def test_a_hundred_thousand_rows_can_be_undone(db):
     assert card.shown["can_be_undone"] and db.count("t") == 0
     served.undo()
     assert db.rows("SELECT count(*), sum(id) FROM t WHERE note = 'some text'") == [(100_000, 4_999_950_000)]
+
+
+@only("postgres", "sqlite")
+@pytest.mark.parametrize(
+    "setting", ["a = 1 - a", "status = CASE status WHEN 'active' THEN 'trial' ELSE 'active' END"]
+)
+def test_values_that_only_look_traded_can_be_undone(db, setting):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, email text, a int, status text,
+            folded text GENERATED ALWAYS AS (lower(email)) STORED UNIQUE);
+        CREATE UNIQUE INDEX one ON t (email) WHERE status = 'active';
+        INSERT INTO t (id, email, a, status) VALUES (1, 'x', 0, 'active'), (2, 'y', 1, 'trial')""")
+    served, before = db.served(), db.dump()
+    assert len(served.commit(f"UPDATE t SET {setting}")) == 1
+    served.undo()
+    assert db.dump() == before

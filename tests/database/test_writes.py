@@ -509,7 +509,7 @@ def test_a_loss_through_a_new_parent_or_a_default_is_shown_before_it_commits(db,
 
 
 @only("postgres")
-@pytest.mark.parametrize("other", ["who = 2", "owner = gen_random_uuid()", "until = '2099-01-01'"])
+@pytest.mark.parametrize("other", ["who = 2", "owner = gen_random_uuid()", "until = '2090-01-01 23:59'"])
 def test_a_measured_key_uuid_or_date_is_held_to(db, other):
     db.shop().run("""CREATE TABLE admins (who int REFERENCES customers, owner uuid, until timestamp);
         CREATE TABLE source AS SELECT 1 AS who, gen_random_uuid() AS owner, '2090-01-01'::timestamp AS until""")
@@ -564,11 +564,49 @@ CALL p ( )
 """
 
 
+@pytest.mark.slow
 def test_every_start_of_a_statement_gets_a_card_or_a_refusal(db):
-    before, served = db.shop().dump(), db.served()
+    before, served = db.shop().dump(), db.served(mask=["items.note"])
     for words in map(str.split, WHOLE.splitlines()):
         for sql in (" ".join(words[:end]) for end in range(len(words) + 1)):
             for step in (served.read, served.inspect, served.preview):
                 with suppress(Refused):
                     step(sql)
     assert db.dump() == before
+
+
+@only("postgres")
+@pytest.mark.parametrize(
+    "first", ["SET search_path TO live", "SELECT set_config('search_path', 'live', true)", "SELECT swap()"]
+)
+@pytest.mark.parametrize("then", ["TRUNCATE x", "DROP TABLE x", "ALTER TABLE x DROP a", "UPDATE x SET a = 2"])
+def test_a_name_that_comes_to_mean_another_table_is_asked_about_again(db, first, then):
+    db.run("""CREATE SCHEMA live; CREATE TABLE x AS SELECT 1 AS a; CREATE TABLE live.x AS SELECT 7 AS a;
+        CREATE FUNCTION swap() RETURNS void LANGUAGE sql AS
+        $$ ALTER TABLE x RENAME TO y; ALTER TABLE live.x SET SCHEMA public $$""")
+    served, sql = db.served(), f"{first}; {then}"
+    card = served.write(served.preview(sql), sql)
+    assert db.count("live.x WHERE a = 7") == 1
+    assert "swap" in first or "live.x" in str(card.shown)
+
+
+@only("postgres")
+def test_a_search_path_that_changes_nothing_costs_no_second_card(db):
+    assert len(db.shop().served().commit("SET search_path TO public; DROP TABLE items")) == 1
+
+
+@only("postgres")
+@pytest.mark.parametrize(
+    ("sql", "cards"),
+    [
+        ("UPDATE t SET v = crypt('secret', gen_salt('md5'))", 1),
+        ("UPDATE t SET v = gen_random_bytes(8)", 1),
+        ("UPDATE t SET v = pgp_sym_encrypt('a', 'key')", 1),
+        ("DO $$ BEGIN INSERT INTO t VALUES (nextval('numbers'), 'b'); END $$", 2),
+        ("DO $$ BEGIN UPDATE t SET v = now() + interval '30 days'; END $$", 2),
+    ],
+)
+def test_values_that_differ_each_time_cost_no_further_card(db, sql, cards):
+    db.run("""CREATE EXTENSION pgcrypto; CREATE SEQUENCE numbers;
+        CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (0, 'a')""")
+    assert len(db.served().commit(sql)) == cards

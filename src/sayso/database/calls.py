@@ -120,9 +120,6 @@ class Call:
         inspection = Inspection(engine, found, self._directions)
         if self._is_unproven and not inspection.is_query:
             raise Declined({})
-        # No such statement is judged a read. If one were, MySQL would end the read-only transaction to run it.
-        if any(each.runs_alone for each in found.statements):
-            raise InvalidInput("That SQL cannot run as a read.")
         try:
             with engine.transaction(writes=False):
                 if self._is_unproven and not inspection.is_read:
@@ -132,6 +129,7 @@ class Call:
                 if (
                     inspection.reveals
                     or inspection.behind
+                    or found.statements[0].runs_alone  # MySQL would end the read-only transaction for it.
                     or (engine.dialect == "postgres" and inspection.opaque)
                 ):
                     raise Declined(inspection.findings())

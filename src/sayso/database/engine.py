@@ -17,6 +17,9 @@ from sayso.effects.database import spans
 from sayso.effects.database.spans import Span
 from sayso.policy.sql.results import Dialect
 
+UNSEEN_CODE = "unseen code"
+"""In the place of a function's name, for a view that this user may not look into."""
+
 _MARKER = re.compile(r"\0(\d+)\0")
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
-from sayso.database.engine import Cause, Engine, EngineError
+from sayso.database.engine import UNSEEN_CODE, Cause, Engine, EngineError
 from sayso.database.masks import Finding, Masks
 from sayso.database.script import Kind, Script, Statement
 from sayso.database.tables import Path, Table
@@ -78,12 +78,18 @@ class Inspection:
         """For the service, which judges the call by these and its text."""
         return {
             "is_read": self.is_read,
-            "objection": f"The SQL calls {self.unknown_call} (not known to be harmless)."
-            if self.is_query and self.unknown_call
-            else None,
+            "objection": self._objection() if self.is_query and self.unknown_call else None,
             "reveals": self.reveals,
             "relations": relations(self._named()),
         }
+
+    def _objection(self) -> str:
+        if self.opaque or set(self.behind.values()) != {UNSEEN_CODE}:
+            return f"The SQL calls {self.unknown_call} (not known to be harmless)."
+        return (
+            f"This user cannot see which functions the view {min(self.behind)} calls. Grant it SELECT and SHOW VIEW "
+            "on the database, or name the view under `harmless_functions`."
+        )
 
     def check(self) -> None:
         """Outside the transaction, and after `findings`. Nobody should be asked about a call that cannot run."""

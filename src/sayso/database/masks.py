@@ -548,7 +548,11 @@ class _Reader:
 def _sets_any(write: exp.Expr, columns: Set[str]) -> bool:
     conflict = write.args.get("conflict")
     assignments = [*write.expressions, *(conflict.expressions if conflict else ())]
-    targets = [each.this for each in assignments if not isinstance(each.expression, exp.Null)]
+    targets = [
+        each.this if isinstance(each, exp.EQ) else each
+        for each in assignments
+        if not isinstance(each.expression, exp.Null)
+    ]
     if isinstance(write, exp.Insert):
         if not isinstance(write.this, exp.Schema):
             return bool(columns)

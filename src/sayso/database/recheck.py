@@ -9,11 +9,16 @@ from sayso.database.engine import Engine, EngineError
 from sayso.database.forecast import Forecast
 from sayso.database.schema_changes import SchemaChange
 from sayso.database.script import Kind, Statement
-from sayso.database.tables import Path
+from sayso.database.tables import Path, mentions
 from sayso.database.values import without_the_present
 from sayso.effects.plans import NoPreview
 
 _MAKES_A_VALUE = re.compile(r"\(|identity|auto_increment")
+_MAKES_A_UUID = re.compile(r"uuid\w*\s*\(", re.IGNORECASE)
+_MAY_READ_THE_CLOCK = re.compile(
+    r"\b(call|now|today|(current|utc)_(date|time)\w*|localtime\w*|cur(date|time)|sysdate|unixepoch|\w+_timestamp)\b",
+    re.IGNORECASE,
+)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -66,24 +71,33 @@ class Recheck:
         if self._is_unforeseen(statement):
             written = self._engine.rows_written() - self._written
             self.wrote_unforeseen |= written != self._forecast.selected.get(self._number, 0)
-        if statement.kind is Kind.OTHER and not statement.is_inert:
+        if self._is_unforeseen(statement) and statement.kind in (Kind.OTHER, Kind.QUERY):
             self._forget_names()
         if self._making and (table := self._engine.table(self._making)):
             self.made.add(table.path)
         self._making = None
 
 
-def new_values(engine: Engine, changes: Sequence[TableChange], makes_uuids: bool) -> Iterator[str]:
-    """Of measured rows, without what a clock, a counter or chance is likely to have given."""
+def new_values(engine: Engine, changes: Sequence[TableChange], text: str, calls_code: bool) -> Iterator[str]:
+    """Of measured rows, without what a clock, a counter or chance is likely to have given the call in `text`."""
     growing = {change.table.path for change in changes if change.added}
+    makes_uuids, counts = _MAKES_A_UUID.search(text), mentions(text, "nextval")
+    has_clock = calls_code or _MAY_READ_THE_CLOCK.search(text) or any(each.table.hooks for each in changes)
     for change in changes:
         table = change.table
         made = {each.name for each in table.columns if _MAKES_A_VALUE.search(each.default or "")}
         made |= {name for key in table.references if key.parent in growing for name in key.columns}
+        made |= set(table.key if counts else ())
+        timed = {
+            each.name for each in table.columns if has_clock or _MAY_READ_THE_CLOCK.search(each.default or "")
+        }
         for old, new in change.pairs or ():
             if new and (old or change.is_named):
-                cells = zip(table.names, engine.cells(new), strict=True)
                 steady = str(
-                    [cell and without_the_present(cell) for name, cell in cells if old or name not in made]
+                    [
+                        without_the_present(cell) if cell and name in timed else cell
+                        for name, cell in zip(table.names, engine.cells(new), strict=True)
+                        if old or name not in made
+                    ]
                 )
                 yield f"{table.path} {old} {_UUID.sub('', steady) if makes_uuids else steady}"

@@ -40,8 +40,8 @@ def _trades_unique_values(engine: Engine, change: TableChange) -> bool:
     """Row by row, a chain can be taken back and a ring cannot. PostgreSQL's one statement has no order."""
     table = change.table
     updated = [(engine.cells(old), engine.cells(new)) for old, new in change.pairs or () if old and new]
-    others = table.unique_columns.difference(*table.unique)
-    for positions in map(table.positions, () if table.defers_uniqueness else [*table.unique, *zip(others)]):
+    indexes = () if table.defers_uniqueness else (*table.unique, *table.otherwise_unique)
+    for positions in map(table.positions, indexes):
         pairs = (tuple(tuple(cells[at] for at in positions) for cells in pair) for pair in updated)
         moves = {old: new for old, new in pairs if old != new and None not in old}
         for value in moves.keys() - moves.values():

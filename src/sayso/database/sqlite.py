@@ -15,7 +15,7 @@ from sayso.database.address import Address
 from sayso.database.changes import Effect, Image, Locator, Pair, Rows, TableChange
 from sayso.database.engine import Capture, Cause, Collector, EngineError, Expected, Result, bound, marker
 from sayso.database.row_by_row import RowByRow
-from sayso.database.tables import Column, ForeignKey, Hook, Path, Size, Table
+from sayso.database.tables import Column, ForeignKey, Hook, Path, Size, Table, mentions
 from sayso.effects.database.spans import Span
 
 _FIRST = marker(0)
@@ -190,9 +190,7 @@ class Sqlite(RowByRow):
         key = [row[1] for row in sorted(described, key=lambda row: row[5]) if row[5]]
         keys = self._keys()
         counter = next((row[1] for row in described if [row[1]] == key and row[2].lower() == "integer"), None)
-        indexes = " ".join(
-            sql.lower() for _, _, sql in objects if sql and re.match(r"(?i)create\s+unique", sql)
-        )
+        indexes = [sql for _, _, sql in objects if sql and re.match(r"(?i)create\s+unique", sql)]
         unique = self.fetch(
             f'SELECT name FROM pragma_index_list({_FIRST}) WHERE "unique" AND NOT partial', name
         )
@@ -218,9 +216,7 @@ class Sqlite(RowByRow):
             ],
             key=key,
             unique=[names for names in [key, *indexed] if names and None not in names],
-            otherwise_unique=[
-                row[1] for row in described if re.search(rf"\b{re.escape(row[1].lower())}\b", indexes)
-            ],
+            otherwise_unique=[[row[1] for row in described if mentions(sql, row[1])] for sql in indexes],
             references=[each for each in keys if each.child[1] == name],
             referrers=[each for each in keys if each.parent[1].lower() == name.lower()],
             hooks=[

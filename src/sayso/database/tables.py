@@ -1,5 +1,6 @@
 """What an engine's catalogue says of a table, in terms that all engines share."""
 
+import re
 from collections.abc import Sequence, Set
 from typing import Literal, NamedTuple
 
@@ -51,8 +52,8 @@ class Table(NamedTuple):
     columns: Sequence[Column]
     key: Sequence[str] = ()
     unique: Sequence[Sequence[str]] = ()
-    otherwise_unique: Sequence[str] = ()
-    """The columns of unique indexes that have an expression or a condition."""
+    otherwise_unique: Sequence[Sequence[str]] = ()
+    """For each unique index that has an expression or a condition, the columns on which it depends."""
     references: Sequence[ForeignKey] = ()
     referrers: Sequence[ForeignKey] = ()
     hooks: Sequence[Hook] = ()
@@ -79,11 +80,11 @@ class Table(NamedTuple):
     @property
     def unique_columns(self) -> set[str]:
         """All on which some unique index depends."""
-        named = {*self.otherwise_unique, *(name for names in self.unique for name in names)}
+        named = {name for names in (*self.unique, *self.otherwise_unique) for name in names}
         computed = " ".join(
             each.default or "" for each in self.columns if each.is_generated and each.name in named
         )
-        return named | {name for name in self.names if name.lower() in computed.lower()}
+        return named | {name for name in self.names if mentions(computed, name)}
 
     def position(self, name: str) -> int | None:
         names = self.names
@@ -99,3 +100,7 @@ class Size(NamedTuple):
     rows: int | None
     """An estimate."""
     bytes: int | None
+
+
+def mentions(sql: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE))

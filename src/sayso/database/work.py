@@ -22,7 +22,6 @@ from sayso.effects.plans import NoPreview
 
 NO_TRANSACTION = "It cannot run in a transaction, so Sayso cannot measure it or roll it back."
 
-_MAKES_A_UUID = re.compile(r"uuid\w*\s*\(", re.IGNORECASE)
 _COUNT = re.compile(r"\d[\d,]* rows?\b")
 
 
@@ -144,8 +143,12 @@ class Statements(Work):
             for each in report.changes
             if not each.is_named and each.added == each.size and not self._forecast.unforeseen
         ]
-        makes_uuids = any(_MAKES_A_UUID.search(each.sql) for each in self._script.statements)
-        values = list(recheck.new_values(self.engine, report.changes, makes_uuids)) if self._is_blind else []
+        text = "\n".join(each.sql for each in self._script.statements)
+        values = (
+            list(recheck.new_values(self.engine, report.changes, text, bool(self._inspection.unknown_call)))
+            if self._is_blind
+            else []
+        )
         if values or not self._recheck.is_as_foreseen:
             report.values, report.has_drifted = digest([self._forecast.values, "", *values]), True
         return report
@@ -162,12 +165,14 @@ class Statements(Work):
         found = self._recheck.schema_changes
         # What the call itself has added or removed meanwhile does not matter, while a name means the same table.
         uncounted = {_COUNT.sub("", loss) for loss in announced if self._recheck.has_same_names}
+        known = [_identity(table) for each in self._forecast.schema_changes for table in each.tables]
         return [
             *(
                 f"After its earlier statements, it {loss[0].lower()}{loss[1:]}"
                 for each in found
                 for loss in each.losses
-                if loss not in announced and _COUNT.sub("", loss) not in uncounted
+                if (loss not in announced and _COUNT.sub("", loss) not in uncounted)
+                or any(_identity(table) not in known for table in each.tables)
             ),
             *schema_changes.unannounced(effect.losses, found, is_all_text=not self._forecast.doubts),
             *(sentence for name, sentence in effect.uncounted if not is_among(name, self.side_effects)),
@@ -225,3 +230,8 @@ class Statements(Work):
         if not report.changes:
             return "No row is known to change."
         return why_no_undo(self.engine, report.changes, report.is_measured, rekeyed)
+
+
+def _identity(table: Table) -> tuple[object, ...]:
+    """A change of the search path, or a function, can give a name another meaning."""
+    return table.path, table.id, sorted(table.descendants)

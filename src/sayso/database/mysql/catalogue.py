@@ -11,7 +11,7 @@ from sayso.effects.database import spans
 from sayso.effects.database.spans import Span
 from sayso.policy.sql import analyse, vocabulary
 
-_SYSTEM = ("information_schema", "mysql", "performance_schema", "sys")
+SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 _OF_TABLE = f"table_schema = {marker(0)} AND table_name = {marker(1)}"
 _TABLE = f"""
 SELECT table_schema, table_name, table_type, table_schema = database(), table_rows, data_length + index_length,
@@ -32,7 +32,7 @@ SELECT table_schema, table_name, constraint_name, column_name, referenced_table_
 FROM information_schema.key_column_usage
 WHERE referenced_table_name IS NOT NULL
     AND ({_OF_TABLE} OR referenced_table_schema = {marker(0)} AND referenced_table_name = {marker(1)})
-    AND table_schema NOT IN {_SYSTEM} ORDER BY 1, 2, 3, ordinal_position
+    AND table_schema NOT IN {SYSTEM_SCHEMAS} ORDER BY 1, 2, 3, ordinal_position
 """
 _ACTIONS = f"""
 SELECT delete_rule, update_rule FROM information_schema.referential_constraints
@@ -41,14 +41,6 @@ WHERE constraint_schema = {marker(0)} AND table_name = {marker(1)} AND constrain
 _TRIGGERS = f"""
 SELECT trigger_name, event_manipulation, action_statement FROM information_schema.triggers
 WHERE event_object_schema = {marker(0)} AND event_object_table = {marker(1)} ORDER BY 1
-"""
-_VIEWS = (
-    f"SELECT table_name, view_definition FROM information_schema.views WHERE table_schema NOT IN {_SYSTEM}"
-)
-_ACTING_FUNCTIONS = f"""
-SELECT routine_name FROM information_schema.routines
-WHERE routine_schema NOT IN {_SYSTEM} AND routine_type = 'FUNCTION'
-    AND sql_data_access NOT IN ('NO SQL', 'READS SQL DATA')
 """
 
 
@@ -67,7 +59,7 @@ def load(engine: Engine, path: Path, grants: Grants) -> Table | None:
         if is_plain == "0"
     }
     required = {column.name for column in columns if not column.is_nullable}
-    keys = [] if schema in _SYSTEM or is_view else _keys(engine, schema, name)
+    keys = [] if schema in SYSTEM_SCHEMAS or is_view else _keys(engine, schema, name)
     view = f"SELECT view_definition FROM information_schema.views WHERE {_OF_TABLE}"
     return Table(
         path=(schema, name),
@@ -78,7 +70,7 @@ def load(engine: Engine, path: Path, grants: Grants) -> Table | None:
         key=unique.get("PRIMARY") or next((names for names in unique.values() if set(names) <= required), ()),
         unique=[names for names in unique.values() if None not in names],
         # An index on an expression names no column.
-        otherwise_unique=[each.name for each in columns if any(None in names for names in unique.values())],
+        otherwise_unique=[[each.name for each in columns] for names in unique.values() if None in names],
         references=[key for key in keys if key.child == (schema, name)],
         referrers=[key for key in keys if key.parent == (schema, name)],
         hooks=[
@@ -91,7 +83,7 @@ def load(engine: Engine, path: Path, grants: Grants) -> Table | None:
         is_transactional=is_view or has_transactions == "YES",
         has_unseen_referrers="select" not in grants.on(schema),
         privileges=grants.on(schema, name),
-        is_system=schema.lower() in _SYSTEM,
+        is_system=schema.lower() in SYSTEM_SCHEMAS,
     )
 
 
@@ -120,7 +112,7 @@ def _keys(engine: Engine, schema: str, name: str) -> list[ForeignKey]:
 
 def listing(engine: Engine) -> list[tuple[str, str, str]]:
     sql = "SELECT table_schema, table_name, table_type FROM information_schema.tables"
-    sql += f" WHERE table_schema NOT IN {_SYSTEM}"
+    sql += f" WHERE table_schema NOT IN {SYSTEM_SCHEMAS}"
     return sorted(
         (schema, name, "view" if "VIEW" in kind else "table") for schema, name, kind in engine.fetch(sql)
     )
@@ -130,7 +122,7 @@ def routines(engine: Engine) -> dict[str, list[str | None]]:
     """The bodies of the routines of each name. One that this user may run and not read is None."""
     found: dict[str, list[str | None]] = {}
     sql = "SELECT routine_name, routine_definition FROM information_schema.routines"
-    sql += f" WHERE routine_schema NOT IN {_SYSTEM}"
+    sql += f" WHERE routine_schema NOT IN {SYSTEM_SCHEMAS}"
     for name, body in engine.fetch(sql):
         found.setdefault(name.lower(), []).append(body)
     return found
@@ -160,24 +152,6 @@ def opaque_functions(statements: Sequence[Span], harmless: Set[str]) -> set[str]
                 for at, piece in enumerate(span)
                 if piece.name and spans.keyword(span, at + 1) == "(" and not _is_known(span, at, harmless)
             }
-    return found
-
-
-def functions_behind(engine: Engine, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
-    """By name alone. A view whose text this user may not see can call any function."""
-    functions = {name.lower() for (name,) in engine.fetch(_ACTING_FUNCTIONS)} - harmless
-    texts: dict[str, str] = {}
-    for name, text in engine.fetch(_VIEWS) if functions else ():
-        texts[name.lower()] = (
-            f"{texts.get(name.lower(), '')} {text or '`'.join(['', *functions, ''])}".lower()
-        )
-    found = {}
-    for view in {piece.name for span in statements for piece in span} & texts.keys():
-        reached = [view]
-        for each in reached:  # The list grows.
-            reached += [name for name in texts if f"`{name}`" in texts[each] and name not in reached]
-        if called := [name for name in functions if any(f"`{name}`" in texts[each] for each in reached)]:
-            found[view] = min(called)
     return found
 
 

@@ -21,7 +21,7 @@ from sayso.database import values
 from sayso.database.address import Address
 from sayso.database.changes import Locator, Pair
 from sayso.database.engine import Capture, Cause, Collector, EngineError, Expected, Result, with_literals
-from sayso.database.mysql import catalogue
+from sayso.database.mysql import catalogue, views
 from sayso.database.mysql.capture import COUNTERS, MysqlCapture
 from sayso.database.mysql.grants import Grants
 from sayso.database.mysql.reach import Reach
@@ -278,7 +278,7 @@ class Mysql(RowByRow):
         return catalogue.opaque_functions(statements, harmless)
 
     def functions_behind(self, statements: Sequence[Span], harmless: Set[str]) -> dict[str, str]:
-        return catalogue.functions_behind(self, statements, harmless)
+        return views.functions_behind(self, statements, harmless, lambda: self.grants)
 
     def non_transactional(self, expected: Sequence[Expected], names: Set[str]) -> list[Table]:
         tables = [*(each.table for each in expected), *Reach(self, expected, names).tables.values()]

@@ -43,8 +43,9 @@ SELECT c.oid, n.nspname, c.relname, c.relkind, pg_table_is_visible(c.oid),
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
     (SELECT json_agg(json_build_array(indisprimary, (indkey::int2[])[:indnkeyatts - 1], indimmediate))
         FROM pg_index WHERE indrelid = c.oid AND indisunique AND indpred IS NULL AND indexprs IS NULL),
-    (SELECT json_agg(refobjsubid) FROM pg_index JOIN pg_depend ON classid = 'pg_class'::regclass AND objid = indexrelid
-        WHERE indrelid = c.oid AND indisunique AND refobjid = c.oid AND refobjsubid > 0)
+    (SELECT json_agg(ARRAY(SELECT refobjsubid FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = indexrelid AND refobjid = c.oid AND refobjsubid > 0))
+        FROM pg_index WHERE indrelid = c.oid AND indisunique AND (indpred IS NOT NULL OR indexprs IS NOT NULL))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass({_FIRST})
 """
 _RELATIVES = f"""
@@ -135,7 +136,8 @@ def quoted(path: Sequence[str]) -> str:
     return ".".join(spans.quoted(name, "postgres") for name in path)
 
 
-def load(wire: Wire, path: Path) -> Table | None:
+def load(wire: Wire, path: Path, usual_schemas: Set[str]) -> Table | None:
+    """A call can change its search path, so only a table of the `usual_schemas` is labelled without one."""
     found = wire.fetch(_RELATION, [quoted(path[-2:])])
     if not found:
         return None
@@ -153,13 +155,13 @@ def load(wire: Wire, path: Path) -> Table | None:
     )
     return Table(
         path=(schema, name),
-        label=name if is_visible == "t" else f"{schema}.{name}",
+        label=name if is_visible == "t" and schema in usual_schemas else f"{schema}.{name}",
         sql=f"{'ONLY ' * (kind == 'r')}{quoted((schema, name))}",
         kind="table" if kind in "rp" else "view" if kind in "vm" else "virtual",
         columns=[Column(*column[:-1]) for column in columns],
         key=next((names for is_primary, names in unique if is_primary), ()),
         unique=[names for _, names in unique],
-        otherwise_unique=[by_number[number] for number in indexed],
+        otherwise_unique=[[by_number[number] for number in numbers] for numbers in indexed],
         references=[_key(text) for text, is_own, _ in keys if is_own == "t"],
         referrers=[_key(text) for text, _, refers in keys if refers == "t"],
         hooks=hooks,

@@ -31,6 +31,9 @@ class Postgres(Engine):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._wire = Wire(address)
+        self._usual_schemas = {
+            name for (name,) in self._wire.fetch("SELECT unnest(current_schemas(true))", [])
+        }
         self._snapshot = ""
         self.witness: tuple[Path, Locator, str, bool] | None = None
         """A row that this transaction has changed: its place, its digest, and whether it is the new version."""
@@ -165,7 +168,7 @@ class Postgres(Engine):
         return self._wire.fetch(sql, values or self.parameters)
 
     def _load(self, path: Path) -> Table | None:
-        return catalogue.load(self._wire, path)
+        return catalogue.load(self._wire, path, self._usual_schemas)
 
     def may_read(self, table: Table) -> bool:
         asking = f"SELECT has_table_privilege({marker(0)}::oid, 'SELECT')"

@@ -15,8 +15,10 @@ _CLOCK_CALLS = words(
     "clock_timestamp curdate curtime now statement_timestamp sysdate timeofday transaction_timestamp"
 )
 _CHANCE_CALLS = words("""
-    changes connection_id current_setting gen_random_uuid last_insert_id last_insert_rowid rand random
-    randomblob total_changes uuid uuid_generate_v1 uuid_generate_v4 uuidv4 uuidv7
+    array_sample array_shuffle changes connection_id current_setting gen_random_bytes gen_random_uuid gen_salt
+    last_insert_id last_insert_rowid pgp_pub_encrypt pgp_pub_encrypt_bytea pgp_sym_encrypt pgp_sym_encrypt_bytea
+    rand random random_bytes random_normal randomblob total_changes uuid uuid_generate_v1 uuid_generate_v1mc
+    uuid_generate_v4 uuid_short uuidv4 uuidv7
 """)
 # With fewer arguments than this, these take the present time for the one that is missing.
 _STABLE_FROM: dict[Dialect, dict[str, int]] = {

@@ -1,0 +1,91 @@
+"""The stored functions that a statement reaches through views."""
+
+from collections.abc import Callable, Iterator, Sequence, Set
+
+from sayso.database.engine import UNSEEN_CODE, Engine, marker
+from sayso.database.mysql.catalogue import SYSTEM_SCHEMAS
+from sayso.database.mysql.grants import Grants
+from sayso.database.tables import Path
+from sayso.effects.database import spans
+from sayso.effects.database.spans import Span
+from sayso.policy.sql import lexer
+from sayso.policy.sql.results import NotUnderstood
+
+_ONLY_READS = f"""
+SELECT 1 FROM information_schema.routines WHERE routine_schema = {marker(0)} AND routine_name = {marker(1)}
+    AND routine_type = 'FUNCTION' AND sql_data_access IN ('NO SQL', 'READS SQL DATA')
+"""
+
+
+def functions_behind(
+    engine: Engine, statements: Sequence[Span], harmless: Set[str], grants: Callable[[], Grants]
+) -> dict[str, str]:
+    """One for each view that has any. What this user may not see can call anything."""
+
+    def reached(view: Path, text: str, visited: set[Path]) -> Iterator[str]:
+        if view in visited or view[1].lower() in harmless:
+            return
+        visited.add(view)
+        try:
+            span = list(spans.pieces(lexer.scan(text, "mysql", knows_settings=True)))
+        except NotUnderstood:
+            span = []
+        if not span:
+            yield UNSEEN_CODE
+        named, tables = set(), set()
+        for at, path in _paths(span, view[0]):
+            # The server writes a stored function in backticks, and a table with its database.
+            if span[at].token.kind == "quoted" and spans.keyword(span, at + 1) == "(":
+                if path[1].lower() not in harmless and not engine.fetch(_ONLY_READS, *path):
+                    yield path[1].lower()
+            elif spans.keyword(span, at - 1) == ".":
+                named.add(path)
+                tables |= {path} if _is_a_source(span, at - 2) else set()
+        for inner in _views(engine, named).items():
+            yield from reached(*inner, visited)
+        # The catalogue does not list a view on which this user has no privilege.
+        if any(path[0] not in SYSTEM_SCHEMAS and not grants().on(*path) for path in tables):
+            yield UNSEEN_CODE
+
+    named = {path for span in statements for _, path in _paths(span, engine.address.database)}
+    return {
+        view[1].lower(): function
+        for view, text in _views(engine, named).items()
+        if (function := next(reached(view, text, set()), None))
+    }
+
+
+def _paths(span: Span, database: str) -> Iterator[tuple[int, Path]]:
+    """Each name, as the table or function that it could be."""
+    for at, piece in enumerate(span):
+        if piece.name:
+            is_qualified = (
+                spans.keyword(span, at - 1) == "." and at > 1 and span[at - 2].token.kind != "symbol"
+            )
+            yield at, (span[at - 2].token.text if is_qualified else database, piece.token.text)
+
+
+def _is_a_source(span: Span, at: int) -> bool:
+    while spans.keyword(span, at - 1) == "(":
+        at -= 1
+    return spans.keyword(span, at - 1) in ("from", "join", "straight_join")
+
+
+def _views(engine: Engine, paths: Set[Path]) -> dict[Path, str]:
+    """Their texts, which are empty for a user without SHOW VIEW."""
+    paths = {path for path in paths if path[0].lower() not in SYSTEM_SCHEMAS}
+    if not paths:
+        return {}
+    schemas, names = (sorted({path[at] for path in paths}) for at in (0, 1))
+    markers = [marker(number) for number in range(len(schemas) + len(names))]
+    found = engine.fetch(
+        "SELECT table_schema, table_name, view_definition FROM information_schema.views "
+        f"WHERE table_schema IN ({', '.join(markers[: len(schemas)])}) "
+        f"AND table_name IN ({', '.join(markers[len(schemas) :])})",
+        *schemas,
+        *names,
+    )
+    wanted = {(schema.lower(), name.lower()) for schema, name in paths}
+    return {
+        (schema, name): text or "" for schema, name, text in found if (schema.lower(), name.lower()) in wanted
+    }
