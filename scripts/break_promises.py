@@ -108,8 +108,8 @@ BREACHES = [
         3,
         "a claim goes by an older policy's verdict",
         "service/requests/facts.py",
-        " and request.judgement.version == snapshot.controls.version:",
-        ":",
+        " and known.version == snapshot.controls.version",
+        "",
         RACES,
     ),
     Breach(

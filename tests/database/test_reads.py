@@ -140,7 +140,7 @@ def test_a_read_keeps_no_lock(db):
         postgres="CREATE VIEW v AS SELECT pg_try_advisory_lock(42)",
         mysql="CREATE VIEW v AS SELECT get_lock('job', 0)",
     )
-    assert db.served(harmless=["pg_try_advisory_lock"]).read("SELECT * FROM v")
+    assert db.served(harmless=["pg_try_advisory_lock", "get_lock"]).read("SELECT * FROM v")
     assert db.rows("SELECT * FROM v") == [(True,)]
 
 
@@ -171,3 +171,13 @@ def test_a_view_of_another_database_does_not_hold_a_table_of_its_name(db, reques
         other.run("CREATE FUNCTION act() RETURNS int RETURN 1; CREATE VIEW orders AS SELECT act()")
         assert db.shop().served().read("SELECT * FROM orders")
         assert db.served().read(f"SELECT * FROM {other.url.rpartition('/')[2]}.orders") is None
+
+
+@only("mysql")
+def test_a_view_is_known_however_it_is_spelled_or_stored(db):
+    db.shop().run("""CREATE FUNCTION act() RETURNS int RETURN 1; CREATE VIEW v AS SELECT act() AS n;
+        CREATE VIEW plain AS SELECT extract(year FROM c.name) AS y, trim(LEADING 'x' FROM c.name) AS t FROM customers c;
+        SET sql_quote_show_create = 0; CREATE VIEW bare AS SELECT act() AS n; SET sql_quote_show_create = 1""")
+    served = db.served(db.as_user("SELECT, SHOW VIEW"))
+    assert [each for each in (".v", "orders JOIN .v", "bare") if served.read(f"SELECT * FROM {each}")] == []
+    assert served.read('SELECT y AS "\U0001f600" FROM plain')

@@ -190,3 +190,14 @@ def test_values_that_only_look_traded_can_be_undone(db, setting):
     assert len(served.commit(f"UPDATE t SET {setting}")) == 1
     served.undo()
     assert db.dump() == before
+
+
+@only("postgres", "sqlite")
+def test_no_undo_is_promised_of_a_swap_among_rows_that_are_not_deleted(db):
+    db.run("""CREATE TABLE t (id int PRIMARY KEY, place int, deleted_at text);
+        CREATE UNIQUE INDEX one ON t (place) WHERE deleted_at IS NULL;
+        INSERT INTO t VALUES (1, 1, NULL), (2, 2, NULL)""")
+    sql = "; ".join(
+        f"UPDATE t SET place = {place} WHERE id = {key}" for key, place in ((1, 0), (2, 1), (1, 2))
+    )
+    assert not db.served().commit(sql)[-1].shown["can_be_undone"]

@@ -579,7 +579,10 @@ def test_every_start_of_a_statement_gets_a_card_or_a_refusal(db):
 @pytest.mark.parametrize(
     "first", ["SET search_path TO live", "SELECT set_config('search_path', 'live', true)", "SELECT swap()"]
 )
-@pytest.mark.parametrize("then", ["TRUNCATE x", "DROP TABLE x", "ALTER TABLE x DROP a", "UPDATE x SET a = 2"])
+@pytest.mark.parametrize(
+    "then",
+    ["TRUNCATE x", "DROP TABLE x", "ALTER TABLE x DROP a", "ALTER TABLE x ADD b int", "UPDATE x SET a = 2"],
+)
 def test_a_name_that_comes_to_mean_another_table_is_asked_about_again(db, first, then):
     db.run("""CREATE SCHEMA live; CREATE TABLE x AS SELECT 1 AS a; CREATE TABLE live.x AS SELECT 7 AS a;
         CREATE FUNCTION swap() RETURNS void LANGUAGE sql AS
@@ -591,8 +594,20 @@ def test_a_name_that_comes_to_mean_another_table_is_asked_about_again(db, first,
 
 
 @only("postgres")
-def test_a_search_path_that_changes_nothing_costs_no_second_card(db):
-    assert len(db.shop().served().commit("SET search_path TO public; DROP TABLE items")) == 1
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SET search_path TO public; DROP TABLE p",
+        "DROP TABLE p1; ALTER TABLE p DROP b",
+        "CREATE TABLE p2 PARTITION OF p FOR VALUES IN (2); TRUNCATE p",
+        "ALTER TABLE p RENAME TO q; ALTER TABLE q ADD c int",
+    ],
+)
+def test_a_name_that_keeps_its_meaning_costs_no_second_card(db, sql):
+    db.run(
+        "CREATE TABLE p (a int, b int) PARTITION BY LIST (a); CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1)"
+    )
+    assert len(db.served().commit(sql)) == 1
 
 
 @only("postgres")
@@ -602,11 +617,11 @@ def test_a_search_path_that_changes_nothing_costs_no_second_card(db):
         ("UPDATE t SET v = crypt('secret', gen_salt('md5'))", 1),
         ("UPDATE t SET v = gen_random_bytes(8)", 1),
         ("UPDATE t SET v = pgp_sym_encrypt('a', 'key')", 1),
-        ("DO $$ BEGIN INSERT INTO t VALUES (nextval('numbers'), 'b'); END $$", 2),
+        ("DO $$ BEGIN PERFORM touch(); END $$", 2),
         ("DO $$ BEGIN UPDATE t SET v = now() + interval '30 days'; END $$", 2),
     ],
 )
 def test_values_that_differ_each_time_cost_no_further_card(db, sql, cards):
-    db.run("""CREATE EXTENSION pgcrypto; CREATE SEQUENCE numbers;
-        CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (0, 'a')""")
+    db.run("""CREATE EXTENSION pgcrypto; CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (0, 'a');
+        CREATE FUNCTION touch() RETURNS void LANGUAGE sql AS $$ UPDATE t SET v = now() $$ """)
     assert len(db.served().commit(sql)) == cards

@@ -57,6 +57,7 @@ def private_mariadb():
     port = Installation.free_port()
     with tempfile.TemporaryDirectory(prefix="sayso-mariadb-") as folder:
         options = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]
+        options += [f"--tmpdir={folder}"]  # A server that starts removes the temporary tables that it finds.
         options += ["--user=root"] * (os.geteuid() == 0)
         install = [mariadb_program("mariadb-install-db"), *options, "--skip-test-db"]
         subprocess.run(install, capture_output=True, check=True)

@@ -130,6 +130,7 @@ class Call:
                     inspection.reveals
                     or inspection.behind
                     or found.statements[0].runs_alone  # MySQL would end the read-only transaction for it.
+                    or not found.statements[0].span
                     or (engine.dialect == "postgres" and inspection.opaque)
                 ):
                     raise Declined(inspection.findings())

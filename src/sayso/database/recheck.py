@@ -9,7 +9,7 @@ from sayso.database.engine import Engine, EngineError
 from sayso.database.forecast import Forecast
 from sayso.database.schema_changes import SchemaChange
 from sayso.database.script import Kind, Statement
-from sayso.database.tables import Path, mentions
+from sayso.database.tables import Path
 from sayso.database.values import without_the_present
 from sayso.effects.plans import NoPreview
 
@@ -81,21 +81,17 @@ class Recheck:
 def new_values(engine: Engine, changes: Sequence[TableChange], text: str, calls_code: bool) -> Iterator[str]:
     """Of measured rows, without what a clock, a counter or chance is likely to have given the call in `text`."""
     growing = {change.table.path for change in changes if change.added}
-    makes_uuids, counts = _MAKES_A_UUID.search(text), mentions(text, "nextval")
+    makes_uuids = _MAKES_A_UUID.search(text)
     has_clock = calls_code or _MAY_READ_THE_CLOCK.search(text) or any(each.table.hooks for each in changes)
     for change in changes:
         table = change.table
         made = {each.name for each in table.columns if _MAKES_A_VALUE.search(each.default or "")}
         made |= {name for key in table.references if key.parent in growing for name in key.columns}
-        made |= set(table.key if counts else ())
-        timed = {
-            each.name for each in table.columns if has_clock or _MAY_READ_THE_CLOCK.search(each.default or "")
-        }
         for old, new in change.pairs or ():
             if new and (old or change.is_named):
                 steady = str(
                     [
-                        without_the_present(cell) if cell and name in timed else cell
+                        cell and without_the_present(cell, by_day=bool(has_clock))
                         for name, cell in zip(table.names, engine.cells(new), strict=True)
                         if old or name not in made
                     ]

@@ -41,9 +41,13 @@ def _trades_unique_values(engine: Engine, change: TableChange) -> bool:
     table = change.table
     updated = [(engine.cells(old), engine.cells(new)) for old, new in change.pairs or () if old and new]
     indexes = () if table.defers_uniqueness else (*table.unique, *table.otherwise_unique)
-    for positions in map(table.positions, indexes):
+    for names in indexes:
+        # A condition such as `deleted_at IS NULL` takes rows in by their nulls.
+        positions, is_indexed = table.positions(names), all if names in table.unique else any
         pairs = (tuple(tuple(cells[at] for at in positions) for cells in pair) for pair in updated)
-        moves = {old: new for old, new in pairs if old != new and None not in old}
+        moves = {
+            old: new for old, new in pairs if old != new and is_indexed(cell is not None for cell in old)
+        }
         for value in moves.keys() - moves.values():
             while value in moves:
                 value = moves.pop(value)

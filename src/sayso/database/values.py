@@ -53,14 +53,14 @@ def as_cell(value: Any) -> str | None:
     return None if value is None else str(value)
 
 
-def without_the_present(cell: str) -> str:
-    """What is left of a value if the clock is taken out. Of another time, only its day is left."""
+def without_the_present(cell: str, by_day: bool = True) -> str:
+    """What is left of a value if the clock is taken out. `by_day` allows for the present plus an interval."""
 
     def rest(found: re.Match[str]) -> str:
         try:
             moment = int(found[2] or datetime.fromisoformat(found[1]).replace(tzinfo=UTC).timestamp())
         except ValueError:
             return found[0]
-        return "" if abs(moment - time.time()) < _PRESENT else found[1] or found[0]
+        return "" if abs(moment - time.time()) < _PRESENT else (by_day and found[1]) or found[0]
 
     return _MOMENT.sub(rest, cell)

@@ -159,20 +159,43 @@ class Statements(Work):
         is_one_selection = len(self._script.statements) == 1 and bool(self._forecast.paths)
         return not self._recheck.is_as_foreseen or (self._recheck.wrote_unforeseen and not is_one_selection)
 
+    @cached_property
+    def _announced_tables(self) -> list[Table]:
+        return [table for each in self._forecast.schema_changes for table in each.tables]
+
+    def _is_announced(self, table: Table) -> bool:
+        """A change of the search path, or a function, can give a name another meaning."""
+        return any(
+            (each.path, each.id) == (table.path, table.id)
+            and self._recheck.made.union(each.descendants).issuperset(table.descendants)
+            for each in self._announced_tables
+        )
+
+    def _has_taken_a_name(self, table: Table) -> bool:
+        known = self._announced_tables
+        return table.id not in {each.id for each in known} and table.path[-1] in {
+            each.path[-1] for each in known
+        }
+
     def _surprises(self, effect: Effect) -> list[str]:
         """The losses that the forecast has not announced, and the changes that cannot be counted."""
         announced = {loss for each in self._forecast.schema_changes for loss in each.losses}
         found = self._recheck.schema_changes
         # What the call itself has added or removed meanwhile does not matter, while a name means the same table.
         uncounted = {_COUNT.sub("", loss) for loss in announced if self._recheck.has_same_names}
-        known = [_identity(table) for each in self._forecast.schema_changes for table in each.tables]
         return [
             *(
                 f"After its earlier statements, it {loss[0].lower()}{loss[1:]}"
                 for each in found
                 for loss in each.losses
                 if (loss not in announced and _COUNT.sub("", loss) not in uncounted)
-                or any(_identity(table) not in known for table in each.tables)
+                or not all(map(self._is_announced, each.tables))
+            ),
+            *(
+                f"After its earlier statements, it alters {table.label}."
+                for each in found
+                for table in each.tables
+                if not each.losses and self._has_taken_a_name(table)
             ),
             *schema_changes.unannounced(effect.losses, found, is_all_text=not self._forecast.doubts),
             *(sentence for name, sentence in effect.uncounted if not is_among(name, self.side_effects)),
@@ -230,8 +253,3 @@ class Statements(Work):
         if not report.changes:
             return "No row is known to change."
         return why_no_undo(self.engine, report.changes, report.is_measured, rekeyed)
-
-
-def _identity(table: Table) -> tuple[object, ...]:
-    """A change of the search path, or a function, can give a name another meaning."""
-    return table.path, table.id, sorted(table.descendants)

@@ -1,9 +1,10 @@
 """The stored functions that a statement reaches through views."""
 
 from collections.abc import Callable, Iterator, Sequence, Set
+from itertools import takewhile
 
 from sayso.database.engine import UNSEEN_CODE, Engine, marker
-from sayso.database.mysql.catalogue import SYSTEM_SCHEMAS
+from sayso.database.mysql.catalogue import SYSTEM_SCHEMAS, opaque_functions
 from sayso.database.mysql.grants import Grants
 from sayso.database.tables import Path
 from sayso.effects.database import spans
@@ -32,13 +33,14 @@ def functions_behind(
             span = []
         if not span:
             yield UNSEEN_CODE
-        named, tables = set(), set()
+        named, tables, unknown = set(), set(), opaque_functions([span], harmless)
         for at, path in _paths(span, view[0]):
-            # The server writes a stored function in backticks, and a table with its database.
-            if span[at].token.kind == "quoted" and spans.keyword(span, at + 1) == "(":
+            is_qualified = spans.keyword(span, at - 1) == "."
+            is_call = spans.keyword(span, at + 1) == "("
+            if is_call and (is_qualified or span[at].token.kind == "quoted" or span[at].name in unknown):
                 if path[1].lower() not in harmless and not engine.fetch(_ONLY_READS, *path):
                     yield path[1].lower()
-            elif spans.keyword(span, at - 1) == ".":
+            elif is_qualified:  # The server writes each table with its database.
                 named.add(path)
                 tables |= {path} if _is_a_source(span, at - 2) else set()
         for inner in _views(engine, named).items():
@@ -47,7 +49,9 @@ def functions_behind(
         if any(path[0] not in SYSTEM_SCHEMAS and not grants().on(*path) for path in tables):
             yield UNSEEN_CODE
 
-    named = {path for span in statements for _, path in _paths(span, engine.address.database)}
+    database = engine.address.database
+    named = {path for span in statements for _, path in _paths(span, database)}
+    named |= {(database, name) for _, name in named}  # `FROM .name` has no database.
     return {
         view[1].lower(): function
         for view, text in _views(engine, named).items()
@@ -68,12 +72,19 @@ def _paths(span: Span, database: str) -> Iterator[tuple[int, Path]]:
 def _is_a_source(span: Span, at: int) -> bool:
     while spans.keyword(span, at - 1) == "(":
         at -= 1
-    return spans.keyword(span, at - 1) in ("from", "join", "straight_join")
+    if spans.keyword(span, at - 1) != "from":
+        return spans.keyword(span, at - 1) in ("join", "straight_join")
+    # EXTRACT and TRIM have a FROM too.
+    clause = takewhile(lambda piece: piece.depth >= span[at - 1].depth, reversed(span[:at]))
+    return any(piece.keyword == "select" and piece.depth == span[at - 1].depth for piece in clause)
 
 
 def _views(engine: Engine, paths: Set[Path]) -> dict[Path, str]:
     """Their texts, which are empty for a user without SHOW VIEW."""
-    paths = {path for path in paths if path[0].lower() not in SYSTEM_SCHEMAS}
+    # No table has a name beyond three bytes a character, and the catalogue refuses to compare one.
+    paths = {
+        path for path in paths if path[0].lower() not in SYSTEM_SCHEMAS and max("".join(path)) <= "\uffff"
+    }
     if not paths:
         return {}
     schemas, names = (sorted({path[at] for path in paths}) for at in (0, 1))
