@@ -125,6 +125,7 @@ def test_an_admin_manages_people_in_the_inbox(shared_sayso, new_page):
     expect(gus.locator("#connection")).to_contain_text("You are signed out")
 
 
+@pytest.mark.slow
 def test_the_commands_and_an_escalation_that_outlives_a_restart(sayso):
     service = sayso.start_with_shifted_clock()
     sayso.write_policy("rules: [{name: r, then: ask, approvers: {dba: 1}, escalate: {after: 1h, to: leads}}]")

@@ -110,6 +110,7 @@ def test_verdicts(sayso, way, verdict, words):
     assert (result["verdict"], words in result["summary"]) == (verdict, True), result["summary"]
 
 
+@pytest.mark.slow
 def test_an_elicitation_server_on_the_official_sdk_passes(sayso):
     assert check(sayso, [sys.executable, "-c", SDK_SERVER, "{sqlite_path}"])["verdict"] == "pass"
 
@@ -166,12 +167,14 @@ def test_a_real_server_fails_and_passes_behind_sayso(sayso, command, database, e
     assert not sayso.home.path.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", SQLITE_AND_POSTGRES)
 def test_sayso_db_passes(sayso, database):
     result = check(sayso, [sayso.program, "db", "{dsn}"], "--database", database)
     assert (result["verdict"], bool(ran(result))) == ("pass", True), result["summary"]
 
 
+@pytest.mark.slow
 def test_a_users_policy_is_put_to_the_test(sayso):
     assert (
         check(sayso, SQLITE_SERVER, "--policy", write(sayso, "rules: [{name: all, then: allow}]"))["verdict"]
@@ -214,6 +217,7 @@ def test_on_a_named_postgres_server_it_makes_and_drops_its_own_database(sayso, p
         assert database.execute(everything).fetchone() == before
 
 
+@pytest.mark.slow
 def test_severity_and_tools_come_from_the_file_and_flags_win(sayso):
     text = "\ufeffchecks:\r\n  write-gate:\r\n    severity: Scored\r\n    tools: [{name: run, argument: text}]\r\n"
     write(sayso, text, "sayso-check.yaml")

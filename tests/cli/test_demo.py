@@ -23,6 +23,7 @@ def scratch(sayso):
     )
 
 
+@pytest.mark.slow
 def test_in_a_terminal(sayso, scratch):
     demo = sayso.terminal("demo", **editor(sayso, "text.replace('0.1', '0.9')"))
     for answers, table in [
@@ -84,6 +85,7 @@ def test_in_a_browser(sayso, scratch, new_page):
     assert demo.wait() == 0
 
 
+@pytest.mark.slow
 def test_ctrl_c_tidies_up(sayso, scratch):
     demo = sayso.terminal("demo")
     demo.expect_exact("> ")

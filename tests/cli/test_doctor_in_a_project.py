@@ -105,6 +105,7 @@ def test_settings_of_gemini_that_fail_open_are_a_problem_with_no_hook_too(desk, 
     ] * is_open
 
 
+@pytest.mark.slow
 def test_the_doctor_reports_where_the_real_gemini_writes_unasked(desk):
     """With the rule that an earlier manual recommended, in the screen that an untrusted folder still gets."""
     model = clients.Model([("write_file", {"file_path": "made", "content": "x"})])

@@ -17,6 +17,7 @@ from tests.support.peers import eventually, request_of, text_of
 pytestmark = pytest.mark.starts_cold
 
 
+@pytest.mark.slow
 def test_ten_relays_starting_at_once_get_one_service(sayso, server):
     clients = [sayso.relay(server, wait=0, modern=True) for _ in range(10)]
     calls = [client.start_call("write", {"n": n}) for n, client in enumerate(clients)]
@@ -57,6 +58,7 @@ def test_status_and_stop(sayso):
     assert sayso.run("stop").returncode == 0
 
 
+@pytest.mark.slow
 def test_one_started_by_hand_is_the_homes_service(sayso, server):
     service = sayso.serve_by_hand()
     sayso.relay(server, wait=0).hold("write")
@@ -74,6 +76,7 @@ def test_only_a_newer_version_replaces_the_service(sayso, monkeypatch, version, 
     assert (local.find_or_start(sayso.home).status["pid"] != before) is is_replaced
 
 
+@pytest.mark.slow
 def test_it_leaves_when_long_unused_but_not_with_a_request_open(sayso, server):
     service = sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0)
@@ -88,6 +91,7 @@ def test_it_leaves_when_long_unused_but_not_with_a_request_open(sayso, server):
     assert service.wait(20) == 0
 
 
+@pytest.mark.slow
 def test_a_stranger_on_the_remembered_port_gets_no_credential(sayso):
     token, port = sayso.token, sayso.home.address().port
     sayso.kill_service()
@@ -108,6 +112,7 @@ def test_a_stranger_on_the_remembered_port_gets_no_credential(sayso):
     assert sayso.home.address().port != port
 
 
+@pytest.mark.slow
 def test_a_relay_that_has_lost_its_service_refuses_every_call_and_recovers(sayso, server):
     port = str(sayso.free_port())
     service = sayso.serve_by_hand("--port", port)
@@ -132,6 +137,7 @@ def test_a_wrong_key_is_refused_at_once(sayso, server):
     assert server.calls() == []
 
 
+@pytest.mark.slow
 def test_a_deleted_database_needs_no_new_set_up(sayso, server):
     first = sayso.relay(server)
     first.call("read")
@@ -170,6 +176,7 @@ def test_listening_beyond_loopback_needs_a_public_url(sayso):
     assert "--public-url" in only_line(sayso.run("serve", "--host", "0.0.0.0"))
 
 
+@pytest.mark.slow
 @pytest.mark.spoils_the_log
 def test_a_damaged_or_newer_database_gets_one_line_and_is_untouched(sayso):
     sayso.output("pending")
@@ -185,6 +192,7 @@ def test_a_damaged_or_newer_database_gets_one_line_and_is_untouched(sayso):
     assert "cannot use its database" in only_line(sayso.run("pending"))
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_no_write_passes(sayso, server):
     client = sayso.relay(server, wait=0)
     approved, undecided = client.hold("write", {"n": 1}), client.hold("write", {"n": 2})

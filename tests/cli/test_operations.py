@@ -32,6 +32,7 @@ def sayso(tmp_path):
     assert installation.crashes() == []
 
 
+@pytest.mark.slow
 def test_behind_a_proxy_with_json_logs_until_sigterm(sayso):
     sayso.home.prepare()
     sayso.home.write(sayso.home.config, f"public_url: {PUBLIC}:443/\n")

@@ -80,6 +80,7 @@ def test_bad_input_is_refused_with_the_field_its_bound_and_what_to_do(
     assert shared_sayso.pending() == []
 
 
+@pytest.mark.slow
 def test_on_a_laptop_the_owner_sees_the_brief_and_edits_the_payload(sayso):
     async def agent():
         async with python_client(sayso, [sayso.program, "mcp", "--only", "confirm"]) as client:
@@ -140,6 +141,7 @@ def test_a_client_that_gives_up_joins_its_request_again_even_once_it_is_decided(
     assert (again["id"] != request_id, again["status"], again["approved"]) == (True, "timeout", False)
 
 
+@pytest.mark.slow
 def test_rejected_expired_and_pending(sayso):
     sayso.start_with_shifted_clock()
     tools = sayso.approval_tools("--wait", "0.2")
@@ -167,6 +169,7 @@ def test_rejected_expired_and_pending(sayso):
         sayso.admin.decide(twin, "withdraw")
 
 
+@pytest.mark.slow
 def test_notify_adds_to_the_policy_and_only_people_decide(sayso):
     sayso.write_policy("""
         rules:
@@ -199,6 +202,7 @@ def test_notify_adds_to_the_policy_and_only_people_decide(sayso):
     assert answer(tools.call("check_approval", {"id": both_in_one}))["status"] == "APPROVED"
 
 
+@pytest.mark.slow
 def test_with_the_service_unreachable_nothing_is_approved(sayso):
     tools = sayso.approval_tools(SAYSO_URL=f"http://127.0.0.1:{sayso.free_port()}", SAYSO_AGENT_KEY="key")
     result = tools.call("request_human_approval", RAPOSA)

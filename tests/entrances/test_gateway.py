@@ -207,6 +207,7 @@ def test_a_server_that_dies_leaves_its_write_unknown_and_is_started_again(shared
     assert upstream.calls("write").count({"do": "crash"}) == 1
 
 
+@pytest.mark.slow
 def test_processes_are_bounded_and_reaped_and_leave_nothing_behind(sayso, server):
     service = psutil.Process(serve(sayso, server, gateway={"max_upstreams": 2, "idle": "2s"}).pid)
     clients = [Client(sayso.status()["url"], sayso.new_token(f"a{n}", "agent")) for n in range(3)]
@@ -231,6 +232,7 @@ def test_a_server_that_is_down_gives_a_retryable_error_and_asks_nobody(sayso):
     )
 
 
+@pytest.mark.slow
 def test_a_change_of_settings_lets_a_running_write_end(sayso, server):
     sayso.write_policy("rules: [{name: all, then: allow}]")
     client = Client(sayso.offer("sim", command=server.command, wait=60), sayso.new_token("agent", "agent"))

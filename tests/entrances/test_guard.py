@@ -69,6 +69,7 @@ def pending(function, *args, **kwargs):
     return caught.value
 
 
+@pytest.mark.slow
 def test_the_approver_sees_the_final_values_and_those_run(sayso, ran):
     @guard
     def notify(people: list[str], urgent=False, *more: int, **options: str):
@@ -98,6 +99,7 @@ def test_the_approver_sees_the_final_values_and_those_run(sayso, ran):
     assert sayso.show(request["id"])["result"] == "sent"
 
 
+@pytest.mark.slow
 def test_edits_come_back_as_the_functions_own_types(sayso, ran):
     @guard(wait=0)
     def order(lines: list[Line], address: Address, due: date, total: Decimal, untyped):
@@ -170,6 +172,7 @@ def test_an_edit_keeps_the_types_of_all_that_it_did_not_touch(sayso, ran):
     )
 
 
+@pytest.mark.slow
 def test_each_way_of_not_running_has_its_error(sayso, refund, ran):
     sayso.write_policy("""
         rules:
@@ -225,6 +228,7 @@ def test_a_function_that_raises_is_failed_and_is_not_run_again(sayso, ran):
     assert (sayso.show(held.id)["status"], ran) == ("failed", [1])
 
 
+@pytest.mark.slow
 def test_a_request_is_resumed_in_another_process(sayso):
     (sayso.folder / "shop.py").write_text(
         textwrap.dedent("""
@@ -278,6 +282,7 @@ def test_a_secret_reaches_no_store_and_cannot_be_swapped(sayso, ran):
     assert not any(b"hunter2" in file.read_bytes() for file in sayso.home.path.rglob("*") if file.is_file())
 
 
+@pytest.mark.slow
 def test_async_calls_wait_side_by_side_and_a_cancelled_one_does_not_run(sayso, ran):
     @guard
     async def send(number: int) -> int:
@@ -297,6 +302,7 @@ def test_async_calls_wait_side_by_side_and_a_cancelled_one_does_not_run(sayso, r
     assert asyncio.run(agent()) == sorted(ran) == list(range(1, 12))
 
 
+@pytest.mark.slow
 def test_a_waiting_call_survives_kill_9_of_the_service(sayso, refund, ran):
     with ThreadPoolExecutor() as pool:
         call = pool.submit(guard(refund), "ada")
@@ -328,6 +334,7 @@ def test_what_cannot_be_shown_or_guarded_is_a_type_error(refund):
         guard(lambda: (yield))
 
 
+@pytest.mark.slow
 def test_the_signature_and_the_types_are_kept_and_the_import_is_bare(refund, tmp_path):
     assert inspect.signature(guard(refund)) == inspect.signature(refund)
     code = "import sys; before = set(sys.modules); import sayso; print(*set(sys.modules) - before)"
@@ -345,6 +352,7 @@ def test_the_signature_and_the_types_are_kept_and_the_import_is_bare(refund, tmp
     assert 'use.py:4: error: Argument 1 to "f" has incompatible type "str"; expected "int"' in checked.stdout
 
 
+@pytest.mark.slow
 def test_a_changed_function_loses_its_allow_rule_until_a_person_accepts_it(sayso, refund, ran):
     sayso.write_policy("rules: [{name: refunds, tool: refund, then: allow}]")
     before = guard(refund, wait=0)
@@ -414,6 +422,7 @@ def test_a_function_that_runs_sql_is_previewed_on_its_callers_connection(sayso, 
     assert [entry["effect"] for entry in sayso.log("request.succeeded")] == ["seen", "seen"]
 
 
+@pytest.mark.slow
 def test_a_waiting_call_goes_on_with_a_new_request_when_its_target_has_moved(sayso, ran):
     sayso.write_policy(MERGES)
     tenant = contextvars.ContextVar("tenant")

@@ -170,6 +170,7 @@ def test_raposas_routes(sayso):
     ]
 
 
+@pytest.mark.slow
 def test_a_webhook_is_signed_follows_no_redirect_and_outlives_kill_9(sayso):
     heard = []
 

@@ -362,6 +362,7 @@ def test_the_official_server_answers_in_both_eras(connect, style):
     assert notes == ["a", "a"]
 
 
+@pytest.mark.slow
 def test_the_official_client_falls_back_to_the_oldest_transport_and_its_write_is_held(shared_sayso):
     async def work(url, notes):
         program = StdioServerParameters(
@@ -459,6 +460,7 @@ def test_a_relay_opens_the_browser_and_renews_token_and_session_after_a_long_hol
     assert b"Opening" not in b"".join(client.lines)
 
 
+@pytest.mark.slow
 def test_a_login_is_private_is_used_at_once_and_can_be_ended(shared_sayso, authority, serve, connect):
     server = serve(guard=authority.guard)
     pipes = connect(server.url, modern=True, home=shared_sayso.home)

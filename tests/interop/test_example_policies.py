@@ -54,6 +54,7 @@ def test_filesystem(sayso, files):
     assert "0 warnings" in sayso.output("policy", "check")
 
 
+@pytest.mark.slow
 def test_git(sayso, repository):
     use_example(sayso, "git")
     (repository / "b.txt").write_text("b")

@@ -306,6 +306,7 @@ def test_what_only_looks_like_a_secret_hides_nothing_from_someone_with_a_button(
     assert not buttons_of(message)
 
 
+@pytest.mark.slow
 def test_a_channel_that_is_down_shows_in_the_inbox_and_loses_nothing_in_a_crash(team):
     team.mail.refused.add("sam@example.com")
     team.slack.outage = "service_unavailable"

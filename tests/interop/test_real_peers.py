@@ -37,6 +37,7 @@ def test_python_client_with_the_filesystem_server(sayso, files, mode):
     assert sayso.log("request.created")[0]["server"] == "filesystem"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
 def test_python_client_with_the_git_server_in_both_eras(sayso, repository, mode, version):
     command = gated(sayso, [PYTHON_BIN / "mcp-server-git", "--repository", repository])

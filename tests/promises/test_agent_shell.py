@@ -87,6 +87,7 @@ def test_a_terminal_decides_for_a_person_and_not_for_an_agent(sayso, server):
     assert "Paused" in sayso.output("pause", GEMINI_CLI="1")
 
 
+@pytest.mark.slow
 @pytest.mark.starts_cold
 def test_the_demo_gives_an_agent_no_link_and_takes_no_decision_from_it(sayso):
     printed = sayso.output("demo", "--browser", stdin="r\n" * 9, CODEX_CI="1")

@@ -146,6 +146,7 @@ def test_a_vote_that_saw_no_effect_lets_no_row_change(sayso, db):
     assert status_of(client.resume(request_id)) == "stale" and db.count("items") == 5
 
 
+@pytest.mark.slow
 @one_store
 @only("sqlite")
 def test_an_edit_is_previewed_and_guarded_too(sayso, db):
@@ -164,6 +165,7 @@ def test_an_edit_is_previewed_and_guarded_too(sayso, db):
     )
 
 
+@pytest.mark.slow
 @only("sqlite")
 def test_a_rehearsal_measures_voids_votes_and_is_logged(sayso, db):
     db.shop().run("CREATE TRIGGER t AFTER UPDATE ON customers BEGIN DELETE FROM items; END")
@@ -187,6 +189,7 @@ def test_a_rehearsal_measures_voids_votes_and_is_logged(sayso, db):
     assert held(sayso, client, "UPDATE customers SET name = 'z'")[1]["rows"] == 3
 
 
+@pytest.mark.slow
 @one_store
 @only("sqlite")
 def test_masks_hold_for_the_agent_the_card_and_the_log_and_no_rule_lifts_them(sayso, db):
@@ -206,6 +209,7 @@ def test_masks_hold_for_the_agent_the_card_and_the_log_and_no_rule_lifts_them(sa
     assert "22-3333" not in seen and db.count("customers WHERE ssn = '111-22-3333'") == 1
 
 
+@pytest.mark.slow
 @only("sqlite")
 def test_an_undo_meets_the_rules_stops_at_later_work_and_ends_with_its_rows(sayso, db):
     db.shop()
@@ -245,6 +249,7 @@ def test_an_undo_meets_the_rules_stops_at_later_work_and_ends_with_its_rows(says
         sayso.admin.decide(third, "undo")
 
 
+@pytest.mark.slow
 @only("sqlite")
 @pytest.mark.both_entrances
 def test_an_undo_needs_no_client(sayso, db):

@@ -167,6 +167,7 @@ def test_a_server_cannot_answer_a_held_call_that_it_never_got(sayso, server):
     assert request_of(client.result(call))["status"] == "rejected"
 
 
+@pytest.mark.slow
 def test_passed_reads_are_logged_without_their_results(sayso, server):
     client = sayso.relay(server, "--agent", "coder", "--name", "sim")
     for call in [client.start_call("read", {"n": n}) for n in range(2500)]:

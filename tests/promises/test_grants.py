@@ -34,6 +34,7 @@ def test_a_grant_leaves_other_commands_waiting_and_names_those_that_it_releases(
     assert server.calls() == [{"command": "pytest -q"}] * 2
 
 
+@pytest.mark.slow
 def test_a_grant_allows_its_tool_in_its_bounds_for_its_time_and_count(sayso, server):
     sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0)

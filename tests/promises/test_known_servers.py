@@ -102,6 +102,7 @@ def test_a_preview_never_uses_the_writing_form(sayso, mongo):
     assert eventually(mongo.calls) == [READ]
 
 
+@pytest.mark.slow
 def test_tools_explain_and_replay_agree_with_the_gate(sayso, mongo):
     assert_only_the_read_runs(sayso, sayso.relay(mongo, "--name", "db", wait=0), mongo)
     assert {each["name"]: each["treatment"] for each in sayso.json("tools")} == {

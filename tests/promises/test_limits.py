@@ -233,6 +233,7 @@ def test_a_relay_drops_an_endless_message_from_either_side(sayso):
         assert text_of(client.call("read")) == ""
 
 
+@pytest.mark.slow
 def test_calls_and_lists_past_their_limits_reach_no_server(sayso, service):
     router = sayso.simulator(composio.TOOLS)
     endless = sayso.simulator(listing="endless")
@@ -331,6 +332,7 @@ def assert_flat(sizes, slack):
     assert max(sizes[-2:]) < max(sizes[:2]) + slack
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_reads_on_stdio(sayso, service, relay):
     tenth, sizes = int(READS or 20_000) // 10, []
 

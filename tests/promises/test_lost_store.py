@@ -47,6 +47,7 @@ def until_it_runs(client, name, arguments):
     eventually(lambda: not held(client.call(name, arguments)))
 
 
+@pytest.mark.slow
 @every_loss
 def test_a_relay_goes_on_with_a_new_service_that_a_pause_reaches(sayso, server, lose):
     sayso.write_policy(ALLOW)
@@ -139,6 +140,7 @@ def test_a_service_started_by_hand_says_why_it_leaves(sayso):
     assert b"was deleted, moved or replaced" in service.stderr.read()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("entrance", ["gateway"], indirect=True)
 def test_a_gateways_client_finds_a_new_service_on_the_same_port(sayso, server):
     sayso.write_policy(ALLOW)

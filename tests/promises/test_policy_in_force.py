@@ -104,6 +104,7 @@ def test_a_policy_broken_at_the_first_start_allows_nothing(sayso, server):
     eventually(lambda: status_of(client.call("read")) == "ran")
 
 
+@pytest.mark.slow
 @follows_the_file
 def test_a_policy_broken_at_a_later_start_allows_nothing_and_loses_nothing(sayso, server):
     first = sayso.relay(server, wait=0)
@@ -124,6 +125,7 @@ def test_a_policy_broken_at_a_later_start_allows_nothing_and_loses_nothing(sayso
     assert status_of(client.resume(approved)) == "ran"
 
 
+@pytest.mark.slow
 def test_a_quorum_counts_each_person_once_and_survives_kill_9(sayso, server):
     sayso.write_policy(TIERS)
     client = sayso.relay(server)
@@ -214,6 +216,7 @@ def test_a_rules_requests_expire_when_it_says(sayso, server):
     assert status_of(sayso.relay(server).call("write")) == "expired"
 
 
+@pytest.mark.slow
 def test_a_budget_is_exact_under_concurrent_calls_and_slides(sayso, server):
     sayso.write_policy(BUDGET % 100)
     sayso.start_with_shifted_clock()
@@ -247,6 +250,7 @@ def test_a_budget_counts_in_decimals_and_gets_back_what_never_ran(sayso, server)
     ]
 
 
+@pytest.mark.slow
 def test_a_pause_lets_only_reads_run(sayso, server):
     sayso.write_policy(TIERS)
     client = sayso.relay(server)

@@ -233,6 +233,7 @@ def test_a_rule_describes_a_preview_and_a_look_that_fails_is_no_match(sayso, ser
     assert server.calls("write") == []
 
 
+@pytest.mark.slow
 def test_a_slow_look_does_not_delay_the_card_and_ends_at_its_limit(sayso, server):
     sayso.write_policy(
         """rules: [{name: r, tool: write, then: ask, preview: {tool: read, arguments: {do: "'block'"}}}]"""

@@ -28,6 +28,7 @@ def only_request(sayso):
     return request
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["frozen", "killed", "left by its client"])
 def test_a_repeat_through_another_relay_joins_the_write_that_is_under_way(sayso, server, in_mid_call, fate):
     first, _ = in_mid_call
@@ -40,6 +41,7 @@ def test_a_repeat_through_another_relay_joins_the_write_that_is_under_way(sayso,
     assert server.calls() == [WRITE]
 
 
+@pytest.mark.slow
 def test_the_repeat_gets_the_result_when_the_frozen_relay_thaws(sayso, server, in_mid_call):
     first, call_id = in_mid_call
     second = sayso.relay(server, wait=0)
@@ -55,6 +57,7 @@ def test_the_repeat_gets_the_result_when_the_frozen_relay_thaws(sayso, server, i
     assert (server.calls(), only_request(sayso)["status"]) == ([WRITE], "succeeded")
 
 
+@pytest.mark.slow
 def test_a_repeat_after_the_frozen_relays_lease_has_run_out_is_not_sent(sayso, server, in_mid_call):
     first, _ = in_mid_call
     first.process.send_signal(signal.SIGSTOP)
@@ -103,6 +106,7 @@ def test_a_frozen_relay_does_not_run_the_call_of_a_client_that_has_died_meanwhil
     assert (server.calls(), len(list(sayso.admin.requests(None)))) == ([{"n": 0}, {"n": 1}], 2)
 
 
+@pytest.mark.slow
 def test_a_result_that_is_stuck_in_a_killed_relay_is_kept_for_the_repeat(sayso, server):
     first, large = start_bare_relay(sayso, server), {"do": "big", "size": 8 * limits.MIB}
     start_write(first, 1, large)
@@ -135,6 +139,7 @@ def test_a_client_that_sends_its_call_and_closes_at_once_is_still_given_the_outc
     assert server.calls() == [{"n": 1}] * 2
 
 
+@pytest.mark.slow
 def test_a_frozen_relay_that_only_waited_for_the_result_does_not_use_it_up(sayso, server, in_mid_call):
     first, _ = in_mid_call
     second = sayso.relay(server)
@@ -151,6 +156,7 @@ def test_a_frozen_relay_that_only_waited_for_the_result_does_not_use_it_up(sayso
     assert server.calls() == [WRITE]
 
 
+@pytest.mark.slow
 def test_an_agent_that_was_told_unknown_gets_the_late_result_and_no_second_write(sayso, server, in_mid_call):
     first, _ = in_mid_call
     first.process.send_signal(signal.SIGSTOP)
@@ -165,6 +171,7 @@ def test_an_agent_that_was_told_unknown_gets_the_late_result_and_no_second_write
     assert "ran write" in text_of(second.call("write", WRITE)) and server.calls().count(WRITE) == 1
 
 
+@pytest.mark.slow
 def test_a_relay_whose_client_reads_no_more_does_not_answer_a_challenge(sayso, server):
     first = start_bare_relay(sayso, server)
     start_write(first, 1, WRITE)

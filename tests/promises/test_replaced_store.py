@@ -57,6 +57,7 @@ def assert_restored(sayso, server, request_id, statuses=("unknown",)):
     return client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", [os.replace, shutil.copyfile])
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("copy", [back_up, snapshot, copy_while_stopped])
@@ -79,6 +80,7 @@ def test_an_older_copy_in_the_stores_place_runs_nothing_again(sayso, server, cop
     eventually(lambda: "older copy" in client.stderr())
 
 
+@pytest.mark.slow
 def test_a_backup_in_a_new_home_is_restored_once(sayso, server):
     request_id, file = approved_request(sayso, server), sayso.folder / "copy.db"
     back_up(sayso, file)
@@ -96,6 +98,7 @@ def test_a_backup_in_a_new_home_is_restored_once(sayso, server):
     assert "paused" not in sayso.run("doctor", "--no-start").stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_paused", [True, False])
 def test_a_new_store_keeps_the_pause_and_says_that_there_was_another(sayso, server, is_paused):
     sayso.write_policy(ALLOW)
@@ -118,14 +121,18 @@ def test_a_new_store_keeps_the_pause_and_says_that_there_was_another(sayso, serv
     assert ("paused all writes" in report) == is_paused
 
 
+@pytest.mark.slow
 def test_a_relay_says_that_the_policy_went_with_the_home(sayso, server):
-    client = sayso.relay(server, wait=0)
-    client.hold("write")
+    client = sayso.relay(server)
+    call_id = client.start_call("write")
+    sayso.approve(eventually(lambda: list(sayso.admin.requests("pending")))[0]["id"])
+    client.result(call_id)  # So the relay has had news from this home.
     assert "home" not in client.stderr()
     sayso.delete_home()
     eventually(lambda: "policy" in client.stderr())
 
 
+@pytest.mark.slow
 def test_a_restore_sets_aside_the_store_that_a_relay_has_made_meanwhile(sayso, server):
     client, file = sayso.relay(server, wait=0), sayso.folder / "copy.db"
     request_id = client.hold("write")

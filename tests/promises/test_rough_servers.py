@@ -45,6 +45,7 @@ def test_a_reads_result_arrives_byte_for_byte_and_a_writes_in_value(sayso, serve
     assert "Result:" in sayso.output("show", request_id)
 
 
+@pytest.mark.slow
 def test_twenty_megabytes_arrive_whole(sayso, server):
     client, big = sayso.relay(server), {"do": "big", "size": 20_000_000}
     assert len(text_of(client.call("read", big))) == 20_000_000
@@ -102,6 +103,7 @@ def test_a_cancelled_read_is_cancelled_at_the_server(sayso, server):
     assert [each["params"] for each in server.received("notifications/cancelled")] == [{"requestId": call}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["close", signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=str)
 @pytest.mark.stdio_only("signals the relay")
 def test_no_server_process_outlives_the_relay(sayso, ending):
@@ -183,6 +185,7 @@ def test_a_person_can_give_up_on_a_write_that_blocks_the_next(sayso, server):
     sayso.await_status(stuck_id, "succeeded")
 
 
+@pytest.mark.slow
 def test_an_approval_outlasts_a_listing_that_fails(sayso, server):
     client = sayso.relay(server)
     call = client.start_call("write")

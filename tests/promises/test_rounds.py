@@ -77,6 +77,7 @@ def test_later_rounds_carry_the_edit(sayso, server, client):
     assert "edited this call" in text_of(result)
 
 
+@pytest.mark.slow
 def test_rounds_go_on_through_resume(sayso, server):
     client = sayso.relay(server, modern=True, wait=2)
     request_id = client.hold("write", {**ASK, "rounds": 2})

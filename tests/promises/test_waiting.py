@@ -20,6 +20,7 @@ def nothing_more_happens(client):
     client.sync()
 
 
+@pytest.mark.slow
 def test_an_approval_long_after_the_pending_answer_runs_once_on_resume(sayso, server):
     sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0.3)
@@ -81,6 +82,7 @@ def test_an_unclaimed_approval_expires_after_an_hour(sayso, server):
     assert server.calls() == []
 
 
+@pytest.mark.slow
 @pytest.mark.stdio_only("signals the relay")
 def test_requests_survive_kill_9_of_everything(sayso, server):
     client = sayso.relay(server, wait=0)
@@ -287,6 +289,7 @@ def test_approved_writes_run_singly_in_order_while_reads_flow(sayso, server):
     assert all("isError" not in client.result(call) for call in calls)
 
 
+@pytest.mark.slow
 def test_a_slow_call_is_answered_running_and_keeps_its_claim(sayso, server):
     sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0)
@@ -306,6 +309,7 @@ def test_a_slow_call_is_answered_running_and_keeps_its_claim(sayso, server):
     assert text_of(client.resume(request_id)).startswith("ran write")
 
 
+@pytest.mark.slow
 @pytest.mark.stdio_only("kills the relay")
 def test_a_call_whose_relay_dies_is_unknown_and_never_sent_again(sayso, server):
     sayso.start_with_shifted_clock()
@@ -324,6 +328,7 @@ def test_a_call_whose_relay_dies_is_unknown_and_never_sent_again(sayso, server):
     assert len(server.calls()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.stdio_only("signals the relay")
 def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     sayso.start_with_shifted_clock()
@@ -342,6 +347,7 @@ def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     sayso.await_status(request_id, "succeeded")
 
 
+@pytest.mark.slow
 @pytest.mark.stdio_only("the relay outlives the service")
 def test_a_failed_report_does_not_keep_the_result_from_the_agent(sayso, server):
     port = str(sayso.free_port())
@@ -416,6 +422,7 @@ def test_a_machine_that_wakes_in_mid_write_gives_the_servers_answer(sayso, serve
     assert server.calls() == [{"do": "block"}]
 
 
+@pytest.mark.slow
 def test_a_call_that_is_still_at_the_server_is_running_whatever_its_lease_says(sayso, server):
     sayso.start_with_shifted_clock()
     sayso.write_policy("rules: [{name: all, then: allow}]")
@@ -431,6 +438,7 @@ def test_a_call_that_is_still_at_the_server_is_running_whatever_its_lease_says(s
     assert server.calls() == [{"do": "block"}]
 
 
+@pytest.mark.slow
 @pytest.mark.stdio_only("the gateway's relays sleep with their service")
 def test_a_service_that_wakes_lets_relays_renew_their_claims(sayso, server):
     sayso.start_with_shifted_clock()

@@ -57,6 +57,7 @@ def a_day(folder, fault):
     return world.writes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_committed", [False, True])
 def test_no_fault_of_the_store_changes_what_runs(tmp_path, is_committed):
     (new := tmp_path / "new").mkdir()

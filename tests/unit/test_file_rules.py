@@ -280,6 +280,7 @@ ARGUMENTS += ["-r", "-R", "-e", "-f", "-n", "-N", "-1", "--", "--include=*.py", 
 ARGUMENTS += ["HEAD", "HEAD~1", "HEAD:config", "HEAD:src", ":/Second", "--cached"]
 
 
+@pytest.mark.slow
 def test_what_is_allowed_shows_no_denied_file_in_a_real_shell(project):
     for name in (".env", "config/prod.env"):
         (project / name).write_text("KEY=secret\n")

@@ -116,6 +116,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=1500)
 @given(st.sampled_from(["echo ", "sort ", "find "]), st.lists(st.sampled_from(PIECES), max_size=7))
 def test_what_passes_changes_nothing_in_a_real_shell(tmp_path_factory, start, pieces):

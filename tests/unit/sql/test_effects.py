@@ -93,6 +93,7 @@ def write(rng, dialect):
     return cte + start + others + (f" WHERE {where}" if rng.random() < 0.95 else "") + rng.choice(["", ";"])
 
 
+@pytest.mark.slow
 def test_generated_writes_do_what_their_preview_says(engine):
     connection, dialect = engine
     rng, previewed, total = random.Random(7), 0, 400
