@@ -62,6 +62,7 @@ def test_links_and_sessions_expire(sayso):
     assert sayso.http("GET", "/", cookie).status == 303
 
 
+@pytest.mark.slow
 def test_a_cookie_alone_decides_nothing(sayso, server):
     request_id = sayso.relay(server, wait=0).hold("write")
     response, session = sign_in(sayso, sayso.token)
@@ -87,6 +88,7 @@ def test_a_cookie_alone_decides_nothing(sayso, server):
     assert sayso.http("POST", approve, both, body).status == 200
 
 
+@pytest.mark.slow
 def test_only_people_sign_in(sayso):
     assert sign_in(sayso, sayso.new_token("coder", "agent"))[0].status == 403
     unused = urlsplit(sayso.sign_in_link()).fragment
@@ -147,6 +149,7 @@ def test_the_browser_opens_once_when_nobody_is_looking(sayso, server, opened, ne
     eventually(lambda: len(opened()) == 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("why", ["watch is open", "it is switched off", "the switch is mistyped"])
 def test_the_browser_stays_shut(sayso, server, opened, why):
     if why == "watch is open":

@@ -237,6 +237,7 @@ def test_severity_and_tools_come_from_the_file_and_flags_win(sayso):
     assert "Did you mean `severity`" in sayso.run("check", "--", *server("direct")).stderr
 
 
+@pytest.mark.slow
 def test_every_format_has_the_verdict_and_the_evidence_and_keeps_text_as_text(sayso):
     reports = {
         form: sayso.run("check", "--severity", "scored", "--format", form, "--", *server("direct")).stdout

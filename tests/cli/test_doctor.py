@@ -26,6 +26,7 @@ def test_with_no_client_it_says_that_nothing_is_gated(desk):
     assert not desk.home.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.spoils_the_log
 def test_from_ungated_to_gated_to_broken(sayso, tmp_path):
     desk, server = Desk(tmp_path, sayso.home.path), sayso.simulator()

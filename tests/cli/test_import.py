@@ -334,6 +334,7 @@ def test_the_offers_are_taken_by_their_flags(desk):
     assert desk.read(".claude/settings.json") == {"permissions": {"allow": ["Bash(ls)"]}}
 
 
+@pytest.mark.slow
 def test_each_offer_is_a_question_and_a_file_that_changes_meanwhile_is_left(desk):
     file = desk.write("gemini", KNOWN)
     with pexpect.spawn(

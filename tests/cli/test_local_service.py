@@ -46,6 +46,7 @@ def test_the_service_is_detached_clean_and_on_loopback(sayso, server):
     assert [path.name for path in sayso.home.path.rglob("*") if path.stat().st_mode & 0o077] == []
 
 
+@pytest.mark.slow
 def test_status_and_stop(sayso):
     assert sayso.run("status").returncode == 1
     assert sayso.output("pending", "--json") == "[]\n"
@@ -68,6 +69,7 @@ def test_one_started_by_hand_is_the_homes_service(sayso, server):
     assert (second.returncode, "already runs" in second.stderr) == (1, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("version", "is_replaced"), [("999.0.0", True), ("0.0.1", False)])
 def test_only_a_newer_version_replaces_the_service(sayso, monkeypatch, version, is_replaced):
     sayso.output("pending")

@@ -75,6 +75,7 @@ def test_behind_a_proxy_with_json_logs_until_sigterm(sayso):
     ]
 
 
+@pytest.mark.slow
 def test_a_key_past_its_rate_is_slowed_and_its_report_still_arrives(sayso, server):
     key = sayso.new_token("coder", "agent")
     port = sayso.home.address().port

@@ -3,10 +3,13 @@
 import json
 import re
 
+import pytest
+
 from tests.support.peers import outcome
 from tests.support.policies import TIERS
 
 
+@pytest.mark.slow
 def test_explain_test_and_replay(sayso, server):
     draft = sayso.folder / "draft.yaml"
     draft.write_text(
@@ -38,6 +41,7 @@ def test_explain_test_and_replay(sayso, server):
     assert len(server.calls()) == 3
 
 
+@pytest.mark.slow
 def test_replay_accounts_for_grants(sayso, server):
     def changes(rules):
         (sayso.folder / "draft.yaml").write_text(f"rules: [{rules}]")

@@ -55,6 +55,7 @@ def test_a_bad_edit_is_kept_and_decides_nothing(sayso, server):
     )
 
 
+@pytest.mark.slow
 def test_a_key_typed_early_decides_nothing_and_a_decision_elsewhere_is_shown(sayso, server):
     watch = sayso.terminal("watch")
     watch.expect_exact("Waiting for requests")
@@ -110,6 +111,7 @@ def test_text_cannot_forge_a_line_of_the_card(sayso, server):
     assert sum(line.startswith("  Why") for line in card.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_json_output_and_the_log(sayso, server):
     client = sayso.relay(server, "--name", "sim", wait=0)
     request_id = client.hold("write", {"n": 1})

@@ -219,6 +219,7 @@ def test_the_skill_names_only_tools_that_exist(shared_sayso, tools):
     assert named <= {tool["name"] for tool in tools.request("tools/list")["tools"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "raposas"), [({"order": 1042, "amount": 5}, "rejected"), (None, "approved")]
 )

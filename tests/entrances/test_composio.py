@@ -21,6 +21,7 @@ def composio():
         double.shutdown()
 
 
+@pytest.mark.slow
 def test_with_no_policy_searches_pass_and_a_held_batch_outlives_its_session(sayso, composio, request):
     def start():
         environment = {**sayso.environment, "COMPOSIO_API_KEY": KEY, "COMPOSIO_BASE_URL": composio.url}

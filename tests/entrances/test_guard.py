@@ -195,6 +195,7 @@ def test_each_way_of_not_running_has_its_error(sayso, refund, ran):
     assert ran == [("ada", 9)]
 
 
+@pytest.mark.slow
 def test_calls_join_only_by_key_and_a_key_runs_once(sayso, refund, ran):
     plain, keyed = (
         guard(wait=0)(refund),
@@ -213,6 +214,7 @@ def test_calls_join_only_by_key_and_a_key_runs_once(sayso, refund, ran):
     assert ran == [("bo", 20)]
 
 
+@pytest.mark.slow
 def test_a_function_that_raises_is_failed_and_is_not_run_again(sayso, ran):
     @guard(wait=0)
     def fragile():
@@ -263,6 +265,7 @@ def test_a_request_is_resumed_in_another_process(sayso):
     assert (sayso.folder / "charged").read_text() == "4242 datetime.date(2026, 1, 2)\n"
 
 
+@pytest.mark.slow
 def test_a_secret_reaches_no_store_and_cannot_be_swapped(sayso, ran):
     class Bank:
         @guard(wait=0, secret=["password"], ignore=["connection"])
@@ -394,6 +397,7 @@ def database():
         yield connection
 
 
+@pytest.mark.slow
 def test_a_function_that_runs_sql_is_previewed_on_its_callers_connection(sayso, database):
     sayso.write_policy(SQL)
 
@@ -460,6 +464,7 @@ def test_a_waiting_call_goes_on_with_a_new_request_when_its_target_has_moved(say
     assert ran == ["b"]
 
 
+@pytest.mark.slow
 def test_an_edit_is_previewed_before_its_vote_counts(sayso, database):
     sayso.write_policy(SQL)
 

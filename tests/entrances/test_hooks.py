@@ -72,6 +72,7 @@ def test_unanswered_it_blocks_and_a_retry_gets_the_one_approval(agent, service, 
     assert request not in reason_of(client, answer_of(agent.shell(client, "make deploy", "--wait=0")))
 
 
+@pytest.mark.slow
 def test_the_starter_rules_allow_what_they_name_and_no_more(agent, files):
     def permission(tool, **arguments):
         answer = answer_of(agent.call("claude-code", tool, arguments, "--wait", "0"))

@@ -437,6 +437,7 @@ def visit(page):
         return response.status == 200
 
 
+@pytest.mark.slow
 def test_a_relay_opens_the_browser_and_renews_token_and_session_after_a_long_hold(
     shared_sayso, authority, serve, relay, simulator, tmp_path
 ):
@@ -479,6 +480,7 @@ def test_a_login_is_private_is_used_at_once_and_can_be_ended(shared_sayso, autho
     assert "authorization" not in server.seen[-1].headers
 
 
+@pytest.mark.slow
 def test_those_who_share_a_login_renew_it_once_and_say_when_they_cannot(
     authority, serve, connect, simulator, tmp_path
 ):

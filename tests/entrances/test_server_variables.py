@@ -102,6 +102,7 @@ def laptop(tmp_path):
         yield laptop
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", FILES)
 def test_an_imported_servers_variables_are_its_alone(laptop, client):
     work = REFERENCES.get(client, str(laptop.other))
@@ -146,6 +147,7 @@ def test_an_undo_gives_an_edited_variable_its_name_back(laptop, client):
     assert laptop.desk.servers(client)["notes"] == laptop.entry(A="1", HOME="/second", B="2")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the client's variables")
 @pytest.mark.parametrize("name", ["HOME", "XDG_DATA_HOME"])
 @pytest.mark.parametrize("has_run", [False, True])
@@ -195,6 +197,7 @@ def test_a_scratch_home_for_everything_is_used(laptop):
     assert laptop.home.database.exists()
 
 
+@pytest.mark.slow
 def test_a_second_home_that_has_a_policy_is_the_persons_choice(laptop):
     second = Home(laptop.other / laptop.home.path.relative_to(laptop.desk.user))
     second.prepare()
@@ -241,6 +244,7 @@ def test_harmless_variables_raise_no_alarm(laptop):
     assert laptop.finding(code=0)["text"] == "Gated."
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows the client's variables")
 @pytest.mark.parametrize("name", ["PYTHONPATH", "HOME", "XDG_DATA_HOME"])
 def test_a_variable_that_the_relay_withstands_raises_no_alarm(laptop, name):

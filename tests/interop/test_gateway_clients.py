@@ -40,6 +40,7 @@ def check_committed(result, where):
     assert git(where["repo_path"], "log", "--format=%s") == "second\nfirst\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "version"), [("auto", "2026-07-28"), ("legacy", "2025-11-25")])
 def test_python_client(shared_sayso, gateway, where, mode, version):
     url, key = gateway

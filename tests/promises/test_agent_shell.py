@@ -95,6 +95,7 @@ def test_the_demo_gives_an_agent_no_link_and_takes_no_decision_from_it(sayso):
     assert printed.splitlines()[-2:] == sayso.output("demo", "--terminal").splitlines()[-2:]
 
 
+@pytest.mark.slow
 @pytest.mark.starts_cold
 @pytest.mark.parametrize("by_an_agent", [False, True])
 def test_the_service_gives_no_sign_in_link_to_its_output_or_to_an_agents_browser(sayso, server, by_an_agent):

@@ -44,6 +44,7 @@ def accept(sayso):
     return sayso.output("tools", "accept", SAYSO_TOKEN=sayso.token)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changed",
     [
@@ -72,6 +73,7 @@ def test_a_changed_write_is_held_and_shown_until_a_person_accepts_it(sayso, serv
     assert listed(sayso)["review"] is None
 
 
+@pytest.mark.slow
 def test_a_change_across_a_restart_counts_and_a_change_back_needs_no_acceptance(sayso, server):
     first = sayso.relay(server, wait=0)
     assert runs(first, server)

@@ -49,6 +49,7 @@ def undo(sayso, request_id):
     return sayso.run("undo", request_id, "--yes", SAYSO_TOKEN=sayso.token)
 
 
+@pytest.mark.slow
 @one_store
 @pytest.mark.both_entrances
 @pytest.mark.quick_gateway
@@ -86,6 +87,7 @@ def test_the_agent_explores_deletes_and_a_person_takes_it_back(sayso, db):
     assert PASSWORD not in exported + json.dumps(sayso.show(request_id)) and PASSWORD.encode() not in stored
 
 
+@pytest.mark.slow
 @only("sqlite")
 def test_rules_get_the_whole_count_and_a_larger_effect_needs_its_own_quorum(sayso, db):
     db.shop(300, 1700)
@@ -135,6 +137,7 @@ def test_a_read_that_writes_is_held_and_a_catalogue_read_passes(sayso, db):
     )
 
 
+@pytest.mark.slow
 @one_store
 @only("sqlite")
 def test_a_vote_that_saw_no_effect_lets_no_row_change(sayso, db):

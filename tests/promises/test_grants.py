@@ -86,6 +86,7 @@ def test_a_grant_beats_no_deny_and_no_quorum_and_needs_one_who_could_approve_alo
     assert sayso.show(large)["status"] == "pending"
 
 
+@pytest.mark.slow
 def test_neither_a_request_nor_a_grant_applies_to_a_changed_tool_after_a_restart(sayso, server):
     first = sayso.relay(server, wait=0)
     sayso.approve(first.hold("write", {"n": 1}), grant={"same": ["n"]})

@@ -47,6 +47,7 @@ def test_the_users_name_for_another_server_does_not_count(sayso, modern):
     assert server.calls() == [WRITE]
 
 
+@pytest.mark.slow
 @both_eras
 def test_a_remote_server_is_recognised(sayso, mongo, modern):
     with HttpServer(mongo) as remote:
@@ -78,6 +79,7 @@ def test_another_name_after_a_restart_sheds_nothing_even_for_a_tool_that_is_new(
     assert_only_the_read_runs(sayso, sayso.relay(server, wait=0), server)
 
 
+@pytest.mark.slow
 def test_a_rule_allows_the_writing_form_as_a_write(sayso, mongo):
     sayso.write_policy("rules: [{name: pipelines, tool: aggregate, then: allow}]")
     client = sayso.relay(mongo)

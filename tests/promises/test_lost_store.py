@@ -71,6 +71,7 @@ def test_a_relay_goes_on_with_a_new_service_that_a_pause_reaches(sayso, server, 
     assert {"read", "write"} <= {tool["name"] for tool in sayso.json("tools")}
 
 
+@pytest.mark.slow
 def test_a_write_just_after_the_home_is_deleted_is_not_allowed_by_the_old_rules(sayso, server):
     sayso.write_policy(ALLOW)
     client = sayso.relay(server, wait=0)
@@ -100,6 +101,7 @@ def test_a_commit_that_the_loss_overtakes_permits_nothing(tmp_path, monkeypatch)
         transaction.log("writes.paused", "ada")
 
 
+@pytest.mark.slow
 def test_calls_that_wait_are_told_that_their_request_is_gone(sayso, server, monkeypatch):
     for name in ("SAYSO_HOME", "BROWSER"):
         monkeypatch.setenv(name, sayso.environment[name])
@@ -133,6 +135,7 @@ def test_what_a_moved_home_had_logged_is_whole(sayso, server):
         assert database.execute("SELECT id FROM requests").fetchall() == [(request_id,)]
 
 
+@pytest.mark.slow
 def test_a_service_started_by_hand_says_why_it_leaves(sayso):
     service = sayso.serve_by_hand()
     sayso.home.database.unlink()

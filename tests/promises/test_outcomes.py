@@ -17,6 +17,7 @@ def ended(sayso, client, request_id):
     return eventually(lambda: (request := sayso.show(request_id))["ended_at"] and request)
 
 
+@pytest.mark.slow
 def test_a_change_is_looked_for_afterwards(sayso, database):
     client, _ = database
     for sql, effect in [

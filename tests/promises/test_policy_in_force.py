@@ -76,6 +76,7 @@ def test_a_change_reaches_a_running_relay_and_a_broken_one_is_not_applied(sayso,
     eventually(lambda: status_of(client.call("read", {"n": 3})) == "ran")
 
 
+@pytest.mark.slow
 @follows_the_file
 def test_a_broken_or_half_saved_file_changes_nothing_and_a_deleted_one_does(sayso, server):
     client = sayso.relay(server, wait=0)
@@ -211,6 +212,7 @@ def test_a_stricter_policy_stops_a_call_that_was_already_approved(sayso, server,
     assert server.calls() == []
 
 
+@pytest.mark.slow
 def test_a_rules_requests_expire_when_it_says(sayso, server):
     sayso.write_policy("rules: [{name: brief, tool: write, then: ask, expires: 1s}]")
     assert status_of(sayso.relay(server).call("write")) == "expired"
@@ -235,6 +237,7 @@ def test_a_budget_is_exact_under_concurrent_calls_and_slides(sayso, server):
     assert status_of(clients[0].call("write", {"amount": 50})) == "ran"
 
 
+@pytest.mark.slow
 def test_a_budget_counts_in_decimals_and_gets_back_what_never_ran(sayso, server):
     sayso.write_policy(BUDGET % 0.3)
     client = sayso.relay(server, wait=0)
@@ -268,6 +271,7 @@ def test_a_pause_lets_only_reads_run(sayso, server):
     assert [status_of(client.result(call)) for call in waiting] == ["ran"] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "difference"),
     [("write", '+   "readOnlyHint": true'), ("late", "+ late")],

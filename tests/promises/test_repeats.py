@@ -131,6 +131,7 @@ def test_a_result_for_a_client_that_closed_in_mid_call_is_kept_for_its_repeat(
     assert (server.calls(), only_request(sayso)["status"]) == ([WRITE], "succeeded")
 
 
+@pytest.mark.slow
 def test_a_client_that_sends_its_call_and_closes_at_once_is_still_given_the_outcome(sayso, server):
     for _ in range(2):
         relay = start_bare_relay(sayso, server)

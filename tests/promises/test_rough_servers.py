@@ -54,6 +54,7 @@ def test_twenty_megabytes_arrive_whole(sayso, server):
     assert len(client.resume(request_id)["content"][0]["text"]) == 20_000_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id_last", [False, True])
 def test_past_the_size_limit_that_call_alone_fails_and_says_that_it_ran(sayso, server, id_last):
     client, huge = sayso.relay(server), {"do": "big", "size": limits.MESSAGE_BYTES, "id_last": id_last}

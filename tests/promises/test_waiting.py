@@ -234,6 +234,7 @@ def test_a_relay_that_closes_frees_its_requests_at_once(sayso, server):
     assert sayso.relay(server, wait=0).hold("write") == request_id
 
 
+@pytest.mark.slow
 def test_fifty_repeats_make_one_card_also_after_a_rejection(sayso, server):
     sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0)
@@ -270,6 +271,7 @@ def test_a_request_resumed_through_another_relay_runs_on_its_own(sayso, server):
     assert (len(server.calls()), other.calls()) == (1, [])
 
 
+@pytest.mark.slow
 def test_approved_writes_run_singly_in_order_while_reads_flow(sayso, server):
     client = sayso.relay(server)
     calls = [client.start_call("write", {"do": "block", "tag": tag}) for tag in "abc"]

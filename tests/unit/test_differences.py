@@ -71,6 +71,7 @@ def test_lines_changed_far_apart_are_shown_alone_and_beside_what_they_replace(pe
     assert "".join(line.sign for line in differences.of_lines(old, new)) == "…  -+  " * 3 + "…"
 
 
+@pytest.mark.slow
 def test_half_a_million_lines_with_thousands_of_changes():
     chance = random.Random(6)
     old = chance.choices("ab", k=500_000)
