@@ -117,6 +117,11 @@ def test_two_approvers_decide_in_slack_and_the_call_runs_once(team):
     message = team.slack.await_one(held)
     assert '"amount": 1200' in words_of(message)
     approve = buttons_of(message)["Approve"]
+    # A notice that has not gone out by the decision is never sent.
+    for name in ("fay", "finn"):
+        team.mail.await_one(f"{name}@example.com", held)
+    team.slack.await_one(held, "C0FINANCE")
+    team.phones.await_one(held)
 
     team.slack.press(FAY, approve)
     eventually(lambda: "Approved so far by fay" in words_of(message))
