@@ -509,7 +509,9 @@ def test_a_loss_through_a_new_parent_or_a_default_is_shown_before_it_commits(db,
 
 
 @only("postgres")
-@pytest.mark.parametrize("other", ["who = 2", "owner = gen_random_uuid()", "until = '2090-01-01 23:59'"])
+@pytest.mark.parametrize(
+    "other", ["who = 2", "owner = gen_random_uuid()", "until = '2099-01-01'", "until = '2090-01-01 23:59'"]
+)
 def test_a_measured_key_uuid_or_date_is_held_to(db, other):
     db.shop().run("""CREATE TABLE admins (who int REFERENCES customers, owner uuid, until timestamp);
         CREATE TABLE source AS SELECT 1 AS who, gen_random_uuid() AS owner, '2090-01-01'::timestamp AS until""")

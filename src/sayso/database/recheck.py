@@ -71,8 +71,8 @@ class Recheck:
         if self._is_unforeseen(statement):
             written = self._engine.rows_written() - self._written
             self.wrote_unforeseen |= written != self._forecast.selected.get(self._number, 0)
-        if self._is_unforeseen(statement) and statement.kind in (Kind.OTHER, Kind.QUERY):
-            self._forget_names()
+            if statement.kind in (Kind.OTHER, Kind.QUERY):
+                self._forget_names()
         if self._making and (table := self._engine.table(self._making)):
             self.made.add(table.path)
         self._making = None

@@ -143,12 +143,12 @@ class Statements(Work):
             for each in report.changes
             if not each.is_named and each.added == each.size and not self._forecast.unforeseen
         ]
-        text = "\n".join(each.sql for each in self._script.statements)
-        values = (
-            list(recheck.new_values(self.engine, report.changes, text, bool(self._inspection.unknown_call)))
-            if self._is_blind
-            else []
-        )
+        values: list[str] = []
+        if self._is_blind:
+            text = "\n".join(each.sql for each in self._script.statements)
+            values += recheck.new_values(
+                self.engine, report.changes, text, bool(self._inspection.unknown_call)
+            )
         if values or not self._recheck.is_as_foreseen:
             report.values, report.has_drifted = digest([self._forecast.values, "", *values]), True
         return report
