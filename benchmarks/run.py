@@ -30,6 +30,7 @@ PARTS = (
     "cycles",
     "store",
     "database",
+    "workspace",
 )
 WITH_PEERS = {"relay", "sql", "gateway", "decision"}
 

@@ -87,7 +87,7 @@ def test_the_inbox_shows_each_call_and_strikes_and_edits_single_ones(sayso, new_
     expect(page.get_by_label("thread", exact=True)).to_have_attribute("aria-invalid", "true")
     page.get_by_label("thread", exact=True).fill("13")
     button(page, "Review the change").click()
-    expect(page.locator("#review .note")).to_contain_text("call 1 (GMAIL_SEND_EMAIL)")
+    expect(page.locator("#review .note.bad")).to_contain_text("call 1 (GMAIL_SEND_EMAIL)")
     button(page, "Approve as edited").click()
     expect(page.locator("#verdict")).to_contain_text("with an edit")
     expect(page.locator(".inner")).to_have_count(2)

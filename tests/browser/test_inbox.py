@@ -373,7 +373,7 @@ def test_every_button_is_on_the_narrowest_phone(sayso, server, inbox):
     page = armed(inbox(**{**PHONE, "viewport": {"width": 320, "height": 600}}))
     boxes = [
         each.bounding_box()
-        for each in page.locator(".bar .buttons > *, .top nav a:not(.wide-only), .person").all()
+        for each in page.locator(".bar .buttons > :visible, .top nav a:not(.wide-only), .person").all()
     ]
     assert len(boxes) == 8
     assert all(0 <= box["x"] <= 320 - box["width"] for box in boxes)

@@ -81,7 +81,8 @@ def test_the_provider_signs_people_in_and_its_groups_decide(shared_sayso, sign_i
 def test_a_name_or_an_unverified_address_gives_nobody_elses_place_and_no_second_one(
     shared_sayso, sign_in, claims
 ):
-    shared_sayso.new_token("boss", "admin", email="boss@example.com")
+    if not who(shared_sayso, "boss"):
+        shared_sayso.new_token("boss", "admin", email="boss@example.com")
     expect(sign_in("2", **claims, groups=["staff"]).get_by_role("alert")).to_contain_text("already knows")
     assert not who(shared_sayso, "boss")["uses_provider"] and who(shared_sayso, "b") is None
 
@@ -108,6 +109,7 @@ def test_an_admin_manages_people_in_the_inbox(shared_sayso, new_page):
     button(page, "Add").click()
     page.get_by_text("approver · dba, on-call").click()
     button(page, "Sign-in link").click()
+    button(page, "Create").click()
     expect(page.locator("#secret pre")).to_contain_text("/sign-in#")
     link = page.locator("#secret pre").text_content()
 

@@ -40,7 +40,7 @@ def test_the_service_is_detached_clean_and_on_loopback(sayso, server):
 
     assert "GITHUB_TOKEN" not in service.environ()
     assert service not in psutil.Process(client.process.pid).children(recursive=True)
-    assert {each.laddr.ip for each in service.net_connections()} == {"127.0.0.1"}
+    assert {each.laddr.ip for each in service.net_connections()} - {"::1"} == {"127.0.0.1"}
     client.close()
     assert is_alive(service.pid)
     assert [path.name for path in sayso.home.path.rglob("*") if path.stat().st_mode & 0o077] == []

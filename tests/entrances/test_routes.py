@@ -15,6 +15,7 @@ ADMITTED = {
     (None, *ROLES): """
         GET /api/v1/status  GET /api/v1/openapi.json  GET /static  GET /healthz  GET /readyz
         GET /sign-in  POST /sign-in  POST /sign-in/mail  GET /sign-in/oidc  GET /sign-in/oidc/callback
+        POST /sign-in/code  POST /sign-in/passkey-options  POST /sign-in/passkey
     """,
     ROLES: """
         GET /raposa/v1/approvals  GET /raposa/v1/approvals/{id}  GET /raposa/v1/approvers  GET /raposa/v1/me
@@ -24,7 +25,7 @@ ADMITTED = {
         PUT /api/v1/relays/{relay}  DELETE /api/v1/relays/{relay}  POST /api/v1/relays/{relay}/tools
         POST /api/v1/relays/{relay}/submit  POST /api/v1/relays/{relay}/resume  POST /api/v1/relays/{relay}/leave
         POST /api/v1/relays/{relay}/claim  POST /api/v1/relays/{relay}/preview  POST /api/v1/relays/{relay}/report
-        POST /api/v1/relays/{relay}/prepare
+        POST /api/v1/relays/{relay}/prepare  POST /api/v1/outcomes
         POST /api/v1/relays/{relay}/reads  POST /api/v1/relays/{relay}/wait  POST /api/v1/relays/{relay}/follow
         POST /api/v1/glances  POST /api/v1/surveys  GET /mcp/{name}  POST /mcp/{name}  DELETE /mcp/{name}
     """,
@@ -33,11 +34,13 @@ ADMITTED = {
         GET /inbox/live  POST /inbox/sign-out  GET /api/v1/me  POST /api/v1/sign-in-links
         GET /api/v1/requests  GET /api/v1/requests/{id}  GET /api/v1/changes  GET /api/v1/policy
         GET /requests/{id}/receipt  GET /api/v1/requests/{id}/receipt  GET /api/v1/log/checkpoint
-        GET /api/v1/tools  GET /api/v1/grants  POST /api/v1/tokens/{id}/revoke
+        GET /api/v1/runs  GET /api/v1/tools  GET /api/v1/grants  POST /api/v1/tokens/{id}/revoke
+        GET /account  POST /api/v1/tokens  POST /api/v1/people/{name}  POST /api/v1/me/sessions/{id}/end
+        POST /api/v1/me/passkey-options  POST /api/v1/me/passkeys  POST /api/v1/me/passkeys/{id}/remove
     """,
     (APPROVER, ADMIN): """
         POST /api/v1/requests/{id}/approve  POST /api/v1/requests/{id}/reject  POST /api/v1/requests/{id}/withdraw
-        POST /api/v1/requests/{id}/undo  POST /api/v1/requests/{id}/rehearse
+        POST /api/v1/requests/{id}/undo  POST /api/v1/requests/{id}/undo-session  POST /api/v1/requests/{id}/rehearse
         POST /api/v1/requests/{id}/ask-again  POST /api/v1/requests/{id}/settle  POST /inbox/requests/{id}/review
         POST /api/v1/pause  POST /api/v1/unpause  POST /api/v1/tools/accept  POST /api/v1/grants/{id}/revoke
         POST /raposa/v1/approvals/{id}/decision
@@ -45,14 +48,15 @@ ADMITTED = {
     """,
     (AUDITOR, ADMIN): """
         GET /people  GET /api/v1/people  GET /api/v1/log  GET /api/v1/calls
-        GET /log  GET /api/v1/log/export  GET /metrics
+        GET /log  GET /api/v1/log/export  GET /metrics  GET /api/v1/passkeys
     """,
     (AGENT, AUDITOR, ADMIN): "GET /raposa/v1/audit/export  GET /raposa/v1/audit/verify",
     (ADMIN,): """
-        POST /api/v1/stop  POST /api/v1/tokens  POST /api/v1/notices/test  POST /api/v1/policy/apply
+        POST /api/v1/stop  POST /api/v1/notices/test  POST /api/v1/policy/apply
         POST /api/v1/log/rotate-key  POST /api/v1/log/erase  POST /api/v1/requests/{id}/erase
-        POST /api/v1/people  POST /api/v1/people/{name}  POST /api/v1/people/{name}/remove
+        POST /api/v1/people  POST /api/v1/people/{name}/confirm-reset  POST /api/v1/people/{name}/remove
         POST /api/v1/people/{name}/sign-out
+        POST /api/v1/requests/{id}/try-always  POST /api/v1/requests/{id}/always  POST /inbox/requests/{id}/always
     """,
 }
 ENTRIES = {route: roles for roles, text in ADMITTED.items() for route in re.findall(r"[A-Z]+ /\S*", text)}

@@ -7,7 +7,6 @@ import socket
 import sys
 import threading
 from contextlib import closing
-from urllib.parse import urlsplit
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -16,6 +15,7 @@ from sayso.config import yamlfile
 from sayso.config.channels import Apprise, Email, Slack
 from sayso.config.home import Home
 from sayso.config.settings import Settings
+from sayso.core import limits
 from sayso.core.roles import Role
 from sayso.notify import apprise, masking
 from sayso.notify import mail as mail_channel
@@ -23,10 +23,9 @@ from sayso.notify import slack as slack_channel
 from sayso.notify.masking import MASK
 from sayso.notify.notice import Notice, Undelivered
 from sayso.service.context import Service
-from sayso.service.notices import addressing, delivery
-from sayso.service.people import accounts
+from sayso.service.notices import delivery
+from sayso.service.people import accounts, mail_codes
 from sayso.service.people.directory import Details
-from sayso.service.wakeups import OUTBOX
 from tests.service.conftest import ADMIN
 from tests.support.peers import eventually, text_of, tool
 from tests.support.slack import SlackDouble, buttons_of, links_of, parts_of, words_of
@@ -40,6 +39,7 @@ rules:
   - {name: payouts, tool: pay, then: ask, approvers: {finance: 2}}
   - {name: contracts, tool: sign, then: ask, approvers: {legal: 1}}
   - {name: parcels, tool: ship, then: ask, approvers: {sales: 1}, escalate: {after: 1s, to: finance}}
+  - {name: signed, tool: ship, when: "has(args.signed)", then: ask, proof: passkey}
 """
 HOSTILE_TOOL = "<!channel> *now*"
 LOGIN = tool("login", inputSchema={"type": "object", "properties": {"word": {"writeOnly": True}}})
@@ -81,9 +81,12 @@ class Team:
         }
         sayso.write_policy(POLICY)
         self.configure()
+        self.people = {}
         for (name, groups), slack_id in zip(PEOPLE.items(), (FAY, FINN, SAM), strict=True):
-            sayso.new_token(name, "approver", groups, f"{name}@example.com")
-            sayso.admin.post(f"/people/{name}", slack_id=slack_id)
+            details = {"groups": groups, "email": f"{name}@example.com", "slack_id": slack_id}
+            self.people[name] = sayso.api(
+                sayso.admin.post("/tokens", name=name, role="approver", **details)["token"]
+            )
         self.server = sayso.simulator(
             tools=[*map(tool, ("write", "pay", "sign", "ship", HOSTILE_TOOL)), LOGIN]
         )
@@ -132,6 +135,7 @@ def test_two_approvers_decide_in_slack_and_the_call_runs_once(team):
     assert "Approved by fay, finn" in words_of(message)
     assert text_of(team.agent.resume(held))
     assert team.server.calls("pay") == [{"amount": 1200}]
+    assert team.sayso.show(held)["how_voted"]["fay"] == "In Slack, from an account that ada named."
 
     for name in ("fay", "finn"):
         assert "1200" in team.mail.await_one(f"{name}@example.com", held).get_content()
@@ -150,7 +154,7 @@ def test_two_approvers_decide_in_slack_and_the_call_runs_once(team):
 def test_a_press_by_someone_who_may_not_decide_is_explained_and_logged(team, name):
     held = team.agent.hold(name, {"to": "a stranger"})
     buttons = buttons_of(team.slack.await_one(held))
-    assert "sayso people set NAME --slack U0NOBODY" in team.slack.answer_to("U0NOBODY", buttons["Approve"])
+    assert "enter that ID at" in team.slack.answer_to("U0NOBODY", buttons["Approve"])
     for button in buttons.values():
         assert team.slack.answer_to(SAM, button)
     assert team.sayso.show(held)["status"] == "pending"
@@ -165,9 +169,7 @@ def test_a_press_counts_only_for_the_call_that_was_shown(team):
     held = team.agent.hold("pay", {"amount": 5})
     message = team.slack.await_one(held)
     before = copy.deepcopy(buttons_of(message))
-    team.sayso.api(team.sayso.new_token("fay", "approver")).decide(
-        held, "approve", arguments={"amount": 5000}
-    )
+    team.people["fay"].decide(held, "approve", arguments={"amount": 5000})
     assert "has changed since you saw it" in team.slack.answer_to(FINN, before["Approve"])
     eventually(lambda: '"amount": 5000' in words_of(message))
     team.slack.press(FINN, buttons_of(message)["Reject"])
@@ -189,16 +191,19 @@ def test_a_decision_during_the_post_updates_it_and_a_hanging_channel_holds_up_no
     assert team.slack.about(held, "C0FINANCE") == []
 
 
-def test_a_mail_scanner_changes_nothing_and_the_link_still_works(team):
-    held = team.agent.hold("write", {"scanned": True})
-    (link,) = links_in(team.mail.await_one("sam@example.com", held))
-    parts = urlsplit(link)
-    for method in ("HEAD", "GET") * 3:
-        assert team.sayso.http(method, f"{parts.path}?{parts.query}").status == 200
-    assert team.sayso.show(held)["status"] == "pending"
-    press = {"Content-Type": "application/json"}, json.dumps({"secret": parts.fragment.removesuffix(".sent")})
-    assert [team.sayso.http("POST", "/sign-in", *press).status for _ in range(2)] == [200, 401]
-    assert team.sayso.log("person.signed_in")[-1]["actor"] == "sam"
+def test_slack_leads_to_the_card_where_a_passkey_is_needed(team):
+    held = team.agent.hold("ship", {"signed": True})
+    message = team.slack.await_one(held)
+    assert not buttons_of(message)
+    assert links_of(message) == [f"http://localhost:{team.sayso.home.address().port}/requests/{held}"]
+    team.sayso.admin.decide(held, "withdraw")
+
+
+def test_a_voter_hears_in_person_of_an_edit_that_voids_their_vote(team):
+    team.people["fay"].decide(held := team.agent.hold("pay", {"amount": 7}), "approve")
+    team.people["finn"].decide(held, "approve", arguments={"amount": 8})
+    assert "finn has edited the call" in words_of(team.slack.await_one(held, FAY))
+    assert team.mail.await_one("fay@example.com", "finn has edited the call")
 
 
 def test_an_escalation_reaches_the_next_group(team):
@@ -215,7 +220,7 @@ def test_an_escalation_reaches_the_next_group(team):
     team.sayso.await_status(held, "rejected")
 
 
-def test_a_sign_in_link_goes_only_to_a_known_person_and_once_a_minute(tmp_path):
+def test_a_code_goes_only_to_a_known_person_and_only_so_often(tmp_path):
     home, now = Home(tmp_path), [1e9]
     home.prepare()
     with closing(MailServer()) as mail, closing(Service(home, "http://127.0.0.1", lambda: now[0])) as service:
@@ -223,7 +228,7 @@ def test_a_sign_in_link_goes_only_to_a_known_person_and_once_a_minute(tmp_path):
         accounts.add(service, ADMIN, "eve", Role.APPROVER, Details(email="eve@example.com"))
 
         def ask_and_count(address):
-            addressing.send_sign_in_link(service, address)
+            mail_codes.ask(service, address)
             eventually(lambda: "sign_in" not in kinds())
             return len(mail.messages)
 
@@ -232,13 +237,19 @@ def test_a_sign_in_link_goes_only_to_a_known_person_and_once_a_minute(tmp_path):
                 return snapshot.column("SELECT kind FROM outbox")
 
         delivery.start(service)
-        assert [ask_and_count(f"{name}@example.com") for name in ("nobody", "EVE", "eve")] == [0, 1, 1]
-        now[0] += 61
-        service.wakeups.wake([OUTBOX])
-        eventually(lambda: not kinds())
-        assert ask_and_count("eve@example.com") == 2
+        assert [ask_and_count(f"{name}@example.com") for name in ("nobody", *["EVE"] * 6)] == [
+            0,
+            1,
+            2,
+            3,
+            4,
+            5,
+            5,
+        ]
+        now[0] += limits.SIGN_IN_LINK_LIFETIME
+        assert ask_and_count("eve@example.com") == 6
         delivery.stop(service)
-    assert len({links_in(message)[0] for message in mail.to("eve@example.com")}) == 2
+    assert len({links_in(message)[0] for message in mail.to("eve@example.com")}) == 6
 
 
 def test_a_call_that_slack_must_cut_says_so_and_has_a_link_for_buttons(team):

@@ -30,7 +30,8 @@ def start(shared_sayso, tmp_path, files):
     def start(client, calls, program=SAYSO, settings=None, launch=None, sayso=shared_sayso):
         usual_launch, shell_call = AGENTS[client]
         model = clients.Model([shell_call(call) if isinstance(call, str) else call for call in calls])
-        events = {keys[-1]: [item] for keys, item in hooks.entries(client, [program])}
+        entries = (*hooks.entries(client, [program]), *hooks.after_entries(client, [program]))
+        events = {keys[-1]: [item] for keys, item in entries}
         user_home = tmp_path / "user"
         file = BY_CLIENT[client](Machine(user_home, files, {})).hooks
         file.parent.mkdir(parents=True)
@@ -88,7 +89,11 @@ def test_a_read_passes_and_a_write_runs_once_as_it_was_approved(shared_sayso, st
     assert (files / "log").read_text() == "one\nedited\n"
     assert (files / "notes.txt").exists()
     assert "Keep my notes" in model.results[3]
-    assert sayso.show(first)["status"] == "released"
+    shown = sayso.show(first)
+    assert (shown["status"], shown["changes"]["files"]) == (
+        "succeeded",
+        [{"path": f"{files}/log", "change": "added"}],
+    )
 
 
 @pytest.mark.parametrize("client", AGENTS)

@@ -22,9 +22,11 @@ FOR_PEOPLE = [
         "open --print",
         "unpause",
     ),
+    *("tools hold a", "import --workspace --yes"),
     *("tools accept", "token create me --role admin", "token create me --role agent", "token revoke a"),
     *("people add me --role admin", "people set ada --email me@example.com", "people link ada"),
     *("people remove ada", "people sign-out ada", "audit erase a", "audit key --rotate"),
+    *("people reset ada", "people confirm ada"),
     *("policy apply FILE", "stop", "store restore FILE", "store move postgresql://127.0.0.1:1/none"),
     *("import --undo --yes", "import --trust --yes", "import --hooks --policy --yes"),
 ]
@@ -43,8 +45,17 @@ FOR_ANYONE = [
         "doctor",
         "status",
     ),
-    *("pending", "show", "pause", "grants revoke", "token list", "notify test", "store backup"),
-    *("audit log", "audit export", "audit receipt", "audit verify", "audit checkpoint"),
+    *(
+        "pending",
+        "changes",
+        "show",
+        "pause",
+        "grants revoke",
+        "token list",
+        "notify test",
+        "store backup",
+    ),
+    *("audit log", "audit export", "audit receipt", "audit verify", "audit checkpoint", "audit passkeys"),
     *("policy check", "policy explain", "policy test", "policy replay", "policy example", "policy schema"),
 ]
 

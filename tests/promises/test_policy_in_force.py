@@ -146,8 +146,9 @@ def test_a_quorum_counts_each_person_once_and_survives_kill_9(sayso, server):
             person.decide(request_id, decision)
     assert len(sayso.log("attempt.refused")) == 3
     assert both.decide(request_id, "approve")["status"] == "pending"
+    second_token = both.post("/tokens", name="BO", role="approver")["token"]
     with pytest.raises(Conflict, match="counts once"):
-        sayso.person("BO", "finance").decide(request_id, "approve")
+        sayso.api(second_token).decide(request_id, "approve")
 
     sayso.kill_service()
     assert sayso.show(request_id)["votes"] == ["bo"]

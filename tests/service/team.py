@@ -1,8 +1,12 @@
 """Short ways to the use cases, for tests in one process."""
 
+import json
+
 from sayso.core.call import digest_of
 from sayso.core.roles import Role
 from sayso.service.controls import policy_changes
+from sayso.service.log import search
+from sayso.service.log.search import Search
 from sayso.service.people import accounts
 from sayso.service.people.directory import Details
 from sayso.service.requests import cards, claims
@@ -13,7 +17,7 @@ WRITE = {"name": "write", "inputSchema": {"type": "object", "additionalPropertie
 
 def join(service, name, *groups, role=Role.APPROVER, seconds=None, **details):
     details = Details(groups=list(groups), **details)
-    return service.authenticate(accounts.create_token(service, ADMIN, name, role, details, seconds))
+    return service.authenticate(accounts.create_token(service, ADMIN, name, role, details, seconds)["token"])
 
 
 def rules(service, *lines):
@@ -32,3 +36,23 @@ def status(service, request_id):
 
 def claim(service, request_id, agent=AGENT):
     return claims.claim(service, agent, "relay", request_id, digest_of(WRITE))["claim"]
+
+
+def link_for(service, name, by=ADMIN):
+    return accounts.create_link(service, by, name)["url"].partition("#")[2].removesuffix(".sent")
+
+
+def letters(service):
+    """To single people: the address, and the title."""
+    with service.read() as snapshot:
+        found = snapshot.column("SELECT message FROM outbox WHERE message IS NOT NULL")
+    return sorted((email or "", title) for title, _, _, email, *_ in map(json.loads, found))
+
+
+def logged(service, event):
+    return search.find(service, ADMIN, Search(event=event), 1000)
+
+
+def pass_time(service, seconds):
+    clock = service.clock
+    service.clock = lambda: clock() + seconds

@@ -230,7 +230,7 @@ def test_a_restore_revives_no_approval(node, new_store, tmp_path):
     voting.approve(live, ADMIN, granted, grant=grants.Terms(600, 5))
     claim(live, claimed)
     with live.change() as transaction:
-        transaction.write("INSERT INTO votes VALUES (:id, 'bo', 1)", id=voted)
+        transaction.write("INSERT INTO votes (request_id, person, revision) VALUES (:id, 'bo', 1)", id=voted)
         transaction.write("INSERT INTO sign_ins (hash, person, expires_at) VALUES ('h', 'bo', 4e9)")
     log = rows(live, tables.entries)
     assert backups.back_up(live.home, backup) == len(log)

@@ -16,7 +16,7 @@ from sayso.service.people import accounts, credentials, sign_in
 from sayso.service.people.directory import Details
 from sayso.service.requests import approvals, cards, claims, edits, lists, submissions, timers, voting
 from tests.service.conftest import ADMIN, AGENT
-from tests.service.team import claim, hold, join, rules, status
+from tests.service.team import claim, hold, join, link_for, rules, status
 
 
 @pytest.fixture
@@ -173,10 +173,10 @@ def test_whoever_can_no_longer_decide_loses_their_open_votes_and_grants(service,
 def test_removing_someone_ends_their_sign_ins_links_and_agents(service):
     fay = join(service, "fay", "finance", email="fay@example.com")
     agent = join(service, "coder", role=Role.AGENT, works_for="fay@example.com")
-    secrets = [sign_in.mail_link(service, "fay").partition("#")[2].removesuffix(".sent") for _ in range(2)]
+    secrets = [sign_in.link(service, fay._replace(token=None)).partition("#")[2] for _ in range(2)]
     session, request_id = sign_in.sign_in(service, secrets[0]), hold(service)
     assert sign_in.signed_in(service, *session).name == "fay"
-    assert accounts.remove(service, ADMIN, "fay") == ["fay", "coder"]
+    assert accounts.remove(service, ADMIN, "fay")["removed"] == ["fay", "coder"]
     assert status(service, request_id) == "withdrawn"
     accounts.add(service, ADMIN, "fay", Role.APPROVER, Details())
     assert [(who["groups"], who["email"], who["tokens"]) for who in accounts.list_all(service, ADMIN)] == [
@@ -245,8 +245,8 @@ def test_a_call_that_a_rule_allows_no_longer_names_a_voter_who_was_removed(servi
     assert claim(service, request_id) and cards.summary(service, ADMIN, request_id)["decided_by"] is None
 
 
-@pytest.mark.parametrize("is_removed", [False, True])
-def test_an_approval_covers_a_later_round_only_while_its_giver_can_decide(service, is_removed):
+@pytest.mark.parametrize("ending", [None, accounts.remove, accounts.create_link])
+def test_an_approval_covers_a_later_round_unless_its_giver_is_removed_or_reset(service, ending):
     voting.approve(service, join(service, "fay"), request_id := hold(service))
     claim(service, request_id)
     asks = {
@@ -257,17 +257,17 @@ def test_an_approval_covers_a_later_round_only_while_its_giver_can_decide(servic
         "answered": [],
     }
     claims.report(service, AGENT, "relay", request_id, asks)
-    if is_removed:
-        accounts.remove(service, ADMIN, "fay")
+    if ending:
+        ending(service, ADMIN, "fay")
     later = submissions.resume(service, AGENT, "relay", request_id, "later", {"requestState": "s"})["id"]
-    assert (claim(service, later) is None) == is_removed
+    assert (claim(service, later) is None) == bool(ending)
     told = receipts.verify(export.receipt(service, ADMIN, later), checkpoints.key(service)).summary()
-    assert [each["person"] for each in told["decisions"]] == ["fay"]
+    assert [each["person"] for each in told["decisions"]] == ([] if ending else ["fay"])
 
 
 def test_a_corrected_address_ends_the_links_that_were_sent(service):
     join(service, "bob", email="bob@exmaple.com")
-    secret = sign_in.mail_link(service, "bob").partition("#")[2].removesuffix(".sent")
+    secret = link_for(service, "bob")
     accounts.change(service, ADMIN, "bob", Details(email="bob@example.com"))
     with pytest.raises(Unauthenticated):
         sign_in.sign_in(service, secret)

@@ -9,6 +9,7 @@ import pytest
 from tests.support.peers import NODE
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
+_LOCAL = re.compile(r"//(127\.0\.0\.1|localhost):")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -52,7 +53,7 @@ def new_page(browser):
             "console",
             lambda message: "Content Security Policy" in message.text and complaints.append(message),
         )
-        page.on("request", lambda request: "//127.0.0.1:" in request.url or complaints.append(request.url))
+        page.on("request", lambda request: _LOCAL.search(request.url) or complaints.append(request.url))
         page.goto(link)
         return page
 
@@ -86,3 +87,13 @@ def serious_findings(page):
 
 def go(page, path):
     page.goto(re.match(r"http://[^/]+", page.url)[0] + path)
+
+
+def with_authenticator(page):
+    """Chromium's virtual one, which verifies its user and signs for real."""
+    session = page.context.new_cdp_session(page)
+    session.send("WebAuthn.enable")
+    abilities = dict.fromkeys(("hasResidentKey", "hasUserVerification", "isUserVerified"), True)
+    options = {"protocol": "ctap2", "transport": "internal", **abilities}
+    device = session.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+    return lambda method, **fields: session.send(f"WebAuthn.{method}", device | fields)

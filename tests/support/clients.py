@@ -20,7 +20,8 @@ class Model(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def next_call(self, request, results):
-        if not request.get("tools"):  # A client's side question, such as for a title.
+        offered = request.get("tools") or any("tools" in item for item in request.get("input", ()))
+        if not offered:  # A client's side question, such as for a title.
             return None
         self.results = [json.dumps(result) for result in results]
         return self.calls[len(results)] if len(results) < len(self.calls) else None
@@ -138,6 +139,14 @@ def codex(user_home, model):
     command = [MODULES / ".bin/codex", "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
     options = ["--sandbox", "danger-full-access", *(f"--config={each}" for each in settings)]
     return [*command, *options, "Go."], {"DOUBLE_KEY": KEY}
+
+
+def codex_as_installed(user_home, model):
+    """With its default model, which makes its calls from JavaScript, and the sandbox of its settings."""
+    command, needs = codex(user_home, model)
+    return [
+        word for word in command if word not in ("--sandbox", "danger-full-access", "--config=model=gpt-5.5")
+    ], needs
 
 
 def codex_app_server(user_home, model):

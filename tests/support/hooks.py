@@ -46,3 +46,16 @@ class Agent:
 
     def shell(self, client, command, *options, **more):
         return self.call(client, SHELLS[client], {"command": command}, *options, **more)
+
+    def runs(self, command, session="s", approver=None):
+        """As Claude Code does: asks, runs the command, and tells how it ended."""
+        fields = {"session_id": session, "tool_use_id": f"use{len(self.hooks)}"}
+        asking = self.shell("claude-code", command, fields=fields)
+        if approver:
+            approver.approve(approver.await_one())
+        assert answer_of(asking).get("hookSpecificOutput", {}).get("permissionDecision") != "deny"
+        code = subprocess.run(command, shell=True, cwd=self.workspace).returncode
+        ending = {"hook_event_name": "PostToolUse", "tool_response": {}}
+        if code:
+            ending = {"hook_event_name": "PostToolUseFailure", "error": f"Exit code {code}"}
+        assert answer_of(self.shell("claude-code", command, fields=fields | ending)) == {}

@@ -104,7 +104,9 @@ class SlackDouble:
             port = self._socket_server.socket.getsockname()[1]
             return {"url": f"ws://127.0.0.1:{port}/link/?ticket={uuid.uuid4()}"}
         blocks = fields.get("blocks", [])
-        if fields["channel"] not in CHANNELS:
+        if fields["channel"] not in CHANNELS and not fields["channel"].startswith(
+            "U"
+        ):  # a member's own messages
             return {"error": "channel_not_found"}
         if len(blocks) > 50 or any(map(_breaks_a_limit, parts_of(blocks))):
             return {"error": "invalid_blocks"}

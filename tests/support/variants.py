@@ -32,6 +32,31 @@ def pytest_generate_tests(metafunc):
         vary("store_kind", *SQLITE_AND_POSTGRES, "sqlite_only" not in marks)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-variant", action="store_true", help="With --all: each entrance on each database."
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """The entrance and the store hardly touch, so two of their four pairs cover both."""
+
+    def is_spare(item):
+        varied = item.callspec.params if hasattr(item, "callspec") else {}
+        marks = {mark.name for mark in item.iter_markers()}
+        if not {"entrance", "store_kind"} <= varied.keys() or marks & {
+            "stdio_only",
+            "sqlite_only",
+            "quick_gateway",
+        }:
+            return False
+        return (varied["entrance"] == "stdio") != (varied["store_kind"] == "sqlite")
+
+    if config.option.all and not config.option.every_variant:
+        config.hook.pytest_deselected(items=list(filter(is_spare, items)))
+        items[:] = [item for item in items if not is_spare(item)]
+
+
 @pytest.fixture(scope="module")
 def entrance(request):
     return getattr(request, "param", "stdio")

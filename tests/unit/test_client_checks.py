@@ -185,4 +185,6 @@ def test_the_hook_follows_links(files, tmp_path, command, may):
     environment = Environment(Home(tmp_path / "home"), None, None, None)
     call = ToolCall("Bash", {"command": command}, "shell", str(files), str(files))
 
-    assert client_rules.may_allow(client_rules.checks_of("claude-code", call, environment)) == may
+    assert (
+        client_rules.may_allow(client_rules.checks_of("claude-code", call, call.context(environment))) == may
+    )

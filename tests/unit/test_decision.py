@@ -237,7 +237,13 @@ HELD_FOR_TWO = request(quorum={"finance": 2}, audience=frozenset({"group:finance
             Forbidden,
         ),
         "an admin cleans up": (HELD_FOR_TWO, person("ada", Role.ADMIN), {"is_cleanup": True}, None),
-        "the agent's person cleans up": (HELD_FOR_TWO, person("hal"), {"is_cleanup": True}, None),
+        "the agent's person cleans up": (
+            approvers.involve(HELD_FOR_TWO, "hal"),
+            person("hal"),
+            {"is_cleanup": True},
+            None,
+        ),
+        "a later namesake does not": (HELD_FOR_TWO, person("hal"), {"is_cleanup": True}, Forbidden),
         "an outsider does not": (HELD_FOR_TWO, person("dan"), {"is_cleanup": True}, Forbidden),
     },
 )

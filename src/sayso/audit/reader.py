@@ -6,6 +6,7 @@ from sayso.audit import contents, entries
 from sayso.audit.contents import Contents
 from sayso.audit.keys import Keyring
 from sayso.audit.notes import Key
+from sayso.audit.signers import Known
 from sayso.audit.story import ApprovalChecker, RulesOf
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput, Unverified
@@ -15,8 +16,8 @@ _MOST_VIOLATIONS = 20
 
 
 class Reader:
-    def __init__(self, key: Key, rules_of: RulesOf | None = None) -> None:
-        self.keys, self.contents, self.approvals = Keyring(key), Contents(), ApprovalChecker(rules_of)
+    def __init__(self, key: Key, rules_of: RulesOf | None = None, known: Known | None = None) -> None:
+        self.keys, self.contents, self.approvals = Keyring(key), Contents(), ApprovalChecker(rules_of, known)
         self._violations: dict[str, str] = {}
 
     def read(self, index: int, line: bytes, content_lines: Iterator[bytes] | None) -> tuple[Object, Object]:
@@ -48,7 +49,7 @@ class Reader:
             self.approvals.check(entry, content)
         except Unverified as violation:
             if len(self._violations) < _MOST_VIOLATIONS:
-                self._violations.setdefault(entry["request"], str(violation))
+                self._violations.setdefault(entry.get("request", str(entry["index"])), str(violation))
 
     def raise_violations(self) -> None:
         if self._violations:

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from sayso.audit import provenance
 from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
 from sayso.audit.notes import Checkpoint, Key, Proof
 from sayso.audit.reader import Reader
+from sayso.audit.signers import Known
 from sayso.core import jsontext
 from sayso.core.errors import Unverified
 from sayso.core.jsontext import Object
@@ -72,12 +74,14 @@ class Receipt(NamedTuple):
                     "person": step.entry["actor"],
                     "action": _ACTIONS[step.entry["event"]],
                     "time": step.entry["time"],
+                    "how": provenance.in_words(step.entry) if _is_by_a_person(step.entry) else None,
                     "saw": calls[step.entry["digest"]],
                     "preview": previews.get(step.entry.get("preview")),
                     "comment": step.value("comment") if "comment" in step.content else None,
                 }
                 for step in self.of(*_ACTIONS)
             ],
+            "cautions": provenance.shared_sources(step.entry for step in self.of("request.voted")),
             "settled": next(settlements, None),
             "is_restored": is_restored,
             "sent_at": sent[0].entry["time"] if sent else None,
@@ -93,6 +97,10 @@ _ACTIONS = {
     "request.withdrawn": "withdrew",
 }
 _STATUSES = frozenset(Status)
+
+
+def _is_by_a_person(entry: Object) -> bool:
+    return "credential" in entry or entry["event"] in ("request.voted", "request.rejected")
 
 
 def _status_in(entry: Object) -> str | None:
@@ -122,11 +130,44 @@ def note_of(document: Any) -> str:
         raise Unverified(_DAMAGED) from None
 
 
-def verify(document: Any, key: Key) -> Receipt:
+def verify(document: Any, key: Key, known: Known | None = None) -> Receipt:
+    """With `known`, each approval must be signed, since whoever has the log's key could write one that is not."""
     try:
-        return _verify(document, Reader(key))
+        receipt = _verify(document, Reader(key, known=known))
     except (LookupError, TypeError, AttributeError, ValueError):
         raise Unverified(_DAMAGED) from None
+    if known is not None and (lack := _lack_of_signatures(receipt)):
+        raise Unverified(
+            f"The log's key has signed this receipt, but no passkey that you know proves it: {lack}."
+        )
+    return receipt
+
+
+def _lack_of_signatures(receipt: Receipt) -> str | None:
+    """Only the votes that approved this very request count, whatever else the file holds."""
+    own = [step.entry for step in receipt.steps]
+    verdict = next((each for each in reversed(own) if each["event"] == "request.approved"), {})
+    if "grant" in verdict:
+        return "it rests on a grant, whose bounds and uses only the whole log shows"
+    # A later round rests on the votes of the first, for the same arguments.
+    rounds = [step.entry for step in receipt.of("request.created")]
+    digests = {own[-1]["request"]: next(each["digest"] for each in reversed(own) if "digest" in each)}
+    for created in reversed(rounds):
+        if created["request"] in digests and created.get("covered"):
+            earlier = [
+                step.entry for step in receipt.earlier if step.entry.get("request") == created["continues"]
+            ]
+            digests[created["continues"]] = next(
+                (each["digest"] for each in reversed(earlier) if "digest" in each), ""
+            )
+    votes = {
+        step.entry["actor"]: step.entry
+        for step in receipt.of("request.voted")
+        if digests.get(step.entry["request"]) == step.entry["digest"]
+    }
+    if unsigned := [name for name in verdict.get("voters", ()) if "proof" not in votes.get(name, {})]:
+        return f"the approval of {unsigned[0]} is not signed"
+    return None if verdict.get("voters") else "it was not approved by people"
 
 
 def _verify(document: Object, reader: Reader) -> Receipt:

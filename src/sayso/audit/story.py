@@ -3,16 +3,22 @@
 Only open requests are remembered, so memory does not grow with the log.
 """
 
+from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
-from sayso.core import lifecycle, roles
-from sayso.core.call import bound_digest
+from sayso.audit import governed, provenance
+from sayso.audit.signers import Known, Signers
+from sayso.core import jsontext, lifecycle, limits, roles, times
+from sayso.core.call import Call, Server, bound_digest
 from sayso.core.database import engine_of
 from sayso.core.errors import Unverified
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
+from sayso.core.request import Vote
 from sayso.core.roles import Role
-from sayso.core.verdict import Action, Escalation
+from sayso.core.verdict import Action, Escalation, Quorum, Routing
+from sayso.policy.grants import Bounds
 from sayso.policy.quorum import Approvers, in_words
 from sayso.policy.rules import Policy, Rule, matches
 
@@ -21,6 +27,7 @@ RulesOf = Callable[[bytes], Policy]
 
 _STATUS_AFTER = {f"request.{status}": status for status in Status}
 MEMBERSHIPS = ("person.added", "person.changed", "person.removed", "token.created")
+_NAMES = ("agent", "server", "server_fingerprint", "tool", "definition")
 LOOSENINGS = ("policy.changed", "tool.accepted")
 
 
@@ -31,32 +38,73 @@ class _Request:
         self.digest, self.arguments = created["digest"], created["content"]["arguments"]
         self.requester: str | None = created.get("requester")
         self.engine = engine_of(created["server_fingerprint"])
-        self.votes: set[str] = set()
+        self.votes: dict[str, Vote] = {}
+        self.content: dict[str, bytes | None] = {}
+        """Kept only where it is needed: for a change under governance, and for the bounds of a signed grant."""
+        self.grant: Object | None = None
+        """The signed one of which it has taken a use."""
         self.has_changed = self.is_restored = False
         self.policy_changes = policy_changes
 
+    @property
+    def call(self) -> tuple[str, ...]:
+        """What every round of it has in common."""
+        return (*(self.created[key] for key in _NAMES), self.arguments)
+
+    def value(self, name: str) -> Any:
+        return None if (body := self.content.get(name)) is None else jsontext.parse_foreign(body)
+
     def digest_with(self, arguments: str) -> str:
         created = self.created
-        names = (created[key] for key in ("agent", "server", "server_fingerprint", "tool", "definition"))
+        names = (created[key] for key in _NAMES)
         return bound_digest(*names, arguments=arguments, input=created["content"].get("input"))
 
 
 class ApprovalChecker:
-    def __init__(self, rules_of: RulesOf | None = None) -> None:
+    def __init__(self, rules_of: RulesOf | None = None, known: Known | None = None) -> None:
         self._rules_of = rules_of
+        self._signers = Signers(known)
+        self._is_governed = False
+        self._checks_bounds = known is not None
+        self._change: _Request | None = None
+        """The request under governance that is being carried out."""
         self._policy: bytes | None = None
         self._rules: Policy | None = None
         self._policy_changes = 0
         self._open: dict[str, _Request] = {}
+        self._released: dict[str, str] = {}
+        """The digest of each call whose outcome a hook may yet report."""
         self._awaiting_input: dict[str, _Request] = {}
         self._grants: dict[str, Object] = {}
         self._groups: dict[str, set[str]] = {}
         self._cannot_decide = {roles.SAYSO, roles.HOME}
         self.sent_count = 0
+        self.counts = Counter[str]()
+        """Of votes that are `signed`, `unsigned`, `handed` or after a `reset`, of `unopposed` changes, and of
+        calls under a signed grant that are `unbounded`, since content is erased."""
 
     def check(self, entry: Object, content: dict[str, bytes | None]) -> None:
+        self._signers.check(entry)
+        is_ungoverned = self._is_ungoverned(entry)
+        self._follow(entry, content)
+        if is_ungoverned:
+            raise Unverified(
+                f"At entry {entry['index']}, {entry['event']} lacks the request that governance requires."
+            )
+
+    def _is_ungoverned(self, entry: Object) -> bool:
+        if not (self._is_governed and governed.needs_a_request(entry)):
+            return False
+        if (change := self._change) is None:
+            return True
+        groups = self._groups.get(entry.get("principal", ""), set())
+        return not governed.is_asked_for(entry, change.created["tool"], change.value("arguments"), groups)
+
+    def _follow(self, entry: Object, content: dict[str, bytes | None]) -> None:
         event = entry["event"]
-        if event == "request.created":
+        if event == "governance.began":
+            self._is_governed = True
+        elif event == "request.created":
             self._create(entry)
         elif event.startswith(("request.", "preview.", "vote.")) and event != "request.asked_again":
             self._advance(entry)
@@ -68,13 +116,20 @@ class ApprovalChecker:
             self._grants = {
                 key: grant for key, grant in self._grants.items() if grant["until"] >= entry["time"]
             }
-            self._grants[entry["grant"]] = entry
+            self._grants[entry["grant"]] = {**entry, "bounds": content.get("bounds"), "used": 0}
         elif event == "grant.revoked":
             self._grants.pop(entry["grant"], None)
         elif event in LOOSENINGS:
             self._policy_changes += 1
             if event == "policy.changed":
                 self._policy, self._rules = content.get("policy"), None
+                self._is_governed = self._is_governed and bool(
+                    (now := self._policy_in_force()) and now.governance
+                )
+
+        is_kept = self._checks_bounds or entry.get("agent") == roles.SAYSO
+        if is_kept and event in ("request.created", "request.edited"):
+            self._open[entry["request"]].content |= content
 
     def _set_principal(self, entry: Object) -> None:
         name = entry["principal"]
@@ -92,20 +147,21 @@ class ApprovalChecker:
             raise _violation(entry, "is made twice, or its digest is not that of its call")
         earlier = self._awaiting_input.pop(entry.get("continues", ""), None)
         if entry.get("covered"):
-            if earlier is None or (earlier.arguments, earlier.created["tool"]) != (
-                request.arguments,
-                entry["tool"],
-            ):
+            if earlier is None or earlier.call != request.call:
                 raise _violation(entry, "rests on an earlier round that is not of this call")
-            request.votes = earlier.votes
+            request.votes, request.grant = earlier.votes, earlier.grant
         self._open[entry["request"]] = request
 
     def _advance(self, entry: Object) -> None:
         event, request = entry["event"], self._open.get(entry["request"])
+        if request is None and _STATUS_AFTER.get(event) in lifecycle.HEARD_LATER:
+            is_its_own = entry["actor"] == entry["agent"]
+            if self._released.pop(entry["request"], None) == entry["digest"] and is_its_own:
+                return
         if request is None:
             raise _violation(entry, f"has {event} after its end, or was never made")
         if event == "request.edited":
-            request.arguments, request.votes = entry["content"]["arguments"], set()
+            request.arguments, request.votes = entry["content"]["arguments"], {}
             request.digest = request.digest_with(request.arguments)
             if request.status != Status.PENDING:
                 raise _violation(entry, f"is edited while {request.status}")
@@ -114,14 +170,22 @@ class ApprovalChecker:
         if event in ("request.edited", "preview.made"):
             request.has_changed = True
         elif event == "request.voted":
-            request.votes.add(entry["actor"])
-            self._groups.setdefault(entry["actor"], set(entry.get("groups", ())))
+            self._vote(request, entry)
         elif event == "vote.lapsed":
-            request.votes.discard(entry["principal"])
+            request.votes.pop(entry["principal"], None)
         elif event in ("request.judged", "request.approved", "request.pending"):
             self._judge_again(request, entry)
         if target := _STATUS_AFTER.get(event):
             self._move(request, entry, target)
+
+    def _vote(self, request: _Request, entry: Object) -> None:
+        person, proof = entry["actor"], entry.get("proof")
+        request.votes[person] = Vote(person, entry["index"], bool(proof), self._signers.is_provisional(entry))
+        self._groups.setdefault(person, set(entry.get("groups", ())))
+        self.counts["signed" if proof else "unsigned"] += 1
+        credential = entry.get("credential", {})
+        self.counts["reset"] += "reset_at" in credential
+        self.counts["handed"] += not proof and bool(provenance.hands(entry) - {person})
 
     def _judge_again(self, request: _Request, entry: Object) -> None:
         before = request.verdict
@@ -130,7 +194,9 @@ class ApprovalChecker:
             is_same_case &= not any(rule.is_transient for rule in policy.rules)
         elif entry.get("is_transient"):
             is_same_case = False
-        if is_same_case and any(before.get(key) != entry.get(key) for key in ("quorum", "bars_requester")):
+        if is_same_case and any(
+            before.get(key) != entry.get(key) for key in ("quorum", "bars_requester", "needs_passkey")
+        ):
             raise _violation(
                 entry, "needs other approvals than before, though neither it nor the policy has changed"
             )
@@ -148,10 +214,16 @@ class ApprovalChecker:
         if target in (Status.RELEASED, Status.RUNNING) and not is_restore_claim:
             self._check_authority(request, entry)
             self.sent_count += 1
-        request.status = target
+        if is_rolled_back and request.grant:
+            request.grant["used"] -= 1
+        was_sent, request.status = request.status not in lifecycle.UNCLAIMED, target
+        if entry["agent"] == roles.SAYSO:
+            self._change = request if target == Status.RUNNING else None
         if target not in lifecycle.TRANSITIONS:
             del self._open[entry["request"]]
-            if entry.get("asks"):
+            if target == Status.RELEASED and entry["actor"] == entry["agent"]:  # An approval runs nothing.
+                self._released[entry["request"]] = request.digest
+            if entry.get("asks") and was_sent:
                 self._awaiting_input[entry["request"]] = request
 
     def _check_authority(self, request: _Request, entry: Object) -> None:
@@ -161,16 +233,29 @@ class ApprovalChecker:
         )
         escalations = tuple(Escalation(*step) for step in verdict.get("escalations", ()))
         panel = Approvers(verdict.get("quorum", {}), barred | self._cannot_decide, escalations)
-        cited = self._cited(request, entry)
-        for rule in cited:
-            is_kept = all(panel.needed.get(group, 0) >= count for group, count in rule.approvers.items())
-            if not is_kept or (rule.routing.bars_requester and not verdict.get("bars_requester")):
-                raise _violation(entry, f"is sent on less than rule {rule.name} requires")
-        if panel.is_met({name: self._groups[name] for name in request.votes}):
+        is_change, policy = entry["agent"] == roles.SAYSO, self._policy_in_force()
+        if is_change and verdict.get("is_unopposed"):
+            self._check_wait(request, entry)
             return
-        if "grant" in verdict:
-            is_authorised = self._is_granted(verdict["grant"], entry, panel)
-        elif verdict.get("voters") or panel.needed:
+        cited = [] if is_change else self._cited(request, entry)
+        for rule in cited:
+            if not _keeps(verdict, rule.approvers, rule.routing):
+                raise _violation(entry, f"is sent on less than rule {rule.name} requires")
+        if policy and is_change and not (policy.governance and _keeps(verdict, *policy.governance)):
+            raise _violation(entry, "is carried out on less than governance requires")
+        needs_passkey = bool(verdict.get("needs_passkey") or (policy and policy.needs_passkey))
+        counted = (
+            vote.person
+            for vote in request.votes.values()
+            if (vote.is_signed or not needs_passkey)
+            and not (vote.is_provisional and (panel.needed or barred))
+        )
+        if panel.is_met({name: self._groups[name] for name in counted}):
+            return
+        if "grant" in verdict and not is_change:
+            is_authorised = self._is_granted(verdict["grant"], entry, panel, needs_passkey)
+            is_authorised = is_authorised and self._is_within_grant(request, self._grants[verdict["grant"]])
+        elif verdict.get("voters") or panel.needed or is_change:
             is_authorised = False
         elif "rules" in verdict:
             is_authorised = all(rule.then is Action.ALLOW for rule in cited)
@@ -179,16 +264,40 @@ class ApprovalChecker:
                 request.policy_changes != self._policy_changes or request.created["verdict"] == Action.ALLOW
             )
         if not is_authorised:
-            raise _violation(entry, f"is sent without the approval of {in_words(panel.needed)}")
+            signed = ", signed with a passkey" * needs_passkey
+            raise _violation(entry, f"is sent without the approval of {in_words(panel.needed)}{signed}")
 
-    def _is_granted(self, grant_id: str, entry: Object, panel: Approvers) -> bool:
+    def _check_wait(self, request: _Request, entry: Object) -> None:
+        waited = times.from_iso(entry["time"]) - times.from_iso(request.created["time"])
+        if entry["tool"] != "recover_policy" or waited < limits.RECOVERY_WAIT - 1:
+            raise _violation(
+                entry, "is carried out with no approval, and is no recovery that has waited a day"
+            )
+        self.counts["unopposed"] += 1
+
+    def _is_granted(self, grant_id: str, entry: Object, panel: Approvers, needs_passkey: bool) -> bool:
         grant = self._grants.get(grant_id)
         return (
             grant is not None
+            and ("proof" in grant or not needs_passkey)
             and all(grant[key] == entry[key] for key in ("agent", "server", "tool"))
             and grant["until"] >= entry["time"]
             and panel.is_met({grant["actor"]: self._groups.get(grant["actor"], set())})
         )
+
+    def _is_within_grant(self, request: _Request, grant: Object) -> bool:
+        """For one who trusts only signatures, a grant goes no further than was signed."""
+        if not (self._checks_bounds and "proof" in grant):
+            return True
+        grant["used"] += request.grant is not grant
+        request.grant = grant
+        if grant["used"] > grant.get("uses", grant["used"]):
+            return False
+        if grant["bounds"] is None or (arguments := request.value("arguments")) is None:
+            self.counts["unbounded"] += 1
+            return True
+        call = Call("", Server("", "", ""), "", None, arguments, request.value("input"))
+        return Bounds(*jsontext.parse_foreign(grant["bounds"])).admit(call)
 
     def _policy_in_force(self) -> Policy | None:
         if self._rules is None and self._policy is not None and self._rules_of is not None:
@@ -222,6 +331,13 @@ class ApprovalChecker:
             ):
                 raise _violation(entry, f"is sent in spite of rule {rule.name}")
         return [selected[name] for name in cited]
+
+
+def _keeps(verdict: Object, approvers: Quorum, routing: Routing) -> bool:
+    needed = verdict.get("quorum", {})
+    return all(needed.get(group, 0) >= count for group, count in approvers.items()) and all(
+        verdict.get(term) for term in ("bars_requester", "needs_passkey") if getattr(routing, term)
+    )
 
 
 def _violation(entry: Object, what: str) -> Unverified:

@@ -6,15 +6,18 @@
 4. The checkpoint is signed by the key.
 5. The tree extends the earlier checkpoint, if there is one.
 6. Each call that was sent had the approvals that it needed, and was sent once.
+7. Each signature is that of a passkey which the log shows its signer enrolling.
 """
 
 import codecs
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sayso.audit import merkle
 from sayso.audit.notes import Checkpoint, Key
 from sayso.audit.reader import Reader
+from sayso.audit.signers import Known
 from sayso.audit.story import RulesOf
 from sayso.core import jsontext
 from sayso.core.errors import Unverified
@@ -24,11 +27,15 @@ class Verified(NamedTuple):
     checkpoint: Checkpoint
     sent: int
     erased: int
+    counts: Counter[str]
+    """As in `ApprovalChecker`."""
 
 
 class Verifier:
-    def __init__(self, key: Key, rules_of: RulesOf, since: str | None = None) -> None:
-        self._reader = Reader(key, rules_of)
+    def __init__(
+        self, key: Key, rules_of: RulesOf, since: str | None = None, known: Known | None = None
+    ) -> None:
+        self._reader = Reader(key, rules_of, known)
         self._tree = merkle.Frontier()
         self._since = since
         self._since_size = -1 if since is None else self._reader.keys.check_origin(since).size
@@ -77,7 +84,10 @@ class Verifier:
         if self._since is not None:
             self._check_extension(checkpoint, self._reader.keys.verify_earlier(self._since))
         self._reader.raise_violations()
-        return Verified(checkpoint, self._reader.approvals.sent_count, self._reader.contents.erased_count)
+        approvals = self._reader.approvals
+        return Verified(
+            checkpoint, approvals.sent_count, self._reader.contents.erased_count, approvals.counts
+        )
 
     def _check_extension(self, checkpoint: Checkpoint, earlier: Checkpoint) -> None:
         if earlier.size > checkpoint.size:

@@ -1,6 +1,6 @@
 import click
 
-from sayso.cli import card, common, editor
+from sayso.cli import always, card, common, editor
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.errors import Conflict
@@ -59,7 +59,13 @@ def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str
     help="Keep this path under FOLDER. With no --any, the call's other arguments may then differ.",
 )
 @click.option("--any-arguments", is_flag=True, help="Allow any arguments at all, but for --same and --under.")
-@click.option("--yes", is_flag=True, help="Do not ask before a grant approves other pending requests.")
+@click.option("--always", "adds_rule", is_flag=True, help="Also add a rule for such calls to the policy.")
+@click.option("--only-reads", is_flag=True, help="Also let this tool, which has no hint, pass as a read.")
+@click.option(
+    "--yes",
+    is_flag=True,
+    help="Do not ask before --always or --only-reads, or before a grant approves other pending requests.",
+)
 @click.pass_obj
 def command(
     environment: Environment,
@@ -74,6 +80,8 @@ def command(
     same: tuple[str, ...],
     under: dict[str, str],
     any_arguments: bool,
+    adds_rule: bool,
+    only_reads: bool,
     yes: bool,
 ) -> None:
     """Approve a request, as it is or edited, and optionally more calls like it."""
@@ -85,7 +93,17 @@ def command(
         raise click.UsageError("--any, --same and --under shape a grant, so they need --for or --uses.")
     if strike and arguments is not None:
         raise click.UsageError("--arguments gives all the calls, so leave out there what you would --strike.")
+    if adds_rule + only_reads + bool(grant or strike or arguments is not None) > 1:
+        raise click.UsageError(
+            "--always and --only-reads go with no grant, no edit, and not with each other."
+        )
     with common.as_decider(environment) as api:
+        if adds_rule or only_reads:
+            offer = always.show(api, request_id, only_reads)
+            if not yes and common.has_terminal():
+                click.confirm(always.QUESTION, abort=True, err=True)
+            always.confirm(api, request_id, offer, comment=comment, digest=digest)
+            return
         if strike:
             shown = api.show(request_id)
             if shown["edited_by"] and shown["status"] == "pending" and not digest:

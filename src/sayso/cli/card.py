@@ -50,8 +50,14 @@ def _lines(request: Object) -> Iterator[str]:
         yield ""
         yield from fields(request["brief"])
         yield "\nPayload:"
+    elif request["kind"] == "change":
+        yield f"{safe(request['requester'])} wants to change Sayso itself: {tool}"
     elif request["undoes"]:
-        yield f"{safe(request['requester'])} wants to undo request {request['undoes']}, a write of {agent} to {server}"
+        what = f"request {request['undoes']}, a write"
+        if session := request["arguments"].get("session"):
+            what = f"session {safe(session)}, {count(len(request['arguments']['requests']), 'write')}"
+        target = f" to {server}" * (request["server"] != request["agent"])
+        yield f"{safe(request['requester'])} wants to undo {what} of {agent}{target}"
     else:
         yield f"{agent} wants {tool} of {server}"
     if not request["undoes"]:
@@ -60,6 +66,9 @@ def _lines(request: Object) -> Iterator[str]:
         yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
     if request["preview"]:
         yield from _preview(request)
+    if changed := request["changes"] and list(changed_lines(request["changes"], _project(request))):
+        yield "\nIt changed:"
+        yield from (f"  {line}" for line in changed)
     if request["tool_change"]:
         yield click.style(
             "\nThe server has changed this tool. `sayso tools accept` accepts that:", fg="yellow"
@@ -80,7 +89,9 @@ def _lines(request: Object) -> Iterator[str]:
             yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
     yield ""
     lapsed = request["status"] == "pending" and request["lapsed_edit"]
-    yield from warning_lines([*request["warnings"], lapsed, request["quorum_problem"], request["halt"]])
+    voided = request["status"] == "pending" and request["voided"]
+    problems = (request[key] for key in ("why_held", "quorum_problem", "halt"))
+    yield from warning_lines([*request["warnings"], *request["cautions"], lapsed, voided, *problems])
     for label, text in _facts(request):
         yield f"  {dim(f'{label:<8}')} {text}"
     if request["suggested_entry"]:
@@ -92,6 +103,22 @@ def _lines(request: Object) -> Iterator[str]:
     if request["result"] is not None:
         yield "\nResult:"
         yield from _block(display.result_text(request["result"]))
+
+
+def _project(request: Object) -> str | None:
+    return request["context"]["workspace"] if request["context"] else None
+
+
+def changed_lines(changes: Object, project: str | None, most: int | None = None) -> Iterator[str]:
+    colours = {"added": "green", "deleted": "red"}
+    for file in changes["files"][:most]:
+        path = file["path"].removeprefix(f"{project}/") if project else file["path"]
+        how = click.style(safe(file["change"]).ljust(7), fg=colours.get(file["change"]))
+        loss = click.style("  (no checkpoint covers it, so this cannot be undone)", fg="yellow")
+        yield f"{how}  {safe(path)}{loss if file.get('is_lost') else ''}"
+    if more := changes.get("file_count", 0) - len(changes["files"][:most]):
+        yield dim(f"and {count(more, 'more file')}")
+    yield from (safe(f"{'ref':<7}  {ref['words']}") for ref in changes["refs"])
 
 
 def warning_lines(warnings: Iterable[object]) -> Iterator[str]:
@@ -127,22 +154,33 @@ def _outcome(request: Object) -> str:
 
 
 def _facts(request: Object) -> Iterator[tuple[str, str]]:
-    yield "Why", safe(request["reason"])
+    goes_ahead = request["undoes"] and request["status"] in ("approved", "running", "succeeded")
+    yield "Why", "A person asked to undo an earlier write." if goes_ahead else safe(request["reason"])
     if request["still_needs"]:
         so_far = f"; approved so far by {', '.join(request['votes'])}" if request["votes"] else ""
         yield "Needs", safe(request["still_needs"] + so_far)
+    if request["awaits_confirmation"]:
+        yield (
+            "Needs",
+            safe(f"a confirmation: the approval of {' and '.join(request['votes'])} has become enough"),
+        )
+    if request["needs_passkey"] and request["status"] == "pending":
+        yield "Proof", f"a passkey, so it is approved on its card: `sayso open {request['id']}`"
+    yield from (("Approved", safe(f"by {voter}. {how}")) for voter, how in request["how_voted"].items())
     if request["awaits_preview"]:
         yield "Waits", "for the preview of the edited call, to see whether its approval counts"
     if context := request["context"]:
         yield "In", safe(context["cwd"])
         yield from (("Touches", safe(path)) for path in context["paths"])
+        if context["session"]:
+            yield "Session", safe(context["session"] + f", in {context['mode']} mode" * bool(context["mode"]))
     if request["is_erased"]:
         yield "Erased", "its arguments and all its other content"
     if request["escalated_to"]:
         yield "Escalated", safe(f"to {', '.join(request['escalated_to'])}")
-    if request["requester"] and not request["undoes"]:
+    if request["requester"] and request["kind"] in ("call", "approval"):
         yield "For", safe(request["requester"]) + ", who cannot decide it" * request["bars_requester"]
-    if not request["brief"]:
+    if request["kind"] in ("call", "undo"):
         yield "Server", safe(request["command"])
     yield "Asked", f"{since(request['created_at'])} ago"
     if request["decided_by"]:
@@ -159,9 +197,12 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
             if undo["until"]
             else None
         )
-        yield "Undo", how or f"not possible. {safe(undo['obstacle'])}"
+        label = "Redo" if request["undoes"] and how else "Undo"
+        yield label, how or f"not possible. {safe(undo['obstacle'])}"
+    if request["changes"] and request["changes"]["left_out"]:
+        yield "Left out", safe(f"no checkpoint covers {', '.join(request['changes']['left_out'])}")
     if request["expires_at"] and request["kind"] == "call":
-        left = f"is not waiting now. Once this is approved, tell it: {resume_line(request['id'])}"
+        left = f"is not waiting now. Once this is approved, tell it: {resume_line(request)}"
         yield "Agent", "is waiting" if request["agent_waiting"] else left
 
 
@@ -226,7 +267,7 @@ def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True
         )
         return
     yield f"\n{title}: {click.style(safe(preview['summary']), bold=True)}"
-    yield from warning_lines(preview.get("warnings", ()))
+    yield from warning_lines([preview.get("obstacle"), *preview.get("warnings", ())])
     yield from _coloured(differences.unpacked(preview.get("diff", ())))
     yield from _sample(preview)
     for part in preview.get("parts", ()):
@@ -265,8 +306,7 @@ def after_decision(request: Object) -> str:
     if request["awaits_preview"]:
         return (
             f"Recorded for {request['id']}. It counts once the edited call is previewed, if that acts on what you saw."
-            + f" The agent has left, so tell it: {resume_line(request['id'])}"
-            * (not request["agent_waiting"])
+            + f" The agent has left, so tell it: {resume_line(request)}" * (not request["agent_waiting"])
         )
     if request["status"] == "pending" and not (request["votes"] or request["still_needs"]):
         return f"Request {request['id']} is edited, and not approved. Look at it, and decide again."
@@ -274,16 +314,21 @@ def after_decision(request: Object) -> str:
         return (
             f"Recorded for {request['id']}. It still needs {safe(request['still_needs'] or 'its preview')}."
         )
-    if request["status"] == "denied":
-        return f"Request {request['id']} is denied. {safe(request['reason'])}"
+    if request["status"] in ("denied", "stale"):
+        return f"Request {request['id']} is {request['status']}. {safe(request['reason'])}"
     if request["status"] == "unknown":
         return f"Gave up on {request['id']}. It was sent, so it may or may not have run."
     if request["status"] == "approved" and not request["agent_waiting"] and request["kind"] == "call":
         return (
             f"Approved {request['id']}. The agent has left, so nothing runs until it comes back. "
-            f"Tell it: {resume_line(request['id'])}"
+            f"Tell it: {resume_line(request)}"
         )
     return f"Approved {request['id']}."
+
+
+def held_line(request: Object) -> str:
+    needs = safe(request["still_needs"] or "an approver") + ", with a passkey" * request["needs_passkey"]
+    return f"Not done yet: under governance this is request {request['id']}, which needs {needs}."
 
 
 def ending(request: Object) -> str:

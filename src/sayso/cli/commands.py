@@ -10,7 +10,7 @@ from sayso.core.version import VERSION
 # In the order of `--help`.
 _COMMANDS = (
     *("demo", "import", "doctor", "run", "db", "login", "composio", "mcp", "hook"),
-    *("open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle", "undo"),
+    *("open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle", "changes", "undo"),
     *("policy", "tools", "grants", "pause", "unpause"),
     *("check", "explain", "audit", "people", "token", "notify", "serve", "store", "status", "stop"),
 )

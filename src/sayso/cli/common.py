@@ -106,6 +106,8 @@ def warn_of_controls(api: PersonApi) -> None:
         tell(
             f"The settings have a mistake, so the last good ones stay in force: {display.visible_line(problem)}"
         )
+    if problem := policy.get("governance_problem"):
+        tell(display.visible_line(problem))
     if policy["paused_by"]:
         tell(f"{policy['paused_by']} has paused all writes. `sayso unpause` ends that.")
 

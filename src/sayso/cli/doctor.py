@@ -49,7 +49,11 @@ def command(
     findings = [finding for each in chosen for finding in diagnosis.examine(each, options)]
     entrances = [name for name in STRENGTHS if any(finding.entrance == name for finding in findings)]
     if not set(entrances) - {"mcp"}:
-        findings.append(Finding("warning", "setup", "No client is gated.", "Run `sayso import`."))
+        # A hook that is installed but skipped needs no second import.
+        fixes = (each.fix for each in findings if (each.name, each.status) == ("hook", "problem"))
+        findings.append(
+            Finding("warning", "setup", "No client is gated.", next(fixes, "Run `sayso import`."))
+        )
     findings += _of_service(environment)
     problems = sum(finding.status == "problem" for finding in findings)
     if as_json:
@@ -121,6 +125,8 @@ def _of_service(environment: Environment) -> Iterator[Finding]:
                 yield Finding("problem", "policy", in_force["problem"], "Run `sayso policy check`.")
             elif not is_file:
                 yield from _of_policy("policy.yaml", in_force["text"] or "")
+            if problem := in_force.get("governance_problem"):
+                yield Finding("warning", "policy", problem)
             if is_file and (note := store_note.read(home)) and time.time() - note.replaced_at < _RECENT:
                 text = f"This home had another store before {times.iso(note.replaced_at)}, whose log is gone."
                 yield Finding("warning", "log", text, "`sayso store restore` can bring back a backup.")

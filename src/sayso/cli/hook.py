@@ -19,12 +19,15 @@ from sayso.entrances.hooks import CLIENTS
     show_default=True,
     help=f"How long a call waits. Give the client a timeout that is over {limits.HOOK_GRACE} seconds longer.",
 )
+@click.option(
+    "--workspace", is_flag=True, help="Hold commands to the sandbox, as `import --workspace` set it up."
+)
 @click.pass_obj
-def command(environment: Environment, client: str, agent: str | None, wait: float) -> None:
+def command(environment: Environment, client: str, agent: str | None, wait: float, workspace: bool) -> None:
     """Gate a coding agent's own shell and file tools.
 
-    The client runs this before each tool call, with the call on standard input.
+    The client runs this before and after each tool call, with the call on standard input.
     """
     from sayso.entrances.hooks import main
 
-    main.run(client, agent or client, wait, environment)
+    main.run(client, agent or client, wait, workspace, environment)

@@ -1,4 +1,6 @@
+import copy
 import sys
+from pathlib import Path
 
 import click
 
@@ -7,7 +9,8 @@ from sayso.config import agent_shell
 from sayso.config.client_layouts import Machine
 from sayso.config.environment import Environment
 from sayso.core.errors import Forbidden, NotFound
-from sayso.installer import clients, diffs, journal
+from sayso.entrances.hooks import repositories
+from sayso.installer import clients, diffs, journal, permissions, workspace_offer
 from sayso.installer.client import Client
 from sayso.installer.drafts import Draft, Drafts
 from sayso.installer.import_plan import Choices, Import
@@ -19,11 +22,20 @@ _COLOURS = {"+": "green", "-": "red"}
 @click.command("import")
 @click.argument("client", type=click.Choice(list(clients.BY_NAME), case_sensitive=False), required=False)
 @click.option("--dry-run", is_flag=True, help="Show the changes, and write nothing.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask. It takes neither --policy nor --trust.")
+@click.option(
+    "--yes", "-y", is_flag=True, help="Do not ask. It takes none of --workspace, --policy and --trust."
+)
 @click.option("--migrate-secrets", is_flag=True, help="Move the servers' secrets to Sayso's private store.")
 @click.option("--shared", is_flag=True, help="Rewrite a repository's own files too.")
 @click.option("--hooks", is_flag=True, help="Gate the agent's own shell and file tools too.")
-@click.option("--policy", is_flag=True, help="Add the starter policy for well-known servers and the hook.")
+@click.option(
+    "--workspace",
+    is_flag=True,
+    help="With the hooks: switch on the sandbox, and ask only about what leaves the workspace.",
+)
+@click.option(
+    "--policy", is_flag=True, help="Add the starter policy, and the client's own allow, ask and deny lists."
+)
 @click.option(
     "--allow-command",
     "commands",
@@ -42,6 +54,7 @@ def command(
     migrate_secrets: bool,
     shared: bool,
     hooks: bool,
+    workspace: bool,
     policy: bool,
     commands: tuple[str, ...],
     trust: bool,
@@ -51,11 +64,12 @@ def command(
 
     With no name, it takes every client that is installed. It shows the changes, and asks before it writes.
     """
-    if undo and (migrate_secrets or policy or trust or commands):
+    hooks = hooks or workspace
+    if undo and (migrate_secrets or workspace or policy or trust or commands):
         raise click.UsageError("--undo takes everything back, so it goes only with --dry-run and --yes.")
     if commands and not (hooks and (policy or not yes)):
         raise click.UsageError("--allow-command goes with --hooks, and after --yes also with --policy.")
-    if (undo or policy or trust) and not dry_run:
+    if (undo or workspace or policy or trust) and not dry_run:
         common.refuse_agents()
     drafts = Drafts()
     chosen = clients.chosen(client, Machine.here(), drafts)
@@ -66,20 +80,30 @@ def command(
         return
     plan = Import(chosen, drafts, environment, Choices(migrate_secrets, shared, hooks))
     may_offer = not (yes or dry_run) and common.has_terminal() and not agent_shell.detect()
-    starter = plan.starter_policy(list(commands))
+    _offer_workspace(plan, hooks, workspace, may_offer)
+    kept = plan.policy.content if plan.policy else None
+    starter, is_shown = plan.starter_policy(list(commands)), False
     if policy and plan.policy is None:
         plan.notes.append("The policy in force is not this home's file. Start from `sayso policy example`.")
     if starter and plan.policy:
         plan.policy.content = starter
         if not policy and may_offer:
-            _show([plan.policy], environment)
-            policy = _ask("Add this to your policy? Some calls then run unasked.")
+            _show([_between(plan.policy, kept, starter)], environment)
+            policy = is_shown = _ask("Add this to your policy? Some calls then run unasked.")
         elif not policy:
             plan.notes.append("There is a starter policy for this set-up. See it with --policy --dry-run.")
-        plan.policy.content = starter if policy else plan.policy.before
+        plan.policy.content = starter if policy else kept
     _offer_trust(plan, trust, may_offer)
     changes = plan.drafts
-    _show(changes, environment)
+    # What has just been agreed to is not printed a second time.
+    rest = [
+        _between(each, each.before, kept) if is_shown and each is plan.policy else each for each in changes
+    ]
+    _show([each for each in rest if each.is_changed], environment)
+    if is_shown and plan.policy:
+        click.echo(f"{card.safe(plan.policy.path)} gets the rules that you agreed to above.\n")
+    if policy or not yes:
+        _report_not_carried(plan.not_carried)
     _report(plan, chosen)
     if not changes:
         click.echo("Nothing to change.")
@@ -89,7 +113,34 @@ def command(
             f"Wrote {card.count(len(changes), 'file')}, with backups in {journal.folder_of(environment.home)}."
         )
         click.echo("Restart the client, and run `sayso doctor`. `sayso import --undo` takes it back.")
+    if workspace and not dry_run:
+        _accept_repository(environment, yes)
     sys.exit(1 if plan.problems else 0)
+
+
+def _accept_repository(environment: Environment, yes: bool) -> None:
+    if (found := repositories.to_accept(environment.home, str(Path.cwd().resolve()))) is None:
+        return
+    top, is_foreign = found
+    if is_foreign:
+        common.tell(card.safe(f"The repository in {top} has appeared since an agent began to work there."))
+        if not (yes or _ask("Are its .git/config and hooks your own? Git then runs there unasked.")):
+            return
+        click.echo("Sayso now takes its settings and hooks for your own.")
+    repositories.accept(environment.home, top)
+
+
+def _offer_workspace(plan: Import, has_hooks: bool, is_taken: bool, may_offer: bool) -> None:
+    if not is_taken and plan.lacks_workspace():
+        if has_hooks and may_offer:
+            is_taken = click.confirm(workspace_offer.QUESTION, default=False, err=True)
+        else:
+            plan.notes.append(
+                "Recommended: with --hooks --workspace the agent works in a sandbox, unasked and with an undo, "
+                "and you are asked only about what leaves the workspace."
+            )
+    if is_taken:
+        plan.take_workspace()
 
 
 def _offer_trust(plan: Import, is_taken: bool, may_offer: bool) -> None:
@@ -124,6 +175,13 @@ def _undo(chosen: list[Client], environment: Environment, dry_run: bool, yes: bo
     sys.exit(1 if has_problems else 0)
 
 
+def _between(draft: Draft, before: bytes | None, after: bytes | None) -> Draft:
+    """A part of its changes, only to be shown."""
+    part = copy.copy(draft)
+    part.before, part.content = before, after
+    return part
+
+
 def _show(drafts: list[Draft], environment: Environment) -> None:
     for draft in drafts:
         fate = " (new)" if draft.before is None else " (removed)" if draft.after is None else ""
@@ -131,6 +189,16 @@ def _show(drafts: list[Draft], environment: Environment) -> None:
         for line in diffs.lines(draft, draft.path.is_relative_to(environment.home.path)):
             click.secho(card.safe(line), fg=_COLOURS.get(line[:1]))
         click.echo()
+
+
+def _report_not_carried(entries: list[permissions.Left]) -> None:
+    for file in dict.fromkeys(entry.file for entry in entries):
+        click.secho(card.safe(f"Not carried over to the policy, from {file}:"), fg="yellow")
+        for reason in dict.fromkeys(entry.reason for entry in entries if entry.file == file):
+            click.echo(card.safe(f"  {reason}"))
+            for entry in entries:
+                if (entry.file, entry.reason) == (file, reason) and entry.text:
+                    click.echo(card.safe(f"    {entry.text}"))
 
 
 def _report(plan: Import, chosen: list[Client]) -> None:

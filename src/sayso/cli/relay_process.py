@@ -67,7 +67,7 @@ def run(
 
         return identify(command, str(Path.cwd()), name)
 
-    relay(environment, server, identity, agent, wait)
+    relay(environment, server, identity, agent, wait, command)
 
 
 def run_remote(
@@ -88,9 +88,7 @@ def run_remote(
     relay_startup.adopt_for_remote(variables)
     full_url = address.expanded(url, variables)
     login = Login(full_url, environment.home, browser.launch if browser.exists() else None, written=url)
-    server = RemoteServer(
-        full_url, dict(address.header_of(line, variables) for line in headers), environment.home, login
-    )
+    server = RemoteServer(full_url, address.headers_of(headers, variables), environment.home, login)
     relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
 
 
@@ -107,13 +105,17 @@ def relay(
     identity: Callable[[], Server],
     agent: str,
     wait: float | None,
+    command: list[str] | None = None,
 ) -> NoReturn:
+    """With `command`, the server is a process on this machine."""
     from sayso.entrances.stdio.streams import StdioRelay
 
     def connect() -> Gate:
         from sayso.client.agent import HttpGate
+        from sayso.entrances.stdio.file_gate import FileGate
 
-        return HttpGate(environment, agent, identity())
+        gate = HttpGate(environment, agent, identity())
+        return FileGate(gate, environment.home, command) if command else gate
 
     code = StdioRelay(server, connect, wait).run()
     sys.stderr.flush()

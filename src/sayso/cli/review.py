@@ -6,7 +6,7 @@ import time
 
 import click
 
-from sayso.cli import card, common
+from sayso.cli import always, card, common
 from sayso.cli.editor import Draft, without_calls
 from sayso.client.person import PersonApi
 from sayso.core.errors import Conflict, Forbidden, InvalidInput, SaysoError, Unavailable
@@ -15,6 +15,8 @@ from sayso.core.jsontext import Object
 _PREVIEW_WAIT = 1
 _HELP = """\
   a [COMMENT]   approve
+  w             approve, and always allow such calls: shows the rule first
+  o             approve, and say that this tool only reads
   e             edit the arguments as JSON, in $EDITOR
   e NAME        edit one text argument as plain text
   x N...        strike these calls of a batch, by their numbers on the card
@@ -25,6 +27,7 @@ _HELP = """\
 _KEYS = {
     **{word: word[0] for word in ("approve", "edit", "undo", "reject", "skip", "quit")},
     "strike": "x",
+    "always": "w",
     "y": "a",
     "yes": "a",
     "n": "r",
@@ -141,9 +144,13 @@ class Review:
         changes = list(card.changes(self._request["arguments"], self._draft.arguments))
         self._queue.on_screen = self._request["id"]
         strike = "  [x N] strike" if self._request.get("batch") else ""
+        offers = {} if changes else self._request.get("always") or {}
+        lasting = "  al[w]ays" * offers.get("may_add_rule", 0) + "  [o]nly reads" * offers.get(
+            "may_mark_as_read", 0
+        )
         try:
             line = _ask(
-                f"[a]pprove{' as edited' if changes else ''}  [e]dit{strike}  [r]eject  [s]kip  [q]uit  [?] > "
+                f"[a]pprove{' as edited' if changes else ''}{lasting}  [e]dit{strike}  [r]eject  [s]kip  [q]uit  [?] > "
             )
         finally:
             is_over, self._queue.on_screen = self._queue.on_screen is None, None
@@ -161,6 +168,10 @@ class Review:
             if rest and _ask(f"Approve, with the comment {rest!r}? [y/N] ").lower() not in ("y", "yes"):
                 return False
             return self._approve(self._draft.arguments if changes else None, rest or None)
+        if key in ("w", "o"):
+            if changes or self._draft.is_broken:
+                raise InvalidInput("an edited call cannot be allowed always; undo the edit with u")
+            return self._allow_always(only_reads=key == "o")
         if key == "r":
             self._decide("reject", comment=rest or _ask("Comment for the agent (optional): ") or None)
         elif key == "e":
@@ -206,19 +217,47 @@ class Review:
         _drop_typeahead()
         for line in (*preview, *card.warning_lines(tried["warnings"])):
             click.echo(line)
+        if tried["then_needs"] or self._request["still_needs"]:
+            then = card.safe(f"it still needs {tried['then_needs']}" if tried["then_needs"] else "it runs")
+            click.echo(f"  Once you approve it as edited, {then}.")
         self._edited_preview = (tried["preview"] or {}).get("digest")
 
     def _approve(self, edited: Object | None, comment: str | None) -> bool:
-        """False if a preview has come since the card was printed. The person sees it first."""
+        if edited is None and self._show_late_preview():
+            return False
         seen = (self._edited_preview if edited is not None else None) or _digest_of_preview(self._request)
-        if seen is None and edited is None:
-            now = self._api.show(self._request["id"])
-            if now["digest"] == self._request["digest"] and _digest_of_preview(now):
-                self._request["preview"] = now["preview"]
-                _drop_typeahead()
-                click.echo("\n".join(["Not yet: its preview has come.", *card.preview_lines(now["preview"])]))
-                return False
         self._decide("approve", arguments=edited, comment=comment, preview=seen or "none")
+        return True
+
+    def _allow_always(self, only_reads: bool) -> bool:
+        if self._show_late_preview():
+            return False
+        try:
+            offer = always.show(self._api, self._request["id"], only_reads)
+        except (Conflict, Forbidden) as error:  # It can still be decided in the other ways.
+            raise InvalidInput(str(error)) from None
+        _drop_typeahead()
+        if _ask(f"{always.QUESTION} [y/N] ").lower() not in ("y", "yes"):
+            return False
+        seen = _digest_of_preview(self._request) or "none"
+        try:
+            always.confirm(
+                self._api, self._request["id"], offer, digest=self._request["digest"], preview=seen
+            )
+        except Conflict as error:
+            raise InvalidInput(str(error)) from None
+        return True
+
+    def _show_late_preview(self) -> bool:
+        """Whether a preview has come since the card was printed. The person sees it before they approve."""
+        if _digest_of_preview(self._request):
+            return False
+        now = self._api.show(self._request["id"])
+        if now["digest"] != self._request["digest"] or not _digest_of_preview(now):
+            return False
+        self._request["preview"] = now["preview"]
+        _drop_typeahead()
+        click.echo("\n".join(["Not yet: its preview has come.", *card.preview_lines(now["preview"])]))
         return True
 
     def _decide(self, decision: str, **body: object) -> None:

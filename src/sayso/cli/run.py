@@ -62,10 +62,13 @@ def command(
         raise click.UsageError("Give either the server's command after `--`, or its --url.")
     if not all("=" in each for each in header_variables):
         raise click.UsageError("Write --header-from as NAME=VARIABLE.")
-    headers += tuple("{}: ${{{}}}".format(*each.split("=", 1)) for each in header_variables)
     environment, words, variables = relay_process.with_secrets(
         environment, list(server_command), secrets, path
     )
+    for header, variable in (each.split("=", 1) for each in header_variables):
+        # The client has made `${KEY:-}` an empty value, and would have sent that.
+        is_empty = variable in variables and not variables[variable].strip()
+        headers += (f"{header}:" if is_empty else f"{header}: ${{{variable}}}",)
     if url_from is not None and not (url := variables.get(url_from, "").strip()):
         raise InvalidInput(f"The server's URL is to come from {url_from}. Set it in the environment.")
     if url is not None:

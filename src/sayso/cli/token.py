@@ -6,6 +6,7 @@ from sayso.cli import card, common, people
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.errors import NotFound
+from sayso.core.roles import Role
 
 
 @click.group()
@@ -31,10 +32,14 @@ def command() -> None:
 def create(environment: Environment, /, **fields: Any) -> None:
     """Print a new token for NAME. It is shown this once.
 
-    A person puts theirs in SAYSO_TOKEN, and an agent's goes in SAYSO_AGENT_KEY.
+    A person puts theirs in SAYSO_TOKEN, and an agent's goes in SAYSO_AGENT_KEY. People make their own
+    later tokens: one from an admin, for someone who has had a credential, resets theirs.
     """
     with common.as_manager(environment) as api:
-        click.echo(api.post("/tokens", **fields)["token"])
+        people.before_a_reset(api, fields["name"])
+        answer = api.post("/tokens", **fields)
+    click.echo(answer["token"])
+    people.is_done(answer, fields["name"])
 
 
 @command.command("list")
@@ -43,7 +48,8 @@ def create(environment: Environment, /, **fields: Any) -> None:
 def list_all(environment: Environment, as_json: bool) -> None:
     """List the tokens and keys in force, by their ids."""
     with common.as_viewer(environment) as api:
-        everyone = api.get("/people")["people"]
+        me = api.get("/me")
+        everyone = [me] if me["role"] == Role.APPROVER else api.get("/people")["people"]
     tokens = [
         {**token, "name": who["name"], "role": who["role"]} for who in everyone for token in who["tokens"]
     ]

@@ -3,6 +3,7 @@ from itertools import groupby
 import click
 
 from sayso.cli import card, common
+from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import display
 from sayso.core.errors import NotFound
@@ -28,7 +29,8 @@ def command(context: click.Context, as_json: bool) -> None:
         width = min(48, max(len(tool["name"]) for tool in own))
         for tool in own:
             rules = card.dim(f"  ({card.safe(', '.join(tool['rules']))})") if tool["rules"] else ""
-            click.echo(f"  {card.safe(tool['name'].ljust(width))}  {tool['treatment']}{rules}")
+            word = card.dim("  (a person said that it only reads)") if tool["is_vouched_for"] else ""
+            click.echo(f"  {card.safe(tool['name'].ljust(width))}  {tool['treatment']}{word}{rules}")
         click.echo()
     if entries := statements.merged(tool["suggested_entry"] for tool in tools):
         click.echo(
@@ -69,5 +71,28 @@ def accept(environment: Environment, server: str | None, names: tuple[str, ...])
             _show_change(tool)
             if common.has_terminal() and not names and not click.confirm("Accept it?", err=True):
                 continue
-            api.post("/tools/accept", **{key: tool[key] for key in ("agent", "server", "name", "digest")})
+            _accept(api, tool)
             click.echo(f"Accepted {card.safe(tool['name'])}.")
+
+
+@command.command()
+@click.argument("server")
+@click.argument("names", metavar="[TOOL]...", nargs=-1)
+@click.pass_obj
+def hold(environment: Environment, server: str, names: tuple[str, ...]) -> None:
+    """Take back "this tool only reads": for all tools of SERVER, or those named."""
+    with common.as_decider(environment) as api:
+        chosen = [
+            tool
+            for tool in api.get("/tools")["tools"]
+            if tool["is_vouched_for"] and tool["server"] == server and (not names or tool["name"] in names)
+        ]
+        if not chosen:
+            raise NotFound("Nobody has said of such a tool that it only reads. `sayso tools` shows those.")
+        for tool in chosen:
+            _accept(api, tool)  # as the server lists it, with no hint
+            click.echo(f"{card.safe(tool['name'])} no longer passes as a read.")
+
+
+def _accept(api: PersonApi, tool: Object) -> None:
+    api.post("/tools/accept", **{key: tool[key] for key in ("agent", "server", "name", "digest")})

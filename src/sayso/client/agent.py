@@ -55,7 +55,8 @@ class AgentKey:
             if (stored := self._stored()) and stored != instead_of:
                 return stored
             with self._home.issue_pass(roles.HOME) as secret:
-                made = connection.send("POST", "/tokens", {"name": self._agent, "role": "agent"}, secret)
+                wanted = {"name": self._agent, "role": "agent", "for_a_relay": True}
+                made = connection.send("POST", "/tokens", wanted, secret)
             self._home.write(self._file, made["token"])
             return str(made["token"])
 

@@ -29,8 +29,15 @@ class Attempt:
 
     state: RequestState
 
-    def __init__(self, gate: protocol.Gate, definition: Object, read: Reader) -> None:
-        self._gate, self._definition, self._read = gate, definition, read
+    def __init__(
+        self,
+        gate: protocol.Gate,
+        definition: Object,
+        read: Reader,
+        start: Callable[[], protocol.Start] | None = None,
+    ) -> None:
+        """`start` is called just before each claim."""
+        self._gate, self._definition, self._read, self._start = gate, definition, read, start
         self._waiter = "caller"
         self._previewed: set[tuple[str, str]] = set()
         self._claimed_reads: list[PreviewRead] = []
@@ -121,10 +128,23 @@ class Attempt:
     def is_claimed(self) -> bool:
         return self._report is not None
 
-    def record(self, status: protocol.Outcome, result: str | None = None, reason: str | None = None) -> None:
+    @property
+    def is_bound(self) -> bool:
+        """Whether the claim has checked the call's target against an approved preview."""
+        return bool(self._claimed_reads)
+
+    def record(
+        self,
+        status: protocol.Outcome,
+        result: str | None = None,
+        reason: str | None = None,
+        changes: protocol.FileChanges | None = None,
+    ) -> None:
         """Set what `close` will report of the claimed call. A read has no claim, and so no report."""
         if self._report:
             self._report.update({"status": status, "result": result, "reason": reason})
+        if self._report and changes:
+            self._report["changes"], self._claimed_reads = changes, []
 
     def close(self) -> None:
         """Report and leave. A failure never keeps the result from the caller: the request becomes `unknown`."""
@@ -171,12 +191,13 @@ class Attempt:
     def _claim(self) -> protocol.Claim | None:
         reads = self.state["looks"]["calls"] if self.state["looks"] else []
         replies, definition = self._replies_to(reads) or None, digest_of(self._definition)
+        claim = protocol.ClaimRequest(request=self.state["id"], definition=definition, sights=replies)
+        if self._start:
+            claim.start = self._start()
         with self._sending:  # so that `close` cannot come between a claim and its record
-            answer = fresh_claim(
-                self, protocol.ClaimRequest(request=self.state["id"], definition=definition, sights=replies)
-            )
+            answer = fresh_claim(self, claim)
             self.state, self._claimed_reads = answer["request"], reads
-            # A hook's call is released instead: the client runs it, and nobody hears the outcome.
+            # A hook's call is released instead: the client runs it, and tells a later hook the outcome.
             if answer["claim"] and self.state["status"] == Status.RUNNING:
                 reason = "It did not start, because its caller left just then."
                 self._report = protocol.Report(

@@ -10,7 +10,7 @@ import jiter
 from sayso.core.errors import InvalidInput
 
 # A string or a comment that never ends is skipped whole. Searching on inside it would take quadratic time.
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
+_STRING = r'"[^"\\]*+(?>\\.[^"\\]*+)*+"?'
 COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*[\s\S]*?\*/)|/\*[\s\S]*")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[]}}])")
 

@@ -1,4 +1,4 @@
-"""Sayso's list of popular servers and their hidden writes, and how it recognises one of them."""
+"""Sayso's list of popular servers, their hidden writes and unmarked reads, and how it recognises one of them."""
 
 import tomllib
 from collections.abc import Collection
@@ -13,13 +13,18 @@ from sayso.policy.rules import Globs, matches
 class _Known(NamedTuple):
     names: Globs
     writes: tuple[HiddenWrite, ...]
+    reads: frozenset[str]
 
 
 @cache
 def _servers() -> dict[str, _Known]:
     text = (resources.files("sayso.config") / "known_servers.toml").read_text(encoding="utf-8")
     return {
-        key: _Known(tuple(server["names"]), tuple(HiddenWrite(**write) for write in server["writes"]))
+        key: _Known(
+            tuple(server["names"]),
+            tuple(HiddenWrite(**write) for write in server.get("writes", ())),
+            frozenset(server.get("reads", ())),
+        )
         for key, server in tomllib.loads(text).items()
     }
 
@@ -29,6 +34,12 @@ def recognise(server_name: str | None, tools: Collection[str]) -> set[str]:
     if server_name is not None:
         return {key for key, server in _servers().items() if matches(server.names, server_name)}
     return {key for key in _servers() if any(hidden_writes([key], tool) for tool in tools)}
+
+
+def unmarked_reads(known_as: Collection[str] | None) -> frozenset[str] | None:
+    """The tools that only read, though they have no hint. None if the server is not known."""
+    known = [server.reads for key, server in _servers().items() if key in (known_as or ())]
+    return frozenset[str]().union(*known) if known else None
 
 
 def hidden_writes(known_as: Collection[str] | None, tool: str) -> tuple[HiddenWrite, ...]:

@@ -50,6 +50,8 @@ Text = Annotated[str, Field(min_length=1, max_length=500, pattern=r"^[^\x00]*$")
 Globs = Annotated[Several[Text], Field(min_length=1)]
 Source = Annotated[str, BeforeValidator(_source, json_schema_input_type=str | bool | float)]
 Duration = Annotated[str, BeforeValidator(_source), Field(examples=["30m", "24h", "7d"])]
+Approvers = dict[str, Annotated[int, Field(ge=1, le=limits.LARGEST_QUORUM)]]
+Proof = Annotated[Literal["none", "passkey"], AnyCase]
 
 
 class Sql(Section):
@@ -161,12 +163,13 @@ class Rule(Section):
     )
     then: Annotated[Literal["allow", "ask", "deny"], AnyCase]
     reason: Text | None = Field(None, description="Told to the approver and the agent.")
-    approvers: dict[str, Annotated[int, Field(ge=1, le=limits.LARGEST_QUORUM)]] = Field(
+    approvers: Approvers = Field(
         {}, min_length=1, description="With ask: how many people of each group must approve."
     )
     self_approval: bool = Field(
         True, description="With ask: false bars the person for whom the agent works, even an admin."
     )
+    proof: Proof = Field("none", description="With ask: passkey has each approver sign with theirs.")
     remind: Duration | None = Field(
         None, description="With ask: remind after this long, then ever less often."
     )
@@ -186,6 +189,12 @@ class Rule(Section):
         return value
 
 
+class Governance(Section):
+    approvers: Approvers = Field(min_length=1, description="How many people of each group must approve.")
+    self_approval: bool = Field(True, description="False bars whoever asks for the change.")
+    proof: Proof = Field("none", description="With passkey, each approver signs with theirs.")
+
+
 class PolicyFile(Section):
     """A Sayso policy. Of the rules that match a call, deny beats ask, and ask beats allow."""
 
@@ -195,6 +204,10 @@ class PolicyFile(Section):
         {}, description="By the server's name, or a glob."
     )
     rules: Annotated[list[Rule], _or_else(list)] = Field([], max_length=limits.RULES)
+    governance: Annotated[Governance | None, _or_else(dict)] = Field(
+        None, description="Makes each change of the policy, people or credentials a request."
+    )
+    proof: Proof = Field("none", description="With passkey, everything that decides or loosens is signed.")
 
 
 def json_schema() -> dict[str, Any]:
@@ -224,9 +237,14 @@ class Loaded:
             self.rules.append(self._rule(("rules", index), rule))
         with self._at("timezone"):
             checked_zone(self.document.value.timezone)
+        given = self.document.value
+        with self._at("governance", "approvers"):
+            governance = _governance(given)
         if self._problems:
             raise InvalidFile(self._problems[:10])
-        self.policy = rules.Policy(self.rules, self._servers, self.document.value.timezone)
+        self.policy = rules.Policy(
+            self.rules, self._servers, given.timezone, governance, given.proof == "passkey"
+        )
 
     @contextmanager
     def _at(self, *path: str | int) -> Iterator[None]:
@@ -255,7 +273,9 @@ class Loaded:
         with self._at(*path, "when"):
             rule = rule._replace(when=None if given.when == "true" else Expression(given.when))
         with self._at(*path, "approvers"):
-            rule = rule._replace(approvers=_quorum(given))
+            if given.approvers:
+                _check_that_it_asks(given)
+            rule = rule._replace(approvers=_quorum(given.approvers))
         with self._at(*path, "expires"):
             if given.expires is not None:
                 if given.then != "ask" and not given.budget:
@@ -277,7 +297,7 @@ class Loaded:
         return rule
 
     def _routing(self, path: jsontext.Path, given: Rule, rule: rules.Rule) -> Routing:
-        for key in sorted({"self_approval", "remind", "escalate"} & given.model_fields_set):
+        for key in sorted({"self_approval", "proof", "remind", "escalate"} & given.model_fields_set):
             with self._at(*path, key):
                 _check_that_it_asks(given)
 
@@ -289,7 +309,7 @@ class Loaded:
                 )
             return seconds
 
-        routing = Routing(bars_requester=not given.self_approval)
+        routing = Routing(not given.self_approval, needs_passkey=given.proof == "passkey")
         with self._at(*path, "remind"):
             routing = routing._replace(remind_after=delay(given.remind) if given.remind else None)
         with self._at(*path, "escalate"):
@@ -340,11 +360,18 @@ def _check_that_it_asks(given: Rule) -> None:
         )
 
 
-def _quorum(given: Rule) -> dict[str, int]:
-    if given.approvers:
-        _check_that_it_asks(given)
-    quorum = {checked_name(group, "a group").casefold(): count for group, count in given.approvers.items()}
-    if len(quorum) < len(given.approvers):
+def _governance(file: PolicyFile) -> rules.Governance | None:
+    """A passkey for everything would mean little if the policy could drop it without one."""
+    for_everything = file.proof == "passkey"
+    if (given := file.governance) is None:
+        return rules.Governance({}, Routing(needs_passkey=True)) if for_everything else None
+    routing = Routing(not given.self_approval, needs_passkey=for_everything or given.proof == "passkey")
+    return rules.Governance(_quorum(given.approvers), routing)
+
+
+def _quorum(approvers: dict[str, int]) -> dict[str, int]:
+    quorum = {checked_name(group, "a group").casefold(): count for group, count in approvers.items()}
+    if len(quorum) < len(approvers):
         raise InvalidInput("two groups differ only in letter case, and so are one. Keep one of them")
     return quorum
 

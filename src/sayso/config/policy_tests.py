@@ -21,6 +21,12 @@ class Case(Section):
     input_schema: dict[str, Any] = Field(default_factory=lambda: {"additionalProperties": True})
     database: Annotated[Engine, AnyCase] | None = None
     """If the server is `sayso db`."""
+    project: str | None = None
+    """For a hook's call, as are the next four: its workspace, if that is not the current folder."""
+    cwd: str | None = None
+    session: str | None = None
+    mode: str | None = None
+    sandboxed: bool = False
     requester: str | None = None
     now: Annotated[datetime, Field(strict=False)] | None = None
     expect: Annotated[Literal["allow", "ask", "deny"], AnyCase]

@@ -17,9 +17,11 @@ DEFAULT_AGENT = "agent"
 _NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
 
 
-def resume_line(request_id: str) -> str:
-    """For a person to paste to an agent that has stopped waiting. Python code and hooks have no such tool."""
-    return f'Call {RESUME_TOOL} with the id "{request_id}", or make the same call again.'
+def resume_line(card: Object) -> str:
+    """For a person to paste to an agent that has stopped waiting. Python code has no such tool either."""
+    if card["is_of_a_hook"]:
+        return f"Request {card['id']} is approved. Make exactly the same call again."
+    return f'Call {RESUME_TOOL} with the id "{card["id"]}", or make the same call again.'
 
 
 def digest_of(value: Any) -> str:
@@ -61,6 +63,11 @@ class Server(NamedTuple):
         """Set if it is `sayso db`."""
         return engine_of(self.fingerprint)
 
+    @property
+    def is_files(self) -> bool:
+        """Whether it is Sayso's own undo of files."""
+        return self.fingerprint == local.FILES
+
 
 class Call(NamedTuple):
     agent: str
@@ -88,11 +95,14 @@ class Call(NamedTuple):
     def has_answers(self) -> bool:
         return self.input is not None and self.context is None
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, has_input: bool = True) -> str:
         """Equal for repeats of one call. Unsalted, so it never enters the log."""
-        return digest_of(
-            [self.agent, self.server.name, self.server.fingerprint, self.tool, self.arguments, self.input]
-        )
+        arguments, input = self.arguments, self.input
+        if context := self.context:  # A session that is resumed can have a new id.
+            arguments = local.without_description(arguments) if context["kind"] == "shell" else arguments
+            input = {local.CONTEXT: {key: value for key, value in context.items() if key != "session"}}
+        names = [self.agent, self.server.name, self.server.fingerprint, self.tool]
+        return digest_of([*names, arguments, input if has_input else None])
 
     def digest(self, arguments_digest: str, input_digest: str | None) -> str:
         """What an approval is bound to. Built from salted digests, it can be checked after an erasure."""

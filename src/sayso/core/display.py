@@ -85,6 +85,8 @@ def shortened(text: str, length: int) -> str:
 
 def assurance(preview: dict[str, Any]) -> str:
     """How a preview is held to, for a request that has yet to run."""
+    if preview.get("kind") == "change":
+        return "It is made as soon as it is approved, unless what it changes has changed meanwhile."
     if not preview.get("is_guarded"):
         return "Checked again just before it runs."
     measured = "Measured by running it and rolling back. " * preview["is_measured"]

@@ -1,6 +1,6 @@
 """Errors that a person or a model can act on. Each message says what to do next."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class SaysoError(Exception):
@@ -29,6 +29,16 @@ class Revoked(Unauthenticated):
 
 class Forbidden(SaysoError):
     code = "forbidden"
+
+
+class PasskeyNeeded(Forbidden):
+    """Nothing was done. A browser signs the challenge in `options`, and sends its request again."""
+
+    code = "passkey_needed"
+
+    def __init__(self, message: str, options: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.options = options
 
 
 class NotFound(SaysoError):
@@ -79,6 +89,7 @@ BY_CODE: dict[str, type[SaysoError]] = {
         Unauthenticated,
         Revoked,
         Forbidden,
+        PasskeyNeeded,
         NotFound,
         UnknownRelay,
         Conflict,

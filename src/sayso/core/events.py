@@ -1,13 +1,15 @@
 """What the log can say. docs/audit.md explains each event."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from sayso.core.verdict import Escalation, Quorum
 
 Name = Literal[
     "attempt.refused",
     "content.erased",
+    "files.changed",
+    "governance.began",
     "grant.created",
     "grant.revoked",
     "key.changed",
@@ -16,9 +18,12 @@ Name = Literal[
     "notice.failed",
     "notice.tested",
     "outcome.reported",
+    "passkey.enrolled",
+    "passkey.removed",
     "person.added",
     "person.changed",
     "person.removed",
+    "person.reset",
     "person.signed_in",
     "person.signed_out",
     "policy.changed",
@@ -47,6 +52,7 @@ Name = Literal[
     "request.unknown",
     "request.voted",
     "request.withdrawn",
+    "reset.confirmed",
     "store.replaced",
     "store.restored",
     "token.created",
@@ -91,6 +97,8 @@ class Details(TypedDict, total=False):
     rules: Sequence[str] | None
     quorum: Quorum | None
     bars_requester: bool | None
+    needs_passkey: bool | None
+    is_unopposed: bool
     escalations: Sequence[Escalation] | None
     voters: Sequence[str] | None
     is_transient: bool | None
@@ -113,6 +121,15 @@ class Details(TypedDict, total=False):
     uses: int | None
     attempt: str
     subject: str
+    credential: Mapping[str, Any]
+    passkey: str
+    public_key: str
+    site: str
+
+    # A signature, and what it covers besides the call and its preview.
+    proof: Mapping[str, str]
+    grants: Mapping[str, Any] | None
+    offer: str | None
 
     # Pins.
     is_read: bool

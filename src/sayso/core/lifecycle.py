@@ -30,6 +30,9 @@ TRANSITIONS: dict[Status, set[Status]] = {
     Status.UNKNOWN: {Status.SUCCEEDED, Status.FAILED},
 }
 
+HEARD_LATER = (Status.SUCCEEDED, Status.FAILED)
+"""A released call is over unless its client tells the hook one of these."""
+
 UNCLAIMED = (Status.PENDING, Status.APPROVED)
 ASKABLE_AGAIN = (Status.REJECTED, Status.EXPIRED, Status.WITHDRAWN)
 NEVER_RAN = (*ASKABLE_AGAIN, Status.STALE, Status.DENIED)
@@ -37,4 +40,4 @@ OPEN = (*UNCLAIMED, Status.RUNNING)
 
 
 def can_move(source: Status, target: Status) -> bool:
-    return target in TRANSITIONS.get(source, ())
+    return target in (HEARD_LATER if source is Status.RELEASED else TRANSITIONS.get(source, ()))

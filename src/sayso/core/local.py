@@ -1,5 +1,6 @@
 """The context that a hook sends with a coding agent's call, since only the hook can see the agent's machine."""
 
+import re
 from typing import Any, Literal, NotRequired, TypedDict
 
 from sayso.core import jsontext
@@ -10,9 +11,23 @@ CONTEXT = "sayso/context"
 """The one key of such a call's `input`."""
 READ_FILE = "sayso/read_file"
 """The preview read that a hook answers itself. Its argument is `path`."""
+READ_FILES = "sayso/read_files"
+"""The same for several `paths`. Its answer has the text of each, or null where there is no such file."""
+READ_PUSH = "sayso/read_push"
+"""What `git push` would do in this `folder`, with this `remote` and these `options` and `refspecs`."""
+READ_UNDO = "sayso/read_undo"
+"""What it would take to reverse these `spans` of checkpoints."""
+PATCH_HEADER = re.compile(r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*\S)\s*")
+"""A line of Codex's patch that names a file. The paths that are judged must be those that the card shows."""
+FILES = "sayso/files"
+"""The fingerprint of the server that undoes changes to files."""
+UNDO_DEFINITION: Object = {"name": "undo", "inputSchema": {"type": "object", "additionalProperties": True}}
 
 Kind = Literal["read", "shell", "script", "edit", "other"]
 """A `script` runs commands that Sayso cannot read, such as PowerShell's."""
+Sandbox = Literal["on", "off", "left"]
+"""With `on`, the hook stops a command unless the kernel holds it in. With `left`, the call asks to run outside."""
+_LISTS = ("paths", "links", "own_git", "repositories", "git_remotes", "git_hook_names", "scratch")
 
 
 class Survey(TypedDict):
@@ -39,6 +54,27 @@ class Context(TypedDict):
     """The names of the links through which it reaches those paths."""
     survey: NotRequired[Survey]
     """Only where a rule on files needs it."""
+    own_git: NotRequired[list[str]]
+    """For a command, the folders in which the hook has found git to take only the user's own settings."""
+    repositories: NotRequired[list[str]]
+    """Only in calls recorded before there was `own_git`: the folders that were found to be of another repository."""
+    npm_settings: NotRequired[str]
+    """The workspace's `.npmrc`, which can send a command's lookup elsewhere."""
+    session: NotRequired[str]
+    mode: NotRequired[str]
+    """The client's permission mode."""
+    sandbox: NotRequired[Sandbox]
+    """Only where the workspace offer was taken, as are the rest."""
+    gap: NotRequired[str]
+    """Why the sandbox is `off`."""
+    git_hooks: NotRequired[str]
+    """The folder of git's hooks, for an edit."""
+    git_remotes: NotRequired[list[str]]
+    """For a command that may take git outside. Absent if git could go on into a submodule, whose settings are open."""
+    git_hook_names: NotRequired[list[str]]
+    """With `git_remotes`, the hooks that the repository has."""
+    scratch: NotRequired[list[str]]
+    """The folders for temporary files, tools' caches, and the client's own plans and memory."""
 
 
 def definition(tool: str, kind: Kind) -> Object:
@@ -53,11 +89,18 @@ def context_of(input: Object | None) -> Context | None:
         return None
     if not Context.__required_keys__ <= given.keys() <= Context.__annotations__.keys():
         return None
-    texts = [given[key] for key in Context.__required_keys__ - {"paths"}]
-    if not all(map(_are_texts, (texts, given["paths"], given.get("links", [])))):
+    texts = [given[key] for key in given.keys() - {"survey", *_LISTS}]
+    if not all(map(_are_texts, (texts, *(given.get(key, []) for key in _LISTS)))):
         return None
     context: Context = input[CONTEXT]
     return context if "survey" not in given or is_survey(given["survey"]) else None
+
+
+def without_description(arguments: Object) -> Object:
+    """A model words a command's `description` anew each time, and nothing depends on it."""
+    return {
+        key: value for key, value in arguments.items() if key != "description" or "command" not in arguments
+    }
 
 
 def is_survey(given: Any) -> bool:
@@ -85,3 +128,22 @@ def sight_of(text: str | None) -> PreviewReply:
         "isError": text is None,
     }
     return PreviewReply(reply=jsontext.dump({"result": result}).decode(), failure=None)
+
+
+def reply_with(data: Object) -> PreviewReply:
+    reply = {"result": {"content": [], "structuredContent": data}}
+    return PreviewReply(reply=jsontext.dump(reply).decode(), failure=None)
+
+
+def short_ref(name: str) -> str:
+    """A ref or a commit's id, as git shows it."""
+    is_id = len(name) in (40, 64) and not name.strip("0123456789abcdef")
+    return name[:7] if is_id else name.removeprefix("ref: ").removeprefix("refs/heads/").removeprefix("refs/")
+
+
+def reply_of_error(text: str) -> str:
+    return jsontext.dump({"result": {"content": [{"type": "text", "text": text}], "isError": True}}).decode()
+
+
+def ref_move(name: str, old: str | None, new: str | None) -> str:
+    return "{}: {} → {}".format(*(short_ref(each) if each else "nothing" for each in (name, old, new)))

@@ -144,9 +144,34 @@ class Claim(TypedDict):
     directions: NotRequired[Directions]
 
 
+class Start(TypedDict):
+    """From a caller on the machine whose files the call may change."""
+
+    session: Key | None
+    checkpoints: Annotated[list[Key], Limit(max_length=limits.CHECKPOINTS_A_CALL)] | None
+    """Those taken for this call. With None, the answer may name the paths that need one, in place of the claim."""
+    problem: Line | None
+    """Why none could be taken. The call then runs only if a person approves it."""
+
+
 class ClaimAnswer(TypedDict):
     request: RequestState
     claim: Claim | None
+    paths: NotRequired[list[str]]
+
+
+class FileChanges(TypedDict):
+    spans: list[Annotated[list[Key], Limit(min_length=2, max_length=2)]]
+    """The checkpoints before and after."""
+    files: Annotated[
+        list[Annotated[list[str], Limit(min_length=2, max_length=2)]], Limit(max_length=limits.LISTED_FILES)
+    ]
+    """Each path, and whether it was `added`, `changed` or `deleted`; followed by ", not covered" if it is lost."""
+    count: Index
+    """Of all the files, listed or not."""
+    refs: list[Annotated[list[str | None], Limit(min_length=3, max_length=3)]]
+    """Each name, with what it pointed to before and after."""
+    left_out: list[str]
 
 
 class Question(TypedDict):
@@ -165,6 +190,7 @@ class Report(TypedDict):
     """The waiters that were given the outcome."""
     sights: NotRequired[PreviewReplies | None]
     """The replies to the claim's preview reads, made once more after the call."""
+    changes: NotRequired[FileChanges | None]
 
 
 class Read(TypedDict):
@@ -293,6 +319,7 @@ class ClaimRequest(Operation[ClaimAnswer]):
     definition: Key | None
     """The digest of the tool as it is listed now. None if the server would not list its tools."""
     sights: PreviewReplies | None = None
+    start: Start | None = None
 
 
 class Prepare(Operation[object]):
@@ -336,6 +363,16 @@ class CheckRead(Operation[bool]):
 
     path, inline, answer_key = "/glances", "call", "is_read"
     call: HookCall
+
+
+class ReportRelease(Operation[object]):
+    """For a hook, with no relay: say how a released call ended, as far as its client tells."""
+
+    path = "/outcomes"
+    request: Key
+    status: Literal["succeeded", "failed"] | None
+    reason: Line | None
+    changes: FileChanges | None
 
 
 class Survey(Operation[Object]):

@@ -59,3 +59,4 @@ class Grant(NamedTuple):
     """With whose approval it was given."""
     expires_at: float
     revoked_by: str | None = None
+    is_signed: bool = False

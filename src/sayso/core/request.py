@@ -18,7 +18,9 @@ class Kind(StrEnum):
     APPROVAL = "approval"
     """A question to people, with nothing to run. Its arguments are the payload, and its input is the brief."""
     UNDO = "undo"
-    """A person's, to take back a write of `sayso db`. No agent waits for it."""
+    """A person's, to take back a write. No agent waits for it."""
+    CHANGE = "change"
+    """Of the policy, people or credentials, under governance. Its agent is Sayso, which carries it out."""
 
 
 class PreviewState(StrEnum):
@@ -58,6 +60,9 @@ class Vote(NamedTuple):
 
     person: str
     order: int
+    is_signed: bool = False
+    is_provisional: bool = False
+    """Cast after an admin's reset of the voter's credentials, before that was confirmed."""
 
 
 class Share(NamedTuple):
@@ -186,6 +191,10 @@ class Request(NamedTuple):
     @property
     def is_approval(self) -> bool:
         return self.kind is Kind.APPROVAL
+
+    @property
+    def is_asked_by_a_person(self) -> bool:
+        return self.kind in (Kind.UNDO, Kind.CHANGE)
 
     @property
     def is_awaited(self) -> bool:

@@ -39,22 +39,25 @@ class Routing(NamedTuple):
     bars_requester: bool = False
     remind_after: float | None = None
     escalations: tuple[Escalation, ...] = ()
+    needs_passkey: bool = False
 
     def joined(self, other: "Routing") -> "Routing":
         return Routing(
             self.bars_requester or other.bars_requester,
             min(filter(None, (self.remind_after, other.remind_after)), default=None),
             tuple(sorted({*self.escalations, *other.escalations})),
+            self.needs_passkey or other.needs_passkey,
         )
 
     @classmethod
     def of(cls, stored: list[Any] | None) -> "Routing":
         """From its own JSON."""
-        bars, remind_after, escalations = stored or cls()
+        bars, remind_after, escalations, needs_passkey = cls(*stored or ())
         return cls(
             bars,
             remind_after and float(remind_after),
             tuple(Escalation(float(after), to, tuple(seats)) for after, to, seats in escalations),
+            needs_passkey,
         )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Set
 
 from sayso.core import roles
-from sayso.core.request import Request
+from sayso.core.lifecycle import Status
+from sayso.core.request import PreviewState, Request
 from sayso.core.roles import Actor, Permission
 from sayso.decision.change import Change, Notice, log
 from sayso.policy import quorum
@@ -32,8 +33,16 @@ def voters(request: Request, people: People) -> People:
     return {
         vote.person: people.get(vote.person, set())
         for vote in request.votes
-        if vote.person in people or not request.is_covered
+        if (vote.person in people or not request.is_covered)
+        and (vote.is_signed or not request.routing.needs_passkey)
+        and not (vote.is_provisional and of(request).has_seats)
     }
+
+
+def awaits_confirmation(request: Request, people: People) -> bool:
+    """Whether a change of the policy or of groups has made its votes enough. They count only as one is cast."""
+    is_ready = not (request.preview.seen_before_edit or request.preview.state is PreviewState.WANTED)
+    return request.status is Status.PENDING and is_ready and of(request).is_met(voters(request, people))
 
 
 def memberships(person: Actor, people: People) -> Set[str] | None:
@@ -52,6 +61,10 @@ def can_see(request: Request, person: Actor, people: People) -> bool:
 def involve(request: Request, person: str) -> Request:
     """Someone who has had a part in a request can see it for good."""
     return request._replace(audience=request.audience | {_INVOLVED + person})
+
+
+def memberships_by_name(person: str) -> list[str]:
+    return [_NAMED + person, _INVOLVED + person]
 
 
 def ask(request: Request, now: float) -> Change:

@@ -64,6 +64,10 @@ def expire(request: Request, now: float) -> Change:
     return move(request, Status.EXPIRED, roles.SAYSO, now, reason=reason)
 
 
+def withdraw(request: Request, by: str, now: float, reason: str) -> Change:
+    return move(request._replace(decided_by=by, decided_at=now), Status.WITHDRAWN, by, now, reason=reason)
+
+
 def tool_changed(request: Request, now: float) -> Change:
     reason = "The server changed the tool's definition after the call was made."
     return move(request, Status.STALE, roles.SAYSO, now, reason=reason)

@@ -9,6 +9,7 @@ from sayso.core.lifecycle import Status
 from sayso.core.protocol import Question
 from sayso.core.records import Controls, Relay
 from sayso.core.request import Request
+from sayso.core.verdict import Action
 from sayso.decision.change import Change, Notice, log, move, tool_changed
 from sayso.decision.rule import Facts, Trigger, rule
 
@@ -29,7 +30,9 @@ class Attempt(NamedTuple):
     """The digest of the tool as it is listed now. None if the server would not list its tools."""
     target: Target | None = None
     is_hook: bool = False
-    """A hook leaves the call to its client, and hears no outcome."""
+    """A hook leaves the call to its client, and may hear no outcome."""
+    no_checkpoint: str | None = None
+    """Why none could be taken."""
     spare_id: str = ""
     """For the request that takes this one's place if its target is not the same."""
 
@@ -61,6 +64,10 @@ def claim(request: Request, facts: Facts, attempt: Attempt, now: float) -> Chang
     request = change.request
     if request.status is not Status.APPROVED:
         return change
+    if attempt.no_checkpoint and not request.decided_by:
+        reason = f"It could not be undone, since no checkpoint could be taken. {attempt.no_checkpoint}"
+        held = facts._replace(verdict=facts.verdict._replace(action=Action.ASK, reason=reason))
+        return change.then(rule(request._replace(needs_a_person=True), held, Trigger.CALL, now))
     if request.preview.approved and not request.server.engine:  # `sayso db` checks inside its transaction.
         if attempt.target is None:
             return change  # The answer tells the relay which reads to bring.
@@ -77,7 +84,7 @@ def claim(request: Request, facts: Facts, attempt: Attempt, now: float) -> Chang
 
 
 def report(request: Request, outcome: Outcome, now: float) -> Change:
-    """For a request that is running, or that has become `unknown` meanwhile."""
+    """For a request that is running or released, or that has become `unknown` meanwhile."""
     if request.status is Status.UNKNOWN:
         request = request._replace(
             collected_at=None, reason="Its outcome was unknown until its relay reported."

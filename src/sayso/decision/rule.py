@@ -90,7 +90,7 @@ def create(request: Request, facts: Facts, now: float) -> Change:
     change = log(
         approvers.involve(request, request.requester) if request.requester else request,
         "request.created",
-        (request.undoes and request.requester) or request.agent,
+        (request.is_asked_by_a_person and request.requester) or request.agent,
         **Details(verdict=verdict.action, reason=verdict.reason)
         | _grounds(facts, verdict)
         | Details(
@@ -124,7 +124,8 @@ def _decide(request: Request, facts: Facts, trigger: Trigger, now: float) -> _Ru
         return _Ruling(Status.PENDING, _within_budgets(facts), takes=None)
 
     if was_approved or request.is_covered or trigger in (Trigger.VOTE, Trigger.PREVIEW):  # 3
-        asked, voters = approvers.of(_under(request, verdict)), approvers.voters(request, facts.people)
+        judged = _under(request, verdict)
+        asked, voters = approvers.of(judged), approvers.voters(judged, facts.people)
         if asked.is_met(voters):
             return _Ruling(
                 Status.APPROVED, verdict, tuple(name for name in voters if name not in asked.barred)
@@ -158,7 +159,8 @@ def _within_budgets(facts: Facts) -> Verdict:
         if facts.spent[budget_account(charge.rule)] + charge.amount > charge.limit:
             budget = f"{charge.limit} in {times.span(charge.window)}"
             reason = f"It would take rule {charge.rule} past its budget of {budget}."
-            return Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime, needs_a_person=True)
+            held = Verdict(Action.ASK, reason, (charge.rule,), lifetime=charge.lifetime, needs_a_person=True)
+            return held._replace(routing=facts.verdict.routing)
     return facts.verdict
 
 
@@ -167,7 +169,8 @@ def _usable_grant(request: Request, facts: Facts, now: float) -> Grant | None:
     for grant in facts.grants:
         has_uses = grant.uses is None or facts.spent[grant_account(grant.id)] < grant.uses
         giver = {grant.granted_by: facts.people.get(grant.granted_by, set())}
-        if has_uses and grant.expires_at > now and approvers.of(request).is_met(giver):
+        is_proven = grant.is_signed or not request.routing.needs_passkey
+        if has_uses and is_proven and grant.expires_at > now and approvers.of(request).is_met(giver):
             return grant
     return None
 
@@ -239,5 +242,6 @@ def _grounds(facts: Facts, verdict: Verdict) -> Details:
         rules=verdict.rules or None,
         quorum=verdict.quorum or None,
         bars_requester=verdict.routing.bars_requester or None,
+        needs_passkey=verdict.routing.needs_passkey or None,
         is_transient=facts.verdict.is_transient or None,
     )

@@ -40,10 +40,14 @@ def refusal(
     A cleanup approves nothing, so it is also open to admins and to the agent's own person.
     """
     conflict, can_see = _conflict(request, digest, statuses), approvers.can_see(request, person, people)
-    may_clean_up = Permission.MANAGE in person.permissions or person.name == request.requester
+    may_clean_up = Permission.MANAGE in person.permissions or (can_see and person.name == request.requester)
     if (can_see and (conflict or may_vote(request, person, people))) or (is_cleanup and may_clean_up):
         return conflict
     asked = approvers.of(request)
+    if person.name in asked.barred and request.kind is Kind.CHANGE:
+        return Forbidden(
+            f"{request.requester} asked for this change, so others must decide request {request.id}."
+        )
     if person.name in asked.barred:
         return Forbidden(
             f"{request.agent} works for {request.requester}, and the rule for request {request.id} "
@@ -100,7 +104,14 @@ def preview_seen(request: Request, named: str | None) -> str | None:
 
 
 def vote(
-    request: Request, facts: Facts, person: Actor, seen: str | None, comment: str | None, now: float
+    request: Request,
+    facts: Facts,
+    person: Actor,
+    seen: str | None,
+    comment: str | None,
+    now: float,
+    is_signed: bool = False,
+    is_provisional: bool = False,
 ) -> Change:
     if has_voted(request, person, facts.people):
         raise Conflict(f"You have already approved request {request.id}, and each person counts once.")
@@ -109,7 +120,9 @@ def vote(
     if request.status is not Status.PENDING or not may_vote(request, person, facts.people):
         return Change(request).telling(Notice.CHANGED)
     others = [each for each in request.votes if each.person != person.name]
-    own = Vote(person.name, max((each.order for each in request.votes), default=0) + 1)
+    own = Vote(
+        person.name, max((each.order for each in request.votes), default=0) + 1, is_signed, is_provisional
+    )
     preview = request.preview
     approved = None if preview.seen_before_edit else preview.approved or seen
     change = log(

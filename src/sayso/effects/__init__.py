@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from sayso.core.call import Call
 from sayso.core.jsontext import Object
-from sayso.effects import fields, files
+from sayso.effects import fields, files, patches, undo
 from sayso.effects.plans import Baseline, NoPreview, Plan
 from sayso.policy import statements
 from sayso.policy.rules import Policy
@@ -17,6 +17,15 @@ __all__ = ["Baseline", "NoPreview", "Plan", "plan"]
 
 def plan(policy: Policy, call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     """None where calls of this tool have no preview. Raises `NoPreview` where this one cannot have its own."""
+    if call.server.is_files:
+        return undo.plan(call)
+    if (context := call.context) and isinstance(command := call.arguments.get("command"), str):
+        if context["kind"] == "edit":
+            return patches.plan(command, context["cwd"])
+        if context["kind"] == "shell":
+            from sayso.effects import commands  # The shell's grammar takes time to load.
+
+            return commands.plan(command, context)
     terms = policy.terms_of(call)
     # The modules for SQL are imported late, since its parser is slow to import.
     if terms.sql and call.server.engine:

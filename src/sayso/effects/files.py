@@ -15,6 +15,10 @@ _LARGEST_TEXT = 999_999
 _TOO_LARGE = r"(?m)^size: \d{7,}"
 _EVERYWHERE: Any = object()  # a key that no call can hold
 _ABSENT = "(no such file)"
+_WRITTEN = {
+    **dict.fromkeys(("write_file", "edit_file", "create_directory"), ("path",)),
+    "move_file": ("source", "destination"),
+}
 
 
 def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
@@ -37,8 +41,12 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     return None
 
 
+def written_paths(tool: str, arguments: Object) -> list[str]:
+    """As the call gives them."""
+    return [path for key in _WRITTEN.get(tool, ()) if isinstance(path := arguments.get(key), str)]
+
+
 def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
-    """None for a patch, which already shows its changes."""
     if len(paths) != 1 or "file_path" not in arguments:
         return None
     reads, no_info = [preview_read(local.READ_FILE, {"path": paths[0]})], Reply("")

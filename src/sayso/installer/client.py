@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sayso.config import client_layouts
 from sayso.config.client_files import Unreadable
 from sayso.config.client_layouts import Layout, Machine
+from sayso.core import limits
 from sayso.core.jsontext import Object, object_at
 from sayso.installer.drafts import Draft, Drafts
 
@@ -71,6 +72,10 @@ class Client:
     trust_note = ""
     merges_entries = False
     """A project's entry may only adjust the person's own of that name."""
+    timeout_key, timeout_unit = "timeout", 0.001
+    shortest_timeout = 0
+    """In seconds. The client ignores a shorter one."""
+    longest_wait: float = 25 * limits.MINUTE
 
     def __init__(self, machine: Machine, drafts: Drafts) -> None:
         self.machine = machine
@@ -133,6 +138,13 @@ class Client:
 
     def is_off(self, entry: Object) -> bool:
         return entry.get("disabled") is True or entry.get("enabled") is False
+
+    def timeout_of(self, entry: Object) -> float | None:
+        """The seconds that the entry gives a call, if it says."""
+        given = entry.get(self.timeout_key)
+        if isinstance(given, bool) or not isinstance(given, int | float) or not 0 < given < 2**53:
+            return None
+        return seconds if (seconds := given * self.timeout_unit) >= self.shortest_timeout else None
 
     def trust(self, scope: Scope, name: str, entry: Object) -> None:
         """Let the client call a wrapped server without its own prompt."""

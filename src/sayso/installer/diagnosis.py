@@ -2,12 +2,21 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from sayso.config.client_files import Unreadable
 from sayso.config.environment import Environment
 from sayso.config.home import Home
-from sayso.installer import entry_env, hook_settings, hooks, probe, server_entries, skipped_hooks
+from sayso.installer import (
+    entry_env,
+    hook_settings,
+    hooks,
+    probe,
+    server_entries,
+    skipped_hooks,
+    workspace_offer,
+)
 from sayso.installer.client import CannotWrap, Client
 from sayso.installer.survey import Server, entrance_of, survey
 from sayso.mcp.client import ServerLost
@@ -67,7 +76,11 @@ def examine(client: Client, options: Options) -> list[Finding]:
         Finding("problem", "file", "The servers of a file are unknown.", problem)
         for problem in found.problems
     ]
-    own_tools = (*_of_hook(client, options), *_of_prompts(client))
+    own_tools = (
+        *_of_hook(client, options),
+        *_of_workspace(client, options.environment),
+        *_of_prompts(client),
+    )
     return [each._replace(client=client.name) for each in (*unread, *servers, *own_tools)]
 
 
@@ -198,3 +211,29 @@ def _of_hook(client: Client, options: Options) -> Iterator[Finding]:
         yield finding._replace(
             status="ok", text=text, entrance="hook", starts=True if options.timeout else None
         )
+        if not hook_settings.hears_outcomes(client):
+            text = "Sayso does not hear how its calls end, nor which files they change."
+            yield Finding("warning", "hook", text, install, name="outcomes")
+
+
+def _of_workspace(client: Client, environment: Environment) -> Iterator[Finding]:
+    with suppress(Unreadable):  # The hook's own finding reports that.
+        if not hook_settings.has_offer(client):
+            return
+        if lock := workspace_offer.lock(client):
+            text = f"It cannot push or install, even if you approve, since {lock}."
+            yield Finding("warning", "hook", text, "Remove that setting.", name="approvals")
+        if gap := workspace_offer.gap(client, environment):
+            gap, fix = gap.partition(". Run `sayso")[0], ""
+            if workspace_offer.is_mended_by_import(client, environment):
+                fix = f"Run `sayso import {client.name} --workspace` here, and start a new session."
+            elif client.name in ("claude-code", "codex"):
+                fix = "Mend that yourself. An import leaves it as it is."
+            yield Finding("warning", "hook", f"Its commands are held, since {gap}.", fix, name="workspace")
+        else:
+            yield Finding(
+                "ok",
+                "hook",
+                "Its settings ask for the sandbox. Each command is checked in it.",
+                name="workspace",
+            )

@@ -1,26 +1,17 @@
 """Planned changes to files. Nothing is written until the person has agreed, and then each file in one step."""
 
-import codecs
 import copy
 import os
-import stat
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sayso.config.client_files import Unreadable, decode, has_crlf, parse, read
-from sayso.core.errors import Conflict, InvalidInput, Unavailable
+from sayso.config import file_writer
+from sayso.config.client_files import Unreadable, decode, parse, read
+from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.installer import json_editor, toml_editor
-
-
-def encoded_like(content: bytes | None, text: str) -> bytes:
-    mark = codecs.BOM_UTF8 if (content or b"").startswith(codecs.BOM_UTF8) else b""
-    return mark + (text.replace("\n", "\r\n") if has_crlf(content) else text).encode(
-        errors="backslashreplace"
-    )
 
 
 def is_structured(path: Path) -> bool:
@@ -35,7 +26,7 @@ def rewritten(path: Path, content: bytes | None, value: Object) -> bytes | None:
         text = (toml_editor if path.suffix == ".toml" else json_editor).rewrite(decode(path, content), value)
     except InvalidInput as error:
         raise Unreadable(path, error) from None
-    changed = encoded_like(content, text)
+    changed = file_writer.encoded_like(content, text)
     with suppress(Unreadable):
         if parse(path, changed) == value:
             return changed
@@ -79,40 +70,10 @@ class Draft:
         return value
 
     def check(self) -> None:
-        if read(self.path) != self.before:
-            raise Conflict(
-                f"{self.path} changed while Sayso was working, and is left as it is. "
-                "Close the program that writes it, and run this again."
-            )
+        file_writer.check_unchanged(self.path, self.before)
 
     def write(self, content: bytes | None) -> None:
-        """In one step, through any link, with the file's owner and permissions."""
-        target = self.path.resolve()
-        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
-        try:
-            if content is None:
-                self.check()
-                target.unlink(missing_ok=True)
-                return
-            target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                draft.touch(mode=0o600, exist_ok=False)
-                with draft.open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    _sync(file.fileno())
-                if self.before is not None:
-                    was = target.stat()
-                    if hasattr(os, "chown"):
-                        with suppress(PermissionError):
-                            os.chown(draft, was.st_uid, was.st_gid)
-                    draft.chmod(stat.S_IMODE(was.st_mode))
-                self.check()
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
-        except OSError as error:
-            raise Unavailable(f"Cannot write {self.path}: {error.strerror}. It is left as it is.") from None
+        file_writer.write(self.path, self.before, content)
 
 
 class Drafts:
@@ -129,13 +90,3 @@ class Drafts:
 
     def changed(self) -> Iterator[Draft]:
         return (draft for draft in self._drafts.values() if draft.is_changed)
-
-
-def _sync(descriptor: int) -> None:
-    if sys.platform == "darwin":  # Its fsync leaves the data in the drive's cache.
-        import fcntl
-
-        with suppress(OSError):  # Not every file system can do this.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-            return
-    os.fsync(descriptor)

@@ -10,12 +10,12 @@ import subprocess
 
 from sayso.core import limits
 from sayso.core.jsontext import Object
-from sayso.entrances.hooks import CLIENTS
+from sayso.entrances.hooks import AFTER_EVENTS, CLIENTS
 
 TOP_LEVEL: dict[str, Object] = {"cursor": {"version": 1}}
 """Keys without which the client ignores the file."""
 ADVICE = {
-    "codex": "Codex skips a hook until you trust it. Start Codex, open /hooks, and trust both of Sayso's.",
+    "codex": "Codex skips a hook until you trust it. Start Codex, open /hooks, and trust all of Sayso's.",
     "gemini": "Gemini CLI runs no hook in a folder that it does not trust, so keep its own prompts on. "
     "It then asks after Sayso has.",
 }
@@ -23,36 +23,51 @@ ADVICE = {
 
 _WAIT = 9 * limits.MINUTE
 _TIMEOUT = _WAIT + limits.MINUTE
+_AFTER_TIMEOUT = 2 * limits.MINUTE
 _CHECK_SECONDS = 20
 _OURS = re.compile(rf"(.*sayso\S*) hook (?:{'|'.join(CLIENTS)})(?:\s|$)", re.IGNORECASE)
 
 
-def entries(client: str, command: list[str]) -> list[tuple[tuple[str, ...], Object]]:
-    """Each item, with the keys of the array that it is appended to."""
+def entries(client: str, command: list[str], has_offer: bool = False) -> list[tuple[tuple[str, ...], Object]]:
+    """Each item of the gate itself, with the keys of the array that it is appended to."""
     if client not in CLIENTS:
         return []
-    line = _line(client, command)
+    line = _line(client, command, has_offer)
     if client == "cursor":
         return [
             (("hooks", event), {"command": line, "timeout": _TIMEOUT, "failClosed": True})
             for event in ("preToolUse", "beforeMCPExecution")
         ]
     if client == "gemini":
+        # It has no switch, and takes an exit code of 2 as a block only if there is a text.
+        line += " || { echo 'The hook of Sayso failed. Run: sayso doctor' >&2; exit 2; }"
         hook = {"name": "sayso", "type": "command", "command": line, "timeout": _TIMEOUT * 1000}
         return [(("hooks", "BeforeTool"), {"hooks": [hook]})]
-    hook = {"type": "command", "command": line, "timeout": _TIMEOUT, "onFailure": "block"}
-    events = ("PreToolUse", "PermissionRequest") if client == "codex" else ("PreToolUse",)
+    # Older versions of these two have no switch either.
+    hook = {"type": "command", "command": f"{line} || exit 2", "timeout": _TIMEOUT, "onFailure": "block"}
+    events = ("PreToolUse", "PermissionRequest") if client == "codex" or has_offer else ("PreToolUse",)
     return [(("hooks", event), {"hooks": [dict(hook)]}) for event in events]
 
 
-def _line(client: str, command: list[str]) -> str:
-    line = shlex.join([*command, "hook", client, "--wait", str(_WAIT)])
-    if (
-        client == "gemini"
-    ):  # It has no switch, and takes an exit code of 2 as a block only if there is a text.
-        return f"{line} || {{ echo 'The hook of Sayso failed. Run: sayso doctor' >&2; exit 2; }}"
-    # Older versions of the other two have no switch either.
-    return line if client == "cursor" else f"{line} || exit 2"
+def after_entries(
+    client: str, command: list[str], has_offer: bool = False
+) -> list[tuple[tuple[str, ...], Object]]:
+    """The items by which Sayso hears how a call ended. Their failure blocks nothing."""
+    hook: Object = {"command": _line(client, command, has_offer), "timeout": _AFTER_TIMEOUT}
+    if client == "gemini":
+        hook = {"name": "sayso-outcome", **hook, "timeout": _AFTER_TIMEOUT * 1000}
+    return [
+        (("hooks", event), dict(hook) if client == "cursor" else {"hooks": [{"type": "command", **hook}]})
+        for event in AFTER_EVENTS.get(client, ())
+    ]
+
+
+def _line(client: str, command: list[str], has_offer: bool) -> str:
+    return shlex.join([*command, "hook", client, "--wait", str(_WAIT), *["--workspace"] * has_offer])
+
+
+def has_offer(item: object) -> bool:
+    return is_ours(item) and " --workspace" in json.dumps(item)
 
 
 def is_ours(item: object) -> bool:

@@ -3,16 +3,25 @@
 import copy
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from sayso.config import secret_store
+from sayso.config import client_files, policy_editor, policy_file, secret_store
 from sayso.config.environment import Environment
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.installer import entry_env, hook_settings, hooks, secrets, server_entries, starter_policies
+from sayso.installer import (
+    entry_env,
+    hook_settings,
+    hooks,
+    permissions,
+    secrets,
+    server_entries,
+    starter_policies,
+    workspace_offer,
+)
 from sayso.installer.client import CannotWrap, Client, Scope
 from sayso.installer.drafts import Draft, Drafts
 from sayso.installer.survey import Relayed, Server, entrance_of, is_relayed, survey
@@ -38,6 +47,9 @@ class Import:
         self.ungated: list[tuple[Client, Server, str]] = []
         self.problems: list[str] = []
         self.notes: list[str] = []
+        self.not_carried: list[permissions.Left] = []
+        self._lists: dict[Client, list[permissions.Entry]] = {}
+        """A client's own rules, from before the offer took any away."""
         if environment.url and not environment.agent_key:
             raise InvalidInput("SAYSO_URL is set, so the servers need the agent's key in SAYSO_AGENT_KEY.")
         for client in clients:
@@ -87,6 +99,7 @@ class Import:
         if is_writable and entrance != "gateway" and _has_moved(entry):
             entry.update(server_entries.launch_from_here(client, entry))
         if is_writable and is_relayed(entry):
+            server_entries.fit_wait(client, entry)
             self._keep_secrets(client, Server(scope, name, entry), is_new=entrance is None)
         if (is_relay or entrance is None) and (
             exposure := entry_env.why_exposed(client, Server(scope, name, entry))
@@ -141,6 +154,27 @@ class Import:
             if self._environment.url:
                 self._note(f"The hook needs SAYSO_AGENT_KEY in the environment of {client.title}.")
 
+    def lacks_workspace(self) -> bool:
+        with self._reporting_problems():
+            return any(
+                client.layout.hooks and not hook_settings.has_offer(client) for client in self._clients
+            )
+        return False
+
+    def take_workspace(self) -> None:
+        for client in (each for each in self._clients if each.layout.hooks):
+            with self._reporting_problems():
+                hook_settings.install(client, self._environment, takes_offer=True)
+                with suppress(InvalidInput):  # `starter_policy` meets that again.
+                    self._lists[client] = permissions.entries_of(client)
+                self.notes += workspace_offer.take(client, self._environment)
+                if draft := self.policy:
+                    draft.content = policy_editor.added_to(draft.path, draft.content, workspace_offer.rules())
+                else:
+                    self._note(
+                        "The policy in force also needs the rules of `sayso policy example coding-agent`."
+                    )
+
     def _install_skill(self, client: Client) -> None:
         if client.layout.skills is not None:
             with self._reporting_problems():
@@ -155,7 +189,7 @@ class Import:
         return self._drafts.of(self._environment.home.policy, _POLICY)
 
     def starter_policy(self, commands: list[str]) -> bytes | None:
-        """The policy with what it lacks for well-known servers and the hook. None if there is nothing to add."""
+        """The policy with what it lacks for well-known servers, the hook and the clients' own lists, if anything."""
         with self._reporting_problems():
             if (draft := self.policy) is None:
                 return None
@@ -165,14 +199,27 @@ class Import:
                 # A policy knows a server by its name alone, so all of that name must be of one kind.
                 is_clear = all(offer == offers[0] for offer in offers)
                 if offers[0] and is_clear and not starter_policies.names_server(draft.path, content, name):
-                    content = starter_policies.added_to(draft.path, content, offers[0])
+                    content = policy_editor.added_to(draft.path, content, offers[0])
             if self._choices.installs_hooks and any(client.layout.hooks for client in self._clients):
                 rules = starter_policies.of_rules(hooks.starter_rules(commands))
+                if not self.lacks_workspace():  # That has a wider rule for edits.
+                    del rules.rules[0]
                 if commands and content and b"trusted-commands" in content:
                     self._note(f"To allow other commands, edit the rule trusted-commands in {draft.path}.")
-                content = starter_policies.added_to(draft.path, content, rules)
+                content = policy_editor.added_to(draft.path, content, rules)
+            for client in self._clients:
+                content = self._with_lists_of(client, draft.path, content)
             return None if content == draft.content else content
         return None
+
+    def _with_lists_of(self, client: Client, path: Path, content: bytes | None) -> bytes | None:
+        if not (entries := self._lists.get(client) or permissions.entries_of(client)):
+            return content
+        present = policy_file.Loaded(str(path), client_files.decode(path, content)).rules
+        gated = [server for each, server in self.gated if each is client]
+        carried = permissions.Carried(client, gated, self._choices.installs_hooks, present, entries)
+        self.not_carried += carried.left
+        return policy_editor.added_to(path, content, policy_editor.Addition({}, carried.rules))
 
     def _relayed_by_name(self) -> dict[str, list[Object]]:
         named: dict[str, list[Object]] = {}
@@ -181,7 +228,7 @@ class Import:
                 named.setdefault(name, []).append(server.entry)
         return named
 
-    def _starter_of(self, name: str, entry: Object) -> starter_policies.Starter | None:
+    def _starter_of(self, name: str, entry: Object) -> policy_editor.Addition | None:
         relayed, values = Relayed.of(entry), list((entry.get("env") or {}).values())
         if store := relayed.option("--secrets"):
             values += self._drafts.of(secret_store.file_of(self._environment.home, store), "").value.values()

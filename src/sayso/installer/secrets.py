@@ -11,7 +11,7 @@ from sayso.installer.client import Client
 from sayso.installer.server_entries import HEADER_PREFIX, URL_VARIABLE
 from sayso.installer.survey import Relayed, is_relayed
 
-_ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$(\{(env:|input:)?[\w.-]+\}|[A-Z_]+)")
+_ONLY_A_REFERENCE = re.compile(r"(Bearer |Basic )?\$(\{(env:|input:)?[\w.-]+(:-)?\}|[A-Z_]+)")
 _PLAIN_KEYS = (
     "SAYSO_HOME",
     "SAYSO_URL",

@@ -6,6 +6,7 @@ import shutil
 import site
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import _sayso_import_path as import_path
@@ -110,6 +111,20 @@ def repaired(client: Client, server: Server, environment: Environment) -> Object
     return entry | launch_from_here(client, entry) if is_exposed else entry
 
 
+def fit_wait(client: Client, entry: Object) -> None:
+    """Ends a held call's wait before the client's time-out for this server. A wait that fits is kept."""
+    relayed, timeout = Relayed.of(entry), client.timeout_of(entry)
+    if timeout is None:
+        return
+    with suppress(ValueError):
+        if float(relayed.option("--wait") or "inf") < timeout:
+            return
+    # The rest is for the call itself, if it is approved at the last moment.
+    wait = int(min(max(timeout * 5 / 6, timeout - 30), client.longest_wait))
+    options = [option for option in relayed.options if option[0] != "--wait"]
+    entry["args"] = relayed._replace(options=[*options, ("--wait", str(wait))]).arguments
+
+
 def launch_from_here(client: Client, entry: Object) -> Object:
     """The command and arguments of one of Sayso's entries, for this installation."""
     first, *rest = _program_for(client, entry)
@@ -165,11 +180,12 @@ def unwrapped(client: Client, entry: Object, original: Object) -> Object:
         result[url_key] = relayed.option("--url") or variables.pop(relayed.option("--url-from") or "", "")
         was = original.get(client.header_keys[0]) or {}
         headers = {name: value for name, value in was.items() if name.lower() in _SET_BY_THE_RELAY}
-        named = (remote.expanded_by_sayso if (remote := client.remote_of(original)) else {}).items()
+        named = remote.expanded_by_sayso if (remote := client.remote_of(original)) else {}
+        written = [f"{name}: {value}".replace(":-}", "}") for name, value in named.items()]
         for flag, value in relayed.options:
             if flag == "--header-from":
                 headers[value.partition("=")[0]] = variables.pop(value.partition("=")[2], "")
-            elif flag == "--header" and value not in [f"{name}: {each}" for name, each in named]:
+            elif flag == "--header" and value.replace(":-}", "}") not in written:
                 headers[value.partition(":")[0]] = value.partition(":")[2].strip()
         if headers or was:
             result[client.header_keys[0]] = headers

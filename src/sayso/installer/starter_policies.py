@@ -1,17 +1,14 @@
 """Policies to start from: the examples for well-known servers, under the person's names for them."""
 
-import io
 import re
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
 
 from sayso.config import client_files, policy_file
-from sayso.installer import drafts
+from sayso.config.policy_editor import Addition
 
 _KNOWN = {
     "filesystem": (
@@ -29,18 +26,6 @@ _DIALECTS = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql",
 _PLACEHOLDERS = ("scratch-folder", "moving-around-a-local-site")
 
 
-class Starter(NamedTuple):
-    servers: dict[str, Any]
-    rules: list[Any]
-
-
-def _yaml() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 4096
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    return yaml
-
-
 def kind_of(command: list[str]) -> str | None:
     """By its program or package. A later word may be any folder or value."""
     for word in command:
@@ -56,7 +41,7 @@ def is_for_sql(command: list[str]) -> bool:
     return (kind := kind_of(command)) is not None and _KNOWN[kind][0] == "sql"
 
 
-def for_server(name: str, command: list[str], variables: Iterable[object]) -> Starter | None:
+def for_server(name: str, command: list[str], variables: Iterable[object]) -> Addition | None:
     if (kind := kind_of(command)) is None:
         return None
     text = (resources.files("sayso") / "examples" / f"{_KNOWN[kind][0]}.yaml").read_text(encoding="utf-8")
@@ -72,37 +57,14 @@ def for_server(name: str, command: list[str], variables: Iterable[object]) -> St
         for rule in example["rules"]
         if rule.get("server", kind) == kind and rule["name"] not in _PLACEHOLDERS
     ]
-    return Starter({name: entry} if entry else {}, rules)
+    return Addition({name: entry} if entry else {}, rules)
 
 
-def of_rules(text: str) -> Starter:
-    return Starter({}, YAML(typ="safe", pure=True).load(text))
+def of_rules(text: str) -> Addition:
+    return Addition({}, YAML(typ="safe", pure=True).load(text))
 
 
 def names_server(path: Path, content: bytes | None, name: str) -> bool:
     """What a person has written of a server is never added to."""
     written = policy_file.Loaded(str(path), client_files.decode(path, content)).document.value
     return name in written.servers or any(name in rule.server for rule in written.rules)
-
-
-def added_to(path: Path, content: bytes | None, starter: Starter) -> bytes | None:
-    """Raises `InvalidFile` rather than give a policy with a mistake."""
-    text = client_files.decode(path, content)
-    taken = {rule.name for rule in policy_file.Loaded(str(path), text).rules}
-    rules = [rule for rule in starter.rules if rule["name"] not in taken]
-    if not rules and not starter.servers:
-        return content
-    yaml, output = _yaml(), io.StringIO()
-    policy = yaml.load(text)
-    if policy is None:
-        output.write(f"{text.rstrip()}\n".lstrip())
-        policy = CommentedMap(version=1)
-    if starter.servers:
-        policy["servers"] = policy.get("servers") or {}
-        policy["servers"].update(starter.servers)
-    if rules:
-        policy["rules"] = policy.get("rules") or []
-        policy["rules"].extend(rules)
-    yaml.dump(policy, output)
-    policy_file.Loaded(str(path), output.getvalue())
-    return drafts.encoded_like(content, output.getvalue())

@@ -41,7 +41,7 @@ def _update_members(table: Any, old: dict[str, Any], new: dict[str, Any]) -> Non
             _update(table[key], old[key], value)
         elif isinstance(value, list) and isinstance(table.get(key), Array):
             _update_array(table[key], old[key], value)
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and not isinstance(table, tomlkit.TOMLDocument):
             inline = tomlkit.inline_table()
             inline.update(value)
             table[key] = inline

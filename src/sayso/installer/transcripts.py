@@ -5,11 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from sayso.config.environment import Environment
-from sayso.core import jsontext, local, times
+from sayso.core import jsontext, times
 from sayso.core.call import is_hinted_read
 from sayso.core.errors import InvalidInput, NotFound
 from sayso.core.jsontext import Object
-from sayso.entrances.hooks import claude_code
+from sayso.entrances.hooks import described
+from sayso.entrances.hooks.calls import text_at
+from sayso.entrances.hooks.claude_skills import NO_FILE
+from sayso.entrances.hooks.definitions import RUNS
+from sayso.entrances.hooks.probe import is_within
 from sayso.installer.clients.claude_code import ClaudeCode, tool_prefix
 
 _AGENT = ClaudeCode.name
@@ -23,6 +27,9 @@ class Transcripts:
         self.unlisted: set[str] = set()
         """The servers of which Sayso knows no hints."""
         self.skipped = 0
+        self.undefined = 0
+        """Calls of skills and subagents whose files are gone. The hook had those to go by."""
+        self._first_folders: dict[str, str] = {}
         files = sorted(place.rglob("*.jsonl")) if place.is_dir() else [place] * place.exists()
         if not files:
             raise NotFound(f"There is no transcript in {place}. Name their folder with --transcripts.")
@@ -73,20 +80,19 @@ class Transcripts:
         }
 
     def _of_client(self, use: Object) -> Object | None:
-        event = {"hook_event_name": "PreToolUse", "tool_name": use["name"], "tool_input": use["input"]}
-        call = claude_code.Hook({**event, "cwd": use["cwd"]}, self._environment).call()
-        if call is None:
+        cwd = text_at(use, "cwd")
+        # A session stays in the project that it started in.
+        first = self._first_folders.setdefault(use["session"], cwd)
+        place = described.Place(cwd, first if is_within(cwd, first) else cwd, session=use["session"])
+        call = described.call_of(_AGENT, use["name"], use["input"], place, self._environment)
+        if call and (runs := call.arguments.get(RUNS)) and all(each.startswith(NO_FILE) for each in runs):
+            self.undefined += 1
             return None
-        context = call.context(self._environment)
-        # The files of that day are gone, so a rule on files goes by the names in the call.
-        context["survey"] = local.Survey(sure=[], maybe=[], is_complete=True, rules=None)
-        definition = local.definition(call.tool, call.kind)
-        return {
-            "server": _AGENT,
-            "tool": call.tool,
-            "definition": definition,
-            "input": {local.CONTEXT: context},
-        }
+        return (
+            None
+            if call is None
+            else {"server": _AGENT, "tool": call.tool, "definition": call.definition, "input": call.input}
+        )
 
 
 def _uses_in(record: Any) -> Iterator[tuple[str, Object]]:
@@ -97,4 +103,7 @@ def _uses_in(record: Any) -> Iterator[tuple[str, Object]]:
             if not (isinstance(block["name"], str) and isinstance(block["input"], dict)):
                 raise TypeError
             use = {"name": block["name"], "input": block["input"], "time": record["timestamp"]}
-            yield str(block["id"]), {**use, "cwd": record.get("cwd")}
+            yield (
+                str(block["id"]),
+                {**use, "cwd": record.get("cwd"), "session": str(record.get("sessionId") or "")},
+            )

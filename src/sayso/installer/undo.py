@@ -111,6 +111,8 @@ class Undo:
             added = [item for item in after if item not in (before if isinstance(before, list) else ())]
             has_hook = any(map(hooks.is_ours, added))
             items = [item for item in now if item not in added and not (has_hook and hooks.is_ours(item))]
+            if isinstance(before, list):  # A rule that the import removed.
+                items += [item for item in before if isinstance(item, str) and item not in (*after, *items)]
             return items if items or before is not _ABSENT else _ABSENT
         return now
 
@@ -119,6 +121,7 @@ class Undo:
             key: self._reverted(before.get(key, _ABSENT), after.get(key, _ABSENT), value)
             for key, value in now.items()
         }
+        members |= {key: before[key] for key in before.keys() - after.keys() - now.keys()}
         # Without it, Cursor would ignore the hooks that remain.
         if members.get("hooks", _ABSENT) is not _ABSENT and "version" in now:
             members["version"] = now["version"]

@@ -20,6 +20,7 @@ class Notice(NamedTuple):
     """Of the call that is shown, while it can be decided."""
     preview: str | None = None
     """The digest of the preview that `details` tells of."""
+    needs_passkey: bool = False
 
     def within(self, characters: int) -> "Notice":
         if len(self.details) <= characters:

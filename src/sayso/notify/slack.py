@@ -47,6 +47,11 @@ def post(channel: Slack, notice: Notice) -> str:
     return f"{answer['channel']} {answer['ts']}"
 
 
+def tell(channel: Slack, user: str, notice: Notice) -> None:
+    """In the app's direct messages."""
+    _send_blocks(channel, notice, "chat.postMessage", channel=user, **_NO_UNFURLING)
+
+
 def update(channel: Slack, handle: str, notice: Notice) -> bool:
     """False if the message is out of reach for good, as when someone has deleted it."""
     conversation, timestamp = handle.split()
@@ -139,7 +144,7 @@ def _blocks(channel: Slack, notice: Notice) -> list[Object]:
         for text in (notice.gap, notice.status)
         if text
     ]
-    can_decide_here = notice.digest and channel.app_token and not notice.gap
+    can_decide_here = notice.digest and channel.app_token and not (notice.gap or notice.needs_passkey)
     label = "See all of it and decide in Sayso" if notice.digest and not can_decide_here else "Open in Sayso"
     parts.append(_part("section", label, type="link", url=notice.url))
     blocks = [_rich(part) for part in parts]

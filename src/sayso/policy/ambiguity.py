@@ -8,6 +8,7 @@ from sayso.core.call import Call, check_size
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object, Path
 from sayso.policy import schema
+from sayso.policy.local_calls import LocalCall
 
 _LARGEST_EXACT_DOUBLE = 2**53
 _MOST_OF_A_KIND = 5
@@ -82,6 +83,10 @@ def warnings(call: Call) -> list[str]:
 
 def _client_check_warnings(call: Call) -> list[str]:
     if call.context is None:
+        return []
+    if LocalCall(call.context, call.arguments).leaves_sandbox:
+        return ["All of it runs outside the sandbox, with your account's rights."]
+    if call.context.get("sandbox") == "on":
         return []
     from sayso.policy import client_checks  # The shell's grammar takes time to load.
 

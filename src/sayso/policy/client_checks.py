@@ -12,6 +12,7 @@ from posixpath import join, normpath
 from sayso.core import display
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
+from sayso.policy.folders import is_under
 from sayso.policy.shell import operands, runs, sed, words
 from sayso.policy.shell.parser import Word
 
@@ -40,6 +41,7 @@ class ClientChecks:
         self._cwd, self._workspace, self._user_home = (
             _with_slashes(each) for each in (context["cwd"], context["workspace"], context["user_home"])
         )
+        self._scratch = context.get("scratch", [])
         self._facts: list[str] = []
         self._guesses: list[str] = []
         self.paths: dict[str, bool] = {}
@@ -77,7 +79,7 @@ class ClientChecks:
         if _NO_FILES.fullmatch(path):
             return None
         if not f"{path}/".startswith(f"{workspace}/"):
-            return "outside the workspace"
+            return None if any(is_under(path, each) for each in self._scratch) else "outside the workspace"
         is_hidden = is_exposed and _HIDDEN.search(path.removeprefix(workspace))
         return "which the client may protect" if is_hidden else None
 

@@ -35,6 +35,7 @@ _BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|map|filter)\s*\(\s*(\w+)\s*,
 _ZONED = re.compile(
     rf"""{_STRING.pattern}|\.\s*(?P<getter>get[A-Z]\w+)\s*\(\s*(?P<zone>"[^"]*"|'[^']*')\s*\)"""
 )
+_SHELL_FACTS = "|".join(local_calls.SHELL_FACTS)
 _KINDS = {str: "text", type(None): "null", list: "a list", dict: "an object", bool: "true or false"}
 
 
@@ -147,9 +148,20 @@ class Expression:
     def uses_command_text(self) -> bool:
         """Whether it may look at the text of a hook's command."""
         return bool(
-            re.search(r"\bshell\b(?!\s*\.\s*is_read\b)|\bargs\s*\.\s*command\b", self._code)
+            re.search(rf"\bshell\b(?!\s*\.\s*({_SHELL_FACTS})\b)|\bargs\s*\.\s*command\b", self._code)
             or re.search(r"""\bargs\s*\[\s*["']command["']""", self.source)
         )
+
+    @cached_property
+    def uses_paths(self) -> bool:
+        """Whether it may look at the files that a hook's call opens."""
+        return "files" in self.variables and bool(
+            re.search(r"\bfiles\b(?!\s*\.\s*(has_credentials|in_scratch)\b)", self._code)
+        )
+
+    @cached_property
+    def names_the_outside(self) -> bool:
+        return ["leaves_sandbox"] in self.paths("shell")
 
     @cached_property
     def uses_whole_command_list(self) -> bool:

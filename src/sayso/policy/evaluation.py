@@ -66,7 +66,7 @@ class Evaluation:
             for rule in self.terms.rules
             if rule.then is not Action.ALLOW and not self._is_inapplicable(rule)
         ]
-        return [rule.when for rule in rules if rule.when and "files" in rule.when.variables]
+        return [rule.when for rule in rules if rule.when and rule.when.uses_paths]
 
     @property
     def wants_survey(self) -> bool:
@@ -84,6 +84,9 @@ class Evaluation:
     @cached_property
     def results(self) -> list[RuleResult]:
         rules = self.terms.rules
+        if self._call.server.is_files:  # It has none of the arguments that the server's rules are about.
+            rules = tuple(rule for rule in rules if not (rule.when and rule.when.variables & {"args", "sql"}))
+            rules = tuple(rule for rule in rules if rule.then is not Action.ALLOW)
         if not self.terms.variables.isdisjoint(FIELDS):
             rules = tuple(rule for rule in rules if not self._is_inapplicable(rule))
         if (
@@ -252,7 +255,7 @@ class Evaluation:
 
     def _needs_expansion(self, condition: Expression) -> bool:
         return self._local is not None and (
-            "files" in condition.variables or (condition.uses_command_text and self._local.line is not None)
+            condition.uses_paths or (condition.uses_command_text and self._local.line is not None)
         )
 
     def _excluded_command(self, condition: Expression) -> str | None:
@@ -264,6 +267,13 @@ class Evaluation:
         is_left_out, doubt = self._restrictions.check(condition, expected=False)
         return doubt or "it runs a command that the rule leaves out" if is_left_out else None
 
+    def _is_only_for_the_sandbox(self, rule: Rule) -> bool:
+        """An allow of `npm test` must not let an agent run its own code outside, by asking or by adding a push."""
+        if not (self._local and self._local.escapes_the_offer):
+            return False
+        is_meant = self._local.leaves_sandbox and rule.when is not None and rule.when.names_the_outside
+        return not (is_meant or self._local.runs_only_what_needs_the_outside)
+
     def _argument_problem(self, rule: Rule) -> str | None:
         return self.schema_problem
 
@@ -273,6 +283,10 @@ class Evaluation:
                 return RuleResult(rule, False)
             if rule.when is not None and (excluded := self._excluded_command(rule.when)):
                 return RuleResult(rule, False, excluded)
+            if self._is_only_for_the_sandbox(rule):
+                return RuleResult(rule, False)
+            if self._local and self._local.escapes_the_offer and self._local.obstacle_to_leaving:
+                return RuleResult(rule, False, self._local.obstacle_to_leaving)
             amount = rule.budget.sum.amount(self._scope) if rule.budget else None
         except Undecidable as error:
             return RuleResult(rule, False, str(error))
@@ -290,7 +304,7 @@ class Evaluation:
     def _default_verdict(self) -> Verdict:
         if self._local and (default := self._local.default):
             return default
-        if self._is_undo:
+        if self._is_undo or self._call.server.is_files:
             return Verdict(Action.ASK, "A person asks to undo an earlier write.")
         if self.statement is None or self._call.definition is None:
             return hint_verdict(self.terms, self._call.definition, self._pin, self._call.arguments)

@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from sayso.core import sandbox
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
 from sayso.core.verdict import Action, Verdict
@@ -14,7 +15,12 @@ if TYPE_CHECKING:
     from sayso.policy.shell.runs import CommandLine
     from sayso.policy.shell.targets import Target
 
-FIELDS = {"shell": ("is_read", "commands"), "files": ("paths", "in_workspace")}
+SHELL_FACTS = ("is_read", "is_lookup", "is_contained", "leaves_sandbox")
+FIELDS = {
+    "shell": (*SHELL_FACTS, "commands"),
+    "files": ("paths", "in_workspace", "in_scratch", "has_credentials"),
+    "session": ("id", "project", "cwd", "mode"),
+}
 
 # An edit in either could run a program, or take the hook away. Settings can also hold secrets.
 _SETTINGS, _PYTHON_ENVIRONMENT = (
@@ -24,6 +30,8 @@ _SETTINGS, _PYTHON_ENVIRONMENT = (
         r"\.?venv|site-packages",
     )
 )
+_SANDBOXED = ("claude-code", "codex")
+_WORKTREE = re.compile(r"^/\.claude/worktrees/[^/]+/")
 _DENIAL = Verdict(Action.DENY, "Sayso's own commands and its home are not for the agent. Ask the user.")
 _HOLD = Verdict(
     Action.ASK,
@@ -71,23 +79,134 @@ class LocalCall:
             return []
         return targets.of_tool(self._client, self._tool, self._arguments, self._context)
 
+    @cached_property
+    def needs(self) -> list[str]:
+        """What a command is known to need that the sandbox does not give, as words that follow "It"."""
+        is_read = self._shell and self._shell.is_read
+        if "sandbox" not in self._context or not self._command or is_read:
+            return []
+        from sayso.policy.shell import outside
+
+        assert self.line
+        return outside.needs(self.line, self._command, self._is_writable)
+
+    def _is_writable(self, path: str) -> bool:
+        caches = sandbox.in_home(self._context["user_home"], sandbox.CACHES)
+        places = (self._context["workspace"], *self._context.get("scratch", ()), *caches)
+        return any(folders.is_under(path, place) for place in places)
+
     @property
+    def is_lookup(self) -> bool:
+        return bool(self._shell and self._shell.is_lookup) and "npm_settings" not in self._context
+
+    @property
+    def leaves_sandbox(self) -> bool:
+        return self._runs_commands and (self._context.get("sandbox") == "left" or bool(self.needs))
+
+    @property
+    def is_contained(self) -> bool:
+        return (
+            self._command is not None
+            and self._context.get("sandbox") == "on"
+            and not (self.needs or self._has_home_in_workspace)
+        )
+
+    @property
+    def escapes_the_offer(self) -> bool:
+        """Whether it would run with no sandbox, though the workspace offer gives its client one."""
+        if self.leaves_sandbox:
+            return True
+        has_sandbox = "sandbox" in self._context or (
+            "scratch" in self._context and self._client in _SANDBOXED
+        )
+        return has_sandbox and self._shell is not None and not (self._shell.is_read or self.is_contained)
+
+    @cached_property
+    def runs_only_what_needs_the_outside(self) -> bool:
+        """If so, a rule that allows its commands can only mean that they run there."""
+        if not (self._shell and self._shell.commands):
+            return False
+        from sayso.policy.shell import outside
+
+        commands = self._shell.commands
+        return self.is_lookup or (
+            any(text.split()[0] != "cd" for text in commands)
+            and all(outside.can_only_mean_the_outside(text, self._context) for text in commands)
+        )
+
+    @cached_property
+    def obstacle_to_leaving(self) -> str | None:
+        """Why no rule may let it run outside the sandbox, if that is so."""
+        if not (self._command and self.line) or self.is_lookup:
+            return None
+        from sayso.policy.shell import outside
+
+        return outside.obstacle(self.line, self._command, self._context)
+
+    @cached_property
     def variables(self) -> Object:
+        context = self._context
+        session = {
+            "id": context.get("session", ""),
+            "project": context["workspace"],
+            "cwd": context["cwd"],
+            "mode": context.get("mode", ""),
+        }
         if self._shell:
+            shell: Object = {
+                "is_read": self._shell.is_read,
+                "is_lookup": self.is_lookup,
+                "is_contained": self.is_contained,
+                "leaves_sandbox": self.leaves_sandbox,
+            }
             commands = {} if self._shell.commands is None else {"commands": self._shell.commands}
-            return {"shell": {"is_read": self._shell.is_read, **commands}}
-        if self._context["kind"] not in ("read", "edit"):
-            return {}
-        paths = self._context["paths"]
+            return {"session": session, "shell": shell | commands, "files": self.file_facts}
+        if context["kind"] not in ("read", "edit"):
+            return {"session": session}
+        paths = context["paths"]
         in_workspace = bool(paths) and all(self.is_in_workspace(path, self.is_read_tool) for path in paths)
-        return {"files": {"paths": paths, "in_workspace": in_workspace}}
+        files = {"paths": paths, "in_workspace": in_workspace, **self.file_facts}
+        return {"session": session, "files": files}
+
+    @cached_property
+    def file_facts(self) -> Object:
+        """The fields of `files` that take no look at the disk."""
+        paths, secret = (
+            self._context["paths"],
+            sandbox.in_home(self._context["user_home"], sandbox.CREDENTIALS),
+        )
+        has_credentials = any(
+            _is_within(path, each) or (self.is_read_tool and _is_within(each, path))
+            for path in (*paths, *self.links)
+            for each in secret
+        )
+        if self._command and self._shell and self._shell.is_read and not self.is_contained:
+            from sayso.policy import shell
+
+            has_credentials = shell.may_read(self._command, self._context, secret)
+        return {
+            "has_credentials": has_credentials,
+            "in_scratch": bool(paths) and all(map(self._is_scratch, paths)),
+        }
+
+    def _is_scratch(self, path: str) -> bool:
+        """A workspace or a home can itself be in a temporary folder, and keeps its own protections there."""
+        own = (self._context["workspace"], self._context["user_home"])
+        return any(
+            folders.is_under(path, place)
+            and not _SETTINGS.search(path.removeprefix(place))
+            and not _PYTHON_ENVIRONMENT.search(path.removeprefix(place))
+            and not any(_is_within(path, each) and _is_within(each, place) for each in own)
+            for place in self._context.get("scratch", ())
+        )
 
     def is_in_workspace(self, path: str, is_read: bool) -> bool:
         workspace = self._context["workspace"]
         return (
             not self._has_home_in_workspace
             and folders.is_under(path, workspace)
-            and not _SETTINGS.search(path.removeprefix(workspace))
+            and not ("git_hooks" in self._context and _is_within(path, self._context["git_hooks"]))
+            and not _SETTINGS.search(_WORKTREE.sub("/", path.removeprefix(workspace)))
             and (is_read or not _PYTHON_ENVIRONMENT.search(path.removeprefix(workspace)))
         )
 
@@ -100,7 +219,7 @@ class LocalCall:
         """The variables that this kind of call does not have. A rule that uses one does not match the call."""
         if self._runs_commands:  # A command does more than open files, so `files` cannot allow it.
             return {"files"} if action is Action.ALLOW else set()
-        return {"shell"} if self._context["kind"] in ("read", "edit") else set(FIELDS)
+        return {"shell"} if self._context["kind"] in ("read", "edit") else {"shell", "files"}
 
     @property
     def refusal(self) -> Verdict | None:
@@ -137,15 +256,44 @@ class LocalCall:
     @property
     def default(self) -> Verdict | None:
         """The verdict if no rule applies. None for a read tool, whose hint and pin decide as for any tool."""
+        if self.leaves_sandbox:
+            why = f"It {' and '.join(self.needs)}." if self.needs else "It asks to run outside the sandbox."
+            if not self.needs and "gap" in self._context:
+                why = f"It must run outside the sandbox: {self._context['gap']}."
+            from sayso.policy.shell.outside import FOREIGN
+
+            is_foreign = self.obstacle_to_leaving == FOREIGN
+            remedy = "If the project's repository is your own, run `sayso import --workspace` in it."
+            return Verdict(Action.ASK, f"{why} {FOREIGN.capitalize()}. {remedy}" if is_foreign else why)
+        if self._shell and self._shell.is_read:
+            return Verdict(Action.ALLOW, self._shell.reason, is_read=True)
         if self._shell:
-            is_read = self._shell.is_read
-            return Verdict(Action.ALLOW if is_read else Action.ASK, self._shell.reason, is_read=is_read)
+            gap = self._context.get("gap")
+            return Verdict(Action.ASK, f"It is not contained: {gap}." if gap else self._shell.reason)
         home = self._context["sayso_home"]
         if self._context["kind"] == "read" and any(_is_within(home, path) for path in self._context["paths"]):
             return Verdict(Action.ASK, "It searches a folder that holds Sayso's own files.")
-        reasons = {"read": None, "edit": "It changes a file."}
-        reason = reasons.get(self._context["kind"], "This tool of the agent's is not known to only read.")
-        return Verdict(Action.ASK, reason) if reason else None
+        if self._context["kind"] == "edit":
+            kinds = dict.fromkeys(filter(None, map(self._kind_of_file, self._context["paths"])))
+            return Verdict(Action.ASK, f"It changes {', and '.join(kinds) or 'a file'}.")
+        if self.is_read_tool:
+            return None
+        return Verdict(Action.ASK, "This tool of the agent's is not known to only read.")
+
+    def _kind_of_file(self, path: str) -> str | None:
+        """Why it does not count as in the workspace. This is logged, so it has no path in it."""
+        workspace = self._context["workspace"]
+        if self.is_in_workspace(path, is_read=False):
+            return None
+        if "git_hooks" in self._context and _is_within(path, self._context["git_hooks"]):
+            return "one of git's hooks, which run outside any sandbox"
+        if not folders.is_under(path, workspace):
+            return "a file outside the workspace"
+        if self._has_home_in_workspace:
+            return "a file in a workspace that holds your home folder"
+        if found := _SETTINGS.search(_WORKTREE.sub("/", path.removeprefix(workspace))):
+            return f"settings that can run programs ({found[2].lower()})"
+        return "a file of a Python environment, from which programs run"
 
 
 def _is_within(path: str, folder: str) -> bool:

@@ -19,12 +19,15 @@ class Pin(NamedTuple):
     """What Sayso remembers of a tool."""
 
     is_read: bool
-    """It was hinted read-only when it was first listed or last accepted, and in every listing since."""
+    """It was hinted read-only when it was first listed or last accepted, and in every listing since, or a person
+    has said that it only reads."""
     change: Change | None = None
     """What a person has yet to accept."""
     is_altered: bool = False
     """The call's definition differs from the one that was first listed or last accepted."""
     hidden_writes: tuple[HiddenWrite, ...] = ()
+    is_vouched_for: bool = False
+    """The call's very definition was accepted as that of a read, so it needs no hint."""
 
 
 def leaves_reads_alone(policy: Terms) -> bool:
@@ -102,7 +105,7 @@ def hint_verdict(
         return policy.built_in
     if policy.built_in and policy.trusts_hints and pin.change is not Change.NEW:
         return policy.built_in
-    if not is_hinted_read(definition):
+    if not (is_hinted_read(definition) or pin.is_vouched_for):
         return Verdict(Action.ASK, "The server does not mark this tool as read-only.")
     for write in pin.hidden_writes:
         if reason := write.reason(arguments):
@@ -115,4 +118,6 @@ def hint_verdict(
         return Verdict(
             Action.ASK, f"The server marks this tool as read-only now, but did not always. {_ACCEPT}"
         )
+    if not is_hinted_read(definition):
+        return Verdict(Action.ALLOW, "A person has said that this tool only reads.", is_read=True)
     return Verdict(Action.ALLOW, "The server marks this tool as read-only.", is_read=True)

@@ -57,6 +57,11 @@ class Approvers(NamedTuple):
     def escalated_to(self) -> list[str]:
         return sorted({name for step in self.escalations for names in named_by(step.to) for name in names})
 
+    @property
+    def has_seats(self) -> bool:
+        """Whether it matters who approves."""
+        return bool(self.needed or self.barred)
+
     def may_vote(self, person: str, groups: Set[str]) -> bool:
         counted = self._counted({person: groups})
         return bool(counted) and (

@@ -67,7 +67,7 @@ class Restrictions:
     def check(self, condition: Expression, expected: bool = True) -> Result:
         """Whether the condition evaluates to `expected`. Raises `Undecidable` if the condition itself fails."""
         found = []
-        if "files" in condition.variables:
+        if condition.uses_paths:
             found.append(self._check_files(condition))
         if self._call.line and condition.uses_command_text:
             try:
@@ -131,7 +131,7 @@ class Restrictions:
             self._tried += self._size_of_other_arguments
             changes["args"] = {**self._variables["args"], "command": text}
         if "files" in condition.variables:
-            changes["files"] = {"paths": [], "in_workspace": True}
+            changes["files"] = {**self._call.file_facts, "paths": [], "in_workspace": True}
         return changes
 
     def _check_commands(self, condition: Expression, expected: bool) -> Result:
@@ -252,7 +252,7 @@ class Restrictions:
         return _NO if survey["is_complete"] else _UNKNOWN_FILES
 
     def _with_files(self, condition: Expression, names: list[str], in_workspace: bool) -> Object:
-        changes = {"files": {"paths": names, "in_workspace": in_workspace}}
+        changes = {"files": {**self._call.file_facts, "paths": names, "in_workspace": in_workspace}}
         if "shell" in condition.variables:
             changes["shell"] = {**self._variables["shell"], "commands": self._written}
         return changes

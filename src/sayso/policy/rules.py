@@ -97,7 +97,7 @@ class Rule(NamedTuple):
 
     @property
     def is_for_hooks(self) -> bool:
-        return self._uses("shell") or self._uses("files")
+        return self._uses("shell") or self._uses("files") or self._uses("session")
 
     def _uses(self, variable: str) -> bool:
         # Runs for every rule on every call, so it allocates nothing.
@@ -188,10 +188,24 @@ class Terms(NamedTuple):
         return next(iter(self.wrappings)) if len(self.wrappings) == 1 else None
 
 
+class Governance(NamedTuple):
+    """Who must approve a change of the policy, people or credentials."""
+
+    approvers: Quorum
+    routing: Routing
+
+
 class Policy:
     def __init__(
-        self, rules: Iterable[Rule] = (), servers: Iterable[ServerEntry] = (), zone: str = "UTC"
+        self,
+        rules: Iterable[Rule] = (),
+        servers: Iterable[ServerEntry] = (),
+        zone: str = "UTC",
+        governance: Governance | None = None,
+        needs_passkey: bool = False,
     ) -> None:
+        """With `needs_passkey`, everything that decides or loosens does."""
+        self.governance, self.needs_passkey = governance, needs_passkey
         # By name, so that no verdict depends on the order of the file, not even in its wording.
         self.rules = tuple(sorted(rules, key=lambda rule: rule.name))
         self.servers = tuple(servers)

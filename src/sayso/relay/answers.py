@@ -65,7 +65,7 @@ _TEXTS = {
     ),
     Status.FAILED: "This call failed (request {id}). {reason}",
     Status.SUCCEEDED: "This call ran once (request {id}), but Sayso does not have its result. Do not repeat it.",
-    Status.RELEASED: "This call was released to run (request {id}). Sayso does not hear its outcome.",
+    Status.RELEASED: "This call was released to run (request {id}). Sayso has not heard its outcome.",
 }
 
 

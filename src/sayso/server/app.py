@@ -14,6 +14,7 @@ from sayso.service.context import Service
 from sayso.service.metrics import Metrics
 from sayso.web.api import (
     approvals,
+    changes,
     controls,
     log,
     notices,
@@ -34,7 +35,7 @@ from sayso.web.inbox import pages
 def create_app(service: Service) -> Starlette:
     # Routes are tried in order, so those that a read waits for come first.
     api = [*relays.ROUTES, *approvals.ROUTES, *requests.ROUTES, *people.ROUTES, *controls.ROUTES]
-    api += [*notices.ROUTES, *log.ROUTES]
+    api += [*notices.ROUTES, *log.ROUTES, *changes.ROUTES]
     app = Starlette(
         routes=[
             *endpoint.ROUTES,

@@ -1,6 +1,7 @@
 """Runs the service of one home: its lock, its port, its timers and its end."""
 
 import asyncio
+import errno
 import gc
 import logging
 import os
@@ -25,6 +26,7 @@ from sayso.core import limits
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.gateway.pool import Pool
 from sayso.server.app import create_app
+from sayso.server.file_undos import FileUndos
 from sayso.service import scheduler
 from sayso.service.context import Service
 from sayso.service.controls import policy_changes
@@ -75,6 +77,7 @@ def serve(
         address = _address_of(listener, host)
         lineage = Lineage(home)
         service = running.enter_context(closing(Service(home, public_url or address.url, clock)))
+        listeners = [listener, *map(running.enter_context, _twin_of(listener, service))]
         lineage.start(service)
         policy_changes.start(service)
         if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
@@ -91,7 +94,7 @@ def serve(
         gc.freeze()  # Collections need not go through all that was imported.
         with server.capture_signals():
             on_ready(service.url)
-            server.run([listener])
+            server.run(listeners)
         service.database.check_in_place()
 
 
@@ -146,6 +149,18 @@ def _listen(home: Home, host: str, port: int | None) -> socket.socket:
         raise Unavailable(f"Cannot listen on {host}, port {port or 'any'}: {error.strerror}.") from None
 
 
+def _twin_of(listener: socket.socket, service: Service) -> list[socket.socket]:
+    """Passkeys need the name localhost, for which a browser tries [::1] first. No other program may answer there."""
+    host, port = listener.getsockname()[:2]
+    if host != "127.0.0.1":
+        return []
+    try:
+        return [_without_delay(socket.create_server(("::1", port), family=socket.AF_INET6))]
+    except OSError as error:
+        service.owns_localhost = error.errno != errno.EADDRINUSE
+        return []
+
+
 def _without_delay(listener: socket.socket) -> socket.socket:
     # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -191,9 +206,14 @@ class _Server(uvicorn.Server):
         stopping = asyncio.Event()
         loop = asyncio.get_running_loop()
         self._wake = partial(loop.call_soon_threadsafe, stopping.set)
-        with self._service.wakeups.listening(
-            [UNATTENDED], lambda: asyncio.run_coroutine_threadsafe(self._pool.attend(), loop)
-        ):
+        undos = FileUndos(self._service)
+
+        def attend() -> None:
+            asyncio.run_coroutine_threadsafe(self._pool.attend(), loop)
+            undos.attend()
+
+        with self._service.wakeups.listening([UNATTENDED], attend):
+            undos.attend()
             while not await self.on_tick(0):  # This also renews the Date header.
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1):
@@ -237,10 +257,10 @@ class _Server(uvicorn.Server):
             time.sleep(_SWEEP_SECONDS)
             # The machine slept, this process was frozen, or the clock was set: leases have run out through no
             # fault of the relays.
-            if abs(service.clock() - swept_at) > _LONGEST_GAP_SECONDS:
+            if abs((now := service.clock()) - swept_at) > _LONGEST_GAP_SECONDS:
                 service.note_outage()
                 service.wakeups.wake([RELAYS])
-            swept_at = service.clock()
+            swept_at = now
             if service.database.is_lost():
                 self._stop()
                 return
@@ -248,7 +268,7 @@ class _Server(uvicorn.Server):
                 if not self._lock.is_held and self._lock.try_to_take(0):
                     service.home.publish(self._address)  # The node that local commands used has gone.
                 service.unlogged.flush()
-                timers.sweep(service)
+                timers.sweep(service, swept_at)
                 service.follow_policy()
                 if (problem := service.settings_problem()) not in (None, last_problem):
                     _log.error("The settings have a mistake: %s", problem)

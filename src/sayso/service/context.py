@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sayso.config import settings
 from sayso.config.home import Home
 from sayso.core.errors import Conflict, Forbidden
-from sayso.core.roles import Actor, Permission
+from sayso.core.roles import PERMISSIONS, Actor, Permission
 from sayso.decision.change import Notice
 from sayso.service.log import reads
 from sayso.service.people import credentials
@@ -52,6 +52,8 @@ class Service:
         """These hear of each commit before anyone is woken."""
         self.store_warning: str | None = None
         """Set if this start did not find the store that the home had before."""
+        self.owns_localhost = True
+        """False if another program has this port on [::1], where a browser would look first."""
         self.new_home: str | None = None
         """A random id, if this start found a home with no past."""
         self.follow_policy: Callable[[], None] = lambda: None
@@ -129,8 +131,10 @@ class Service:
         with self.peek() as snapshot:
             return credentials.authenticate(snapshot, self.home, secret, self.clock())
 
-    def require(self, actor: Actor, permission: Permission) -> None:
+    def require(self, actor: Actor, permission: Permission, to: str | None = None) -> None:
+        """`to` says what was tried, if the permission's own words do not."""
         if permission not in actor.permissions:
             with self.change() as transaction:
                 transaction.log("attempt.refused", actor.name, attempt=permission.name.lower())
-            raise Forbidden(f"{actor.name} may not {permission.value}. Use a token whose role allows it.")
+            able = " or ".join(role for role, has in PERMISSIONS.items() if permission in has)
+            raise Forbidden(f"{actor.name} may not {to or permission.value}. That takes the role {able}.")

@@ -46,7 +46,8 @@ def with_salts(snapshot: Snapshot, digests: Collection[str]) -> dict[str, Stored
 
 
 def keep_texts(transaction: Transaction, texts: Sequence[bytes]) -> list[str]:
-    kept = [entries.salted(text, os.urandom(entries.SALT_BYTES)) for text in texts]
+    salt_for = transaction.salt_for or (lambda _: os.urandom(entries.SALT_BYTES))
+    kept = [entries.salted(text, salt_for(text)) for text in texts]
     transaction.write_many(_KEEP, [content._asdict() for content in kept])
     transaction.rows |= {("content", content.digest): content.body for content in kept}
     return [content.digest for content in kept]

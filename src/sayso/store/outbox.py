@@ -21,6 +21,8 @@ class Letter(NamedTuple):
     attempts: int
     failure: str | None
     due_at: float
+    message: bytes | None = None
+    """Of a letter to one person, as JSON."""
 
 
 _COLUMNS = ", ".join(Letter._fields)
@@ -39,8 +41,10 @@ def add(
     kind: str,
     channel: str | None = None,
     recipient: str | None = None,
+    message: bytes | None = None,
 ) -> None:
-    letter = Letter(secrets.token_hex(8), request_id, kind, channel, recipient, 0, None, transaction.now)
+    now = transaction.now
+    letter = Letter(secrets.token_hex(8), request_id, kind, channel, recipient, 0, None, now, message)
     transaction.write(insert("outbox", Letter._fields), **letter._asdict())
     transaction.topics.add(OUTBOX)
 
@@ -62,11 +66,6 @@ def of_request(snapshot: Snapshot, request_id: str, channel: str) -> list[Letter
 def was_told_of(snapshot: Snapshot, request_id: str) -> bool:
     sql = "SELECT 1 FROM posts WHERE request_id = :id UNION ALL SELECT 1 FROM outbox WHERE request_id = :id LIMIT 1"
     return snapshot.first(sql, id=request_id) is not None
-
-
-def has_any_for(snapshot: Snapshot, recipient: str, kinds: Collection[str]) -> bool:
-    sql = "SELECT 1 FROM outbox WHERE recipient = :recipient AND kind IN :kinds LIMIT 1"
-    return snapshot.first(sql, recipient=recipient, kinds=kinds) is not None
 
 
 def has_unaddressed(snapshot: Snapshot) -> bool:
@@ -100,10 +99,10 @@ def of_other_channels(snapshot: Snapshot, known: Collection[str], due_before: fl
     )
 
 
-def waiting(snapshot: Snapshot, besides_kind: str) -> dict[str, tuple[int, str | None]]:
+def waiting(snapshot: Snapshot) -> dict[str, tuple[int, str | None]]:
     """For each channel, how many wait for it, and a failure that one of them has had."""
-    sql = "SELECT channel, count(*), max(failure) FROM outbox WHERE kind <> :kind GROUP BY channel"
-    return {channel: (count, failure) for channel, count, failure in snapshot.all(sql, kind=besides_kind)}
+    sql = "SELECT channel, count(*), max(failure) FROM outbox GROUP BY channel"
+    return {channel: (count, failure) for channel, count, failure in snapshot.all(sql)}
 
 
 def counts(snapshot: Snapshot) -> tuple[int, int]:

@@ -20,6 +20,16 @@ class Principal(NamedTuple):
     removed_at: float | None = None
     """The name stays taken, since the log knows them by it."""
     removed_by: str | None = None
+    issued_at: float | None = None
+    """When they got their first credential, or were last reset. Every credential of theirs goes back to that."""
+    issued_by: str | None = None
+    hands: str | None = None
+    """Who may have had a hand in that, through credentials that were then under a day old. Parted by spaces."""
+    is_reset: bool = False
+    confirmed_by: str | None = None
+    email_by: str | None = None
+    """Who gave Sayso that address."""
+    slack_by: str | None = None
     groups: Set[str] = frozenset()
 
 
@@ -46,6 +56,11 @@ class SignIn(NamedTuple):
     key_hash: str | None
     """A session has a key, and a link has none."""
     expires_at: float
+    method: str
+    credential_id: str | None
+    made_by: str | None
+    browser: str | None
+    created_at: float | None
 
 
 _COLUMNS = Principal._fields[:-1]
@@ -137,10 +152,18 @@ def take_link(transaction: Transaction, secret_hash: str) -> SignIn | None:
     return SignIn._make(row) if row else None
 
 
+def sign_ins_of(snapshot: Snapshot, person: str, now: float) -> list[SignIn]:
+    sql = f"SELECT {_SIGN_IN} FROM sign_ins WHERE person = :person AND expires_at > :now ORDER BY created_at"
+    return list(map(SignIn._make, snapshot.all(sql, person=person, now=now)))
+
+
 def end_sign_in(transaction: Transaction, secret_hash: str) -> None:
     transaction.write("DELETE FROM sign_ins WHERE hash = :hash", hash=secret_hash)
 
 
 def end_sign_ins(transaction: Transaction, person: str | None) -> None:
     """Of one person, or of everyone."""
-    transaction.write("DELETE FROM sign_ins" + (" WHERE person = :person" if person else ""), person=person)
+    for table in ("sign_ins", "ceremonies"):
+        transaction.write(
+            f"DELETE FROM {table}" + (" WHERE person = :person" if person else ""), person=person
+        )

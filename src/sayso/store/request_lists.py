@@ -50,6 +50,11 @@ def page(
     return where(snapshot, sql, audiences=audiences, statuses=statuses, after=after, limit=limit, **equal)
 
 
+def last_number_before(snapshot: Snapshot, time: float, agent: str) -> int:
+    sql = "SELECT coalesce(max(number), -1) FROM requests WHERE agent = :agent AND created_at < :time"
+    return int(snapshot.value(sql, agent=agent, time=time))
+
+
 def inbox_revision(snapshot: Snapshot) -> int:
     return int(snapshot.value("SELECT inbox_revision FROM head"))
 
@@ -100,6 +105,17 @@ def history(
     conditions += [] if before is None else ["r.number < :before"]
     sql = f"{_LINES} WHERE {' AND '.join(conditions)} ORDER BY r.number DESC LIMIT :limit"
     return list(map(Line._make, snapshot.all(sql, **parameters)))
+
+
+def latest_of_tools(
+    snapshot: Snapshot, audiences: Audiences, server: str, tools: Collection[str], among: int, limit: int
+) -> list[Request]:
+    """Newest first. No index has the tool, so it looks only `among` so many of the latest requests."""
+    sql = (
+        "r.id IN (SELECT id FROM requests ORDER BY number DESC LIMIT :among) AND r.kind = 'call' "
+        f"AND r.server = :server AND r.tool IN :tools AND {is_seen(audiences)} ORDER BY r.number DESC LIMIT :limit"
+    )
+    return where(snapshot, sql, audiences=audiences, server=server, tools=tools, among=among, limit=limit)
 
 
 def last_before(snapshot: Snapshot, audiences: Audiences, request: Request) -> Request | None:

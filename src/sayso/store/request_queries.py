@@ -147,9 +147,17 @@ def unclaimed(snapshot: Snapshot, agent: str | None = None) -> list[str]:
     )
 
 
+def pending(snapshot: Snapshot) -> list[str]:
+    return snapshot.column("SELECT id FROM requests WHERE status = 'pending' ORDER BY number")
+
+
 def voted_by(snapshot: Snapshot, person: str) -> list[str]:
+    """Those that are unclaimed, or whose next round the vote would cover."""
     has_vote = "EXISTS (SELECT 1 FROM votes WHERE request_id = r.authority AND person = :person)"
-    return snapshot.column(f"SELECT r.id FROM requests r WHERE {IS_UNCLAIMED} AND {has_vote}", person=person)
+    return snapshot.column(
+        f"SELECT r.id FROM requests r WHERE ({IS_UNCLAIMED} OR r.question IS NOT NULL) AND {has_vote}",
+        person=person,
+    )
 
 
 def pending_for(snapshot: Snapshot, grant: Grant) -> list[str]:

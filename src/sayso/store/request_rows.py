@@ -34,7 +34,9 @@ def _collected(columns: str, source: str) -> str:
 
 # These fields live in other tables. They come in the same statement, and so from the same moment.
 _RELATED = {
-    "votes": _collected("v.person, v.revision", "votes v WHERE v.request_id = r.authority"),
+    "votes": _collected(
+        "v.person, v.revision, v.is_signed, v.is_provisional", "votes v WHERE v.request_id = r.authority"
+    ),
     "shares": _collected("s.account, s.amount, s.taken_at", "shares s WHERE s.request_id = r.authority"),
     "audience": _collected("a.member", "audiences a WHERE a.request_id = r.id"),
     "waiters": _collected(
@@ -70,7 +72,10 @@ def request_of(row: Row) -> Request:
         "needs_a_person": bool(fields["needs_a_person"]),
         "judgement": fields["judgement"] and _judgement_of(fields["judgement"]),
         "question": fields["question"] and jsontext.parse(fields["question"]),
-        "votes": tuple(sorted((Vote(*each) for each in fields["votes"]), key=lambda vote: vote.order)),
+        "votes": tuple(
+            Vote(person, order, *map(bool, marks))
+            for person, order, *marks in sorted(fields["votes"], key=lambda vote: vote[1])
+        ),
         "shares": tuple(
             sorted(Share(name, Decimal(amount), time) for name, amount, time in fields["shares"])
         ),

@@ -90,7 +90,8 @@ def _save_related(transaction: Transaction, before: Request, after: Request) -> 
             lapsed=lapsed,
         )
     transaction.write_many(
-        "INSERT INTO votes (request_id, person, revision) VALUES (:id, :person, :order)",
+        "INSERT INTO votes (request_id, person, revision, is_signed, is_provisional) "
+        "VALUES (:id, :person, :order, :is_signed, :is_provisional)",
         [{"id": after.authority, **vote._asdict()} for vote in after.votes if vote not in before.votes],
     )
     if gone := before.audience - after.audience:
@@ -129,6 +130,11 @@ def touch_those_of(transaction: Transaction, relay_id: str) -> bool:
     return _update_all(
         transaction, "revision = revision + 1", f"r.id IN ({OF_RELAY}) AND {IS_OPEN}", relay=relay_id
     )
+
+
+def drop_audiences(transaction: Transaction, members: Collection[str]) -> None:
+    assert transaction.is_exclusive
+    transaction.write("DELETE FROM audiences WHERE member IN :members", members=members)
 
 
 def renew_claims(transaction: Transaction, relay_id: str, ids: Collection[str], until: float) -> None:

@@ -47,6 +47,7 @@ controls = Table(
     Column("policy_problem", String),
     Column("paused_by", String),
     Column("gate_revision", BigInteger, nullable=False),
+    Column("is_governed", Boolean, nullable=False, server_default=false()),
     CheckConstraint("id = 1", name="one_row"),
 )
 
@@ -125,6 +126,13 @@ principals = Table(
     Column("works_for", String),  # an agent's person
     Column("removed_at", Double),  # the name stays taken, since the log knows them by it
     Column("removed_by", String),
+    Column("issued_by", String),
+    Column("issued_at", Double),
+    Column("hands", String),
+    Column("is_reset", Boolean, nullable=False, server_default=false()),
+    Column("confirmed_by", String),
+    Column("email_by", String),
+    Column("slack_by", String),
     Column("created_at", Double, nullable=False),
 )
 
@@ -157,6 +165,37 @@ sign_ins = Table(
     Column("token", String),  # the hash of the token that it came from, and ends with
     Column("lifetime", Double),  # of the session that a link becomes
     Column("expires_at", Double, nullable=False),
+    Column("method", String),
+    Column("credential_id", String),
+    Column("made_by", String),
+    Column("browser", String),
+    Column("created_at", Double),
+)
+
+# The fields of these two are in `sayso.store.passkeys` and `sayso.store.ceremonies`.
+passkeys = Table(
+    "passkeys",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("person", String, nullable=False),
+    Column("credential_id", String, nullable=False, unique=True),
+    Column("public_key", String, nullable=False),
+    Column("site", String, nullable=False),
+    Column("label", String, nullable=False),
+    Column("sign_count", BigInteger, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("removed_at", Double),
+)
+
+ceremonies = Table(
+    "ceremonies",
+    metadata,
+    Column("hash", String, primary_key=True),
+    Column("purpose", String, nullable=False),
+    Column("person", String),
+    Column("code_hash", String),
+    Column("tries", Integer, nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
 )
 
 definitions = Table(
@@ -324,6 +363,19 @@ kept_rows = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
+# The fields are those of `sayso.store.runs.Run`.
+runs = Table(
+    "runs",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
+    Column("started_at", Double, nullable=False),
+    Column("session", String, index=True),
+    Column("spans", LargeBinary, nullable=False),
+    Column("is_reported", Boolean, nullable=False),
+    Column("changes", String),
+    Column("undone_by", String),
+)
+
 # Edits that people are looking at, and have not approved.
 drafts = Table(
     "drafts",
@@ -363,6 +415,8 @@ votes = Table(
     Column("request_id", ForeignKey("requests.id"), primary_key=True),
     Column("person", String, primary_key=True),
     Column("revision", BigInteger, nullable=False),  # their order
+    Column("is_signed", Boolean, nullable=False, server_default=false()),
+    Column("is_provisional", Boolean, nullable=False, server_default=false()),
 )
 
 grants = Table(
@@ -379,6 +433,7 @@ grants = Table(
     Column("granted_by", String, nullable=False),
     Column("request_id", String),  # with whose approval it was given
     Column("revoked_by", String),
+    Column("is_signed", Boolean, nullable=False, server_default=false()),
     Column("expires_at", Double, nullable=False, index=True),
 )
 
@@ -413,6 +468,7 @@ outbox = Table(
     Column("recipient", String),
     Column("attempts", Integer, nullable=False),
     Column("failure", String),
+    Column("message", LargeBinary),  # of a letter to one person
     Column("due_at", Double, nullable=False, index=True),
 )
 

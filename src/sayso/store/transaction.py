@@ -122,6 +122,8 @@ class Transaction(Snapshot):
         """Who is to be woken after the commit."""
         self.notices: set[tuple[str, str]] = set()
         """What people are to be told: a request's id, and the kind of notice."""
+        self.salt_for: Callable[[bytes], bytes] | None = None
+        """In place of a random salt, for content that is to be signed."""
         self.may_restart = False
         self.has_written = False
         self._writes: list[Write] = []

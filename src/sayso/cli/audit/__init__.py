@@ -22,6 +22,16 @@ def key(environment: Environment, rotate: bool) -> None:
 
 @command.command()
 @click.pass_obj
+def passkeys(environment: Environment) -> None:
+    """Print each person's passkeys, for `verify --passkeys`. Have each person confirm theirs, and keep the list."""
+    with common.as_viewer(environment) as api:
+        for each in api.get("/passkeys")["passkeys"]:
+            removed = f", removed {each['removed_at']}" if each["removed_at"] else ""
+            click.echo(f"{each['person']} {each['id']}  # added {each['created_at']}{removed}")
+
+
+@command.command()
+@click.pass_obj
 def checkpoint(environment: Environment) -> None:
     """Print a signed checkpoint of the log as it stands. Keep it elsewhere, for `verify --since`."""
     with common.as_viewer(environment) as api:

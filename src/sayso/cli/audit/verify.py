@@ -7,8 +7,9 @@ from typing import BinaryIO
 
 import click
 
-from sayso.audit import merkle, pages, receipts
+from sayso.audit import assertions, merkle, pages, receipts
 from sayso.audit.notes import Key
+from sayso.audit.signers import Known
 from sayso.audit.verifier import Verified, Verifier
 from sayso.cli import card, common
 from sayso.cli.audit import files
@@ -20,6 +21,13 @@ from sayso.core.errors import InvalidInput, Unverified
 _LEAF_LINE_BYTES = 2 * merkle.HASH_BYTES + 1
 _LEAF_LINES = re.compile(rb"(?:[0-9a-f]{64}\n)+")
 _LEAVES_AT_ONCE = 5000
+_COUNTED = {
+    "unsigned": "Approvals with no signature, for which there is only the service's word",
+    "handed": "Of those, made with a credential that goes back to one which someone else gave out",
+    "unbounded": "Calls under a signed grant whose bounds cannot be checked, since content is erased",
+    "reset": "Approvals by people whose credentials an admin had reset",
+    "unopposed": "Policies put in force by a recovery, with no approval",
+}
 
 
 @click.command()
@@ -33,31 +41,51 @@ _LEAVES_AT_ONCE = 5000
     metavar="CHECKPOINT",
     help="An earlier checkpoint's file, or an earlier export, which the log must extend.",
 )
+@click.option(
+    "--passkeys",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="The passkeys that you know, from `sayso audit passkeys`. An approval signed with another fails.",
+)
 @click.pass_obj
-def verify(environment: Environment, path: Path | None, key_text: str | None, since: Path | None) -> None:
+def verify(
+    environment: Environment,
+    path: Path | None,
+    key_text: str | None,
+    since: Path | None,
+    passkeys: Path | None,
+) -> None:
     """Verify the live log, or the export or the receipt at PATH. With PATH and --key, it needs no service."""
     if path and path.name in (files.CHECKPOINT, files.ENTRIES):
         path = path.parent
     if since and path and not path.is_dir():
         raise click.UsageError("--since needs the whole log, which a receipt does not hold.")
     try:
+        known = _known(passkeys) if passkeys else None
         if path and not path.is_dir():
             document = _receipt(path)
-            _print_receipt(
-                receipts.verify(document, _key(environment, key_text, lambda: receipts.note_of(document)))
-            )
+            key = _key(environment, key_text, lambda: receipts.note_of(document))
+            _print_receipt(receipts.verify(document, key, known))
+            if passkeys:
+                click.echo("Each approval is signed with a passkey that you know.")
             return
         key = _key(environment, key_text, partial(_text, path / files.CHECKPOINT) if path else None)
         # A kept checkpoint may have been through an editor, so restore its line ends before the signature check.
         earlier = (
             _text(since / files.CHECKPOINT if since.is_dir() else since).strip() + "\n" if since else None
         )
-        verifier = Verifier(key, policy_file.rules_of, earlier)
+        verifier = Verifier(key, policy_file.rules_of, earlier, known)
         verified = _verify_export(verifier, path) if path else _verify_live(verifier, environment)
     except OSError as error:
         raise Unverified(f"Cannot read {error.filename}: {error.strerror}. Is this a whole export?") from None
     click.echo(f"Verified {verified.checkpoint.size:,} entries of {verified.checkpoint.origin}.")
     click.echo(f"Calls sent, each once and with the approval that it needed: {verified.sent:,}.")
+    counts, whose = verified.counts, "that you know" if passkeys else "that the log shows its owner enrolling"
+    if counts["signed"] or passkeys:
+        click.echo(f"Approvals signed with a passkey {whose}: {counts['signed']:,}.")
+    for kind, words in _COUNTED.items():
+        if counts[kind]:
+            click.echo(f"{words}: {counts[kind]:,}.")
     if verified.erased:
         click.echo(f"Pieces of content erased, each on the record: {verified.erased:,}.")
     if since:
@@ -75,6 +103,18 @@ def _text(file: Path, limit: int = limits.SETTINGS_BYTES) -> str:
         return _bytes(file, limit).decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError:
         raise Unverified(f"{file} is not UTF-8. Save it again with that encoding.") from None
+
+
+def _known(file: Path) -> Known:
+    known: dict[str, set[str]] = {}
+    for number, line in enumerate(_text(file).splitlines(), 1):
+        if words := line.partition("#")[0].casefold().split():
+            if len(words) != 2 or not re.fullmatch(f"[0-9a-f]{{{assertions.ID_CHARS}}}", words[1]):
+                raise Unverified(
+                    f"{file}, line {number}: write a name, a space, and a passkey's fingerprint."
+                )
+            known.setdefault(words[0], set()).add(words[1])
+    return known
 
 
 def _key(environment: Environment, given: str | None, note: Callable[[], str] | None) -> Key:
@@ -150,7 +190,9 @@ def _print_receipt(receipt: receipts.Receipt) -> None:
         lines.append(
             f"{decision['time']}  {decision['person']} {decision['action']}: {_json(decision['saw'])}"
         )
+        lines += [f"  {decision['how']}"] if decision["how"] else []
         lines += [f"  {name}: {_json(decision[name])}" for name in ("preview", "comment") if decision[name]]
+    lines += (f"Note: {caution}" for caution in summary["cautions"])
     lines.append(
         f"{summary['sent_at']}  sent: {_json(summary['sent'])}"
         if summary["sent_at"]

@@ -6,13 +6,19 @@ from sayso.cli import card, common
 from sayso.cli.policy import sources
 from sayso.config import yamlfile
 from sayso.config.environment import Environment
+from sayso.core import limits, times
 from sayso.core.errors import NotFound
 
 
 @click.command()
 @click.argument("file", type=sources.FILE, required=False)
+@click.option(
+    "--recover",
+    is_flag=True,
+    help="Where governance can no longer be met: ask, and run this again after a day in which nobody rejects it.",
+)
 @click.pass_obj
-def apply(environment: Environment, file: Path | None) -> None:
+def apply(environment: Environment, file: Path | None, recover: bool) -> None:
     """Put FILE, or the home's policy.yaml, in force on every node."""
     file = file or environment.home.policy
     with sources.exiting_on_mistakes():
@@ -20,6 +26,13 @@ def apply(environment: Environment, file: Path | None) -> None:
     if text is None:
         raise NotFound(f"There is no {file}. Name the file to apply.")
     rules = sources.parse(str(file), text).rules
-    with common.as_manager(environment) as api:
-        version = api.post("/policy/apply", text=text)["version"]
-    click.echo(f"Policy {version} is in force: {card.count(len(rules), 'rule')}.")
+    with (common.as_decider if recover else common.as_manager)(environment) as api:
+        answer = api.post("/policy/apply", text=text, recover=recover)
+        if held := answer["held"]:
+            click.echo(card.held_line(held))
+            if recover:
+                due = times.iso(times.from_iso(held["created_at"]) + limits.RECOVERY_WAIT)
+                click.echo(f"Unless someone rejects it, the same command puts it in force after {due}.")
+            return
+        click.echo(f"Policy {answer['version']} is in force: {card.count(len(rules), 'rule')}.")
+        common.warn_of_controls(api)

@@ -7,7 +7,7 @@ from sayso.cli import card
 from sayso.cli.policy import sources
 from sayso.config.environment import Environment
 from sayso.core.database import engine_among
-from sayso.policy import lint
+from sayso.policy import lint, quorum
 
 
 @click.command()
@@ -33,6 +33,11 @@ def check(environment: Environment, file: Path | None, strict: bool) -> None:
         warnings += [
             loaded.document.problem(("rules", index), f"warning on {rule.name}: {each}") for each in found
         ]
+    if (governance := loaded.policy.governance) and quorum.missing(governance.approvers, known.groups):
+        lacking = quorum.in_words(quorum.missing(governance.approvers, known.groups))
+        warnings.append(
+            loaded.document.problem(("governance",), f"warning: it lacks {lacking}, and cannot begin.")
+        )
     for warning in warnings:
         click.echo(card.safe(warning))
     click.echo(

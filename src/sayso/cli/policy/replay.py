@@ -1,5 +1,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -9,7 +10,10 @@ from sayso.cli.policy import sources
 from sayso.cli.policy.replayer import Replayer, in_words
 from sayso.config.environment import Environment
 from sayso.core import display
+from sayso.core.call import Call, Server
+from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
+from sayso.entrances.hooks import CLIENTS, described
 
 _EXAMPLES = 3
 
@@ -26,9 +30,17 @@ _EXAMPLES = 3
     metavar="PATH",
     help="As --claude-code, from this file or folder.",
 )
+@click.option(
+    "--sandboxed", is_flag=True, help="Judge a hook's calls as if the client's sandbox had been on."
+)
 @click.pass_obj
 def replay(
-    environment: Environment, draft: Path | None, as_json: bool, claude_code: bool, transcripts: Path | None
+    environment: Environment,
+    draft: Path | None,
+    as_json: bool,
+    claude_code: bool,
+    transcripts: Path | None,
+    sandboxed: bool,
 ) -> None:
     """Put the recorded calls before the policy DRAFT, and show which verdicts would change."""
     replayer = Replayer(sources.load(environment, draft).policy)
@@ -42,6 +54,8 @@ def replay(
             replayer.note_grant(recorded)
             continue
         total += 1
+        if recorded["server"] in CLIENTS:
+            recorded = _as_from_the_hook(recorded, sandboxed, environment)
         was, request = replayer.as_recorded(recorded), replayer.rule_on(recorded)
         now = in_words(request)
         if was == now:
@@ -64,6 +78,21 @@ def replay(
         )
     fate = "would have been held or denied" if is_past_work else "would get another verdict"
     click.echo(f"{counts.total()} of {card.count(total, 'recorded call')} {fate}.", err=as_json)
+
+
+def _as_from_the_hook(recorded: Object, sandboxed: bool, environment: Environment) -> Object:
+    """The log does not say where a read was made, so that is taken to be here."""
+    name, tool, arguments = recorded["server"], recorded["tool"], recorded["arguments"]
+    call: Call | None = Call(
+        name, Server(name, "", ""), tool, recorded["definition"], arguments, recorded.get("input")
+    )
+    if not recorded.get("input"):
+        with suppress(InvalidInput):
+            here = str(Path.cwd())
+            call = described.call_of(name, tool, arguments, described.Place(here, here), environment)
+    if call and sandboxed:
+        call = described.sandboxed(call, environment)
+    return {**recorded, "input": call.input} if call else recorded
 
 
 def _recorded_calls(environment: Environment) -> Iterator[Object]:
@@ -90,5 +119,8 @@ def _transcribed_calls(environment: Environment, place: Path | None) -> Iterator
     if transcripts.unlisted:
         names = card.safe(", ".join(sorted(transcripts.unlisted)))
         common.tell(f"Sayso has not seen the hints of {names}, so their reads count as held too.")
+    if transcripts.undefined:
+        calls = card.count(transcripts.undefined, "call")
+        common.tell(f"Skipped {calls} of skills or subagents whose files are not on this machine.")
     if transcripts.skipped:
         common.tell(f"Skipped {card.count(transcripts.skipped, 'call')} that could not be read.")

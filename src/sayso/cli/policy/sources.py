@@ -11,13 +11,16 @@ import click
 from sayso.cli import card, common
 from sayso.config import known_servers, policy_file, yamlfile
 from sayso.config.environment import Environment
-from sayso.core.call import Server
+from sayso.core.call import Call, Server, is_hinted_read
 from sayso.core.database import Engine
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
+from sayso.core.verdict import Action, Verdict
+from sayso.entrances.hooks import CLIENTS, described
 from sayso.policy.pins import Change, Pin
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+LEFT_TO_THE_CLIENT = Verdict(Action.ALLOW, "The hook leaves this tool to the client, whatever the rules say.")
 
 
 def load(environment: Environment, file: Path | None) -> policy_file.Loaded:
@@ -63,6 +66,7 @@ def pin_of(tool: Object, name: str) -> Pin:
         tool["change"] and Change(tool["change"]),
         tool.get("is_altered", False),
         known_servers.hidden_writes(tool.get("known_as"), name),
+        tool.get("is_vouched_for", False),
     )
 
 
@@ -70,10 +74,33 @@ def server_of(name: str, engine: Engine | None) -> Server:
     return Server(name, f"db:{engine}:" if engine else "", "")
 
 
+def hook_call(
+    environment: Environment,
+    name: str,
+    tool: str,
+    arguments: Object,
+    place: described.Place,
+    is_sandboxed: bool,
+) -> tuple[Call, Pin]:
+    call = described.call_of(name, tool, arguments, place, environment)
+    if call is None:
+        return Call(name, server_of(name, None), tool, None, arguments), Pin(False)
+    return described.sandboxed(call, environment) if is_sandboxed else call, Pin(
+        is_hinted_read(call.definition)
+    )
+
+
+def is_left_to_the_client(call: Call) -> bool:
+    return call.server.name in CLIENTS and call.definition is None
+
+
 def knowledge(environment: Environment) -> Knowledge:
     """Where no service has ever run, as in CI, none is started."""
     if not (environment.url or environment.home.uses_postgres or environment.home.database.exists()):
         return Knowledge([], {})
     with common.as_viewer(environment) as api:
-        groups = {name: set(groups) for name, groups in api.get("/policy")["groups"].items()}
+        in_force = api.get("/policy")
+        if problem := in_force.get("governance_problem"):
+            common.tell(card.safe(problem))
+        groups = {name: set(groups) for name, groups in in_force["groups"].items()}
         return Knowledge(api.get("/tools")["tools"], groups)

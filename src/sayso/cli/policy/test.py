@@ -12,6 +12,8 @@ from sayso.config.environment import Environment
 from sayso.config.policy_tests import Case, Cases
 from sayso.core import database, jsontext
 from sayso.core.call import Call
+from sayso.core.errors import InvalidInput
+from sayso.entrances.hooks import CLIENTS, described
 from sayso.policy import quorum
 from sayso.policy.judge import judge
 from sayso.policy.pins import Pin
@@ -34,7 +36,9 @@ def test(environment: Environment, cases_file: Path, file: Path | None) -> None:
             raise yamlfile.InvalidFile([document.problem(("policy",), f"there is no file {file}")])
     policy = sources.load(environment, file).policy
     failures = [
-        (index, case, why) for index, case in enumerate(cases.tests) if (why := _failure(policy, case))
+        (index, case, why)
+        for index, case in enumerate(cases.tests)
+        if (why := _failure(environment, policy, case))
     ]
     for index, case, why in failures:
         click.echo(card.safe(document.problem(("tests", index), f"{case.name or case.tool}: {why}")))
@@ -42,7 +46,7 @@ def test(environment: Environment, cases_file: Path, file: Path | None) -> None:
     sys.exit(1 if failures else 0)
 
 
-def _failure(policy: Policy, case: Case) -> str | None:
+def _failure(environment: Environment, policy: Policy, case: Case) -> str | None:
     definition = {
         "name": case.tool,
         "inputSchema": case.input_schema,
@@ -50,10 +54,20 @@ def _failure(policy: Policy, case: Case) -> str | None:
     }
     arguments = jsontext.parse(jsontext.dump(case.arguments))
     call = Call(case.agent, sources.server_of(case.server, case.database), case.tool, definition, arguments)
+    pin = Pin(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
+    if case.server in CLIENTS:
+        project = str(Path(case.project or ".").absolute())
+        place = described.Place(str(Path(project, case.cwd or ".")), project, case.mode, case.session)
+        try:
+            call, pin = sources.hook_call(
+                environment, case.server, case.tool, arguments, place, case.sandboxed
+            )
+        except InvalidInput as error:
+            return str(error)
+        call = call._replace(agent=case.agent) if "agent" in case.model_fields_set else call
     moment = case.now and case.now.replace(tzinfo=case.now.tzinfo or ZoneInfo(policy.zone))
     call = call._replace(requester=case.requester, time=moment.timestamp() if moment else time.time())
-    pin = Pin(case.read_only, hidden_writes=known_servers.hidden_writes(None, case.tool))
-    verdict = judge(policy, call, pin)
+    verdict = sources.LEFT_TO_THE_CLIENT if sources.is_left_to_the_client(call) else judge(policy, call, pin)
     if verdict.action != case.expect:
         is_unknown = case.tool == database.TOOL and not policy.terms_of(call).sql
         hint = " If the server is `sayso db`, give its engine, as in `database: postgres`." * is_unknown

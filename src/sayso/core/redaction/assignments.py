@@ -23,7 +23,7 @@ _CODE = (
     r"|(?:str|string|int|bool|bytes)\b(?![^\s,;)])"
 )
 _INSERT = r"(?i)\((?P<columns>[^()]{1,5000}+)\)\s*+values\s*+(?=\()"
-_SQL_TOKEN = r"""'(?:[^'\\]|\\.|'')*+'?|"[^"]*+"?|[(),;]|[^\s'"(),;]++"""
+_SQL_TOKEN = r"""'(?>[^'\\]|\\.|'')*+'?|"[^"]*+"?|[(),;]|[^\s'"(),;]++"""
 
 
 def find(text: str, include_ambiguous: bool) -> Iterator[Span]:

@@ -49,7 +49,7 @@ _TOKENS = (
 )
 _TAKES_NO_VALUE = r"--?(?:(?:no|ask|use|skip|require|show)-|pass-?(?i:with|through|on|env))|.*-stdin$"
 _HTPASSWD = r"\bhtpasswd -[a-zA-Z]{,5}b[a-zA-Z]{,5} (?:[^\s;|&]{1,200}+ ){1,2}([^\s;|&]++)"
-_GAP = r"(?:[ \t]|\\\r?\n)*+"
+_GAP = r"(?>[ \t]|\\\r?\n)*+"
 
 
 def find(text: str, include_ambiguous: bool) -> Iterator[Span]:

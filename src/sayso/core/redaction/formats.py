@@ -20,7 +20,7 @@ _IN_ONE_WORD = (
 )
 _FORMS = (
     *_IN_ONE_WORD,
-    r"(?s)-----BEGIN [A-Z0-9 ]{,30}PRIVATE KEY(?: BLOCK)?-----((?:(?!-----END ).)*+)",
+    r"(?s)-----BEGIN [A-Z0-9 ]{,30}PRIVATE KEY(?: BLOCK)?-----((?>(?!-----END ).)*+)",
     r"(?i)\bbearer +(?=[\w.~+/-]{,200}?\d|[\w.~+/-]{20})([\w.~+/=-]{6,}+)",
     r"(?<![\w.-])[\w.-]{1,80}+:(\S{1,200}?)@(?:tcp|unix)\(",  # Go's MySQL driver
     r"(?:jdbc:oracle:\w{1,9}:|\bsqlplus (?:-\w )?)\w{1,80}/([^\s\"']{1,200})@",
@@ -38,7 +38,7 @@ _OPENINGS = (
     r"(?!random\b)|\bset\s++password\s++for\s++[^\s=]{1,200}+\s*+=\s*+(?:password\s*+\()?"
     r"|(?<=['\"])\s++replace\s++(?=')|\bcrypt\(\s*+(?=')|\bConvertTo-SecureString\s++(?:-String\s++)?(?!-)"
 )
-_URL = r'(?P<web>http|https|ws|wss)?://(?P<rest>(?:(?!://)[^\s"])*+)'
+_URL = r'(?P<web>http|https|ws|wss)?://(?P<rest>(?>(?!://)[^\s"])*+)'
 _HOST_AFTER = r"@(?=(?:[\w-]{1,63}(?:\.[\w-]{1,63}){1,9}|localhost|[\w-]{1,63}(?=:\d))(?::\d{1,5})?[/?])"
 _SHORTEST_KEY_AS_USER = 16
 

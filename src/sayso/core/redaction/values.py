@@ -8,10 +8,10 @@ Span = tuple[int, int]
 
 _OPENING = r"""(?:[ENbrf$@](?=["']))?(\\{,7}["']|\$\w{,20}\$)"""
 # A quote goes on after the shell's '\'' and '"'"', and SQL's ''.
-_QUOTED = r"""(?s)(?:"(?:[^"\\]|\\.)*+"?(?:\w+(?="))?)++|(?:'(?:[^'\\]|\\.)*+'?(?:(?:\\'|"'"|\w+)(?='))?)++"""
+_QUOTED = r"""(?s)(?>"(?>[^"\\]|\\.)*+"?(?:\w+(?="))?)++|(?>'(?>[^'\\]|\\.)*+'?(?:(?:\\'|"'"|\w+)(?='))?)++"""
 # A separator ends a bare value only before a space or another name, since passwords hold them too.
 _BARE = (
-    r"""(?:\\[^"'\n]|(?<!=)"\w[^"\n]{,200}"|(?<!=)'\w[^'\n]{,200}'|["'](?=\w)"""
+    r"""(?>\\[^"'\n]|(?<!=)"\w[^"\n]{,200}"|(?<!=)'\w[^'\n]{,200}'|["'](?=\w)"""
     r"""|[,;&|](?![\s"'&|]|$|[\w. -]{1,40}=)|[^\s"'\\,;&|])*+"""
 )
 _PLACEHOLDER = (
@@ -58,17 +58,17 @@ def word(text: str, start: int) -> Span:
 
 def until(marks: str, text: str, start: int) -> Span:
     """Up to one of `marks`, or the end of the line."""
-    return start, end_of(rf"(?:\\[^\r\n]|[^\\\r\n{re.escape(marks)}])*+", text, start)
+    return start, end_of(rf"(?>\\[^\r\n]|[^\\\r\n{re.escape(marks)}])*+", text, start)
 
 
 def until_escaped(quote: str, text: str, start: int) -> Span:
     r"""Up to a quote such as \" in JSON that is inside a string."""
-    return start, end_of(rf"(?s)(?:(?!(?<!\\){re.escape(quote)}).)*+", text, start)
+    return start, end_of(rf"(?s)(?>(?!(?<!\\){re.escape(quote)}).)*+", text, start)
 
 
 def bracketed(text: str, start: int) -> Span:
     depth = 0
-    for found in re.compile(r'"(?:[^"\\\n]|\\.)*+"?|\\.|[][{}]').finditer(text, start):
+    for found in re.compile(r'"(?>[^"\\\n]|\\.)*+"?|\\.|[][{}]').finditer(text, start):
         depth += (found[0] in "[{") - (found[0] in "]}")
         if depth == 0:
             return start, found.end()

@@ -15,7 +15,7 @@ from sayso.database.postgres.wire import Wire
 from sayso.database.tables import Path, Size, Table
 from sayso.effects.database.spans import Span
 
-_FIELD = re.compile(r'[(,](?:"((?:[^"\\]|""|\\.)*+)"|([^,)]*))', re.DOTALL)
+_FIELD = re.compile(r'[(,](?:"((?>[^"\\]|""|\\.)*+)"|([^,)]*))', re.DOTALL)
 _SETTINGS = (
     "SET LOCAL statement_timeout = {statement}; SET LOCAL lock_timeout = {lock}; "
     "SET LOCAL idle_in_transaction_session_timeout = '2min'; SET LOCAL standard_conforming_strings = on; "

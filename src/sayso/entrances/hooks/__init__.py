@@ -1,3 +1,20 @@
 """`sayso hook CLIENT`: a coding agent's own tools, behind the gate. Each client's formats have a module."""
 
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sayso.entrances.hooks.calls import Client
+
 CLIENTS = ("claude-code", "codex", "cursor", "gemini")
+AFTER_EVENTS = {
+    "claude-code": ("PostToolUse", "PostToolUseFailure"),
+    "codex": ("PostToolUse",),
+    "cursor": ("postToolUse", "postToolUseFailure"),
+    "gemini": ("AfterTool",),
+}
+
+
+def hook_of(name: str) -> "type[Client]":
+    kind: type[Client] = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").Hook
+    return kind

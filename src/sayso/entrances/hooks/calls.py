@@ -4,16 +4,26 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from sayso.config.environment import Environment
-from sayso.core.errors import InvalidInput
+from sayso.core import local
+from sayso.core.errors import InvalidInput, SaysoError
 from sayso.core.jsontext import Object
 from sayso.core.local import Context, Kind
+from sayso.entrances.hooks.notes import Note, name_of
 
 NO_CALL = "What the client sent to the hook is no tool call"
 # The service reads a command as a POSIX shell would. On Windows most clients run it in PowerShell.
 NATIVE_SHELL: Kind = "script" if os.name == "nt" else "shell"
+WORKTREES = ".claude/worktrees"
 _LONGEST_CHAIN = 42  # No system follows more than 40 links.
+
+
+class Blocked(SaysoError):
+    """Its text is all that the model is told."""
+
+    code = "blocked"
 
 
 class ToolCall:
@@ -63,11 +73,89 @@ def names_of(path: str) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+class Ending(NamedTuple):
+    """What a client says of a call that has run."""
+
+    status: Literal["succeeded", "failed"] | None
+    reason: str | None = None
+    output: str = ""
+
+    @classmethod
+    def by_code(cls, code: object, output: str = "") -> "Ending":
+        if not isinstance(code, int):
+            return cls(None, None, output)
+        return (
+            cls("failed", f"It exited with code {code}.", output) if code else cls("succeeded", None, output)
+        )
+
+
 class Client:
     """One client's formats, for the event that it has sent."""
 
-    def __init__(self, event: Object, environment: Environment) -> None:
-        self.event, self.environment = event, environment
+    has_sandbox = False
+    """One that a command can be held to. Such a client has the methods from `sandbox_gap` on."""
+
+    def __init__(self, event: Object, environment: Environment, has_offer: bool = False) -> None:
+        self.event, self.environment, self.has_offer = event, environment, has_offer
+        session = event.get("session_id") or event.get("conversation_id")
+        self.session = session if _is_short_text(session) else None
+        self.has_released = False
+        """This run of the hook, or the one that the event follows, has released the call."""
+        self._contexts: dict[ToolCall, Context] = {}
+
+    def context(self, call: ToolCall) -> Context:
+        if call not in self._contexts:
+            context = self._contexts[call] = call.context(self.environment)
+            if self.session:
+                context["session"] = self.session
+            if _is_short_text(mode := self.event.get("permission_mode")):
+                context["mode"] = str(mode)
+            command = str(call.arguments.get("command")) if call.kind == "shell" else ""
+            if "npm" in re.sub(r"\W", "", command) and os.path.lexists(npmrc := f"{call.workspace}/.npmrc"):
+                context["npm_settings"] = npmrc
+            if self.has_offer and call.kind != "read":
+                from sayso.entrances.hooks import offer
+
+                offer.add_to(context, self, call)
+            if call.kind == "shell":
+                self._add_repositories(context, call)
+        return self._contexts[call]
+
+    def _add_repositories(self, context: Context, call: ToolCall) -> None:
+        from sayso.entrances.hooks import repositories
+
+        # An approver's edit must get the same context, so the first form decides what is looked at.
+        first = next(each for each in self._contexts if each.kind == "shell")
+        command = str(first.arguments.get("command"))
+        if context.get("sandbox") == "on":
+            repositories.note_once(self.environment.home, self.project(call))
+        context["own_git"] = repositories.own_folders(command, context)
+        if self.has_offer:
+            repositories.add_for_the_outside(context, command)
+
+    def project(self, call: ToolCall) -> str:
+        """The folder in which the client was started. A work tree in it is a workspace of its own."""
+        return call.workspace
+
+    def own_folders(self, call: ToolCall) -> list[str]:
+        """Those of the client's plans and memory."""
+        return []
+
+    def call_name(self, arguments: Object | None = None) -> str:
+        """The same before the call and after it."""
+        given = self.event.get("tool_input") if arguments is None else arguments
+        what = self.event.get("tool_use_id") or [
+            self.event.get("tool_name"),
+            local.without_description(given or {}),
+        ]
+        return name_of("call", self.session, what)
+
+    def release_note(self, arguments: Object | None = None) -> Note:
+        return Note(self.environment.home, self.call_name(arguments))
+
+    def ending(self) -> Ending | None:
+        """For one of `AFTER_EVENTS`. None if the call goes on in the background."""
+        raise NotImplementedError
 
     def call(self, edited: Object | None = None) -> ToolCall | None:
         """None if there is nothing to gate. With `edited`, the call as it would be with those arguments."""
@@ -90,6 +178,21 @@ class Client:
         """`event` may hold anything, or nothing."""
         raise NotImplementedError
 
+    def sandbox_gap(self, call: ToolCall, context: Context) -> str | None:
+        """Why the sandbox cannot be relied on, by what is known before the command starts. It goes into the log."""
+        raise NotImplementedError
+
+    def asks_to_leave(self, call: ToolCall) -> bool:
+        raise NotImplementedError
+
+    def contained(self, call: ToolCall, note: str | None, by_a_person: bool, is_read: bool = False) -> Object:
+        """As `allow`, for a command that must run in the sandbox or not at all."""
+        raise NotImplementedError
+
+    def outside(self, call: ToolCall, note: str | None, by_a_person: bool) -> Object:
+        """As `allow`, for a command that may leave the sandbox."""
+        raise NotImplementedError
+
     def expect(self, *names: str) -> None:
         if self.event.get("hook_event_name") not in names:
             raise InvalidInput(f"{NO_CALL}. Install the hook only for {' and '.join(names)}.")
@@ -99,6 +202,10 @@ class Client:
         if not isinstance(arguments, dict):
             raise InvalidInput(f"{NO_CALL}: tool_input is not an object.")
         return arguments
+
+
+def _is_short_text(value: object) -> bool:
+    return isinstance(value, str) and value.isprintable() and 0 < len(value) <= 128
 
 
 def text_at(fields: Object, *keys: str, default: str | None = None) -> str:

@@ -13,6 +13,7 @@ from sayso.entrances.hooks.calls import NATIVE_SHELL, ToolCall
 from sayso.entrances.hooks.definitions import RUNS, Definition, Delegation, loosely
 
 # Built into the client, and seen to run nothing. Its `security-review` runs git.
+NO_FILE = "Sayso finds no file for"
 _BUILT_IN_SKILLS = {
     *("claude-api", "code-review", "dataviz", "fewer-permission-prompts", "init", "keybindings-help"),
     *("loop", "plugin-authoring", "review", "run", "simplify", "update-config", "workflow-authoring"),
@@ -66,7 +67,7 @@ class Start:
         name = name.strip().removeprefix("/")
         found = list(self._skills_named(name))
         if not found and name not in _BUILT_IN_SKILLS:
-            self._others.append(f"Sayso finds no file for the skill {name}, so it may run anything")
+            self._others.append(f"{NO_FILE} the skill {name}, so it may run anything")
         self._mentions(given)
         if _COMMAND.search(given):
             self._others.append("Its arguments hold a command")
@@ -87,7 +88,7 @@ class Start:
     def agent(self, name: str, isolation: object = None) -> None:
         found = list(self._agents_named(name))
         if not found and loosely(name) not in _BUILT_IN_AGENTS:
-            self._others.append(f"Sayso finds no file for the subagent {name}, so it may run anything")
+            self._others.append(f"{NO_FILE} the subagent {name}, so it may run anything")
         self._isolation(isolation)
         for agent in self._unmet(found):
             self._isolation(agent.value("isolation"))

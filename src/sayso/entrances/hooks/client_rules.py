@@ -5,16 +5,16 @@ import os
 from collections.abc import Collection
 from itertools import chain, islice
 
-from sayso.config.environment import Environment
+from sayso.core.local import Context
 from sayso.entrances.hooks.calls import ToolCall
 from sayso.policy.client_checks import ClientChecks
 
 _MOST_PATHS = 10_000
 
 
-def checks_of(client: str, call: ToolCall, environment: Environment) -> ClientChecks:
+def checks_of(client: str, call: ToolCall, context: Context) -> ClientChecks:
     """Its warnings are those of the call's card."""
-    return ClientChecks(client, call.tool, call.arguments, call.context(environment))
+    return ClientChecks(client, call.tool, call.arguments, context)
 
 
 def may_allow(checks: ClientChecks, told: Collection[str] = ()) -> bool:

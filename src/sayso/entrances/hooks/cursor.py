@@ -1,11 +1,12 @@
 """Cursor: `preToolUse` for its own tools, and `beforeMCPExecution`, which alone tells of a tool's server."""
 
 import os
+import re
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
 from sayso.entrances.hooks import client_rules, servers
-from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, ToolCall, searched, text_at
+from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, Ending, ToolCall, searched, text_at
 
 _BOOKKEEPING = {"TodoWrite", "AskQuestion", "SwitchMode"}
 _OTHER_READS = {"WebSearch", "WebFetch", "ReadLints"}
@@ -57,11 +58,17 @@ class Hook(Client):
         name = ":".join(filter(None, ("MCP", server, tool)))
         return ToolCall(name, self.arguments(edited), "other", cwd, workspace)
 
+    def ending(self) -> Ending | None:
+        if self.event["hook_event_name"] == "postToolUseFailure":
+            return Ending("failed", "The client says that it failed.")
+        code = re.search(r'(?<!\\)"exitCode":\s*(\d{1,3})', str(self.event.get("tool_output")))
+        return Ending.by_code(int(code[1]) if code and self.event.get("tool_name") == "Shell" else 0)
+
     def no_decision(self) -> Object:
         """An answer without a permission is a block. `ask` lifts nothing, and `preToolUse` does not enforce it."""
         call = self.call()
         is_plain = call is None or client_rules.may_allow(
-            client_rules.checks_of("cursor", call, self.environment)
+            client_rules.checks_of("cursor", call, self.context(call))
         )
         is_checked = self.event["hook_event_name"] != _MCP_EVENT and self.event["tool_name"] in _CHECKED
         return {"permission": "allow" if is_plain and not is_checked else "ask"}

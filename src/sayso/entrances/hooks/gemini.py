@@ -1,11 +1,12 @@
 """Gemini CLI: `BeforeTool`. Its own policy runs afterwards, whatever a hook allows."""
 
 import os
+import re
 from urllib.parse import unquote
 
-from sayso.core.jsontext import Object
+from sayso.core.jsontext import Object, object_at
 from sayso.entrances.hooks import servers
-from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, ToolCall, searched, text_at
+from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, Ending, ToolCall, searched, text_at
 
 _BOOKKEEPING = {
     *("write_todos", "update_topic", "ask_user", "enter_plan_mode", "exit_plan_mode", "activate_skill"),
@@ -54,6 +55,20 @@ class Hook(Client):
                 tool, arguments, "read" if tool == "read_file" else "edit", cwd, cwd, _as_understood(path)
             )
         return ToolCall(tool, arguments, "read" if tool in _OTHER_READS else "other", cwd, cwd)
+
+    def ending(self) -> Ending | None:
+        response = object_at(self.event, "tool_response")
+        if response.get("error"):
+            return Ending("failed", "The client says that it failed.")
+        if self.event.get("tool_name") != "run_shell_command":
+            return Ending("succeeded")
+        # It gives an exit code only if that is not 0, on a line of its own after the output.
+        codes = re.findall(r"(?m)^Exit Code: (\d{1,3})$", str(response.get("llmContent"))[-300:])
+        return (
+            None
+            if self.arguments(None).get("is_background")
+            else Ending.by_code(int(codes[-1]) if codes else 0)
+        )
 
     def takes(self, edited: Object) -> bool:
         """Its docs say that updated input is merged, and that would bring a removed field back."""

@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from sayso.core.local import Context, Survey
+from sayso.entrances.hooks import repositories
 from sayso.entrances.hooks.calls import ToolCall, names_of
 from sayso.entrances.hooks.servers import upwards
 from sayso.policy.local_calls import LocalCall
@@ -38,7 +39,7 @@ class _Unknown(Exception):
 
 
 def survey(client: str, call: ToolCall, context: Context) -> Survey:
-    surveyor = _Surveyor(call.workspace)
+    surveyor = _Surveyor(context)
     # The cheap ones first, so that a named file is found whatever becomes of a large folder.
     targets = LocalCall(context, call.arguments, client, call.tool).targets
     for target in sorted(targets, key=lambda each: bool(each.search or each.git)):
@@ -58,8 +59,12 @@ def _as_text(path: str) -> str:
 
 
 class _Surveyor:
-    def __init__(self, workspace: str) -> None:
-        self._workspace, self._deadline = workspace, time.monotonic() + SECONDS
+    def __init__(self, context: Context) -> None:
+        self._context, self._workspace, self._deadline = (
+            context,
+            context["workspace"],
+            time.monotonic() + SECONDS,
+        )
         self.sure: set[tuple[str, ...]] = set()
         self.maybe: set[tuple[str, ...]] = set()
         self.changed: set[str] = set()
@@ -167,7 +172,7 @@ class _Surveyor:
 
     @cached_property
     def _ignored(self) -> set[str]:
-        if not _is_in_repository(self._workspace):
+        if not (_is_in_repository(self._workspace) and repositories.is_own(self._workspace, self._context)):
             return set()
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
         try:
@@ -186,11 +191,7 @@ class _Surveyor:
                 raise _Unknown  # It compares any two files there.
             return []
         # Git runs what a repository's settings name, so it is asked only about the workspace's own.
-        between = [each for each in upwards(folder) if len(each) > len(self._workspace)]
-        is_another = any(
-            os.path.lexists(os.path.join(each, mark)) for each in between for mark in (".git", "HEAD")
-        )
-        if is_another or self._workspace not in upwards(folder):
+        if not repositories.is_own(folder, self._context):
             raise _Unknown
         if name != "cat-file" and not programs.git_reads([name, *given]):
             raise _Unknown
@@ -223,6 +224,7 @@ class _Surveyor:
         done = subprocess.run(
             [*_GIT, *arguments],
             cwd=folder,
+            env=os.environ | repositories.pins(folder),
             input=os.fsencode(input),
             capture_output=True,
             timeout=self._deadline - time.monotonic(),
@@ -233,7 +235,7 @@ class _Surveyor:
 
 
 def _is_in_repository(folder: str) -> bool:
-    return any(os.path.lexists(os.path.join(each, ".git")) for each in upwards(folder))
+    return repositories.git_folders(folder) is not None
 
 
 def _has_own_ignore_file(folder: str) -> bool:

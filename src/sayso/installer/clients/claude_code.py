@@ -25,6 +25,7 @@ class ClaudeCode(Client):
         "oauth": OWN_LOGIN,
         "headersHelper": "a program of the client's makes its headers. Give it a token in `headers` instead",
     }
+    shortest_timeout = 1
     unread_sources = "plugins, claude.ai connectors, managed settings and --mcp-config"
 
     @property

@@ -21,6 +21,7 @@ class Codex(Client):
         "experimental_environment": "it may run on another machine. Serve it from the gateway",
     }
     merges_entries = True
+    timeout_key, timeout_unit = "tool_timeout_sec", 1
     unread_sources = "plugins, apps and managed settings"
 
     def scopes(self) -> Iterator[Scope]:
@@ -32,13 +33,15 @@ class Codex(Client):
 
     def remote_of(self, entry: Object) -> Remote | None:
         remote = super().remote_of(entry)
-        named = {name: f"${{{each}}}" for name, each in jsontext.object_at(entry, "env_http_headers").items()}
+        # Codex leaves out such a header if its variable has no value.
+        optional = jsontext.object_at(entry, "env_http_headers")
+        named = {name: f"${{{variable}:-}}" for name, variable in optional.items()}
         if token := entry.get("bearer_token_env_var"):
             named["Authorization"] = f"Bearer ${{{token}}}"
         return remote and remote._replace(expanded_by_sayso=named)
 
     def forward_variables(self, entry: Object, remote: Remote) -> None:
-        if names := [value.partition("${")[2][:-1] for value in remote.expanded_by_sayso.values()]:
+        if names := [value.partition("${")[2].rstrip(":-}") for value in remote.expanded_by_sayso.values()]:
             entry["env_vars"] = list(dict.fromkeys(names))
 
     def trust(self, scope: Scope, name: str, entry: Object) -> None:

@@ -2,6 +2,7 @@ import os
 import shlex
 from contextlib import suppress
 
+from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.installer.client import OWN_LOGIN, Editor, Scope
 
@@ -10,6 +11,7 @@ class Cursor(Editor):
     name = "cursor"
     title = "Cursor"
     unsupported_keys = {"auth": OWN_LOGIN}
+    shortest_timeout, longest_wait = 1, limits.DEFAULT_WAIT  # It is not known to honour a longer time-out.
     unread_sources = "plugins, extensions and other projects"
     trust_note = "The list in permissions.json replaces the MCP allowlist in Cursor's own settings."
 

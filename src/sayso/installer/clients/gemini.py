@@ -63,24 +63,32 @@ class Gemini(Client):
         places = [self.layout.folder / "policies"]
         for file in self.settings_files():
             at = self.draft(file).at
-            places += [self._path(each) for each in _texts(at("policyPaths"))]
+            places += [self._path(each) for each in texts(at("policyPaths"))]
             for key in ("allowed", "core"):
-                if tools := _writing([_allowed_by(each) for each in _texts(at("tools", key))]):
+                if tools := _writing([_allowed_by(each) for each in texts(at("tools", key))]):
                     yield Gap(_unasked(f"tools.{key} in {file}", tools), "Take them out, or name commands.")
-        for place in dict.fromkeys(places):
-            for file in sorted(place.glob("*.toml")) if place.is_dir() else [place]:
-                rules = self.draft(file).at("rule")
-                blanket = filter(_is_blanket, rules if isinstance(rules, list) else ())
-                if tools := _writing(
-                    [name for rule in blanket for name in _texts(rule.get("toolName", "*"))]
-                ):
-                    yield Gap(_unasked(str(file), tools), "Delete the rule, or the file.")
+        for file in _policies_in(places):
+            rules = self.draft(file).at("rule")
+            blanket = filter(_is_blanket, rules if isinstance(rules, list) else ())
+            if tools := _writing([name for rule in blanket for name in texts(rule.get("toolName", "*"))]):
+                yield Gap(_unasked(str(file), tools), "Delete the rule, or the file.")
+
+    def policy_files(self) -> list[Path]:
+        """The person's own. `policyPaths` replaces the usual folder, and a relative one holds only here."""
+        named = texts(self.draft(self.layout.servers).at("policyPaths"))
+        places = [self._path(each) for each in named if each.startswith("~/") or Path(each).is_absolute()]
+        return _policies_in(places if named else [self.layout.folder / "policies"])
 
     def _path(self, text: str) -> Path:
         return self.machine.user_home / text[2:] if text.startswith("~/") else self.machine.folder / text
 
 
-def _texts(value: object) -> list[str]:
+def _policies_in(places: list[Path]) -> list[Path]:
+    found = (sorted(place.glob("*.toml")) if place.is_dir() else [place] for place in dict.fromkeys(places))
+    return [file for files in found for file in files]
+
+
+def texts(value: object) -> list[str]:
     return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
 
 
@@ -93,7 +101,7 @@ def _allowed_by(entry: str) -> str:
 
 
 def _writing(names: object) -> list[str]:
-    return [tool for tool in _WRITING if not {tool, "*"}.isdisjoint(_texts(names))]
+    return [tool for tool in _WRITING if not {tool, "*"}.isdisjoint(texts(names))]
 
 
 def _is_blanket(rule: object) -> bool:

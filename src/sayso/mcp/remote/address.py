@@ -3,13 +3,13 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 
 from sayso.core.errors import InvalidInput
 
-_VARIABLE = re.compile(r"\$\{(?:([A-Za-z_]\w*)\})?", re.ASCII)
+_VARIABLE = re.compile(r"\$\{(?:([A-Za-z_]\w*)(:-)?\})?", re.ASCII)
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _OUR_HEADERS = re.compile(
@@ -59,12 +59,12 @@ class Address(NamedTuple):
 
 
 def expanded(text: str, variables: Mapping[str, str] = os.environ) -> str:
-    """`text` with each `${NAME}` replaced."""
+    """`text` with each `${NAME}` replaced. One that is written `${NAME:-}` may have no value."""
 
     def value_of(found: re.Match[str]) -> str:
         if found[1] is None:
             raise InvalidInput("Write a variable in a URL or a header as ${NAME}.")
-        if not (value := variables.get(found[1], "").strip()):
+        if not (value := variables.get(found[1], "").strip()) and not found[2]:
             raise InvalidInput(f"The server's URL or a header needs {found[1]}. Set it in the environment.")
         return value
 
@@ -76,6 +76,12 @@ def header_of(line: str, variables: Mapping[str, str] = os.environ) -> tuple[str
     if not colon:
         raise InvalidInput("Write a header as 'Name: value'.")
     return name.strip(), expanded(value, variables)
+
+
+def headers_of(lines: Iterable[str], variables: Mapping[str, str]) -> dict[str, str]:
+    """Without those that `${NAME:-}` leaves empty. One that is written empty is sent so."""
+    headers = ((line, *header_of(line, variables)) for line in lines)
+    return {name: value for line, name, value in headers if value.strip() or "${" not in line}
 
 
 def checked_headers(url: str, headers: Mapping[str, str]) -> dict[str, str]:

@@ -53,3 +53,13 @@ def split(
             break
     found.operands.extend(rest)
     return found
+
+
+def only(words: Sequence[Word], flags: str, valued: str = "") -> Arguments | None:
+    """The arguments, or None if one is an option that is not listed in full, or that lacks its value."""
+    found = split(words, valued)
+    is_listed = all(
+        name in flags.split() or (name in valued.split() and value is not None)
+        for name, value in found.options
+    )
+    return found if is_listed else None

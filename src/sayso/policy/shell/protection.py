@@ -2,9 +2,12 @@
 
 import posixpath
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from sayso.policy.shell import programs
+from sayso.policy.shell.flow import Command
 from sayso.policy.shell.parser import Word
 from sayso.policy.shell.words import is_known, plain
 
@@ -13,44 +16,74 @@ if TYPE_CHECKING:
 
 _NAMES = ("sayso", "sayso.cli", "sayso.__main__")
 SUBCOMMANDS = frozenset(
-    "approve audit check composio db demo doctor explain grants hook import login mcp notify open pause pending "  # noqa: SIM905
-    "people policy reject run serve settle show status stop store token tools undo unpause watch withdraw".split()
+    "approve audit changes check composio db demo doctor explain grants hook import login mcp notify open pause "  # noqa: SIM905
+    "pending people policy reject run serve settle show status stop store token tools undo unpause "
+    "watch withdraw".split()
 )
 _DISTINCTIVE_SUBCOMMANDS = frozenset({"approve", "reject", "unpause", "grants"})
-_MOST_FOLDERS = 16
-_OPTION_NAME = re.compile(r"^(--[\w-]+=|-[A-Za-z]+)")
-_RECURSIVE = re.compile(r"-[A-Za-z]*[rRd].*|--(rec|der|dir).*")
+_OPTION_NAME = re.compile(r"--[\w-]+=|-[A-Za-z\d]+")
+_LONGEST_NAME = 255
+_RECURSIVE = re.compile(r"-[A-Za-z\d]*[rRd].*|--(rec|der|di).*", re.DOTALL)
+# With these options, a program takes the names of files from its input.
+_LISTS = {"wc": "--f.*", "du": "--f.*"} | dict.fromkeys(programs.CHECKSUMS, r"-\w*c\w*|--c.*")
 
 
-def may_read_in(commands: list[list[Word]], folder: str, cwd: str, user_home: str) -> bool:
-    """Whether the commands name something in `folder`, or search a folder above it."""
-    target, starts = _parts(folder), {cwd.replace("\\", "/")}
-    for program, *words in commands:
-        searches = program.text == "rg" or (
-            program.text.endswith("grep") and any(_RECURSIVE.fullmatch(word.text) for word in words)
-        )
-        if searches:
-            words.append(plain("."))
-        reads_below = searches or program.text == "diff"
-        for word in words:
-            for path in _possible_paths(word.text, starts, user_home):
-                if _leads_into(target, _parts(path), word.is_pattern, reads_below):
+def may_read_in(commands: Iterable[Command], folders: Sequence[str]) -> bool:
+    """Whether the commands name something in one of `folders`, or search a folder above it."""
+    targets = [_parts(folder) for folder in folders]
+    for command in commands:
+        program, *words = command.words
+        if _opens_unknown_files(command):
+            return bool(targets)
+        searches = _searches(program.text, words)
+        reads_below = searches or "diff" in (program.text, *(word.text for word in words[:1]))
+        for word in {*words, *command.inputs, *[plain(".")] * searches}:
+            for path in _possible_paths(word, command.folder.replace("\\", "/")):
+                parts = _parts(path)
+                if any(_leads_into(target, parts, word.is_pattern, reads_below) for target in targets):
                     return True
-        if program.text == "cd":
-            if any(word.is_pattern or word.text.startswith("-") for word in words):
-                return True
-            # A `cd` can fail, so the earlier folders stay possible.
-            starts |= _possible_paths(words[0].text if words else "~", starts, user_home)
-            if len(starts) > _MOST_FOLDERS:
-                return True
     return False
 
 
-def _possible_paths(text: str, starts: set[str], user_home: str) -> set[str]:
-    path = _OPTION_NAME.sub("", text)
-    if path.startswith("~"):
-        path = posixpath.join(user_home.replace("\\", "/"), path.partition("/")[2].lstrip("/"))
-    return {posixpath.normpath(posixpath.join(start, path)) for start in starts if path}
+def _opens_unknown_files(command: Command) -> bool:
+    program, *texts = (word.text for word in command.words)
+    if program in _LISTS and any(re.fullmatch(_LISTS[program], text, re.DOTALL) for text in texts):
+        return True
+    return program not in programs.TAKING_TEXT and not all(map(is_known, texts))
+
+
+def _searches(program: str, words: list[Word]) -> bool:
+    if program.endswith("grep"):
+        return any(_RECURSIVE.fullmatch(word.text) or programs.may_be_an_option(word) for word in words)
+    return program == "rg" or (program == "git" and words[:1] == [plain("grep")])
+
+
+def _possible_paths(word: Word, folder: str) -> Iterator[str]:
+    starts = [0]
+    if option := _OPTION_NAME.match(word.text):  # Its value can start after any of its letters.
+        end = option.end()
+        starts += [end] if option[0].endswith("=") else range(max(2, end - _LONGEST_NAME), end + 1)
+    for path in filter(None, (word.text[start:] for start in starts)):
+        yield posixpath.normpath(posixpath.join(folder, path))
+        if word.is_pattern:
+            yield from _paths_upwards(path.split("/"), folder)
+
+
+def _paths_upwards(parts: list[str], folder: str) -> Iterator[str]:
+    """Before Bash 5.2, `.*` matches `..`. In zsh, `**/..` can be `..` too."""
+    climbing = [
+        index
+        for index, part in enumerate(parts)
+        if ("**" in part and ".." in parts[index:])
+        or (part.startswith(".") and part not in (".", "..") and fnmatchcase("..", part.replace("[^", "[!")))
+        or part.startswith(".[[")
+    ]
+    if len(climbing) > 1 or any("**" in parts[index] for index in climbing):
+        yield "/**"
+    elif climbing:
+        for step in (".", ".."):
+            path = "/".join([*parts[: climbing[0]], step, *parts[climbing[0] + 1 :]])
+            yield posixpath.normpath(posixpath.join(folder, path))
 
 
 def _parts(path: str) -> list[str]:
@@ -62,7 +95,7 @@ def _leads_into(target: list[str], parts: list[str], is_pattern: bool, reads_bel
     for name, part in zip(target, parts, strict=False):
         if is_pattern and "**" in part:  # Any number of folders, in zsh.
             return True
-        if not (name == part or (is_pattern and ("[" in part or fnmatchcase(name, part)))):
+        if not (name == part or (is_pattern and (re.search(r"[\[^]", part) or fnmatchcase(name, part)))):
             return False
     return reads_below or len(parts) >= len(target)
 

@@ -28,7 +28,7 @@ _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _ESCAPE_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
-_SUBSTITUTION = re.compile(r"\\.|`((?:[^`\\]|\\.)*+)`|\$\(([^()]*+)\)|(`|\$\((?!\())", re.DOTALL)
+_SUBSTITUTION = re.compile(r"\\.|`((?>[^`\\]|\\.)*+)`|\$\(([^()]*+)\)|(`|\$\((?!\())", re.DOTALL)
 
 Folders = tuple[str, ...]
 """Where a command may run: first where it is meant to, then where it would if a `cd` failed."""

@@ -25,10 +25,10 @@ def _pattern(**alternatives: str) -> re.Pattern[str]:
 _SPACE = r"[ \t\r\n\f]+"
 _WORD = r"[^\W0-9][\w$]*"
 _NUMBER = r"(?>0x[0-9a-fA-F]+|(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)(?![\w$])"
-_PLAIN_STRING = r"'(?:[^']|'')*+'"
-_DOUBLE_QUOTED = r'"(?:[^"]|"")*+"'
-_BACKTICKED = r"`(?:[^`]|``)*+`"
-_ESCAPED = {quote: rf"{quote}(?:[^{quote}\\]|\\.|{quote}{quote})*+{quote}" for quote in "'\""}
+_PLAIN_STRING = r"'(?>[^']|'')*+'"
+_DOUBLE_QUOTED = r'"(?>[^"]|"")*+"'
+_BACKTICKED = r"`(?>[^`]|``)*+`"
+_ESCAPED = {quote: rf"{quote}(?>[^{quote}\\]|\\.|{quote}{quote})*+{quote}" for quote in "'\""}
 _WITH_ESCAPES = {quote: re.compile(body, re.DOTALL) for quote, body in _ESCAPED.items()}
 _TOKENS: dict[Dialect, re.Pattern[str]] = {
     "postgres": _pattern(

@@ -26,8 +26,8 @@ _MAY_OPEN = re.compile(r"begin|transaction|savepoint|autocommit|chain|\bxa\b", r
 # For text that the lexer does not take. Only where statements start matters, so a guess at its quotes will do.
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED_OR_COMMENT = {
-    "mysql": rf"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|#[^\n]*|{_COMMENT}""",
-    "postgres": rf"""\be'(?:[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?|{_COMMENT}|(\$\w{{,64}}\$).*?(?:\1|\Z)""",
+    "mysql": rf"""'(?>[^'\\]|\\.)*+'?|"(?>[^"\\]|\\.)*+"?|#[^\n]*|{_COMMENT}""",
+    "postgres": rf"""\be'(?>[^'\\]|\\.|'')*+'?|'[^']*+'?|"[^"]*+"?|{_COMMENT}|(\$\w{{,64}}\$).*?(?:\1|\Z)""",
     "sqlite": rf"""'[^']*+'?|"[^"]*+"?|{_COMMENT}""",
 }
 _OUTLINE_CHARS = 300

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from sayso.core import times
-from sayso.core.errors import Conflict, NotFound
+from sayso.core.errors import Conflict, Forbidden, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.records import Grant
@@ -15,7 +15,7 @@ from sayso.decision.change import log
 from sayso.policy.grants import Bounds, Widening
 from sayso.service.context import Service
 from sayso.service.controls import policies, review
-from sayso.service.people import directory
+from sayso.service.people import directory, ownership
 from sayso.service.requests import facts, records
 from sayso.store import accounts, contents, grants, request_queries, requests
 from sayso.store.transaction import Snapshot, Transaction
@@ -33,18 +33,24 @@ class Given(NamedTuple):
     id: str
     bounds: Bounds
     released: list[Object]
+    terms: Object
+    """As a passkey signs them."""
 
 
-def give(transaction: Transaction, request: Request, person: Actor, terms: Terms) -> Given:
+def give(transaction: Transaction, request: Request, person: Actor, terms: Terms, is_signed: bool) -> Given:
     """Allow calls like that of `request`, which `person` has just approved."""
     policy, server = policies.in_force(transaction), request.server
     wraps_calls = bool(policy and policy.terms(request.agent, server.name, request.tool).wrappings)
     if refusal := vote.grant_refusal(request, person, directory.everyone(transaction), wraps_calls):
         raise refusal
+    if held := ownership.why_held(transaction, person.name):
+        raise Forbidden(f"{held} Nothing was decided: approve it without a grant.")
     bounds = Bounds.around(records.call_of(transaction, request), terms.widening)
     tool = (request.agent, server.name, server.fingerprint, request.tool, request.definition)
     kept, until = contents.keep(transaction, bounds), transaction.now + terms.seconds
-    grant = Grant(records.new_id(), *tool, kept, terms.uses, person.name, request.id, until)
+    grant = Grant(
+        records.new_id(), *tool, kept, terms.uses, person.name, request.id, until, is_signed=is_signed
+    )
     grants.add(transaction, grant)
     created = log(
         request,
@@ -61,7 +67,9 @@ def give(transaction: Transaction, request: Request, person: Actor, terms: Terms
         raise Conflict(
             "The grant would release a request that has come in meanwhile. Nothing was decided: try again."
         )
-    return Given(grant.id, bounds, released)
+    return Given(
+        grant.id, bounds, released, {"bounds": kept, "seconds": int(terms.seconds), "uses": terms.uses}
+    )
 
 
 def _release(transaction: Transaction, grant: Grant, bounds: Bounds) -> list[Object]:

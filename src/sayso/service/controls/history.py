@@ -66,6 +66,7 @@ def _call(entry: Object, tool: pins.Tool) -> Object:
         "is_read": tool.is_read,
         "change": tool.change if is_current else None,
         "is_altered": is_current and verdicts.pin_of(tool, digest).is_altered,
+        "is_vouched_for": verdicts.pin_of(tool, digest).is_vouched_for,
         "known_as": verdicts.known_as(tool),
         "verdict": entry.get("verdict", Action.ALLOW),
         "quorum": entry.get("quorum", {}),

@@ -28,6 +28,12 @@ def in_force(snapshot: Snapshot) -> Policy | None:
     return _compiled.get(version) or compile_text("policy.yaml", controls.policy_text(snapshot, version))
 
 
+def needs_passkey(snapshot: Snapshot) -> bool:
+    """Whether everything that decides or loosens does."""
+    policy = in_force(snapshot)
+    return policy is not None and policy.needs_passkey
+
+
 def describe(service: Service, person: Actor) -> Object:
     service.require(person, Permission.VIEW)
     service.follow_policy()

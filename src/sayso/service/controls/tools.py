@@ -17,6 +17,7 @@ from sayso.policy.pins import Change, Pin, passes_unasked, treatment
 from sayso.policy.rules import Policy, Terms
 from sayso.service.context import Service
 from sayso.service.controls import policies, review, verdicts
+from sayso.service.people import proofs
 from sayso.service.requests import presence, records
 from sayso.service.wakeups import PEOPLE
 from sayso.store import contents, pins, relays, request_queries, requests
@@ -134,7 +135,9 @@ def _pin(
             server.label,
         )
     else:
-        is_read = is_hinted and before.is_read
+        # A person's word that it only reads is for one definition.
+        was_hinted = is_hinted_read(contents.definition(transaction, before.definition))
+        is_read = is_hinted and was_hinted and before.is_read
         is_undone = digest == before.accepted and is_read == is_hinted and before.change != Change.NEW
         tool = before._replace(
             definition=digest,
@@ -171,19 +174,32 @@ def _end_stale_requests(transaction: Transaction, relay: Relay, digests: Mapping
 
 
 def accept(service: Service, person: Actor, agent: str, server: str, name: str, digest: str) -> None:
-    """Take the definition that the person saw, `digest`, as if the server had always listed it."""
+    """Take the definition that the person saw, `digest`, as if the server had always listed it.
+
+    Its hint then counts again, in place of a person's word that it only reads.
+    """
     service.require(person, Permission.DECIDE)
-    with service.change(Locks(controls=True)) as transaction:
+    with proofs.signing(service, person) as person, service.change(Locks(controls=True)) as transaction:
+        proofs.begin(transaction, person)
         tool = pins.get(transaction, agent, server, name)
         if tool is None:
             raise NotFound(f"Sayso has seen no tool {name} of {server}. `sayso tools` lists them.")
         if tool.definition != digest:
             raise Conflict(f"{name} has changed again since you saw it. Look at it again.")
-        is_read = is_hinted_read(contents.definition(transaction, digest))
-        tool = tool._replace(baseline=digest, accepted=digest, is_read=is_read, change=None)
-        pins.put(transaction, tool)
-        transaction.log("tool.accepted", person.name, **_details(tool))
-        review.reconsider_reads(transaction)
+        keep_accepted(transaction, person, tool, is_hinted_read(contents.definition(transaction, digest)))
+        proofs.sign(
+            service, transaction, person, "tool.accepted", is_needed=policies.needs_passkey(transaction)
+        )
+
+
+def accepted(tool: Tool, is_read: bool) -> Tool:
+    return tool._replace(baseline=tool.definition, accepted=tool.definition, is_read=is_read, change=None)
+
+
+def keep_accepted(transaction: Transaction, person: Actor, tool: Tool, is_read: bool) -> None:
+    pins.put(transaction, tool := accepted(tool, is_read))
+    transaction.log("tool.accepted", person.name, **_details(tool))
+    review.reconsider_reads(transaction)
 
 
 def list_tools(service: Service, person: Actor) -> list[Object]:
@@ -224,6 +240,7 @@ def describe(snapshot: Snapshot, tool: Tool) -> Object:
         "is_read": tool.is_read,
         "change": tool.change,
         "is_altered": pin.is_altered,
+        "is_vouched_for": pin.is_vouched_for and not is_hinted_read(definition),
         "known_as": verdicts.known_as(tool),
         "review": why,
         "was": contents.definition(snapshot, was) if was else None,

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from sayso.config import known_servers
-from sayso.core import local
+from sayso.core import local, roles
 from sayso.core.call import Call, digest_of
 from sayso.core.verdict import Action, Routing, Verdict
 from sayso.policy.evaluation import Evaluation
@@ -22,7 +22,10 @@ def pin_of(tool: Tool | None, digest: str) -> Pin:
         return Pin(False)
     is_altered = digest != tool.accepted and not {digest, tool.accepted} <= _hook_definitions(tool.name)
     change = Change(tool.change) if tool.change else Change.CHANGED if is_altered else None
-    return Pin(tool.is_read, change, is_altered, known_servers.hidden_writes(known_as(tool), tool.name))
+    writes = known_servers.hidden_writes(known_as(tool), tool.name)
+    return Pin(
+        tool.is_read, change, is_altered, writes, tool.is_read and digest == tool.accepted == tool.definition
+    )
 
 
 def _hook_definitions(name: str) -> set[str]:
@@ -47,12 +50,27 @@ def evaluation_of(snapshot: Snapshot, call: Call) -> Evaluation | None:
 
 
 def verdict_on(snapshot: Snapshot, call: Call, is_approval: bool = False) -> Verdict:
+    if call.agent == roles.SAYSO:  # No agent can have that name.
+        return _verdict_on_change(snapshot)
     evaluation = evaluation_of(snapshot, call)
     if evaluation is None:
         return Verdict(Action.DENY, snapshot.controls.halt or "")
     if is_approval and call.input:
-        return evaluation.verdict_for_people(call.input["asked_of"], Routing.of(call.input.get("routing")))
-    return evaluation.verdict()
+        verdict = evaluation.verdict_for_people(call.input["asked_of"], Routing.of(call.input.get("routing")))
+    else:
+        verdict = evaluation.verdict()
+    if policies.needs_passkey(snapshot):
+        return verdict._replace(routing=verdict.routing._replace(needs_passkey=True))
+    return verdict
+
+
+def _verdict_on_change(snapshot: Snapshot) -> Verdict:
+    policy = policies.in_force(snapshot)
+    if policy is None or policy.governance is None:
+        return Verdict(Action.DENY, "Governance has ended. Make the change again.")
+    approvers, routing = policy.governance
+    reason = "Under governance, a change of the policy, people or credentials needs approval."
+    return Verdict(Action.ASK, reason, quorum=approvers, routing=routing, needs_a_person=True)
 
 
 def is_grantable(snapshot: Snapshot, call: Call) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sayso.audit import merkle, pages, receipts, story
+from sayso.audit import merkle, pages, receipts, signers, story
 from sayso.audit.contents import erased, kept
 from sayso.audit.notes import Checkpoint, Proof
 from sayso.audit.verifier import Verified, Verifier
@@ -116,20 +116,30 @@ def _rounds(snapshot: Snapshot, request: Request) -> list[str]:
 
 
 def _context(snapshot: Snapshot, own: Sequence[Entry], cited: dict[int, list[Object]]) -> list[Entry]:
-    """What the story needs besides: the grant, the deciders' groups, what loosened, the erasures and the keys."""
+    """What the story needs besides: the grant, the deciders' standing, what loosened, the erasures and the keys."""
     told = [jsontext.parse(row.line) for row in own]
     given = grants.by_ids(snapshot, {entry["grant"] for entry in told if "grant" in entry})
-    people = {entry["actor"] for entry in told if entry["event"] == "request.voted"} | {
+    people = {entry["actor"] for entry in told if entry["event"] == "request.voted" or "proof" in entry} | {
         each.granted_by for each in given
     }
     erasures = {
         content["erased_by"] for found in cited.values() for content in found if "erased_by" in content
     }
     first, last = own[0].position, own[-1].position
+    grantings = log.find(snapshot, requests=[each.request_id for each in given], events=["grant.created"])
     was_unasked = not people and told[0]["verdict"] == "ask"
+    standing = log.find(
+        snapshot, principals=people, events=(*story.MEMBERSHIPS, *signers.EVENTS), before=last
+    )
+    confirmers = {
+        entry["actor"] for row in standing if "proof" in (entry := jsontext.parse(row.line))
+    } - people
     return [
+        *standing,
+        *log.find(
+            snapshot, principals=confirmers, events=("passkey.enrolled", "passkey.removed"), before=last
+        ),
         *log.find(snapshot, positions=erasures | {key.position for key in log.keys(snapshot)}),
-        *log.find(snapshot, requests=[each.request_id for each in given], events=["grant.created"]),
-        *log.find(snapshot, principals=people, events=story.MEMBERSHIPS, before=last),
+        *(row for row in grantings if jsontext.parse(row.line)["grant"] in {each.id for each in given}),
         *(log.find(snapshot, events=story.LOOSENINGS, after=first, before=last) if was_unasked else ()),
     ]

@@ -1,23 +1,23 @@
 """Who is to hear of what: turns each piece of news in the outbox into a letter for each channel and recipient."""
 
-from sayso.config.channels import WEBHOOK, Channel, Email
-from sayso.core import limits
+from collections.abc import Mapping
+
+from sayso.config.channels import WEBHOOK, Channel
+from sayso.core import jsontext, limits
 from sayso.core.lifecycle import Status
 from sayso.core.request import Request
 from sayso.decision import approvers
 from sayso.decision.change import Notice
 from sayso.policy import quorum
 from sayso.service.context import Service
+from sayso.service.notices.personal import Message
 from sayso.service.people import directory
 from sayso.service.requests import records
 from sayso.service.wakeups import PEOPLE
 from sayso.store import outbox
 from sayso.store.database import Locks
+from sayso.store.outbox import Letter
 from sayso.store.transaction import Snapshot, Transaction
-
-SIGN_IN = "sign_in"
-SIGN_IN_SENT = "sign_in_sent"
-"""What is left of a sign-in link's letter for a minute, to keep the next one off."""
 
 
 def address_news(service: Service) -> bool:
@@ -30,10 +30,20 @@ def address_news(service: Service) -> bool:
             return False
     with service.change(Locks(names=("outbox",))) as transaction:
         for news in outbox.take_unaddressed(transaction):
+            if news.message:
+                _address_personal(transaction, news, channels)
+                continue
             request = records.get(transaction, news.request_id or "")
             for name, channel in channels.items():
                 _address(transaction, request, news.kind, name, channel)
     return True
+
+
+def _address_personal(transaction: Transaction, letter: Letter, channels: Mapping[str, Channel]) -> None:
+    message = Message(*jsontext.parse(letter.message or b""))
+    for kind, contact in (("email", message.email), ("slack", message.slack_id)):
+        if contact and (name := next((name for name, each in channels.items() if each.type == kind), None)):
+            outbox.add(transaction, None, letter.kind, name, letter.recipient, letter.message)
 
 
 def _address(transaction: Transaction, request: Request, kind: str, name: str, channel: Channel) -> None:
@@ -58,7 +68,9 @@ def _address(transaction: Transaction, request: Request, kind: str, name: str, c
 def addresses(snapshot: Snapshot, request: Request) -> dict[str, str]:
     """Of the people who can vote and have not, by name. Once it has been decided, of all who could."""
     asked = approvers.of(request)
-    voted = {vote.person for vote in request.votes if request.status is Status.PENDING}
+    people = directory.everyone(snapshot)
+    is_waiting = request.status is Status.PENDING and not approvers.awaits_confirmation(request, people)
+    voted = approvers.voters(request, people) if is_waiting else {}
     return {
         person.name: person.email
         for person in directory.deciders(snapshot)
@@ -77,27 +89,3 @@ def drop_orphans(service: Service) -> None:
     if orphans:
         with service.change() as transaction:
             outbox.remove(transaction, *orphans)
-
-
-def has_sign_in_links(service: Service, channel: Channel) -> bool:
-    return isinstance(channel, Email) and channel.sign_in_links and not service.settings().sign_in.oidc
-
-
-def sign_in_channel(service: Service) -> str | None:
-    """The channel by which the sign-in page can send a link, if there is one."""
-    channels = service.settings().notify
-    return next((name for name, channel in channels.items() if has_sign_in_links(service, channel)), None)
-
-
-def send_sign_in_link(service: Service, address: str) -> None:
-    """Returns alike whether or not the address is anyone's."""
-    name, address = sign_in_channel(service), address.strip()
-    if name is None or not address.isprintable():
-        return
-    with service.peek() as snapshot:
-        person = directory.by_email(snapshot, address)
-        if person is None or outbox.has_any_for(snapshot, person.name, (SIGN_IN, SIGN_IN_SENT)):
-            return
-    with service.change(Locks(names=("outbox",))) as transaction:
-        if not outbox.has_any_for(transaction, person.name, (SIGN_IN, SIGN_IN_SENT)):
-            outbox.add(transaction, None, SIGN_IN, name, person.name)

@@ -44,7 +44,7 @@ def stop(service: Service) -> None:
 def troubles(service: Service, snapshot: Snapshot) -> list[Object]:
     """The channels that fail, with the number of notices that wait for each. Sockets are this node's own."""
     sockets = courier.socket_failures if (courier := _couriers.get(service)) else {}
-    waiting = outbox.waiting(snapshot, addressing.SIGN_IN_SENT)
+    waiting = outbox.waiting(snapshot)
     found = []
     for name, channel in service.settings().notify.items():
         count, failure = waiting.get(name, (0, None))

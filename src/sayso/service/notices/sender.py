@@ -3,7 +3,7 @@
 import logging
 
 from sayso.config.channels import Apprise, Channel, Email, Slack
-from sayso.core import events, limits, roles
+from sayso.core import events, jsontext, limits, roles
 from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import Status
 from sayso.core.request import Request
@@ -12,8 +12,8 @@ from sayso.notify import apprise, mail, slack
 from sayso.notify.notice import Notice, Undelivered
 from sayso.service.context import Service
 from sayso.service.notices import addressing, wording
-from sayso.service.notices.addressing import SIGN_IN, SIGN_IN_SENT
-from sayso.service.people import directory, sign_in
+from sayso.service.notices.personal import PERSONAL, SIGN_IN, Message
+from sayso.service.people import mail_codes
 from sayso.service.requests import records
 from sayso.service.wakeups import PEOPLE
 from sayso.store import outbox
@@ -22,7 +22,7 @@ from sayso.store.transaction import Transaction
 
 _CHANGED, _EXCEEDED = change.Notice.CHANGED, change.Notice.EXCEEDED
 # Only the notice of a pending request is tried without end.
-_MOST_ATTEMPTS = {SIGN_IN: 6, _CHANGED: 300, _EXCEEDED: 300}
+_MOST_ATTEMPTS = {SIGN_IN: 6, PERSONAL: 30, _CHANGED: 300, _EXCEEDED: 300}
 
 _log = logging.getLogger("sayso")
 
@@ -38,13 +38,7 @@ def send(service: Service, channel: Channel, letter: Letter) -> float:
         _record_failure(service, letter, failure)
         return min(failure.pause, limits.LONGEST_NOTICE_PAUSE)
     with service.change() as transaction:
-        if letter.kind == SIGN_IN:
-            outbox.update(
-                transaction,
-                letter._replace(kind=SIGN_IN_SENT, failure=None, due_at=transaction.now + limits.MINUTE),
-            )
-        else:
-            outbox.remove(transaction, letter.id)
+        outbox.remove(transaction, letter.id)
         if was_sent:
             _log_entry(transaction, letter, "notice.delivered")
         if letter.failure:
@@ -64,11 +58,7 @@ def _send(service: Service, channel: Channel, letter: Letter) -> bool:
     """False if there is no longer anything to say."""
     name, recipient = letter.channel or "", letter.recipient or ""
     if letter.request_id is None:
-        return (
-            letter.kind == SIGN_IN
-            and isinstance(channel, Email)
-            and _mail_sign_in_link(service, channel, recipient, letter.id)
-        )
+        return _send_personal(service, channel, letter)
     with service.read() as snapshot:
         request = records.get(snapshot, letter.request_id)
         post = outbox.post(snapshot, request.id, name)
@@ -82,9 +72,6 @@ def _send(service: Service, channel: Channel, letter: Letter) -> bool:
             return _show_in_slack(service, channel, name, request, notice, post, is_news)
         case Email() if is_news and address:
             with mail.connect(channel) as mailer:
-                # Made only now, so that a server that is down leaves no links behind.
-                if addressing.has_sign_in_links(service, channel):
-                    notice = _with_link(notice, sign_in.mail_link(service, recipient, request.id))
                 mailer.send(address, notice, letter.id)
             return True
         case Apprise() if is_news:
@@ -93,18 +80,25 @@ def _send(service: Service, channel: Channel, letter: Letter) -> bool:
     return False
 
 
-def _with_link(notice: Notice, link: str) -> Notice:
-    return notice._replace(url=f"This link signs you in once, so do not forward this message:\n{link}")
-
-
-def _mail_sign_in_link(service: Service, channel: Email, person: str, letter_id: str) -> bool:
-    with service.peek() as snapshot:
-        address = directory.email_of(snapshot, person)
-    if not address or not addressing.has_sign_in_links(service, channel):
+def _send_personal(service: Service, channel: Channel, letter: Letter) -> bool:
+    message = Message(*jsontext.parse(letter.message or b""))
+    notice = Notice(message.title, service.url + message.path, message.text)
+    if isinstance(channel, Slack) and message.slack_id:
+        slack.tell(channel, message.slack_id, notice)
+        return True
+    if not (isinstance(channel, Email) and message.email):
         return False
-    notice = Notice("Sign in to Sayso", "", "If you did not ask for this, you need do nothing.")
     with mail.connect(channel) as mailer:
-        mailer.send(address, _with_link(notice, sign_in.mail_link(service, person)), letter_id)
+        if message.ceremony:
+            if (code := mail_codes.new_code(service, message.ceremony)) is None:
+                return False
+            notice = notice._replace(
+                status=f"Your code is {code[:4].upper()}-{code[4:].upper()}\n\n"
+                "Type it where you asked for it, or open this link in that same browser:",
+                url=f"{notice.url}#code.{code}",
+                gap="It works only there. If you did not ask for it, give it to nobody.",
+            )
+        mailer.send(message.email, notice, letter.id)
     return True
 
 

@@ -5,12 +5,15 @@ import logging
 from sayso.config.channels import Slack
 from sayso.core import display
 from sayso.core.errors import Forbidden, SaysoError
+from sayso.core.roles import Credential, Method
 from sayso.decision.change import log
 from sayso.notify import slack
 from sayso.notify.notice import Undelivered
 from sayso.notify.slack_socket import Press
 from sayso.service.context import Service
-from sayso.service.people import credentials, directory
+from sayso.service.controls import review
+from sayso.service.governance import terms
+from sayso.service.people import credentials, directory, ownership
 from sayso.service.requests import records, voting
 
 _log = logging.getLogger("sayso")
@@ -36,8 +39,13 @@ def _vote(service: Service, press: Press) -> None:
     with service.read() as snapshot:
         known = directory.by_slack_id(snapshot, press.user)
         person = credentials.actor_named(snapshot, known.name) if known else None
-    if person is None:
+    if known is None or person is None:
         raise _refuse_stranger(service, press)
+    person = person._replace(credential=Credential(Method.SLACK, made_by=known.slack_by))
+    if known.issued_at is None:
+        with review.changing_controls(service) as transaction:
+            ownership.note_first(transaction, directory.get(transaction, known.name), known.slack_by)
+            terms.update(transaction)
     if press.approves:
         voting.approve(service, person, press.request_id, digest=press.digest, preview=press.preview)
     else:
@@ -55,5 +63,5 @@ def _refuse_stranger(service: Service, press: Press) -> Forbidden:
         ).events
     return Forbidden(
         f"Sayso does not know your Slack account, {press.user}, so nothing was decided. If you are an approver, "
-        f"ask an admin to run: sayso people set NAME --slack {press.user}"
+        f"enter that ID at {service.url}/account"
     )

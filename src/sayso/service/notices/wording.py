@@ -6,14 +6,14 @@ from sayso.config.channels import Channel
 from sayso.core import display, jsontext, limits, redaction, times
 from sayso.core.call import Call
 from sayso.core.lifecycle import NEVER_RAN, Status
-from sayso.core.request import PreviewState, Request
+from sayso.core.request import Kind, PreviewState, Request
 from sayso.decision import approvers
 from sayso.notify import masking
 from sayso.notify.notice import Notice
 from sayso.policy import ambiguity, quorum, schema
 from sayso.service.context import Service
 from sayso.service.controls import policies
-from sayso.service.people import directory
+from sayso.service.people import directory, proofs
 from sayso.service.requests import records
 from sayso.store import contents
 from sayso.store.transaction import Snapshot
@@ -40,13 +40,14 @@ def notice_of(service: Service, snapshot: Snapshot, request: Request, channel: C
     )
     return Notice(
         title=f"{opening}: {_who_wants_what(request)}",
-        url=f"{service.url}/requests/{request.id}",
+        url=f"{proofs.url_for(service, request.routing.needs_passkey)}/requests/{request.id}",
         status=display.visible_line(status),
         details=details,
         gap=gap,
         request_id=request.id,
         digest=request.digest if is_pending else None,
         preview=request.preview.measured,
+        needs_passkey=request.routing.needs_passkey,
     )
 
 
@@ -60,18 +61,24 @@ def _who_wants_what(request: Request) -> str:
             (request.server.name, "a server"),
         )
     )
+    if request.kind is Kind.CHANGE:
+        return f"{request.requester} asks for a change of Sayso itself, {tool}"
     if request.undoes:
         return f"{request.requester} asks to undo a write to {server}"
     return f"{agent} asks to go ahead" if request.is_approval else f"{agent} asks to run {tool} of {server}"
 
 
 def _needs(snapshot: Snapshot, request: Request) -> str:
-    voters, asked = approvers.voters(request, directory.everyone(snapshot)), approvers.of(request)
+    people = directory.everyone(snapshot)
+    voters, asked = approvers.voters(request, people), approvers.of(request)
     lacking = asked.missing(voters)
     sentences = [
         request.edited_by and f"Edited by {request.edited_by}.",
         voters and f"Approved so far by {', '.join(voters)}.",
         lacking and f"Needs {quorum.in_words(lacking)}.",
+        approvers.awaits_confirmation(request, people)
+        and "That is now enough, once one of them approves again.",
+        request.routing.needs_passkey and "It is approved with a passkey, in Sayso.",
         asked.escalations and f"Escalated to {', '.join(asked.escalated_to)}.",
         request.preview.state == PreviewState.MEASURED and "Sayso has a preview of its effect.",
         f"Expires at {times.iso(request.expires_at)}.",
@@ -96,6 +103,8 @@ def _details(snapshot: Snapshot, request: Request) -> tuple[str, str]:
     policy = policies.in_force(snapshot)
     if policy is None:
         return "", "The call is not shown, since the policy that names its secret fields has a mistake."
+    if request.kind is Kind.CHANGE:  # Its diff can hold people's addresses, or the whole policy.
+        return "", "The change is shown only in Sayso."
     is_approval = request.is_approval
     parts = [call.arguments, jsontext.object_at(call.input, "brief") if is_approval else {}]
     if len(jsontext.dump(parts)) > limits.NOTICE_CALL_BYTES:

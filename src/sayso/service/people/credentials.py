@@ -2,12 +2,11 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
 
 from sayso.config.home import PASS_PREFIX, Home
 from sayso.core import roles, times
 from sayso.core.errors import Revoked, Unauthenticated
-from sayso.core.roles import PERMISSIONS, Actor, Permission, Role
+from sayso.core.roles import PERMISSIONS, Actor, Credential, Method, Permission, Role
 from sayso.store import people
 from sayso.store.people import Token
 from sayso.store.transaction import Snapshot, Transaction
@@ -16,7 +15,11 @@ _PASS_HOLDERS = {
     roles.OWNER: Actor(roles.OWNER, PERMISSIONS[Role.ADMIN]),
     roles.HOME: Actor(roles.HOME, PERMISSIONS[Role.ADMIN] - {Permission.DECIDE}),
 }
-_UNKNOWN = "Sayso does not know this token or key. Make one with `sayso token create`."
+_UNKNOWN = (
+    "Sayso does not know this token or key. Make one with `sayso token create`. "
+    "One that was made under governance works once it is approved."
+)
+SIGNED_OUT = "You are signed out. Sign in again."
 ID_CHARS = 10
 """A token is known by the start of its hash."""
 
@@ -26,20 +29,8 @@ def hashed(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def issue(
-    transaction: Transaction,
-    principal: str,
-    role: Role,
-    created_by: str,
-    expires_at: float | None,
-    servers: Sequence[str],
-) -> str:
-    secret = f"sayso_{role}_{secrets.token_hex(32)}"
-    people.add_token(
-        transaction,
-        Token(hashed(secret), principal, created_by, transaction.now, expires_at, " ".join(servers) or None),
-    )
-    return secret
+def new_token(role: Role) -> str:
+    return f"sayso_{role}_{secrets.token_hex(32)}"
 
 
 def revoke(transaction: Transaction, token: Token, actor: str) -> None:
@@ -59,6 +50,11 @@ def holder_of(snapshot: Snapshot, token_hash: str, now: float) -> Actor:
     holder = token and people.principals(snapshot).get(token.principal)
     if token is None or holder is None:
         raise Unauthenticated(_UNKNOWN)
+    if token.revoked_at is not None and holder.is_reset and token.revoked_at == holder.issued_at:
+        raise Revoked(
+            f"This token of {holder.name} was revoked at {times.iso(token.revoked_at)}, when {holder.issued_by} reset "
+            "their credentials. If you did not ask for that, tell another admin at once."
+        )
     if token.revoked_at is not None:
         raise Revoked(f"This token or key of {holder.name} has been revoked. Ask an admin for a new one.")
     if token.expires_at is not None and token.expires_at <= now:
@@ -69,6 +65,7 @@ def holder_of(snapshot: Snapshot, token_hash: str, now: float) -> Actor:
         PERMISSIONS[holder.role],
         token_hash,
         tuple(token.servers.split()) if token.servers else None,
+        Credential(Method.TOKEN, token_hash[:ID_CHARS], token.created_by),
     )
 
 
@@ -84,6 +81,8 @@ def check(snapshot: Snapshot, actor: Actor, permission: Permission, now: float) 
     """Inside a claim or a decision: a revocation or a removal may have come since the actor was admitted."""
     if actor.token is not None:
         holder_of(snapshot, actor.token, now)
+    if actor.session is not None and people.sign_in(snapshot, actor.session, now) is None:
+        raise Unauthenticated(SIGNED_OUT)
     known = people.principals(snapshot).get(actor.name)
     if known and (known.removed_at is not None or permission not in PERMISSIONS[known.role]):
         raise Revoked(f"{actor.name} may no longer {permission.value}.")

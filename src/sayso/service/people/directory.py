@@ -59,6 +59,12 @@ def by_email(snapshot: Snapshot, address: str) -> Principal | None:
     return found[0] if len(found) == 1 else None
 
 
+def other_with_email(snapshot: Snapshot, known: Principal, address: str) -> str | None:
+    others = (each for each in present(snapshot) if each.name != known.name and each.role is not Role.AGENT)
+    sharing = (each.name for each in others if each.email and each.email.casefold() == address.casefold())
+    return None if known.role is Role.AGENT else next(sharing, None)
+
+
 def by_slack_id(snapshot: Snapshot, slack_id: str) -> Principal | None:
     return next((each for each in present(snapshot) if each.slack_id == slack_id), None)
 
@@ -74,7 +80,7 @@ def email_of(snapshot: Snapshot, name: str) -> str | None:
 
 
 def is_reserved(name: str) -> bool:
-    return name.casefold() in (roles.SAYSO, roles.OWNER, roles.HOME)
+    return name.casefold() in roles.BUILT_IN
 
 
 def is_email(address: str) -> bool:
@@ -82,7 +88,7 @@ def is_email(address: str) -> bool:
 
 
 def add(transaction: Transaction, name: str, role: Role) -> Principal:
-    """Or bring back one who was removed, with nothing that they had."""
+    """A name that was removed can be given again, with nothing that it had."""
     if is_reserved(checked_name(name, "a person or an agent")):
         raise InvalidInput(f"Sayso uses the name {name!r} itself. Choose another.")
     known = find(transaction, name)
@@ -91,7 +97,7 @@ def add(transaction: Transaction, name: str, role: Role) -> Principal:
     if known.removed_at is None:
         raise Conflict(f"{known.name} already has the role {known.role}. Choose another name.")
     _check_same_kind(known, role)
-    return people.put(transaction, Principal(known.name, role, known.created_at))
+    return people.put(transaction, Principal(known.name, role, transaction.now))
 
 
 class Details(NamedTuple):
@@ -110,6 +116,8 @@ def change(transaction: Transaction, known: Principal, details: Details) -> Prin
     if details.email is not None:
         if details.email and not is_email(details.email):
             raise InvalidInput(f"{details.email[:80]!r} is not an e-mail address.")
+        if details.email != known.email and (other := other_with_email(transaction, known, details.email)):
+            raise Conflict(f"{other} already has this address, and one mailbox must not hold two votes.")
         changed = changed._replace(email=details.email or None)
     if details.slack_id is not None:
         changed = changed._replace(

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from sayso.config.sign_in import Oidc
+from sayso.core import jsontext
 from sayso.core.call import digest_of, is_name
 from sayso.core.jsontext import Object
 from sayso.core.roles import Role
@@ -19,6 +20,8 @@ class Claimed(NamedTuple):
     groups: list[str] | None
     """None where the provider does not say."""
     role: Role | None
+    has_too_many_groups: bool = False
+    """Entra then leaves the claim out, and names another source for it."""
 
 
 def read(oidc: Oidc, claims: Object) -> Claimed:
@@ -49,6 +52,11 @@ def read(oidc: Oidc, claims: Object) -> Claimed:
         verified_email=email if is_verified else None,
         groups=None if theirs is None else [key for key in keys if is_name(key)],
         role=next(ranked, None),
+        has_too_many_groups=theirs is None
+        and (
+            oidc.groups_claim in jsontext.object_at(claims, "_claim_names")
+            or (oidc.groups_claim == "groups" and "hasgroups" in claims)
+        ),
     )
 
 

@@ -24,7 +24,8 @@ def of(snapshot: Snapshot, asked: Ask) -> Object:
     )
     if routing == Routing():
         return {"asked_of": needed}
-    return {"asked_of": needed, "routing": jsontext.parse(jsontext.dump(routing))}
+    # Only a rule can ask for a passkey, so that field stays out of the call's identity.
+    return {"asked_of": needed, "routing": jsontext.parse(jsontext.dump(routing[:3]))}
 
 
 def _quorum(snapshot: Snapshot, field: str, given: list[str], required: int) -> Quorum:

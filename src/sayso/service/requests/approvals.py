@@ -106,6 +106,10 @@ def list_approvals(
     )
     with service.read() as snapshot:
         theirs = None if own else records.audiences_of(snapshot, actor)
+        if own:
+            after = max(
+                after, request_lists.last_number_before(snapshot, _added_at(snapshot, actor.name), actor.name)
+            )
         found = request_lists.page(snapshot, theirs, stored, after, limit, kind=Kind.APPROVAL, **own)
         return [describe(service, snapshot, request) for request in found]
 
@@ -122,11 +126,19 @@ def approval_id(service: Service, request_id: str) -> str:
 
 def approval_of(snapshot: Snapshot, request_id: str, agent: str | None = None) -> Request:
     request = records.get(snapshot, request_id, agent)
+    if agent and request.created_at < _added_at(snapshot, agent):
+        raise NotFound(f"There is no request {request.id!r}. Check the id.")
     if not request.is_approval:
         raise NotFound(
             f"Request {request.id} is a held call, and no approval. An agent resumes it with sayso_resume."
         )
     return request
+
+
+def _added_at(snapshot: Snapshot, agent: str) -> float:
+    """What is older belongs to a removed agent of the same name."""
+    known = directory.find(snapshot, agent)
+    return known.created_at if known else 0
 
 
 def describe(service: Service, snapshot: Snapshot, request: Request) -> Object:

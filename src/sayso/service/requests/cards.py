@@ -4,24 +4,25 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from sayso.audit import provenance
 from sayso.audit.entries import is_settled_by_hand
-from sayso.core import jsontext, lifecycle, limits, times
+from sayso.core import jsontext, lifecycle, limits, local, times
 from sayso.core.call import GATEWAY, Call
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
-from sayso.core.request import Request
+from sayso.core.request import Kind, Request
 from sayso.core.roles import Actor, Permission
 from sayso.decision import approvers, vote
 from sayso.policy import ambiguity, meta, quorum, schema, statements
 from sayso.policy.batches import BatchEvaluation
 from sayso.policy.evaluation import Evaluation
 from sayso.service.context import Service
-from sayso.service.controls import tools, verdicts
-from sayso.service.databases import undo
-from sayso.service.people import directory
-from sayso.service.requests import feed, preview_reads, previews, records
-from sayso.store import contents, log, pins, request_lists
+from sayso.service.controls import offers, tools, verdicts
+from sayso.service.people import directory, ownership
+from sayso.service.requests import feed, preview_reads, previews, records, undos
+from sayso.service.workspaces import changes
+from sayso.store import contents, log, passkeys, pins, request_lists
 from sayso.store.request_lists import Audiences
 from sayso.store.transaction import Snapshot
 
@@ -67,8 +68,8 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "tool_change": _tool_change(snapshot, request) if request.status is Status.PENDING else None,
             "input_schema": schema.input_schema(call.definition),
             "original_arguments": original,
-            "input": call.input if call.has_answers and not request.is_approval else None,
-            "context": call.context and {key: call.context.get(key) for key in ("cwd", "workspace", "paths")},
+            "input": call.input if call.has_answers and request.kind in (Kind.CALL, Kind.UNDO) else None,
+            "context": call.context and {"session": None, "mode": None, **call.context},
             "continues": request.continues,
             "asked_again_as": request.asked_again_as,
             "revision": feed.revision_of(snapshot, request),
@@ -79,7 +80,8 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "is_in_doubt": request.status is Status.RUNNING
             and bool(request.ticket)
             and request.is_relay_gone,
-            "undo": undo.describe(snapshot, request),
+            "undo": undos.describe(snapshot, request),
+            "changes": changes.of_request(snapshot, request),
             "may_rehearse": request.status is Status.PENDING
             and not why_no_rehearsal(snapshot, request, person),
             "likely_repeat_of": _likely_repeat_of(snapshot, request, theirs),
@@ -91,7 +93,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             "earlier": _earlier(snapshot, request, theirs),
         }
     shown["timeline"] = _timeline(service, request)
-    warnings = [] if shown["is_erased"] or request.undoes else ambiguity.warnings(call)
+    warnings = [] if shown["is_erased"] or request.is_asked_by_a_person else ambiguity.warnings(call)
     if request.status is Status.PENDING and (reveals := (call.findings or {}).get("reveals")):
         warnings.append(reveals)
     if request.status == Status.PENDING and any(
@@ -100,7 +102,28 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
         warnings.insert(
             0, "This request comes from a backup, and may have run since. Check before you approve."
         )
-    return {**shown, "warnings": warnings, **_from_timeline(shown["timeline"])}
+    votes = {each["actor"]: each for each in shown["timeline"] if each["event"] == "request.voted"}
+    counted = [votes[person] for person in shown["votes"] if person in votes]
+    return {
+        **shown,
+        "warnings": warnings,
+        "how_voted": {each["actor"]: provenance.in_words(each) for each in counted},
+        "cautions": provenance.shared_sources(counted),
+        "voided": _voided(shown["timeline"], [person for person in votes if person not in shown["votes"]]),
+        **_from_timeline(shown["timeline"]),
+    }
+
+
+def _voided(timeline: list[Object], people: list[str]) -> str | None:
+    """Of those whose votes do not count, the ones who voted before the last edit."""
+    edit = next((each for each in reversed(timeline) if each["event"] == "request.edited"), None)
+    since = {each["actor"] for each in timeline if edit and each["index"] >= edit["index"]}
+    lost = [person for person in people if person not in since]
+    return (
+        f"The edit by {edit['actor']} has voided the approval of {' and '.join(lost)}."
+        if edit and lost
+        else None
+    )
 
 
 def _timeline(service: Service, request: Request) -> list[Object]:
@@ -134,13 +157,15 @@ def _tool_change(snapshot: Snapshot, request: Request) -> Object | None:
 
 def summary_of(snapshot: Snapshot, request: Request) -> Object:
     arguments, is_pending = contents.value(snapshot, request.arguments), request.status is Status.PENDING
-    voters, asked = approvers.voters(request, directory.everyone(snapshot)), approvers.of(request)
+    people = directory.everyone(snapshot)
+    voters, asked = approvers.voters(request, people), approvers.of(request)
     lacking = asked.missing(voters) if is_pending else None
     return {
         "id": request.id,
         "number": request.number,
         "kind": request.kind,
         "undoes": request.undoes,
+        "is_of_a_hook": local.context_of(contents.value(snapshot, request.input)) is not None,
         "status": request.shown_status,
         "agent": request.agent,
         "server": request.server.name,
@@ -155,6 +180,8 @@ def summary_of(snapshot: Snapshot, request: Request) -> Object:
         "grant": request.grant_id,
         "votes": list(voters),
         "still_needs": quorum.in_words(lacking) if lacking else None,
+        "awaits_confirmation": approvers.awaits_confirmation(request, people),
+        "needs_passkey": request.routing.needs_passkey,
         "requester": request.requester,
         "bars_requester": bool(asked.barred),
         "escalated_to": asked.escalated_to,
@@ -189,6 +216,11 @@ def _advice(
         "quorum_problem": asked.why_never(people) if is_pending else None,
         "halt": snapshot.controls.halt if request.status in lifecycle.UNCLAIMED else None,
         "may_vote": may_vote,
+        "why_held": ownership.why_held(snapshot, person.name) if may_vote and asked.has_seats else None,
+        "lacks_passkey": may_vote
+        and request.routing.needs_passkey
+        and not passkeys.of_person(snapshot, person.name),
+        "always": offers.choices(snapshot, request, person) if may_vote else None,
         "has_voted": vote.has_voted(request, person, people),
         "may_grant": may_vote
         and call.definition is not None
@@ -240,7 +272,8 @@ def _result(reply: Any) -> Any:
 def _earlier(snapshot: Snapshot, request: Request, theirs: Audiences) -> Object | None:
     """What became of this same call the last time that the agent made it."""
     earlier = request_lists.last_before(snapshot, theirs, request)
-    if earlier is None or request.undoes or earlier.id == request.replaces:  # The preview tells of that one.
+    # The preview tells of the one that it replaces.
+    if earlier is None or request.is_asked_by_a_person or earlier.id == request.replaces:
         return None
     return {
         **summary_of(snapshot, earlier),
@@ -254,6 +287,6 @@ def _likely_repeat_of(snapshot: Snapshot, request: Request, theirs: Audiences) -
     like_it = request_lists.last_sent_like(
         snapshot, theirs, request, request.created_at - limits.REPEAT_MEMORY
     )
-    if like_it is None or request.continues or request.undoes:
+    if like_it is None or request.continues or request.is_asked_by_a_person:
         return None
     return {"id": like_it.id, "status": like_it.status, "created_at": times.iso(like_it.created_at)}

@@ -9,13 +9,14 @@ from sayso.core import display, jsontext, lifecycle, limits, local, roles
 from sayso.core.database import Directions
 from sayso.core.errors import Conflict, InvalidInput
 from sayso.core.lifecycle import Status
-from sayso.core.protocol import Claim, ClaimAnswer, PreviewReply, Report
+from sayso.core.protocol import Claim, ClaimAnswer, PreviewReply, Report, Start
 from sayso.core.request import Preview, PreviewState, Request
 from sayso.core.roles import Actor, Permission
 from sayso.decision import claim as decide
 from sayso.decision import commit
 from sayso.decision.change import expire, move
 from sayso.decision.claim import Attempt, Outcome
+from sayso.effects import files
 from sayso.effects.database.replies import reported_count
 from sayso.policy import statements
 from sayso.service.context import Service
@@ -24,6 +25,7 @@ from sayso.service.databases import catalogues, directions
 from sayso.service.people import credentials
 from sayso.service.requests import creation, facts, feed, presence, preview_reads, previews, records
 from sayso.service.requests.preview_reads import Measured
+from sayso.service.workspaces import changes
 from sayso.store import contents, log, relays, request_queries, requests
 from sayso.store.transaction import Snapshot, Transaction
 
@@ -39,6 +41,7 @@ def claim(
     request_id: str,
     definition: str | None,
     replies: list[PreviewReply] | None = None,
+    start: Start | None = None,
 ) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
     service.follow_policy()
@@ -52,10 +55,14 @@ def claim(
         if decide.may_claim(request, relay, transaction.controls):
             if request.relay_id != relay.id:
                 presence.checked(service, agent, relay.id, relays.get(transaction, relay.id))
+            if start and start["checkpoints"] is None and (paths := _written_paths(transaction, request)):
+                state = feed.state_of(service, transaction, request, relay)
+                return ClaimAnswer(request=state, claim=None, paths=paths)
             target = None if replies is None else previews.check_target(transaction, request, replies)
-            request = _claim(
-                transaction, request, Attempt(relay, definition, target, bool(local.context_of(input)))
-            )
+            is_hook, problem = bool(local.context_of(input)), start and start["problem"]
+            request = _claim(transaction, request, Attempt(relay, definition, target, is_hook, problem))
+            if start and start["checkpoints"] is not None and request.claimed_by == relay.id:
+                changes.note_start(transaction, request, start)
         granted = None
         if request.status in (Status.RUNNING, Status.RELEASED) and request.claimed_by == relay.id:
             granted = Claim(
@@ -68,6 +75,10 @@ def claim(
         return ClaimAnswer(request=feed.state_of(service, transaction, request, relay), claim=granted)
 
     return service.transact(work, records.lock_on(request_id))
+
+
+def _written_paths(snapshot: Snapshot, request: Request) -> list[str]:
+    return files.written_paths(request.tool, contents.value(snapshot, request.arguments) or {})
 
 
 def _for_the_write(snapshot: Snapshot, request: Request) -> Directions:
@@ -160,6 +171,8 @@ def report(service: Service, agent: Actor, relay_id: str, request_id: str, repor
                 # A waiter that has joined since the relay made its report must still hear of the outcome.
                 told = relay.id if request.waiters.size <= len(reported["answered"]) else None
                 records.save(transaction, request, decide.report(request, outcome, transaction.now), told)
+        if found := reported.get("changes"):
+            changes.note_end(transaction, request, found, reported["status"])
         if reported["answered"]:
             relays.mark_answered(transaction, request.id, relay.id, reported["answered"])
         return True

@@ -31,7 +31,7 @@ class Prints(NamedTuple):
     @classmethod
     def of(cls, call: Call) -> "Prints":
         fingerprint = call.fingerprint()
-        first_round = fingerprint if call.input is None else call._replace(input=None).fingerprint()
+        first_round = fingerprint if call.input is None else call.fingerprint(has_input=False)
         return cls(fingerprint, first_round, likeness(call))
 
 

@@ -9,12 +9,13 @@ from sayso.core.jsontext import Object
 from sayso.core.request import NO_PREVIEW, Request
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action, Verdict
-from sayso.decision import vote
+from sayso.decision import approvers, vote
 from sayso.decision.rule import Trigger
 from sayso.policy import ambiguity, quorum, statements
 from sayso.policy.likeness import likeness
 from sayso.service.context import Service
 from sayso.service.controls import verdicts
+from sayso.service.people import directory
 from sayso.service.requests import drafts, facts, preview_reads, previews, records
 from sayso.service.requests.preview_reads import Measured
 from sayso.store import contents, request_queries
@@ -30,8 +31,10 @@ def check(service: Service, person: Actor, request_id: str, arguments: Object) -
             raise InvalidInput(
                 "This request has no payload, so its agent would not hear of an edit. Reject it with a comment."
             )
-        if request.undoes:
-            raise InvalidInput("An undo cannot be edited.")
+        if request.is_asked_by_a_person:
+            raise InvalidInput(
+                f"{'An undo' if request.undoes else 'A change under governance'} cannot be edited."
+            )
         ambiguity.check_edit(call, arguments)
         _verdict_on(snapshot, request, preview_reads.edited_call(snapshot, request, arguments))
 
@@ -58,11 +61,14 @@ def review(service: Service, person: Actor, request_id: str, arguments: Object) 
             edited = edited._replace(preview=preview.facts, findings=preview.findings or edited.findings)
         verdict = _verdict_on(snapshot, request, edited)
         warnings = [*_surprises(snapshot, request, call, edited, preview), *ambiguity.warnings(edited)]
-    if verdict.quorum and verdict.quorum != request.quorum:
+        asked = approvers.of(request._replace(quorum=verdict.quorum, routing=verdict.routing))
+        alone = {person.name: directory.everyone(snapshot).get(person.name, set())}
+    if verdict.quorum != request.quorum:
         warnings.append(f"As edited, the call needs {quorum.in_words(verdict.quorum)}. {verdict.reason}")
     if any(each.person != person.name for each in request.votes):
         warnings.append("An edit voids the approvals given so far.")
-    return {"warnings": warnings, "preview": shown}
+    lacking = None if asked.is_met(alone) else quorum.in_words(asked.missing(alone))
+    return {"warnings": warnings, "preview": shown, "then_needs": lacking}
 
 
 def _surprises(

@@ -8,7 +8,9 @@ from sayso.core.request import Kind
 from sayso.core.roles import Actor, Permission, Role
 from sayso.service.context import Service
 from sayso.service.controls import tools
+from sayso.service.governance import terms
 from sayso.service.notices import delivery
+from sayso.service.people import ownership
 from sayso.service.requests import feed, records
 from sayso.store import people, pins, relays, request_lists
 from sayso.store.request_lists import Line
@@ -39,6 +41,8 @@ def overview(service: Service, person: Actor) -> Object:
             "servers": relays.servers(snapshot)[:PAGE],
             "new_tokens": _new_tokens(snapshot, service.clock()),
             "config_problem": service.settings_problem(),
+            "governance": terms.notice(service, snapshot),
+            "why_held": ownership.why_held(snapshot, person.name),
             "troubles": delivery.troubles(service, snapshot),
             "controls": snapshot.controls,
             "tools_to_review": [tool for tool in changed if tool["review"]],
@@ -84,4 +88,8 @@ def _row(line: Line) -> Object:
     arguments = jsontext.parse_start(line.excerpt or b"{}")
     if line.kind == Kind.APPROVAL:
         arguments = {"summary": jsontext.object_at(arguments, "brief").get("summary", "")}
+    elif line.kind == Kind.UNDO and arguments:
+        session = arguments.get("session")
+        request = arguments.get("request") or next(iter(arguments.get("requests", ())), "")
+        arguments = {"summary": f"of session {session}" if session else f"of request {request}"}
     return {**line._asdict(), "created_at": times.iso(line.created_at), "excerpt": arguments}

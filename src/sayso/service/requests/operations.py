@@ -9,6 +9,7 @@ from sayso.service.context import Service
 from sayso.service.controls import tools
 from sayso.service.databases import commits
 from sayso.service.requests import claims, feed, hook_calls, presence, previews, submissions
+from sayso.service.workspaces import changes
 
 
 def perform(
@@ -34,7 +35,9 @@ def perform(
         case protocol.SendPreview():
             return previews.take(*caller, operation.request, operation.stamp, operation.sights)
         case protocol.ClaimRequest():
-            return claims.claim(*caller, operation.request, operation.definition, operation.sights)
+            return claims.claim(
+                *caller, operation.request, operation.definition, operation.sights, operation.start
+            )
         case protocol.Prepare():
             return commits.prepare(*caller, operation)
         case protocol.SendReport():
@@ -45,6 +48,8 @@ def perform(
             return feed.news(*caller, operation.cursor, operation.running)
         case protocol.CheckRead():
             return hook_calls.check_read(service, agent, _call_of(agent, operation.call))
+        case protocol.ReportRelease():
+            return changes.report_release(service, agent, operation)
         case protocol.Survey():
             return hook_calls.survey(service, agent, _call_of(agent, operation.call), operation.survey)
     raise TypeError(f"{type(operation).__name__} has no use case.")

@@ -5,7 +5,7 @@ from posixpath import join, normpath
 from typing import Any, NamedTuple
 
 from sayso import effects
-from sayso.core import jsontext, limits, local
+from sayso.core import jsontext, limits
 from sayso.core.call import Call, digest_of
 from sayso.core.jsontext import Object
 from sayso.core.protocol import PreviewRead, PreviewReply
@@ -88,7 +88,7 @@ def _plan(snapshot: Snapshot, call: Call) -> Plan | None:
         return None
 
     def passes(read: PreviewRead) -> bool:
-        if "directions" in read or (call.context and read["tool"] == local.READ_FILE):
+        if "directions" in read or ((call.context or call.server.is_files) and found.kind != "fields"):
             return True
         as_call = Call(call.agent, call.server, read["tool"], listed.get(read["tool"]), read["arguments"])
         return verdicts.verdict_on(snapshot, as_call).is_read

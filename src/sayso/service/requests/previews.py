@@ -86,6 +86,8 @@ def rule_after(transaction: Transaction, request: Request, key: Hashable = None)
     rules = policy.terms(request.agent, server.name, request.tool, server.engine).rules if policy else ()
     if request.undoes and (contents.value(transaction, request.preview.measured) or {}).get("has_conflicts"):
         reason = "Some of its rows have changed since, so nothing was changed."
+        if server.is_files:  # The preview says why. Its paths stay out of the log.
+            reason = "Its changes cannot be taken back as the files now are, so nothing was changed."
         return move(request, Status.STALE, roles.SAYSO, transaction.now, reason=reason)
     if request.expires_at <= transaction.now or not any(rule.uses_preview for rule in rules):
         return Change(request)

@@ -11,9 +11,10 @@ from sayso.core.request import Request
 from sayso.core.roles import Actor
 from sayso.decision import approvers
 from sayso.decision.change import Change, Notice
+from sayso.service.notices import personal
 from sayso.service.people import directory
 from sayso.service.wakeups import HELD, PEOPLE, UNATTENDED, agent_topic, relay_topic
-from sayso.store import contents, outbox, requests
+from sayso.store import contents, outbox, people, requests
 from sayso.store.database import Locks
 from sayso.store.request_lists import Audiences
 from sayso.store.transaction import Snapshot, Transaction
@@ -104,11 +105,29 @@ def save(
         transaction.topics.add(HELD)
     if change.request == before:
         return before
+    if before and before.votes:
+        _tell_of_lost_votes(transaction, before, change)
     was_open = before is None or before.status in lifecycle.OPEN
     request = touch(transaction, before, change.request, told)
     if request.webhook_url and was_open and request.status not in lifecycle.OPEN:
         outbox.add(transaction, request.id, "ended", WEBHOOK)
     return request
+
+
+def _tell_of_lost_votes(transaction: Transaction, before: Request, change: Change) -> None:
+    actors = {event.actor for event in change.events}
+    lost = {vote.person for vote in before.votes} - {vote.person for vote in change.request.votes} - actors
+    for person in sorted(lost & directory.everyone(transaction).keys()) if lost else ():
+        editor = next((event.actor for event in change.events if event.name == "request.edited"), None)
+        is_reset = before.preview == change.request.preview
+        cause = "Your credentials were reset" if is_reset else "What it would do is not what you were shown"
+        title = f"Your approval of request {before.id} no longer counts"
+        tell(transaction, person, before, title, f"{editor} has edited the call." if editor else f"{cause}.")
+
+
+def tell(transaction: Transaction, person: str, request: Request, title: str, text: str) -> None:
+    if known := people.principals(transaction).get(person):
+        personal.tell(transaction, known, title, text, f"/requests/{request.id}")
 
 
 def touch(

@@ -16,7 +16,8 @@ from sayso.store.transaction import Transaction
 _TURN_SECONDS = 0.2
 
 
-def sweep(service: Service) -> None:
+def sweep(service: Service, awake_at: float | None = None) -> None:
+    """`awake_at` is when the caller last looked for a gap in time. The machine can fall asleep just after that."""
     with service.peek() as snapshot:
         if not request_queries.is_anything_due(snapshot, service.clock()):
             return
@@ -31,7 +32,7 @@ def sweep(service: Service) -> None:
     if not (lapsed or due or is_unreviewed) or not chores.take(service, "timers", _TURN_SECONDS):
         return
     # While the service was down or asleep, no relay could renew a lease.
-    could_renew = now > service.started_at + limits.RECONNECT_GRACE
+    could_renew = now > service.started_at + limits.RECONNECT_GRACE and now - (awake_at or now) <= limits.POLL
     for relay_id in lapsed:
         presence.change_if(service, relay_id, Presence.GONE, lambda status, now: status.lease_until <= now)
     review.in_batches(service, due, lambda transaction, request: _catch_up(transaction, request, could_renew))

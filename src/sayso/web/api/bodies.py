@@ -61,6 +61,15 @@ class Approve(Reject):
     )
 
 
+class TryAlways(Body):
+    only_reads: bool = Field(default=False, description="Take the tool for a read, in place of a rule.")
+
+
+class Always(Reject, TryAlways):
+    shown: Key = Field(description="From try-always. Nothing is decided if anything else would be written.")
+    preview: Key | None = None
+
+
 class TryEdit(Body):
     arguments: Object
     digest: Key | None = None
@@ -75,11 +84,6 @@ class AcceptTool(Body):
     server: Key
     name: ToolName
     digest: Key
-
-
-class SignInLink(Body):
-    person: Key | None = Field(None, description="Someone other than the caller, who must then be an admin.")
-    request: Key | None = None
 
 
 class RequestsQuery(Query):

@@ -4,20 +4,25 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.service.controls import grants, history, policies, policy_changes, tools
 from sayso.service.controls.pause import set_paused
+from sayso.service.governance import terms
+from sayso.service.requests import cards
 from sayso.web.api import bodies
 from sayso.web.http.exchange import ApiRoute, Exchange
 
 
 class PolicyText(bodies.Body):
     text: str
+    recover: bool = False
 
 
 def policy(exchange: Exchange, _: bodies.Nothing) -> Object:
-    return policies.describe(exchange.service, exchange.actor)
+    return policies.describe(exchange.service, exchange.actor) | terms.describe(exchange.service)
 
 
 def apply_policy(exchange: Exchange, body: PolicyText) -> Object:
-    return {"version": policy_changes.apply(exchange.service, exchange.actor, body.text)}
+    service, actor = exchange.service, exchange.actor
+    version, held = policy_changes.apply(service, actor, body.text, body.recover)
+    return {"version": version, "held": held and cards.summary(service, actor, held.id)}
 
 
 def pause(exchange: Exchange, _: bodies.Nothing) -> Object:

@@ -7,7 +7,7 @@ from pydantic import Field
 from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission, Role
-from sayso.service.people import accounts
+from sayso.service.people import accounts, own, sign_in
 from sayso.service.people.directory import Details
 from sayso.web.api import bodies
 from sayso.web.api.bodies import Key, Line
@@ -24,7 +24,11 @@ class Profile(bodies.Body):
         return Details(role, self.groups, self.email, self.slack_id, self.works_for)
 
 
-class ChangePerson(Profile):
+class Seen(bodies.Body):
+    revision: Key | None = Field(None, description="Nothing is done unless the person still has this one.")
+
+
+class ChangePerson(Profile, Seen):
     """What is left out stays as it is. An empty value clears it."""
 
     role: Role | None = Field(None, strict=False)
@@ -35,11 +39,23 @@ class AddPerson(Profile):
     role: Role = Field(strict=False)
 
 
-class CreateToken(AddPerson):
+class CreateToken(AddPerson, Seen):
+    for_a_relay: bool = Field(False, description="A relay on the service's machine makes its own key.")
     servers: list[Annotated[Key, Field(pattern=r"^[^\s,\x00-\x1f]+$")]] = Field(
         [], max_length=100, description="Globs."
     )
     seconds: int | None = Field(None, ge=1, le=limits.LONGEST_TOKEN_LIFETIME, description="Until it expires.")
+
+
+class SignInLink(Seen):
+    person: Key | None = Field(None, description="Someone other than the caller, who must then be an admin.")
+    request: Key | None = None
+
+
+class Enrol(bodies.Body):
+    seed: Key
+    registration: str = Field(max_length=4 * limits.ASSERTION_CHARS, description="The browser's, as JSON.")
+    label: Key
 
 
 def list_people(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -51,11 +67,25 @@ def add_person(exchange: Exchange, body: AddPerson) -> Object:
 
 
 def change_person(exchange: Exchange, body: ChangePerson) -> Object:
-    return accounts.change(exchange.service, exchange.actor, exchange.path("name"), body.details(body.role))
+    """A new address or Slack id from an admin resets the person's credentials."""
+    name = exchange.path("name")
+    return accounts.change(exchange.service, exchange.actor, name, body.details(body.role), body.revision)
 
 
-def remove_person(exchange: Exchange, _: bodies.Nothing) -> Object:
-    return {"removed": accounts.remove(exchange.service, exchange.actor, exchange.path("name"))}
+def remove_person(exchange: Exchange, body: Seen) -> Object:
+    return accounts.remove(exchange.service, exchange.actor, exchange.path("name"), body.revision)
+
+
+def confirm_reset(exchange: Exchange, body: Seen) -> Object:
+    accounts.confirm_reset(exchange.service, exchange.actor, exchange.path("name"), body.revision)
+    return {}
+
+
+def sign_in_link(exchange: Exchange, body: SignInLink) -> Object:
+    """One for someone who has had a credential resets theirs."""
+    if body.person is None:
+        return {"url": sign_in.link(exchange.service, exchange.actor, body.request)}
+    return accounts.create_link(exchange.service, exchange.actor, body.person, body.request, body.revision)
 
 
 def sign_out_person(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -64,12 +94,11 @@ def sign_out_person(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 
 def create_token(exchange: Exchange, body: CreateToken) -> Object:
-    service, details = exchange.service, body.details(body.role)
-    return {
-        "token": accounts.create_token(
-            service, exchange.actor, body.name, body.role, details, body.seconds, body.servers
-        )
-    }
+    """Anyone can make their own. One from an admin, for someone who has had a credential, resets theirs."""
+    terms = body.seconds, body.servers, body.revision, body.for_a_relay
+    return accounts.create_token(
+        exchange.service, exchange.actor, body.name, body.role, body.details(None), *terms
+    )
 
 
 def revoke_token(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -77,16 +106,46 @@ def revoke_token(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 
 def me(exchange: Exchange, _: bodies.Nothing) -> Object:
-    return {"name": exchange.actor.name}
+    return own.describe(exchange.service, exchange.actor)
+
+
+def end_session(exchange: Exchange, _: bodies.Nothing) -> Object:
+    own.end_session(exchange.service, exchange.actor, exchange.path("id"))
+    return {}
+
+
+def list_passkeys(exchange: Exchange, _: bodies.Nothing) -> Object:
+    """Everyone's, with those that were removed."""
+    return {"passkeys": own.every_passkey(exchange.service, exchange.actor)}
+
+
+def passkey_options(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return own.enrolment_options(exchange.service, exchange.actor)
+
+
+def enrol_passkey(exchange: Exchange, body: Enrol) -> Object:
+    return own.enrol(exchange.service, exchange.actor, body.seed, body.registration, body.label)
+
+
+def remove_passkey(exchange: Exchange, _: bodies.Nothing) -> Object:
+    own.remove_passkey(exchange.service, exchange.actor, exchange.path("id"))
+    return {}
 
 
 ROUTES = [
     ApiRoute("GET", "/me", Permission.VIEW, bodies.Nothing, me),
+    ApiRoute("POST", "/me/sessions/{id}/end", Permission.VIEW, bodies.Nothing, end_session),
+    ApiRoute("POST", "/me/passkey-options", Permission.VIEW, bodies.Nothing, passkey_options),
+    ApiRoute("POST", "/me/passkeys", Permission.VIEW, Enrol, enrol_passkey),
+    ApiRoute("POST", "/me/passkeys/{id}/remove", Permission.VIEW, bodies.Nothing, remove_passkey),
+    ApiRoute("GET", "/passkeys", Permission.AUDIT, bodies.Nothing, list_passkeys),
+    ApiRoute("POST", "/sign-in-links", Permission.VIEW, SignInLink, sign_in_link),
+    ApiRoute("POST", "/people/{name}/confirm-reset", Permission.MANAGE, Seen, confirm_reset),
     ApiRoute("GET", "/people", Permission.AUDIT, bodies.Nothing, list_people),
     ApiRoute("POST", "/people", Permission.MANAGE, AddPerson, add_person),
-    ApiRoute("POST", "/people/{name}", Permission.MANAGE, ChangePerson, change_person),
-    ApiRoute("POST", "/people/{name}/remove", Permission.MANAGE, bodies.Nothing, remove_person),
+    ApiRoute("POST", "/people/{name}", Permission.VIEW, ChangePerson, change_person),
+    ApiRoute("POST", "/people/{name}/remove", Permission.MANAGE, Seen, remove_person),
     ApiRoute("POST", "/people/{name}/sign-out", Permission.MANAGE, bodies.Nothing, sign_out_person),
-    ApiRoute("POST", "/tokens", Permission.MANAGE, CreateToken, create_token),
+    ApiRoute("POST", "/tokens", Permission.VIEW, CreateToken, create_token),
     ApiRoute("POST", "/tokens/{id}/revoke", Permission.VIEW, bodies.Nothing, revoke_token),
 ]

@@ -13,10 +13,8 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.core.version import VERSION
 from sayso.policy.grants import Widening
-from sayso.service.controls import grants
-from sayso.service.databases import undo as undoing
-from sayso.service.people import sign_in
-from sayso.service.requests import cards, edits, voting
+from sayso.service.controls import always, grants
+from sayso.service.requests import cards, edits, undos, voting
 from sayso.service.wakeups import PEOPLE
 from sayso.web.api import bodies
 from sayso.web.http.exchange import SESSION_KEY_HEADER, ApiRoute, Exchange, json_response, long_poll
@@ -64,17 +62,31 @@ def _summary(exchange: Exchange) -> Object:
 
 async def approve(exchange: Exchange, body: bodies.Approve) -> Object:
     """An edit that was not previewed counts once it is, which the answer waits a few seconds for."""
-    fields = fields_of(exchange, body)
-    subject = exchange.service, exchange.actor, exchange.path("id")
-    try:
-        request = await in_thread(voting.approve, *subject, **fields, may_wait=True)
-    except voting.PreviewIsComing:
-        await _once_previewed(exchange, lambda: cards.show(*subject))
-        request = await in_thread(voting.approve, *subject, **fields)
+    request = await _vote(exchange, voting.approve, body)
     if request["awaits_preview"]:
         await _once_previewed(exchange, lambda: cards.show(exchange.service, exchange.actor, request["id"]))
         request |= await in_thread(_summary, exchange)
     return request
+
+
+async def _vote(exchange: Exchange, vote: Callable[..., Object], body: bodies.Reject) -> Object:
+    fields = fields_of(exchange, body)
+    subject = exchange.service, exchange.actor, exchange.path("id")
+    try:
+        return await in_thread(vote, *subject, **fields, may_wait=True)
+    except voting.PreviewIsComing:
+        await _once_previewed(exchange, lambda: cards.show(*subject))
+        return await in_thread(vote, *subject, **fields)
+
+
+def try_always(exchange: Exchange, body: bodies.TryAlways) -> Object:
+    """What allowing this call always would write, and which past and waiting calls that covers."""
+    return always.try_out(exchange.service, exchange.actor, exchange.path("id"), body.only_reads)
+
+
+async def allow_always(exchange: Exchange, body: bodies.Always) -> Object:
+    """Approve, and put in force what try-always showed."""
+    return await _vote(exchange, always.approve, body)
 
 
 def try_grant(exchange: Exchange, body: bodies.Approve) -> Object:
@@ -121,8 +133,8 @@ def ask_again(exchange: Exchange, _: bodies.Nothing) -> Object:
 
 
 def undo(exchange: Exchange, _: bodies.Nothing) -> Object:
-    """Ask to take back a write of `sayso db`. The answer is the new request, which has to be approved."""
-    asked = undoing.ask(exchange.service, exchange.actor, exchange.path("id"))
+    """Ask to take back a write, of rows or of files. The answer is the new request, which has to be approved."""
+    asked = undos.ask(exchange.service, exchange.actor, exchange.path("id"))
     return cards.summary(exchange.service, exchange.actor, asked)
 
 
@@ -131,10 +143,6 @@ async def rehearse(exchange: Exchange, body: bodies.Reject) -> Object:
     subject = exchange.service, exchange.actor, exchange.path("id")
     await in_thread(voting.rehearse, *subject, digest=fields_of(exchange, body)["digest"])
     return await _once_previewed(exchange, lambda: cards.show(*subject))
-
-
-def sign_in_link(exchange: Exchange, body: bodies.SignInLink) -> Object:
-    return {"url": sign_in.link(exchange.service, exchange.actor, body.request, body.person)}
 
 
 async def changes(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
@@ -154,12 +162,13 @@ ROUTES = [
     RecheckingRoute("POST", "/requests/{id}/approve", Permission.DECIDE, bodies.Approve, approve),
     ApiRoute("POST", "/requests/{id}/try-edit", Permission.DECIDE, bodies.TryEdit, try_edit),
     ApiRoute("POST", "/requests/{id}/try-grant", Permission.DECIDE, bodies.Approve, try_grant),
+    ApiRoute("POST", "/requests/{id}/try-always", Permission.MANAGE, bodies.TryAlways, try_always),
+    ApiRoute("POST", "/requests/{id}/always", Permission.MANAGE, bodies.Always, allow_always),
     ApiRoute("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _ending(voting.reject)),
     ApiRoute("POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _ending(voting.withdraw)),
     ApiRoute("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
     ApiRoute("POST", "/requests/{id}/settle", Permission.DECIDE, bodies.Settle, settle),
     ApiRoute("POST", "/requests/{id}/undo", Permission.DECIDE, bodies.Nothing, undo),
     ApiRoute("POST", "/requests/{id}/rehearse", Permission.DECIDE, bodies.Reject, rehearse),
-    ApiRoute("POST", "/sign-in-links", Permission.VIEW, bodies.SignInLink, sign_in_link),
     ApiRoute("GET", "/changes", Permission.VIEW, bodies.ChangesQuery, changes),
 ]

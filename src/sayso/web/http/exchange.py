@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 from sayso.config.settings import Settings
 from sayso.core import errors, jsontext, limits, shapes
 from sayso.core.jsontext import Object
-from sayso.core.roles import Actor, Permission
+from sayso.core.roles import Actor, Permission, Signing
 from sayso.service.context import Service
 from sayso.service.people import sign_in
 from sayso.web.http.threads import in_thread
@@ -38,7 +38,7 @@ _RETRY_SECONDS = 5
 _TIMER_SLACK = 0.002  # uvloop rounds its timers to a millisecond
 
 API, RAPOSA = "/api/v1", "/raposa/v1"
-SESSION_KEY_HEADER = "sayso-session-key"
+SESSION_KEY_HEADER, PASSKEY_HEADER = "sayso-session-key", "sayso-passkey"
 
 Answer = TypeVar("Answer")
 Model = TypeVar("Model", bound=BaseModel)
@@ -69,7 +69,10 @@ def status_code_of(error: Exception) -> int:
 def error_response(error: errors.SaysoError, path: str = API) -> Response:
     if path.startswith(RAPOSA):
         return json_error(error, {"detail": str(error)})
-    return json_error(error, {"error": {"code": error.code, "message": str(error)}})
+    challenge = (
+        {"passkey": error.options} if isinstance(error, errors.PasskeyNeeded) and error.options else {}
+    )
+    return json_error(error, {"error": {"code": error.code, "message": str(error), **challenge}})
 
 
 def json_error(error: errors.SaysoError, body: Object) -> Response:
@@ -140,6 +143,16 @@ def admit(request: Request, permission: Permission | None) -> Actor:
     return actor
 
 
+def _with_signature(actor: Actor, request: Request) -> Actor:
+    """The header has the challenge's seed, a space, and the browser's assertion."""
+    if (header := request.headers.get(PASSKEY_HEADER)) is None:
+        return actor
+    seed, _, assertion = header.partition(" ")
+    return actor._replace(
+        signing=Signing(seed, assertion if len(assertion) <= limits.ASSERTION_CHARS else "")
+    )
+
+
 class ApiRoute(Route):
     """A JSON route. `model` checks the query string of a GET, and the body of anything else."""
 
@@ -171,7 +184,8 @@ class ApiRoute(Route):
         return await in_thread(admit, request, self.permission)
 
     async def _serve(self, request: Request) -> Response:
-        exchange = Exchange(request.app.state.service, await self._admit(request), request)
+        actor = _with_signature(await self._admit(request), request)
+        exchange = Exchange(request.app.state.service, actor, request)
         if self.method == "GET":
             checked = _read_query(request, self.model)
         else:

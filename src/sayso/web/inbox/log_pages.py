@@ -27,7 +27,7 @@ class LogPageQuery(SearchQuery):
 
 def log(exchange: Exchange, overview: Object) -> str | Response:
     service, person = exchange.service, exchange.actor
-    service.require(person, Permission.AUDIT)
+    service.require(person, Permission.AUDIT, "read the log")
     given = {name: value for name, value in exchange.request.query_params.items() if value}
     found, problem = [], None
     try:

@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import jsontext, shapes
+from sayso.core import jsontext, roles, shapes
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated
 from sayso.core.jsontext import Object
@@ -24,7 +24,7 @@ from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
 from sayso.service.context import Service
 from sayso.service.controls import grants, policies, tools
-from sayso.service.people import accounts
+from sayso.service.people import accounts, own
 from sayso.service.requests import cards, lists
 from sayso.web.api import bodies, requests
 from sayso.web.http.exchange import ApiRoute, Exchange, admit, error_response, status_code_of
@@ -90,12 +90,19 @@ def connect(exchange: Exchange, overview: Object) -> str:
     program = shutil.which("sayso", path=str(Path(sys.executable).parent)) or "sayso"
     server = ["npx", "-y", "@modelcontextprotocol/server-filesystem", "/path/to/a/folder"]
     entry: Object = {"command": program, "args": ["run", "--", *server]}
-    if not exchange.service.home.is_default:
-        entry["env"] = {"SAYSO_HOME": str(exchange.service.home.path)}
+    service = exchange.service
+    # Anyone but the owner is at another machine, or could be.
+    url = None if exchange.actor.name == roles.OWNER and not service.database.is_shared else service.url
+    if url:
+        entry |= {"command": "sayso", "env": {"SAYSO_URL": url, "SAYSO_AGENT_KEY": "THE-AGENTS-KEY"}}
+    elif not service.home.is_default:
+        entry["env"] = {"SAYSO_HOME": str(service.home.path)}
     members = ",\n".join(f'      "{key}": {json.dumps(value)}' for key, value in entry.items())
     example = markup.code('{\n  "mcpServers": {\n    "files": {\n' + members + "\n    }\n  }\n}", "json")
     is_first_run = exchange.request.url.path == "/"
-    return render_for(exchange, "connect.html", overview=overview, example=example, is_first_run=is_first_run)
+    return render_for(
+        exchange, "connect.html", overview=overview, example=example, url=url, is_first_run=is_first_run
+    )
 
 
 def card(exchange: Exchange, overview: Object) -> str:
@@ -139,6 +146,12 @@ def controls(exchange: Exchange, overview: Object) -> str:
 def people(exchange: Exchange, overview: Object) -> str:
     everyone = accounts.list_all(exchange.service, exchange.actor)
     return render_for(exchange, "people.html", overview=overview, everyone=everyone)
+
+
+def account(exchange: Exchange, overview: Object) -> str:
+    return render_for(
+        exchange, "account.html", overview=overview, me=own.describe(exchange.service, exchange.actor)
+    )
 
 
 def live(exchange: Exchange, query: LiveQuery) -> Object:
@@ -190,6 +203,11 @@ def releases(exchange: Exchange, body: bodies.Approve) -> Object:
     }
 
 
+def always(exchange: Exchange, body: bodies.TryAlways) -> Object:
+    offer = requests.try_always(exchange, body)
+    return {"html": render_for(exchange, "always.html", offer=offer), "shown": offer["shown"]}
+
+
 async def not_found(request: Request, _: Exception) -> Response:
     if "text/html" not in request.headers.get("accept", ""):
         return error_response(NotFound("There is no such route."), request.url.path)
@@ -201,6 +219,7 @@ ROUTES: list[BaseRoute] = [
     _page_route("/connect", connect),
     _page_route("/controls", controls),
     _page_route("/people", people),
+    _page_route("/account", account),
     _page_route("/log", log_pages.log),
     _page_route("/requests/{id}/receipt", log_pages.receipt),
     _page_route("/history", history),
@@ -210,5 +229,6 @@ ROUTES: list[BaseRoute] = [
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/releases", Permission.DECIDE, bodies.Approve, releases, prefix="/inbox"),
+    ApiRoute("POST", "/requests/{id}/always", Permission.MANAGE, bodies.TryAlways, always, prefix="/inbox"),
     Mount("/static", StaticFiles(packages=[("sayso.web.inbox", "static")])),
 ]

@@ -21,7 +21,7 @@ _EVENTS = {
     "request.approved": "Cleared to run",
     "request.reminded": "Its approvers were reminded",
     "request.escalated": "It was escalated",
-    "vote.lapsed": "An approval lapsed, as its giver can no longer decide",
+    "vote.lapsed": "An approval lapsed, as its giver's role or credentials changed",
     "content.erased": "{actor} erased its content",
     "store.replaced": "A new store took the place of one that was lost",
     "store.restored": "The store was restored from a backup",
@@ -33,6 +33,7 @@ _EVENTS = {
     "request.withdrawn": "{actor} withdrew it",
     "request.asked_again": "{actor} asked again",
     "request.released": "Given to the agent",
+    "files.changed": "Changed files",
     "preview.made": "Sayso looked at its target",
     "preview.rehearsed": "{actor} had it tried and rolled back",
     "preview.tried": "{actor} tried out an edit",
@@ -46,6 +47,7 @@ _EVENTS = {
     "request.stale": "It went stale",
     "attempt.refused": "A decision by {actor} was refused",
 }
+_OF_A_CHANGE = {"request.running": "Sayso began the change", "request.succeeded": "The change was made"}
 
 
 def _finalize(value: Any) -> Any:
@@ -65,6 +67,10 @@ def _relative(context: jinja2.runtime.Context, moment: str) -> Markup:
 def _event(entry: dict[str, Any]) -> str:
     if is_settled_by_hand(entry):
         return f"{entry['actor']} found that it {'ran' if entry['event'] == 'request.succeeded' else 'did not run'}"
+    if entry.get("agent") == roles.SAYSO and entry["event"] in _OF_A_CHANGE:
+        return _OF_A_CHANGE[entry["event"]]
+    if entry["event"] == "request.voted" and "proof" in entry:
+        return f"{entry['actor']} approved, and signed with a passkey"
     if entry["event"] == "request.succeeded" and entry["actor"] == roles.SAYSO:
         return "The database confirmed the commit"
     if entry["event"] == "vote.lapsed" and "reason" in entry:
@@ -98,6 +104,7 @@ _environment.filters.update(
     excerpt=layout.excerpt,
     result_text=display.result_text,
     relative=_relative,
+    span=times.span,
     event=_event,
     subject=listing.subject,
     resume_line=resume_line,

@@ -1,5 +1,7 @@
 // What every page's script needs: calls to the service, and copy buttons.
 
+import { sign } from "./passkeys.js";
+
 // The session's key lives in this origin's storage, which other ports of the same host cannot read.
 export const KEY = "sayso.key";
 
@@ -7,9 +9,9 @@ export const $ = (selector, root = document) => root.querySelector(selector);
 export const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
 
 export class ServiceError extends Error {
-  constructor(message, status) {
+  constructor(message, status, passkey) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, passkey });
   }
 }
 
@@ -21,18 +23,33 @@ async function send(path, options) {
   } catch {
     throw new ServiceError("Sayso did not answer. Check the connection, then try again.", 0);
   }
-  if (!response.ok) throw new ServiceError(answer.error.message, response.status);
+  if (!response.ok) throw new ServiceError(answer.error.message, response.status, answer.error.passkey);
   return answer;
 }
 
 export const get = (path, query) => send(`${path}?${new URLSearchParams(query)}`);
 
-export const post = (path, body = {}) =>
-  send(path, {
-    method: "POST",
-    headers: { "Content-Type": "application/json", "Sayso-Session-Key": localStorage.getItem(KEY) ?? "" },
-    body: typeof body === "string" ? body : JSON.stringify(body),
-  });
+// Where the service wants a passkey's signature, the same request goes again with one.
+export async function post(path, body = {}) {
+  const headers = { "Content-Type": "application/json", "Sayso-Session-Key": localStorage.getItem(KEY) ?? "" };
+  const options = { method: "POST", headers, body: typeof body === "string" ? body : JSON.stringify(body) };
+  try {
+    return await send(path, options);
+  } catch (error) {
+    if (!error.passkey) throw error;
+    await goTo(error.passkey.origin);
+    headers["Sayso-Passkey"] = `${error.passkey.seed} ${await sign(error.passkey.publicKey)}`;
+    return send(path, options);
+  }
+}
+
+// A passkey works at localhost and not at 127.0.0.1, so the session moves there.
+export async function goTo(origin) {
+  if (origin === location.origin) return;
+  const link = new URL((await post("/api/v1/sign-in-links")).url);
+  location.assign(`${origin}/sign-in?${new URLSearchParams({ page: location.pathname })}${link.hash}`);
+  await new Promise(() => {});
+}
 
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("[data-copy]");

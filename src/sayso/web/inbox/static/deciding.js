@@ -2,13 +2,14 @@
 import { $, $$, get, post } from "./common.js";
 import { disarm, isArmed, refresh, toast, waitingLinks } from "./page.js";
 
-const DONE = { approve: "Approved", reject: "Rejected", withdraw: "Withdrawn" };
+const DONE = { approve: "Approved", always: "Approved and always allowed", reject: "Rejected", withdraw: "Withdrawn" };
 const FLASH = "sayso.flash";
 let isDeciding = false;
 
 async function decide(decision, form) {
   // A dialog's form cannot be sent by accident, so it needs no delay.
-  if (isDeciding || !(isArmed() || form?.closest("dialog"))) return;
+  // One that shows a rule does: it opens under the pointer.
+  if (isDeciding || !(isArmed() || (form?.closest("dialog") && !form.offer))) return;
   isDeciding = true;
   const problem = form ? $(".problem[role=alert]", form) : $("#problem");
   problem.textContent = "";
@@ -36,12 +37,30 @@ async function hasSeenReleases(form) {
   return false;
 }
 
+// The confirmation names what was shown, so nothing else can be written.
+async function showOffer(onlyReads) {
+  const form = $("#always form");
+  if (!form) return location.reload();
+  disarm(); // The "w" of running text must not leave its "a" to approve while this loads.
+  try {
+    const { html, shown } = await post(`/inbox/requests/${$("#card").dataset.id}/always`, { only_reads: onlyReads });
+    form.offer = { only_reads: onlyReads, shown };
+    $("#offer").innerHTML = html;
+    $("#always-title").textContent = onlyReads ? "This tool only reads" : "Always allow";
+    $(".problem", form).textContent = "";
+    disarm();
+    $("#always").showModal();
+  } catch (error) {
+    $("#problem").textContent = error.message;
+  }
+}
+
 function body(decision, form) {
-  if (decision === "ask-again" || decision === "undo") return {};
+  if (decision === "ask-again" || decision.startsWith("undo")) return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
   const seen = form?.editedPreview ?? $("#preview")?.dataset.digest ?? $("#edit").dataset.preview;
-  const preview = decision === "approve" ? seen : undefined;
-  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview });
+  const preview = ["approve", "always"].includes(decision) ? seen : undefined;
+  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview, ...form?.offer });
   // The edited arguments stay text all the way, since JavaScript would round their numbers.
   return form?.editedArguments ? `${fields.slice(0, -1)},"arguments":${form.editedArguments}}` : fields;
 }
@@ -62,8 +81,9 @@ function grantIn(form) {
 
 // Whether another page is loading.
 async function moveOn(decision, request, form) {
+  if (request.held) return location.assign(`/requests/${request.held.id}`), true;
   const [next] = waitingLinks();
-  const needsMore = request.status === "pending" || request.undoes || (request.status === "approved" && !request.agent_waiting && !request.brief);
+  const needsMore = ["pending", "stale", "denied"].includes(request.status) || request.undoes || (request.status === "approved" && !request.agent_waiting && !request.brief);
   if (next && !needsMore) {
     sessionStorage.setItem(FLASH, JSON.stringify({ id: request.id, text: `${DONE[decision]} ${request.tool}.` }));
     location.assign(next.href);
@@ -83,7 +103,8 @@ async function moveOn(decision, request, form) {
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.dataset.decide) decide(button.dataset.decide);
-  if (button?.matches("[data-open], [data-close], dialog [data-decide]")) button.closest("dialog")?.close();
+  if (button?.dataset.always) showOffer(button.dataset.always === "read");
+  if (button?.matches("[data-open], [data-close], [data-always], dialog [data-decide]")) button.closest("dialog")?.close();
   // Also while disarmed: the letters of a comment must land in its box, and not on shortcuts.
   if (button?.dataset.open) document.getElementById(button.dataset.open).showModal();
 });

@@ -22,6 +22,8 @@ function showProblems(problems) {
 function show(step) {
   form.hidden = step !== form;
   confirmation.hidden = step !== confirmation;
+  // What the call needed before the edit is no guide to what it needs now.
+  document.body.classList.toggle("reviewing", step === confirmation);
   disarm();
   scrollTo(0, 0);
   $("h2[tabindex], [data-value]", step)?.focus({ preventScroll: true });

@@ -12,7 +12,7 @@ let latest = 0;
 // A press meant for the last card, or for a button that was here a moment ago, must not land on a new one.
 export function disarm(ms = ARMING_MS) {
   armedAt = Math.max(armedAt, performance.now() + ms);
-  const buttons = () => $$(".bar button:not([data-copy]), #preview button");
+  const buttons = () => $$(".bar button:not([data-copy]), #preview button, #always .primary");
   buttons().forEach((button) => button.setAttribute("aria-disabled", "true"));
   setTimeout(() => isArmed() && buttons().forEach((button) => button.removeAttribute("aria-disabled")), ms + 20);
 }

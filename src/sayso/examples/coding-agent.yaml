@@ -1,0 +1,28 @@
+# For a coding agent with `sayso import CLIENT --hooks --workspace`. What stays in the workspace runs, and can be
+# undone. What leaves it is held.
+version: 1
+rules:
+  - name: contained-commands
+    when: shell.is_contained
+    then: allow
+
+  - name: workspace-edits
+    server: [claude-code, codex, cursor, gemini]
+    tool: [Write, Edit, MultiEdit, NotebookEdit, StrReplace, Delete, apply_patch, write_file, replace]
+    when: files.in_workspace || files.in_scratch
+    then: allow
+
+  - name: lookups  # the reading forms of gh and npm view
+    when: shell.is_lookup
+    then: allow
+
+  - name: own-worktrees
+    server: claude-code
+    tool: [EnterWorktree, ExitWorktree]
+    when: '!has(args.path) && (!has(args.action) || args.action == "keep")'
+    then: allow
+
+  - name: credential-files
+    when: files.has_credentials
+    then: ask
+    reason: It may open a file that holds your credentials
