@@ -14,7 +14,17 @@ from sayso.service.controls import grants
 from sayso.service.log import checkpoints, export, search
 from sayso.service.people import accounts, credentials, sign_in
 from sayso.service.people.directory import Details
-from sayso.service.requests import approvals, cards, claims, edits, lists, submissions, timers, voting
+from sayso.service.requests import (
+    approvals,
+    cards,
+    claims,
+    edits,
+    history,
+    lists,
+    submissions,
+    timers,
+    voting,
+)
 from tests.service.conftest import ADMIN, AGENT
 from tests.service.team import claim, hold, join, link_for, rules, status
 
@@ -86,7 +96,7 @@ def test_people_see_only_what_concerns_them_and_auditors_see_all(service):
         assert set(cards.queue(service, person)["pending"]) == seen - {free}
         assert lists.overview(service, person)["pending_count"] == len(seen - {free})
         assert {
-            each["id"] for each in lists.history(service, person, lists.Filters(), None)["requests"]
+            each["id"] for each in history.search(service, person, history.Filters(), None)["requests"]
         } == seen
     for look in (cards.show, cards.summary, lists.revision_of, voting.ask_again):
         with pytest.raises(NotFound):

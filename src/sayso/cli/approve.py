@@ -1,6 +1,6 @@
 import click
 
-from sayso.cli import always, card, common, editor
+from sayso.cli import always, card, common, editor, grants
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.errors import Conflict
@@ -130,7 +130,7 @@ def command(
         click.echo(card.after_decision(request))
         for given in api.get("/grants")["grants"] if grant else ():
             if given["id"] == request["new_grant"]:
-                click.echo(f"Granted: {card.grant_line(given)}")
+                click.echo(f"Granted: {grants.grant_line(given)}")
 
 
 def _confirm_releases(trial: Object, yes: bool) -> list[str]:

@@ -336,12 +336,5 @@ def ending(request: Object) -> str:
     return f"Request {request['id']} is {status_text(request['status'])}{decided}."
 
 
-def grant_line(grant: Object) -> str:
-    uses = f"{grant['used']} of {grant['uses']} uses" if grant["uses"] else count(grant["used"], "use")
-    left = times.span(times.from_iso(grant["expires_at"]) - time.time())
-    what = f"{grant['agent']} may run {grant['server']}.{grant['tool']} with {grant['bounds']}"
-    return f"{grant['id']}  {safe(what)}  {dim(safe(f'{uses}, {left} left, by ' + grant['granted_by']))}"
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,8 +1,12 @@
+import time
+
 import click
 
 from sayso.cli import card, common
 from sayso.config.environment import Environment
+from sayso.core import times
 from sayso.core.errors import NotFound
+from sayso.core.jsontext import Object
 
 
 @click.group(invoke_without_command=True)
@@ -18,7 +22,7 @@ def command(context: click.Context, as_json: bool) -> None:
         common.print_json(found)
         return
     for grant in found["grants"]:
-        click.echo(card.grant_line(grant))
+        click.echo(grant_line(grant))
     for budget in found["budgets"]:
         click.echo(
             card.safe("Budget of rule {rule}: {spent} of {limit} used in the last {per}".format(**budget))
@@ -41,3 +45,10 @@ def revoke(environment: Environment, grant_ids: tuple[str, ...], revokes_all: bo
                 raise NotFound(f"There is no grant {grant_id[:40]!r}. `sayso grants` lists them.")
             api.post(f"/grants/{grant_id}/revoke")
             click.echo(f"Revoked {grant_id}.")
+
+
+def grant_line(grant: Object) -> str:
+    uses = f"{grant['used']} of {grant['uses']} uses" if grant["uses"] else card.count(grant["used"], "use")
+    left = times.span(times.from_iso(grant["expires_at"]) - time.time())
+    what = f"{grant['agent']} may run {grant['server']}.{grant['tool']} with {grant['bounds']}"
+    return f"{grant['id']}  {card.safe(what)}  {card.dim(card.safe(f'{uses}, {left} left, by ' + grant['granted_by']))}"

@@ -157,6 +157,8 @@ class Request(NamedTuple):
     ended_at: float | None = None
 
     # The agent's side.
+    session: str | None = None
+    """The client's own, for a hook's call."""
     relay_id: str | None = None
     """The relay through which the agent last made this call."""
     claimed_by: str | None = None

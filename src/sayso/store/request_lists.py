@@ -1,9 +1,8 @@
 """Lists of requests for people. `audiences` are those of the person who asks, or None for one who sees all."""
 
-from collections.abc import Collection, Mapping, Set
-from typing import Any, NamedTuple
+from collections.abc import Collection, Set
+from typing import NamedTuple
 
-from sayso.core import jsontext
 from sayso.core.request import Request
 from sayso.store.requests import where
 from sayso.store.transaction import Snapshot
@@ -12,7 +11,7 @@ Audiences = Set[str] | None
 
 SHOWN_STATUS = "CASE WHEN r.kind = 'approval' AND r.status = 'released' THEN 'approved' ELSE r.status END"
 _EXCERPT_BYTES = 400
-_LINES = f"""
+LINES = f"""
     SELECT r.id, r.number, r.kind, {SHOWN_STATUS}, r.agent, r.server, r.tool, r.created_at, r.decided_by,
         (SELECT substr(body, 1, {_EXCERPT_BYTES}) FROM contents
          WHERE digest = CASE WHEN r.kind = 'approval' THEN r.input ELSE r.arguments END)
@@ -69,7 +68,7 @@ def queue(snapshot: Snapshot, audiences: Audiences, limit: int) -> tuple[list[Li
     """The oldest that are pending, and how many are."""
     pending = f"WHERE r.status = 'pending' AND {is_seen(audiences)}"
     lines = snapshot.all(
-        f"{_LINES} {pending} ORDER BY r.number LIMIT :limit", audiences=audiences, limit=limit
+        f"{LINES} {pending} ORDER BY r.number LIMIT :limit", audiences=audiences, limit=limit
     )
     return list(map(Line._make, lines)), snapshot.value(
         f"SELECT count(*) FROM requests r {pending}", audiences=audiences
@@ -78,33 +77,6 @@ def queue(snapshot: Snapshot, audiences: Audiences, limit: int) -> tuple[list[Li
 
 def has_any(snapshot: Snapshot) -> bool:
     return snapshot.first("SELECT 1 FROM requests LIMIT 1") is not None
-
-
-def history(
-    snapshot: Snapshot,
-    audiences: Audiences,
-    equal: Mapping[str, str],
-    words: list[str],
-    before: int | None,
-    limit: int,
-) -> list[Line]:
-    """Newest first."""
-    columns = {"status": SHOWN_STATUS, "agent": "r.agent", "server": "r.server"}
-    conditions = [is_seen(audiences), *(f"{columns[name]} = :{name}" for name in equal)]
-    parameters: dict[str, Any] = {**equal, "audiences": audiences, "before": before, "limit": limit}
-    for n, word in enumerate(words):
-        parameters |= {f"word{n}": word, f"json{n}": jsontext.dump(word).decode()[1:-1]}
-        names = (
-            "r.id || ' ' || r.agent || ' ' || r.server || ' ' || r.tool || ' ' || coalesce(r.decided_by, '')"
-        )
-        conditions.append(
-            f"(@position(lower({names}), lower(:word{n})) > 0 OR EXISTS (SELECT 1 FROM contents "
-            "WHERE digest IN (r.arguments, r.original_arguments, r.comment, r.input) "
-            f"AND @position(lower(@decoded(body @as_text)), lower(:json{n})) > 0))"
-        )
-    conditions += [] if before is None else ["r.number < :before"]
-    sql = f"{_LINES} WHERE {' AND '.join(conditions)} ORDER BY r.number DESC LIMIT :limit"
-    return list(map(Line._make, snapshot.all(sql, **parameters)))
 
 
 def latest_of_tools(

@@ -318,6 +318,8 @@ requests = Table(
     Column("findings", String),  # a digest in `definitions`
     Column("ticket", String),
     Column("undoes", String),
+    Column("session", String),
+    _partial_index("status = 'pending'", "status", "agent", "session", "number"),
     _partial_index("undoes IS NOT NULL", "undoes"),
     Index(None, "status", "expires_at"),
     Index(None, "status", "agent"),
@@ -340,6 +342,13 @@ claims = Table(
     metadata,
     Column("request_id", ForeignKey("requests.id"), primary_key=True),
     Column("relay_id", String, nullable=False),
+)
+
+# Requests that went wrong, until someone has seen that.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("request_id", ForeignKey("requests.id"), primary_key=True),
 )
 
 # The previews that retention has yet to remove.

@@ -83,6 +83,7 @@ def draft(
         preview=preview_reads.start(transaction, judged.plan),
         findings=contents.keep_definition(transaction, call.findings) if call.findings else None,
         requester=call.requester or directory.person_of(transaction, call.agent),
+        session=call.context.get("session") if call.context else None,
         relay_id=relay_id,
         continues=parent and parent.id,
         edited_by=parent and parent.edited_by,

@@ -1,7 +1,5 @@
 """Lists for the inbox. They hold the start of each call's arguments, so that none is slow to load."""
 
-from typing import NamedTuple
-
 from sayso.core import jsontext, limits, times
 from sayso.core.jsontext import Object
 from sayso.core.request import Kind
@@ -16,15 +14,8 @@ from sayso.store import people, pins, relays, request_lists
 from sayso.store.request_lists import Line
 from sayso.store.transaction import Snapshot
 
-PAGE = 50
+_MOST_SERVERS = 50
 _QUEUE_LENGTH = 200
-
-
-class Filters(NamedTuple):
-    text: str = ""
-    status: str = ""
-    agent: str = ""
-    server: str = ""
 
 
 def overview(service: Service, person: Actor) -> Object:
@@ -35,10 +26,10 @@ def overview(service: Service, person: Actor) -> Object:
         changed = (tools.describe(snapshot, pin) for pin in pins.every(snapshot, only_changed=True))
         return {
             "cursor": request_lists.inbox_revision(snapshot),
-            "queue": list(map(_row, queue)),
+            "queue": list(map(row, queue)),
             "pending_count": count,
             "has_requests": request_lists.has_any(snapshot),
-            "servers": relays.servers(snapshot)[:PAGE],
+            "servers": relays.servers(snapshot)[:_MOST_SERVERS],
             "new_tokens": _new_tokens(snapshot, service.clock()),
             "config_problem": service.settings_problem(),
             "governance": terms.notice(service, snapshot),
@@ -69,22 +60,7 @@ def revision_of(service: Service, person: Actor, request_id: str) -> int:
         return feed.revision_of(snapshot, records.visible(snapshot, person, request_id))
 
 
-def history(service: Service, person: Actor, filters: Filters, before: int | None) -> Object:
-    """A page of requests, newest first, and the values that the filters can take."""
-    service.require(person, Permission.VIEW)
-    equal = {name: wanted for name in ("status", "agent", "server") if (wanted := getattr(filters, name))}
-    with service.read() as snapshot:
-        theirs = records.audiences_of(snapshot, person)
-        found = request_lists.history(snapshot, theirs, equal, filters.text.split(), before, PAGE + 1)
-        return {
-            "requests": list(map(_row, found[:PAGE])),
-            "older_than": found[PAGE - 1].number if len(found) > PAGE else None,
-            "agents": relays.agents(snapshot),
-            "servers": relays.servers(snapshot),
-        }
-
-
-def _row(line: Line) -> Object:
+def row(line: Line) -> Object:
     arguments = jsontext.parse_start(line.excerpt or b"{}")
     if line.kind == Kind.APPROVAL:
         arguments = {"summary": jsontext.object_at(arguments, "brief").get("summary", "")}

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Conflict
 
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008", "0009", "0010", "0011")
+REVISIONS = tuple(f"{number:04}" for number in range(1, 13))
 
 
 def version_of(connection: sa.Connection) -> str | None:

@@ -15,6 +15,7 @@ from sayso.web.api import bodies
 from sayso.web.api.log import SearchQuery
 from sayso.web.http.exchange import Exchange, batched
 from sayso.web.inbox.rendering import render_for
+from sayso.web.inbox.routing import page_route
 
 _PAGE = 100
 _FORMATS = {"csv": (listing.as_csv, "text/csv"), "jsonl": (listing.as_json_lines, "application/jsonl")}
@@ -60,3 +61,6 @@ def receipt(exchange: Exchange, _: Object) -> str:
     key = checkpoints.key(exchange.service)
     verified = receipts.verify(document, key)
     return render_for(exchange, "receipt.html", receipt=verified, summary=verified.summary(), key=str(key))
+
+
+ROUTES = [page_route("/log", log), page_route("/requests/{id}/receipt", receipt)]

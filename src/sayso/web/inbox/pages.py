@@ -3,47 +3,30 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Annotated
-from urllib.parse import urlencode
 
-from pydantic import BaseModel, ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
+from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import jsontext, roles, shapes
+from sayso.core import jsontext, roles
 from sayso.core.call import digest_of
-from sayso.core.errors import NotFound, SaysoError, Unauthenticated
+from sayso.core.errors import NotFound
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
-from sayso.service.context import Service
-from sayso.service.controls import grants, policies, tools
 from sayso.service.people import accounts, own
-from sayso.service.requests import cards, lists
+from sayso.service.requests import cards, history, lists
 from sayso.web.api import bodies, requests
-from sayso.web.http.exchange import ApiRoute, Exchange, admit, error_response, status_code_of
+from sayso.web.http.exchange import ApiRoute, Exchange, error_response
 from sayso.web.http.threads import in_thread
-from sayso.web.inbox import editform, log_pages, markup, sign_in_pages
+from sayso.web.inbox import controls_pages, editform, history_pages, log_pages, markup, sign_in_pages
 from sayso.web.inbox.batchform import BatchForm
 from sayso.web.inbox.rendering import render, render_for
-
-Filter = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
-
-
-class HistoryQuery(BaseModel):
-    model_config = ConfigDict(extra="ignore")
-
-    q: Filter = ""
-    status: Filter = ""
-    agent: Filter = ""
-    server: Filter = ""
-    before: bodies.Index | None = None
+from sayso.web.inbox.routing import page_route
 
 
 class LiveQuery(bodies.Query):
@@ -53,22 +36,6 @@ class LiveQuery(bodies.Query):
 
 class Edit(bodies.Body):
     inputs: list[str | None]
-
-
-def _page_route(path: str, show: Callable[[Exchange, Object], str | Response]) -> Route:
-    def endpoint(request: Request) -> Response:
-        service: Service = request.app.state.service
-        try:
-            exchange = Exchange(service, admit(request, Permission.VIEW), request)
-            page = show(exchange, lists.overview(service, exchange.actor))
-        except Unauthenticated:
-            card = {"request": request.path_params["id"]} if "id" in request.path_params else {}
-            return RedirectResponse(f"/sign-in?{urlencode(card)}".rstrip("?"), 303)
-        except SaysoError as error:
-            return HTMLResponse(render("error.html", message=str(error)), status_code_of(error))
-        return page if isinstance(page, Response) else HTMLResponse(page)
-
-    return Route(path, endpoint)
 
 
 def _request(exchange: Exchange, request_id: str) -> Object:
@@ -81,7 +48,7 @@ def inbox(exchange: Exchange, overview: Object) -> str:
         return render_for(exchange, "request.html", overview=overview, request=request)
     if not overview["has_requests"]:
         return connect(exchange, overview)
-    recent = lists.history(exchange.service, exchange.actor, lists.Filters(), None)["requests"]
+    recent = history.search(exchange.service, exchange.actor, history.Filters(), None)["requests"]
     return render_for(exchange, "empty.html", overview=overview, recent=recent[:5])
 
 
@@ -120,26 +87,6 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
     sections = form.sections if form else []
     return render_for(
         exchange, "edit.html", overview=overview, request=request, inputs=inputs, sections=sections
-    )
-
-
-def history(exchange: Exchange, overview: Object) -> str:
-    query = shapes.checked(HistoryQuery, dict(exchange.request.query_params))
-    filters = lists.Filters(query.q, query.status, query.agent, query.server)
-    found = lists.history(exchange.service, exchange.actor, filters, query.before)
-    older = urlencode({**query.model_dump(exclude_defaults=True), "before": found["older_than"]})
-    return render_for(exchange, "history.html", overview=overview, filters=filters, found=found, older=older)
-
-
-def controls(exchange: Exchange, overview: Object) -> str:
-    service, person = exchange.service, exchange.actor
-    return render_for(
-        exchange,
-        "controls.html",
-        overview=overview,
-        policy=policies.describe(service, person),
-        allowances=grants.in_force(service, person),
-        tools=tools.list_tools(service, person),
     )
 
 
@@ -215,16 +162,15 @@ async def not_found(request: Request, _: Exception) -> Response:
 
 
 ROUTES: list[BaseRoute] = [
-    _page_route("/", inbox),
-    _page_route("/connect", connect),
-    _page_route("/controls", controls),
-    _page_route("/people", people),
-    _page_route("/account", account),
-    _page_route("/log", log_pages.log),
-    _page_route("/requests/{id}/receipt", log_pages.receipt),
-    _page_route("/history", history),
-    _page_route("/requests/{id}", card),
-    _page_route("/requests/{id}/edit", edit),
+    page_route("/", inbox),
+    page_route("/connect", connect),
+    page_route("/people", people),
+    page_route("/account", account),
+    page_route("/requests/{id}", card),
+    page_route("/requests/{id}/edit", edit),
+    *controls_pages.ROUTES,
+    *history_pages.ROUTES,
+    *log_pages.ROUTES,
     *sign_in_pages.ROUTES,
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),

@@ -1,5 +1,6 @@
 """Jinja, set up so that a template is safe by default."""
 
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -55,13 +56,10 @@ def _finalize(value: Any) -> Any:
     return display.visible_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-@jinja2.pass_context
-def _relative(context: jinja2.runtime.Context, moment: str) -> Markup:
-    ahead = times.from_iso(moment) - context["now"]
-    words = f"in {times.span(ahead)}" if ahead > 0 else f"{times.span(-ahead)} ago"
-    if -60 < ahead <= 1:
-        words = "just now"
-    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(moment, words)
+def _clock(moment: str, style: str = "clock") -> Markup:
+    """In UTC, until the page's script has put it in the reader's zone."""
+    words = f"{moment[:10]} {moment[11:19]} UTC"
+    return Markup('<time datetime="{}" data-style="{}">{}</time>').format(moment, style, words)
 
 
 def _event(entry: dict[str, Any]) -> str:
@@ -103,7 +101,8 @@ _environment.filters.update(
     fields=layout.fields,
     excerpt=layout.excerpt,
     result_text=display.result_text,
-    relative=_relative,
+    clock=_clock,
+    relative=partial(_clock, style="relative"),
     span=times.span,
     event=_event,
     subject=listing.subject,

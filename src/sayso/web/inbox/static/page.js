@@ -1,10 +1,10 @@
 // Brings the page up to date without moving what the person reads, types or is about to press.
 import { $, $$, get } from "./common.js";
+import "./times.js";
 
 const ARMING_MS = 700;
 const LEAVING_MS = 15_000;
 const title = document.title.replace(/^\(\d+\) /, "");
-const clockSkew = Number(document.body.dataset.now) * 1000 - Date.now();
 const rendered = new Map($$("[data-live]").map((part) => [part.id, fingerprint(part)]));
 let armedAt = 0;
 let latest = 0;
@@ -12,7 +12,7 @@ let latest = 0;
 // A press meant for the last card, or for a button that was here a moment ago, must not land on a new one.
 export function disarm(ms = ARMING_MS) {
   armedAt = Math.max(armedAt, performance.now() + ms);
-  const buttons = () => $$(".bar button:not([data-copy]), #preview button, #always .primary");
+  const buttons = () => $$(".bar button:not([data-copy]), #preview button, #always .primary, [data-post], [data-armed]");
   buttons().forEach((button) => button.setAttribute("aria-disabled", "true"));
   setTimeout(() => isArmed() && buttons().forEach((button) => button.removeAttribute("aria-disabled")), ms + 20);
 }
@@ -28,7 +28,7 @@ export function toast(text, requestId, ms = 6000) {
 }
 
 function fingerprint(part) {
-  return part.outerHTML.replace(/>[^<]*<\/time>/g, "");
+  return part.outerHTML.replace(/(<time datetime="[^"]*").*?<\/time>/g, "$1");
 }
 
 // Returns the summaries of requests that are new to this page.
@@ -60,10 +60,11 @@ export async function refresh() {
     $$("#card form, dialog form[data-decide]").forEach((form) => ($("button:not([type])", form).disabled = true));
   }
   showNext();
+  document.dispatchEvent(new Event("sayso:news"));
   return arrivals;
 }
 
-function replaceIfChanged(part) {
+export function replaceIfChanged(part) {
   const old = document.getElementById(part.id);
   if (!old || rendered.get(part.id) === fingerprint(part)) return;
   rendered.set(part.id, fingerprint(part));
@@ -89,26 +90,8 @@ function showNext() {
   if ($("#next")) Object.assign($("#next"), { hidden: !link, href: link?.href ?? "/" });
 }
 
-function span(seconds) {
-  const units = [["days", 86400, 2 * 86400], ["h", 3600, 5400], ["min", 60, 60], ["s", 1, 0]];
-  const [unit, size] = units.find(([, , threshold]) => seconds >= threshold);
-  return `${Math.round(seconds / size)} ${unit}`;
-}
-
-function updateTimes() {
-  for (const time of $$("time")) {
-    const moment = new Date(time.dateTime);
-    const ahead = (moment - Date.now() - clockSkew) / 1000;
-    const words = ahead > 1 ? `in ${span(ahead)}` : ahead > -60 ? "just now" : `${span(-ahead)} ago`;
-    if (time.textContent !== words) time.textContent = words;
-    time.title = moment.toLocaleString();
-  }
-}
-
 disarm();
 showNext();
-updateTimes();
-setInterval(updateTimes, 15_000);
 // A page that comes to the front by itself may land under a finger that is about to press.
 addEventListener("focus", () => disarm());
 document.addEventListener("visibilitychange", () => disarm());

@@ -1,1 +1,3 @@
+import "./times.js";
+
 document.getElementById("print").addEventListener("click", () => print());
