@@ -13,7 +13,7 @@ from sayso.service.controls import always, policies, policy_changes
 from sayso.service.log import checkpoints, export
 from sayso.service.people import accounts, own, sign_in
 from sayso.service.people.directory import Details
-from sayso.service.requests import cards, lists, voting
+from sayso.service.requests import cards, frame, voting
 from tests.service.conftest import ADMIN
 from tests.service.team import hold, join, link_for, pass_time, status
 from tests.service.test_log import Export
@@ -30,7 +30,7 @@ once = pytest.mark.sqlite_only("it does not depend on the store")
 def owners(service):
     policy_changes.apply(service, ADMIN, GOVERNED)
     first = join(service, "ola", "owners", role=Role.ADMIN)
-    assert "lacks 1 from owners" in lists.overview(service, first)["governance"]
+    assert "lacks 1 from owners" in frame.overview(service, first)["governance"]
     return first, join(service, "oz", "owners", role=Role.ADMIN)
 
 
@@ -123,7 +123,7 @@ def test_an_edit_of_the_file_is_a_request_that_the_next_edit_replaces(service, o
         service.home.policy.write_text(text)
         service.follow_policy()
     (request_id,) = pending(service)
-    assert "not approved" in lists.overview(service, ADMIN)["governance"]
+    assert "not approved" in frame.overview(service, ADMIN)["governance"]
     approve(service, owners, request_id)
     assert (policies.describe(service, ADMIN)["text"], pending(service)) == (LOOSER, [])
 

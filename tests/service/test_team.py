@@ -19,6 +19,7 @@ from sayso.service.requests import (
     cards,
     claims,
     edits,
+    frame,
     history,
     lists,
     submissions,
@@ -93,8 +94,8 @@ def test_people_see_only_what_concerns_them_and_auditors_see_all(service):
     everything = {pay, free, anyone}
     for person, seen in [(fay, {pay, anyone}), (hal, {anyone}), (own, everything), (audrey, everything)]:
         assert {each["id"] for each in cards.list_requests(service, person, None, -1, 9)} == seen
-        assert set(cards.queue(service, person)["pending"]) == seen - {free}
-        assert lists.overview(service, person)["pending_count"] == len(seen - {free})
+        assert set(cards.waiting(service, person)["pending"]) == seen - {free}
+        assert frame.overview(service, person)["pending_count"] == len(seen - {free})
         assert {
             each["id"] for each in history.search(service, person, history.Filters(), None)["requests"]
         } == seen
@@ -132,7 +133,7 @@ def test_an_escalation_opens_the_seats_of_its_own_rule_and_no_other(service, wai
     wait(3590)
     with pytest.raises(Forbidden):
         voting.approve(service, dan, request_id)
-    assert cards.queue(service, dan)["pending"] == {}
+    assert cards.waiting(service, dan)["pending"] == {}
     wait(20)
     voting.approve(service, dan, request_id)
     voting.approve(service, join(service, "dee", "directors"), request_id)

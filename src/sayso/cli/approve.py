@@ -1,6 +1,6 @@
 import click
 
-from sayso.cli import always, card, common, editor, grants
+from sayso.cli import always, card, common, editor, grants, selection
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.errors import Conflict
@@ -14,7 +14,7 @@ def _folders(_context: click.Context, _option: click.Parameter, pairs: tuple[str
 
 
 @click.command()
-@click.argument("request_id", metavar="ID")
+@click.argument("request_id", metavar="ID", shell_complete=selection.completing("pending"))
 @click.option(
     "--arguments",
     callback=common.parsed_by(editor.parse_arguments),

@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import click
 
-from sayso.core import differences, display, lifecycle, times
+from sayso.core import differences, display, headlines, lifecycle, times
 from sayso.core.call import resume_line
 from sayso.core.jsontext import Object
 
 _INLINE_CHARS = 60
 _COLOURS = {
     **dict.fromkeys(("pending", "unknown"), "yellow"),
-    **dict.fromkeys(("approved", "running", "succeeded", "released"), "green"),
+    **dict.fromkeys(("approved", "running", "released"), "blue"),
+    "succeeded": "green",
     **dict.fromkeys(("rejected", "denied", "failed"), "red"),
 }
 _VERDICTS = {"allow": ("allowed", "green"), "ask": ("held", "yellow"), "deny": ("denied", "red")}
@@ -38,60 +40,25 @@ def since(moment: str) -> str:
     return times.span(time.time() - times.from_iso(moment))
 
 
+def clock(moment: str) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(times.from_iso(moment)))
+
+
 def render(request: Object) -> str:
     return "\n".join(_lines(request))
 
 
 def _lines(request: Object) -> Iterator[str]:
-    tool, agent, server = (click.style(safe(request[key]), bold=True) for key in ("tool", "agent", "server"))
-    yield f"Request {request['id']}  {status_text(request['status'])}"
-    if request["brief"]:
-        yield f"{agent} asks for approval, in its own words:"
-        yield ""
-        yield from fields(request["brief"])
-        yield "\nPayload:"
-    elif request["kind"] == "change":
-        yield f"{safe(request['requester'])} wants to change Sayso itself: {tool}"
-    elif request["undoes"]:
-        what = f"request {request['undoes']}, a write"
-        if session := request["arguments"].get("session"):
-            what = f"session {safe(session)}, {count(len(request['arguments']['requests']), 'write')}"
-        target = f" to {server}" * (request["server"] != request["agent"])
-        yield f"{safe(request['requester'])} wants to undo {what} of {agent}{target}"
-    else:
-        yield f"{agent} wants {tool} of {server}"
-    if not request["undoes"]:
-        yield from map(safe, request["sql"]["summary"] if request["sql"] else ())
-        yield from [] if request["brief"] else [""]
-        yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
+    """In the order of the inbox's card: the effect, its warnings, the diff or the rows, and then the arguments."""
+    yield from _heading(request)
+    yield from _warnings(request)
     if request["preview"]:
         yield from _preview(request)
     if changed := request["changes"] and list(changed_lines(request["changes"], _project(request))):
         yield "\nIt changed:"
         yield from (f"  {line}" for line in changed)
-    if request["tool_change"]:
-        yield click.style(
-            "\nThe server has changed this tool. `sayso tools accept` accepts that:", fg="yellow"
-        )
-        yield from changes(request["tool_change"]["was"], request["definition"] or {})
-    if (repeat := request["likely_repeat_of"]) and repeat["id"] != (request["earlier"] or {}).get("id"):
-        when, status = since(repeat["created_at"]), status_text(repeat["status"])
-        yield f"\nLikely a repeat of request {repeat['id']}, {when} ago: {status}."
-    if request["input"]:
-        yield "\nAnswers to the server's questions:"
-        yield from fields(request["input"])
-    if request["original_arguments"] is not None:
-        yield "\nChanged from what the agent asked for:"
-        yield from changes(request["original_arguments"], request["arguments"])
-    if earlier := request["earlier"]:
-        yield f"\nThe agent made this same call {since(earlier['created_at'])} ago: {_outcome(earlier)}."
-        if earlier["edited"]:
-            yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
+    yield from _call(request)
     yield ""
-    lapsed = request["status"] == "pending" and request["lapsed_edit"]
-    voided = request["status"] == "pending" and request["voided"]
-    problems = (request[key] for key in ("why_held", "quorum_problem", "halt"))
-    yield from warning_lines([*request["warnings"], *request["cautions"], lapsed, voided, *problems])
     for label, text in _facts(request):
         yield f"  {dim(f'{label:<8}')} {text}"
     if request["suggested_entry"]:
@@ -103,6 +70,65 @@ def _lines(request: Object) -> Iterator[str]:
     if request["result"] is not None:
         yield "\nResult:"
         yield from _block(display.result_text(request["result"]))
+
+
+def _heading(request: Object) -> Iterator[str]:
+    tool, agent, server = (click.style(safe(request[key]), bold=True) for key in ("tool", "agent", "server"))
+    is_ahead = request["status"] == "approved" and not request["brief"]
+    yield f"Request {request['id']}  {status_text(request['status'])}{', not yet run' * is_ahead}"
+    if request["brief"]:
+        yield f"{agent} asks for approval, in its own words:"
+    elif request["kind"] == "change":
+        yield f"{safe(request['requester'])} wants to change Sayso itself: {tool}"
+    elif request["undoes"]:
+        what = f"request {request['undoes']}, a write"
+        if session := request["arguments"].get("session"):
+            what = f"session {safe(session)}, {count(len(request['arguments']['requests']), 'write')}"
+        target = f" to {server}" * (request["server"] != request["agent"])
+        yield f"{safe(request['requester'])} wants to undo {what} of {agent}{target}"
+    else:
+        yield f"{agent} wants {tool}" + f" of {server}" * (request["server"] != request["agent"])
+    if request["headline"]:
+        yield headlines.caveat(request) + click.style(safe(request["headline"]), bold=True)
+    if subject := headlines.subject(request):
+        yield dim("    │ ") + safe(subject)
+    yield from map(safe, headlines.sql_notes(request))
+    if way_back := request["way_back"]:
+        yield safe(way_back["words"])
+
+
+def _warnings(request: Object) -> Iterator[str]:
+    lapsed = request["status"] == "pending" and request["lapsed_edit"]
+    voided = request["status"] == "pending" and request["voided"]
+    problems = (request[key] for key in ("why_held", "quorum_problem", "halt"))
+    yield from warning_lines([*request["warnings"], *request["cautions"], lapsed, voided, *problems])
+    if request["tool_change"]:
+        yield click.style(
+            "\nThe server has changed this tool. `sayso tools accept` accepts that:", fg="yellow"
+        )
+        yield from changes(request["tool_change"]["was"], request["definition"] or {})
+    if (repeat := request["likely_repeat_of"]) and repeat["id"] != (request["earlier"] or {}).get("id"):
+        when, status = since(repeat["created_at"]), status_text(repeat["status"])
+        yield f"\nLikely a repeat of request {repeat['id']}, {when} ago: {status}."
+    if earlier := request["earlier"]:
+        yield f"\nThe agent made this same call {since(earlier['created_at'])} ago: {_outcome(earlier)}."
+        if earlier["edited"]:
+            yield from changes(request["original_arguments"] or request["arguments"], earlier["arguments"])
+
+
+def _call(request: Object) -> Iterator[str]:
+    if request["brief"]:
+        yield ""
+        yield from fields(request["brief"])
+    if not request["undoes"]:
+        yield "\nPayload:" if request["brief"] else "\nArguments:" if request["preview"] else ""
+        yield from _batch(request["batch"]) if request.get("batch") else _arguments(request["arguments"])
+    if request["input"]:
+        yield "\nAnswers to the server's questions:"
+        yield from fields(request["input"])
+    if request["original_arguments"] is not None:
+        yield "\nChanged from what the agent asked for:"
+        yield from changes(request["original_arguments"], request["arguments"])
 
 
 def _project(request: Object) -> str | None:
@@ -167,6 +193,8 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["needs_passkey"] and request["status"] == "pending":
         yield "Proof", f"a passkey, so it is approved on its card: `sayso open {request['id']}`"
     yield from (("Approved", safe(f"by {voter}. {how}")) for voter, how in request["how_voted"].items())
+    if ahead := request["waits_for"]:
+        yield "Waits", f"for request {ahead}, which is still running. `sayso withdraw {ahead}` gives up on it"
     if request["awaits_preview"]:
         yield "Waits", "for the preview of the edited call, to see whether its approval counts"
     if context := request["context"]:
@@ -182,7 +210,7 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
         yield "For", safe(request["requester"]) + ", who cannot decide it" * request["bars_requester"]
     if request["kind"] in ("call", "undo"):
         yield "Server", safe(request["command"])
-    yield "Asked", f"{since(request['created_at'])} ago"
+    yield "Asked", f"{since(request['created_at'])} ago, at {clock(request['created_at'])}"
     if request["decided_by"]:
         yield "Decided", f"by {safe(request['decided_by'])}, {since(request['decided_at'])} ago"
     if request["settled_by"]:
@@ -202,7 +230,10 @@ def _facts(request: Object) -> Iterator[tuple[str, str]]:
     if request["changes"] and request["changes"]["left_out"]:
         yield "Left out", safe(f"no checkpoint covers {', '.join(request['changes']['left_out'])}")
     if request["expires_at"] and request["kind"] == "call":
-        left = f"is not waiting now. Once this is approved, tell it: {resume_line(request)}"
+        when = (
+            "Once this is approved, tell" if request["status"] == "pending" else "Nothing runs until you tell"
+        )
+        left = f"is not waiting now. {when} it: {resume_line(request)}"
         yield "Agent", "is waiting" if request["agent_waiting"] else left
 
 
@@ -230,9 +261,10 @@ def changes(before: Object, after: Object) -> Iterator[str]:
 
 
 def _coloured(lines: Iterable[differences.Line]) -> Iterator[str]:
-    for sign, text in lines:
-        colour = {"+": "green", "-": "red"}.get(sign)
-        yield click.style(f"    {sign} {display.visible(text)}", fg=colour, dim=sign == differences.GAP)
+    for sign, pieces in differences.with_words(list(lines)):
+        style = partial(click.style, fg={"+": "green", "-": "red"}.get(sign), dim=sign == differences.GAP)
+        words = (style(display.visible(text), underline=is_changed or None) for text, is_changed in pieces)
+        yield style(f"    {sign} ") + "".join(words)
 
 
 def _preview(request: Object) -> Iterator[str]:
@@ -248,16 +280,20 @@ def _preview(request: Object) -> Iterator[str]:
             fg="yellow",
         )
         yield from _coloured(differences.unpacked(preview.get("moved", ())))
-    if not is_over:
-        yield from preview_lines(preview)
-        if request["engine"] and preview["status"] != "measured":
-            yield dim(
-                "If you approve it now and it changes any row, it is rolled back, and you are shown what it changed."
-            )
-    elif request["effect"] == "seen":
-        yield from preview_lines(preview, "Seen afterwards", is_ahead=False)
-    else:
-        yield from preview_lines(preview, "Only expected", is_ahead=False)
+        for rows in preview.get("moved_rows", ()):
+            yield from _sample({"sample": rows, "rows": len(rows)})
+    title = (
+        "Preview" if not is_over else "Seen afterwards" if request["effect"] == "seen" else "Only expected"
+    )
+    # The heading has the summary and the way back.
+    is_told = headlines.of_preview(request["tool"], preview) is not None
+    yield from preview_lines(
+        {**preview, "summary": "", "undo": ""} if is_told else preview, title, not is_over
+    )
+    if not is_over and request["engine"] and preview["status"] != "measured":
+        yield dim(
+            "If you approve it now and it changes any row, it is rolled back, and you are shown what it changed."
+        )
 
 
 def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True) -> Iterator[str]:
@@ -266,7 +302,7 @@ def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True
             f"\nNo preview{' yet.' if preview['status'] == 'pending' else ': ' + safe(preview['reason'])}"
         )
         return
-    yield f"\n{title}: {click.style(safe(preview['summary']), bold=True)}"
+    yield f"\n{title}:" + f" {click.style(safe(preview['summary']), bold=True)}" * bool(preview["summary"])
     yield from warning_lines([preview.get("obstacle"), *preview.get("warnings", ())])
     yield from _coloured(differences.unpacked(preview.get("diff", ())))
     yield from _sample(preview)
@@ -281,11 +317,15 @@ def preview_lines(preview: Object, title: str = "Preview", is_ahead: bool = True
 
 
 def _sample(part: Object) -> Iterator[str]:
+    columns = differences.columns(part.get("sample", []))
     for row in part.get("sample", ()):
         sides = ((sign, row[side]) for sign, side in (("-", "before"), ("+", "after")) if row[side])
         yield from _coloured(
             differences.Line(
-                sign, display.visible_line(", ".join(f"{name}: {cell}" for name, cell in cells.items()))
+                sign,
+                display.visible_line(
+                    ", ".join(f"{name}: {cells[name]}" for name in columns if name in cells)
+                ),
             )
             for sign, cells in sides
         )
@@ -324,6 +364,15 @@ def after_decision(request: Object) -> str:
             f"Tell it: {resume_line(request)}"
         )
     return f"Approved {request['id']}."
+
+
+def row_line(row: Object) -> str:
+    """Of a request in a list, from `/queue` or `/alerts`."""
+    call = safe(f"{row['agent']}: {row['server']}.{row['tool']}")
+    arguments = row["excerpt"].get("summary", row["excerpt"]) if row["kind"] != "call" else row["excerpt"]
+    effect = f"{safe(display.shortened(row['headline'], 100))}  " if row["headline"] else ""
+    excerpt = display.shortened(display.json_text(arguments, indent=None), 60)
+    return f"{row['id']}  {since(row['created_at']):>6} ago  {call}  {effect}{dim(excerpt)}"
 
 
 def held_line(request: Object) -> str:

@@ -10,10 +10,36 @@ from sayso.core.version import VERSION
 # In the order of `--help`.
 _COMMANDS = (
     *("demo", "import", "doctor", "run", "db", "login", "composio", "mcp", "hook"),
-    *("open", "watch", "pending", "show", "approve", "reject", "withdraw", "settle", "changes", "undo"),
+    *(
+        "open",
+        "watch",
+        "pending",
+        "show",
+        "approve",
+        "reject",
+        "withdraw",
+        "settle",
+        "dismiss",
+        "changes",
+        "undo",
+    ),
     *("policy", "tools", "grants", "pause", "unpause"),
     *("check", "explain", "audit", "people", "token", "notify", "serve", "store", "status", "stop"),
 )
+# What people type who know other tools.
+_MEANT = {
+    **dict.fromkeys(("list", "ls", "queue"), "pending"),
+    "deny": "reject",
+    "allow": "approve",
+    "review": "watch",
+    "inbox": "open",
+    "resume": "unpause",
+    "log": "audit log",
+    "history": "audit log",
+    "verify": "audit verify",
+    "start": "serve",
+    "init": "import",
+}
 
 
 class _Commands(click.Group):
@@ -25,6 +51,17 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"sayso.cli.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand:  # It suggests only the commands that are loaded.
+            name = args[0]
+            if meant := _MEANT.get(name.lower()):
+                raise click.UsageError(f"No such command {name!r}. Did you mean {meant!r}?", ctx) from None
+            raise click.NoSuchCommand(name.lower(), possibilities=_COMMANDS, ctx=ctx) from None
 
 
 @click.group(

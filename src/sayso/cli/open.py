@@ -1,13 +1,18 @@
 import click
 
-from sayso.cli import common
+from sayso.cli import common, selection
 from sayso.config.environment import Environment
-from sayso.core import limits
+from sayso.core import lifecycle, limits
 from sayso.notify import browser
 
 
 @click.command()
-@click.argument("request_id", metavar="[ID]", required=False)
+@click.argument(
+    "request_id",
+    metavar="[ID]",
+    required=False,
+    shell_complete=selection.completing(*lifecycle.OPEN, selection.ALERTS),
+)
 @click.option("--print", "only_print", is_flag=True, help="Print the link, and open no browser.")
 @click.pass_obj
 def command(environment: Environment, request_id: str | None, only_print: bool) -> None:

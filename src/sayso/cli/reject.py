@@ -1,15 +1,29 @@
 import click
 
-from sayso.cli import card, common
+from sayso.cli import card, common, selection
 from sayso.config.environment import Environment
 
 
 @click.command()
-@click.argument("request_id", metavar="ID")
+@click.argument("typed", metavar="ID...", nargs=-1, shell_complete=selection.completing("pending"))
+@click.option("--all", "rejects_all", is_flag=True, help="Reject every request that is pending now.")
+@selection.agent_option
 @click.option("--comment", help="Tell the agent why, or what to do instead.")
 @click.pass_obj
-def command(environment: Environment, request_id: str, comment: str | None) -> None:
-    """Reject a request. Nothing runs."""
+def command(
+    environment: Environment,
+    typed: tuple[str, ...],
+    rejects_all: bool,
+    agent: str | None,
+    comment: str | None,
+) -> None:
+    """Reject requests. Nothing runs. The start of an id is enough."""
+    if bool(typed) == rejects_all or (agent and typed):
+        raise click.UsageError("Give the ids of requests, or --all, which --agent can narrow.")
     with common.as_decider(environment) as api:
-        request = api.decide(request_id, "reject", comment=comment)
-    click.echo(card.after_decision(request))
+        chosen = selection.whole_ids(api, typed, "pending") or [row["id"] for row in api.queue(agent=agent)]
+        if not chosen:
+            common.tell(f"Nothing{f' of {agent}' * bool(agent)} is pending.")
+        selection.for_each(
+            chosen, lambda each: card.after_decision(api.decide(each, "reject", comment=comment))
+        )

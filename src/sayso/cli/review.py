@@ -47,6 +47,8 @@ class Queue:
         self._failure: SaysoError | None = None
         self.on_screen: str | None = None
         self._is_closed = False
+        self._alerts: set[str] = set()
+        self._tell_of_alerts(first)
         threading.Thread(target=self._poll, args=(api, first["cursor"]), daemon=True).start()
 
     @property
@@ -74,6 +76,13 @@ class Queue:
         """Stop polling, which would start the service again once it is stopped."""
         self._is_closed = True
 
+    def _tell_of_alerts(self, changes: Object) -> None:
+        for request_id, status in changes["alerts"].items():
+            if not (self._is_quiet or request_id in self._alerts):
+                how = f"`sayso show {request_id}` tells more, and `sayso dismiss {request_id}` ends this notice."
+                common.tell(f"\nRequest {request_id} went wrong, and is {card.status_text(status)}. {how}")
+        self._alerts |= changes["alerts"].keys()
+
     def _poll(self, api: PersonApi, cursor: int | None) -> None:
         while not self._is_closed:
             try:
@@ -87,6 +96,7 @@ class Queue:
             except SaysoError as error:
                 self._failure = error
                 return
+            self._tell_of_alerts(changes)
             with self._changed:
                 cursor, self._pending = changes["cursor"], changes["pending"]
                 self._seen = {key: digest for key, digest in self._seen.items() if key in self._pending}

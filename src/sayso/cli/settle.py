@@ -1,11 +1,11 @@
 import click
 
-from sayso.cli import card, common
+from sayso.cli import card, common, selection
 from sayso.config.environment import Environment
 
 
 @click.command()
-@click.argument("request_id", metavar="ID")
+@click.argument("request_id", metavar="ID", shell_complete=selection.completing(selection.ALERTS))
 @click.option("--ran/--not-run", default=None, help="What you found when you checked its effect.")
 @click.pass_obj
 def command(environment: Environment, request_id: str, ran: bool | None) -> None:

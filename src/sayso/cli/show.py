@@ -1,11 +1,14 @@
 import click
 
-from sayso.cli import card, common
+from sayso.cli import card, common, selection
 from sayso.config.environment import Environment
+from sayso.core import lifecycle
 
 
 @click.command()
-@click.argument("request_id", metavar="ID")
+@click.argument(
+    "request_id", metavar="ID", shell_complete=selection.completing(*lifecycle.OPEN, selection.ALERTS)
+)
 @common.json_option
 @click.pass_obj
 def command(environment: Environment, request_id: str, as_json: bool) -> None:

@@ -1,18 +1,31 @@
 import click
 
-from sayso.cli import card, common
+from sayso.cli import card, common, selection
 from sayso.config.environment import Environment
+from sayso.core import lifecycle
 
 
 @click.command()
-@click.argument("request_id", metavar="ID")
+@click.argument("typed", metavar="ID...", nargs=-1, shell_complete=selection.completing(*lifecycle.OPEN))
+@click.option("--left", is_flag=True, help="Withdraw every pending call for which no agent waits.")
+@selection.agent_option
 @click.option("--comment", help="A note for the agent and the log.")
 @click.pass_obj
-def command(environment: Environment, request_id: str, comment: str | None) -> None:
-    """End a request that has not run, also one that you approved.
+def command(
+    environment: Environment, typed: tuple[str, ...], left: bool, agent: str | None, comment: str | None
+) -> None:
+    """End requests that have not run, also ones that you approved.
 
     For a running call, this gives up on the server's answer, so that the next approved call can start.
     """
+    if bool(typed) == left or (agent and typed):
+        raise click.UsageError("Give the ids of requests, or --left, which --agent can narrow.")
     with common.as_decider(environment) as api:
-        request = api.decide(request_id, "withdraw", comment=comment)
-    click.echo(card.after_decision(request))
+        chosen = selection.whole_ids(api, typed, *lifecycle.OPEN) or [
+            row["id"] for row in api.queue(agent=agent) if row["kind"] == "call" and not row["agent_waiting"]
+        ]
+        if not chosen:
+            common.tell("No pending call has been left by its agent.")
+        selection.for_each(
+            chosen, lambda each: card.after_decision(api.decide(each, "withdraw", comment=comment))
+        )

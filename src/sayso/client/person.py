@@ -42,6 +42,13 @@ class PersonApi:
             yield from page
             after = page[-1]["number"]
 
+    def queue(self, status: str = "pending", agent: str | None = None) -> Iterator[Object]:
+        """As `requests`, with only the start of each call."""
+        after = None
+        while page := self.get("/queue", status=status, agent=agent, after=after, limit=_PAGE)["requests"]:
+            yield from page
+            after = page[-1]["number"]
+
     def changes(self, cursor: int | None) -> Object:
         return cast(Object, self._channel.poll("GET", "/changes", {"cursor": cursor}, self._secret))
 

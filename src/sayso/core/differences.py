@@ -1,6 +1,8 @@
 """What an edit changes, line by line."""
 
+import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from sayso.core import display, jsontext
@@ -8,12 +10,19 @@ from sayso.core.jsontext import Object
 
 GAP = "…"
 _CONTEXT = 2
+_MOST_COMPARED_CHARS = 4000
+_WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 
 class Line(NamedTuple):
     sign: str
     """ "+", "-", " " for context, or `GAP` for a remark, such as that unchanged lines are left out."""
     text: str
+
+
+class Piece(NamedTuple):
+    text: str
+    is_changed: bool
 
 
 def unpacked(lines: Iterable[str]) -> list[Line]:
@@ -38,6 +47,56 @@ def common_ends(old: list[str] | str, new: list[str] | str) -> tuple[int, int]:
     start = next((index for index in range(shortest) if old[index] != new[index]), shortest)
     rest = shortest - start
     return start, next((index for index in range(rest) if old[-1 - index] != new[-1 - index]), rest)
+
+
+def of_words(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
+    """Each text in pieces, with those marked that the other lacks."""
+    from sayso.core import matching  # rapidfuzz is slow to import
+
+    if max(len(old), len(new)) > _MOST_COMPARED_CHARS:
+        start, end = common_ends(old, new)
+        return _around(old, start, end), _around(new, start, end)
+    before, after = _WORD.findall(old), _WORD.findall(new)
+    in_old, in_new = matching.kept(before, after)
+    return _pieces(before, in_old), _pieces(after, in_new)
+
+
+def _around(text: str, start: int, end: int) -> list[Piece]:
+    stop = len(text) - end
+    return [Piece(text[:start], False), Piece(text[start:stop], True), Piece(text[stop:], False)]
+
+
+def _pieces(words: list[str], kept: bytes | bytearray) -> list[Piece]:
+    # The space between two changed words belongs to the change.
+    marks = [
+        not kept[at] or (word.isspace() and 0 < at < len(words) - 1 and not (kept[at - 1] or kept[at + 1]))
+        for at, word in enumerate(words)
+    ]
+    runs = groupby(zip(words, marks, strict=True), key=lambda pair: pair[1])
+    return [Piece("".join(word for word, _ in run), is_changed) for is_changed, run in runs]
+
+
+def with_words(lines: list[Line]) -> Iterator[tuple[str, list[Piece]]]:
+    """Where some lines take the place of as many others, the words that differ are marked."""
+    partners: dict[int, int] = {}
+    for found in re.finditer(r"(-+)(\+*)", "".join(each.sign for each in lines)):
+        if (size := len(found[1])) == len(found[2]):
+            partners |= {at: at + size for at in range(*found.span(1))}
+    added: dict[int, list[Piece]] = {}
+    for at, (sign, text) in enumerate(lines):
+        pieces = added.pop(at, None) or [Piece(text, False)]
+        if at in partners:
+            pieces, added[partners[at]] = of_words(text, lines[partners[at]].text)
+        yield sign, pieces
+
+
+def columns(sample: list[Object]) -> list[str]:
+    """Of rows with a `before` and an `after`. Those that change come first."""
+    names = dict.fromkeys(name for row in sample for name in row["after"] or row["before"] or ())
+    updated = [row for row in sample if row["before"] and row["after"]]
+    return sorted(
+        names, key=lambda name: all(row["before"].get(name) == row["after"].get(name) for row in updated)
+    )
 
 
 def of_files(old: str, new: str) -> Iterator[Line]:

@@ -21,6 +21,7 @@ _RIGHT_TO_LEFT = re.compile(
     r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 )
 _NAMES = {"\r": "CR", "\x1b": "ESC", "\0": "NUL", "\n": "LF", "\t": "TAB"}
+_SPELLED_OUT = re.compile(rf"⟨({'|'.join(_NAMES.values())}|U\+(?!D[89A-F]..⟩)(?:10|[1-9A-F])?[0-9A-F]{{4}})⟩")
 
 
 def _is_hidden(character: str) -> bool:
@@ -38,6 +39,12 @@ def _replace_hidden(text: str, replacement: Callable[[str], str]) -> str:
 def visible(text: str, mark: Callable[[str], str] = str) -> str:
     """`text` with every hidden character but line feed and tab spelled out, and passed through `mark`."""
     return _replace_hidden(text, lambda character: mark(_escape(character)))
+
+
+def from_visible(text: str) -> str:
+    """Puts back the characters that `visible` has spelled out."""
+    named = {name: character for character, name in _NAMES.items()}
+    return _SPELLED_OUT.sub(lambda found: named.get(found[1]) or chr(int(found[1][2:], 16)), text)
 
 
 def visible_line(text: str, mark: Callable[[str], str] = str) -> str:

@@ -40,7 +40,9 @@ def plan(command: str, context: Context) -> Plan | None:
     )
     last = max(index for index, run in enumerate(line.runs) if pushes.is_push(run) or installs.of(run))
     is_exact = line.is_complete and line.is_in_order and all(map(_changes_nothing_shown, line.runs[:last]))
-    return Plan("command", [listed, *map(pushes.read_for, pushing)], partial(_measured, installing, is_exact))
+    goes_on = not all(map(_changes_nothing_shown, line.runs[last + 1 :]))
+    measure = partial(_measured, installing, is_exact, goes_on)
+    return Plan("command", [listed, *map(pushes.read_for, pushing)], measure)
 
 
 def _is_an_alias(run: Run) -> bool:
@@ -79,7 +81,11 @@ def _lists(install: Install, run: Run, context: Context) -> list[_List]:
 
 
 def _measured(
-    installing: list[tuple[Install, list[_List]]], is_exact: bool, lists: Reply, *replies: Reply
+    installing: list[tuple[Install, list[_List]]],
+    is_exact: bool,
+    goes_on: bool,
+    lists: Reply,
+    *replies: Reply,
 ) -> Measurement:
     parts = [
         _of_install(
@@ -98,6 +104,8 @@ def _measured(
             0, f"Other commands on the line run first, and can add {what} that are not shown here."
         )
         summary = f"Before the line's other commands: {summary}"
+    elif goes_on:
+        summary += " Other commands follow."
     shown = {
         "summary": summary,
         "diff": [line for part in parts for line in part.shown["diff"]],

@@ -31,13 +31,13 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     reads = [preview_read(_INFO, {"path": path}), preview_read(_READ, {"path": path}, unless=_TOO_LARGE)]
     match call.tool, arguments:
         case "write_file", {"path": str(), "content": str(content)}:
-            return Plan("file", reads, partial(_write, content), _is_written)
+            return Plan("file", reads, partial(_write, content), _is_written, path=path)
         case "edit_file", {"dryRun": True}:
             raise NoPreview("It is a dry run, which changes nothing.")
         case "edit_file", {"path": str(), "edits": list(edits)}:
-            return Plan("file", reads, partial(_edit, edits), _is_written)
+            return Plan("file", reads, partial(_edit, edits), _is_written, path=path)
         case "move_file", {"source": str(source), "destination": str()}:
-            return Plan("file", [*reads, preview_read(_INFO, {"path": source})], _move, _is_moved)
+            return Plan("file", [*reads, preview_read(_INFO, {"path": source})], _move, _is_moved, path=path)
     return None
 
 
@@ -51,7 +51,12 @@ def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
         return None
     reads, no_info = [preview_read(local.READ_FILE, {"path": paths[0]})], Reply("")
     if isinstance(content := arguments.get("content"), str):
-        return Plan("file", reads, lambda file: _write(content, file if _is_absent(file) else no_info, file))
+        return Plan(
+            "file",
+            reads,
+            lambda file: _write(content, file if _is_absent(file) else no_info, file),
+            path=paths[0],
+        )
     given = [arguments] if "old_string" in arguments else arguments.get("edits")
     if not (isinstance(given, list) and all(isinstance(each, dict) for each in given)):
         return None
@@ -65,7 +70,7 @@ def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
         }
         for each in given
     ]
-    return Plan("file", reads, lambda file: _edit(edits, no_info, file, keeps_line_ends=True))
+    return Plan("file", reads, lambda file: _edit(edits, no_info, file, keeps_line_ends=True), path=paths[0])
 
 
 def _is_absent(info: Reply) -> bool:

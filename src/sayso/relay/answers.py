@@ -42,11 +42,11 @@ _TEXTS = {
     ),
     Status.APPROVED: (
         "This call was approved (request {id}), but has not run yet: approved calls run one at a time. "
-        "Call {resume} to run it. If this answer keeps coming, tell the user: an earlier call may be stuck, "
-        "which they can give up on with `sayso withdraw`."
+        "Call {resume} to run it."
     ),
     Status.RUNNING: (
-        "This call was approved and is running (request {id}). Call {resume} for its result. Do not repeat it."
+        "This call was approved and is running (request {id}). Call {resume} for its result. Do not repeat it. "
+        "If this answer keeps coming, tell the user: they can give up on it with `sayso withdraw {id}`."
     ),
     Status.REJECTED: (
         "{decided_by} rejected this call, and it did not run (request {id}).{comment}\n"
@@ -98,6 +98,14 @@ def of_status(state: RequestState, also: str = "") -> Object:
     if state["status"] in (Status.UNKNOWN, Status.RUNNING) and state["edited_arguments"] is not None:
         also = f"{_edit_note(state)} {also}"
     return _not_a_result(f"{text}\n{also}".rstrip(), {"id": state["id"], "status": state["status"]})
+
+
+def behind(request_id: str) -> str:
+    """For an approved call that waits for its turn."""
+    return (
+        f"It waits for request {request_id}, which the server has not answered. If this answer keeps coming, "
+        f"tell the user: they can give up on that one with `sayso withdraw {request_id}`."
+    )
 
 
 def status_in(reply: Object) -> object:

@@ -65,7 +65,12 @@ class Relay:
         self._client = Client(wait)
         self._upstream = Upstream(self.outbox, self._client, id_prefix)
         self._catalogue = Catalogue(self._upstream, self._clock)
-        self._room = WaitingRoom(self.outbox, self._clock, lambda each: self._runner.is_in_flight(each))
+        self._room = WaitingRoom(
+            self.outbox,
+            self._clock,
+            lambda each: self._runner.is_in_flight(each),
+            lambda: self._runner.at_server,
+        )
         self._previews = PreviewReader(self._upstream, self._clock)
         self._runner = Runner(self._upstream, self._clock, self._catalogue, self._room, self._previews)
         self._reads = ReadLog(self.outbox)

@@ -57,6 +57,10 @@ class Runner:
         self._not_before = 0.0
         self.is_halted = False
 
+    @property
+    def at_server(self) -> str | None:
+        return self.current if self.current in self.runs else None
+
     def is_in_flight(self, request_id: str) -> bool:
         return request_id == self.current or request_id in self.runs
 

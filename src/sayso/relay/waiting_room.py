@@ -23,9 +23,14 @@ _PROGRESS_TEXTS = {
 
 class WaitingRoom:
     def __init__(
-        self, outbox: Outbox, clock: Callable[[], float], is_in_flight: Callable[[str], bool]
+        self,
+        outbox: Outbox,
+        clock: Callable[[], float],
+        is_in_flight: Callable[[str], bool],
+        at_server: Callable[[], str | None],
     ) -> None:
         self._outbox, self._clock, self._is_in_flight = outbox, clock, is_in_flight
+        self._at_server = at_server
         self.waiters: dict[envelope.Id, Waiter] = {}
         self.states: dict[str, RequestState] = {}
         self._by_request: dict[str, list[Waiter]] = {}
@@ -161,7 +166,9 @@ class WaitingRoom:
             waiter.had_grace = True
             waiter.deadline = now + limits.RUN_GRACE
         if now >= waiter.deadline:
-            self.dismiss(waiter, answers.of_status(state))
+            ahead = self._at_server() if state["status"] == Status.APPROVED else None
+            also = answers.behind(ahead) if ahead and ahead != state["id"] else ""
+            self.dismiss(waiter, answers.of_status(state, also))
             return
         if now >= waiter.next_progress and state["status"] in lifecycle.OPEN:
             text = f"{_PROGRESS_TEXTS[Status(state['status'])]} (Sayso request {state['id']})"

@@ -21,6 +21,7 @@ from sayso.web.api import (
     openapi,
     operations,
     people,
+    queue,
     raposa,
     relays,
     requests,
@@ -35,7 +36,7 @@ from sayso.web.inbox import pages
 def create_app(service: Service) -> Starlette:
     # Routes are tried in order, so those that a read waits for come first.
     api = [*relays.ROUTES, *approvals.ROUTES, *requests.ROUTES, *people.ROUTES, *controls.ROUTES]
-    api += [*notices.ROUTES, *log.ROUTES, *changes.ROUTES]
+    api += [*notices.ROUTES, *log.ROUTES, *changes.ROUTES, *queue.ROUTES]
     app = Starlette(
         routes=[
             *endpoint.ROUTES,

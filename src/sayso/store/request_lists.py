@@ -3,6 +3,7 @@
 from collections.abc import Collection, Set
 from typing import NamedTuple
 
+from sayso.core.records import Presence
 from sayso.core.request import Request
 from sayso.store.requests import where
 from sayso.store.transaction import Snapshot
@@ -10,11 +11,17 @@ from sayso.store.transaction import Snapshot
 Audiences = Set[str] | None
 
 SHOWN_STATUS = "CASE WHEN r.kind = 'approval' AND r.status = 'released' THEN 'approved' ELSE r.status END"
-_EXCERPT_BYTES = 400
+IS_AWAITED = (
+    "EXISTS (SELECT 1 FROM waiters w JOIN relays y ON y.id = w.relay_id "
+    f"WHERE w.request_id = r.id AND NOT w.answered AND y.presence = '{Presence.HERE}')"
+)
+_EXCERPT_BYTES, _PREVIEW_BYTES = 400, 1000
 LINES = f"""
     SELECT r.id, r.number, r.kind, {SHOWN_STATUS}, r.agent, r.server, r.tool, r.created_at, r.decided_by,
+        r.digest, r.session, r.status IN ('pending', 'approved', 'running') AND {IS_AWAITED},
         (SELECT substr(body, 1, {_EXCERPT_BYTES}) FROM contents
-         WHERE digest = CASE WHEN r.kind = 'approval' THEN r.input ELSE r.arguments END)
+         WHERE digest = CASE WHEN r.kind = 'approval' THEN r.input ELSE r.arguments END),
+        (SELECT substr(body, 1, {_PREVIEW_BYTES}) FROM contents WHERE digest = r.preview)
     FROM requests r
 """
 
@@ -29,8 +36,13 @@ class Line(NamedTuple):
     tool: str
     created_at: float
     decided_by: str | None
+    digest: str
+    session: str | None
+    agent_waiting: bool
     excerpt: bytes | None
     """The start of a call's arguments, or of an approval's brief."""
+    preview: bytes | None
+    """Its start, which has the summary."""
 
 
 def is_seen(audiences: Audiences, request_id: str = "r.id") -> str:
@@ -62,17 +74,6 @@ def awaiting_votes(snapshot: Snapshot, audiences: Audiences) -> dict[str, str]:
     """The digest of each, oldest first."""
     sql = "SELECT r.id, r.digest FROM requests r WHERE r.status = 'pending' AND r.seen_before_edit IS NULL"
     return dict(snapshot.all(f"{sql} AND {is_seen(audiences)} ORDER BY r.number", audiences=audiences))
-
-
-def queue(snapshot: Snapshot, audiences: Audiences, limit: int) -> tuple[list[Line], int]:
-    """The oldest that are pending, and how many are."""
-    pending = f"WHERE r.status = 'pending' AND {is_seen(audiences)}"
-    lines = snapshot.all(
-        f"{LINES} {pending} ORDER BY r.number LIMIT :limit", audiences=audiences, limit=limit
-    )
-    return list(map(Line._make, lines)), snapshot.value(
-        f"SELECT count(*) FROM requests r {pending}", audiences=audiences
-    )
 
 
 def has_any(snapshot: Snapshot) -> bool:

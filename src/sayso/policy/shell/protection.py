@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 _NAMES = ("sayso", "sayso.cli", "sayso.__main__")
 SUBCOMMANDS = frozenset(
-    "approve audit changes check composio db demo doctor explain grants hook import login mcp notify open pause "  # noqa: SIM905
-    "pending people policy reject run serve settle show status stop store token tools undo unpause "
+    "approve audit changes check composio db demo dismiss doctor explain grants hook import login mcp notify open "  # noqa: SIM905
+    "pause pending people policy reject run serve settle show status stop store token tools undo unpause "
     "watch withdraw".split()
 )
 _DISTINCTIVE_SUBCOMMANDS = frozenset({"approve", "reject", "unpause", "grants"})

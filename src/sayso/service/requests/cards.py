@@ -6,7 +6,7 @@ from typing import Any
 
 from sayso.audit import provenance
 from sayso.audit.entries import is_settled_by_hand
-from sayso.core import jsontext, lifecycle, limits, local, times
+from sayso.core import headlines, jsontext, lifecycle, limits, local, times
 from sayso.core.call import GATEWAY, Call
 from sayso.core.errors import Unavailable
 from sayso.core.jsontext import Object
@@ -22,9 +22,11 @@ from sayso.service.controls import offers, tools, verdicts
 from sayso.service.people import directory, ownership
 from sayso.service.requests import feed, preview_reads, previews, records, undos
 from sayso.service.workspaces import changes
-from sayso.store import contents, log, passkeys, pins, request_lists
+from sayso.store import contents, log, passkeys, pins, queue, request_lists
 from sayso.store.request_lists import Audiences
 from sayso.store.transaction import Snapshot
+
+_TOLD_ALERTS = 10
 
 
 def list_requests(
@@ -39,12 +41,30 @@ def list_requests(
         return [summary_of(snapshot, request) for request in found]
 
 
-def queue(service: Service, person: Actor) -> Object:
+def waiting(service: Service, person: Actor) -> Object:
     """The digest of each request that waits for people, oldest first, and a cursor that moves with what they see."""
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
-        pending = request_lists.awaiting_votes(snapshot, records.audiences_of(snapshot, person))
-        return {"cursor": request_lists.inbox_revision(snapshot), "pending": pending}
+        theirs = records.audiences_of(snapshot, person)
+        return {
+            "cursor": request_lists.inbox_revision(snapshot),
+            "pending": request_lists.awaiting_votes(snapshot, theirs),
+            "alerts": {line.id: line.status for line in queue.alerts(snapshot, theirs, _TOLD_ALERTS)[0]},
+        }
+
+
+def cursor(service: Service, person: Actor) -> int:
+    service.require(person, Permission.VIEW)
+    with service.peek() as snapshot:
+        return request_lists.inbox_revision(snapshot)
+
+
+def may_have_changed(service: Service, person: Actor, request_id: str, revision: int | None) -> bool:
+    """The card of an approved request also tells of the call that it waits for."""
+    service.require(person, Permission.VIEW)
+    with service.peek() as snapshot:
+        request = records.visible(snapshot, person, request_id)
+        return request.status is Status.APPROVED or feed.revision_of(snapshot, request) != revision
 
 
 def summary(service: Service, person: Actor, request_id: str) -> Object:
@@ -91,7 +111,11 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             and reply is None
             and contents.body(snapshot, request.result) is None,
             "earlier": _earlier(snapshot, request, theirs),
+            "waits_for": queue.running_at(snapshot, theirs, request.relay_id)
+            if request.status is Status.APPROVED
+            else None,
         }
+    shown["way_back"] = undos.foresee(request, call, shown["preview"])
     shown["timeline"] = _timeline(service, request)
     warnings = [] if shown["is_erased"] or request.is_asked_by_a_person else ambiguity.warnings(call)
     if request.status is Status.PENDING and (reveals := (call.findings or {}).get("reveals")):
@@ -106,6 +130,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
     counted = [votes[person] for person in shown["votes"] if person in votes]
     return {
         **shown,
+        "headline": str(headlines.of_card(shown) or "") or None,
         "warnings": warnings,
         "how_voted": {each["actor"]: provenance.in_words(each) for each in counted},
         "cautions": provenance.shared_sources(counted),

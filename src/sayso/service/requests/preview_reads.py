@@ -124,8 +124,9 @@ def measure(snapshot: Snapshot, call: Call, reads: Any, replies: list[PreviewRep
         found, baseline = used.measure(replies)
     except NoPreview as error:
         return Measured(unavailable(str(error)))
+    path = {"path": used.path} if used.path else {}
     return Measured(
-        {"status": PreviewState.MEASURED, "kind": used.kind, **found.shown},
+        {"status": PreviewState.MEASURED, "kind": used.kind, **path, **found.shown},
         found.facts,
         baseline,
         found.findings,

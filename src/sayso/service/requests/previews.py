@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from sayso.core import differences, display, jsontext, limits, roles
+from sayso.core import jsontext, limits, roles
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import PreviewReply
@@ -12,6 +12,7 @@ from sayso.decision import vote
 from sayso.decision.change import Change, Notice, log, move
 from sayso.decision.claim import Target
 from sayso.decision.rule import Trigger
+from sayso.effects import moves
 from sayso.service.context import Service
 from sayso.service.controls import policies
 from sayso.service.databases import commits
@@ -143,11 +144,7 @@ def shown(snapshot: Snapshot, request: Request) -> Object | None:
     if request.preview.measured and before and request.server.engine:
         preview["was"] = before["summary"]
     elif request.preview.measured and before:
-        moved = [sign + text for sign, text in differences.of_lines(_as_found(before), _as_found(preview))]
-        is_in_view = any(line[0] in "+-" for line in moved)
-        preview["moved"] = (
-            moved if is_in_view else [f"{differences.GAP}The change is not in what is shown here."]
-        )
+        preview |= moves.between(before, preview)
     return {**preview, "digest": request.preview.measured}
 
 
@@ -155,20 +152,3 @@ def awaited(request: Request) -> Object:
     if request.is_relay_gone:
         return preview_reads.unavailable("No relay is connected to the server.")
     return {"status": "pending"}
-
-
-def _as_found(preview: Object) -> list[str]:
-    """What a preview shows of its target as it was then."""
-    diff = preview.get("diff", ())
-    rows = (
-        row["before"] or row["after"]
-        for part in (preview, *preview.get("parts", ()))
-        for row in part.get("sample", ())
-    )
-    return [
-        *([f"rows: {preview['rows']}"] if "rows" in preview else ()),
-        *sorted(", ".join(f"{name}: {cell}" for name, cell in row.items()) for row in rows),
-        # All of a commit's diff is what was found, and of a file's only the old side.
-        *(diff if preview["kind"] == "git" else (line[1:] for line in diff if line[0] in " -")),
-        *(f"{name}: {display.as_text(value)}" for name, value in preview.get("fields", {}).items()),
-    ]

@@ -7,6 +7,7 @@ from sayso.core import jsontext, lifecycle
 from sayso.core.call import Call
 from sayso.core.errors import Conflict, NotFound
 from sayso.core.jsontext import Object
+from sayso.core.lifecycle import Status
 from sayso.core.request import Request
 from sayso.core.roles import Actor
 from sayso.decision import approvers
@@ -14,7 +15,7 @@ from sayso.decision.change import Change, Notice
 from sayso.service.notices import personal
 from sayso.service.people import directory
 from sayso.service.wakeups import HELD, PEOPLE, UNATTENDED, agent_topic, relay_topic
-from sayso.store import contents, outbox, people, requests
+from sayso.store import contents, outbox, people, queue, requests
 from sayso.store.database import Locks
 from sayso.store.request_lists import Audiences
 from sayso.store.transaction import Snapshot, Transaction
@@ -109,9 +110,29 @@ def save(
         _tell_of_lost_votes(transaction, before, change)
     was_open = before is None or before.status in lifecycle.OPEN
     request = touch(transaction, before, change.request, told)
+    if before and (before.status is not request.status or Notice.EXCEEDED in change.notices):
+        _update_alert(transaction, before, change)
     if request.webhook_url and was_open and request.status not in lifecycle.OPEN:
         outbox.add(transaction, request.id, "ended", WEBHOOK)
     return request
+
+
+def _update_alert(transaction: Transaction, before: Request, change: Change) -> None:
+    """People are told of a lost outcome, and of a call that they approved and that did not go as they expect.
+
+    A failure of what a rule allowed, such as a run of the tests, is the agent's own business.
+    """
+    request, was_approved = change.request, before.status is not Status.PENDING and before.decided_by
+    is_let_down = was_approved and request.status in (
+        Status.FAILED,
+        Status.EXPIRED,
+        Status.DENIED,
+        Status.STALE,
+    )
+    if is_let_down or request.status is Status.UNKNOWN or Notice.EXCEEDED in change.notices:
+        queue.add_alert(transaction, request.id)
+    elif before.status in (Status.UNKNOWN, Status.FAILED) and request.status is Status.SUCCEEDED:
+        queue.remove_alert(transaction, request.id)
 
 
 def _tell_of_lost_votes(transaction: Transaction, before: Request, change: Change) -> None:

@@ -1,7 +1,7 @@
 """A person's request to take back a write, of rows or of files. From then on it is a request like any other."""
 
 from sayso.core import lifecycle, limits, times
-from sayso.core.call import Call
+from sayso.core.call import GATEWAY, Call
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -84,6 +84,31 @@ def _request_for(transaction: Transaction, person: Actor, request: Request, call
     draft = creation.draft(transaction, call, Prints.of(call), judged, None)
     draft = draft._replace(kind=Kind.UNDO, undoes=request.id, needs_a_person=True, is_relay_gone=True)
     return records.save(transaction, None, creation.rule_on(transaction, draft)).id
+
+
+def foresee(request: Request, call: Call, preview: Object | None) -> Object | None:
+    """For the card of a write that has yet to run: whether it could be taken back, and that in words."""
+    if request.status not in lifecycle.UNCLAIMED or request.kind in (Kind.APPROVAL, Kind.CHANGE):
+        return None
+    preview, window = preview or {}, times.span(limits.UNDO_WINDOW)
+    if request.server.engine:
+        return (
+            {"is_open": preview["can_be_undone"], "words": preview["undo"]} if preview.get("undo") else None
+        )
+    kind = call.context["kind"] if call.context else None
+    is_local = (
+        not request.server.fingerprint.startswith(GATEWAY) and "://" not in request.server.label.split(" ")[0]
+    )
+    if kind == "edit" or request.undoes or (is_local and preview.get("kind") == "file"):
+        return {
+            "is_open": True,
+            "words": f"It can be undone for {window}, if a checkpoint can be taken first.",
+        }
+    if kind in ("shell", "script"):
+        return {"is_open": False, "words": "Sayso can undo only what it does to the project's files."}
+    return (
+        None if preview.get("status") == "pending" else {"is_open": False, "words": "Sayso cannot undo it."}
+    )
 
 
 def describe(snapshot: Snapshot, request: Request) -> Object | None:

@@ -19,7 +19,7 @@ from sayso.service.controls import grants, policies, review
 from sayso.service.governance import changes
 from sayso.service.people import credentials, directory, ownership, proofs
 from sayso.service.requests import cards, creation, drafts, edits, facts, preview_reads, previews, records
-from sayso.store import contents, request_queries, requests
+from sayso.store import contents, queue, request_queries, requests
 from sayso.store.database import Locks
 from sayso.store.transaction import Transaction
 
@@ -288,6 +288,7 @@ def resolve_unknown(service: Service, person: Actor, request_id: str, ran: bool)
 
     def work(transaction: Transaction, request: Request, person: Actor) -> None:
         records.save(transaction, request, vote.resolve_unknown(request, person.name, ran, transaction.now))
+        queue.remove_alert(transaction, request.id)
         is_needed = policies.needs_passkey(transaction)
         proofs.sign(service, transaction, person, "request.succeeded", "request.failed", is_needed=is_needed)
 

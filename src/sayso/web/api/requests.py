@@ -149,7 +149,7 @@ async def changes(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
     return await long_poll(
         exchange,
         [PEOPLE],
-        lambda: cards.queue(exchange.service, exchange.actor),
+        lambda: cards.waiting(exchange.service, exchange.actor),
         lambda queue: queue["cursor"] != query.cursor,
     )
 

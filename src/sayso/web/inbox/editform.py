@@ -1,14 +1,17 @@
 """The form for editing a call: one input an argument, of a kind that suits its schema."""
 
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 from sayso.core import display, jsontext
 from sayso.core.errors import InvalidInput
-from sayso.core.jsontext import Object
+from sayso.core.jsontext import Object, Path
 from sayso.policy.ambiguity import InvalidEdit
 from sayso.policy.schema import Problem
+from sayso.web.inbox import edittext, markup
 
 _ONE_LINE_CHARS = 60
+_MOST_EDITS = 100
 
 
 class Input(NamedTuple):
@@ -20,6 +23,82 @@ class Input(NamedTuple):
     help: str
     is_required: bool
     is_given: bool
+    text: edittext.Text | None = None
+    first_change: int = 0
+    """The line at which its editor opens."""
+
+
+class Section(NamedTuple):
+    """One of several calls or edits, which can be struck."""
+
+    noun: str
+    position: int
+    name: str
+    first: int
+    """The index of its first input, the checkbox that strikes it. Its arguments follow."""
+    inputs: list[Input]
+
+    def read(self, arguments: Object, typed: list[str | None], place: Path) -> Object:
+        try:
+            return read({}, arguments, typed[self.first + 1 :][: len(self.inputs)])
+        except InvalidEdit as error:
+            raise InvalidEdit([each._replace(path=(*place, *each.path)) for each in error.problems]) from None
+
+
+class Form:
+    """For a plain call. Each edit of a file is a section, so that its texts are edited as they are."""
+
+    def __init__(self, schema: Object, arguments: Object, preview: Object | None) -> None:
+        self._arguments = self._rest = arguments
+        self._schema, self._edits = schema, _edits_in(arguments)
+        if self._edits:
+            properties = jsontext.object_at(schema, "properties")
+            self._schema = {
+                **schema,
+                "properties": {key: each for key, each in properties.items() if key != "edits"},
+            }
+            self._rest = {key: each for key, each in arguments.items() if key != "edits"}
+        diff = (preview or {}).get("diff", ())
+        self.inputs = [
+            each._replace(first_change=each.text.line_of_first_change(diff))
+            if each.text and each.name == "content"
+            else each
+            for each in inputs(self._schema, self._rest)
+        ]
+        self.paths: list[Path] = [(each.name,) for each in self.inputs]
+        self.sections: list[Section] = []
+        for at, edit in enumerate(self._edits):
+            own = inputs({"required": ["oldText", "newText", "old_string", "new_string"]}, edit)
+            self.sections.append(Section("edit", at + 1, "", len(self.paths), own))
+            self.paths += [("edits", at), *(("edits", at, each.name) for each in own)]
+
+    def read(self, typed: list[str | None]) -> Object:
+        check_length(typed, self.paths)
+        rest = read(self._schema, self._rest, typed[: len(self.inputs)])
+        if not self._edits:
+            return rest
+        kept = [
+            section.read(edit, typed, ("edits", section.position - 1))
+            for section, edit in zip(self.sections, self._edits, strict=True)
+            if typed[section.first] is not None
+        ]
+        if not kept:
+            raise InvalidInput("That strikes every edit. Reject the request instead.")
+        edited = {**rest, "edits": kept}
+        return {key: edited[key] for key in {**self._arguments, **edited} if key in edited}
+
+
+def _edits_in(arguments: Object) -> list[Object]:
+    edits = arguments.get("edits")
+    if not isinstance(edits, list) or len(edits) > _MOST_EDITS:
+        return []
+    are_edits = all(isinstance(each, dict) and each.keys() & {"newText", "new_string"} for each in edits)
+    return edits if are_edits else []
+
+
+def check_length(typed: list[str | None], expected: Sized) -> None:
+    if len(typed) != len(expected):
+        raise InvalidInput("The request has changed since this form was opened. Reload the page.")
 
 
 def inputs(schema: Object, arguments: Object) -> list[Input]:
@@ -54,7 +133,7 @@ def _resolved(declared: Object, root: Object) -> Object:
 def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> Input:
     is_given, value = name in arguments, arguments.get(name)
     options = schema.get("enum") if isinstance(schema.get("enum"), list) else None
-    declared = schema.get("type")
+    declared, text = schema.get("type"), None
     shown = display.json_text(value) if is_given else ""
     if declared == "boolean" or (declared is None and isinstance(value, bool)):
         options = options or [True, False]
@@ -62,43 +141,38 @@ def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> I
         kind, shown = "choice", display.json_text(value, None) if is_given else ""
     elif declared in ("number", "integer") or (declared is None and _is_number(value)):
         kind = "number" if "\n" not in shown else "json"
-    elif (_survives_a_form(value) and declared in ("string", None)) or (
-        not is_given and declared == "string"
-    ):
-        shown = (value or "").replace("\r\n", "\n")
-        kind = "text" if "\n" in shown or len(shown) > _ONE_LINE_CHARS else "line"
+    elif text := _as_text(value if is_given else "" if declared == "string" else None, declared):
+        shown = text.shown
+        is_code = markup.language_of(name, shown, arguments) or name.lower() in markup.FILE_TEXTS
+        kind = "text" if is_code or "\n" in shown or len(shown) > _ONE_LINE_CHARS else "line"
     else:
         kind = "json"
     choices = list(dict.fromkeys([shown, *(display.json_text(option, None) for option in options or ())]))
-    return Input(name, kind, shown, choices, str(schema.get("description") or ""), is_required, is_given)
+    return Input(
+        name, kind, shown, choices, str(schema.get("description") or ""), is_required, is_given, text
+    )
 
 
 def _is_number(value: Any) -> bool:
     return type(value) is int or isinstance(value, jsontext.Number)
 
 
-def _survives_a_form(value: Any) -> bool:
-    """Browsers drop some control characters and hide others. Such text is edited as a JSON string."""
-    if not isinstance(value, str) or display.has_hidden(value):
-        return False
-    return value.count("\r\n") in (0, value.count("\n"))
+def _as_text(value: Any, declared: Any) -> edittext.Text | None:
+    return edittext.of(value) if isinstance(value, str) and declared in ("string", None) else None
 
 
 def read(schema: Object, arguments: Object, typed: list[str | None]) -> Object:
     """The arguments that the form holds. `typed` has one item an input, and None for one that is left out."""
     form = inputs(schema, arguments)
-    if len(typed) != len(form):
-        raise InvalidInput("The request has changed since this form was opened. Reload the page.")
+    check_length(typed, form)
     edited, problems = {}, []
     for field, text in zip(form, typed, strict=True):
         if text is None or (not field.is_given and not text):
             continue
         if text == field.value:
             edited[field.name] = arguments[field.name]
-        elif field.kind in ("line", "text"):
-            edited[field.name] = (
-                text.replace("\n", "\r\n") if "\r\n" in arguments.get(field.name, "") else text
-            )
+        elif field.text:
+            edited[field.name] = field.text.read(text)
         else:
             try:
                 edited[field.name] = jsontext.parse(text.encode())

@@ -10,8 +10,8 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.web.inbox import markup
 
-_INLINE_CHARS = 120
-_MOST_NESTED_VALUES = 200
+_INLINE_CHARS, _LONGEST_NAME = 120, 240
+_MOST_VALUES, _MOST_NESTED_VALUES = 1000, 200
 _MOST_NESTED_LEVELS = 3
 _EXPLANATIONS = {
     *("reason", "reasoning", "explanation", "justification"),
@@ -24,6 +24,9 @@ class Field(NamedTuple):
     kind: str
     """ "text", "literal", "block" or "nested"."""
     html: Markup = Markup()
+    text: str = ""
+    """Of a block, which a page may have to cut before it marks it up."""
+    language: str | None = None
     size: str = ""
     inner: tuple["Field", ...] = ()
     replacement: tuple[Object, Object] | None = None
@@ -35,7 +38,30 @@ class Field(NamedTuple):
 
 
 def fields(arguments: Object) -> list[Field]:
-    return [_field(name, value, arguments) for name, value in arguments.items()]
+    """Long texts come last, so that they hide no short argument."""
+    inside = list(islice(jsontext.walk(arguments), _MOST_VALUES + 1))
+    if len(inside) > _MOST_VALUES or any(len(str(path[-1])) > _LONGEST_NAME for path, _ in inside[1:]):
+        found = _coarse(arguments)
+    else:
+        found = [_field(name, value, arguments) for name, value in arguments.items()]
+    return sorted(found, key=lambda field: bool(_size(field.text)))
+
+
+def _coarse(arguments: Object) -> list[Field]:
+    """For arguments with too many parts to lay out each."""
+    if len(arguments) > _MOST_NESTED_VALUES or any(len(name) > _LONGEST_NAME for name in arguments):
+        return [_json_block("All of them, as JSON", arguments)]
+    return [
+        _json_block(name, value)
+        if value and isinstance(value, dict | list)
+        else _field(name, value, arguments)
+        for name, value in arguments.items()
+    ]
+
+
+def _json_block(name: str, value: Any) -> Field:
+    text = display.json_text(value)
+    return Field(name, "block", text=text, language="json", size=_size(text))
 
 
 def _field(name: str, value: Any, arguments: Object) -> Field:
@@ -43,6 +69,8 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
         language = markup.language_of(name, value, arguments)
         if value.strip() and (language or "\n" in value or len(value) > _INLINE_CHARS):
             return _block(name, value, language)
+        if len(value) > _INLINE_CHARS:
+            return _json_block(name, value)
         if _is_plainly_text(value):
             return Field(name, "text", markup.line(value))
     if (
@@ -57,7 +85,7 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
     if jsontext.depth(value) > _MOST_NESTED_LEVELS or next(
         islice(jsontext.walk(value), _MOST_NESTED_VALUES, None), None
     ):
-        return Field(name, "block", markup.json(value), _size(display.json_text(value)))
+        return _json_block(name, value)
     items = (
         value.items()
         if isinstance(value, dict)
@@ -78,9 +106,9 @@ def _fits_a_diff(one: Any, other: Any) -> bool:
 def _block(name: str, value: str, language: str | None) -> Field:
     """Where every line ends as on Windows, that is said once, so that a real stray character stands out."""
     if not 0 < value.count("\r\n") == value.count("\n"):
-        return Field(name, "block", markup.code(value, language), _size(value))
+        return Field(name, "block", text=value, language=language, size=_size(value))
     size = ", ".join(filter(None, [_size(value), "Windows line ends"]))
-    return Field(name, "block", markup.code(value.replace("\r\n", "\n"), language), size)
+    return Field(name, "block", text=value.replace("\r\n", "\n"), language=language, size=size)
 
 
 def _is_plainly_text(value: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,6 +15,7 @@ from sayso.core.jsontext import Object
 
 _MOST_HIGHLIGHTED_CHARS = 100_000
 _HIGHLIGHT_SECONDS = 0.5
+_SHORT_CELL_CHARS = 24
 _CLASSES = (
     (Comment, "comment"),
     (Keyword, "keyword"),
@@ -45,7 +46,7 @@ _SQL_START = re.compile(
     r"\s*(--|/\*|(select|insert|update|delete|with|create|alter|drop|truncate|merge|grant|revoke|begin|commit)\b)",
     re.I,
 )
-_FILE_TEXTS = ("content", "contents", "text", "oldtext", "newtext", "old_string", "new_string")
+FILE_TEXTS = ("content", "contents", "text", "oldtext", "newtext", "old_string", "new_string")
 
 
 def text(value: str) -> Markup:
@@ -70,7 +71,7 @@ def language_of(name: str, value: str, arguments: Object) -> str | None:
             if stated in _BY_SUFFIX.values()
             else {"script": "bash", "code": "python"}.get(name, "javascript")
         )
-    if name in _FILE_TEXTS:
+    if name in FILE_TEXTS:
         path = next((arguments[key] for key in ("path", "file_path", "filename") if key in arguments), "")
         return _BY_SUFFIX.get(PurePosixPath(str(path)[-200:]).suffix.lower())
     return None
@@ -103,21 +104,34 @@ def json(value: Any) -> Markup:
     return code(display.json_text(value), "json")
 
 
-def diff_lines(lines: list[differences.Line]) -> Iterator[tuple[str, Markup]]:
-    """Where one line takes the place of one other, the words that differ are marked."""
-    signs = " " + "".join(each.sign for each in lines) + " "
-    partners: dict[int, int] = {}
-    for found in re.finditer(r"(?<!-)-\+(?!\+)", signs):
-        partners |= {found.start() - 1: found.start(), found.start(): found.start() - 1}
-    for index, (sign, content) in enumerate(lines):
-        if index not in partners:
-            yield sign, text(content)
-            continue
-        start, end = differences.common_ends(content, lines[partners[index]].text)
-        stop = len(content) - end
-        while start and content[start - 1].isalnum():
-            start -= 1
-        while stop < len(content) and content[stop].isalnum():
-            stop += 1
-        changed = Markup("<b>{}</b>").format(text(content[start:stop]))
-        yield sign, text(content[:start]) + changed + text(content[stop:])
+_DIFF_LINES = {
+    "-": '<div class="removed">{1}<span class="for-readers">Removed: </span><del>{0}</del></div>',
+    "+": '<div class="added">{1}<span class="for-readers">Added: </span><ins>{0}</ins></div>',
+    " ": '<div class="same">{1}<span>{0}</span></div>',
+    differences.GAP: '<div class="gap">{1}<span>{0}</span></div>',
+}
+
+
+def diff(lines: list[differences.Line]) -> Markup:
+    sign_of = Markup('<span class="sign" aria-hidden="true">{}</span>').format
+    return Markup().join(
+        Markup(_DIFF_LINES.get(sign, _DIFF_LINES[differences.GAP])).format(
+            _marked(pieces, text), sign_of(sign.replace("-", "\N{MINUS SIGN}"))
+        )
+        for sign, pieces in differences.with_words(lines)
+    )
+
+
+def changed_cell(old: str, new: str) -> Markup:
+    if max(len(old), len(new)) <= _SHORT_CELL_CHARS:
+        return Markup('<del class="removed">{}</del> → <ins class="added">{}</ins>').format(
+            line(old), line(new)
+        )
+    before, after = (_marked(side, line) for side in differences.of_words(old, new))
+    return Markup('<del class="removed long">{}</del> <ins class="added long">{}</ins>').format(before, after)
+
+
+def _marked(pieces: list[differences.Piece], show: Callable[[str], Markup]) -> Markup:
+    return Markup().join(
+        Markup("<b>{}</b>").format(show(piece)) if is_changed else show(piece) for piece, is_changed in pieces
+    )

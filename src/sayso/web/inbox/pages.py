@@ -5,13 +5,15 @@ import shutil
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import jsontext, roles
+from sayso.core import jsontext, roles, shapes
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound
 from sayso.core.jsontext import Object
@@ -19,9 +21,10 @@ from sayso.core.roles import Permission
 from sayso.policy import meta
 from sayso.policy.ambiguity import InvalidEdit
 from sayso.service.people import accounts, own
-from sayso.service.requests import cards, history, lists
+from sayso.service.requests import cards, frame, history, queue
+from sayso.service.wakeups import PEOPLE
 from sayso.web.api import bodies, requests
-from sayso.web.http.exchange import ApiRoute, Exchange, error_response
+from sayso.web.http.exchange import ApiRoute, Exchange, error_response, long_poll
 from sayso.web.http.threads import in_thread
 from sayso.web.inbox import controls_pages, editform, history_pages, log_pages, markup, sign_in_pages
 from sayso.web.inbox.batchform import BatchForm
@@ -32,6 +35,17 @@ from sayso.web.inbox.routing import page_route
 class LiveQuery(bodies.Query):
     request: bodies.Key | None = None
     revision: bodies.Index | None = None
+    newest: bodies.Index = -1
+    shown: Annotated[str, Field(pattern=r"^[a-z0-9 ]*$", max_length=8000)] = ""
+    """The ids in the page's queue."""
+
+
+class QueueQuery(bodies.Query):
+    model_config = ConfigDict(extra="ignore")
+
+    agent: bodies.Key | None = None
+    session: Annotated[str, Field(max_length=200)] | None = None
+    after: bodies.Index = -1
 
 
 class Edit(bodies.Body):
@@ -43,8 +57,8 @@ def _request(exchange: Exchange, request_id: str) -> Object:
 
 
 def inbox(exchange: Exchange, overview: Object) -> str:
-    if overview["queue"]:
-        request = _request(exchange, overview["queue"][0]["id"])
+    if first := next((row for group in overview["groups"] for row in group["requests"]), None):
+        request = _request(exchange, first["id"])
         return render_for(exchange, "request.html", overview=overview, request=request)
     if not overview["has_requests"]:
         return connect(exchange, overview)
@@ -82,12 +96,19 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
     request = _request(exchange, exchange.path("id"))
     if not request["may_vote"]:
         return RedirectResponse(f"/requests/{request['id']}", 303)
-    form = BatchForm(request) if request["batch"] else None
-    inputs = form.inputs if form else editform.inputs(request["input_schema"], request["arguments"])
-    sections = form.sections if form else []
-    return render_for(
-        exchange, "edit.html", overview=overview, request=request, inputs=inputs, sections=sections
-    )
+    return render_for(exchange, "edit.html", overview=overview, request=request, form=_form_of(request))
+
+
+def _form_of(request: Object) -> BatchForm | editform.Form:
+    if request["batch"]:
+        return BatchForm(request)
+    return editform.Form(request["input_schema"], request["arguments"], request["preview"])
+
+
+def whole_queue(exchange: Exchange, overview: Object) -> str:
+    query = shapes.checked(QueueQuery, dict(exchange.request.query_params))
+    found = queue.in_full(exchange.service, exchange.actor, query.agent, query.session, query.after)
+    return render_for(exchange, "queue.html", overview=overview, found=found, query=query)
 
 
 def people(exchange: Exchange, overview: Object) -> str:
@@ -103,43 +124,50 @@ def account(exchange: Exchange, overview: Object) -> str:
 
 def live(exchange: Exchange, query: LiveQuery) -> Object:
     """The parts of a page that change by themselves. The card comes only if it has changed."""
-    overview = lists.overview(exchange.service, exchange.actor)
-    request = None
-    if query.request and lists.revision_of(exchange.service, exchange.actor, query.request) != query.revision:
+    service, person = exchange.service, exchange.actor
+    overview, request = frame.overview(service, person, query.request), None
+    if query.request and cards.may_have_changed(service, person, query.request, query.revision):
         request = _request(exchange, query.request)
     return {
         "html": render_for(exchange, "live.html", overview=overview, request=request, current=query.request),
         "count": overview["pending_count"],
+        "newest": overview["newest"],
+        **queue.news(service, person, query.newest, query.shown.split()),
     }
+
+
+async def news(exchange: Exchange, query: bodies.ChangesQuery) -> Object:
+    look = partial(cards.cursor, exchange.service, exchange.actor)
+    return {"cursor": await long_poll(exchange, [PEOPLE], look, lambda cursor: cursor != query.cursor)}
 
 
 async def review(exchange: Exchange, body: Edit) -> Object:
     """Check an edit, and show what it changes and would do. The request stays as it is."""
     request = await in_thread(_request, exchange, exchange.path("id"))
-    schema, before = request["input_schema"], request["arguments"]
-    form = BatchForm(request) if request["batch"] else None
-    paths = form.paths if form else [(each.name,) for each in editform.inputs(schema, before)]
-    numbers = {path: number for number, path in enumerate(paths)}
-    read = form.read if form else partial(editform.read, schema, before)
+    before, form = request["arguments"], await in_thread(_form_of, request)
+    numbers = {path: number for number, path in enumerate(form.paths)}
     try:
-        arguments = await in_thread(read, body.inputs)
+        arguments = await in_thread(form.read, body.inputs)
         if digest_of(arguments) == digest_of(before):
             return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
         tried = await requests.try_edit(exchange, bodies.TryEdit(arguments=arguments))
     except InvalidEdit as error:
         return {
             "problems": [
-                {"input": numbers.get(each.path[:2], numbers.get(each.path[:1])), "message": str(each)}
-                for each in error.problems
+                {"input": _nearest(numbers, each.path), "message": str(each)} for each in error.problems
             ]
         }
-    batch = meta.shown(form.wrapping, arguments, before) if form else None
+    batch = meta.shown(form.wrapping, arguments, before) if isinstance(form, BatchForm) else None
     shown = {"request": request, "arguments": arguments, "batch": batch, **tried}
     return {
         "html": await in_thread(render_for, exchange, "review.html", **shown),
         "arguments": jsontext.dump(arguments).decode(),  # as text, since JavaScript would round its numbers
         "preview": (tried["preview"] or {}).get("digest"),
     }
+
+
+def _nearest(numbers: dict[jsontext.Path, int], path: jsontext.Path) -> int | None:
+    return next((numbers[path[:size]] for size in range(len(path), 0, -1) if path[:size] in numbers), None)
 
 
 def releases(exchange: Exchange, body: bodies.Approve) -> Object:
@@ -164,6 +192,7 @@ async def not_found(request: Request, _: Exception) -> Response:
 ROUTES: list[BaseRoute] = [
     page_route("/", inbox),
     page_route("/connect", connect),
+    page_route("/queue", whole_queue),
     page_route("/people", people),
     page_route("/account", account),
     page_route("/requests/{id}", card),
@@ -172,6 +201,7 @@ ROUTES: list[BaseRoute] = [
     *history_pages.ROUTES,
     *log_pages.ROUTES,
     *sign_in_pages.ROUTES,
+    ApiRoute("GET", "/news", Permission.VIEW, bodies.ChangesQuery, news, prefix="/inbox"),
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/review", Permission.DECIDE, Edit, review, prefix="/inbox"),
     ApiRoute("POST", "/requests/{id}/releases", Permission.DECIDE, bodies.Approve, releases, prefix="/inbox"),

@@ -8,12 +8,14 @@ from markupsafe import Markup, escape
 
 from sayso.audit import listing
 from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
-from sayso.core import differences, display, lifecycle, roles, times
+from sayso.core import differences, display, headlines, lifecycle, roles, times
 from sayso.core.call import resume_line
 from sayso.core.roles import Permission
+from sayso.effects.plans import counted
 from sayso.policy import statements
 from sayso.web.http.exchange import Exchange
 from sayso.web.inbox import grantform, layout, markup
+from sayso.web.inbox.clipping import Clipper
 
 _EVENTS = {
     "request.created": "{actor} asked",
@@ -62,6 +64,20 @@ def _clock(moment: str, style: str = "clock") -> Markup:
     return Markup('<time datetime="{}" data-style="{}">{}</time>').format(moment, style, words)
 
 
+@jinja2.pass_context
+def _clipped(
+    context: jinja2.runtime.Context, value: str, language: str | None = None, **bound: int
+) -> Markup:
+    clipper: Clipper = context["clipper"]
+    return clipper.text(value, partial(markup.code, language=language), **bound)
+
+
+@jinja2.pass_context
+def _diff(context: jinja2.runtime.Context, lines: list[differences.Line]) -> Markup:
+    clipper: Clipper = context["clipper"]
+    return clipper.lines(lines, markup.diff)
+
+
 def _event(entry: dict[str, Any]) -> str:
     if is_settled_by_hand(entry):
         return f"{entry['actor']} found that it {'ran' if entry['event'] == 'request.succeeded' else 'did not run'}"
@@ -97,7 +113,19 @@ _environment.filters.update(
     merged=statements.merged,
     bounds=grantform.bounds,
     verbatim=escape,
-    diff_lines=markup.diff_lines,
+    clipped=_clipped,
+    diff=_diff,
+    changed_cell=markup.changed_cell,
+    columns=differences.columns,
+    json_text=display.json_text,
+    shortened=display.shortened,
+    headline=headlines.of_card,
+    sql_notes=headlines.sql_notes,
+    is_drastic=headlines.is_drastic,
+    caveat=headlines.caveat,
+    target=headlines.subject,
+    counted=counted,
+    short=partial(_clock, style="short"),
     fields=layout.fields,
     excerpt=layout.excerpt,
     result_text=display.result_text,
@@ -116,4 +144,6 @@ def render(template: str, **values: Any) -> str:
 
 
 def render_for(exchange: Exchange, template: str, **values: Any) -> str:
-    return render(template, person=exchange.actor, now=exchange.service.clock(), **values)
+    # Only what a GET shows can be laid out again.
+    clipper = getattr(exchange.request.state, "clipper", None) or Clipper(exchange.request.method == "GET")
+    return render(template, person=exchange.actor, now=exchange.service.clock(), clipper=clipper, **values)

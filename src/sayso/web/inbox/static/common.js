@@ -29,6 +29,10 @@ async function send(path, options) {
 
 export const get = (path, query) => send(`${path}?${new URLSearchParams(query)}`);
 
+// A browser asks for one passkey at a time.
+let lastTurn = Promise.resolve();
+const inTurn = (work) => (lastTurn = lastTurn.then(work, work));
+
 // Where the service wants a passkey's signature, the same request goes again with one.
 export async function post(path, body = {}) {
   const headers = { "Content-Type": "application/json", "Sayso-Session-Key": localStorage.getItem(KEY) ?? "" };
@@ -38,7 +42,7 @@ export async function post(path, body = {}) {
   } catch (error) {
     if (!error.passkey) throw error;
     await goTo(error.passkey.origin);
-    headers["Sayso-Passkey"] = `${error.passkey.seed} ${await sign(error.passkey.publicKey)}`;
+    headers["Sayso-Passkey"] = `${error.passkey.seed} ${await inTurn(() => sign(error.passkey.publicKey))}`;
     return send(path, options);
   }
 }

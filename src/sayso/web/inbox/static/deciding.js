@@ -1,6 +1,7 @@
 // Approve, reject, withdraw, ask again, rehearse and undo. A decision names the digest that is on screen.
-import { $, $$, get, post } from "./common.js";
-import { disarm, isArmed, refresh, toast, waitingLinks } from "./page.js";
+import { $, $$, post } from "./common.js";
+import { drafts } from "./memory.js";
+import { disarm, isArmed, nextLink, refresh, toast } from "./page.js";
 
 const DONE = { approve: "Approved", always: "Approved and always allowed", reject: "Rejected", withdraw: "Withdrawn" };
 const FLASH = "sayso.flash";
@@ -16,6 +17,7 @@ async function decide(decision, form) {
   try {
     if (!form?.elements.seconds || (await hasSeenReleases(form))) {
       const request = await post(`/api/v1/requests/${$("#card").dataset.id}/${decision}`, body(decision, form));
+      if (decision in DONE) drafts.remove($("#card").dataset.id);
       if (await moveOn(decision, request, form)) return;
     }
   } catch (error) {
@@ -82,7 +84,7 @@ function grantIn(form) {
 // Whether another page is loading.
 async function moveOn(decision, request, form) {
   if (request.held) return location.assign(`/requests/${request.held.id}`), true;
-  const [next] = waitingLinks();
+  const next = nextLink();
   const needsMore = ["pending", "stale", "denied"].includes(request.status) || request.undoes || (request.status === "approved" && !request.agent_waiting && !request.brief);
   if (next && !needsMore) {
     sessionStorage.setItem(FLASH, JSON.stringify({ id: request.id, text: `${DONE[decision]} ${request.tool}.` }));
@@ -115,37 +117,24 @@ document.addEventListener("submit", (event) => {
   decide(event.target.dataset.decide, event.target);
 });
 
-// The buttons stay in view, so warn if the person has not scrolled to the end of the call.
-function watchForTheEnd(hint) {
-  let seen;
-  const update = () => {
-    const end = $("#end-of-call");
-    // A preview that arrives later makes the card longer.
-    const last = $("#preview") ?? end;
-    if (!end?.offsetParent || last === seen) return;
-    if (end.getBoundingClientRect().top <= hint.parentElement.getBoundingClientRect().top + 1) seen = last;
-    hint.hidden = last === seen || $("#heading").dataset.status !== "pending";
-  };
-  addEventListener("scroll", update, { passive: true });
-  new ResizeObserver(update).observe($("#card"));
-}
-
-// The person has moved on, but must be told if the call that they just approved goes wrong.
-async function followUp({ id, text }) {
-  if (!text) {
-    $("#verdict")?.focus({ preventScroll: true });
-    $(".result")?.scrollIntoView({ block: "nearest" });
-    return;
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("[data-dismiss]");
+  if (!button || !isArmed() || button.ariaBusy) return;
+  button.ariaBusy = "true";
+  try {
+    for (const id of button.dataset.dismiss.split(" ")) await post(`/api/v1/requests/${id}/dismiss`);
+    if ($("#whole-queue")) location.reload();
+    else await refresh();
+  } catch (error) {
+    button.ariaBusy = null;
+    toast(error.message);
   }
-  toast(text, id);
-  for (const ms of [500, 1500, 4000, 15_000]) {
-    await new Promise((resolve) => setTimeout(resolve, ms));
-    const { status, tool } = await get(`/api/v1/requests/${id}`, {});
-    if (["failed", "unknown", "stale", "denied"].includes(status)) toast(`The last ${tool} ended as ${status}.`, id, 30_000);
-    if (!["approved", "running"].includes(status)) return;
-  }
-}
+});
 
-if ($("#unread")) watchForTheEnd($("#unread"));
-if (sessionStorage.getItem(FLASH)) followUp(JSON.parse(sessionStorage.getItem(FLASH))).catch(() => {});
+const flash = JSON.parse(sessionStorage.getItem(FLASH));
 sessionStorage.removeItem(FLASH);
+if (flash?.text) toast(flash.text, flash.id);
+else if (flash) {
+  $("#verdict")?.focus({ preventScroll: true });
+  $(".result")?.scrollIntoView({ block: "nearest" });
+}

@@ -1,10 +1,14 @@
 import { $, KEY, post } from "./common.js";
+import "./clipped.js";
 import "./controls.js";
 import "./deciding.js";
 import "./editing.js";
 import "./keys.js";
 import "./live.js";
+import { forget } from "./memory.js";
 import "./people.js";
+import "./reading.js";
+import "./selecting.js";
 
 $("#sign-out").addEventListener("click", async () => {
   try {
@@ -16,6 +20,7 @@ $("#sign-out").addEventListener("click", async () => {
     if (!isOver) return ($("#sign-out-problem").textContent = `You are still signed in. ${why}`);
   }
   localStorage.removeItem(KEY);
+  forget();
   location.assign("/sign-in");
 });
 

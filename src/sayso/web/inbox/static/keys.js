@@ -1,8 +1,10 @@
 // Keyboard shortcuts. They can be switched off, since speech input and screen readers send single keys too.
 import { $, $$ } from "./common.js";
-import { disarm, isArmed } from "./page.js";
+import { disarm, isArmed, toast } from "./page.js";
 
 const SETTING = "sayso.keys";
+const ALONE_MS = 500;
+const TEXT_MS = 1200;
 const toggle = $("#use-keys");
 toggle.checked = localStorage.getItem(SETTING) !== "off";
 toggle.addEventListener("change", () => localStorage.setItem(SETTING, toggle.checked ? "on" : "off"));
@@ -14,7 +16,52 @@ function step(by) {
 }
 
 const search = () => ($("#search") ? $("#search").focus() : location.assign("/history#search"));
-const ACTIONS = { j: () => step(1), k: () => step(-1), "/": search };
+// These decide nothing, so they need not wait.
+const MOVES = { j: () => step(1), k: () => step(-1), "/": search };
+const buttonFor = (key) => $$("[data-key]").find((each) => each.dataset.key === key);
+let last = { key: null, at: -Infinity };
+let textUntil = 0;
+let waiting = null;
+
+function stopWaiting() {
+  clearTimeout(waiting);
+  waiting = null;
+  $(".pressed")?.classList.remove("pressed");
+}
+
+// Text that is typed into the wrong window can start with any letter, so a key acts once no other has followed it.
+function pressIfAlone(key) {
+  const needsArming = buttonFor(key).matches("[data-decide]");
+  if (needsArming && !isArmed()) return toast("This card has only just appeared. Press again.", null, 1200);
+  buttonFor(key).classList.add("pressed");
+  waiting ??= setTimeout(() => {
+    stopWaiting();
+    last.at = -Infinity;
+    buttonFor(key)?.click();
+  }, ALONE_MS);
+}
+
+function hear(event) {
+  const [key, now] = [event.key.toLowerCase(), performance.now()];
+  const activates = [" ", "enter"].includes(key) && event.target.matches("button, a, summary");
+  if (activates && now >= textUntil && !waiting) return;
+  if (activates) event.preventDefault();
+  if (key.length > 1 && !["backspace", "dead", "escape"].includes(key)) return;
+  const isShortcut = key in MOVES || buttonFor(key);
+  // The same key again, at whatever pace, is no text.
+  if (!isShortcut || (key !== last.key && now - last.at < TEXT_MS)) {
+    stopWaiting();
+    if (key === "escape") return;
+    textUntil = now + TEXT_MS;
+    disarm();
+  }
+  last = { key, at: now };
+  if (!isShortcut) return;
+  event.preventDefault();
+  if (now < textUntil) toast("That looked like typing, so no key has acted.", null, 2000);
+  else if (key in MOVES) MOVES[key]();
+  else pressIfAlone(key);
+}
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
@@ -25,13 +72,9 @@ document.addEventListener("keydown", (event) => {
     event.preventDefault();
     form.requestSubmit();
   }
-  // Beside an edit form, a stray key would throw the edit away.
+  // Beside an edit form, a stray key would leave it.
   if (withCommand || !toggle.checked || target.matches("input, textarea, select") || $("dialog[open], :popover-open, #edit")) return;
-  const button = $$("[data-key]").find((each) => each.dataset.key === key.toLowerCase());
-  const action = ACTIONS[key.toLowerCase()] ?? (button && (() => button.click()));
-  // Running text, typed into the wrong window, must not approve with its first "a".
-  if (key.length === 1 && !(action && isArmed())) disarm();
-  if (!action) return;
-  event.preventDefault();
-  action();
+  hear(event);
 });
+addEventListener("pointerdown", stopWaiting);
+addEventListener("blur", stopWaiting);

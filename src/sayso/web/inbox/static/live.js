@@ -22,19 +22,19 @@ async function hear(news, isLeader) {
   if (news.state === "ok" && news.cursor !== cursor) {
     const arrivals = await refresh();
     cursor = news.cursor;
-    if (arrivals.length) tellOf(arrivals, isLeader);
+    if (arrivals) tellOf(arrivals, isLeader);
+    if ("idle" in document.body.dataset && (arrivals || !$("#count").hidden) && !isLeaving) location.reload();
   }
   showConnection(news.state);
 }
 
-function tellOf(arrivals, isLeader) {
-  const [{ id, summary }] = arrivals;
-  const text = arrivals.length > 1 ? `${summary}, and ${arrivals.length - 1} more` : summary;
+function tellOf({ first, count }, isLeader) {
+  const { id, agent, tool, server } = first;
+  const text = `${agent} wants ${tool}${server === agent ? "" : ` of ${server}`}${count > 1 ? `, and ${count - 1} more` : ""}`;
   announce(`New request: ${text}`);
   // Names only: a notification shows on a locked screen, and arguments can be secret.
   if (isLeader && window.Notification?.permission === "granted") notify(text, id);
   if ($("#newer")) $("#newer").hidden = false;
-  if ("idle" in document.body.dataset && !isLeaving) location.reload();
 }
 
 function notify(body, id) {
@@ -53,7 +53,7 @@ async function lead() {
     let news;
     try {
       // With no cursor the answer comes at once, which shows a recovery without delay.
-      news = { state: "ok", cursor: (await get("/api/v1/changes", isLost ? {} : { cursor })).cursor };
+      news = { state: "ok", cursor: (await get("/inbox/news", isLost ? {} : { cursor })).cursor };
       tabs.postMessage(news);
       await hear(news, true);
     } catch (error) {
@@ -79,5 +79,5 @@ offerNotifications();
 tabs.onmessage = ({ data }) => hear(data, false).catch(() => showConnection("lost"));
 if (navigator.locks) {
   navigator.locks.request("sayso.poll", lead);
-  get("/api/v1/changes", {}).then(({ cursor }) => hear({ state: "ok", cursor }, false)).catch(() => {});
+  get("/inbox/news", {}).then(({ cursor }) => hear({ state: "ok", cursor }, false)).catch(() => {});
 } else lead();

@@ -1,6 +1,6 @@
 // Puts every <time> in the reader's zone. The style "relative" also says how far it is from now.
 const clockSkew = Number(document.body.dataset.now ?? Date.now() / 1000) * 1000 - Date.now();
-const format = (parts) => new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", timeZoneName: "short", ...parts }).format;
+const format = (parts) => new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit", timeZoneName: "short", ...parts }).format;
 const date = { year: "numeric", month: "short", day: "numeric" };
 const [whole, ofADay, ofToday] = [{ ...date, second: "2-digit" }, date, {}].map(format);
 
