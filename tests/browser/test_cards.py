@@ -41,7 +41,7 @@ def test_the_card_shows_the_rows_and_then_what_moved(sayso, database, new_page):
     client, own = database
     request_id = client.send_sql("UPDATE t SET price = 7 WHERE id < 2")
     page = signed_in(new_page(sayso.sign_in_link(), **PHONE))
-    expect(page.locator("#preview")).to_contain_text("Updates 2 rows of t.")
+    expect(page.locator("h1")).to_have_text("Updates 2 rows of t.")
     expect(page.locator(".sample ins").first).to_have_text("7")
     assert serious_findings(page) == []
 
@@ -50,7 +50,8 @@ def test_the_card_shows_the_rows_and_then_what_moved(sayso, database, new_page):
     sayso.await_status(request_id, "approved")
     assert status_of(client.resume(request_id)) == "stale"
     page.get_by_role("link", name="See the new request").click()
-    expect(page.locator("#preview .note")).to_contain_text("id: -1, price: 99")
+    expect(page.locator("#preview .note")).to_contain_text("approved for 2 rows, and now finds 3")
+    expect(page.locator("#preview .note tr.added td")).to_have_text(["-1", "99"])
 
 
 def test_the_review_step_shows_that_a_path_now_overwrites_a_file(sayso, files, filesystem, new_page):

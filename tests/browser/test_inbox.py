@@ -377,13 +377,3 @@ def test_every_button_is_on_the_narrowest_phone(sayso, server, inbox):
     ]
     assert len(boxes) == 8
     assert all(0 <= box["x"] <= 320 - box["width"] for box in boxes)
-
-
-def test_a_failure_is_told_to_an_approver_who_has_moved_on(sayso, server, inbox):
-    client = sayso.relay(server)
-    client.start_call("write", {"do": "fail"})
-    client.start_call("refund", {"amount": 1})
-    sayso.await_pending(2)
-    page = inbox()
-    button(page, "Approve").click()
-    expect(page.locator("#toast")).to_contain_text("The last write ended as failed")

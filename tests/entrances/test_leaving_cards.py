@@ -87,6 +87,7 @@ def test_a_push_says_what_it_overwrites(shown, remote, files, tmp_path):
 def test_a_push_says_what_is_not_known(shown, remote, files):
     commit(files, "a")
     assert "can add commits that are not shown" in shown("git commit -am More && git push")["warnings"][0]
+    assert shown("git push; rm -r src")["summary"].endswith("Other commands follow.")
     assert "was not contacted" in shown(f"git push {remote} main")["warnings"][0]
     remote.rename(remote.with_name("gone"))
     preview = shown("git push")

@@ -133,6 +133,7 @@ def test_a_result_for_a_client_that_closed_in_mid_call_is_kept_for_its_repeat(
 
 @pytest.mark.slow
 def test_a_client_that_sends_its_call_and_closes_at_once_is_still_given_the_outcome(sayso, server):
+    sayso.admin.get("/policy")  # On a busy machine, the service's start outlasts the relay's closing grace.
     for _ in range(2):
         relay = start_bare_relay(sayso, server)
         start_write(relay, 1, {"n": 1})

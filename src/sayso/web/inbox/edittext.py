@@ -27,9 +27,9 @@ class Text(NamedTuple):
         return " ".join(filter(None, remarks))
 
     def read(self, typed: str) -> str:
+        typed = typed.removeprefix(_BOM) if self.has_bom else typed
         typed = typed.replace("\n", "\r\n") if self.has_crlf else typed
-        typed = display.from_visible(typed) if self.is_spelled_out else typed
-        return _BOM + typed.removeprefix(_BOM) if self.has_bom else typed
+        return _BOM * self.has_bom + (display.from_visible(typed) if self.is_spelled_out else typed)
 
     def line_of_first_change(self, diff: Iterable[str]) -> int:
         """From 0, if this is the new side of the diff."""

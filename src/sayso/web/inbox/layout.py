@@ -13,6 +13,8 @@ from sayso.web.inbox import markup
 _INLINE_CHARS, _LONGEST_NAME = 120, 240
 _MOST_VALUES, _MOST_NESTED_VALUES = 1000, 200
 _MOST_NESTED_LEVELS = 3
+_MOST_DIFFS = 40
+_ALL = "All arguments, as JSON"
 _EXPLANATIONS = {
     *("reason", "reasoning", "explanation", "justification"),
     *("rationale", "description", "summary", "why"),
@@ -50,7 +52,7 @@ def fields(arguments: Object) -> list[Field]:
 def _coarse(arguments: Object) -> list[Field]:
     """For arguments with too many parts to lay out each."""
     if len(arguments) > _MOST_NESTED_VALUES or any(len(name) > _LONGEST_NAME for name in arguments):
-        return [_json_block("All of them, as JSON", arguments)]
+        return [_json_block(_ALL, arguments)]
     return [
         _json_block(name, value)
         if value and isinstance(value, dict | list)
@@ -123,6 +125,13 @@ def _is_plainly_text(value: str) -> bool:
 def _size(value: str) -> str:
     lines = value.removesuffix("\n").count("\n") + 1
     return f"{lines:,} lines" if lines > 12 else f"{len(value):,} characters" if len(value) > 600 else ""
+
+
+def changes(before: Object, after: Object) -> dict[str, list[differences.Line]]:
+    """One diff for each argument, or one for all where they are many."""
+    if len({**before, **after}) > _MOST_DIFFS:
+        before, after = ({_ALL: side} for side in (before, after))
+    return differences.of_arguments(before, after)
 
 
 def excerpt(arguments: Object) -> str:

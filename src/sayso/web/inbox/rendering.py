@@ -136,7 +136,7 @@ _environment.filters.update(
     subject=listing.subject,
     resume_line=resume_line,
 )
-_environment.globals.update(changes=differences.of_arguments, Permission=Permission, lifecycle=lifecycle)
+_environment.globals.update(changes=layout.changes, Permission=Permission, lifecycle=lifecycle)
 
 
 def render(template: str, **values: Any) -> str:

@@ -3,6 +3,8 @@ import { $, $$, get } from "./common.js";
 import { announce, refresh } from "./page.js";
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+// In a flood there is always news, and the page must leave the service time for its work.
+const BREATH_MS = 250;
 const tabs = new BroadcastChannel("sayso");
 // A reload must not cancel a link that the person has just followed.
 let isLeaving = false;
@@ -56,6 +58,7 @@ async function lead() {
       news = { state: "ok", cursor: (await get("/inbox/news", isLost ? {} : { cursor })).cursor };
       tabs.postMessage(news);
       await hear(news, true);
+      await pause(BREATH_MS);
     } catch (error) {
       news = { state: error.status === 401 ? "out" : "lost" };
       // Leaving the page also ends its poll, and that is not worth a warning.
