@@ -10,7 +10,7 @@ def test_a_rule_from_the_card(sayso, server, new_page):
     client.hold("write", {"path": "/srv/<i>site/b"})
     page = signed_in(new_page(sayso.sign_in_link()))
     expect(page.locator("[aria-disabled]")).to_have_count(0)
-    page.keyboard.type("wait")
+    page.keyboard.press("w")
     expect(page.locator("#offer pre")).to_contain_text('under(args.path, "/srv/<i>site")')
     expect(page.locator("#offer")).to_contain_text("a call that was rejected")
     expect(page.locator("#offer i")).to_have_count(0)

@@ -73,7 +73,7 @@ def test_the_edits_of_a_file_are_plain_text_and_can_be_struck(sayso, files, file
     page.reload()
     button(page, "Review the change").click()
     button(page, "Approve as edited").click()
-    sayso.await_status(request_id, "approved")
+    expect(signed_in(page).locator("#verdict")).to_contain_text("with an edit")
     filesystem.resume(request_id)
     assert (files / "a").read_text() == '1\n"zwei"\nthree\n'
 

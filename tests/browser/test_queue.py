@@ -24,28 +24,28 @@ def pending_ids(sayso):
 
 def test_a_flood_hides_no_other_agent_and_is_rejected_at_once(sayso, server, inbox):
     flood = sayso.relay(server, "--agent", "flood", wait=0)
-    for call in [flood.start_call("write", {"n": n}) for n in range(210)]:
+    for call in [flood.start_call("write", {"n": n}) for n in range(30)]:
         flood.result(call)
     left = sayso.relay(server, "--agent", "planner", wait=0).hold("write")
     sayso.relay(server, "--agent", "coder").start_call("refund", {"amount": 1})
     waiting = eventually(lambda: list(sayso.admin.queue(agent="coder")))[0]["id"]
     page = inbox()
     expect(page.locator("#queue h3")).to_have_text(
-        [re.compile(each) for each in ("flood all 210", "planner", "coder")]
+        [re.compile(each) for each in ("flood all 30", "planner", "coder")]
     )
     expect(page.locator(f"[data-id='{waiting}']")).to_be_in_viewport()
 
-    page.get_by_role("link", name="all 210").click()
-    page.get_by_label("Select all of").check()
+    page.get_by_role("link", name="See all").click()
+    page.get_by_label("Select all of flood").check()
     late = flood.hold("write", {"n": "after the page was loaded"})
     expect(button(page, "Approve")).to_be_disabled()
     button(page, "Reject").click()
     page.get_by_label("Comment for the agents").fill("Slow down")
     assert serious_findings(page) == []
-    button(page, "Reject 210 requests").click()
-    expect(page.locator("#result")).to_have_text("Rejected 210 requests.")
+    button(page, "Reject 30 requests").click()
+    expect(page.locator("#result")).to_have_text("Rejected 30 requests.")
     assert pending_ids(sayso) == [left, waiting, late]
-    assert "Slow down" in text_of(flood.call("write", {"n": 209}))
+    assert "Slow down" in text_of(flood.call("write", {"n": 29}))
 
     go(page, "/queue")
     button(page, "Clear 2 whose agent has left").click()

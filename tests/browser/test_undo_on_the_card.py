@@ -21,7 +21,7 @@ def test_a_call_and_then_its_session_are_undone_from_the_card(sayso, files, new_
     button(page, "Undo").click()
     expect(page.locator("#preview")).to_contain_text("only copy")
     expect(page.locator("#queue .excerpt")).to_have_text(f"of request {second}")
-    expect(page.locator(".who")).to_contain_text(re.compile(r"a write of claude-code$"))
+    expect(page.locator(".who")).to_contain_text(re.compile(r"a write of claude-code\s*$"))
     assert not (files / "<i>notes").exists()
     button(page, "Approve").click()
     expect(page.locator("#verdict")).to_contain_text("It was undone")
@@ -31,7 +31,7 @@ def test_a_call_and_then_its_session_are_undone_from_the_card(sayso, files, new_
 
     go(page, f"/requests/{first}")
     button(page, "Undo its session").click()
-    expect(page.locator("#preview")).to_contain_text("Removes 1 file")
+    expect(page.locator("h1")).to_contain_text("Removes 1 file")
     button(page, "Approve").click()
     expect(page.locator("#verdict")).to_contain_text("It was undone")
     assert [path.name for path in files.iterdir()] == ["<i>notes"]
