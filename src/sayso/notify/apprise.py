@@ -1,4 +1,4 @@
-"""Telegram, Teams, ntfy and the rest, through Apprise. They get names and a link, and no argument."""
+"""Telegram, Teams, ntfy and the rest, through Apprise. They get names, an outline and a link, and no argument."""
 
 import logging
 

@@ -10,7 +10,7 @@ class Notice(NamedTuple):
     """One short line of plain names, which is safe in a header and in any markup."""
     url: str
     status: str = ""
-    """Who is needed, or how it ended."""
+    """Who is needed, or how it ended. In place of `details`, it can begin with an outline of the call."""
     details: str = ""
     """Text from the agent and the server, with secrets masked and hidden characters spelled out."""
     gap: str = ""
