@@ -2,7 +2,7 @@
 
 import random
 
-from sayso.service.controls import grants
+from sayso.service.controls import allowances
 from sayso.service.requests import voting
 from tests.service.conftest import ADMIN, submit
 from tests.service.team import WRITE, claim, rules
@@ -21,7 +21,7 @@ def test_the_total_is_the_sum_of_the_window_however_the_clock_and_the_policy_mov
             rules(service, f"then: allow, budget: {{sum: args.amount, limit: 100, per: {window}s}}")
         now[0] += dice.choice([0, 1, 7, 20, -5])
         spent = sum(amount for time, amount in taken.values() if time > now[0] - window)
-        assert grants.in_force(service, ADMIN)["budgets"][0]["spent"] == spent
+        assert allowances.in_force(service, ADMIN)["budgets"][0]["spent"] == spent
         state = submit(service, f"w{n}", definition=WRITE, n=n, amount=(amount := dice.randint(1, 40)))
         assert state["status"] == ("approved" if spent + amount <= 100 else "pending")
         verdicts.add(state["status"])

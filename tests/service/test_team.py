@@ -10,7 +10,7 @@ from sayso.core.roles import Role
 from sayso.core.shapes import Ask
 from sayso.notify import masking
 from sayso.policy.grants import Widening
-from sayso.service.controls import grants
+from sayso.service.controls import allowances, grants
 from sayso.service.log import checkpoints, export, search
 from sayso.service.people import accounts, credentials, sign_in
 from sayso.service.people.directory import Details
@@ -107,7 +107,7 @@ def test_people_see_only_what_concerns_them_and_auditors_see_all(service):
     with pytest.raises(Forbidden):
         voting.approve(service, audrey, anyone)
     voting.approve(service, fay, pay, grant=grants.Terms(600, None))
-    assert [len(grants.in_force(service, person)["grants"]) for person in (fay, hal, audrey)] == [1, 0, 1]
+    assert [len(allowances.in_force(service, person)["grants"]) for person in (fay, hal, audrey)] == [1, 0, 1]
 
 
 def test_reminders_come_ever_less_often_and_end_with_the_decision(service, wait):

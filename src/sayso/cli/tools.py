@@ -2,8 +2,7 @@ from itertools import groupby
 
 import click
 
-from sayso.cli import card, common
-from sayso.client.person import PersonApi
+from sayso.cli import card, common, releases
 from sayso.config.environment import Environment
 from sayso.core import display
 from sayso.core.errors import NotFound
@@ -54,9 +53,13 @@ def _show_change(tool: Object) -> None:
 @command.command()
 @click.argument("server", required=False)
 @click.argument("names", metavar="[TOOL]...", nargs=-1)
+@click.option("--yes", is_flag=True, help="Do not ask.")
 @click.pass_obj
-def accept(environment: Environment, server: str | None, names: tuple[str, ...]) -> None:
-    """Accept changed and new tools: all of them, or those of SERVER, or those named."""
+def accept(environment: Environment, server: str | None, names: tuple[str, ...], yes: bool) -> None:
+    """Accept changed and new tools: all of them, or those of SERVER, or those named.
+
+    Calls that waited only for that then run. They are listed first.
+    """
     with common.as_decider(environment) as api:
         chosen = [
             tool
@@ -69,10 +72,14 @@ def accept(environment: Environment, server: str | None, names: tuple[str, ...])
             common.tell("No tool waits to be accepted.")
         for tool in chosen:
             _show_change(tool)
-            if common.has_terminal() and not names and not click.confirm("Accept it?", err=True):
+            trial = api.post("/tools/try-accept", **_names(tool))
+            releases.show(trial, "Accepting it")
+            asks = common.has_terminal() and not yes and (trial["releases"] or not names)
+            if asks and not click.confirm("Accept it?", err=True):
                 continue
-            _accept(api, tool)
+            answer = api.post("/tools/accept", **_names(tool), releases=trial["releases"] if asks else None)
             click.echo(f"Accepted {card.safe(tool['name'])}.")
+            releases.report(trial, answer)
 
 
 @command.command()
@@ -90,9 +97,9 @@ def hold(environment: Environment, server: str, names: tuple[str, ...]) -> None:
         if not chosen:
             raise NotFound("Nobody has said of such a tool that it only reads. `sayso tools` shows those.")
         for tool in chosen:
-            _accept(api, tool)  # as the server lists it, with no hint
+            api.post("/tools/accept", **_names(tool), releases={})  # as the server lists it, with no hint
             click.echo(f"{card.safe(tool['name'])} no longer passes as a read.")
 
 
-def _accept(api: PersonApi, tool: Object) -> None:
-    api.post("/tools/accept", **{key: tool[key] for key in ("agent", "server", "name", "digest")})
+def _names(tool: Object) -> Object:
+    return {key: tool[key] for key in ("agent", "server", "name", "digest")}

@@ -165,14 +165,30 @@ def _within_budgets(facts: Facts) -> Verdict:
 
 
 def _usable_grant(request: Request, facts: Facts, now: float) -> Grant | None:
-    """A grant stands for the vote of the person who gave it, so it is enough only where that vote would be."""
     for grant in facts.grants:
         has_uses = grant.uses is None or facts.spent[grant_account(grant.id)] < grant.uses
-        giver = {grant.granted_by: facts.people.get(grant.granted_by, set())}
-        is_proven = grant.is_signed or not request.routing.needs_passkey
-        if has_uses and is_proven and grant.expires_at > now and approvers.of(request).is_met(giver):
+        if has_uses and grant.expires_at > now and not _shortfall(grant, request, facts.people):
             return grant
     return None
+
+
+def _shortfall(grant: Grant, request: Request, people: People) -> str | None:
+    """A grant stands for the vote of the person who gave it, so it is enough only where that vote would be."""
+    if request.routing.needs_passkey and not grant.is_signed:
+        return "The call needs a passkey, and the grant was not signed with one."
+    is_enough = approvers.of(request).is_met({grant.granted_by: people.get(grant.granted_by, set())})
+    return None if is_enough else f"{grant.granted_by} could not approve the call alone."
+
+
+def grant_obstacle(grant: Grant, request: Request, facts: Facts) -> str | None:
+    """Why the call of `request` would not pass if it were made again, although it fits the grant."""
+    verdict = _within_budgets(facts)
+    if verdict.action is Action.ALLOW:
+        return None
+    # Whether a preview can be made is not known before the call.
+    if verdict.action is Action.DENY or (verdict.needs_a_person and not verdict.uses_preview):
+        return verdict.reason
+    return _shortfall(grant, _under(request, verdict), facts.people)
 
 
 def _apply(before: Request, facts: Facts, trigger: Trigger, now: float, actor: str) -> Change:

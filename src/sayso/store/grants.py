@@ -25,6 +25,19 @@ def seen_by(snapshot: Snapshot, audiences: Audiences, now: float) -> set[str]:
     return set(snapshot.column(sql, now=now, audiences=audiences))
 
 
+def latest(
+    snapshot: Snapshot, audiences: Audiences, person: str, but_for: Collection[str], skip: int, limit: int
+) -> list[Grant]:
+    """Of those that the person gave or may see. The one that was given with the newest request comes first."""
+    number = "coalesce((SELECT number FROM requests WHERE id = grants.request_id), 0)"
+    sql = (
+        f"{_SELECT} WHERE (granted_by = :person OR {is_seen(audiences, 'grants.request_id')}) "
+        f"AND NOT (id IN :but_for) ORDER BY {number} DESC, id LIMIT :limit OFFSET :skip"
+    )
+    rows = snapshot.all(sql, audiences=audiences, person=person, but_for=but_for, skip=skip, limit=limit)
+    return list(map(Grant._make, rows))
+
+
 def by_ids(snapshot: Snapshot, ids: Collection[str]) -> list[Grant]:
     return list(map(Grant._make, snapshot.all(f"{_SELECT} WHERE id IN :ids", ids=ids)))
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from sayso.core import limits
 from sayso.core.records import Grant, Presence
 from sayso.core.request import Request
+from sayso.store.pins import Tool
+from sayso.store.request_lists import LINES, Audiences, Line, is_seen
 from sayso.store.requests import IS_OPEN, IS_UNCLAIMED, OF_RELAY, where
 from sayso.store.transaction import Snapshot, Transaction
 
@@ -165,6 +167,27 @@ def pending_for(snapshot: Snapshot, grant: Grant) -> list[str]:
         f"{name} = :{name}" for name in ("agent", "server", "server_fingerprint", "tool", "definition")
     )
     return snapshot.column(f"SELECT id FROM requests WHERE status = 'pending' AND {same}", **grant._asdict())
+
+
+def pending_of_tool(snapshot: Snapshot, tool: Tool) -> list[str]:
+    """The calls that were made with its present definition."""
+    same = "agent = :agent AND server = :server AND tool = :name AND definition = :definition"
+    sql = f"SELECT id FROM requests WHERE status = 'pending' AND kind = 'call' AND {same}"
+    return snapshot.column(sql, **tool._asdict())
+
+
+def approved(snapshot: Snapshot, audiences: Audiences) -> list[tuple[str, str, bool]]:
+    """Those that can still be claimed, oldest first: the id, the digest, and whether `audiences` see it."""
+    sql = f"SELECT r.id, r.digest, {is_seen(audiences)} FROM requests r WHERE r.status = 'approved'"
+    return snapshot.all(
+        f"{sql} AND r.expires_at > :now ORDER BY r.number", audiences=audiences, now=snapshot.now
+    )
+
+
+def lines(snapshot: Snapshot, ids: Collection[str]) -> list[Line]:
+    """Oldest first."""
+    sql = f"{LINES} WHERE r.id IN :ids ORDER BY r.number"
+    return list(map(Line._make, snapshot.all(sql, ids=ids))) if ids else []
 
 
 def unclaimed_tools(snapshot: Snapshot, relay_id: str) -> list[tuple[str, str, str]]:

@@ -6,18 +6,18 @@ from typing import NamedTuple
 from sayso.core import times
 from sayso.core.errors import Conflict, Forbidden, NotFound
 from sayso.core.jsontext import Object
-from sayso.core.lifecycle import Status
 from sayso.core.records import Grant
-from sayso.core.request import PreviewState, Request
+from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
-from sayso.decision import rule, vote
+from sayso.core.verdict import Action, Verdict
+from sayso.decision import approvers, rule, vote
 from sayso.decision.change import log
 from sayso.policy.grants import Bounds, Widening
 from sayso.service.context import Service
-from sayso.service.controls import policies, review
+from sayso.service.controls import policies, releases, review, verdicts
 from sayso.service.people import directory, ownership
-from sayso.service.requests import facts, records
-from sayso.store import accounts, contents, grants, request_queries, requests
+from sayso.service.requests import records
+from sayso.store import accounts, contents, grants, pins, request_queries, requests
 from sayso.store.transaction import Snapshot, Transaction
 
 
@@ -51,6 +51,10 @@ def give(transaction: Transaction, request: Request, person: Actor, terms: Terms
     grant = Grant(
         records.new_id(), *tool, kept, terms.uses, person.name, request.id, until, is_signed=is_signed
     )
+    if obstacle := obstacle_of(transaction, grant):
+        raise Conflict(
+            f"A grant would not pass even this call. {obstacle} Nothing was decided: approve it without a grant."
+        )
     grants.add(transaction, grant)
     created = log(
         request,
@@ -62,7 +66,7 @@ def give(transaction: Transaction, request: Request, person: Actor, terms: Terms
         content={"bounds": kept},
     )
     records.save(transaction, request, created)
-    released = _release(transaction, grant, bounds)
+    released = _release(transaction, grant, bounds, person)
     if terms.releases is not None and any(each["id"] not in terms.releases for each in released):
         raise Conflict(
             "The grant would release a request that has come in meanwhile. Nothing was decided: try again."
@@ -72,18 +76,14 @@ def give(transaction: Transaction, request: Request, person: Actor, terms: Terms
     )
 
 
-def _release(transaction: Transaction, grant: Grant, bounds: Bounds) -> list[Object]:
-    released = []
-    for other in requests.lock(
-        transaction, set(request_queries.pending_for(transaction, grant)) - {grant.request_id}
-    ):
-        call = records.call_of(transaction, other)
-        if other.expires_at <= transaction.now or not bounds.admit(call):
+def _release(transaction: Transaction, grant: Grant, bounds: Bounds, person: Actor) -> list[Object]:
+    released, people = [], directory.everyone(transaction)
+    others = set(request_queries.pending_for(transaction, grant)) - {grant.request_id}
+    for other in releases.still_pending(transaction, others):
+        if not approvers.can_see(other, person, people):  # Their vote on it would not count either.
             continue
-        # One that waits for its preview is released when that is in.
-        is_coming = other.preview.state is PreviewState.WANTED and not other.needs_a_person
-        ruled = records.save(transaction, other, facts.rule_on(transaction, other, rule.Trigger.CALL))
-        if ruled.status is Status.APPROVED or is_coming:
+        call = records.call_of(transaction, other)
+        if bounds.admit(call) and releases.offer(transaction, other):
             effect = (contents.value(transaction, other.preview.shown) or {}).get("summary")
             released.append({"id": other.id, "arguments": call.arguments, "effect": effect})
     return released
@@ -101,39 +101,32 @@ def revoke(service: Service, person: Actor, grant_id: str) -> None:
             review.schedule(transaction)
 
 
-def in_force(service: Service, person: Actor) -> Object:
-    """The grants that can still allow a call, and the policy's budgets."""
-    service.require(person, Permission.VIEW)
-    now = service.clock()
-    with service.read() as snapshot:
-        theirs = grants.seen_by(snapshot, records.audiences_of(snapshot, person), now)
-        live = (
-            _describe(snapshot, each)
-            for each in grants.live(snapshot, now)
-            if each.id in theirs or each.granted_by == person.name
+def obstacle_of(snapshot: Snapshot, grant: Grant) -> str | None:
+    """Why a grant that has not ended would not pass the call that it was given with. That can change again."""
+    tool = pins.get(snapshot, grant.agent, grant.server, grant.tool)
+    if tool and tool.definition != grant.definition:
+        return (
+            "The server has changed the tool, and a grant covers only the definition that it was given for."
         )
-        policy = policies.in_force(snapshot)
-        return {
-            "grants": [grant for grant in live if grant["uses"] is None or grant["used"] < grant["uses"]],
-            "budgets": [
-                {
-                    "rule": each.name,
-                    "spent": accounts.spent(
-                        snapshot, rule.budget_account(each.name), now - each.budget.window
-                    ),
-                    "limit": each.budget.limit,
-                    "per": times.span(each.budget.window),
-                }
-                for each in (policy.rules if policy else ())
-                if each.budget
-            ],
-        }
+    request = requests.get(snapshot, grant.request_id) if grant.request_id else None
+    if request is None or snapshot.controls.policy is None:
+        return None
+    verdict, unfit = snapshot.cached(("given with", grant.id), lambda: _judge(snapshot, request))
+    if verdict and verdict.is_transient:
+        verdict, unfit = _judge(snapshot, request)
+    if verdict is None or (unfit and verdict.action is Action.ASK):
+        return unfit and f"No grant can allow the call, since {unfit}."
+    windows = rule.accounts(verdict, (), snapshot.now)
+    spent = {name: accounts.spent(snapshot, name, since) for name, since in windows.items()}
+    known = rule.Facts(snapshot.controls, verdict, directory.everyone(snapshot), spent=spent)
+    return rule.grant_obstacle(grant, request, known)
 
 
-def _describe(snapshot: Snapshot, grant: Grant) -> Object:
-    return {
-        **{name: getattr(grant, name) for name in ("id", "agent", "server", "tool", "granted_by", "uses")},
-        "bounds": str(facts.bounds_of(snapshot, grant)),
-        "used": int(accounts.spent(snapshot, rule.grant_account(grant.id))),
-        "expires_at": times.iso(grant.expires_at),
-    }
+def _judge(snapshot: Snapshot, request: Request) -> tuple[Verdict | None, str | None]:
+    """The verdict on the call if it were made again, and why it could fit no grant. None once it is erased."""
+    if records.is_erased(snapshot, request):
+        return None, None
+    call = records.call_of(snapshot, request)
+    call = call._replace(input=None if call.has_answers else call.input, requester=None)
+    evaluation = verdicts.evaluation_of(snapshot, call)
+    return verdicts.verdict_on(snapshot, call), evaluation.obstacle if evaluation else None

@@ -6,7 +6,6 @@ from sayso.config import known_servers
 from sayso.core import lifecycle
 from sayso.core.call import Call, Server, digest_of, is_hinted_read, is_tool_name
 from sayso.core.database import engine_among, engine_of
-from sayso.core.errors import Conflict, NotFound
 from sayso.core.events import Details
 from sayso.core.jsontext import Object
 from sayso.core.records import Relay
@@ -17,7 +16,6 @@ from sayso.policy.pins import Change, Pin, passes_unasked, treatment
 from sayso.policy.rules import Policy, Terms
 from sayso.service.context import Service
 from sayso.service.controls import policies, review, verdicts
-from sayso.service.people import proofs
 from sayso.service.requests import presence, records
 from sayso.service.wakeups import PEOPLE
 from sayso.store import contents, pins, relays, request_queries, requests
@@ -171,25 +169,6 @@ def _end_stale_requests(transaction: Transaction, relay: Relay, digests: Mapping
     for request in requests.lock(transaction, stale):
         if request.status in lifecycle.UNCLAIMED and request.relay_id == relay.id:
             records.save(transaction, request, tool_changed(request, transaction.now))
-
-
-def accept(service: Service, person: Actor, agent: str, server: str, name: str, digest: str) -> None:
-    """Take the definition that the person saw, `digest`, as if the server had always listed it.
-
-    Its hint then counts again, in place of a person's word that it only reads.
-    """
-    service.require(person, Permission.DECIDE)
-    with proofs.signing(service, person) as person, service.change(Locks(controls=True)) as transaction:
-        proofs.begin(transaction, person)
-        tool = pins.get(transaction, agent, server, name)
-        if tool is None:
-            raise NotFound(f"Sayso has seen no tool {name} of {server}. `sayso tools` lists them.")
-        if tool.definition != digest:
-            raise Conflict(f"{name} has changed again since you saw it. Look at it again.")
-        keep_accepted(transaction, person, tool, is_hinted_read(contents.definition(transaction, digest)))
-        proofs.sign(
-            service, transaction, person, "tool.accepted", is_needed=policies.needs_passkey(transaction)
-        )
 
 
 def accepted(tool: Tool, is_read: bool) -> Tool:

@@ -1,8 +1,11 @@
 """The routes for the policy, tools, grants and the pause."""
 
+from pydantic import Field
+
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.service.controls import grants, history, policies, policy_changes, tools
+from sayso.service.controls import acceptance, allowances, grants, history, policies, policy_changes, tools
+from sayso.service.controls.pause import describe as describe_pause
 from sayso.service.controls.pause import set_paused
 from sayso.service.governance import terms
 from sayso.service.requests import cards
@@ -15,6 +18,21 @@ class PolicyText(bodies.Body):
     recover: bool = False
 
 
+class Releasing(bodies.Body):
+    releases: dict[bodies.Key, bodies.Key] | None = Field(
+        default=None,
+        description="From GET /pause or try-accept. Nothing is changed if any other call would be released.",
+    )
+
+
+class Acceptance(bodies.AcceptTool, Releasing):
+    pass
+
+
+class EndedQuery(bodies.Query):
+    skip: int = Field(default=0, ge=0, le=10**9, description="The `next` of the page before.")
+
+
 def policy(exchange: Exchange, _: bodies.Nothing) -> Object:
     return policies.describe(exchange.service, exchange.actor) | terms.describe(exchange.service)
 
@@ -25,27 +43,38 @@ def apply_policy(exchange: Exchange, body: PolicyText) -> Object:
     return {"version": version, "held": held and cards.summary(service, actor, held.id)}
 
 
+def show_pause(exchange: Exchange, _: bodies.Nothing) -> Object:
+    return describe_pause(exchange.service, exchange.actor)
+
+
 def pause(exchange: Exchange, _: bodies.Nothing) -> Object:
     set_paused(exchange.service, exchange.actor, True)
     return {}
 
 
-def unpause(exchange: Exchange, _: bodies.Nothing) -> Object:
-    set_paused(exchange.service, exchange.actor, False)
-    return {}
+def unpause(exchange: Exchange, body: Releasing) -> Object:
+    return {"released": set_paused(exchange.service, exchange.actor, False, body.releases)}
 
 
 def list_tools(exchange: Exchange, _: bodies.Nothing) -> Object:
     return {"tools": tools.list_tools(exchange.service, exchange.actor)}
 
 
-def accept_tool(exchange: Exchange, body: bodies.AcceptTool) -> Object:
-    tools.accept(exchange.service, exchange.actor, **dict(body))
-    return {}
+def try_accept(exchange: Exchange, body: bodies.AcceptTool) -> Object:
+    return acceptance.try_out(exchange.service, exchange.actor, **dict(body))
+
+
+def accept_tool(exchange: Exchange, body: Acceptance) -> Object:
+    tool = (body.agent, body.server, body.name, body.digest)
+    return {"released": acceptance.accept(exchange.service, exchange.actor, *tool, body.releases)}
 
 
 def list_grants(exchange: Exchange, _: bodies.Nothing) -> Object:
-    return grants.in_force(exchange.service, exchange.actor)
+    return allowances.in_force(exchange.service, exchange.actor)
+
+
+def list_ended_grants(exchange: Exchange, query: EndedQuery) -> Object:
+    return allowances.ended(exchange.service, exchange.actor, query.skip)
 
 
 def revoke_grant(exchange: Exchange, _: bodies.Nothing) -> Object:
@@ -60,11 +89,14 @@ def recorded_calls(exchange: Exchange, query: bodies.CallsQuery) -> Object:
 ROUTES = [
     ApiRoute("GET", "/policy", Permission.VIEW, bodies.Nothing, policy),
     ApiRoute("POST", "/policy/apply", Permission.MANAGE, PolicyText, apply_policy),
+    ApiRoute("GET", "/pause", Permission.VIEW, bodies.Nothing, show_pause),
     ApiRoute("POST", "/pause", Permission.RESTRICT, bodies.Nothing, pause),
-    ApiRoute("POST", "/unpause", Permission.DECIDE, bodies.Nothing, unpause),
+    ApiRoute("POST", "/unpause", Permission.DECIDE, Releasing, unpause),
     ApiRoute("GET", "/tools", Permission.VIEW, bodies.Nothing, list_tools),
-    ApiRoute("POST", "/tools/accept", Permission.DECIDE, bodies.AcceptTool, accept_tool),
+    ApiRoute("POST", "/tools/try-accept", Permission.DECIDE, bodies.AcceptTool, try_accept),
+    ApiRoute("POST", "/tools/accept", Permission.DECIDE, Acceptance, accept_tool),
     ApiRoute("GET", "/grants", Permission.VIEW, bodies.Nothing, list_grants),
+    ApiRoute("GET", "/grants/ended", Permission.VIEW, EndedQuery, list_ended_grants),
     ApiRoute("POST", "/grants/{id}/revoke", Permission.RESTRICT, bodies.Nothing, revoke_grant),
     ApiRoute("GET", "/calls", Permission.AUDIT, bodies.CallsQuery, recorded_calls),
 ]
