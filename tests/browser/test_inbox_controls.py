@@ -109,12 +109,18 @@ def on_controls(sayso, new_page, token=None, **options):
     return page
 
 
-def middle_of(control):
-    """Once it can be pressed."""
-    expect(control).to_be_enabled()
-    control.scroll_into_view_if_needed()
+def point_at(control):
+    """Returns where the pointer is."""
+    control.hover()
     box = control.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def press(control):
+    spot = point_at(control)
+    expect(control.page.locator("[aria-disabled]")).to_have_count(0)
+    control.click()
+    return spot
 
 
 def press_again(page, spot):
@@ -144,7 +150,7 @@ def test_unpause_lists_what_it_releases_and_asks_again_for_what_came_later(sayso
 
     calls.append(client.start_call("refund", {"amount": 41}))
     expect(page.locator("main")).to_contain_text("The pause holds back 8 requests")
-    page.mouse.click(*(spot := middle_of(button(page, "Unpause"))))
+    spot = press(button(page, "Unpause"))
     expect(page.locator("#question")).to_contain_text("a request that you were not shown")
     assert press_again(page, spot) is None
     assert serious_findings(page) == []
@@ -167,7 +173,7 @@ def test_a_second_click_lands_on_no_other_action(sayso, server, new_page, screen
     page = on_controls(sayso, new_page, **screen)
 
     def press_twice(control, result):
-        page.mouse.click(*(spot := middle_of(control)))
+        spot = press(control)
         expect(page.locator("main")).to_contain_text(result)
         assert press_again(page, spot) is None
 
@@ -188,7 +194,7 @@ def test_a_second_click_after_a_reload_revokes_no_second_token(sayso, new_page):
     page = signed_in(new_page(sayso.sign_in_link(token)))
     go(page, "/account")
     revoke = page.get_by_role("button", name="Revoke token")
-    page.mouse.click(*(spot := middle_of(revoke.nth(1))))
+    spot = press(revoke.nth(1))
     expect(page.locator("main")).to_contain_text("Done.")
     assert press_again(page, spot) is None
     expect(revoke).to_have_count(3)
@@ -204,7 +210,7 @@ def test_the_page_follows_changes_and_keeps_its_buttons_still_and_what_is_open(s
     page = on_controls(sayso, new_page)
     page.get_by_text("Show policy.yaml").click()
     revoke = page.get_by_role("button", name=f"Revoke grant {second}")
-    page.mouse.move(*middle_of(revoke))
+    point_at(revoke)
     place = revoke.bounding_box()["y"]
 
     def relist():

@@ -3,7 +3,7 @@
 import click
 
 from sayso.cli import card
-from sayso.core import display
+from sayso.core import display, lifecycle
 from sayso.core.errors import Forbidden
 from sayso.core.jsontext import Object
 
@@ -14,6 +14,8 @@ def request_line(row: Object) -> str:
     tool = row["tool"] if row["server"] == row["agent"] else f"{row['server']}.{row['tool']}"
     excerpt = display.shortened(display.json_text(row["excerpt"], indent=None), _EXCERPT_CHARS)
     call = card.safe(f"{row['agent']}: {tool}")
+    if row["headline"] and row["status"] in lifecycle.UNCLAIMED:
+        call += f"  {card.safe(display.shortened(row['headline'], _EXCERPT_CHARS))}"
     return f"{row['id']}  {card.since(row['created_at']):>6} ago  {call}  {card.dim(excerpt)}"
 
 

@@ -1,5 +1,7 @@
 """The inbox's page of what is in force."""
 
+from collections import Counter
+
 from starlette.routing import BaseRoute
 
 from sayso.core import shapes, times
@@ -9,10 +11,11 @@ from sayso.service.controls import acceptance, allowances, pause, policies, tool
 from sayso.web.api import bodies
 from sayso.web.api.controls import EndedQuery
 from sayso.web.http.exchange import ApiRoute, Exchange
+from sayso.web.inbox.clipping import Clipper
 from sayso.web.inbox.rendering import render_for
 from sayso.web.inbox.routing import page_route
 
-_FEW = 5
+_HELD_BACK, _ENDED = 3, 5  # that the page itself lists
 _REFRESH_SECONDS = 30
 
 
@@ -23,9 +26,9 @@ def _in_force(exchange: Exchange) -> Object:
     ends = (times.from_iso(grant["expires_at"]) - service.clock() for grant in allowed["grants"])
     return {
         "policy": policies.describe(service, person),
-        "pause": pause.describe(service, person, _FEW),
+        "pause": pause.describe(service, person, _HELD_BACK),
         "allowances": allowed,
-        "ended": allowances.ended(service, person, limit=_FEW),
+        "ended": allowances.ended(service, person, limit=_ENDED),
         "tools": tools.list_tools(service, person),
         "stale_in": round(min([_REFRESH_SECONDS, *ends]), 1),
     }
@@ -56,8 +59,10 @@ def ask_to_accept(exchange: Exchange, body: bodies.AcceptTool) -> Object:
 def _question(exchange: Exchange, trial: Object) -> Object:
     """`releases` is what the page sends back with a yes. It is null if there is nothing to say yes to."""
     is_open = not trial["obstacle"] and trial.get("paused_by", True)
+    tally = Counter(row["tool"] for row in trial["requests"]).most_common()
+    exchange.request.state.clipper = Clipper(can_load=True)  # The page has the same diff.
     return {
-        "html": render_for(exchange, "question.html", trial=trial),
+        "html": render_for(exchange, "question.html", trial=trial, tally=tally),
         "releases": trial["releases"] if is_open else None,
     }
 

@@ -33,9 +33,9 @@ function show(fresh) {
   const places = () => $$("#in-force [data-do]").map((button) => `${button.dataset.do} ${button.getBoundingClientRect().top}`).join();
   const [before, focused] = [places(), document.activeElement.closest(".action")];
   // A grant that ends stays where it was, and says there how it ended.
-  for (const ended of $$('[data-part="ended"] > .entry', fresh)) {
-    if (!$(`[data-part="live"] > [data-part="${ended.dataset.part}"]`)) continue;
-    $('[data-part="live"]', fresh).appendChild(ended.cloneNode(true)).dataset.gone = "Ended";
+  for (const ended of $$('[data-slot="ended"] > .entry', fresh)) {
+    if (!$(`[data-slot="live"] > [data-slot="${ended.dataset.slot}"]`)) continue;
+    $('[data-slot="live"]', fresh).appendChild(ended.cloneNode(true)).dataset.gone = "Ended";
   }
   merge($("#in-force"), fresh, retire);
   holdStill();

@@ -19,7 +19,9 @@ export function holdStill() {
 }
 
 function follow({ target }) {
-  anchor = target.closest("#in-force .action") ?? target.closest("#in-force :is(a, summary, button)");
+  // A notice goes when it is dismissed, and the page must not move up into its place.
+  if (target.closest("#notices button")) anchor = $("#in-force");
+  else anchor = target.closest("#in-force .action") ?? target.closest("#in-force :is(a, summary, button)");
   note();
 }
 
