@@ -13,6 +13,7 @@ from sayso.service.controls import acceptance, allowances, grants, pause, tools
 from sayso.service.log import erasure
 from sayso.service.requests import cards, voting
 from sayso.service.wakeups import PEOPLE
+from sayso.store import request_lists
 from tests.service.conftest import ADMIN, AGENT, submit
 from tests.service.team import WRITE, claim, hold, join, logged, pass_time, rules, status
 from tests.support.peers import eventually
@@ -290,7 +291,8 @@ def test_every_change_of_the_controls_wakes_the_page(service):
     }
 
     def cursor():
-        return cards.queue(service, ADMIN)["cursor"]
+        with service.peek() as snapshot:
+            return request_lists.inbox_revision(snapshot)
 
     for step in steps.values():
         woken = []

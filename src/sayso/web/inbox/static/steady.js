@@ -29,5 +29,12 @@ addEventListener("pointerover", follow);
 addEventListener("pointermove", follow);
 addEventListener("pointerdown", follow);
 addEventListener("scroll", note);
+// The empty space goes once it is out of sight.
+addEventListener("scrollend", () => {
+  if (!slack || scrollY < slack) return;
+  const to = scrollY - slack;
+  columns.style.marginTop = `${(slack = 0)}px`;
+  scrollTo(scrollX, to);
+});
 for (const name of ["keydown", "resize"]) addEventListener(name, () => (anchor = null));
 new ResizeObserver(holdStill).observe($("#main"));
