@@ -64,7 +64,9 @@ def test_only_a_person_allows_what_a_deny_might_bind(agent, service):
     request = service.await_one()
     assert "no-push" in service.show(request)["reason"]
 
-    service.output("approve", request, "--for", "1h", SAYSO_TOKEN=service.token)
+    granting = service.run("approve", request, "--for", "1h", SAYSO_TOKEN=service.token)
+    assert (granting.returncode, "no-push might deny it" in granting.stderr) == (1, True)
+    service.approve(request)
     assert [fate(agent, command="git $WHAT") for _ in range(2)] == ["runs", "held"]
 
 

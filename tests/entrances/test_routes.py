@@ -35,6 +35,7 @@ ADMITTED = {
         GET /api/v1/requests  GET /api/v1/requests/{id}  GET /api/v1/changes  GET /api/v1/policy
         GET /requests/{id}/receipt  GET /api/v1/requests/{id}/receipt  GET /api/v1/log/checkpoint
         GET /api/v1/runs  GET /api/v1/tools  GET /api/v1/grants  POST /api/v1/tokens/{id}/revoke
+        GET /queue  GET /inbox/news  GET /api/v1/queue  GET /api/v1/alerts
         GET /controls/ended  GET /inbox/controls  GET /api/v1/pause  GET /api/v1/grants/ended
         GET /account  POST /api/v1/tokens  POST /api/v1/people/{name}  POST /api/v1/me/sessions/{id}/end
         POST /api/v1/me/passkey-options  POST /api/v1/me/passkeys  POST /api/v1/me/passkeys/{id}/remove
@@ -45,7 +46,7 @@ ADMITTED = {
         POST /api/v1/requests/{id}/ask-again  POST /api/v1/requests/{id}/settle  POST /inbox/requests/{id}/review
         POST /api/v1/pause  POST /api/v1/unpause  POST /api/v1/tools/accept  POST /api/v1/grants/{id}/revoke
         POST /api/v1/tools/try-accept  POST /inbox/controls/unpause  POST /inbox/controls/accept
-        POST /raposa/v1/approvals/{id}/decision
+        POST /raposa/v1/approvals/{id}/decision  POST /api/v1/requests/{id}/dismiss
         POST /api/v1/requests/{id}/try-edit  POST /api/v1/requests/{id}/try-grant  POST /inbox/requests/{id}/releases
     """,
     (AUDITOR, ADMIN): """

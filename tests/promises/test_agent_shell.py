@@ -15,6 +15,7 @@ FOR_PEOPLE = [
         "approve a",
         "reject a",
         "withdraw a",
+        "dismiss --all",
         "settle a --ran",
         "undo a --yes",
         "watch",

@@ -1,6 +1,7 @@
 """Who sees and decides: separation, escalation, and what ends with a person or a token."""
 
 import time
+from functools import partial
 
 import pytest
 
@@ -21,7 +22,6 @@ from sayso.service.requests import (
     edits,
     frame,
     history,
-    lists,
     submissions,
     timers,
     voting,
@@ -99,7 +99,7 @@ def test_people_see_only_what_concerns_them_and_auditors_see_all(service):
         assert {
             each["id"] for each in history.search(service, person, history.Filters(), None)["requests"]
         } == seen
-    for look in (cards.show, cards.summary, lists.revision_of, voting.ask_again):
+    for look in (cards.show, cards.summary, partial(cards.may_have_changed, revision=0), voting.ask_again):
         with pytest.raises(NotFound):
             look(service, hal, pay)
     with pytest.raises(NotFound):

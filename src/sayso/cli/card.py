@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import click
 
@@ -11,6 +10,7 @@ from sayso.core.call import resume_line
 from sayso.core.jsontext import Object
 
 _INLINE_CHARS = 60
+_UNDERLINED = "\x1b[4m{}\x1b[24m"  # `click.style` would also end the colour around it.
 _COLOURS = {
     **dict.fromkeys(("pending", "unknown"), "yellow"),
     **dict.fromkeys(("approved", "running", "released"), "blue"),
@@ -262,9 +262,12 @@ def changes(before: Object, after: Object) -> Iterator[str]:
 
 def _coloured(lines: Iterable[differences.Line]) -> Iterator[str]:
     for sign, pieces in differences.with_words(list(lines)):
-        style = partial(click.style, fg={"+": "green", "-": "red"}.get(sign), dim=sign == differences.GAP)
-        words = (style(display.visible(text), underline=is_changed or None) for text, is_changed in pieces)
-        yield style(f"    {sign} ") + "".join(words)
+        words = (
+            _UNDERLINED.format(display.visible(text)) if marked else display.visible(text)
+            for text, marked in pieces
+        )
+        colour = {"+": "green", "-": "red"}.get(sign)
+        yield click.style(f"    {sign} {''.join(words)}", fg=colour, dim=sign == differences.GAP)
 
 
 def _preview(request: Object) -> Iterator[str]:

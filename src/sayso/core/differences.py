@@ -86,7 +86,9 @@ def with_words(lines: list[Line]) -> Iterator[tuple[str, list[Piece]]]:
     for at, (sign, text) in enumerate(lines):
         pieces = added.pop(at, None) or [Piece(text, False)]
         if at in partners:
-            pieces, added[partners[at]] = of_words(text, lines[partners[at]].text)
+            old, new = of_words(text, lines[partners[at]].text)
+            if any(piece.text.strip() and not piece.is_changed for piece in old) or not text.strip():
+                pieces, added[partners[at]] = old, new
         yield sign, pieces
 
 
