@@ -147,6 +147,7 @@ def test_a_call_with_no_checkpoint_is_held_for_a_person(sayso, files):
     (request,) = sayso.await_pending()
     assert "no checkpoint could be taken" in request["reason"]
     assert str(sayso.home.path) not in request["reason"]
+    assert sayso.show(request["id"])["way_back"]["words"] == "Sayso cannot undo it."
     sayso.approve(request["id"])
     assert answer_of(hook)["hookSpecificOutput"]["permissionDecision"] == "allow"
     assert "No checkpoint" in undo(sayso, request["id"]).stderr

@@ -13,6 +13,7 @@ from sayso.core.verdict import Action
 from sayso.decision.change import Change, Notice, log, move, tool_changed
 from sayso.decision.rule import Facts, Trigger, rule
 
+NO_CHECKPOINT = "It could not be undone, since no checkpoint could be taken."
 _UNLISTED = digest_of(None)
 
 
@@ -65,7 +66,7 @@ def claim(request: Request, facts: Facts, attempt: Attempt, now: float) -> Chang
     if request.status is not Status.APPROVED:
         return change
     if attempt.no_checkpoint and not request.decided_by:
-        reason = f"It could not be undone, since no checkpoint could be taken. {attempt.no_checkpoint}"
+        reason = f"{NO_CHECKPOINT} {attempt.no_checkpoint}"
         held = facts._replace(verdict=facts.verdict._replace(action=Action.ASK, reason=reason))
         return change.then(rule(request._replace(needs_a_person=True), held, Trigger.CALL, now))
     if request.preview.approved and not request.server.engine:  # `sayso db` checks inside its transaction.

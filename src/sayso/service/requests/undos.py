@@ -8,6 +8,7 @@ from sayso.core.lifecycle import Status
 from sayso.core.request import Kind, Request
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action, Verdict
+from sayso.decision.claim import NO_CHECKPOINT
 from sayso.service.context import Service
 from sayso.service.databases import commits
 from sayso.service.databases import undo as rows
@@ -17,6 +18,8 @@ from sayso.service.requests.creation import Prints
 from sayso.service.workspaces import undo as files
 from sayso.store import contents, relays, request_queries, runs
 from sayso.store.transaction import Snapshot, Transaction
+
+_CANNOT = {"is_open": False, "words": "Sayso cannot undo it."}
 
 
 def ask(service: Service, person: Actor, request_id: str) -> str:
@@ -95,6 +98,8 @@ def foresee(request: Request, call: Call, preview: Object | None) -> Object | No
         return (
             {"is_open": preview["can_be_undone"], "words": preview["undo"]} if preview.get("undo") else None
         )
+    if request.reason.startswith(NO_CHECKPOINT):
+        return _CANNOT
     kind = call.context["kind"] if call.context else None
     is_local = (
         not request.server.fingerprint.startswith(GATEWAY) and "://" not in request.server.label.split(" ")[0]
@@ -105,10 +110,8 @@ def foresee(request: Request, call: Call, preview: Object | None) -> Object | No
             "words": f"It can be undone for {window}, if a checkpoint can be taken first.",
         }
     if kind in ("shell", "script"):
-        return {"is_open": False, "words": "Sayso can undo only what it does to the project's files."}
-    return (
-        None if preview.get("status") == "pending" else {"is_open": False, "words": "Sayso cannot undo it."}
-    )
+        return {"is_open": False, "words": "Only its changes to the project's files can be undone."}
+    return None if preview.get("status") == "pending" else _CANNOT
 
 
 def describe(snapshot: Snapshot, request: Request) -> Object | None:
