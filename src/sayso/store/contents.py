@@ -45,6 +45,17 @@ def with_salts(snapshot: Snapshot, digests: Collection[str]) -> dict[str, Stored
     return {digest: Stored(*rest) for digest, *rest in snapshot.all(sql, digests=digests)}
 
 
+def sizes(snapshot: Snapshot, digests: Collection[str]) -> dict[str, int]:
+    return dict(
+        snapshot.all("SELECT digest, length(body) FROM contents WHERE digest IN :digests", digests=digests)
+    )
+
+
+def start(snapshot: Snapshot, digest: str) -> bytes:
+    sql = f"SELECT substr(body, 1, {_SMALL_BYTES}) FROM contents WHERE digest = :digest"
+    return bytes(snapshot.value(sql, digest=digest) or b"")
+
+
 def keep_texts(transaction: Transaction, texts: Sequence[bytes]) -> list[str]:
     salt_for = transaction.salt_for or (lambda _: os.urandom(entries.SALT_BYTES))
     kept = [entries.salted(text, salt_for(text)) for text in texts]

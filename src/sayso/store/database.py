@@ -1,6 +1,7 @@
 """Transactions and their locks, on SQLite or PostgreSQL. Driver errors become `Unavailable` here.
 
-Locks are taken in one order: the controls, names, requests by id, accounts by name, the log's head.
+Locks are taken in one order: the controls, names, requests by id, accounts by name, the log's head, and the
+search index.
 """
 
 import time

@@ -1,35 +1,84 @@
-"""Searching the requests."""
+"""The requests that a search looks at, and the agents and servers that they came from."""
 
-from collections.abc import Mapping
-from typing import Any
+import json
+from collections.abc import Collection
+from typing import NamedTuple
 
-from sayso.core import jsontext
+from sayso.core.status_filters import UNSENT
 from sayso.store.request_lists import LINES, SHOWN_STATUS, Audiences, Line, is_seen
-from sayso.store.transaction import Snapshot
+from sayso.store.transaction import Snapshot, Transaction
+
+FILTERED_STATUS = f"CASE WHEN r.status = 'approved' THEN '{UNSENT}' ELSE {SHOWN_STATUS} END"
+_EVERYONE_WHO_SEES_ALL = ""
 
 
-def search(
-    snapshot: Snapshot,
-    audiences: Audiences,
-    equal: Mapping[str, str],
-    words: list[str],
-    before: int | None,
-    limit: int,
-) -> list[Line]:
+class Record(NamedTuple):
+    number: int
+    id: str
+    status: str
+    """One of `status_filters.OF_REQUESTS`."""
+    agent: str
+    server: str
+    tool: str
+    decided_by: str | None
+    created_at: float
+    audience: frozenset[str]
+    # Digests of content.
+    arguments: str
+    original_arguments: str
+    input: str | None
+    comment: str | None
+    result: str | None
+
+
+def last_number(snapshot: Snapshot) -> int:
+    return int(snapshot.value("SELECT coalesce(max(number), -1) FROM requests"))
+
+
+def latest_numbers(snapshot: Snapshot, before: int, limit: int) -> list[int]:
+    sql = "SELECT number FROM requests WHERE number < :before ORDER BY number DESC LIMIT :limit"
+    return snapshot.column(sql, before=before, limit=limit)
+
+
+def records(snapshot: Snapshot, numbers: Collection[int]) -> list[Record]:
     """Newest first."""
-    columns = {"status": SHOWN_STATUS, "agent": "r.agent", "server": "r.server"}
-    conditions = [is_seen(audiences), *(f"{columns[name]} = :{name}" for name in equal)]
-    parameters: dict[str, Any] = {**equal, "audiences": audiences, "before": before, "limit": limit}
-    for n, word in enumerate(words):
-        parameters |= {f"word{n}": word, f"json{n}": jsontext.dump(word).decode()[1:-1]}
-        names = (
-            "r.id || ' ' || r.agent || ' ' || r.server || ' ' || r.tool || ' ' || coalesce(r.decided_by, '')"
-        )
-        conditions.append(
-            f"(@position(lower({names}), lower(:word{n})) > 0 OR EXISTS (SELECT 1 FROM contents "
-            "WHERE digest IN (r.arguments, r.original_arguments, r.comment, r.input) "
-            f"AND @position(lower(@decoded(body @as_text)), lower(:json{n})) > 0))"
-        )
-    conditions += [] if before is None else ["r.number < :before"]
-    sql = f"{LINES} WHERE {' AND '.join(conditions)} ORDER BY r.number DESC LIMIT :limit"
-    return list(map(Line._make, snapshot.all(sql, **parameters)))
+    sql = f"""
+        SELECT r.number, r.id, {FILTERED_STATUS}, r.agent, r.server, r.tool, r.decided_by, r.created_at,
+            (SELECT CAST(@collect(member) AS text) FROM audiences WHERE request_id = r.id),
+            r.arguments, r.original_arguments, r.input, r.comment, r.result
+        FROM requests r WHERE r.number IN :numbers ORDER BY r.number DESC
+    """
+    return [
+        Record._make((*row[:8], frozenset(json.loads(row[8] or "[]")), *row[9:]))
+        for row in snapshot.all(sql, numbers=numbers)
+    ]
+
+
+def lines(snapshot: Snapshot, numbers: Collection[int]) -> list[Line]:
+    """Newest first."""
+    sql = f"{LINES} WHERE r.number IN :numbers ORDER BY r.number DESC"
+    return list(map(Line._make, snapshot.all(sql, numbers=numbers)))
+
+
+def note_sources(transaction: Transaction, indexed: Collection[Record]) -> None:
+    found = {
+        (member, each.agent, each.server)
+        for each in indexed
+        for member in (_EVERYONE_WHO_SEES_ALL, *each.audience)
+    }
+    transaction.write_many(
+        "INSERT INTO search_sources (member, agent, server) VALUES (:member, :agent, :server) "
+        "ON CONFLICT DO NOTHING",
+        [{"member": member, "agent": agent, "server": server} for member, agent, server in found],
+    )
+
+
+def sources(snapshot: Snapshot, audiences: Audiences) -> list[tuple[str, str]]:
+    """Each agent and server of which these audiences have seen a request."""
+    waiting = snapshot.column("SELECT DISTINCT number FROM search_queue")
+    sql = (
+        "SELECT agent, server FROM search_sources WHERE member IN :members UNION "
+        f"SELECT r.agent, r.server FROM requests r WHERE r.number IN :waiting AND {is_seen(audiences)}"
+    )
+    members = [_EVERYONE_WHO_SEES_ALL] if audiences is None else audiences
+    return snapshot.all(sql, members=members, waiting=waiting, audiences=audiences)

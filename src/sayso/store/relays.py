@@ -78,10 +78,6 @@ def has_ever_listed(snapshot: Snapshot, relay: Relay) -> bool:
     return bool(snapshot.value(sql, agent=relay.agent, name=relay.server.name))
 
 
-def agents(snapshot: Snapshot) -> list[str]:
-    return sorted(snapshot.column("SELECT DISTINCT agent FROM servers"))
-
-
 def servers(snapshot: Snapshot) -> list[str]:
     return sorted(snapshot.column("SELECT DISTINCT name FROM servers"))
 

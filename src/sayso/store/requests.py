@@ -1,12 +1,13 @@
 """Loading requests, and the only code that writes one."""
 
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Any
 
 from sayso.core import lifecycle
 from sayso.core.lifecycle import Status
 from sayso.core.request import Request
-from sayso.store import accounts, kept_rows
+from sayso.store import accounts, kept_rows, search_index
 from sayso.store.request_rows import SELECTED, changed_columns, request_of
 from sayso.store.sql import assignments, insert
 from sayso.store.transaction import Snapshot, Transaction
@@ -19,6 +20,7 @@ OF_RELAY = (
 )
 """The open requests that a relay owns, and all that it waits for."""
 _SMALL_ARGUMENTS = "(SELECT body FROM contents WHERE digest = r.arguments AND length(body) <= 8192)"
+_searched = attrgetter("status", "decided_by", "audience", "arguments", "input", "comment", "result")
 # A request that has changed since it was loaded gets no revision, which the database refuses.
 _NEXT_REVISION = "revision = CASE WHEN revision = :loaded THEN revision + 1 END"
 
@@ -75,6 +77,8 @@ def save(transaction: Transaction, before: Request | None, after: Request) -> Re
             f"UPDATE requests SET {changes} WHERE id = :id", **columns, id=after.id, loaded=before.revision
         )
         after = after._replace(revision=before.revision + 1)
+    if was is None or _searched(after) != _searched(before):
+        search_index.enqueue(transaction, after.number, after.revision)
     _save_related(transaction, before, after)
     transaction.rows["request", after.id] = after
     return after
@@ -135,6 +139,7 @@ def touch_those_of(transaction: Transaction, relay_id: str) -> bool:
 def drop_audiences(transaction: Transaction, members: Collection[str]) -> None:
     assert transaction.is_exclusive
     transaction.write("DELETE FROM audiences WHERE member IN :members", members=members)
+    search_index.forget_audiences(transaction, members)
 
 
 def renew_claims(transaction: Transaction, relay_id: str, ids: Collection[str], until: float) -> None:

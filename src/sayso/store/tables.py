@@ -33,7 +33,7 @@ metadata = MetaData(
 
 
 def _partial_index(where: str, *columns: str) -> Index:
-    """Most requests have ended, and need no place in these."""
+    """Most rows need no place in these."""
     return Index(None, *columns, sqlite_where=text(where), postgresql_where=text(where))
 
 
@@ -95,6 +95,7 @@ entries = Table(
     Column("agent", String),
     Column("tool", String),
     Column("principal", String, index=True),
+    _partial_index("event = 'read.passed'", "time"),
 )
 
 log_keys = Table(
@@ -275,7 +276,7 @@ requests = Table(
     Column("first_round", String, nullable=False),
     Column("likeness", String, nullable=False),
     Column("authority", String, nullable=False),
-    Column("created_at", Double, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
     Column("expires_at", Double, nullable=False),
     Column("original_arguments", String, nullable=False, index=True),
     Column("arguments", String, nullable=False),
@@ -497,4 +498,40 @@ chores = Table(
     metadata,
     Column("id", String, primary_key=True),
     Column("due_at", Double, nullable=False),
+)
+
+# The index of the history's search. `sayso.store.search_index` explains it.
+search_terms = Table(
+    "search_terms",
+    metadata,
+    Column("block", BigInteger, primary_key=True),
+    Column("term", BigInteger, primary_key=True),
+    Column("bits", LargeBinary, nullable=False),
+)
+
+# Changes of requests that are not in the index yet.
+search_queue = Table(
+    "search_queue",
+    metadata,
+    Column("number", BigInteger, primary_key=True),
+    Column("revision", BigInteger, primary_key=True),
+    sqlite_with_rowid=False,  # Every write adds to it, and this way changes one page and not two.
+)
+
+# The agents and servers of the indexed requests, for each audience that has seen one.
+search_sources = Table(
+    "search_sources",
+    metadata,
+    Column("member", String, primary_key=True),
+    Column("agent", String, primary_key=True),
+    Column("server", String, primary_key=True),
+)
+
+# One row. Whoever changes the index raises its version first, and so has it to themselves.
+search_state = Table(
+    "search_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("version", BigInteger, nullable=False),
+    CheckConstraint("id = 1", name="one_row"),
 )

@@ -12,7 +12,17 @@ from sayso.core.request import Request
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
 from sayso.service.requests import records
-from sayso.store import contents, grants, kept_rows, log, people, previews, request_queries, sequencer
+from sayso.store import (
+    contents,
+    grants,
+    kept_rows,
+    log,
+    people,
+    previews,
+    request_queries,
+    search_index,
+    sequencer,
+)
 from sayso.store.database import Locks
 from sayso.store.transaction import Snapshot, Transaction
 
@@ -46,6 +56,7 @@ def erase_request(service: Service, person: Actor, request_id: str) -> int:
                 each._replace(fingerprint=each.id, first_round=each.id, likeness=each.id, question=None),
             )
         kept_rows.remove(transaction, sharing)
+        search_index.forget(transaction, sharing)
         return _erase(transaction, person.name, digests, requests=list(sharing), request=request.id)
 
 
@@ -95,8 +106,11 @@ def expire(service: Service, retention: float) -> None:
             for name, digest in entry.get("content", {}).items()
             if expires(entry, name) and name != "preview"
         ]
+        with_results = {entry["request"] for entry in entries if "result" in entry.get("content", {})}
         with service.change() as transaction:
             _erase(transaction, roles.SAYSO, digests, through=entries[-1]["index"])
+            if with_results:
+                search_index.forget(transaction, with_results)
             log.set_expired_through(transaction, entries[-1]["index"])
 
 

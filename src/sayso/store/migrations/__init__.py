@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from sayso.core.errors import Conflict
 
-REVISIONS = tuple(f"{number:04}" for number in range(1, 13))
+REVISIONS = tuple(f"{number:04}" for number in range(1, 14))
 
 
 def version_of(connection: sa.Connection) -> str | None:

@@ -1,0 +1,1 @@
+"""Searching the requests: their text, their terms in the index, and keeping that index."""
