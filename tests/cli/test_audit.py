@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import subprocess
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -70,6 +71,23 @@ def test_an_export_and_a_receipt_verify_offline_and_with_gos_packages(shared_say
 def test_the_command_searches_and_writes_csv(shared_sayso, request_id):
     text = shared_sayso.output("audit", "log", "--status", "pending", "--since", "1h", "--csv")
     assert [row["tool"] for row in csv.DictReader(text.splitlines())] == ["'=cmd|calc"]
+
+
+@pytest.mark.slow
+def test_the_command_shows_the_call_and_names_the_zone(shared_sayso, request_id):
+    server = shared_sayso.log("request.created")[0]["server"]
+    ran = ("--status", "approved", "--tool", f"{server.upper()}.refund")
+    text = shared_sayso.output("audit", "log", *ran, "--last", "2", "--csv")
+    rows = [(row["event"], row["arguments"]) for row in csv.DictReader(text.splitlines())]
+    assert rows == [("request.running", '{"amount":50}'), ("request.succeeded", '{"amount":50}')]
+
+    # In UTC this is ten hours ahead, and in Kiritimati it was four hours ago.
+    since = ("--since", f"{datetime.now(UTC) + timedelta(hours=10):%Y-%m-%dT%H:%M}")
+    done = shared_sayso.run("audit", "log", *ran, *since, TZ="Pacific/Kiritimati")
+    assert (done.stdout, "is taken as UTC" in done.stderr) == ("", True)
+    done = shared_sayso.run("audit", "log", *ran, *since, "--zone", "local", TZ="Pacific/Kiritimati")
+    assert done.stderr == "" and "+14:00  request.created" in done.stdout
+    assert '{"amount":500,"note":"<b>é</b>\\u202e"}' in done.stdout
 
 
 def test_raposas_routes_answer_from_this_log(shared_sayso, request_id):

@@ -426,5 +426,5 @@ def test_search(service, paid):
 
 @pytest.mark.parametrize("cell", ["=1+1", "+1", "-1", "@x", " =1", "\t=1", "\r=1"])
 def test_a_cell_stays_text(cell):
-    _, row = listing.as_csv([{"index": 1, "tool": cell, "reason": 'a",\n=b'}])
+    _, row = listing.as_csv([({"index": 1, "tool": cell, "reason": 'a",\n=b'}, {})])
     assert b",\"'" in row and row.count(b"\n") == 1 and b'"a"",' in row

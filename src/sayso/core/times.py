@@ -1,9 +1,11 @@
 """Times as text. Inside Sayso a time is seconds since the epoch."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from sayso.core.errors import InvalidInput
+
+_FIRST_YEAR, _LAST_YEAR = 1971, 2999
 
 
 def iso(time: float) -> str:
@@ -14,19 +16,41 @@ def from_iso(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 
-def moment(text: str, now: float, is_end: bool = False) -> float:
-    """Parses a date or a time, in UTC unless it says otherwise, or an age such as "24h"."""
+def zone_named(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo, ZoneInfoNotFoundError  # The relay and the hook start without it.
+
     try:
-        given = datetime.fromisoformat(text.strip().upper())
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InvalidInput(f"There is no time zone {name[:40]!r}. Write it as in Europe/Berlin.") from None
+
+
+def written(text: str) -> datetime | None:
+    """None unless it is a date or a time."""
+    try:
+        return datetime.fromisoformat(text.strip().upper())
     except ValueError:
+        return None
+
+
+def moment(text: str, now: float, is_end: bool = False, zone: tzinfo | None = UTC) -> float:
+    """Parses an age such as "24h", or a date or a time, which is in `zone` unless it says otherwise.
+
+    None is this machine's zone. A time that a change of the clocks repeats or skips gives the longer period.
+    """
+    if (given := written(text)) is None:
         try:
             return now - duration(text, now)
         except InvalidInput:
             raise InvalidInput(
                 f"{text[:40]!r} is no time. Write 2026-12-01, 2026-12-01T14:30, or an age such as 24h."
             ) from None
-    is_whole_day = is_end and len(text.strip()) <= len("2026-12-01")
-    return given.replace(tzinfo=given.tzinfo or UTC).timestamp() + 86400 * is_whole_day
+    if not _FIRST_YEAR <= given.year <= _LAST_YEAR:  # Beyond these, the calendar's arithmetic can fail.
+        given = datetime(min(max(given.year, _FIRST_YEAR), _LAST_YEAR), 1, 1, tzinfo=UTC)
+    if is_end and len(text.strip()) <= len("2026-12-01"):
+        given += timedelta(days=1)
+    readings = [given.replace(tzinfo=given.tzinfo or zone, fold=fold).timestamp() for fold in (0, 1)]
+    return max(readings) if is_end else min(readings)
 
 
 def span(seconds: float) -> str:

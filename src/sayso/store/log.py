@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sayso.audit import merkle
 from sayso.core.errors import Unverified
-from sayso.store.request_lists import SHOWN_STATUS
+from sayso.store.history import FILTERED_STATUS
 from sayso.store.sql import insert
 from sayso.store.transaction import Snapshot, Transaction
 
@@ -34,13 +34,20 @@ class LogKey(NamedTuple):
     """Of the entry that names it."""
 
 
+def _may_be(column: str, names: str) -> str:
+    """The databases differ on the case of other letters than ASCII's, so the caller compares such names."""
+    is_ascii = f"length(@encoded({column} @as_bytes)) = length({column})"
+    return f"(lower({column} @in_ascii) IN :{names} OR NOT {is_ascii})"
+
+
 _MATCHES = {
     "request": "request_id = :request",
-    "agent": "lower(agent) = lower(:agent)",
-    "tool": "lower(tool) = lower(:tool)",
-    "event": "lower(event) = lower(:event)",
-    "person": "lower(:person) IN (lower(actor), lower(principal))",
-    "status": f"EXISTS (SELECT 1 FROM requests r WHERE r.id = request_id AND {SHOWN_STATUS} = :status)",
+    "agent": "agent = :agent",
+    "maybe_agents": _may_be("agent", "maybe_agents"),
+    "maybe_tools": _may_be("tool", "maybe_tools"),
+    "maybe_people": f"({_may_be('actor', 'maybe_people')} OR {_may_be('principal', 'maybe_people')})",
+    "statuses": f"EXISTS (SELECT 1 FROM requests r WHERE r.id = request_id AND {FILTERED_STATUS} IN :statuses)",
+    "event": "event = :event",
     "since": "time >= :since",
     "until": "time < :until",
     "after": "position > :after",

@@ -8,7 +8,7 @@ from sayso.audit.pages import Page
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.roles import Permission
-from sayso.service.log import checkpoints, erasure, export, search
+from sayso.service.log import calls, checkpoints, erasure, export, search
 from sayso.service.log.search import Search
 from sayso.web.api import bodies
 from sayso.web.api.bodies import Index, Key
@@ -23,7 +23,7 @@ class SearchQuery(bodies.Query):
     agent: Key | None = None
     tool: bodies.ToolName | None = None
     person: Key | None = None
-    status: Status | Literal["passed"] | None = None
+    status: Status | Literal["passed", "unsent"] | None = None
     event: Key | None = None
     since: Time | None = None
     until: Time | None = None
@@ -35,6 +35,10 @@ class SearchQuery(bodies.Query):
 class LogQuery(SearchQuery):
     after: Index | None = None
     limit: bodies.PageSize = 100
+    calls: Literal["start", "whole"] | None = Field(
+        None,
+        description="Also give each entry's call. With `whole`, a page of large calls has fewer entries.",
+    )
 
 
 class PageQuery(bodies.Query):
@@ -47,9 +51,14 @@ class EraseEntry(bodies.Body):
 
 
 def read_log(exchange: Exchange, query: LogQuery) -> Object:
-    return {
-        "entries": search.find(exchange.service, exchange.actor, query.search(), query.limit, query.after)
-    }
+    service = exchange.service
+    entries = search.find(service, exchange.actor, query.search(), query.limit, query.after)
+    if query.calls is None:
+        return {"entries": entries}
+    if query.calls == "start":
+        return {"entries": entries, "calls": calls.starts(service, entries)}
+    entries, found = calls.page(service, entries, from_end=query.after is None)
+    return {"entries": entries, "calls": found}
 
 
 def checkpoint(exchange: Exchange, _: bodies.Nothing) -> Object:

@@ -1,24 +1,27 @@
 """The inbox's pages of the log: its search, and a request's receipt."""
 
-from typing import Literal
+import re
+from datetime import tzinfo
+from typing import Literal, get_args
 from urllib.parse import urlencode
 
 from starlette.responses import Response, StreamingResponse
 
 from sayso.audit import listing, receipts
-from sayso.core import shapes
-from sayso.core.errors import InvalidInput
+from sayso.core import events, shapes, status_filters, times
+from sayso.core.errors import InvalidInput, NotFound
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
-from sayso.service.log import checkpoints, export, search
+from sayso.service.log import calls, checkpoints, export, search
 from sayso.web.api import bodies
 from sayso.web.api.log import SearchQuery
 from sayso.web.http.exchange import Exchange, batched
+from sayso.web.inbox import zones
 from sayso.web.inbox.rendering import render_for
 from sayso.web.inbox.routing import page_route
 
 _PAGE = 100
-_FORMATS = {"csv": (listing.as_csv, "text/csv"), "jsonl": (listing.as_json_lines, "application/jsonl")}
+_split_at_times = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)", re.ASCII).split
 
 
 class LogPageQuery(SearchQuery):
@@ -27,32 +30,67 @@ class LogPageQuery(SearchQuery):
 
 
 def log(exchange: Exchange, overview: Object) -> str | Response:
-    service, person = exchange.service, exchange.actor
+    service, person, zone = exchange.service, exchange.actor, zones.of(exchange.request)
     service.require(person, Permission.AUDIT, "read the log")
-    given = {name: value for name, value in exchange.request.query_params.items() if value}
-    found, problem = [], None
+    given = {name: value for name, value in exchange.request.query_params.items() if value.strip()}
+    found, period, problem = [], {}, None
     try:
         query = shapes.checked(LogPageQuery, given)
         if query.format:
-            write, media_type = _FORMATS[query.format]
-            headers = {"Content-Disposition": f'attachment; filename="sayso-log.{query.format}"'}
-            return StreamingResponse(
-                batched(write(search.every(service, person, query.search()))), 200, headers, media_type
-            )
-        found = search.find(service, person, query.search(), _PAGE + 1, before=query.before)[::-1]
-    except InvalidInput as error:
+            return _download(exchange, query, zone.rules)
+        found = search.find(service, person, query.search(), _PAGE + 1, before=query.before, zone=zone.rules)
+        period = {
+            name: times.iso(times.moment(given[name], service.clock(), name == "until", zone.rules))
+            for name in ("since", "until")
+            if name in given
+        }
+    except (InvalidInput, NotFound) as error:
         problem = str(error)
-    given.pop("before", None)
+    entries = found[::-1][:_PAGE]
     return render_for(
         exchange,
         "log.html",
         overview=overview,
+        is_first_page=given.pop("before", None) is None,
         given=given,
         search=urlencode(given),
+        statuses=status_filters.OF_ENTRIES,
+        events=get_args(events.Name),
+        zone=zone,
+        period=period,
         problem=problem,
-        entries=found[:_PAGE],
-        older_than=found[_PAGE - 1]["index"] if len(found) > _PAGE else None,
+        rows=_rows(entries, calls.starts(service, entries)),
+        older_than=entries[-1]["index"] if len(found) > _PAGE else None,
+        sentence_parts=_sentence_parts,
     )
+
+
+def _rows(entries: list[Object], found: list[listing.Call]) -> list[tuple[Object, dict[str, str]]]:
+    """Entries that follow each other and have one call show it once."""
+    rows, above = [], None
+    for entry, call in zip(entries, found, strict=True):
+        excerpts = listing.excerpts(call)
+        shown = entry.get("request", entry["index"]), excerpts.get("summary"), call.get("arguments")
+        if shown == above:
+            excerpts = {name: text for name, text in excerpts.items() if name not in ("summary", "arguments")}
+        rows.append((entry, excerpts))
+        above = shown
+    return rows
+
+
+def _download(exchange: Exchange, query: LogPageQuery, zone: tzinfo) -> Response:
+    entries = search.every(exchange.service, exchange.actor, query.search(), zone)
+    if query.format == "csv":
+        lines, media_type = listing.as_csv(calls.whole(exchange.service, entries)), "text/csv"
+    else:
+        lines, media_type = listing.as_json_lines(entries), "application/jsonl"
+    headers = {"Content-Disposition": f'attachment; filename="sayso-log.{query.format}"'}
+    return StreamingResponse(batched(lines), 200, headers, media_type)
+
+
+def _sentence_parts(sentence: str) -> list[tuple[str, bool]]:
+    """Each with whether it is a time, as in the reason that a grant allows a call until then."""
+    return [(part, bool(n % 2 and times.written(part))) for n, part in enumerate(_split_at_times(sentence))]
 
 
 def receipt(exchange: Exchange, _: Object) -> str:
@@ -60,7 +98,14 @@ def receipt(exchange: Exchange, _: Object) -> str:
     document = export.receipt(exchange.service, exchange.actor, exchange.path("id"))
     key = checkpoints.key(exchange.service)
     verified = receipts.verify(document, key)
-    return render_for(exchange, "receipt.html", receipt=verified, summary=verified.summary(), key=str(key))
+    return render_for(
+        exchange,
+        "receipt.html",
+        receipt=verified,
+        summary=verified.summary(),
+        key=str(key),
+        sentence_parts=_sentence_parts,
+    )
 
 
 ROUTES = [page_route("/log", log), page_route("/requests/{id}/receipt", receipt)]
