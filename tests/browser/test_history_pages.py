@@ -9,8 +9,9 @@ import pytest
 from sayso.core import times
 from sayso.core.roles import Role
 from sayso.core.shapes import Ask
+from sayso.policy.grants import Widening
 from sayso.service.context import Service
-from sayso.service.controls import policy_changes
+from sayso.service.controls import grants, policy_changes
 from sayso.service.log import erasure
 from sayso.service.requests import approvals, presence, voting
 from tests.service.calls import hold_at, read, run
@@ -42,6 +43,9 @@ def ids(shared_sayso):
             service.clock = lambda moment=moment: times.from_iso(moment)
             made[name] = hold_at(service, "payments", "create_refund", when=name)
             voting.reject(service, ADMIN, made[name])
+        giving = hold(service, "send", n=1)
+        voting.approve(service, ADMIN, giving, grant=grants.Terms(3600, None, Widening(any=["n"])))
+        made["granted"] = hold(service, "send", n=2)
         service.clock = clock
         erasure.erase_request(service, ADMIN, made["after"])
         read(service, note=TRICKS)
@@ -112,6 +116,8 @@ def test_the_log_reads_and_shows_times_in_the_readers_zone_from_the_first_visit(
     go(page, f"/requests/{ids['first']}/receipt")
     page.emulate_media(media="print")
     expect(page.get_by_role("main")).to_contain_text("rejected it at 26 Oct 2025, 00:01:00 CEST.")
+    go(page, f"/requests/{ids['granted']}/receipt")
+    expect(page.get_by_role("main")).to_contain_text("until 27 Oct 2025, 01:01:00 CET, allows it.")
     assert not re.search(r"\dT\d\d:", page.get_by_role("main").inner_text())
 
 

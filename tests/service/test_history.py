@@ -106,7 +106,8 @@ def test_a_text_too_large_for_the_index_is_searched_to_its_end(service):
     assert len(rows(service, tables.search_terms)) < 20
 
 
-def test_filters_match_what_the_pages_print(service):
+def test_filters_match_what_the_pages_print(service, monkeypatch):
+    monkeypatch.setattr(search_index, "_FEW", 0)
     bot = join(service, "billing-bot", role=Role.AGENT)
     asked = approvals.ask(service, bot, Ask(summary="Send the invoice"))["id"]
     voting.approve(service, ADMIN, asked)

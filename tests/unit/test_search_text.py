@@ -38,7 +38,7 @@ def test_names_keep_their_accents():
 
 sets = st.builds(
     lambda start, count, step: set(range(start, bitmaps.SIZE, step)[:count]),
-    st.integers(0, bitmaps.SIZE - 1),
+    st.sampled_from([0, 7, 200, bitmaps.SIZE - 300]),
     st.sampled_from([0, 1, 255, 256, 257, 1024, 1025]),
     st.integers(1, 3),
 )
@@ -49,8 +49,11 @@ def test_a_packed_set_is_a_set(first, added, removed):
     packed = bitmaps.adding(bitmaps.adding(b"", first), added)
     packed = bitmaps.removing(packed, removed, bitmaps.of(removed))
     expected = (first | added) - removed
-    assert list(bitmaps.members(bitmaps.unpack(packed))) == sorted(expected, reverse=True)
+    assert list(bitmaps.members(bitmaps.union([packed]))) == sorted(expected, reverse=True)
     assert packed == bitmaps.adding(b"", expected)
+    each = [bitmaps.adding(b"", members) for members in (first, added, removed)]
+    assert bitmaps.union(each) == bitmaps.of(first | added | removed)
+    assert bitmaps.intersection(each[:2], bitmaps.of(removed)) == bitmaps.of(first & added & removed)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Collection, Iterable, Iterator, Set
 
 SIZE = 1 << 14
+ALL = (1 << SIZE) - 1
 _BYTES = SIZE // 8
 _MOST_LISTED = 256
 
@@ -22,10 +23,31 @@ def members(bits: int) -> Iterator[int]:
         bits ^= 1 << top
 
 
-def unpack(packed: bytes) -> int:
-    if len(packed) == _BYTES:
-        return int.from_bytes(packed, "little")
-    return of(_listed(packed)) if packed else 0
+def union(sets: Collection[bytes]) -> int:
+    listed = b"".join(packed for packed in sets if len(packed) < _BYTES)
+    bits = of(_listed(listed)) if listed else 0
+    for packed in sets:
+        if len(packed) == _BYTES:
+            bits |= int.from_bytes(packed, "little")
+    return bits
+
+
+def intersection(sets: Iterable[bytes], bits: int) -> int:
+    """Of these and `bits`. It starts from the smallest, and stops once nothing is left."""
+    ordered = sorted(sets, key=len)
+    if bits and ordered and len(ordered[0]) < _BYTES:
+        common = set(_listed(ordered[0]))
+        for packed in ordered[1:]:
+            if not common:
+                break
+            if len(packed) < _BYTES:
+                common.intersection_update(_listed(packed))
+            else:
+                common = {member for member in common if packed[member >> 3] >> (member & 7) & 1}
+        return bits & of(common) if common else 0
+    for packed in ordered:
+        bits = bits and bits & int.from_bytes(packed, "little")
+    return bits
 
 
 def adding(packed: bytes, added: Collection[int]) -> bytes:
@@ -39,7 +61,7 @@ def removing(packed: bytes, removed: Set[int], removed_bits: int) -> bytes:
     if len(packed) < _BYTES:
         listed = _listed(packed)
         return packed if removed.isdisjoint(listed) else _pack(set(listed) - removed)
-    bits = unpack(packed) & ~removed_bits
+    bits = int.from_bytes(packed, "little") & ~removed_bits
     return bits.to_bytes(_BYTES, "little") if bits.bit_count() > _MOST_LISTED else _pack(set(members(bits)))
 
 

@@ -9,8 +9,6 @@ The databases' own indexes would differ in what they find, and keep erased words
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
 
 from sayso.store import bitmaps
@@ -24,13 +22,14 @@ _ENQUEUE = "INSERT INTO search_queue (number, revision) VALUES (:number, :revisi
 _IN_BLOCKS = "SELECT block, term, bits FROM search_terms WHERE block IN :blocks"
 _RAISE_VERSION = "UPDATE search_state SET version = version + 1"
 _BLOCKS_AT_ONCE = 64
+_FEW = 8  # So many candidates are checked sooner than a range of terms is read.
 
 Row = tuple[int, int, bytes]
 """A block, a term and its bits. With no bits, the row is to go."""
 
 
 class Query(NamedTuple):
-    """A candidate meets all three."""
+    """Every request that meets all three is a candidate."""
 
     all_of: Collection[int]
     any_of_each: Sequence[Collection[int]]
@@ -77,21 +76,16 @@ def _by_block(rows: Iterable[Row]) -> dict[int, dict[int, bytes]]:
 
 
 def _matching(snapshot: Snapshot, query: Query, block: int, stored: Mapping[int, bytes]) -> int:
-    bits = (1 << bitmaps.SIZE) - 1
-    for packed in sorted((stored.get(term, b"") for term in query.all_of), key=len):
-        bits = bits and bits & bitmaps.unpack(packed)
-    bits |= bitmaps.unpack(stored.get(query.in_place_of_all, b""))
+    bits = bitmaps.ALL
     for terms in query.any_of_each:
-        bits = bits and bits & _union(stored.get(term, b"") for term in terms)
-    if bits and query.any_between:
+        bits = bits and bits & bitmaps.union([stored[term] for term in terms if term in stored])
+    exempt = bits & bitmaps.union([stored[query.in_place_of_all]]) if query.in_place_of_all in stored else 0
+    bits = exempt | bitmaps.intersection((stored.get(term, b"") for term in query.all_of), bits)
+    if query.any_between and bits.bit_count() > _FEW:
         sql = "SELECT bits FROM search_terms WHERE block = :block AND term BETWEEN :low AND :high"
         low, high = query.any_between
-        bits &= _union(snapshot.column(sql, block=block, low=low, high=high))
+        bits &= bitmaps.union(snapshot.column(sql, block=block, low=low, high=high))
     return bits
-
-
-def _union(packed: Iterable[bytes]) -> int:
-    return reduce(or_, map(bitmaps.unpack, packed), 0)
 
 
 def version(snapshot: Snapshot) -> int:
