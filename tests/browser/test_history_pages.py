@@ -109,6 +109,8 @@ def test_the_log_reads_and_shows_times_in_the_readers_zone_from_the_first_visit(
 
     go(page, f"/log?request={ids['after']}&event=request.created")
     expect(page.locator(".log dd")).to_contain_text("erased by entry")
+    go(page, f"/log?request={ids['ran']}")
+    expect(page.locator(".log dt")).to_have_text(["Arguments", "Result", "Arguments"])
     go(page, f"/log?request={ids['large']}")
     expect(page.locator(".log dd")).to_contain_text("<img src=x onerror=alert(1)>")
     assert len(page.content()) < 50_000

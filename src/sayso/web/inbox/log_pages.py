@@ -66,12 +66,12 @@ def log(exchange: Exchange, overview: Object) -> str | Response:
 
 
 def _rows(entries: list[Object], found: list[listing.Call]) -> list[tuple[Object, dict[str, str]]]:
-    """Entries that follow each other and have one call show it once."""
+    """An entry does not repeat the call of the one above, unless it is the entry that made or edited it."""
     rows, above = [], None
     for entry, call in zip(entries, found, strict=True):
         excerpts = listing.excerpts(call)
-        shown = entry.get("request", entry["index"]), excerpts.get("summary"), call.get("arguments")
-        if shown == above:
+        shown = entry.get("digest") if "arguments" in call else None
+        if shown == above and "arguments" not in entry.get("content", {}):
             excerpts = {name: text for name, text in excerpts.items() if name not in ("summary", "arguments")}
         rows.append((entry, excerpts))
         above = shown
