@@ -56,7 +56,8 @@ def before_and_after_indexing(service):
 def is_indexed(service, word):
     """Whether any part of the word is."""
     query = terms.query([texts.fold(word)], (), "", "", None, None, None)
-    return any(row.term in query.all_of for row in rows(service, tables.search_terms))
+    runs = {clause[0] for clause in query.clauses}
+    return any(row.term in runs for row in rows(service, tables.search_terms))
 
 
 def test_case_and_unicode_form_are_ignored_in_any_script(service):
@@ -81,7 +82,7 @@ def test_names_arguments_edits_comments_and_results_are_searched(service):
             assert found(service, text) == [refund], text
         for text in ("ÖZTÜRK", "MÜLLER", "🎉", "alpha", "omega", "ça", "ada omega paid"):
             assert found(service, text) == [ran], text
-        assert found(service, "coder") == [hidden, ran, refund]
+        assert found(service, "coder") == found(service, " \u200b ") == [hidden, ran, refund]
         for text in ("jsonrpc", "omega refund", "abcd", "\ud800", "' OR 1=1 --"):
             assert found(service, text) == [], text
 

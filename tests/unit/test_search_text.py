@@ -53,7 +53,6 @@ def test_a_packed_set_is_a_set(first, added, removed):
     assert packed == bitmaps.adding(b"", expected)
     each = [bitmaps.adding(b"", members) for members in (first, added, removed)]
     assert bitmaps.union(each) == bitmaps.of(first | added | removed)
-    assert bitmaps.intersection(each[:2], bitmaps.of(removed)) == bitmaps.of(first & added & removed)
 
 
 @pytest.mark.parametrize(

@@ -32,24 +32,6 @@ def union(sets: Collection[bytes]) -> int:
     return bits
 
 
-def intersection(sets: Iterable[bytes], bits: int) -> int:
-    """Of these and `bits`. It starts from the smallest, and stops once nothing is left."""
-    ordered = sorted(sets, key=len)
-    if bits and ordered and len(ordered[0]) < _BYTES:
-        common = set(_listed(ordered[0]))
-        for packed in ordered[1:]:
-            if not common:
-                break
-            if len(packed) < _BYTES:
-                common.intersection_update(_listed(packed))
-            else:
-                common = {member for member in common if packed[member >> 3] >> (member & 7) & 1}
-        return bits & of(common) if common else 0
-    for packed in ordered:
-        bits = bits and bits & int.from_bytes(packed, "little")
-    return bits
-
-
 def adding(packed: bytes, added: Collection[int]) -> bytes:
     if len(packed) == _BYTES:
         return bytes(_set(bytearray(packed), added))

@@ -21,7 +21,7 @@ _PUT = (
 _ENQUEUE = "INSERT INTO search_queue (number, revision) VALUES (:number, :revision) ON CONFLICT DO NOTHING"
 _IN_BLOCKS = "SELECT block, term, bits FROM search_terms WHERE block IN :blocks"
 _RAISE_VERSION = "UPDATE search_state SET version = version + 1"
-_BLOCKS_AT_ONCE = 64
+_FIRST_BLOCKS, _BLOCKS_AT_ONCE = 2, 64  # A common word fills its page from the first.
 _FEW = 8  # So many candidates are checked sooner than a range of terms is read.
 
 Row = tuple[int, int, bytes]
@@ -29,13 +29,10 @@ Row = tuple[int, int, bytes]
 
 
 class Query(NamedTuple):
-    """Every request that meets all three is a candidate."""
-
-    all_of: Collection[int]
-    any_of_each: Sequence[Collection[int]]
-    any_between: tuple[int, int] | None
-    in_place_of_all: int
-    """A request with this term need not have `all_of`."""
+    clauses: Sequence[Collection[int]]
+    """A request must have a term of each."""
+    between: tuple[int, int] | None
+    """And one in this range."""
 
 
 def enqueue(transaction: Transaction, number: int, revision: int) -> None:
@@ -54,18 +51,50 @@ def candidates(snapshot: Snapshot, query: Query, before: int) -> Iterator[int]:
     waiting = _in_blocks(
         snapshot.column("SELECT number FROM search_queue WHERE number < :before", before=before)
     )
-    terms = {*query.all_of, query.in_place_of_all, *(term for each in query.any_of_each for term in each)}
-    end, count = (before - 1) // bitmaps.SIZE + 1, 2  # A common word is found in the first blocks.
-    while end > 0:
-        blocks = range(max(0, end - count), end)
-        found = _by_block(snapshot.all(f"{_IN_BLOCKS} AND term IN :terms", blocks=blocks, terms=terms))
+    end = (before - 1) // bitmaps.SIZE + 1
+    blocks = range(max(0, end - _FIRST_BLOCKS), end)
+    query = query._replace(clauses=_rarest_first(snapshot, query.clauses, blocks))
+    while blocks:
+        found = _narrowed(snapshot, query, blocks)
         for block in reversed(blocks):
-            bits = _matching(snapshot, query, block, found[block])
+            bits = found.get(block, 0)
+            if query.between and bits.bit_count() > _FEW:
+                bits &= _in_range(snapshot, block, *query.between)
             if block in waiting:
                 bits |= bitmaps.of(waiting[block])
             numbers = (block * bitmaps.SIZE + each for each in bitmaps.members(bits))
             yield from (number for number in numbers if number < before)
-        end, count = blocks.start, _BLOCKS_AT_ONCE
+        blocks = range(max(0, blocks.start - _BLOCKS_AT_ONCE), blocks.start)
+
+
+def _rarest_first(
+    snapshot: Snapshot, clauses: Sequence[Collection[int]], sample: range
+) -> list[Collection[int]]:
+    sql = "SELECT term, sum(length(bits)) FROM search_terms WHERE block IN :blocks AND term IN :terms GROUP BY term"
+    sizes: dict[int, int] = dict(
+        snapshot.all(sql, blocks=sample, terms={term for clause in clauses for term in clause})
+    )
+    return sorted(clauses, key=lambda clause: sum(sizes.get(term, 0) for term in clause))
+
+
+def _narrowed(snapshot: Snapshot, query: Query, blocks: range) -> dict[int, int]:
+    """A clause is read only for the blocks in which those before it have left a request."""
+    left = dict.fromkeys(blocks, bitmaps.ALL)
+    for clause in query.clauses:
+        stored = _by_block(snapshot.all(f"{_IN_BLOCKS} AND term IN :terms", blocks=left, terms=clause))
+        left = {
+            block: bits
+            for block, rows in stored.items()
+            if (bits := left[block] & bitmaps.union(rows.values()))
+        }
+        if not left:
+            break
+    return left
+
+
+def _in_range(snapshot: Snapshot, block: int, low: int, high: int) -> int:
+    sql = "SELECT bits FROM search_terms WHERE block = :block AND term BETWEEN :low AND :high"
+    return bitmaps.union(snapshot.column(sql, block=block, low=low, high=high))
 
 
 def _by_block(rows: Iterable[Row]) -> dict[int, dict[int, bytes]]:
@@ -73,19 +102,6 @@ def _by_block(rows: Iterable[Row]) -> dict[int, dict[int, bytes]]:
     for block, term, bits in rows:
         found[block][term] = bits
     return found
-
-
-def _matching(snapshot: Snapshot, query: Query, block: int, stored: Mapping[int, bytes]) -> int:
-    bits = bitmaps.ALL
-    for terms in query.any_of_each:
-        bits = bits and bits & bitmaps.union([stored[term] for term in terms if term in stored])
-    exempt = bits & bitmaps.union([stored[query.in_place_of_all]]) if query.in_place_of_all in stored else 0
-    bits = exempt | bitmaps.intersection((stored.get(term, b"") for term in query.all_of), bits)
-    if query.any_between and bits.bit_count() > _FEW:
-        sql = "SELECT bits FROM search_terms WHERE block = :block AND term BETWEEN :low AND :high"
-        low, high = query.any_between
-        bits &= bitmaps.union(snapshot.column(sql, block=block, low=low, high=high))
-    return bits
 
 
 def version(snapshot: Snapshot) -> int:

@@ -32,6 +32,7 @@ class Filters(NamedTuple):
 def search(service: Service, person: Actor, filters: Filters, before: int | None) -> Object:
     """A page of requests, newest first, and the values that the filters can take."""
     service.require(person, Permission.VIEW)
+    filters = filters._replace(text=texts.fold(filters.text).strip())
     with service.read() as snapshot:
         theirs, end = records.audiences_of(snapshot, person), history.last_number(snapshot) + 1
         end = end if before is None else min(before, end)
@@ -50,7 +51,7 @@ def search(service: Service, person: Actor, filters: Filters, before: int | None
 
 def _matching(snapshot: Snapshot, audiences: Audiences, filters: Filters, before: int) -> Iterator[int]:
     """The index only names candidates. What is found is decided here, from the request as it is now."""
-    words = set(texts.fold(filters.text).split())
+    words = set(filters.text.split())
     statuses = status_filters.statuses_of(filters.status) if filters.status else ()
     query = terms.query(
         words, statuses, filters.agent, filters.server, audiences, filters.since, filters.until

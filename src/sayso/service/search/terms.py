@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import chain, zip_longest
 
 from sayso.core import limits, status_filters
 from sayso.store.history import Record
@@ -70,7 +71,9 @@ def query(
     since: float | None,
     until: float | None,
 ) -> Query:
-    runs = {word[start : start + 3] for word in words for start in range(max(1, len(word) - 2))}
+    # The words take turns, so that two which are never together soon leave nothing.
+    of_each = ([word[start : start + 3] for start in range(max(1, len(word) - 2))] for word in words)
+    runs = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*of_each))))
     facets = {
         "status": statuses,
         "agent": [agent] if agent else (),
@@ -78,9 +81,6 @@ def query(
         "audience": audiences or (),
     }
     hours = _hour(_LAST_HOUR * limits.HOUR if until is None else until), _hour(since or 0)
-    return Query(
-        all_of=list(map(_term, runs)),
-        any_of_each=[[_facet(name, value) for value in values] for name, values in facets.items() if values],
-        any_between=None if since is None and until is None else hours,
-        in_place_of_all=_TOO_LARGE,
-    )
+    clauses = [[_facet(name, value) for value in values] for name, values in facets.items() if values]
+    clauses += [[_term(run), _TOO_LARGE] for run in runs]
+    return Query(clauses, None if since is None and until is None else hours)
