@@ -160,7 +160,10 @@ class Node:
             stack, [program, "serve"], env=self.variables, stderr=subprocess.DEVNULL
         )
         eventually(home.address)
-        self.token = self.run("token", "create", "ada", "--role", "admin").decode().strip()
+        # A second token for the same person would end that of another node on this database.
+        self.token = (
+            self.run("token", "create", f"admin{self.process.pid}", "--role", "admin").decode().strip()
+        )
         self.admin = PersonApi(Environment(home, self.url, None, self.token), self.token)
 
     def run(self, *arguments):

@@ -29,6 +29,7 @@ PARTS = (
     "writes",
     "cycles",
     "store",
+    "inbox",
     "search",
     "database",
     "workspace",

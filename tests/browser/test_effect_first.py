@@ -125,6 +125,14 @@ def test_a_huge_call_makes_a_small_page_and_the_rest_comes_on_demand(sayso, new_
     expect(page.locator(".fields .rest")).to_have_count(0)
     assert page.locator(".fields pre").text_content() == text
 
+    sayso.reject(request_id)
+    go(page, f"/requests/{request_id}/receipt")
+    page.evaluate(
+        "() => { window.print = () => (document.title = document.querySelector('pre').textContent.length) }"
+    )
+    button(page, "Print").click()
+    expect(page).to_have_title(str(len(text)))
+
 
 def test_times_are_the_readers_own_with_their_zone(sayso, server, new_page):
     request_id = sayso.relay(server, wait=0).hold("write")

@@ -35,7 +35,7 @@ ADMITTED = {
         GET /api/v1/requests  GET /api/v1/requests/{id}  GET /api/v1/changes  GET /api/v1/policy
         GET /requests/{id}/receipt  GET /api/v1/requests/{id}/receipt  GET /api/v1/log/checkpoint
         GET /api/v1/runs  GET /api/v1/tools  GET /api/v1/grants  POST /api/v1/tokens/{id}/revoke
-        GET /queue  GET /inbox/news  GET /api/v1/queue  GET /api/v1/alerts
+        GET /overview  GET /queue  GET /inbox/news  GET /api/v1/queue  GET /api/v1/alerts
         GET /controls/ended  GET /inbox/controls  GET /api/v1/pause  GET /api/v1/grants/ended
         GET /account  POST /api/v1/tokens  POST /api/v1/people/{name}  POST /api/v1/me/sessions/{id}/end
         POST /api/v1/me/passkey-options  POST /api/v1/me/passkeys  POST /api/v1/me/passkeys/{id}/remove
@@ -58,7 +58,7 @@ ADMITTED = {
         POST /api/v1/stop  POST /api/v1/notices/test  POST /api/v1/policy/apply
         POST /api/v1/log/rotate-key  POST /api/v1/log/erase  POST /api/v1/requests/{id}/erase
         POST /api/v1/people  POST /api/v1/people/{name}/confirm-reset  POST /api/v1/people/{name}/remove
-        POST /api/v1/people/{name}/sign-out
+        POST /api/v1/people/{name}/sign-out  POST /inbox/requests/{id}/rule
         POST /api/v1/requests/{id}/try-always  POST /api/v1/requests/{id}/always  POST /inbox/requests/{id}/always
     """,
 }

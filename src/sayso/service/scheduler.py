@@ -1,4 +1,4 @@
-"""The slow chores: signing the log, sending checkpoints away, retention, and removing relays that are gone."""
+"""The slow chores: signing the log, sending checkpoints away, retention, old relays and the search index."""
 
 import logging
 import threading
@@ -15,6 +15,7 @@ from sayso.service.context import Service
 from sayso.service.databases import undo
 from sayso.service.log import checkpoints, erasure
 from sayso.service.requests import presence
+from sayso.service.search import indexing
 
 _LOOK_SECONDS = 5
 
@@ -50,6 +51,7 @@ def do_what_is_due(service: Service) -> None:
     # With a mistake in the settings, what they say of retention is not known.
     if (retention := audit.retention) and not service.settings_problem():
         _do(service, "retention", min(retention, limits.HOUR), lambda: erasure.expire(service, retention))
+    _do(service, "search index", limits.MINUTE, lambda: indexing.catch_up(service))
 
 
 def _do(service: Service, name: str, seconds: float, chore: Callable[[], object]) -> None:

@@ -1,9 +1,9 @@
 // Loads more of a long text or diff that the page has cut.
 import { get } from "./common.js";
 
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("[data-part]");
-  if (!button || button.ariaBusy) return;
+// Whether that worked.
+export async function showMore(button) {
+  if (button.ariaBusy) return false;
   button.ariaBusy = "true";
   const rest = button.parentElement;
   try {
@@ -12,7 +12,11 @@ document.addEventListener("click", async ({ target }) => {
     rest.before(start);
     rest.outerHTML = html;
     start.focus({ preventScroll: true });
+    return true;
   } catch (error) {
     Object.assign(button, { ariaBusy: null, textContent: error.message });
+    return false;
   }
-});
+}
+
+document.addEventListener("click", ({ target }) => target.matches("[data-part]") && showMore(target));

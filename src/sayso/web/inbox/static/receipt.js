@@ -1,3 +1,9 @@
+import { showMore } from "./clipped.js";
+import { $ } from "./common.js";
 import "./times.js";
 
-document.getElementById("print").addEventListener("click", () => print());
+// Paper has no "Show more".
+$("#print").addEventListener("click", async () => {
+  while ($("[data-part]")) if (!(await showMore($("[data-part]")))) return;
+  print();
+});
