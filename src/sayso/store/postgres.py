@@ -48,6 +48,7 @@ _WORDS = {
     "json": "",
     "array": "json_build_array",
     "collect": "json_agg",
+    "position": "strpos",
     "encoded": "convert_to",
     "as_bytes": ", 'UTF8'",
     "in_ascii": 'COLLATE "C"',

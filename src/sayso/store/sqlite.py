@@ -29,6 +29,7 @@ _WORDS = {
     "json": "json",
     "array": "json_array",
     "collect": "json_group_array",
+    "position": "instr",
     "encoded": "CAST",
     "as_bytes": "AS BLOB",
     "in_ascii": "",
