@@ -3,6 +3,7 @@
 import json
 
 from sayso.core.call import Server, digest_of
+from sayso.core.local import CONTEXT
 from sayso.service.requests import claims, presence, submissions, voting
 from tests.service.conftest import ADMIN, AGENT
 from tests.service.team import WRITE
@@ -30,6 +31,20 @@ def hold_at(service, server, tool, agent=AGENT, **arguments):
     return submissions.submit(service, agent, relay, submission | {"input": None, "idempotency_key": None})[
         "id"
     ]
+
+
+def hold_in(service, agent, session, n=0):
+    actor = AGENT._replace(name=agent)
+    presence.open_relay(service, actor, agent, Server("sim", "fingerprint", "sim"))
+    places = dict.fromkeys(("cwd", "workspace", "user_home"), "/p") | {"sayso_home": "/s"}
+    context = {"kind": "other", "paths": [], "session": session, **places}
+    call = {
+        "tool": "write",
+        "definition": WRITE,
+        "arguments": {"n": f"{session}{n}"},
+        "input": {CONTEXT: context},
+    }
+    return submissions.submit(service, actor, agent, {"waiter": f"{session}{n}", **call})["id"]
 
 
 def read(service, batch=1, **arguments):

@@ -14,14 +14,15 @@ from sayso.service.people import accounts
 from sayso.service.requests import approvals, cards, history, voting
 from sayso.service.search import indexing, terms, texts
 from sayso.store import bitmaps, search_index, tables
-from tests.service.calls import hold_at, run
-from tests.service.conftest import ADMIN, rows, submit
+from tests.service.calls import hold_at, hold_in, run
+from tests.service.conftest import ADMIN, AGENT, rows, submit
 from tests.service.team import hold, join, pass_time, rules
 from tests.support.released import as_released
 
 WRITTEN_AND_TYPED = [
     ("Öztürk", "ÖZTÜRK"),
     ("Rene\u0301e", "renée"),
+    ("Łukasz Søren", "lukasz soren"),
     ("Zoë", "ZOE\u0308"),
     ("Straße", "STRASSE"),
     ("GROẞMANN", "großmann"),
@@ -68,7 +69,7 @@ def test_case_and_unicode_form_are_ignored_in_any_script(service):
 
 def test_names_arguments_edits_comments_and_results_are_searched(service):
     refund = hold_at(service, "payments", "create_refund", amount=12.50, deep=[{"key": True}])
-    nested = json.dumps({"customer": "Müller 🎉"})
+    nested = json.dumps({"customer": "Müller 🎉", "folder": 'D:\\"quoted"'})
     ran = run(
         service,
         hold(service, to="alpha"),
@@ -80,11 +81,20 @@ def test_names_arguments_edits_comments_and_results_are_searched(service):
     for _ in before_and_after_indexing(service):
         for text in ("PAYMENTS.Create_Refund", refund, refund[:6].upper(), "12.5 key true"):
             assert found(service, text) == [refund], text
-        for text in ("ÖZTÜRK", "MÜLLER", "🎉", "alpha", "omega", "ça", "ada omega paid"):
+        for text in ("ÖZTÜRK", "MÜLLER", "🎉", 'd:\\"quoted"', "alpha", "omega", "ça", "ada omega paid"):
             assert found(service, text) == [ran], text
         assert found(service, "coder") == found(service, " \u200b ") == [hidden, ran, refund]
         for text in ("jsonrpc", "omega refund", "abcd", "\ud800", "' OR 1=1 --"):
             assert found(service, text) == [], text
+
+
+def test_sayso_s_own_keys_find_nothing(service):
+    approval = approvals.ask(service, AGENT, Ask(summary="Delete a user"))["id"]
+    hook = hold_in(service, "coder", "night")
+    assert (found(service, "delete"), found(service, "night")) == ([approval], [hook])
+    assert [found(service, word) for word in ("terms", "brief", "summary", "workspace", "context")] == [
+        []
+    ] * 5
 
 
 def test_a_change_after_indexing_is_found_and_the_old_status_is_not(service):

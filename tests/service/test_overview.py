@@ -6,7 +6,8 @@ import pytest
 
 from sayso.core.errors import Conflict, Forbidden
 from sayso.core.roles import Role
-from sayso.service.controls import always, policy_changes
+from sayso.policy.grants import Widening
+from sayso.service.controls import always, grants, policy_changes
 from sayso.service.log import erasure
 from sayso.service.overview import figures, prompts
 from sayso.service.requests import voting
@@ -66,12 +67,26 @@ def test_each_call_is_counted_once_on_its_day_and_for_those_who_may_see_it(servi
     assert (theirs.totals, theirs.is_whole) == ({"asked": 4, **answers}, False)
 
 
+def test_a_call_that_was_held_stays_asked_whatever_ends_it(service):
+    first, *_ = (hold(service, n=n) for n in range(3))
+    hold(service, "drop")
+    pass_time(service, 5)
+    terms = grants.Terms(600, None, Widening((), {}, ("n",), False), None)
+    voting.approve(service, ADMIN, first, grant=terms)
+    hold(service, n="under the grant")
+    rules(service, "tool: drop, then: deny")
+    assert figures_of(service).totals == {"asked": 4, "approved": 3, "unanswered": 1, "allowed": 1}
+
+
 def test_a_prompt_is_listed_only_if_its_rule_covers_nothing_that_was_refused(service):
     for folder in ("rejected", "edited", "docs"):
         approve(service, folder, count=4 if folder == "docs" else 3)
     approve(service, "seldom", count=2)
     voting.reject(service, ADMIN, hold(service, path="/srv/rejected/deeper/x"))
-    voting.approve(service, ADMIN, hold(service, path="/srv/edited/x"), arguments={"path": "/srv/docs/x"})
+    voting.approve(
+        service, ADMIN, edited := hold(service, path="/srv/edited/x"), arguments={"path": "/srv/docs/x"}
+    )
+    voting.withdraw(service, ADMIN, edited)
 
     (prompt,) = prompts_of(service)
     offer = always.try_out(service, ADMIN, hold(service, path="/srv/docs/next"))

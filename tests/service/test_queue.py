@@ -3,27 +3,12 @@
 import pytest
 
 from sayso.core import limits
-from sayso.core.call import Server
 from sayso.core.errors import Forbidden, NotFound
-from sayso.core.local import CONTEXT
 from sayso.core.roles import Role
-from sayso.service.requests import claims, frame, presence, queue, submissions, timers, voting
+from sayso.service.requests import claims, frame, queue, timers, voting
+from tests.service.calls import hold_in
 from tests.service.conftest import ADMIN, AGENT
-from tests.service.team import WRITE, claim, hold, join, pass_time, rules
-
-
-def hold_in(service, agent, session, n=0):
-    actor = AGENT._replace(name=agent)
-    presence.open_relay(service, actor, agent, Server("sim", "fingerprint", "sim"))
-    places = dict.fromkeys(("cwd", "workspace", "user_home"), "/p") | {"sayso_home": "/s"}
-    context = {"kind": "other", "paths": [], "session": session, **places}
-    call = {
-        "tool": "write",
-        "definition": WRITE,
-        "arguments": {"n": f"{session}{n}"},
-        "input": {CONTEXT: context},
-    }
-    return submissions.submit(service, actor, agent, {"waiter": f"{session}{n}", **call})["id"]
+from tests.service.team import claim, hold, join, pass_time, rules
 
 
 def end(service, request_id, status):

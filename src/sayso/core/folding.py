@@ -7,6 +7,8 @@ import unicodedata
 _ACCENTS = "\u0300-\u0337\u0339-\u036f"
 _UNSEEN = "\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff"
 _IGNORED = re.compile(f"[{_ACCENTS}{_UNSEEN}]")
+# Unicode does not take these apart.
+_STROKES = str.maketrans("łøđħŧ", "lodht")
 
 
 def caseless(text: str) -> str:
@@ -22,4 +24,6 @@ def plain(text: str) -> str:
     """For searches. Accents go too, since capitals are often written without them, and so does what is unseen."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFC", _IGNORED.sub("", unicodedata.normalize("NFD", caseless(text))))
+    return unicodedata.normalize(
+        "NFC", _IGNORED.sub("", unicodedata.normalize("NFD", caseless(text)))
+    ).translate(_STROKES)

@@ -7,7 +7,7 @@ PASSED = "passed"
 UNSENT = "unsent"
 """In place of the status of a call that is approved and has yet to run."""
 
-OF_REQUESTS = ("pending", "approved", UNSENT, *map(str, list(Status)[2:]))
+OF_REQUESTS = tuple(dict.fromkeys(("pending", "approved", UNSENT, *map(str, Status))))
 OF_ENTRIES = (PASSED, *OF_REQUESTS)
 
 _APPROVED = ("approved", UNSENT, "running", "released", "succeeded", "failed", "unknown")

@@ -9,9 +9,16 @@ from sayso.store.transaction import Snapshot
 _CALLS = "r.created_at >= :since AND r.created_at < :until AND r.kind IN ('call', 'approval') AND r.authority = r.id"
 _WAS_CLEARED = "(r.turn IS NOT NULL OR r.status IN ('released', 'succeeded', 'failed'))"
 _HAS_VOTES = "(SELECT count(*) FROM votes WHERE request_id = r.id) > 0"
+# By the policy or a grant as the call came, or once its preview was in, and so before anyone could be asked.
+_WAS_RULED_AT_ONCE = """EXISTS (
+    SELECT 1 FROM entries e WHERE e.request_id = r.id AND e.event IN ('request.approved', 'request.denied')
+    AND e.time <= coalesce(CASE WHEN r.grant_id IS NULL THEN r.preview_due END, r.created_at)
+)"""
 _OUTCOME = f"""
-    CASE WHEN r.status IN ('denied', 'pending', 'rejected') THEN r.status
-    WHEN NOT {_WAS_CLEARED} THEN 'unanswered' WHEN {_HAS_VOTES} THEN 'approved' ELSE 'allowed' END
+    CASE WHEN r.status IN ('pending', 'rejected') THEN r.status
+    WHEN {_WAS_CLEARED} AND {_HAS_VOTES} THEN 'approved'
+    WHEN {_WAS_RULED_AT_ONCE} THEN CASE WHEN r.status = 'denied' THEN 'denied' ELSE 'allowed' END
+    WHEN {_WAS_CLEARED} THEN 'approved' ELSE 'unanswered' END
 """
 # Withdrawing an approved call replaces the time of its approval.
 _IS_DECIDED = (
@@ -39,7 +46,8 @@ def waits(snapshot: Snapshot, audiences: Audiences, since: float, until: float) 
 def decided_calls(
     snapshot: Snapshot, audiences: Audiences, since: float, until: float, limit: int
 ) -> list[Request]:
-    """Newest first."""
-    condition = f"{_CALLS} AND r.kind = 'call' AND {_IS_DECIDED} AND {is_seen(audiences)}"
+    """Newest first. An edit is a decision, whatever has followed it."""
+    is_decided = f"({_IS_DECIDED} OR r.arguments <> r.original_arguments)"
+    condition = f"{_CALLS} AND r.kind = 'call' AND {is_decided} AND {is_seen(audiences)}"
     sql = f"{condition} ORDER BY r.created_at DESC LIMIT :limit"
     return where(snapshot, sql, audiences=audiences, since=since, until=until, limit=limit)

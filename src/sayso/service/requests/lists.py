@@ -10,7 +10,9 @@ def row(line: Line) -> Object:
     fields = line._asdict()
     arguments = jsontext.parse_start(line.excerpt or b"{}")
     preview = jsontext.parse_start(fields.pop("preview") or b"{}")
-    if line.kind == Kind.APPROVAL:
+    if line.excerpt == b"":
+        arguments = {"summary": "(erased)"}
+    elif line.kind == Kind.APPROVAL:
         arguments = {"summary": jsontext.object_at(arguments, "brief").get("summary", "")}
     elif line.kind == Kind.UNDO and arguments:
         session = arguments.get("session")

@@ -1,17 +1,17 @@
 """What a search reads of a request: its names, arguments, comment and result, as the pages show them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sayso.core import folding, jsontext
+from sayso.core import folding, jsontext, local
 from sayso.core.errors import InvalidInput
 from sayso.store import contents
 from sayso.store.contents import Stored
 from sayso.store.history import Record
 from sayso.store.transaction import Snapshot
 
-_ESCAPES = re.compile(r"(?:\\{1,4}u[0-9a-fA-F]{4})+")
+_ESCAPES = re.compile(r'(?:\\{1,4}u[0-9a-fA-F]{4})+|\\([\\"/nrt])')
 
 
 def stored_for(snapshot: Snapshot, records: Sequence[Record]) -> Mapping[str, Stored]:
@@ -33,7 +33,8 @@ def of(snapshot: Snapshot, record: Record, stored: Mapping[str, Stored]) -> Iter
     for digest in digests_of(record):
         if digest in stored and stored[digest].erased_by is None:
             body = stored[digest].body or contents.body(snapshot, digest) or b""
-            yield fold(_text_of(body, digest == record.result))
+            part = {record.result: _said_in, record.input: _shown_of_input}.get(digest)
+            yield fold(_text_of(body, part))
 
 
 def fold(text: str) -> str:
@@ -41,15 +42,22 @@ def fold(text: str) -> str:
     return folding.plain(text.replace("\0", "\N{SYMBOL FOR NULL}"))
 
 
-def _text_of(body: bytes, is_reply: bool) -> str:
+def _text_of(body: bytes, part: Callable[[Any], Any] | None) -> str:
     try:
         value = jsontext.parse_foreign(body)
     except InvalidInput:
         return body.decode(errors="replace")
-    text = "\n".join(_strings(_said_in(value) if is_reply else value))
+    text = "\n".join(_strings(part(value) if part else value))
     # A server often gives its result as a text that is JSON itself, with escapes of its own.
-    decoded = (_ESCAPES.sub(_unescaped, line) for line in text.split("\n") if "\\u" in line)
+    decoded = (_ESCAPES.sub(_unescaped, line) for line in text.split("\n") if "\\" in line)
     return "\n".join([text, *decoded])
+
+
+def _shown_of_input(given: Any) -> Any:
+    """What the card shows, without Sayso's own keys."""
+    if context := jsontext.object_at(given, local.CONTEXT):
+        return [context.get(key, "") for key in ("cwd", "paths", "session", "mode")]
+    return list(jsontext.object_at(given, "brief").values()) or given
 
 
 def _said_in(reply: Any) -> Any:
@@ -82,4 +90,6 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def _unescaped(escapes: re.Match[str]) -> str:
+    if escapes[1]:
+        return " " if escapes[1].isalpha() else escapes[1]
     return bytes.fromhex(re.sub(r"[\\u]", "", escapes[0])).decode("utf-16-be", errors="replace")

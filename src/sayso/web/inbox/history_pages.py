@@ -11,7 +11,7 @@ from sayso.core.jsontext import Object
 from sayso.service.requests import history
 from sayso.web.api import bodies
 from sayso.web.http.exchange import Exchange
-from sayso.web.inbox import overview_pages, zones
+from sayso.web.inbox import zones
 from sayso.web.inbox.rendering import render_for
 from sayso.web.inbox.routing import page_route
 
@@ -57,4 +57,4 @@ def search(exchange: Exchange, overview: Object) -> str:
     )
 
 
-ROUTES = [page_route("/history", search), *overview_pages.ROUTES]
+ROUTES = [page_route("/history", search)]

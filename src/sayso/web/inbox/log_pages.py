@@ -1,6 +1,5 @@
 """The inbox's pages of the log: its search, and a request's receipt."""
 
-import re
 from datetime import tzinfo
 from typing import Literal, get_args
 from urllib.parse import urlencode
@@ -21,7 +20,6 @@ from sayso.web.inbox.rendering import render_for
 from sayso.web.inbox.routing import page_route
 
 _PAGE = 100
-_split_at_times = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)", re.ASCII).split
 
 
 class LogPageQuery(SearchQuery):
@@ -61,7 +59,6 @@ def log(exchange: Exchange, overview: Object) -> str | Response:
         problem=problem,
         rows=_rows(entries, calls.starts(service, entries)),
         older_than=entries[-1]["index"] if len(found) > _PAGE else None,
-        sentence_parts=_sentence_parts,
     )
 
 
@@ -88,11 +85,6 @@ def _download(exchange: Exchange, query: LogPageQuery, zone: tzinfo) -> Response
     return StreamingResponse(batched(lines), 200, headers, media_type)
 
 
-def _sentence_parts(sentence: str) -> list[tuple[str, bool]]:
-    """Each with whether it is a time, as in the reason that a grant allows a call until then."""
-    return [(part, bool(n % 2 and times.written(part))) for n, part in enumerate(_split_at_times(sentence))]
-
-
 def receipt(exchange: Exchange, _: Object) -> str:
     """Verifies the receipt first, and shows only what that returns."""
     document = export.receipt(exchange.service, exchange.actor, exchange.path("id"))
@@ -104,7 +96,6 @@ def receipt(exchange: Exchange, _: Object) -> str:
         receipt=verified,
         summary=verified.summary(),
         key=str(key),
-        sentence_parts=_sentence_parts,
     )
 
 

@@ -26,7 +26,15 @@ from sayso.service.wakeups import PEOPLE
 from sayso.web.api import bodies, requests
 from sayso.web.http.exchange import ApiRoute, Exchange, error_response, long_poll
 from sayso.web.http.threads import in_thread
-from sayso.web.inbox import controls_pages, editform, history_pages, log_pages, markup, sign_in_pages
+from sayso.web.inbox import (
+    controls_pages,
+    editform,
+    history_pages,
+    log_pages,
+    markup,
+    overview_pages,
+    sign_in_pages,
+)
 from sayso.web.inbox.batchform import BatchForm
 from sayso.web.inbox.rendering import render, render_for
 from sayso.web.inbox.routing import page_route
@@ -200,6 +208,7 @@ ROUTES: list[BaseRoute] = [
     *controls_pages.ROUTES,
     *history_pages.ROUTES,
     *log_pages.ROUTES,
+    *overview_pages.ROUTES,
     *sign_in_pages.ROUTES,
     ApiRoute("GET", "/news", Permission.VIEW, bodies.ChangesQuery, news, prefix="/inbox"),
     ApiRoute("GET", "/live", Permission.VIEW, LiveQuery, live, prefix="/inbox"),

@@ -1,5 +1,6 @@
 """Jinja, set up so that a template is safe by default."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -50,6 +51,7 @@ _EVENTS = {
     "request.stale": "It went stale",
     "attempt.refused": "A decision by {actor} was refused",
 }
+_TIME = re.compile(r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)", re.ASCII)
 _OF_A_CHANGE = {"request.running": "Sayso began the change", "request.succeeded": "The change was made"}
 
 
@@ -62,6 +64,14 @@ def _clock(moment: str, style: str = "clock") -> Markup:
     """In UTC, until the page's script has put it in the reader's zone."""
     words = f"{moment[:10]} {moment[11:19]} UTC"
     return Markup('<time datetime="{}" data-style="{}">{}</time>').format(moment, style, words)
+
+
+def _sentence(text: str) -> Markup:
+    """One of Sayso's own, such as that a grant allows a call until some time."""
+    parts = enumerate(_TIME.split(text))
+    return Markup().join(
+        _clock(part) if at % 2 and times.written(part) else markup.line(part) for at, part in parts
+    )
 
 
 @jinja2.pass_context
@@ -130,6 +140,7 @@ _environment.filters.update(
     excerpt=layout.excerpt,
     result_text=display.result_text,
     clock=_clock,
+    sentence=_sentence,
     relative=partial(_clock, style="relative"),
     span=times.span,
     event=_event,
