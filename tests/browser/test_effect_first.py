@@ -78,6 +78,13 @@ def test_the_edits_of_a_file_are_plain_text_and_can_be_struck(sayso, files, file
     assert (files / "a").read_text() == '1\n"zwei"\nthree\n'
 
 
+def test_a_write_with_no_preview_still_says_that_it_can_be_undone(sayso, files, filesystem):
+    (files / "picture").write_bytes(b"\0\xff")
+    request_id = filesystem.hold("write_file", {"path": str(files / "picture"), "content": "x"})
+    assert preview_of(sayso, request_id)["status"] == "unavailable"
+    assert sayso.show(request_id)["way_back"]["is_open"]
+
+
 def test_a_draft_is_not_put_over_what_another_person_has_changed(sayso, server, new_page):
     sayso.write_policy("rules: [{name: two, tool: write, then: ask, approvers: {dba: 2}}]")
     request_id = sayso.relay(server, wait=0).hold("write", {"sql": "DELETE FROM t", "n": 1})
@@ -103,17 +110,27 @@ def test_changed_columns_and_their_changed_words_are_on_a_phone(sayso, db, new_p
     assert is_on_the_first_screen(page, page.locator(".sample ins", has_text="done"))
     assert serious_findings(page) == []
 
+    page.get_by_role("link", name="Edit", exact=True).click()
+    page.locator("textarea[data-value]").fill("DROP TABLE notes")
+    button(page, "Review the change").click()
+    expect(page.locator("h1:visible")).to_contain_text("As edited: Drops")
+    expect(page.get_by_text("It can be undone")).to_be_hidden()
+
 
 def test_a_huge_call_makes_a_small_page_and_the_rest_comes_on_demand(sayso, new_page):
     server = sayso.simulator([tool("write", inputSchema={"additionalProperties": True})])
     client = sayso.relay(server, wait=0)
     text = "".join(f"<line {n}>\n" for n in range(20_000))
     shapes = {"one": {"a": "<" * 10_000_000}, "many": {f"k{n}": ["<" * 50] * 20 for n in range(3000)}}
+    shapes["unseen"] = {f"k{n}": "\u200b" * 490 for n in range(900)}
     huge = [client.hold("write", arguments) for arguments in shapes.values()]
     request_id = client.hold("write", {"text": text, "force": True})
     sayso.approve(huge[1], arguments={"a": text})
     client.resume(huge[1])
-    for path in (f"/requests/{huge[0]}", f"/requests/{huge[1]}", f"/requests/{huge[1]}/receipt", "/queue"):
+    pages = [
+        f"/requests/{each}{page}" for each in huge for page in ("", "/edit") if each != huge[1] or not page
+    ]
+    for path in (*pages, f"/requests/{huge[1]}/receipt", "/queue"):
         response = sayso.http("GET", path, {"Authorization": f"Bearer {sayso.token}"})
         assert (response.status, len(response.read()) < 1_000_000) == (200, True)
 

@@ -83,7 +83,15 @@ def test_only_what_was_seen_is_approved_together(sayso, server, inbox):
 def test_running_text_decides_nothing_whatever_it_starts_with(sayso, server, inbox):
     request_id = sayso.relay(server, wait=0).hold("write")
     page = inbox()
-    for typed in ("sorry, running late\n", "running late\n", "a moment\n", "we are\n", "e-mail a\n", "g a\n"):
+    for typed in (
+        "sorry, running late\n",
+        "running late\n",
+        "a moment\n",
+        "a\n",
+        "we are\n",
+        "e-mail a\n",
+        "g a\n",
+    ):
         armed(page)
         button(page, "Approve").focus()
         page.keyboard.type(typed, delay=30)
@@ -100,9 +108,9 @@ def test_running_text_decides_nothing_whatever_it_starts_with(sayso, server, inb
 
 def test_steady_presses_approve_and_what_was_skipped_comes_last(sayso, server, inbox):
     client = sayso.relay(server)
-    for n in range(3):
-        client.start_call("write", {"n": n})
+    calls = [client.start_call("write", {"n": n}) for n in range(3)]
     ids = [request["id"] for request in sayso.await_pending(3)]
+    client.cancel(calls[2])
     page = armed(inbox())
     page.keyboard.press("j")
     expect(page).to_have_url(re.compile(ids[1]))
@@ -110,10 +118,10 @@ def test_steady_presses_approve_and_what_was_skipped_comes_last(sayso, server, i
     def press():
         page.keyboard.press("a")
         page.wait_for_timeout(200)
-        return len(server.calls()) == 3
+        return len(server.calls()) == 2
 
     eventually(press)
-    assert server.calls() == [{"n": 1}, {"n": 2}, {"n": 0}]
+    assert [entry["request"] for entry in sayso.log("request.voted")] == [*ids[1:], ids[0]]
 
 
 def test_what_has_not_run_is_never_all_clear_and_what_hangs_is_named(sayso, server, inbox):

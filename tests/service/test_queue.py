@@ -3,12 +3,13 @@
 import pytest
 
 from sayso.core import limits
-from sayso.core.errors import Forbidden, NotFound
+from sayso.core.errors import Conflict, Forbidden, NotFound
+from sayso.core.lifecycle import Status
 from sayso.core.roles import Role
-from sayso.service.requests import claims, frame, queue, timers, voting
+from sayso.service.requests import claims, frame, presence, queue, timers, voting
 from tests.service.calls import hold_in
 from tests.service.conftest import ADMIN, AGENT
-from tests.service.team import claim, hold, join, pass_time, rules
+from tests.service.team import claim, hold, join, pass_time, rules, status
 
 
 def end(service, request_id, status):
@@ -55,6 +56,27 @@ def test_people_are_told_of_what_they_approved_and_of_every_lost_outcome(service
     voting.resolve_unknown(service, ADMIN, lost, ran=False)
     queue.dismiss(service, ADMIN, failed)
     assert alerts(service) == [left]
+
+
+def test_clearing_and_withdrawing_end_only_what_the_person_saw(service):
+    left, back, approved, running = (hold(service, n=n) for n in range(4))
+    for n in (0, 2):
+        presence.leave(service, AGENT, "relay", f"write{ {'n': n} }", False)
+    assert [row["id"] for row in queue.page(service, ADMIN, Status.PENDING, -1, 10, None, True)] == [
+        left,
+        approved,
+    ]
+    for each in (approved, running):
+        voting.approve(service, ADMIN, each)
+    assert claim(service, running)
+
+    refused = [(each, {"if_left": True}) for each in (back, approved, running)]
+    for request_id, seen in [*refused, (running, {"status": Status.APPROVED})]:
+        with pytest.raises(Conflict):
+            voting.withdraw(service, ADMIN, request_id, **seen)
+    voting.withdraw(service, ADMIN, left, if_left=True)
+    found = [status(service, each) for each in (left, back, approved, running)]
+    assert found == ["withdrawn", "pending", "approved", "running"]
 
 
 def test_nobody_sees_or_dismisses_what_does_not_concern_them(service):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from sayso.core import differences, headlines
 from sayso.effects import moves
+from sayso.effects.database import samples
 from sayso.web.inbox import edittext, markup
 from sayso.web.inbox.clipping import Clipper
 
@@ -85,3 +86,23 @@ def test_moved_rows_are_told_as_changed_gone_and_new():
 )
 def test_a_headline_claims_only_what_was_seen(status, effect, caveat):
     assert headlines.caveat({"status": status, "effect": effect, "kind": "call"}) == caveat
+
+
+def test_a_move_and_a_command_are_named_in_their_headlines():
+    move = {"kind": "file", "paths": ["/srv/prod.db", "/tmp/old.tmp"], "summary": "Nothing is overwritten."}
+    assert str(headlines.of_preview(move)) == "Moves prod.db → old.tmp. Nothing is overwritten."
+    card = {"sql": None, "preview": None, "context": {"kind": "shell"}}
+    said = [
+        str(headlines.of_card(card | {"arguments": {"command": each}})) for each in ("rm -r a", "ls\nrm -r a")
+    ]
+    assert said == ["Runs rm -r a", "Runs the long command below."]
+
+
+def test_a_long_cell_shows_its_first_and_its_last_change():
+    old, new = (
+        f"{name} {'lorem ' * 450}{account} end" for name, account in (("Ann", "DE11"), ("Anne", "RU99"))
+    )
+    row = samples.of_cells({"note": old, "same": old}, {"note": new, "same": old})
+    assert re.fullmatch(r"Anne lorem .* \(more may differ here\) .* RU99 end", row["after"]["note"])
+    assert "DE11" in row["before"]["note"] and len(row["before"]["note"]) < 400
+    assert row["before"]["same"] == row["after"]["same"] == old[:199] + "…"

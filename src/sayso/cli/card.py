@@ -283,13 +283,13 @@ def _preview(request: Object) -> Iterator[str]:
             fg="yellow",
         )
         yield from _coloured(differences.unpacked(preview.get("moved", ())))
-        for rows in preview.get("moved_rows", ()):
-            yield from _sample({"sample": rows, "rows": len(rows)})
+    for rows in preview.get("moved_rows", ()):
+        yield from _sample({"sample": rows, "rows": len(rows)})
     title = (
         "Preview" if not is_over else "Seen afterwards" if request["effect"] == "seen" else "Only expected"
     )
     # The heading has the summary and the way back.
-    is_told = headlines.of_preview(request["tool"], preview) is not None
+    is_told = headlines.of_preview(preview) is not None
     yield from preview_lines(
         {**preview, "summary": "", "undo": ""} if is_told else preview, title, not is_over
     )
@@ -327,7 +327,7 @@ def _sample(part: Object) -> Iterator[str]:
             differences.Line(
                 sign,
                 display.visible_line(
-                    ", ".join(f"{name}: {cells[name]}" for name in columns if name in cells)
+                    ", ".join(f"{name}: {cells[name] or repr('')}" for name in columns if name in cells)
                 ),
             )
             for sign, cells in sides
@@ -371,11 +371,13 @@ def after_decision(request: Object) -> str:
 
 def row_line(row: Object) -> str:
     """Of a request in a list, from `/queue` or `/alerts`."""
-    call = safe(f"{row['agent']}: {row['server']}.{row['tool']}")
-    arguments = row["excerpt"].get("summary", row["excerpt"]) if row["kind"] != "call" else row["excerpt"]
-    effect = f"{safe(display.shortened(row['headline'], 100))}  " if row["headline"] else ""
-    excerpt = display.shortened(display.json_text(arguments, indent=None), 60)
-    return f"{row['id']}  {since(row['created_at']):>6} ago  {call}  {effect}{dim(excerpt)}"
+    tool = row["tool"] if row["server"] == row["agent"] else f"{row['server']}.{row['tool']}"
+    is_ahead = row["headline"] and row["status"] in lifecycle.UNCLAIMED
+    effect = f"  {display.shortened(row['headline'], 100)}" if is_ahead else ""
+    call = safe(f"{row['agent']}: {tool}{effect}")
+    arguments = row["excerpt"] if row["kind"] == "call" else row["excerpt"].get("summary", row["excerpt"])
+    excerpt = display.shortened(display.json_text(arguments, indent=None), 80)
+    return f"{row['id']}  {since(row['created_at']):>6} ago  {call}  {dim(excerpt)}"
 
 
 def held_line(request: Object) -> str:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 import click
 
-from sayso.cli import card, common, releases
+from sayso.cli import card, common
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import times
@@ -43,7 +43,7 @@ def command(context: click.Context, ended: bool, with_uses: bool, as_json: bool)
         common.tell(
             "No grant has ended."
             if ended
-            else "No grant is in force. `sayso approve ID --for 30m` gives one, and --ended lists earlier ones."
+            else "No grant that you may see is in force. `sayso approve ID --for 30m` gives one. See also --ended."
         )
 
 
@@ -58,7 +58,7 @@ def _ended(api: PersonApi) -> Iterator[Object]:
 def _show_uses(account: Object) -> None:
     for use in account["requests"]:
         share = f"{use['amount']} {'reserved' if use['is_reserved'] else 'paid'}  " * ("rule" in account)
-        click.echo(f"  {share}{card.status_text(use['status'])}  {releases.request_line(use)}")
+        click.echo(f"  {share}{card.status_text(use['status'])}  {card.row_line(use)}")
     if more := account["used"] - len(account["requests"]):
         click.echo(card.dim(f"  {card.count(more, 'use')} not listed: earlier, or not yours to see"))
 

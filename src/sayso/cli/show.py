@@ -14,7 +14,7 @@ from sayso.core import lifecycle
 def command(environment: Environment, request_id: str, as_json: bool) -> None:
     """Show all of one request, and its result if it ran."""
     with common.as_viewer(environment) as api:
-        request = api.show(request_id)
+        request = api.show(*selection.whole_ids(api, [request_id], *lifecycle.OPEN, selection.ALERTS))
     if as_json:
         common.print_json(request)
     else:

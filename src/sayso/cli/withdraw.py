@@ -22,10 +22,11 @@ def command(
         raise click.UsageError("Give the ids of requests, or --left, which --agent can narrow.")
     with common.as_decider(environment) as api:
         chosen = selection.whole_ids(api, typed, *lifecycle.OPEN) or [
-            row["id"] for row in api.queue(agent=agent) if row["kind"] == "call" and not row["agent_waiting"]
+            row["id"] for row in api.queue(agent=agent, left="true")
         ]
         if not chosen:
             common.tell("No pending call has been left by its agent.")
         selection.for_each(
-            chosen, lambda each: card.after_decision(api.decide(each, "withdraw", comment=comment))
+            chosen,
+            lambda each: card.after_decision(api.decide(each, "withdraw", comment=comment, if_left=left)),
         )

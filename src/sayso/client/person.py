@@ -42,10 +42,10 @@ class PersonApi:
             yield from page
             after = page[-1]["number"]
 
-    def queue(self, status: str = "pending", agent: str | None = None) -> Iterator[Object]:
+    def queue(self, status: str = "pending", **filters: Any) -> Iterator[Object]:
         """As `requests`, with only the start of each call."""
         after = None
-        while page := self.get("/queue", status=status, agent=agent, after=after, limit=_PAGE)["requests"]:
+        while page := self.get("/queue", status=status, after=after, limit=_PAGE, **filters)["requests"]:
             yield from page
             after = page[-1]["number"]
 

@@ -15,6 +15,8 @@ GATEWAY = "gateway:"
 DEFAULT_AGENT = "agent"
 
 _NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
+FILE_SERVER_TOOLS = frozenset({"get_file_info", "list_allowed_directories"})
+"""By these, a relay knows the server whose writes it takes a checkpoint for."""
 
 
 def resume_line(card: Object) -> str:

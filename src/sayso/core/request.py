@@ -204,6 +204,13 @@ class Request(NamedTuple):
         return not self.is_relay_gone if self.kind is Kind.UNDO else self.waiters.any_present
 
     @property
+    def is_left(self) -> bool:
+        """Whether it is a pending call that no agent waits for, and that nobody has begun to approve."""
+        return (
+            self.kind is Kind.CALL and self.status is Status.PENDING and not (self.is_awaited or self.votes)
+        )
+
+    @property
     def is_edited(self) -> bool:
         return self.arguments != self.original_arguments
 

@@ -31,13 +31,19 @@ def plan(call: Call, listed: Mapping[str, Object | None]) -> Plan | None:
     reads = [preview_read(_INFO, {"path": path}), preview_read(_READ, {"path": path}, unless=_TOO_LARGE)]
     match call.tool, arguments:
         case "write_file", {"path": str(), "content": str(content)}:
-            return Plan("file", reads, partial(_write, content), _is_written, path=path)
+            return Plan("file", reads, partial(_write, content), _is_written, paths=(str(path),))
         case "edit_file", {"dryRun": True}:
             raise NoPreview("It is a dry run, which changes nothing.")
         case "edit_file", {"path": str(), "edits": list(edits)}:
-            return Plan("file", reads, partial(_edit, edits), _is_written, path=path)
+            return Plan("file", reads, partial(_edit, edits), _is_written, paths=(str(path),))
         case "move_file", {"source": str(source), "destination": str()}:
-            return Plan("file", [*reads, preview_read(_INFO, {"path": source})], _move, _is_moved, path=path)
+            return Plan(
+                "file",
+                [*reads, preview_read(_INFO, {"path": source})],
+                _move,
+                _is_moved,
+                paths=(source, str(path)),
+            )
     return None
 
 
@@ -55,7 +61,7 @@ def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
             "file",
             reads,
             lambda file: _write(content, file if _is_absent(file) else no_info, file),
-            path=paths[0],
+            paths=paths,
         )
     given = [arguments] if "old_string" in arguments else arguments.get("edits")
     if not (isinstance(given, list) and all(isinstance(each, dict) for each in given)):
@@ -70,7 +76,7 @@ def _plan_for_hook(arguments: Object, paths: list[str]) -> Plan | None:
         }
         for each in given
     ]
-    return Plan("file", reads, lambda file: _edit(edits, no_info, file, keeps_line_ends=True), path=paths[0])
+    return Plan("file", reads, lambda file: _edit(edits, no_info, file, keeps_line_ends=True), paths=paths)
 
 
 def _is_absent(info: Reply) -> bool:

@@ -76,8 +76,8 @@ class Plan(NamedTuple):
     """From `Measurement.before` and the replies after the call: whether it had its effect, or None if unclear."""
     extra: PreviewRead | None = None
     """An optional extra read."""
-    path: str | None = None
-    """Of the one file that it writes."""
+    paths: Sequence[str] = ()
+    """Of the one file that it writes, or the source and the destination of a move."""
 
     @property
     def all_reads(self) -> list[PreviewRead]:

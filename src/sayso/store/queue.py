@@ -8,6 +8,8 @@ from sayso.store.transaction import Snapshot, Transaction
 
 # One that was asked again is told of by the request that took its place.
 _IS_ALERT = "r.id IN (SELECT request_id FROM alerts) AND r.asked_again_as IS NULL"
+# As `Request.is_left`, which is checked when one is withdrawn.
+_IS_LEFT = f"r.kind = 'call' AND NOT {IS_AWAITED} AND NOT EXISTS (SELECT 1 FROM votes WHERE request_id = r.authority)"
 
 
 class Group(NamedTuple):
@@ -30,7 +32,14 @@ def groups(snapshot: Snapshot, audiences: Audiences) -> list[Group]:
 
 
 def lines(
-    snapshot: Snapshot, audiences: Audiences, status: str, after: int, limit: int, **equal: str | None
+    snapshot: Snapshot,
+    audiences: Audiences,
+    status: str,
+    after: int,
+    limit: int,
+    only_left: bool = False,
+    /,
+    **equal: str | None,
 ) -> list[Line]:
     """Oldest first. `equal` names columns."""
     # Only a literal lets the database use the index of pending requests.
@@ -38,6 +47,7 @@ def lines(
     conditions += [
         f"r.{name} {'IS NULL' if value is None else f'= :{name}'}" for name, value in equal.items()
     ]
+    conditions += [_IS_LEFT] * only_left
     chosen = f"SELECT r.id FROM requests r WHERE {' AND '.join(conditions)} AND r.number > :after"
     sql = f"{LINES} WHERE r.id IN ({chosen} ORDER BY r.number LIMIT :limit) ORDER BY r.number"
     found = snapshot.all(sql, audiences=audiences, status=status, after=after, limit=limit, **equal)
@@ -50,10 +60,7 @@ def count(snapshot: Snapshot, audiences: Audiences, status: str, after: int = -1
 
 
 def count_left(snapshot: Snapshot, audiences: Audiences, agent: str | None) -> int:
-    """The pending calls for which no agent waits."""
-    sql = (
-        f"SELECT count(*) FROM requests r WHERE r.status = 'pending' AND r.kind = 'call' AND NOT {IS_AWAITED}"
-    )
+    sql = f"SELECT count(*) FROM requests r WHERE r.status = 'pending' AND {_IS_LEFT}"
     sql += f" AND {is_seen(audiences)}" + " AND r.agent = :agent" * bool(agent)
     return int(snapshot.value(sql, audiences=audiences, agent=agent))
 

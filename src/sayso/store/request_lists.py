@@ -15,7 +15,7 @@ IS_AWAITED = (
     "EXISTS (SELECT 1 FROM waiters w JOIN relays y ON y.id = w.relay_id "
     f"WHERE w.request_id = r.id AND NOT w.answered AND y.presence = '{Presence.HERE}')"
 )
-_EXCERPT_BYTES, _PREVIEW_BYTES = 400, 1000
+_EXCERPT_BYTES, _PREVIEW_BYTES = 400, 2000
 LINES = f"""
     SELECT r.id, r.number, r.kind, {SHOWN_STATUS}, r.agent, r.server, r.tool, r.created_at, r.decided_by,
         r.digest, r.session, r.status IN ('pending', 'approved', 'running') AND {IS_AWAITED},

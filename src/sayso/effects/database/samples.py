@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping, Set
-from itertools import zip_longest
 from typing import Any
 
-from sayso.core import display
+from sayso.core import differences, display
 from sayso.core.jsontext import Object
 
 SAMPLE_ROWS = 10  # shown on a card
@@ -58,11 +57,22 @@ def _pairs(row: Object) -> dict[str, tuple[str, str]]:
 
 
 def _around_change(old: str, new: str) -> tuple[str, str]:
-    """Long cells are cut so that their first difference is in view."""
-    first = next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
-    if first >= _CELL_CHARS - _LEAD_CHARS and max(len(old), len(new)) > _CELL_CHARS:
-        old, new = ("…" + text[first - _LEAD_CHARS :] for text in (old, new))
-    return display.shortened(old, _CELL_CHARS), display.shortened(new, _CELL_CHARS)
+    """Long cells are cut so that their first and their last difference are in view."""
+    if max(len(old), len(new)) <= _CELL_CHARS:
+        return old, new
+    first, end = differences.common_ends(old, new) if old != new else (0, len(old))
+    start = first - _LEAD_CHARS if first >= _CELL_CHARS - _LEAD_CHARS else 0
+    is_far = old and new and max(len(old), len(new)) - end >= start + _CELL_CHARS - 1
+
+    def cut(text: str) -> str:
+        head = display.shortened("…" * bool(start) + text[start:], _CELL_CHARS)
+        if not is_far or len(text) - start < _CELL_CHARS:
+            return head
+        stop = min(len(text), len(text) - end + _LEAD_CHARS)
+        tail = text[max(start + _CELL_CHARS - 2, stop - 3 * _LEAD_CHARS) : stop]
+        return f"{head} (more may differ here) …{tail}{'…' * (stop < len(text))}"
+
+    return cut(old), cut(new)
 
 
 def _differ(old: str, new: str) -> bool:

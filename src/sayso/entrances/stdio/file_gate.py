@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from sayso.config.home import Home
+from sayso.core.call import FILE_SERVER_TOOLS
 from sayso.core.protocol import ClaimAnswer, ClaimRequest, Gate, Operation, Register, SendReport, Start
-
-_ITS_TOOLS = {"get_file_info", "list_allowed_directories"}
 
 
 class FileGate:
@@ -19,8 +18,8 @@ class FileGate:
 
     def send(self, operation: Operation[Any]) -> Any:
         if isinstance(operation, Register):
-            self._tools |= _ITS_TOOLS.intersection(str(tool.get("name")) for tool in operation.tools)
-        elif isinstance(operation, ClaimRequest) and self._tools == _ITS_TOOLS:
+            self._tools |= FILE_SERVER_TOOLS.intersection(str(tool.get("name")) for tool in operation.tools)
+        elif isinstance(operation, ClaimRequest) and self._tools == FILE_SERVER_TOOLS:
             return self._claim(operation)
         elif isinstance(operation, SendReport) and operation.request in self._befores:
             from sayso.entrances import checkpoints

@@ -115,7 +115,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
             if request.status is Status.APPROVED
             else None,
         }
-    shown["way_back"] = undos.foresee(request, call, shown["preview"])
+        shown["way_back"] = undos.foresee(snapshot, request, call, shown["preview"])
     shown["timeline"] = _timeline(service, request)
     warnings = [] if shown["is_erased"] or request.is_asked_by_a_person else ambiguity.warnings(call)
     if request.status is Status.PENDING and (reveals := (call.findings or {}).get("reveals")):

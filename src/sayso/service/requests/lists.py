@@ -18,9 +18,9 @@ def row(line: Line) -> Object:
         session = arguments.get("session")
         request = arguments.get("request") or next(iter(arguments.get("requests", ())), "")
         arguments = {"summary": f"of session {session}" if session else f"of request {request}"}
-    elif "path" in preview:
-        arguments = {"path": preview["path"]}
-    headline = headlines.of_preview(line.tool, preview)
+    elif "paths" in preview:
+        arguments = {"path": " → ".join(preview["paths"])}
+    headline = headlines.of_preview(preview)
     return {
         **fields,
         "created_at": times.iso(line.created_at),

@@ -16,6 +16,8 @@ from sayso.service.requests import records
 from sayso.store import contents, pins, previews
 from sayso.store.transaction import Snapshot, Transaction
 
+_PATH_CHARS = 200
+
 Planned = list[PreviewRead] | str | None
 """The reads, or why there can be none. None for a kind of call that has no preview."""
 
@@ -124,7 +126,9 @@ def measure(snapshot: Snapshot, call: Call, reads: Any, replies: list[PreviewRep
         found, baseline = used.measure(replies)
     except NoPreview as error:
         return Measured(unavailable(str(error)))
-    path = {"path": used.path} if used.path else {}
+    # Lists read only the start of a preview, which must reach its summary.
+    ends = [path if len(path) <= _PATH_CHARS else f"…{path[-_PATH_CHARS:]}" for path in used.paths]
+    path = {"paths": ends} if ends else {}
     return Measured(
         {"status": PreviewState.MEASURED, "kind": used.kind, **path, **found.shown},
         found.facts,

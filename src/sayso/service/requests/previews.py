@@ -143,6 +143,8 @@ def shown(snapshot: Snapshot, request: Request) -> Object | None:
     )
     if request.preview.measured and before and request.server.engine:
         preview["was"] = before["summary"]
+        if before["rows"] and (tables := moves.between(before, preview)["moved_rows"]):
+            preview["moved_rows"] = tables
     elif request.preview.measured and before:
         preview |= moves.between(before, preview)
     return {**preview, "digest": request.preview.measured}

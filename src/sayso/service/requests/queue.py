@@ -117,12 +117,18 @@ def _names(line: Line) -> Object:
 
 
 def page(
-    service: Service, person: Actor, status: Status, after: int, limit: int, agent: str | None
+    service: Service,
+    person: Actor,
+    status: Status,
+    after: int,
+    limit: int,
+    agent: str | None,
+    only_left: bool,
 ) -> list[Object]:
     service.require(person, Permission.VIEW)
     with service.read() as snapshot:
         theirs, equal = records.audiences_of(snapshot, person), {"agent": agent} if agent else {}
-        return list(map(lists.row, queue.lines(snapshot, theirs, status, after, limit, **equal)))
+        return list(map(lists.row, queue.lines(snapshot, theirs, status, after, limit, only_left, **equal)))
 
 
 def alerts(service: Service, person: Actor, limit: int) -> Object:

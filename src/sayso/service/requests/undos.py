@@ -1,7 +1,7 @@
 """A person's request to take back a write, of rows or of files. From then on it is a request like any other."""
 
 from sayso.core import lifecycle, limits, times
-from sayso.core.call import GATEWAY, Call
+from sayso.core.call import FILE_SERVER_TOOLS, GATEWAY, Call
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
@@ -9,6 +9,7 @@ from sayso.core.request import Kind, Request
 from sayso.core.roles import Actor, Permission
 from sayso.core.verdict import Action, Verdict
 from sayso.decision.claim import NO_CHECKPOINT
+from sayso.effects.files import written_paths
 from sayso.service.context import Service
 from sayso.service.databases import commits
 from sayso.service.databases import undo as rows
@@ -16,7 +17,7 @@ from sayso.service.people import credentials
 from sayso.service.requests import creation, records
 from sayso.service.requests.creation import Prints
 from sayso.service.workspaces import undo as files
-from sayso.store import contents, relays, request_queries, runs
+from sayso.store import contents, pins, relays, request_queries, runs
 from sayso.store.transaction import Snapshot, Transaction
 
 _CANNOT = {"is_open": False, "words": "Sayso cannot undo it."}
@@ -89,7 +90,7 @@ def _request_for(transaction: Transaction, person: Actor, request: Request, call
     return records.save(transaction, None, creation.rule_on(transaction, draft)).id
 
 
-def foresee(request: Request, call: Call, preview: Object | None) -> Object | None:
+def foresee(snapshot: Snapshot, request: Request, call: Call, preview: Object | None) -> Object | None:
     """For the card of a write that has yet to run: whether it could be taken back, and that in words."""
     if request.status not in lifecycle.UNCLAIMED or request.kind in (Kind.APPROVAL, Kind.CHANGE):
         return None
@@ -101,17 +102,23 @@ def foresee(request: Request, call: Call, preview: Object | None) -> Object | No
     if request.reason.startswith(NO_CHECKPOINT):
         return _CANNOT
     kind = call.context["kind"] if call.context else None
-    is_local = (
-        not request.server.fingerprint.startswith(GATEWAY) and "://" not in request.server.label.split(" ")[0]
-    )
-    if kind == "edit" or request.undoes or (is_local and preview.get("kind") == "file"):
+    if kind == "edit" or request.undoes or _writes_local_files(snapshot, call):
         return {
             "is_open": True,
             "words": f"It can be undone for {window}, if a checkpoint can be taken first.",
         }
     if kind in ("shell", "script"):
         return {"is_open": False, "words": "Only its changes to the project's files can be undone."}
-    return None if preview.get("status") == "pending" else _CANNOT
+    return _CANNOT
+
+
+def _writes_local_files(snapshot: Snapshot, call: Call) -> bool:
+    """As `FileGate` finds it, which stands only before a server that the agent's own relay has started."""
+    server = call.server
+    if server.fingerprint.startswith(GATEWAY) or "://" in server.label.partition(" ")[0]:
+        return False
+    is_write = bool(written_paths(call.tool, call.arguments))
+    return is_write and pins.of_server(snapshot, call.agent, server.name).keys() >= FILE_SERVER_TOOLS
 
 
 def describe(snapshot: Snapshot, request: Request) -> Object | None:

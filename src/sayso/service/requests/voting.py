@@ -251,18 +251,27 @@ def reject(
 
 
 def withdraw(
-    service: Service, person: Actor, request_id: str, *, digest: str | None = None, comment: str | None = None
+    service: Service,
+    person: Actor,
+    request_id: str,
+    *,
+    digest: str | None = None,
+    comment: str | None = None,
+    status: Status | None = None,
+    if_left: bool = False,
 ) -> None:
-    """End a request without saying no to its call. One that is running becomes `unknown`, and frees its relay."""
-    _act(
-        service,
-        person,
-        request_id,
-        _ending(service, Status.WITHDRAWN, comment),
-        digest,
-        lifecycle.OPEN,
-        is_cleanup=True,
-    )
+    """End a request without saying no to its call. One that is running becomes `unknown`, and frees its relay.
+
+    These differ so much that the person can name the `status` in which they saw it.
+    """
+
+    def work(transaction: Transaction, request: Request, person: Actor) -> None:
+        if if_left and not request.is_left:
+            raise Conflict(f"Request {request.id} stays, since its agent is back or someone has approved it.")
+        _ending(service, Status.WITHDRAWN, comment)(transaction, request, person)
+
+    statuses = [each for each in lifecycle.OPEN if status in (None, each)]
+    _act(service, person, request_id, work, digest, statuses, is_cleanup=True)
 
 
 def _ending(

@@ -33,6 +33,15 @@ class Reject(Body):
     comment: Comment | None = None
 
 
+class Withdraw(Reject):
+    status: Annotated[Status, Field(strict=False)] | None = Field(
+        default=None, description="Only if it still has this."
+    )
+    if_left: bool = Field(
+        default=False, description="Only if it is pending, with no vote and no waiting agent."
+    )
+
+
 class GrantTerms(Body):
     seconds: int = Field(default=limits.GRANT_LIFETIME, ge=1, le=limits.LONGEST_LIFETIME)
     uses: int | None = Field(default=None, ge=1, le=1_000_000)

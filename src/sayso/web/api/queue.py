@@ -13,6 +13,8 @@ from sayso.web.http.exchange import ApiRoute, Exchange
 class QueueQuery(bodies.Query):
     status: Literal["pending", "approved", "running"] = "pending"
     agent: bodies.Key | None = None
+    left: bool = False
+    """Only calls with no vote and no waiting agent."""
     after: bodies.Index = -1
     limit: bodies.PageSize = 100
 
@@ -23,7 +25,7 @@ class AlertsQuery(bodies.Query):
 
 def list_open(exchange: Exchange, query: QueueQuery) -> Object:
     """Open requests, oldest first, each with its effect in a line."""
-    wanted = Status(query.status), query.after, query.limit, query.agent
+    wanted = Status(query.status), query.after, query.limit, query.agent, query.left
     return {"requests": queue.page(exchange.service, exchange.actor, *wanted)}
 
 

@@ -165,7 +165,7 @@ ROUTES = [
     ApiRoute("POST", "/requests/{id}/try-always", Permission.MANAGE, bodies.TryAlways, try_always),
     ApiRoute("POST", "/requests/{id}/always", Permission.MANAGE, bodies.Always, allow_always),
     ApiRoute("POST", "/requests/{id}/reject", Permission.DECIDE, bodies.Reject, _ending(voting.reject)),
-    ApiRoute("POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Reject, _ending(voting.withdraw)),
+    ApiRoute("POST", "/requests/{id}/withdraw", Permission.DECIDE, bodies.Withdraw, _ending(voting.withdraw)),
     ApiRoute("POST", "/requests/{id}/ask-again", Permission.DECIDE, bodies.Nothing, ask_again),
     ApiRoute("POST", "/requests/{id}/settle", Permission.DECIDE, bodies.Settle, settle),
     ApiRoute("POST", "/requests/{id}/undo", Permission.DECIDE, bodies.Nothing, undo),

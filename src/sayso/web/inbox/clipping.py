@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from markupsafe import Markup
 
+from sayso.core import display
 from sayso.core.differences import GAP, Line
 from sayso.effects.plans import counted
 
@@ -29,7 +30,8 @@ class Clipper:
             return show(value)
 
         def part(start: int, room: int) -> Markup:
-            end = start + room
+            # An invisible character takes the room of its name.
+            end = start + max(1, room * room // max(room, len(display.visible(value[start : start + room]))))
             return show(value[start:end]) + self._rest(value, end, len(value) - end, "character")
 
         return self._first(value, part, len(value), most)
@@ -42,7 +44,7 @@ class Clipper:
         def part(start: int, room: int) -> Markup:
             end = start
             while end < len(lines) and (room > 0 or end - start < _LEAST_LINES):
-                room, end = room - len(lines[end].text) - _LINE_CHARS, end + 1
+                room, end = room - len(display.visible(lines[end].text)) - _LINE_CHARS, end + 1
             return show(lines[start:end]) + self._rest(text, end, len(lines) - end, "line")
 
         return self._first(text, part, len(text) + _LINE_CHARS * len(lines), _FIRST_CHARS)

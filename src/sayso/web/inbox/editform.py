@@ -11,7 +11,7 @@ from sayso.policy.schema import Problem
 from sayso.web.inbox import edittext, markup
 
 _ONE_LINE_CHARS = 60
-_MOST_EDITS = 100
+_MOST_EDITS, _MOST_INPUTS, _MOST_CHARS = 100, 500, 500_000
 
 
 class Input(NamedTuple):
@@ -86,6 +86,11 @@ class Form:
             raise InvalidInput("That strikes every edit. Reject the request instead.")
         edited = {**rest, "edits": kept}
         return {key: edited[key] for key in {**self._arguments, **edited} if key in edited}
+
+
+def is_huge(arguments: Object) -> bool:
+    """A form must hold all of a call, so for such a one the person is asked before it is loaded."""
+    return len(arguments) > _MOST_INPUTS or len(display.json_text(arguments, None)) > _MOST_CHARS
 
 
 def _edits_in(arguments: Object) -> list[Object]:

@@ -13,7 +13,7 @@ from sayso.web.inbox import markup
 _INLINE_CHARS, _LONGEST_NAME = 120, 240
 _MOST_VALUES, _MOST_NESTED_VALUES = 1000, 200
 _MOST_NESTED_LEVELS = 3
-_MOST_DIFFS = 40
+_FEW_VALUES, _BULKY_CHARS = 40, 50_000
 _ALL = "All arguments, as JSON"
 _EXPLANATIONS = {
     *("reason", "reasoning", "explanation", "justification"),
@@ -42,7 +42,12 @@ class Field(NamedTuple):
 def fields(arguments: Object) -> list[Field]:
     """Long texts come last, so that they hide no short argument."""
     inside = list(islice(jsontext.walk(arguments), _MOST_VALUES + 1))
-    if len(inside) > _MOST_VALUES or any(len(str(path[-1])) > _LONGEST_NAME for path, _ in inside[1:]):
+    is_bulky = len(inside) > _FEW_VALUES and len(display.json_text(arguments, None)) > _BULKY_CHARS
+    if (
+        is_bulky
+        or len(inside) > _MOST_VALUES
+        or any(len(str(path[-1])) > _LONGEST_NAME for path, _ in inside[1:])
+    ):
         found = _coarse(arguments)
     else:
         found = [_field(name, value, arguments) for name, value in arguments.items()]
@@ -51,7 +56,7 @@ def fields(arguments: Object) -> list[Field]:
 
 def _coarse(arguments: Object) -> list[Field]:
     """For arguments with too many parts to lay out each."""
-    if len(arguments) > _MOST_NESTED_VALUES or any(len(name) > _LONGEST_NAME for name in arguments):
+    if len(arguments) > _FEW_VALUES or any(len(name) > _LONGEST_NAME for name in arguments):
         return [_json_block(_ALL, arguments)]
     return [
         _json_block(name, value)
@@ -129,7 +134,7 @@ def _size(value: str) -> str:
 
 def changes(before: Object, after: Object) -> dict[str, list[differences.Line]]:
     """One diff for each argument, or one for all where they are many."""
-    if len({**before, **after}) > _MOST_DIFFS:
+    if len({**before, **after}) > _FEW_VALUES:
         before, after = ({_ALL: side} for side in (before, after))
     return differences.of_arguments(before, after)
 

@@ -123,6 +123,7 @@ def diff(lines: list[differences.Line]) -> Markup:
 
 
 def changed_cell(old: str, new: str) -> Markup:
+    old, new = old or "''", new or "''"
     if max(len(old), len(new)) <= _SHORT_CELL_CHARS:
         return Markup('<del class="removed">{}</del> → <ins class="added">{}</ins>').format(
             line(old), line(new)

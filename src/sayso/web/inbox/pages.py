@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
-from sayso.core import jsontext, roles, shapes
+from sayso.core import headlines, jsontext, roles, shapes
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound
 from sayso.core.jsontext import Object
@@ -104,6 +104,8 @@ def edit(exchange: Exchange, overview: Object) -> str | Response:
     request = _request(exchange, exchange.path("id"))
     if not request["may_vote"]:
         return RedirectResponse(f"/requests/{request['id']}", 303)
+    if "anyway" not in exchange.request.query_params and editform.is_huge(request["arguments"]):
+        return render_for(exchange, "edit_huge.html", overview=overview, request=request)
     return render_for(exchange, "edit.html", overview=overview, request=request, form=_form_of(request))
 
 
@@ -166,7 +168,8 @@ async def review(exchange: Exchange, body: Edit) -> Object:
             ]
         }
     batch = meta.shown(form.wrapping, arguments, before) if isinstance(form, BatchForm) else None
-    shown = {"request": request, "arguments": arguments, "batch": batch, **tried}
+    headline = headlines.of_preview(tried["preview"])
+    shown = {"request": request, "arguments": arguments, "batch": batch, "headline": headline, **tried}
     return {
         "html": await in_thread(render_for, exchange, "review.html", **shown),
         "arguments": jsontext.dump(arguments).decode(),  # as text, since JavaScript would round its numbers

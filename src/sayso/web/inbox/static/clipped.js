@@ -11,6 +11,7 @@ export async function showMore(button) {
     const start = Object.assign(document.createElement("span"), { tabIndex: -1 });
     rest.before(start);
     rest.outerHTML = html;
+    document.dispatchEvent(new Event("sayso:more"));
     start.focus({ preventScroll: true });
     return true;
   } catch (error) {

@@ -7,7 +7,7 @@ const DONE = { approve: "Approved", always: "Approved and always allowed", rejec
 const FLASH = "sayso.flash";
 let isDeciding = false;
 
-async function decide(decision, form) {
+async function decide(decision, form, status) {
   // A dialog's form cannot be sent by accident, so it needs no delay.
   // One that shows a rule does: it opens under the pointer.
   if (isDeciding || !(isArmed() || (form?.closest("dialog") && !form.offer))) return;
@@ -16,7 +16,7 @@ async function decide(decision, form) {
   problem.textContent = "";
   try {
     if (!form?.elements.seconds || (await hasSeenReleases(form))) {
-      const request = await post(`/api/v1/requests/${$("#card").dataset.id}/${decision}`, body(decision, form));
+      const request = await post(`/api/v1/requests/${$("#card").dataset.id}/${decision}`, body(decision, form, status));
       if (decision in DONE) drafts.remove($("#card").dataset.id);
       if (await moveOn(decision, request, form)) return;
     }
@@ -57,12 +57,12 @@ async function showOffer(onlyReads) {
   }
 }
 
-function body(decision, form) {
+function body(decision, form, status) {
   if (decision === "ask-again" || decision.startsWith("undo")) return {};
   const { digest } = ($("#call") ?? $("#edit")).dataset;
   const seen = form?.editedPreview ?? $("#preview")?.dataset.digest ?? $("#edit").dataset.preview;
   const preview = ["approve", "always"].includes(decision) ? seen : undefined;
-  const fields = JSON.stringify({ digest, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview, ...form?.offer });
+  const fields = JSON.stringify({ digest, status, comment: form?.elements.comment?.value.trim() || null, grant: grantIn(form), preview, ...form?.offer });
   // The edited arguments stay text all the way, since JavaScript would round their numbers.
   return form?.editedArguments ? `${fields.slice(0, -1)},"arguments":${form.editedArguments}}` : fields;
 }
@@ -104,7 +104,7 @@ async function moveOn(decision, request, form) {
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
-  if (button?.dataset.decide) decide(button.dataset.decide);
+  if (button?.dataset.decide) decide(button.dataset.decide, undefined, button.dataset.status);
   if (button?.dataset.always) showOffer(button.dataset.always === "read");
   if (button?.matches("[data-open], [data-close], [data-always], dialog [data-decide]")) button.closest("dialog")?.close();
   // Also while disarmed: the letters of a comment must land in its box, and not on shortcuts.

@@ -1,7 +1,7 @@
 // The edit form. The service checks it; what was typed stays in the form whatever the answer.
 import { $, $$, post } from "./common.js";
 import { numberLines, openAt } from "./editor.js";
-import { drafts } from "./memory.js";
+import { drafts, textOf } from "./memory.js";
 import { disarm } from "./page.js";
 
 const form = $("#edit");
@@ -35,7 +35,7 @@ function restoreDraft() {
   if (!draft) return;
   const fits = draft.digest === form.dataset.digest;
   if (fits) fill(draft.values);
-  else $("#outdated pre").textContent = Object.values(draft.values).filter(Boolean).join("\n\n");
+  else $("#outdated pre").textContent = textOf(draft);
   $(fits ? "#restored" : "#outdated").hidden = false;
 }
 
@@ -61,11 +61,11 @@ function showProblems(problems) {
 function show(step) {
   form.hidden = step !== form;
   confirmation.hidden = step !== confirmation;
-  // What the call needed before the edit is no guide to what it needs now.
+  // What the call did and needed before the edit is no guide to it now.
   document.body.classList.toggle("reviewing", step === confirmation);
   disarm();
   scrollTo(0, 0);
-  $("h2[tabindex], [data-value]", step)?.focus({ preventScroll: true });
+  $("h1[tabindex], [data-value]", step)?.focus({ preventScroll: true });
 }
 
 async function review(event) {
@@ -93,7 +93,7 @@ if (form) {
   });
   $("#back").addEventListener("click", () => show(form));
   form.addEventListener("input", keepDraft);
-  for (const each of ["#discard", "#cancel"]) $(each).addEventListener("click", discardDraft);
+  $("#discard").addEventListener("click", discardDraft);
   addEventListener("beforeunload", (event) => isKept || !confirmation.hidden || event.preventDefault());
   restoreDraft();
   show(form);

@@ -1,6 +1,6 @@
 // Numbers the lines of a text box. A hidden copy of the text lies behind it, and wraps as it does.
-const MOST_LINES = 20_000;
-const MOST_CHARS = 1_000_000;
+const MOST_LINES = 10_000;
+const MOST_CHARS = 500_000;
 const ODD_SPACES = /([\u00a0\u2000-\u200a\u202f\u205f\u3000])/;
 
 function lineOf(text) {

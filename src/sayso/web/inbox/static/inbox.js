@@ -1,12 +1,12 @@
 import { $, KEY, post } from "./common.js";
 import "./clipped.js";
-import "./controls.js";
 import "./deciding.js";
 import "./editing.js";
 import "./keys.js";
 import "./live.js";
 import { forget } from "./memory.js";
 import "./people.js";
+import "./posting.js";
 import "./reading.js";
 import "./selecting.js";
 

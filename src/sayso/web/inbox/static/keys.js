@@ -18,7 +18,7 @@ function step(by) {
 const search = () => ($("#search") ? $("#search").focus() : location.assign("/history#search"));
 // These decide nothing, so they need not wait.
 const MOVES = { j: () => step(1), k: () => step(-1), "/": search };
-const buttonFor = (key) => $$("[data-key]").find((each) => each.dataset.key === key);
+const buttonFor = (key) => $$("[data-key]").find((each) => each.dataset.key === key && !each.hidden);
 let last = { key: null, at: -Infinity };
 let textUntil = 0;
 let waiting = null;
@@ -44,14 +44,12 @@ function pressIfAlone(key) {
 function hear(event) {
   const [key, now] = [event.key.toLowerCase(), performance.now()];
   const activates = [" ", "enter"].includes(key) && event.target.matches("button, a, summary");
-  if (activates && now >= textUntil && !waiting) return;
+  if (activates && now >= textUntil) return;
   if (activates) event.preventDefault();
-  if (key.length > 1 && !["backspace", "dead", "escape"].includes(key)) return;
+  if (key.length > 1 && !["backspace", "dead"].includes(key)) return;
   const isShortcut = key in MOVES || buttonFor(key);
   // The same key again, at whatever pace, is no text.
   if (!isShortcut || (key !== last.key && now - last.at < TEXT_MS)) {
-    stopWaiting();
-    if (key === "escape") return;
     textUntil = now + TEXT_MS;
     disarm();
   }
@@ -65,6 +63,11 @@ function hear(event) {
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
+  if (waiting && key.toLowerCase() !== last.key && key !== "Shift") {
+    stopWaiting();
+    textUntil = performance.now() + TEXT_MS;
+    toast("A letter acts only if no other key follows it.", null, 2000);
+  }
   if (event.repeat || event.isComposing || event.altKey) return;
   const withCommand = event.ctrlKey || event.metaKey;
   const form = target.closest("form");

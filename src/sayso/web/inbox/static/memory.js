@@ -17,6 +17,8 @@ export const drafts = {
   },
 };
 
+export const textOf = (draft) => Object.values(draft.values).filter(Boolean).join("\n\n");
+
 // With the digests of the call and of the preview that were on screen.
 export const seen = {
   all: () => new Map(JSON.parse(localStorage.getItem(SEEN))),

@@ -1,6 +1,6 @@
 // Whether the person has come to the end of a card. The buttons stay in view, so they are warned until then.
 import { $, $$ } from "./common.js";
-import { drafts, seen } from "./memory.js";
+import { drafts, seen, textOf } from "./memory.js";
 import { isArmed } from "./page.js";
 
 const hint = $("#unread");
@@ -31,6 +31,10 @@ if (hint) {
   addEventListener("scroll", look, { passive: true });
   document.addEventListener("sayso:armed", look);
   document.addEventListener("sayso:news", look);
+  document.addEventListener("sayso:more", () => ((reached = null), look()));
   new ResizeObserver(look).observe($("#card"));
 }
-if ($("#has-draft")) $("#has-draft").hidden = !($("#to-edit") && drafts.get($("#card").dataset.id));
+
+const draft = $("#has-draft") && drafts.get($("#card").dataset.id);
+if (draft) $("#has-draft").hidden = false;
+if (draft && $("#has-draft pre")) $("#has-draft pre").textContent = textOf(draft);

@@ -18,10 +18,10 @@ const ticked = (group) => $$("li:has(:checked)", group).map((item) => ({ ...item
 const hasSeen = (request, known) => known.get(request.id)?.digest === request.digest;
 let chosen = null;
 
-async function pending(agent) {
+async function pending(agent, left = false) {
   const found = [];
   for (let page; !page || page.length === PAGE; found.push(...page)) {
-    page = (await get("/api/v1/queue", { ...(agent && { agent }), after: found.at(-1)?.number ?? -1, limit: PAGE })).requests;
+    page = (await get("/api/v1/queue", { ...(agent && { agent }), left, after: found.at(-1)?.number ?? -1, limit: PAGE })).requests;
   }
   return found;
 }
@@ -38,8 +38,8 @@ async function selection() {
 }
 
 async function whoseAgentHasLeft() {
-  const isLeft = (request) => request.kind === "call" && !request.agent_waiting && request.number <= Number(document.body.dataset.newest);
-  return (await pending($("#whole-queue").dataset.agent)).filter(isLeft);
+  const found = await pending($("#whole-queue").dataset.agent, true);
+  return found.filter((request) => request.number <= Number(document.body.dataset.newest));
 }
 
 function showSelection() {
@@ -67,12 +67,14 @@ async function ask(name) {
 
 async function decideAll({ action, requests }) {
   const known = seen.all();
-  const comment = (action.decision === "reject" && $("#comment").value.trim()) || null;
+  const comment = $("#comment").value.trim() || null;
   const [left, problems] = [[...requests], []];
-  let done = 0;
+  let [done, waiting] = [0, 0];
   async function decide({ id, digest }) {
     try {
-      await post(`/api/v1/requests/${id}/${action.decision}`, action.decision === "approve" ? known.get(id) : { digest, comment });
+      const bodies = { approve: known.get(id), reject: { digest, comment }, withdraw: { digest, if_left: true } };
+      const { status } = await post(`/api/v1/requests/${id}/${action.decision}`, bodies[action.decision]);
+      waiting += status === "pending";
       done++;
     } catch (error) {
       problems.push(error.message);
@@ -88,7 +90,8 @@ async function decideAll({ action, requests }) {
   });
   await Promise.all(lanes);
   const rest = done < requests.length ? ` Not done for ${requests.length - done}. ${problems[0] ?? ""}` : "";
-  sessionStorage.setItem(RESULT, JSON.stringify({ text: `${action.done} ${counted(done)}.${rest}`, isWhole: !rest }));
+  const others = waiting ? ` For ${waiting}, others must still approve.` : "";
+  sessionStorage.setItem(RESULT, JSON.stringify({ text: `${action.done} ${counted(done)}.${others}${rest}`, isWhole: !rest }));
   location.reload();
 }
 
