@@ -62,7 +62,7 @@ def test_the_review_step_shows_that_a_path_now_overwrites_a_file(sayso, files, f
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("path").fill(str(files / "mine"))
     button(page, "Review the change").click()
-    for words in ("a file that exists", "Overwrites the file (+1 -1 lines).", "my only copy"):
+    for words in ("a file that exists", "Overwrites mine (+1 -1 lines).", "my only copy"):
         expect(page.locator("#review")).to_contain_text(words)
     assert serious_findings(page) == []
     button(page, "Approve as edited").click()

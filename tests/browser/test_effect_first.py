@@ -111,7 +111,7 @@ def test_changed_columns_and_their_changed_words_are_on_a_phone(sayso, db, new_p
     assert serious_findings(page) == []
 
     page.get_by_role("link", name="Edit", exact=True).click()
-    page.locator("textarea[data-value]").fill("DROP TABLE notes")
+    page.get_by_label("sql", exact=True).fill("DROP TABLE notes")
     button(page, "Review the change").click()
     expect(page.locator("h1:visible")).to_contain_text("As edited: Drops")
     expect(page.get_by_text("It can be undone")).to_be_hidden()

@@ -26,7 +26,9 @@ def expect(subject):
 
 
 def chromium():
-    return os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    """The headless shell draws no window around a page, which saves nearly half of the work."""
+    found = map(shutil.which, ("chromium-headless-shell", "chromium", "google-chrome"))
+    return os.environ.get("CHROMIUM") or next(filter(None, found), None)
 
 
 def launch(playwright):
