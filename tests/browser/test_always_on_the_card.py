@@ -38,5 +38,5 @@ def test_only_reads_on_a_phone_and_why_no_rule_is_offered(sayso, server, new_pag
     expect(page.locator("#other")).to_contain_text("Rule refunds asks")
     go(page, "/controls")
     page.get_by_text("simulator, for").click()
-    button(page, "Hold write again").click()
+    button(page, "Hold it again: write").click()
     expect(page.get_by_text("Hold it again")).to_have_count(0)

@@ -63,11 +63,11 @@ def test_in_a_browser(sayso, scratch, new_page):
     demo.expect_exact("a faulty import")
 
     page.get_by_role("link", name="Next request").click()
-    expect(page.locator("#preview")).to_contain_text("Deletes 1 row of customers.")
+    expect(page.locator("h1")).to_contain_text("Deletes 1 row of customers.")
     button(page, "Approve").click()
     demo.expect_exact("one row had become three")
     page.get_by_role("link", name="See the new request").click()
-    expect(page.locator("#preview")).to_contain_text("Deletes 3 rows of customers")
+    expect(page.locator("h1")).to_contain_text("Deletes 3 rows of customers")
     button(page, "Reject").click()
     page.keyboard.press("Enter")
     demo.expect("rejected this call.*three@example.com")

@@ -166,6 +166,7 @@ def test_no_undo_is_promised_for_unique_values_that_are_swapped(db):
 
 
 @pytest.mark.slow
+@pytest.mark.spare(when=lambda case: case["db"] != "postgres")
 def test_a_hundred_thousand_rows_can_be_undone(db):
     db.run("CREATE TABLE d (n integer); CREATE TABLE t (id integer PRIMARY KEY, note varchar(40))")
     db.insert("d", [(n,) for n in range(1000)])

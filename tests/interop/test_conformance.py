@@ -25,6 +25,7 @@ def direct(sayso):
 
 @pytest.mark.parametrize("version", SCORED)
 @pytest.mark.parametrize("way", ["gateway to stdio", "gateway to HTTP", "direct"])
+@pytest.mark.spare(when=lambda case: case["way"] == "direct")  # That tests only the fixture.
 def test_every_scenario_passes(sayso, request, way, version):
     if way == "direct":
         url, key = request.getfixturevalue("direct"), "unused"

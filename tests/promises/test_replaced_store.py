@@ -61,6 +61,10 @@ def assert_restored(sayso, server, request_id, statuses=("unknown",)):
 @pytest.mark.parametrize("place", [os.replace, shutil.copyfile])
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("copy", [back_up, snapshot, copy_while_stopped])
+# Each two of the three still meet.
+@pytest.mark.spare(
+    when=lambda case: ((case["ending"] is None) == (case["copy"] is back_up)) == (case["place"] is os.replace)
+)
 def test_an_older_copy_in_the_stores_place_runs_nothing_again(sayso, server, copy, ending, place):
     request_id, file = approved_request(sayso, server), sayso.folder / "copy.db"
     copy(sayso, file)

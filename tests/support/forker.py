@@ -19,7 +19,10 @@ import sayso.policy.shell
 import sayso.policy.sql
 import sayso.server.node  # noqa: F401
 from sayso.cli import main
+from sayso.web.inbox import rendering
 
+for name in rendering.environment.list_templates():
+    rendering.environment.get_template(name)
 gc.freeze()  # A collection in a child would copy every page.
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 for line in sys.stdin:

@@ -12,7 +12,13 @@ SQLITE_AND_POSTGRES = ["sqlite", pytest.param("postgres", marks=pytest.mark.post
 
 
 def pytest_configure(config):
-    for marker in ("sqlite_only(reason)", "both_entrances", "stdio_only(reason)", "quick_gateway"):
+    for marker in (
+        "sqlite_only(reason)",
+        "both_entrances",
+        "stdio_only(reason)",
+        "quick_gateway",
+        "spare(when)",
+    ):
         config.addinivalue_line("markers", f"{marker}: see tests/support/variants.py")
 
 
@@ -34,27 +40,28 @@ def pytest_generate_tests(metafunc):
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--every-variant", action="store_true", help="With --all: each entrance on each database."
+        "--every-variant", action="store_true", help="With --all: also the variants that others cover."
     )
 
 
 def pytest_collection_modifyitems(config, items):
-    """The entrance and the store hardly touch, so two of their four pairs cover both."""
-
-    def is_spare(item):
-        varied = item.callspec.params if hasattr(item, "callspec") else {}
-        marks = {mark.name for mark in item.iter_markers()}
-        if not {"entrance", "store_kind"} <= varied.keys() or marks & {
-            "stdio_only",
-            "sqlite_only",
-            "quick_gateway",
-        }:
-            return False
-        return (varied["entrance"] == "stdio") != (varied["store_kind"] == "sqlite")
-
     if config.option.all and not config.option.every_variant:
-        config.hook.pytest_deselected(items=list(filter(is_spare, items)))
-        items[:] = [item for item in items if not is_spare(item)]
+        spare = set(filter(_is_spare, items))
+        config.hook.pytest_deselected(items=list(spare))
+        items[:] = [item for item in items if item not in spare]
+
+
+def _is_spare(item):
+    if not hasattr(item, "callspec"):
+        return False
+    varied, marks = item.callspec.params, {mark.name for mark in item.iter_markers()}
+    if any(mark.kwargs["when"](varied) for mark in item.iter_markers("spare")):
+        return True
+    # The entrance and the store hardly touch, so two of their four pairs cover both.
+    is_paired = {"entrance", "store_kind"} <= varied.keys()
+    if not is_paired or marks & {"stdio_only", "sqlite_only", "quick_gateway"}:
+        return False
+    return (varied["entrance"] == "stdio") != (varied["store_kind"] == "sqlite")
 
 
 @pytest.fixture(scope="module")

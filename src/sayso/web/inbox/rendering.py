@@ -104,7 +104,7 @@ def _event(entry: dict[str, Any]) -> str:
     return _EVENTS.get(entry["event"], entry["event"]).format_map(entry)
 
 
-_environment = jinja2.Environment(
+environment = jinja2.Environment(
     loader=jinja2.PackageLoader("sayso.web.inbox"),
     autoescape=True,
     finalize=_finalize,
@@ -112,7 +112,7 @@ _environment = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_environment.filters.update(
+environment.filters.update(
     text=markup.text,
     line=markup.line,
     json=markup.json,
@@ -147,11 +147,11 @@ _environment.filters.update(
     subject=listing.subject,
     resume_line=resume_line,
 )
-_environment.globals.update(changes=layout.changes, Permission=Permission, lifecycle=lifecycle)
+environment.globals.update(changes=layout.changes, Permission=Permission, lifecycle=lifecycle)
 
 
 def render(template: str, **values: Any) -> str:
-    return _environment.get_template(template).render(values)
+    return environment.get_template(template).render(values)
 
 
 def render_for(exchange: Exchange, template: str, **values: Any) -> str:

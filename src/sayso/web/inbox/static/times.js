@@ -2,7 +2,7 @@
 const clockSkew = Number(document.body.dataset.now ?? Date.now() / 1000) * 1000 - Date.now();
 const format = (parts) => new Intl.DateTimeFormat(undefined, { hour: "numeric", minute: "2-digit", timeZoneName: "short", ...parts }).format;
 const date = { year: "numeric", month: "short", day: "numeric" };
-const [whole, ofADay, ofToday] = [{ ...date, second: "2-digit" }, date, {}].map(format);
+const [whole, ofADay, ofToday] = [{ ...date, hour: "2-digit", second: "2-digit" }, date, {}].map(format);
 
 function span(seconds) {
   const units = [["days", 86400, 2 * 86400], ["h", 3600, 5400], ["min", 60, 60], ["s", 1, 0]];
