@@ -20,7 +20,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
             agent.start_call("execute_sql", {"sql": scene.sql})
         with sayso.home.issue_pass("owner") as owner:
             page = launch(playwright).new_page(
-                viewport={"width": 1040, "height": 720}, device_scale_factor=1.5
+                viewport={"width": 1160, "height": 830}, device_scale_factor=1.5
             )
             page.goto(sayso.sign_in_link(owner))
         expect(signed_in(page).locator("#queue li")).to_have_count(3)

@@ -85,6 +85,19 @@ def test_a_write_with_no_preview_still_says_that_it_can_be_undone(sayso, files, 
     assert sayso.show(request_id)["way_back"]["is_open"]
 
 
+def test_the_review_of_sql_with_no_preview_tells_the_edited_effect(sayso, server, new_page):
+    sayso.write_policy("servers: {db: {sql: {tool: write, argument: sql, dialect: sqlite}}}")
+    request_id = sayso.relay(server, "--name", "db", wait=0).hold(
+        "write", {"sql": "DELETE FROM t WHERE id = 1"}
+    )
+    page = signed_in(new_page(sayso.sign_in_link()))
+    go(page, f"/requests/{request_id}/edit")
+    page.get_by_label("sql", exact=True).fill("DROP TABLE t")
+    button(page, "Review the change").click()
+    expect(page.locator("h1:visible")).to_contain_text("As edited: Drops")
+    expect(page.locator("#review")).to_contain_text("Sayso cannot undo it.")
+
+
 def test_a_draft_is_not_put_over_what_another_person_has_changed(sayso, server, new_page):
     sayso.write_policy("rules: [{name: two, tool: write, then: ask, approvers: {dba: 2}}]")
     request_id = sayso.relay(server, wait=0).hold("write", {"sql": "DELETE FROM t", "n": 1})
@@ -123,6 +136,7 @@ def test_a_huge_call_makes_a_small_page_and_the_rest_comes_on_demand(sayso, new_
     text = "".join(f"<line {n}>\n" for n in range(20_000))
     shapes = {"one": {"a": "<" * 10_000_000}, "many": {f"k{n}": ["<" * 50] * 20 for n in range(3000)}}
     shapes["unseen"] = {f"k{n}": "\u200b" * 490 for n in range(900)}
+    shapes["few"] = {"path": "/a" * 1_000_000} | {f"k{n}": "\u200b" * 5000 for n in range(30)}
     huge = [client.hold("write", arguments) for arguments in shapes.values()]
     request_id = client.hold("write", {"text": text, "force": True})
     sayso.approve(huge[1], arguments={"a": text})
@@ -132,7 +146,7 @@ def test_a_huge_call_makes_a_small_page_and_the_rest_comes_on_demand(sayso, new_
     ]
     for path in (*pages, f"/requests/{huge[1]}/receipt", "/queue"):
         response = sayso.http("GET", path, {"Authorization": f"Bearer {sayso.token}"})
-        assert (response.status, len(response.read()) < 1_000_000) == (200, True)
+        assert (response.status, len(response.read()) < 1_500_000) == (200, True)
 
     page = signed_in(new_page(sayso.sign_in_link()))
     go(page, f"/requests/{request_id}")

@@ -158,6 +158,7 @@ def test_every_case_really_writes_and_is_then_undone(tmp_path, request, kind):
 )
 @pytest.mark.nodejs
 @pytest.mark.postgres
+@pytest.mark.spare(when=lambda case: case["blocks"] is None)
 def test_a_real_server_fails_and_passes_behind_sayso(sayso, command, database, escapes, blocks):
     result = check(sayso, command, "--gated", "--database", database, "--severity", "critical")
     assert result["ungated"]["verdict"] == "fail"

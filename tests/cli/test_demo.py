@@ -77,7 +77,7 @@ def test_in_a_browser(sayso, scratch, new_page):
     button(page, "Approve").click()
     demo.expect_exact("It puts every row back")
     button(page, "Undo").click()
-    expect(page.locator("#preview")).to_contain_text("Adds 1 row to customers and 2 rows to orders.")
+    expect(page.locator("h1")).to_contain_text("Adds 1 row to customers and 2 rows to orders.")
     button(page, "Approve").click()
     expect(page.locator("#verdict")).to_contain_text("It was undone.")
     demo.expect("Stoneware.*press Enter")

@@ -10,9 +10,6 @@ from sayso.core.errors import Forbidden
 from tests.support.peers import eventually
 from tests.support.terminal import EDITORS_TERMINAL
 
-# Who is taken for an agent does not depend on the store.
-pytestmark = pytest.mark.spare(when=lambda case: case.get("store_kind") == "postgres")
-
 FOR_PEOPLE = [
     *(
         "approve a",

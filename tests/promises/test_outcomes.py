@@ -49,7 +49,7 @@ def test_an_error_in_plain_text_and_a_silent_no_op_are_no_success(sayso, databas
         assert request["status"] == status, sql
     assert own.execute("SELECT * FROM t").fetchall() == before
 
-    assert "Expected: Adds at least 1 row" in sayso.output("show", request["id"])
+    assert "Only expected: Adds at least 1 row" in sayso.output("show", request["id"])
     page = signed_in(new_page(sayso.admin.post("/sign-in-links", request=request["id"])["url"]))
     expect(page.locator("#verdict")).to_contain_text("answered with an error")
     expect(page.get_by_text("Adds at least 1 row")).to_be_hidden()

@@ -8,6 +8,8 @@ the gateway once, unless the test is marked `stdio_only`. The gateway's turn is 
 import pytest
 
 ON_BOTH_DATABASES = ("promises", "service")
+# These promises are about what happens outside the store, whose SQL the tests in `service` run on both.
+_BESIDE_THE_STORE = ("agent_shell", "database", "edits", "known_servers", "outcomes", "previews")
 SQLITE_AND_POSTGRES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
 
 
@@ -57,6 +59,10 @@ def _is_spare(item):
     varied, marks = item.callspec.params, {mark.name for mark in item.iter_markers()}
     if any(mark.kwargs["when"](varied) for mark in item.iter_markers("spare")):
         return True
+    if varied.get("store_kind") == "postgres" and item.path.parent.name == "promises":
+        is_beside = item.path.stem.removeprefix("test_") in _BESIDE_THE_STORE
+        if is_beside and varied.get("entrance") != "gateway":
+            return True
     # The entrance and the store hardly touch, so two of their four pairs cover both.
     is_paired = {"entrance", "store_kind"} <= varied.keys()
     if not is_paired or marks & {"stdio_only", "sqlite_only", "quick_gateway"}:

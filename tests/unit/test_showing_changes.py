@@ -76,26 +76,26 @@ def test_moved_rows_are_told_as_changed_gone_and_new():
 
 
 @pytest.mark.parametrize(
-    ("status", "effect", "caveat"),
+    ("status", "effect", "said"),
     [
-        ("approved", None, ""),
-        ("succeeded", "seen", ""),
-        ("succeeded", "exceeded", "Expected: "),
-        ("stale", None, "Not done: "),
+        ("approved", None, "Deletes 2 rows."),
+        ("succeeded", "seen", "Deletes 2 rows."),
+        ("succeeded", "exceeded", "None"),
+        ("failed", None, "None"),
+        ("stale", None, "Not done: Deletes 2 rows."),
     ],
 )
-def test_a_headline_claims_only_what_was_seen(status, effect, caveat):
-    assert headlines.caveat({"status": status, "effect": effect, "kind": "call"}) == caveat
+def test_a_headline_claims_only_what_was_seen(status, effect, said):
+    card = dict.fromkeys(("context", "sql", "undoes")) | {"status": status, "effect": effect, "kind": "call"}
+    card |= {"arguments": {}, "preview": {"kind": "sql", "summary": "Deletes 2 rows."}}
+    assert f"{headlines.caveat(card)}{headlines.of_card(card)}" == said
 
 
 def test_a_move_and_a_command_are_named_in_their_headlines():
     move = {"kind": "file", "paths": ["/srv/prod.db", "/tmp/old.tmp"], "summary": "Nothing is overwritten."}
     assert str(headlines.of_preview(move)) == "Moves prod.db → old.tmp. Nothing is overwritten."
-    card = {"sql": None, "preview": None, "context": {"kind": "shell"}}
-    said = [
-        str(headlines.of_card(card | {"arguments": {"command": each}})) for each in ("rm -r a", "ls\nrm -r a")
-    ]
-    assert said == ["Runs rm -r a", "Runs the long command below."]
+    for command, said in (("rm -r a", "Runs rm -r a"), ("ls\nrm -r a", "Runs the commands below.")):
+        assert str(headlines.of_call({"command": command}, {"kind": "shell"}, None, None)) == said
 
 
 def test_a_long_cell_shows_its_first_and_its_last_change():

@@ -289,7 +289,7 @@ def _preview(request: Object) -> Iterator[str]:
         "Preview" if not is_over else "Seen afterwards" if request["effect"] == "seen" else "Only expected"
     )
     # The heading has the summary and the way back.
-    is_told = headlines.of_preview(preview) is not None
+    is_told = headlines.tells_the_preview(request)
     yield from preview_lines(
         {**preview, "summary": "", "undo": ""} if is_told else preview, title, not is_over
     )

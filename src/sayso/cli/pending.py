@@ -30,7 +30,7 @@ def _tell_of_the_decided(api: PersonApi, agent: str | None) -> None:
     alerts = [row for row in api.get("/alerts")["requests"] if agent in (None, row["agent"])]
     for title, rows in (
         ("Running. `sayso withdraw ID` gives up on one that hangs:", list(api.queue("running", agent=agent))),
-        ("Approved, and not yet run:", list(api.queue("approved", agent=agent))),
+        ("Approved or allowed, and not yet run:", list(api.queue("approved", agent=agent))),
         ("Went wrong. `sayso dismiss ID` says that you have seen it:", alerts),
     ):
         if rows:

@@ -7,7 +7,7 @@ from sayso.core import lifecycle
 
 @click.command()
 @click.argument("typed", metavar="ID...", nargs=-1, shell_complete=selection.completing(*lifecycle.OPEN))
-@click.option("--left", is_flag=True, help="Withdraw every pending call for which no agent waits.")
+@click.option("--left", is_flag=True, help="Withdraw every pending call with no vote and no waiting agent.")
 @selection.agent_option
 @click.option("--comment", help="A note for the agent and the log.")
 @click.pass_obj
@@ -25,7 +25,7 @@ def command(
             row["id"] for row in api.queue(agent=agent, left="true")
         ]
         if not chosen:
-            common.tell("No pending call has been left by its agent.")
+            common.tell("Every pending call has a vote or a waiting agent.")
         selection.for_each(
             chosen,
             lambda each: card.after_decision(api.decide(each, "withdraw", comment=comment, if_left=left)),

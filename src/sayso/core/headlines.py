@@ -27,6 +27,12 @@ def of_preview(preview: Object | None) -> Headline | None:
         re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path for path in preview.get("paths", ())
     )
     if len(preview.get("paths", ())) > 1:
+        if len(set(names.split(" → "))) == 1:
+            return Headline(
+                "Moves ",
+                display.shortened(names.split(" → ")[0], _NAME_CHARS),
+                f" to another folder. {summary}",
+            )
         return Headline("Moves ", display.shortened(names, _NAME_CHARS), f". {summary}")
     before, found, after = summary.partition("the file")
     return (
@@ -37,16 +43,35 @@ def of_preview(preview: Object | None) -> Headline | None:
 
 
 def of_card(card: Object) -> Headline | None:
+    """Once a call has run, no headline claims an effect that was not seen."""
+    has_run = card["status"] not in (*lifecycle.OPEN, *lifecycle.NEVER_RAN)
+    if has_run and card["effect"] != "seen" and card["kind"] != "change":
+        return of_call(card["arguments"], card["context"], None, None)
+    return of_call(
+        card["arguments"], card["context"], None if card["undoes"] else card["sql"], card["preview"]
+    )
+
+
+def of_call(
+    arguments: Object, context: Object | None, sql: Object | None, preview: Object | None
+) -> Headline | None:
     """What was measured, or else what the text of a command or of SQL says."""
-    sql, command = card["sql"] or {}, card["arguments"].get("command")
-    if measured := of_preview(card["preview"]):
+    if measured := of_preview(preview):
         return measured
-    if (card["context"] or {}).get("kind") in ("shell", "script") and isinstance(command, str):
+    if (
+        context
+        and context["kind"] in ("shell", "script")
+        and isinstance(command := arguments.get("command"), str)
+    ):
         is_whole = len(command) <= _NAME_CHARS and "\n" not in command
-        return Headline("Runs ", command) if is_whole else Headline("Runs the long command below.")
-    if sql.get("kinds") and not card["undoes"]:
+        return Headline("Runs ", command) if is_whole else Headline("Runs the commands below.")
+    if sql and sql.get("kinds"):
         return Headline(sql["summary"][0] if len(sql["summary"]) == 1 else "Runs several statements of SQL.")
     return None
+
+
+def tells_the_preview(card: Object) -> bool:
+    return of_card(card) == of_preview(card["preview"]) is not None
 
 
 def is_drastic(card: Object) -> bool:
@@ -57,16 +82,12 @@ def is_drastic(card: Object) -> bool:
 def sql_notes(card: Object) -> list[str]:
     """What the text of SQL says beyond the headline."""
     sentences = card["sql"]["summary"] if card["sql"] and not card["undoes"] else []
-    is_told = len(sentences) == 1 and "kinds" in card["sql"] and not is_drastic(card)
+    is_told = len(sentences) == 1 and "kinds" in card["sql"] and not is_drastic(card) and of_card(card)
     return [] if is_told else sentences
 
 
 def caveat(card: Object) -> str:
-    """What stands before the headline of a request that has ended, unless its effect was seen."""
-    if card["status"] in lifecycle.NEVER_RAN:
-        return "Not done: "
-    is_sure = card["status"] in lifecycle.OPEN or card["effect"] == "seen" or card["kind"] == "change"
-    return "" if is_sure else "Expected: "
+    return "Not done: " if card["status"] in lifecycle.NEVER_RAN else ""
 
 
 def subject(card: Object) -> str:

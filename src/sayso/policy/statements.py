@@ -51,6 +51,10 @@ class Statement(NamedTuple):
         return variable
 
     @property
+    def shown(self) -> Object:
+        return {"summary": self.summary or [self.reason], **self.variable}
+
+    @property
     def variable(self) -> Object:
         """`sql` in a condition. Where the text is not understood its facts are missing, so using one is an error."""
         return {"is_read": self.is_read, **(self.facts or {})}

@@ -10,9 +10,13 @@ _CALLS = "r.created_at >= :since AND r.created_at < :until AND r.kind IN ('call'
 _WAS_CLEARED = "(r.turn IS NOT NULL OR r.status IN ('released', 'succeeded', 'failed'))"
 _HAS_VOTES = "(SELECT count(*) FROM votes WHERE request_id = r.id) > 0"
 # By the policy or a grant as the call came, or once its preview was in, and so before anyone could be asked.
+# A call that is older than its grant had been held.
 _WAS_RULED_AT_ONCE = """EXISTS (
     SELECT 1 FROM entries e WHERE e.request_id = r.id AND e.event IN ('request.approved', 'request.denied')
-    AND e.time <= coalesce(CASE WHEN r.grant_id IS NULL THEN r.preview_due END, r.created_at)
+    AND e.time <= coalesce(r.preview_due, r.created_at)
+) AND NOT EXISTS (
+    SELECT 1 FROM grants g JOIN entries e ON e.request_id = g.request_id
+    WHERE g.id = r.grant_id AND e.event = 'grant.created' AND e.time > r.created_at
 )"""
 _OUTCOME = f"""
     CASE WHEN r.status IN ('pending', 'rejected') THEN r.status

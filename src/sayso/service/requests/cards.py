@@ -117,6 +117,7 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
         }
         shown["way_back"] = undos.foresee(snapshot, request, call, shown["preview"])
     shown["timeline"] = _timeline(service, request)
+    shown |= _from_timeline(shown["timeline"])
     warnings = [] if shown["is_erased"] or request.is_asked_by_a_person else ambiguity.warnings(call)
     if request.status is Status.PENDING and (reveals := (call.findings or {}).get("reveals")):
         warnings.append(reveals)
@@ -135,7 +136,6 @@ def show(service: Service, person: Actor, request_id: str) -> Object:
         "how_voted": {each["actor"]: provenance.in_words(each) for each in counted},
         "cautions": provenance.shared_sources(counted),
         "voided": _voided(shown["timeline"], [person for person in votes if person not in shown["votes"]]),
-        **_from_timeline(shown["timeline"]),
     }
 
 
@@ -235,7 +235,7 @@ def _advice(
     may_vote = is_pending and vote.may_vote(request, person, people)
     wraps_calls = bool(evaluation and evaluation.terms.wrappings)
     return {
-        "sql": statement and {"summary": statement.summary or [statement.reason], **statement.variable},
+        "sql": statement and statement.shown,
         "batch": evaluation and _batch(request, call, original, evaluation),
         "suggested_entry": _suggested_entry(snapshot, call) if is_pending and not statement else None,
         "quorum_problem": asked.why_never(people) if is_pending else None,

@@ -16,7 +16,7 @@ from sayso.policy.likeness import likeness
 from sayso.service.context import Service
 from sayso.service.controls import verdicts
 from sayso.service.people import directory
-from sayso.service.requests import drafts, facts, preview_reads, previews, records
+from sayso.service.requests import drafts, facts, preview_reads, previews, records, undos
 from sayso.service.requests.preview_reads import Measured
 from sayso.store import contents, request_queries
 from sayso.store.transaction import Snapshot, Transaction
@@ -62,13 +62,17 @@ def review(service: Service, person: Actor, request_id: str, arguments: Object) 
         verdict = _verdict_on(snapshot, request, edited)
         warnings = [*_surprises(snapshot, request, call, edited, preview), *ambiguity.warnings(edited)]
         asked = approvers.of(request._replace(quorum=verdict.quorum, routing=verdict.routing))
+        evaluation = verdicts.evaluation_of(snapshot, edited)
+        statement = evaluation and evaluation.statement
+        way_back = undos.foresee(snapshot, request, edited, shown)
         alone = {person.name: directory.everyone(snapshot).get(person.name, set())}
     if verdict.quorum != request.quorum:
         warnings.append(f"As edited, the call needs {quorum.in_words(verdict.quorum)}. {verdict.reason}")
     if any(each.person != person.name for each in request.votes):
         warnings.append("An edit voids the approvals given so far.")
     lacking = None if asked.is_met(alone) else quorum.in_words(asked.missing(alone))
-    return {"warnings": warnings, "preview": shown, "then_needs": lacking}
+    sql = statement.shown if statement else None
+    return {"warnings": warnings, "preview": shown, "then_needs": lacking, "sql": sql, "way_back": way_back}
 
 
 def _surprises(

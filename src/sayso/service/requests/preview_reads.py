@@ -127,7 +127,10 @@ def measure(snapshot: Snapshot, call: Call, reads: Any, replies: list[PreviewRep
     except NoPreview as error:
         return Measured(unavailable(str(error)))
     # Lists read only the start of a preview, which must reach its summary.
-    ends = [path if len(path) <= _PATH_CHARS else f"…{path[-_PATH_CHARS:]}" for path in used.paths]
+    ends = [
+        path if len(path) <= _PATH_CHARS else f"{path[: _PATH_CHARS // 2]}…{path[-_PATH_CHARS // 2 :]}"
+        for path in used.paths
+    ]
     path = {"paths": ends} if ends else {}
     return Measured(
         {"status": PreviewState.MEASURED, "kind": used.kind, **path, **found.shown},

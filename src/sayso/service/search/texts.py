@@ -71,7 +71,7 @@ def _said_in(reply: Any) -> Any:
         else block
         for block in result["content"]
     ]
-    return [blocks, {key: value for key, value in result.items() if key not in ("content", "isError")}]
+    return [blocks, list(jsontext.object_at(result, "structuredContent").values())]
 
 
 def _strings(value: Any) -> Iterator[str]:

@@ -34,7 +34,7 @@ class Clipper:
             end = start + max(1, room * room // max(room, len(display.visible(value[start : start + room]))))
             return show(value[start:end]) + self._rest(value, end, len(value) - end, "character")
 
-        return self._first(value, part, len(value), most)
+        return self._first(value, part, len(display.visible(value[:most])), most)
 
     def lines(self, lines: list[Line], show: Callable[[list[Line]], Markup]) -> Markup:
         """A diff. Its long lines go on in further ones, so that it can be cut anywhere."""
@@ -47,7 +47,9 @@ class Clipper:
                 room, end = room - len(display.visible(lines[end].text)) - _LINE_CHARS, end + 1
             return show(lines[start:end]) + self._rest(text, end, len(lines) - end, "line")
 
-        return self._first(text, part, len(text) + _LINE_CHARS * len(lines), _FIRST_CHARS)
+        return self._first(
+            text, part, len(display.visible(text[:_FIRST_CHARS])) + _LINE_CHARS * len(lines), _FIRST_CHARS
+        )
 
     def _first(self, text: str, part: Callable[[int, int], Markup], size: int, most: int) -> Markup:
         if self._wanted:

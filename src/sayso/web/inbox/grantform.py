@@ -7,6 +7,7 @@ from sayso.core import jsontext
 from sayso.core.jsontext import Object
 from sayso.policy import folders
 
+_LONGEST_PATH = 4096
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:[/\\]")
 
 
@@ -23,7 +24,12 @@ def bounds(arguments: Object, schema: Object) -> list[Bound]:
 
 
 def _folder_of(value: Any) -> str | None:
-    if not (isinstance(value, str) and value.isprintable() and _ABSOLUTE.match(value)):
+    if not (
+        isinstance(value, str)
+        and len(value) <= _LONGEST_PATH
+        and value.isprintable()
+        and _ABSOLUTE.match(value)
+    ):
         return None
     folder = re.sub(r"(?<=.)[/\\][^/\\]*$", "", value)
     return folder if folders.is_under(value, folder) else None

@@ -168,7 +168,7 @@ async def review(exchange: Exchange, body: Edit) -> Object:
             ]
         }
     batch = meta.shown(form.wrapping, arguments, before) if isinstance(form, BatchForm) else None
-    headline = headlines.of_preview(tried["preview"])
+    headline = headlines.of_call(arguments, request["context"], tried["sql"], tried["preview"])
     shown = {"request": request, "arguments": arguments, "batch": batch, "headline": headline, **tried}
     return {
         "html": await in_thread(render_for, exchange, "review.html", **shown),

@@ -132,6 +132,7 @@ environment.filters.update(
     headline=headlines.of_card,
     sql_notes=headlines.sql_notes,
     is_drastic=headlines.is_drastic,
+    tells_the_preview=headlines.tells_the_preview,
     caveat=headlines.caveat,
     target=headlines.subject,
     counted=counted,

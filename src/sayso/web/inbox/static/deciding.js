@@ -2,6 +2,7 @@
 import { $, $$, post } from "./common.js";
 import { drafts } from "./memory.js";
 import { disarm, isArmed, nextLink, refresh, toast } from "./page.js";
+import { withLocalTimes } from "./times.js";
 
 const DONE = { approve: "Approved", always: "Approved and always allowed", reject: "Rejected", withdraw: "Withdrawn" };
 const FLASH = "sayso.flash";
@@ -22,7 +23,7 @@ async function decide(decision, form, status) {
     }
   } catch (error) {
     await refresh().catch(() => {});
-    problem.textContent = error.message;
+    problem.textContent = withLocalTimes(error.message);
   }
   isDeciding = false;
 }

@@ -19,6 +19,8 @@ function wordsFor({ dateTime, dataset }) {
   return `${ahead > 1 ? `in ${span(ahead)}` : ahead > -60 ? "just now" : `${span(-ahead)} ago`} (${clock})`;
 }
 
+export const withLocalTimes = (text) => text.replace(/\d{4}-\d\d-\d\dT[\d:.]{12}Z/g, (moment) => whole(new Date(moment)));
+
 function update() {
   for (const time of document.querySelectorAll("time")) {
     const words = wordsFor(time);
