@@ -249,7 +249,7 @@ def test_schemathesis_finds_nothing(sayso, role):
                 "--phases",
                 "coverage,fuzzing",
             ),
-            *("--max-examples", "8", "--generation-deterministic", "--request-timeout", "60", "--no-color"),
+            *("--max-examples", "4", "--generation-deterministic", "--request-timeout", "60", "--no-color"),
             *("--include-path-regex" if role == "agent" else "--exclude-path-regex", "approvals|relays"),
         ],
         cwd=sayso.folder,

@@ -75,13 +75,22 @@ def test_names_arguments_edits_comments_and_results_are_searched(service):
         hold(service, to="alpha"),
         f"Paid Öztürk: {nested}",
         arguments={"to": "omega"},
-        comment="Ça va",
+        comment="Voilà, ça va",
     )
     hidden = hold(service, to="abc", other="bcd")
     for _ in before_and_after_indexing(service):
         for text in ("PAYMENTS.Create_Refund", refund, refund[:6].upper(), "12.5 key true"):
             assert found(service, text) == [refund], text
-        for text in ("ÖZTÜRK", "MÜLLER", "🎉", 'd:\\"quoted"', "alpha", "omega", "ça", "ada omega paid"):
+        for text in (
+            "ÖZTÜRK",
+            "MÜLLER",
+            "🎉",
+            'd:\\"quoted"',
+            "alpha",
+            "omega",
+            "voilà ça",
+            "ada omega paid",
+        ):
             assert found(service, text) == [ran], text
         assert found(service, "coder") == found(service, " \u200b ") == [hidden, ran, refund]
         for text in ("jsonrpc", "omega refund", "abcd", "\ud800", "' OR 1=1 --"):

@@ -8,8 +8,8 @@ the gateway once, unless the test is marked `stdio_only`. The gateway's turn is 
 import pytest
 
 ON_BOTH_DATABASES = ("promises", "service")
-# These promises are about what happens outside the store, whose SQL the tests in `service` run on both.
-_BESIDE_THE_STORE = ("agent_shell", "database", "edits", "known_servers", "outcomes", "previews")
+# The other promises meet PostgreSQL through the gateway, and the tests in `service` run all their SQL on both.
+_OF_THE_STORE = ("test_released", "test_repeats", "test_policy_in_force")
 SQLITE_AND_POSTGRES = ["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)]
 
 
@@ -53,6 +53,14 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item not in spare]
 
 
+def _is_a_later_case(item):
+    for mark in item.iter_markers("parametrize"):
+        name, (first, *_) = mark.args[:2]
+        if isinstance(name, str) and name in item.callspec.params:
+            return item.callspec.params[name] != (first.values[0] if hasattr(first, "marks") else first)
+    return False
+
+
 def _is_spare(item):
     if not hasattr(item, "callspec"):
         return False
@@ -60,8 +68,10 @@ def _is_spare(item):
     if any(mark.kwargs["when"](varied) for mark in item.iter_markers("spare")):
         return True
     if varied.get("store_kind") == "postgres" and item.path.parent.name == "promises":
-        is_beside = item.path.stem.removeprefix("test_") in _BESIDE_THE_STORE
-        if is_beside and varied.get("entrance") != "gateway":
+        if varied.get("entrance") != "gateway" and item.path.stem not in _OF_THE_STORE:
+            return True
+        # What differs between a test's own cases is covered on SQLite.
+        if _is_a_later_case(item):
             return True
     # The entrance and the store hardly touch, so two of their four pairs cover both.
     is_paired = {"entrance", "store_kind"} <= varied.keys()

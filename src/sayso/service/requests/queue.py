@@ -101,7 +101,10 @@ def news(service: Service, person: Actor, after: int, shown: Collection[str]) ->
         theirs = records.audiences_of(snapshot, person)
         count = queue.count(snapshot, theirs, Status.PENDING, after)
         first = queue.lines(snapshot, theirs, Status.PENDING, after, 1) if count else []
+        groups = queue.groups(snapshot, theirs) if count else []
         return {
+            # From the same moment as the arrivals, or one could be told of twice.
+            "newest": max((group.last for group in groups), default=after),
             "arrivals": {"count": count, "first": _names(first[0])} if first else None,
             "gone": sorted(set(shown) - set(queue.pending_among(snapshot, theirs, shown))),
         }

@@ -141,7 +141,6 @@ def live(exchange: Exchange, query: LiveQuery) -> Object:
     return {
         "html": render_for(exchange, "live.html", overview=overview, request=request, current=query.request),
         "count": overview["pending_count"],
-        "newest": overview["newest"],
         **queue.news(service, person, query.newest, query.shown.split()),
     }
 
