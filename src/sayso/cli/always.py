@@ -6,6 +6,7 @@ import click
 
 from sayso.cli import card
 from sayso.client.person import PersonApi
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
 
 QUESTION = "Approve, and always allow this?"
@@ -33,12 +34,12 @@ def _lines(offer: Object) -> Iterator[str]:
     past, waiting = offer["past"], offer["waiting"]
     if past["count"]:
         rejected = f", and {past['rejected']:,} of those were rejected" if past["rejected"] else ""
-        yield f"\nIt would have passed {past['count']:,} of {card.count(offer['judged'], 'recent request')}{rejected}:"
+        yield f"\nIt would have passed {past['count']:,} of {counted(offer['judged'], 'recent request')}{rejected}:"
         yield from map(_example, past["examples"])
     else:
         yield "\nIt would have passed no recent request."
     if waiting["count"]:
-        yield f"It covers {card.count(waiting['count'], 'other waiting request')}, still yours to decide:"
+        yield f"It covers {counted(waiting['count'], 'other waiting request')}, still yours to decide:"
         yield from map(_example, waiting["examples"])
 
 

@@ -3,6 +3,7 @@ import click
 from sayso.cli import always, card, common, editor, grants, selection
 from sayso.config.environment import Environment
 from sayso.core import limits
+from sayso.core.display import counted
 from sayso.core.errors import Conflict
 from sayso.core.jsontext import Object
 
@@ -140,5 +141,5 @@ def _confirm_releases(trial: Object, yes: bool) -> list[str]:
             title = f"Request {each['id']}  {card.safe(each['effect'] or '')}".rstrip()
             click.echo("\n".join([title, *card.fields(each["arguments"])]))
         if not yes and common.has_terminal():
-            click.confirm(f"Approve {card.count(len(released), 'more request')}?", abort=True, err=True)
+            click.confirm(f"Approve {counted(len(released), 'more request')}?", abort=True, err=True)
     return [each["id"] for each in released]

@@ -7,6 +7,7 @@ import click
 
 from sayso.core import differences, display, headlines, lifecycle, times
 from sayso.core.call import resume_line
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
 
 _INLINE_CHARS = 60
@@ -83,7 +84,7 @@ def _heading(request: Object) -> Iterator[str]:
     elif request["undoes"]:
         what = f"request {request['undoes']}, a write"
         if session := request["arguments"].get("session"):
-            what = f"session {safe(session)}, {count(len(request['arguments']['requests']), 'write')}"
+            what = f"session {safe(session)}, {counted(len(request['arguments']['requests']), 'write')}"
         target = f" to {server}" * (request["server"] != request["agent"])
         yield f"{safe(request['requester'])} wants to undo {what} of {agent}{target}"
     else:
@@ -143,7 +144,7 @@ def changed_lines(changes: Object, project: str | None, most: int | None = None)
         loss = click.style("  (no checkpoint covers it, so this cannot be undone)", fg="yellow")
         yield f"{how}  {safe(path)}{loss if file.get('is_lost') else ''}"
     if more := changes.get("file_count", 0) - len(changes["files"][:most]):
-        yield dim(f"and {count(more, 'more file')}")
+        yield dim(f"and {counted(more, 'more file')}")
     yield from (safe(f"{'ref':<7}  {ref['words']}") for ref in changes["refs"])
 
 
@@ -333,7 +334,7 @@ def _sample(part: Object) -> Iterator[str]:
             for sign, cells in sides
         )
     if (unshown := part.get("rows", 0) - len(part.get("sample", ()))) and part.get("sample"):
-        yield dim(f"    and {count(unshown, 'more row')}")
+        yield dim(f"    and {counted(unshown, 'more row')}")
 
 
 def failure(request: Object) -> str:
@@ -388,7 +389,3 @@ def held_line(request: Object) -> str:
 def ending(request: Object) -> str:
     decided = f", decided by {safe(request['decided_by'])}" if request["decided_by"] else ""
     return f"Request {request['id']} is {status_text(request['status'])}{decided}."
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

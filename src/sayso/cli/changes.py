@@ -8,6 +8,7 @@ from sayso.cli import card, common
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import display, limits, times
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
 
 _MOST_FILES = 20
@@ -76,7 +77,7 @@ def _lines(call: Object) -> Iterator[str]:
         f"{moment:%H:%M}" if moment.date() == datetime.now().astimezone().date() else f"{moment:%b %d %H:%M}"
     )
     if call["undoes"]:
-        what = f"undo of {call['undoes'][0] if len(call['undoes']) == 1 else card.count(len(call['undoes']), 'call')}"
+        what = f"undo of {call['undoes'][0] if len(call['undoes']) == 1 else counted(len(call['undoes']), 'call')}"
     elif call["command"]:
         what = f"$ {call['command']}"
     else:

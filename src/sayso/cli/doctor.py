@@ -15,6 +15,7 @@ from sayso.config import policy_file, store_note, yamlfile
 from sayso.config.client_layouts import Machine
 from sayso.config.environment import Environment
 from sayso.core import limits, times
+from sayso.core.display import counted
 from sayso.core.errors import Forbidden, SaysoError, Unverified
 from sayso.core.verdict import Action
 from sayso.installer import clients, diagnosis
@@ -68,7 +69,7 @@ def command(
     else:
         _print(chosen, findings, entrances)
         warnings = sum(finding.status == "warning" for finding in findings)
-        click.echo(f"{card.count(problems, 'problem')}, {card.count(warnings, 'warning')}.")
+        click.echo(f"{counted(problems, 'problem')}, {counted(warnings, 'warning')}.")
     sys.exit(1 if problems else 0)
 
 
@@ -157,7 +158,7 @@ def _of_policy(name: str, text: str | None) -> Iterator[Finding]:
         )
         return
     default = "Reads pass on their server's word, and all else is held"
-    but = f", unless its {card.count(len(rules), 'rule')} or a grant say otherwise" if rules else ""
+    but = f", unless its {counted(len(rules), 'rule')} or a grant say otherwise" if rules else ""
     yield Finding("ok", "policy", f"{default}{but}.")
     for rule in rules:
         if rule.then is Action.ALLOW and "*" in rule.tool and not (rule.when or rule.budget):

@@ -7,6 +7,7 @@ from sayso.cli import card, common
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core import times
+from sayso.core.display import counted
 from sayso.core.errors import NotFound
 from sayso.core.jsontext import Object
 
@@ -60,7 +61,7 @@ def _show_uses(account: Object) -> None:
         share = f"{use['amount']} {'reserved' if use['is_reserved'] else 'paid'}  " * ("rule" in account)
         click.echo(f"  {share}{card.status_text(use['status'])}  {card.row_line(use)}")
     if more := account["used"] - len(account["requests"]):
-        click.echo(card.dim(f"  {card.count(more, 'use')} not listed: earlier, or not yours to see"))
+        click.echo(card.dim(f"  {counted(more, 'use')} not listed: earlier, or not yours to see"))
 
 
 @command.command()
@@ -80,7 +81,7 @@ def revoke(environment: Environment, grant_ids: tuple[str, ...], revokes_all: bo
 
 
 def grant_line(grant: Object) -> str:
-    uses = f"{grant['used']} of {grant['uses']} uses" if grant["uses"] else card.count(grant["used"], "use")
+    uses = f"{grant['used']} of {grant['uses']} uses" if grant["uses"] else counted(grant["used"], "use")
     if grant["reserved"]:
         uses += f" ({grant['reserved']} not yet sent)"
     match grant["ended"]:

@@ -8,6 +8,7 @@ from sayso.cli import card, common
 from sayso.config import agent_shell
 from sayso.config.client_layouts import Machine
 from sayso.config.environment import Environment
+from sayso.core.display import counted
 from sayso.core.errors import Forbidden, NotFound
 from sayso.entrances.hooks import repositories
 from sayso.installer import clients, diffs, journal, permissions, workspace_offer
@@ -110,7 +111,7 @@ def command(
     elif _is_wanted(dry_run, yes):
         journal.write(environment.home, changes)
         click.echo(
-            f"Wrote {card.count(len(changes), 'file')}, with backups in {journal.folder_of(environment.home)}."
+            f"Wrote {counted(len(changes), 'file')}, with backups in {journal.folder_of(environment.home)}."
         )
         click.echo("Restart the client, and run `sayso doctor`. `sayso import --undo` takes it back.")
     if workspace and not dry_run:

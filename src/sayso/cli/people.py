@@ -8,6 +8,7 @@ from sayso.cli import card, common
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.core.call import checked_name
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
 from sayso.core.roles import Role
 
@@ -47,7 +48,7 @@ def _line(who: Object) -> str:
         who["works_for"] and f"works for {who['works_for']}",
         who["email"],
         who["slack_id"] and f"Slack {who['slack_id']}",
-        who["passkeys"] and card.count(len(who["passkeys"]), "passkey"),
+        who["passkeys"] and counted(len(who["passkeys"]), "passkey"),
         who["reset"] and f"reset by {who['reset']['by']}, not confirmed",
     ]
     return card.safe(f"{who['name']:<16}  {who['role']:<8}  {'; '.join(filter(None, details))}").rstrip()

@@ -3,6 +3,7 @@
 import click
 
 from sayso.cli import card
+from sayso.core.display import counted
 from sayso.core.errors import Forbidden
 from sayso.core.jsontext import Object
 
@@ -12,7 +13,7 @@ def show(trial: Object, action: str) -> None:
     if trial["obstacle"]:
         raise Forbidden(trial["obstacle"])
     if trial["requests"]:
-        click.echo(f"{action} releases {card.count(len(trial['requests']), 'request')}:")
+        click.echo(f"{action} releases {counted(len(trial['requests']), 'request')}:")
         click.echo("\n".join(f"  {card.row_line(row)}" for row in trial["requests"]))
 
 

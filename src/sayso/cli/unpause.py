@@ -1,7 +1,8 @@
 import click
 
-from sayso.cli import card, common, releases
+from sayso.cli import common, releases
 from sayso.config.environment import Environment
+from sayso.core.display import counted
 
 
 @click.command()
@@ -17,7 +18,7 @@ def command(environment: Environment, yes: bool) -> None:
         releases.show(pause, "Unpausing")
         asks = common.has_terminal() and not yes
         if asks and pause["releases"]:
-            click.confirm(f"Release {card.count(len(pause['releases']), 'request')}?", abort=True, err=True)
+            click.confirm(f"Release {counted(len(pause['releases']), 'request')}?", abort=True, err=True)
         answer = api.post("/unpause", releases=pause["releases"] if asks else None)
     click.echo("Approved writes run again.")
     releases.report(pause, answer)

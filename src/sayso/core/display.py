@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sayso.core import jsontext
@@ -88,6 +88,14 @@ def result_text(result: Any) -> str:
 def shortened(text: str, length: int) -> str:
     """For summaries only. Whatever a person decides on is shown whole."""
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def joined(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]
 
 
 def assurance(preview: dict[str, Any]) -> str:

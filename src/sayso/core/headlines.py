@@ -23,23 +23,12 @@ def of_preview(preview: Object | None) -> Headline | None:
     """None unless the preview tells of a change. It may be only the start of one."""
     if not preview or preview.get("kind") == "fields" or not (summary := preview.get("summary")):
         return None
-    names = " → ".join(
-        re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path for path in preview.get("paths", ())
-    )
-    if len(preview.get("paths", ())) > 1:
-        if len(set(names.split(" → "))) == 1:
-            return Headline(
-                "Moves ",
-                display.shortened(names.split(" → ")[0], _NAME_CHARS),
-                f" to another folder. {summary}",
-            )
-        return Headline("Moves ", display.shortened(names, _NAME_CHARS), f". {summary}")
+    names = [re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path for path in preview.get("paths", ())]
+    shown = display.shortened(" → ".join(dict.fromkeys(names)), _NAME_CHARS)
+    if len(names) > 1:
+        return Headline("Moves ", shown, f"{' to another folder' * (names[0] == names[1])}. {summary}")
     before, found, after = summary.partition("the file")
-    return (
-        Headline(before, display.shortened(names, _NAME_CHARS), after)
-        if found and names
-        else Headline(summary)
-    )
+    return Headline(before, shown, after) if found and shown else Headline(summary)
 
 
 def of_card(card: Object) -> Headline | None:

@@ -6,10 +6,11 @@ from functools import partial
 from posixpath import join, normpath
 
 from sayso.core import differences, jsontext, local
+from sayso.core.display import counted
 from sayso.core.errors import InvalidInput
 from sayso.core.local import Context
 from sayso.effects import pushes
-from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, counted, preview_read
+from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, preview_read
 from sayso.policy.folders import is_under
 from sayso.policy.shell import installs, programs, wrappers
 from sayso.policy.shell.installs import Install

@@ -3,8 +3,8 @@
 from collections import Counter
 
 from sayso.core import differences, display
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
-from sayso.effects.plans import counted
 
 _OUT_OF_VIEW = "The change is not in what is shown here."
 

@@ -5,7 +5,8 @@ from posixpath import join, normpath
 from typing import NamedTuple
 
 from sayso.core import differences, local
-from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, counted, preview_read
+from sayso.core.display import counted
+from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, preview_read
 
 
 class _Part(NamedTuple):

@@ -122,7 +122,3 @@ def reply_of(raw: PreviewReply) -> Reply:
             text, result.get("structuredContent"), f"The server answered: {display.shortened(text, 300)}"
         )
     return Reply(text, result.get("structuredContent"))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -3,9 +3,10 @@
 from posixpath import normpath
 
 from sayso.core import differences, local
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
 from sayso.core.protocol import PreviewRead
-from sayso.effects.plans import Measurement, NoPreview, counted, preview_read
+from sayso.effects.plans import Measurement, NoPreview, preview_read
 from sayso.policy.shell import options
 from sayso.policy.shell.runs import Run
 from sayso.policy.shell.words import is_known

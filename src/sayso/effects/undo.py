@@ -2,8 +2,9 @@
 
 from sayso.core import local
 from sayso.core.call import Call
+from sayso.core.display import counted
 from sayso.core.jsontext import Object
-from sayso.effects.plans import Measurement, Plan, Reply, counted, preview_read
+from sayso.effects.plans import Measurement, Plan, Reply, preview_read
 
 _MOST_NAMED = 10
 _UNREPORTED = (

@@ -7,6 +7,7 @@ from sayso.cli.policy import sources
 from sayso.config import yamlfile
 from sayso.config.environment import Environment
 from sayso.core import limits, times
+from sayso.core.display import counted
 from sayso.core.errors import NotFound
 
 
@@ -34,5 +35,5 @@ def apply(environment: Environment, file: Path | None, recover: bool) -> None:
                 due = times.iso(times.from_iso(held["created_at"]) + limits.RECOVERY_WAIT)
                 click.echo(f"Unless someone rejects it, the same command puts it in force after {due}.")
             return
-        click.echo(f"Policy {answer['version']} is in force: {card.count(len(rules), 'rule')}.")
+        click.echo(f"Policy {answer['version']} is in force: {counted(len(rules), 'rule')}.")
         common.warn_of_controls(api)

@@ -7,6 +7,7 @@ from sayso.cli import card
 from sayso.cli.policy import sources
 from sayso.config.environment import Environment
 from sayso.core.database import engine_among
+from sayso.core.display import counted
 from sayso.policy import lint, quorum
 
 
@@ -41,6 +42,6 @@ def check(environment: Environment, file: Path | None, strict: bool) -> None:
     for warning in warnings:
         click.echo(card.safe(warning))
     click.echo(
-        f"The policy is valid: {card.count(len(loaded.rules), 'rule')}, {card.count(len(warnings), 'warning')}."
+        f"The policy is valid: {counted(len(loaded.rules), 'rule')}, {counted(len(warnings), 'warning')}."
     )
     sys.exit(1 if strict and warnings else 0)

@@ -11,6 +11,7 @@ from sayso.cli.policy.replayer import Replayer, in_words
 from sayso.config.environment import Environment
 from sayso.core import display
 from sayso.core.call import Call, Server
+from sayso.core.display import counted
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.entrances.hooks import CLIENTS, described
@@ -77,7 +78,7 @@ def replay(
             )
         )
     fate = "would have been held or denied" if is_past_work else "would get another verdict"
-    click.echo(f"{counts.total()} of {card.count(total, 'recorded call')} {fate}.", err=as_json)
+    click.echo(f"{counts.total()} of {counted(total, 'recorded call')} {fate}.", err=as_json)
 
 
 def _as_from_the_hook(recorded: Object, sandboxed: bool, environment: Environment) -> Object:
@@ -120,7 +121,7 @@ def _transcribed_calls(environment: Environment, place: Path | None) -> Iterator
         names = card.safe(", ".join(sorted(transcripts.unlisted)))
         common.tell(f"Sayso has not seen the hints of {names}, so their reads count as held too.")
     if transcripts.undefined:
-        calls = card.count(transcripts.undefined, "call")
+        calls = counted(transcripts.undefined, "call")
         common.tell(f"Skipped {calls} of skills or subagents whose files are not on this machine.")
     if transcripts.skipped:
-        common.tell(f"Skipped {card.count(transcripts.skipped, 'call')} that could not be read.")
+        common.tell(f"Skipped {counted(transcripts.skipped, 'call')} that could not be read.")

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sayso.core import display
+
 _MOST_NAMED = 6
 _VERBS = (("deleted", "deletes", "of"), ("updated", "updates", "of"), ("added", "adds", "to"))
 
@@ -19,7 +21,7 @@ class Counts(NamedTuple):
 
 
 def counted(number: int, noun: str = "row") -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return display.counted(number, noun)
 
 
 def sentence(tables: Sequence[Counts], hedge: str = "") -> str:
@@ -32,10 +34,6 @@ def sentence(tables: Sequence[Counts], hedge: str = "") -> str:
             total = sum(count for count, _ in rest)
             parts.append(f"{counted(total)} {preposition} {counted(len(rest), 'more table')}")
         if parts:
-            clauses.append(" ".join(filter(None, (verb, hedge, _joined(parts)))))
+            clauses.append(" ".join(filter(None, (verb, hedge, display.joined(parts)))))
     text = "; ".join(clauses)
     return f"{text[:1].upper()}{text[1:]}." if text else ""
-
-
-def _joined(parts: list[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]

@@ -1,9 +1,10 @@
 """What a call does, for a notice that may not hold it. Every word is Sayso's own or the policy's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import get_args
 
 from sayso.core.call import Call
+from sayso.core.display import joined
 from sayso.core.jsontext import Object
 from sayso.core.request import Request
 from sayso.core.shapes import Risk
@@ -53,7 +54,7 @@ def of_call(call: Call, terms: Terms, brief: Object) -> Iterator[str]:
                 yield "That includes a protected file, or one outside the project."
     facts = statements.of_call(terms.sql, call).facts if terms.sql else None
     if facts and (kinds := [kind.upper() for kind in _SQL_KINDS if kind in facts["kinds"]]):
-        yield f"Its SQL has {_joined(kinds)}" + ", with no WHERE" * bool(facts["lacks_where"]) + "."
+        yield f"Its SQL has {joined(kinds)}" + ", with no WHERE" * bool(facts["lacks_where"]) + "."
 
 
 def _commands(own: LocalCall) -> Iterator[str]:
@@ -70,7 +71,7 @@ def _commands(own: LocalCall) -> Iterator[str]:
             has_others = True
     if names:
         more = ["more"] if has_others or len(names) > _MOST_NAMED else []
-        yield f"It runs {_joined([*list(names)[:_MOST_NAMED], *more])}."
+        yield f"It runs {joined([*list(names)[:_MOST_NAMED], *more])}."
 
 
 def of_preview(preview: Object, facts: Object) -> Iterator[str]:
@@ -89,8 +90,4 @@ def of_preview(preview: Object, facts: Object) -> Iterator[str]:
 
 def of_rules(request: Request) -> Iterator[str]:
     if names := list(filter(is_plain, request.rules))[:_MOST_NAMED]:
-        yield f"It comes under the {'rule' if len(names) == 1 else 'rules'} {_joined(names)}."
-
-
-def _joined(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
+        yield f"It comes under the {'rule' if len(names) == 1 else 'rules'} {joined(names)}."

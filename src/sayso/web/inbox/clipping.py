@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from sayso.core import display
 from sayso.core.differences import GAP, Line
-from sayso.effects.plans import counted
+from sayso.core.display import counted
 
 _PAGE_CHARS = 150_000
 _FIRST_CHARS, _LEAST_CHARS, _NEXT_CHARS = 60_000, 500, 200_000

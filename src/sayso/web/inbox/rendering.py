@@ -11,8 +11,8 @@ from sayso.audit import listing
 from sayso.audit.entries import LATE_REPORT, is_settled_by_hand
 from sayso.core import differences, display, headlines, lifecycle, roles, times
 from sayso.core.call import resume_line
+from sayso.core.display import counted
 from sayso.core.roles import Permission
-from sayso.effects.plans import counted
 from sayso.policy import statements
 from sayso.web.http.exchange import Exchange
 from sayso.web.inbox import grantform, layout, markup

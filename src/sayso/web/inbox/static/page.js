@@ -79,7 +79,7 @@ export async function refresh() {
   return arrivals;
 }
 
-export function replaceIfChanged(part) {
+function replaceIfChanged(part) {
   const old = document.getElementById(part.id);
   if (!old || rendered.get(part.id) === fingerprint(part)) return;
   rendered.set(part.id, fingerprint(part));
