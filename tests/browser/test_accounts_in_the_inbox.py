@@ -203,4 +203,4 @@ def test_an_approver_is_told_why_and_how_and_a_failed_sign_out_can_be_tried_agai
     sign_out(page)
     expect(page.get_by_text("You are still signed in.")).to_be_visible()
     button(page, "Sign out").click()
-    expect(page.get_by_role("heading")).to_have_text("Sign in to Sayso")
+    expect(page.get_by_role("heading", name="Sign in to Sayso")).to_be_visible()

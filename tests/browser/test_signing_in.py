@@ -108,7 +108,7 @@ def test_signing_in_with_a_token_and_out_again(sayso, new_page):
     button(page, "Sign out").click()
     expect(page).to_have_url(re.compile("/sign-in"))
     page.goto(sayso.status()["url"])
-    expect(page.get_by_role("heading")).to_have_text("Sign in to Sayso")
+    expect(page.get_by_role("heading", name="Sign in to Sayso")).to_be_visible()
 
 
 def test_open_signs_the_owner_in(sayso, opened, new_page):
