@@ -53,6 +53,12 @@ class Catalogue:
     def is_current(self) -> bool:
         return self._listed_epoch == self.epoch and not self._registering
 
+    @property
+    def needs_tick(self) -> bool:
+        """A current listing needs it too, to grow old."""
+        is_under_way = self._fetch is not None or self._registering > 0 or self._wants_listing
+        return is_under_way or self._listed_epoch == self.epoch
+
     def invalidate(self) -> None:
         self.epoch += 1
         self.passing, self.standing = frozenset(), None

@@ -97,6 +97,17 @@ class Relay:
         return self._runner.current is not None or bool(self._room.waiters) or may_come_back
 
     @property
+    def needs_tick(self) -> bool:
+        """While this is false, `tick` has nothing to do, and nothing under way reads the relay's clock."""
+        return (
+            self._catalogue.needs_tick
+            or self._reads.needs_tick
+            or self._previews.needs_tick
+            or self._runner.needs_tick
+            or bool(self._room.waiters or self._room.states)
+        )
+
+    @property
     def running(self) -> list[str]:
         return list(self._runner.runs)
 
@@ -410,12 +421,15 @@ class Relay:
     # From the server
 
     def from_server(self, line: bytes, now: float) -> None:
-        self._now = now
         noise, message, line = envelope.read_server_line(line)
         if noise:
             self.outbox.notes.append(f"The server printed: {noise[:2000].decode(errors='replace').rstrip()}")
-        if message is None:
-            return
+        if message is not None:
+            self.take_from_server(message, line, now)
+
+    def take_from_server(self, message: Object, line: bytes, now: float) -> None:
+        """A message that `envelope.read_server_line` has accepted, with its bytes, which may go to the client."""
+        self._now = now
         if "method" in message:
             self._on_server_request(message, line)
         else:

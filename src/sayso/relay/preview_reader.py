@@ -30,6 +30,10 @@ class PreviewReader:
         self._waiting: deque[tuple[str, PreviewReads]] = deque()
         self._started: set[tuple[str, str]] = set()
 
+    @property
+    def needs_tick(self) -> bool:
+        return bool(self._active)
+
     def consider(self, state: RequestState) -> None:
         """Start on the reads that the request's card waits for, if any. Those of one that has ended are stopped."""
         if state["status"] not in lifecycle.OPEN and (self._active or self._waiting):

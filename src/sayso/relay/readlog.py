@@ -18,6 +18,10 @@ class ReadLog:
     def is_behind(self) -> bool:
         return self._unlogged_reads > limits.BACKLOG_CALLS or self._unlogged_bytes > limits.BACKLOG_BYTES
 
+    @property
+    def needs_tick(self) -> bool:
+        return bool(self._reads)
+
     def add(self, time: float, params: Object, size: int) -> None:
         self._reads.append((time, params))
         self._bytes += size

@@ -61,6 +61,10 @@ class Runner:
     def at_server(self) -> str | None:
         return self.current if self.current in self.runs else None
 
+    @property
+    def needs_tick(self) -> bool:
+        return self.current is not None or bool(self._turns or self.runs)
+
     def is_in_flight(self, request_id: str) -> bool:
         return request_id == self.current or request_id in self.runs
 
