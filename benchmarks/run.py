@@ -25,6 +25,7 @@ PARTS = (
     "decision",
     "held",
     "policy_size",
+    "neighbours",
     "check",
     "writes",
     "cycles",
