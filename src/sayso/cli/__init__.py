@@ -24,9 +24,8 @@ def main() -> None:
             gc.disable()  # Most of a hook's time goes on imports, which leave no garbage.
             from sayso.entrances.hooks import main as hook
 
-            gc.freeze()
-            gc.enable()
             hook.run_if_plain(sys.argv[2:])
+            gc.enable()
 
         from sayso.cli.commands import sayso
 

@@ -7,9 +7,9 @@ from typing import Any, cast
 from sayso.client import local
 from sayso.client.channel import Channel
 from sayso.config.environment import Environment
-from sayso.core import protocol, roles
 from sayso.core.call import Server
 from sayso.core.errors import Revoked, Unauthenticated, UnknownRelay
+from sayso.core.operation import Answer, OpenRelay, Operation, ServerFields
 
 
 class AgentKey:
@@ -20,7 +20,6 @@ class AgentKey:
             raise Unauthenticated("SAYSO_URL is set, so the agent needs its key in SAYSO_AGENT_KEY.")
         self._home = environment.home
         self._agent = agent
-        self._file = self._home.agent_key_file(agent)
         self._is_given = environment.agent_key is not None
         self._key = environment.agent_key
 
@@ -44,12 +43,11 @@ class AgentKey:
         return operation(self._key)
 
     def _stored(self) -> str | None:
-        try:
-            return self._file.read_text(encoding="utf-8-sig", errors="replace").strip() or None
-        except OSError:
-            return None
+        return self._home.agent_key(self._agent)
 
     def _make(self, channel: Channel, instead_of: str | None) -> str:
+        from sayso.core import roles
+
         connection = channel.connect()
         with local.starting(self._home):
             if (stored := self._stored()) and stored != instead_of:
@@ -57,7 +55,7 @@ class AgentKey:
             with self._home.issue_pass(roles.HOME) as secret:
                 wanted = {"name": self._agent, "role": "agent", "for_a_relay": True}
                 made = connection.send("POST", "/tokens", wanted, secret)
-            self._home.write(self._file, made["token"])
+            self._home.write(self._home.agent_key_file(self._agent), made["token"])
             return str(made["token"])
 
 
@@ -69,9 +67,9 @@ def _random_id() -> str:
 
 class HttpGate:
     def __init__(self, environment: Environment, agent: str, server: Server) -> None:
-        self.server = cast(protocol.ServerFields, server._asdict())
+        self.server = cast(ServerFields, server._asdict())
         self._id = _random_id()
-        self._opening = protocol.OpenRelay(server=self.server)
+        self._opening = OpenRelay(server=self.server)
         self._key = AgentKey(environment, agent)
         self._operations = Channel(environment)
         self._polls = Channel(environment)
@@ -79,18 +77,18 @@ class HttpGate:
     def key(self) -> str:
         return self._key.get(self._operations)
 
-    def send(self, operation: protocol.Operation[protocol.Answer]) -> protocol.Answer:
-        channel = self._polls if isinstance(operation, protocol.Wait) else self._operations
+    def send(self, operation: Operation[Answer]) -> Answer:
+        channel = self._polls if operation.is_poll else self._operations
         try:
             response = self._exchange(channel, operation)
         except UnknownRelay:
             self._exchange(channel, self._opening)
             response = self._exchange(channel, operation)
-        if isinstance(operation, protocol.Register) and operation.complete:
+        if operation.ends_a_listing():
             self._opening.has_listed = True
-        return cast(protocol.Answer, response[operation.answer_key] if operation.answer_key else response)
+        return cast(Answer, response[operation.answer_key] if operation.answer_key else response)
 
-    def _exchange(self, channel: Channel, operation: protocol.Operation[Any]) -> Any:
+    def _exchange(self, channel: Channel, operation: Operation[Any]) -> Any:
         send = channel.poll if channel is self._polls else channel.send
         path = operation.path.format(relay=self._id)
         return self._key.use(channel, lambda key: send(operation.method, path, operation.body(), key))

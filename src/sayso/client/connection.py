@@ -1,10 +1,8 @@
 """JSON over one kept-alive HTTP connection. `http.client` would take most of a relay's start, and of each write."""
 
-import re
+import _socket  # `socket` adds a fifth to the time of a hook.
 import select
-import socket
 from typing import Any
-from urllib.parse import urlencode, urlsplit
 
 import httptools
 
@@ -13,20 +11,43 @@ from sayso.core.jsontext import Object
 
 _TIMEOUT = limits.OUTAGE
 _CHUNK = 64 * 1024
-_VISIBLE = re.compile(r"[!-~]*")
+_LOOPBACK = "127.0.0.1"
 
 
 class Unreachable(errors.Unavailable):
     """No answer came at all, as opposed to a service that says that it cannot."""
 
 
-def is_hung_up(idle: socket.socket) -> bool:
+def is_hung_up(idle: _socket.socket) -> bool:
     """An idle socket with something to read has been closed by the other side."""
     if not hasattr(select, "poll"):  # Windows, whose `select` takes a socket of any number
         return bool(select.select([idle], [], [], 0)[0])
     poll = select.poll()  # Elsewhere `select` fails on descriptors from 1,024.
     poll.register(idle, select.POLLIN)
     return bool(poll.poll(0))
+
+
+def _is_visible(text: str) -> bool:
+    return text.isascii() and text.isprintable() and " " not in text
+
+
+def _parts_of(url: str) -> tuple[str, str, str, tuple[str, int]]:
+    """The scheme, the `Host` header, the path and the address."""
+    start, _, port = url.rpartition(":")
+    if (
+        start == f"http://{_LOOPBACK}"
+        and port.isascii()
+        and port.isdigit()
+        and len(port) < 6
+        and 0 < int(port) < 2**16
+    ):
+        return "http", f"{_LOOPBACK}:{port}", "", (_LOOPBACK, int(port))  # a home's service
+    from urllib.parse import urlsplit
+
+    parts = urlsplit(url)
+    address = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    host = parts.netloc.rpartition("@")[2]
+    return parts.scheme, host, parts.path, address
 
 
 class _Response:
@@ -50,16 +71,14 @@ class _Response:
 class Connection:
     def __init__(self, url: str) -> None:
         try:
-            self._parts = parts = urlsplit(url)
-            self._address = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
-            host = parts.netloc.rpartition("@")[2]
+            self._scheme, host, self._path, self._address = _parts_of(url)
             self._host = host if host.isascii() else host.encode("idna").decode()
-            if not _VISIBLE.fullmatch(self._host + parts.path):
+            if not _is_visible(self._host + self._path):
                 raise ValueError("it has a space, or a character that must be percent-encoded")
         except ValueError as error:
             raise errors.InvalidInput(f"SAYSO_URL is not a usable address: {error}.") from None
-        self.url = f"{parts.scheme}://{host}{parts.path}"
-        self._socket: socket.socket | None = None
+        self.url = f"{self._scheme}://{host}{self._path}"
+        self._socket: _socket.socket | None = None
 
     @property
     def is_open(self) -> bool:
@@ -85,15 +104,17 @@ class Connection:
         if body:
             headers |= {"Content-Type": "application/json", "Content-Length": str(len(body))}
         elif fields:
+            from urllib.parse import urlencode
+
             path += "?" + urlencode({name: value for name, value in fields.items() if value is not None})
-        if not _VISIBLE.fullmatch(path + (secret or "")) or not all(map(str.isprintable, headers.values())):
+        if not _is_visible(path + (secret or "")) or not all(map(str.isprintable, headers.values())):
             raise errors.InvalidInput(
                 "A token, key or id has a space, a line break or a letter outside ASCII."
             )
         if secret:
             headers["Authorization"] = f"Bearer {secret}"
         lines = [
-            f"{method} {self._parts.path}/api/v1{path} HTTP/1.1",
+            f"{method} {self._path}/api/v1{path} HTTP/1.1",
             *map(": ".join, headers.items()),
             "",
             "",
@@ -124,15 +145,22 @@ class Connection:
         del response.parser  # They refer to each other, and a large body should not wait for a collection.
         return response
 
-    def _connect(self, timeout: float) -> socket.socket:
-        self._socket = socket.create_connection(self._address, timeout)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        if self._parts.scheme == "https":
-            import ssl
+    def _connect(self, timeout: float) -> _socket.socket:
+        if (self._scheme, self._address[0]) == ("http", _LOOPBACK):
+            self._socket = _socket.socket()
+            self._socket.settimeout(timeout)
+            self._socket.connect(self._address)
+        else:
+            import socket
 
-            self._socket = ssl.create_default_context().wrap_socket(
-                self._socket, server_hostname=self._address[0]
-            )
+            self._socket = plain = socket.create_connection(self._address, timeout)
+            if self._scheme == "https":
+                import ssl
+
+                self._socket = ssl.create_default_context().wrap_socket(
+                    plain, server_hostname=self._address[0]
+                )
+        self._socket.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         return self._socket
 
     def _answer(self, status: int, text: bytes) -> Any:

@@ -5,16 +5,17 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.client.connection import Connection
 from sayso.config import environment
 from sayso.config.home import Home
-from sayso.core import roles
 from sayso.core.errors import Conflict, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.version import VERSION
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 READY = "ready"
 _START_SECONDS = 60
@@ -42,7 +43,7 @@ def find(home: Home) -> Found | None:
     connection = Connection(address.url)
     challenge = os.urandom(16).hex()
     with suppress(SaysoError):
-        status = connection.send("GET", "/status", {"challenge": challenge}, None)
+        status = connection.send("GET", f"/status?challenge={challenge}", None, None)
         if status.pop("proof", None) == address.proof(challenge):
             return Found(connection, status)
     connection.close()
@@ -97,6 +98,8 @@ def starting(home: Home) -> Iterator[None]:
 
 
 def stop(home: Home, found: Found) -> None:
+    from sayso.core import roles
+
     with home.issue_pass(roles.HOME) as secret:
         found.connection.send("POST", "/stop", None, secret)
     found.connection.close()
@@ -146,7 +149,7 @@ class ServiceLock:
 
 
 @contextmanager
-def scratch_home(folder: Path, policy: str) -> Iterator[Home]:
+def scratch_home(folder: "Path", policy: str) -> Iterator[Home]:
     """A home that opens no browser, and whose service is stopped afterwards."""
     home = Home(folder)
     home.prepare()

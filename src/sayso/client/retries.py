@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
-from sayso.core.protocol import ClaimAnswer, ClaimRequest, Gate
+
+if TYPE_CHECKING:
+    from sayso.core.protocol import ClaimAnswer, ClaimRequest, Gate
 
 Answer = TypeVar("Answer")
 
@@ -30,7 +32,7 @@ def pauses() -> Iterator[float]:
         pause = min(2 * pause, 1.0)
 
 
-def fresh_claim(gate: Gate, claim: ClaimRequest) -> ClaimAnswer:
+def fresh_claim(gate: "Gate", claim: "ClaimRequest") -> "ClaimAnswer":
     """A process that was frozen or asleep may hold a claim that has lapsed since, so it asks again."""
     while True:
         started, started_by_wall = time.monotonic(), time.time()  # The first does not count sleep everywhere.

@@ -1,7 +1,6 @@
 """Sayso's environment variables, and what child processes may see of them."""
 
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 import _sayso_import_path as import_path
@@ -79,6 +78,8 @@ def basics() -> dict[str, str]:
 
 
 def for_service(home: Home) -> dict[str, str]:
+    from pathlib import Path
+
     inherited, package = basics(), import_path.PACKAGE_FOLDER
     # These lead to a project's code, unless they are how Sayso itself is found.
     if inherited.pop("PYTHONPATH", None) and import_path.is_found_by_pythonpath():

@@ -1,15 +1,21 @@
 """SAYSO_HOME: where a service keeps its state, and how local commands find that service."""
 
-import hashlib
+# ruff: noqa: PTH109, PTH111, PTH117, PTH118, PTH123 - a hook has no time to import pathlib
+
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput, Unavailable
+from sayso.core.hashing import sha256_hex
 
+if TYPE_CHECKING:
+    from pathlib import Path
+
+_ADDRESS = "service.json"
 PASS_PREFIX = "sayso_home_"
 
 
@@ -22,31 +28,63 @@ class Address(NamedTuple):
     """Lets a client tell its service from a stranger on the same port. It grants nothing."""
 
     def proof(self, challenge: str) -> str:
-        return hashlib.sha256(f"{self.secret}:{challenge}".encode()).hexdigest()
+        return sha256_hex(f"{self.secret}:{challenge}".encode())
+
+
+class _File:
+    """A path in the home, made on first use. A hook that passes a read needs none, and so no `pathlib`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __set_name__(self, owner: type, attribute: str) -> None:
+        self._attribute = attribute
+
+    def __get__(self, home: "Home", owner: type) -> "Path":
+        from pathlib import Path
+
+        path = vars(home)[self._attribute] = Path(home.folder, self._name)
+        return path
+
+
+def _default_folder() -> str:
+    """`platformdirs` takes longer to import than Python to start, so its answers for the usual cases are here."""
+    user_home, data = os.environ.get("HOME", ""), os.environ.get("XDG_DATA_HOME")
+    usual = {"linux": ".local/share", "darwin": "Library/Application Support"}.get(sys.platform)
+    if sys.platform == "linux" and data and data.startswith("/") and data == data.strip():
+        return os.path.join(data, "sayso")
+    if usual and not data and user_home.startswith("/"):
+        return os.path.join(user_home, usual, "sayso")
+    import platformdirs
+
+    return platformdirs.user_data_dir("sayso", appauthor=False)
+
+
+def _key_name(agent: str) -> str:
+    return f"agents/{agent.lower()}.key"
 
 
 class Home:
-    def __init__(self, path: Path, database_url: str | None = None) -> None:
-        self.path = path
+    path = _File("")
+    postgres_note = _File("postgres.txt")
+    database = _File("sayso.db")
+    store_note = _File("store.json")
+    policy = _File("policy.yaml")
+    config = _File("config.yaml")
+    service_log = _File("service.log")
+    service_lock = _File("service.lock")
+    start_lock = _File("start.lock")
+
+    def __init__(self, path: "Path | str", database_url: str | None = None) -> None:
+        self.folder = os.fspath(path)
+        """`path`, as text."""
         self.database_url = database_url
         """PostgreSQL, in place of the file `database`."""
-        self.postgres_note = path / "postgres.txt"
-        self.database = path / "sayso.db"
-        self.store_note = path / "store.json"
-        self.policy = path / "policy.yaml"
-        self.config = path / "config.yaml"
-        self.service_log = path / "service.log"
-        self.service_lock = path / "service.lock"
-        self.start_lock = path / "start.lock"
-        self._address = path / "service.json"
 
     @classmethod
     def at(cls, path: str | None, database_url: str | None = None) -> "Home":
-        if path is None:
-            import platformdirs
-
-            path = platformdirs.user_data_dir("sayso", appauthor=False)
-        return cls(Path(path).expanduser().absolute(), database_url)
+        folder = os.path.expanduser(_default_folder() if path is None else path)
+        return cls(folder if os.path.isabs(folder) else os.path.join(os.getcwd(), folder), database_url)
 
     @property
     def is_default(self) -> bool:
@@ -76,7 +114,11 @@ class Home:
             if not os.access(self.path, os.W_OK):
                 raise PermissionError("Permission denied")
 
-    def write(self, file: Path, text: str) -> None:
+    def read(self, name: str) -> bytes:
+        with open(os.path.join(self.folder, name), "rb") as file:
+            return file.read()
+
+    def write(self, file: "Path", text: str) -> None:
         """Replace `file` in one step, readable by this account alone."""
         draft = file.with_name(f"{file.name}.{os.urandom(4).hex()}")
         with self.writing():
@@ -90,15 +132,21 @@ class Home:
 
     def address(self) -> Address | None:
         try:
-            return Address(**jsontext.parse(self._address.read_bytes()))
+            return Address(**jsontext.parse(self.read(_ADDRESS)))
         except (OSError, InvalidInput, TypeError):
             return None
 
     def publish(self, address: Address) -> None:
-        self.write(self._address, jsontext.dump(address._asdict()).decode())
+        self.write(self.path / _ADDRESS, jsontext.dump(address._asdict()).decode())
 
-    def agent_key_file(self, agent: str) -> Path:
-        return self.path / "agents" / f"{agent.lower()}.key"
+    def agent_key_file(self, agent: str) -> "Path":
+        return self.path / _key_name(agent)
+
+    def agent_key(self, agent: str) -> str | None:
+        try:
+            return self.read(_key_name(agent)).decode(errors="replace").removeprefix("\ufeff").strip() or None
+        except OSError:
+            return None
 
     @contextmanager
     def issue_pass(self, holder: str) -> Iterator[str]:
@@ -117,5 +165,5 @@ class Home:
         except OSError:
             return None
 
-    def _pass_file(self, secret: str) -> Path:
-        return self.path / "passes" / hashlib.sha256(secret.encode()).hexdigest()
+    def _pass_file(self, secret: str) -> "Path":
+        return self.path / "passes" / sha256_hex(secret.encode())

@@ -2,10 +2,7 @@
 
 import json
 import re
-from contextlib import suppress
 from typing import Any
-
-import jiter
 
 from sayso.core.errors import InvalidInput
 
@@ -16,9 +13,6 @@ _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[]}}])")
 
 
 def parse(text: str) -> Any:
-    # A hook may read megabytes of plain JSON at each call, and jiter is many times faster at that.
-    with suppress(ValueError):
-        return jiter.from_json(text.encode(), allow_inf_nan=False, catch_duplicate_keys=True)
     strict = without_trailing_commas(without_comments(text))
     try:
         return json.loads(strict, object_pairs_hook=_unique, parse_constant=_refuse) if strict.strip() else {}

@@ -1,20 +1,20 @@
 """A call, the tool that it uses, and the digests that tell one from another."""
 
-import hashlib
-import re
-from typing import Any, NamedTuple, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 from sayso.core import jsontext, limits, local
-from sayso.core.database import Engine, engine_of
 from sayso.core.errors import InvalidInput, TooLarge
+from sayso.core.hashing import sha256_hex
 from sayso.core.jsontext import Object
+
+if TYPE_CHECKING:
+    from sayso.core.database import Engine
 
 RESUME_TOOL = "sayso_resume"
 GATEWAY = "gateway:"
 """The start of the fingerprint of a server that the service itself runs or reaches."""
 DEFAULT_AGENT = "agent"
 
-_NAME = re.compile(rf"\w[\w.@+-]{{0,{limits.NAME_CHARS - 1}}}")
 FILE_SERVER_TOOLS = frozenset({"get_file_info", "list_allowed_directories"})
 """By these, a relay knows the server whose writes it takes a checkpoint for."""
 
@@ -27,11 +27,15 @@ def resume_line(card: Object) -> str:
 
 
 def digest_of(value: Any) -> str:
-    return hashlib.sha256(jsontext.canonical(value)).hexdigest()
+    return sha256_hex(jsontext.canonical(value))
 
 
 def is_name(name: str) -> bool:
-    return _NAME.fullmatch(name) is not None
+    return (
+        0 < len(name) <= limits.NAME_CHARS
+        and name[0] not in ".@+-"
+        and all(each.isalnum() or each in "_.@+-" for each in name)
+    )
 
 
 def checked_name(name: str, kind: str) -> str:
@@ -61,8 +65,12 @@ class Server(NamedTuple):
     """The command and its working directory for people to read, with likely secrets masked."""
 
     @property
-    def engine(self) -> Engine | None:
+    def engine(self) -> "Engine | None":
         """Set if it is `sayso db`."""
+        if "db:" not in self.fingerprint:
+            return None
+        from sayso.core.database import engine_of
+
         return engine_of(self.fingerprint)
 
     @property

@@ -1,6 +1,5 @@
 """Strict JSON. Duplicate keys, NaN and lone surrogates are errors; numbers stay as written."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,6 +34,8 @@ def parse_foreign(text: bytes) -> Any:
     except ValueError:
         pass
     # JavaScript servers really send half a surrogate pair when they cut a string, and jiter refuses that.
+    import json
+
     try:
         return json.loads(text.decode(errors="replace"))
     except (ValueError, RecursionError):
@@ -47,6 +48,8 @@ def dump(value: Any, indent: int | None = None) -> bytes:
         return jiter.to_json(value, indent=indent)
     except (UnicodeEncodeError, RecursionError):
         # Only values from `parse_foreign` get here.
+        import json
+
         return json.dumps(value, indent=indent, default=float).encode()
 
 

@@ -1,11 +1,12 @@
 """The context that a hook sends with a coding agent's call, since only the hook can see the agent's machine."""
 
-import re
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
-from sayso.core.protocol import PreviewReply
+
+if TYPE_CHECKING:
+    from sayso.core.protocol import PreviewReply
 
 CONTEXT = "sayso/context"
 """The one key of such a call's `input`."""
@@ -17,7 +18,7 @@ READ_PUSH = "sayso/read_push"
 """What `git push` would do in this `folder`, with this `remote` and these `options` and `refspecs`."""
 READ_UNDO = "sayso/read_undo"
 """What it would take to reverse these `spans` of checkpoints."""
-PATCH_HEADER = re.compile(r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*\S)\s*")
+PATCH_HEADER = r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*\S)\s*"
 """A line of Codex's patch that names a file. The paths that are judged must be those that the card shows."""
 FILES = "sayso/files"
 """The fingerprint of the server that undoes changes to files."""
@@ -121,18 +122,18 @@ def _are_texts(given: Any) -> bool:
     return isinstance(given, list) and all(isinstance(each, str) for each in given)
 
 
-def sight_of(text: str | None) -> PreviewReply:
+def sight_of(text: str | None) -> "PreviewReply":
     """The answer to `READ_FILE`. None means that there is no such file."""
     result = {
         "content": [{"type": "text", "text": "ENOENT: " if text is None else text}],
         "isError": text is None,
     }
-    return PreviewReply(reply=jsontext.dump({"result": result}).decode(), failure=None)
+    return {"reply": jsontext.dump({"result": result}).decode(), "failure": None}
 
 
-def reply_with(data: Object) -> PreviewReply:
+def reply_with(data: Object) -> "PreviewReply":
     reply = {"result": {"content": [], "structuredContent": data}}
-    return PreviewReply(reply=jsontext.dump(reply).decode(), failure=None)
+    return {"reply": jsontext.dump(reply).decode(), "failure": None}
 
 
 def short_ref(name: str) -> str:

@@ -4,49 +4,26 @@ Every operation can be repeated after a lost answer with no second effect. The s
 these annotations. Released relays use the same routes and keys, so neither can be renamed.
 """
 
-from typing import (
-    Annotated,
-    Any,
-    ClassVar,
-    Generic,
-    Literal,
-    NotRequired,
-    Protocol,
-    TypedDict,
-    TypeVar,
-    dataclass_transform,
-)
+from typing import Annotated, Literal, NotRequired, Protocol, TypedDict
 
 from sayso.core import limits
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
+from sayso.core.operation import Answer as Answer
+from sayso.core.operation import CheckRead as CheckRead
+from sayso.core.operation import HookCall as HookCall
+from sayso.core.operation import Key as Key
+from sayso.core.operation import Limit as Limit
+from sayso.core.operation import Line as Line
+from sayso.core.operation import OpenRelay as OpenRelay
+from sayso.core.operation import Operation as Operation
+from sayso.core.operation import ServerFields as ServerFields
+from sayso.core.operation import Survey as Survey
+from sayso.core.operation import ToolName as ToolName
 
-Answer = TypeVar("Answer")
-
-
-class Limit:
-    """Bounds on a field, such as `max_length`. Pydantic applies them, and this module need not import it."""
-
-    def __init__(self, **bounds: object) -> None:
-        self._bounds = bounds
-
-    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Object:
-        return {**handler(source), **self._bounds}
-
-
-_NO_CONTROLS = r"^[^\x00-\x1f]*$"
-Key = Annotated[str, Limit(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
-ToolName = Annotated[str, Limit(min_length=1, max_length=limits.TOOL_NAME_CHARS, pattern=_NO_CONTROLS)]
-Line = Annotated[str, Limit(max_length=4000, pattern=_NO_CONTROLS)]
 Index = Annotated[int, Limit(ge=-1, le=2**53)]
 Outcome = Literal["succeeded", "failed", "unknown", "stale"]
 """Only `sayso db` can report `stale`: it has rolled back, and `sights` holds the effect that it found."""
-
-
-class ServerFields(TypedDict):
-    name: Key
-    fingerprint: Key
-    label: Line
 
 
 class PreviewRead(TypedDict):
@@ -211,46 +188,10 @@ class News(TypedDict):
     """An id, if the service started in an empty home."""
 
 
-class HookCall(TypedDict):
-    server: ServerFields
-    tool: ToolName
-    definition: Object
-    arguments: Object
-    input: Object
-
-
-@dataclass_transform(kw_only_default=True)
-class Operation(Generic[Answer]):
-    """A subclass annotates the keys of its body. A real dataclass would slow the start of every hook."""
-
-    path: ClassVar[str]
-    method: ClassVar[str] = "POST"
-    inline: ClassVar[str] = ""
-    """The field, if any, whose own keys stand in the body in its place."""
-    answer_key: ClassVar[str] = ""
-    """Where the response has the answer, unless it is the answer."""
-
-    def __init__(self, **fields: Any) -> None:
-        vars(self).update(fields)
-
-    def body(self) -> Object:
-        fields = dict(vars(self))
-        return {**fields.pop(self.inline, {}), **fields}
-
-
 class Gate(Protocol):
     """The service, as one relay sees it. A `Wait` may run beside another operation; no two others may."""
 
     def send(self, operation: Operation[Answer]) -> Answer: ...
-
-
-class OpenRelay(Operation[object]):
-    """Introduce a relay. A gate does this by itself when the service answers `unknown_relay`."""
-
-    method, path, inline = "PUT", "/relays/{relay}", "server"
-    server: ServerFields
-    has_listed: bool = False
-    """It has had a complete listing registered, so a tool that the service does not know is new."""
 
 
 class CloseRelay(Operation[object]):
@@ -266,6 +207,9 @@ class Register(Operation[list[str]]):
     tools: Annotated[list[Object], Limit(max_length=limits.TOOLS_PER_SERVER)]
     complete: bool
     server_name: Annotated[str, Limit(max_length=limits.TOOL_NAME_CHARS)] | None = None
+
+    def ends_a_listing(self) -> bool:
+        return self.complete
 
 
 class Submit(Operation[RequestState | Instruction | None]):
@@ -351,18 +295,11 @@ class LogReads(Operation[object]):
 class Wait(Operation[News]):
     """Block until there is news for this relay. Polling shows that it lives, and renews its `running` claims."""
 
-    path = "/relays/{relay}/wait"
+    path, is_poll = "/relays/{relay}/wait", True
     cursor: Index
     """From the last news, or -1 for everything that is open."""
     running: Annotated[list[Key], Limit(max_length=limits.PENDING_PER_AGENT)]
     seconds: Annotated[float, Limit(strict=False, ge=0, le=limits.POLL)] = limits.POLL
-
-
-class CheckRead(Operation[bool]):
-    """For a hook, with no relay. True means that the call is a read, and is logged. Otherwise, submit it."""
-
-    path, inline, answer_key = "/glances", "call", "is_read"
-    call: HookCall
 
 
 class ReportRelease(Operation[object]):
@@ -373,11 +310,3 @@ class ReportRelease(Operation[object]):
     status: Literal["succeeded", "failed"] | None
     reason: Line | None
     changes: FileChanges | None
-
-
-class Survey(Operation[Object]):
-    """For a hook: whether a rule needs its survey of the files that a call opens, and what of it to keep."""
-
-    path, inline = "/surveys", "call"
-    call: HookCall
-    survey: Object | None = None

@@ -1,5 +1,6 @@
 """Codex's patch as a diff. Its own text leaves out what a deletion or an added file takes away."""
 
+import re
 from functools import partial
 from posixpath import join, normpath
 from typing import NamedTuple
@@ -19,7 +20,7 @@ class _Part(NamedTuple):
 def plan(patch: str, cwd: str) -> Plan:
     parts: list[_Part] = []
     for line in patch.replace("\r\n", "\n").strip().split("\n"):
-        header = local.PATCH_HEADER.fullmatch(line)
+        header = re.fullmatch(local.PATCH_HEADER, line)
         if header and line[0] != "*":  # It is a header or a line of context, by where Codex finds it.
             raise NoPreview("A line of the patch can be read in two ways.")
         if header:

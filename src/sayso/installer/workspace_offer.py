@@ -145,7 +145,7 @@ def gap(client: Client, environment: Environment) -> str | None:
         return claude_sandbox.gap(project, project, "", user_home, sayso_home, _loader(client))
     if client.name != "codex":
         return "Sayso can contain only the shell tools of Claude Code and Codex"
-    layers = list(map(_loader(client), client.settings_files()))
+    layers = [client.draft(file).value for file in client.settings_files()]
     chosen = {layer.get("default_permissions", _PROFILE) for layer in layers}
     is_used = chosen == {_PROFILE} and _PROFILE in object_at(layers[0], "permissions")
     is_used &= "default_permissions" in layers[0] and not any("sandbox_mode" in layer for layer in layers)
@@ -169,4 +169,4 @@ def lock(client: Client) -> str | None:
 
 def _loader(client: Client) -> claude_sandbox.Loader:
     """Reads settings as the import would leave them."""
-    return lambda file: client.draft(file).value
+    return lambda file: client.draft(Path(file)).value

@@ -1,6 +1,5 @@
 """`sayso hook CLIENT`: a coding agent's own tools, behind the gate. Each client's formats have a module."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,5 +15,5 @@ AFTER_EVENTS = {
 
 
 def hook_of(name: str) -> "type[Client]":
-    kind: type[Client] = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").Hook
+    kind: type[Client] = __import__(f"{__name__}.{name.replace('-', '_')}", fromlist=["Hook"]).Hook
     return kind

@@ -42,7 +42,7 @@ class ToolCall:
             cwd=self.cwd,
             workspace=self.workspace,
             user_home=os.path.realpath(os.path.expanduser("~")),
-            sayso_home=os.path.realpath(environment.home.path),
+            sayso_home=os.path.realpath(environment.home.folder),
             paths=self.paths,
         )
         if self.links:
@@ -54,6 +54,12 @@ def _meanings(path: str, cwd: str) -> list[str]:
     """Clients differ on `~`, on spaces at the ends and on `..` after a link, so each reading counts."""
     joined = [os.path.join(cwd, each) for each in (os.path.expanduser(path.strip()), path)]
     return list(dict.fromkeys(form for each in joined for form in (os.path.normpath(each), each)))
+
+
+def upwards(folder: str) -> list[str]:
+    """The folder, and all above it."""
+    parent = os.path.dirname(folder)
+    return [folder] if parent == folder else [folder, *upwards(parent)]
 
 
 def names_of(path: str) -> list[str]:
@@ -111,7 +117,7 @@ class Client:
             if _is_short_text(mode := self.event.get("permission_mode")):
                 context["mode"] = str(mode)
             command = str(call.arguments.get("command")) if call.kind == "shell" else ""
-            if "npm" in re.sub(r"\W", "", command) and os.path.lexists(npmrc := f"{call.workspace}/.npmrc"):
+            if os.path.lexists(npmrc := f"{call.workspace}/.npmrc") and "npm" in re.sub(r"\W", "", command):
                 context["npm_settings"] = npmrc
             if self.has_offer and call.kind != "read":
                 from sayso.entrances.hooks import offer

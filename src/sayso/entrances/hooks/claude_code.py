@@ -8,7 +8,6 @@ import re
 
 from sayso.core.jsontext import Object, object_at
 from sayso.core.local import Context
-from sayso.entrances.hooks import servers
 from sayso.entrances.hooks.calls import WORKTREES, Client, Ending, ToolCall, searched, text_at
 from sayso.entrances.hooks.notes import Note, name_of
 
@@ -40,15 +39,21 @@ def prompt_answer(**fields: str) -> Object:
     return {"hookSpecificOutput": {"hookEventName": PROMPT, "decision": fields}}
 
 
+def settings_folder() -> str:
+    return os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+
+
 def _workspace_of(cwd: str, project: str) -> str:
     """The project, or the work tree of Claude Code's own making that `cwd` is in."""
     project = os.path.realpath(project)
-    if found := re.match(rf"{re.escape(f'{project}/{WORKTREES}')}/[^/]+", os.path.realpath(cwd)):
+    trees, cwd = f"{project}/{WORKTREES}/", os.path.realpath(cwd)
+    if cwd.startswith(trees):
         from sayso.entrances.hooks.repositories import git_folders
 
-        own, of_project = git_folders(found[0]), git_folders(project)
+        tree = trees + cwd.removeprefix(trees).partition("/")[0]
+        own, of_project = git_folders(tree), git_folders(project)
         if own and of_project and os.path.dirname(own[0]) == f"{of_project[1]}/worktrees":
-            return found[0]
+            return tree
     return project
 
 
@@ -83,6 +88,8 @@ class Hook(Client):
         )
         workspace = self._project_folder or cwd
         if "mcp_server" in self.event:
+            from sayso.entrances.hooks import servers
+
             server = object_at(self.event, "mcp_server")
             is_gated = servers.is_gated_in_claude_code(server, workspace, self.environment)
             return None if is_gated else ToolCall(tool, arguments, "other", cwd, workspace)
@@ -116,11 +123,9 @@ class Hook(Client):
         return os.path.realpath(self._project_folder or call.workspace)
 
     def own_folders(self, call: ToolCall) -> list[str]:
-        folder = os.path.realpath(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude"))
-        return [
-            f"{folder}/plans",
-            f"{folder}/projects/{re.sub('[^A-Za-z0-9]', '-', self.project(call))}/memory",
-        ]
+        folder = os.path.realpath(settings_folder())
+        name = "".join(each if each.isascii() and each.isalnum() else "-" for each in self.project(call))
+        return [f"{folder}/plans", f"{folder}/projects/{name}/memory"]
 
     def ending(self) -> Ending | None:
         if self.event["hook_event_name"] == "PostToolUseFailure":

@@ -7,14 +7,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
-from sayso.config import client_files, client_layouts
+from sayso.config import client_files
 from sayso.core.jsontext import Object, object_at
 from sayso.entrances.hooks import offer
+from sayso.entrances.hooks.claude_code import settings_folder
 from sayso.entrances.hooks.probe import is_within, open_folders
 
-Loader = Callable[[Path], Object]
+Loader = Callable[[str], Object]
 
 _MANAGED = "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 _HARMLESS = {
@@ -34,12 +34,11 @@ def missing_programs() -> list[str]:
 
 
 def _layers(project: str, load: Loader) -> list[tuple[str, Object]]:
-    own = client_layouts.claude_code(client_layouts.Machine.here(project)).folder
     files = [
-        ("your settings", own / "settings.json"),
-        ("the project's settings", Path(project, ".claude/settings.json")),
-        ("the project's local settings", Path(project, ".claude/settings.local.json")),
-        ("the managed settings", Path(_MANAGED, "managed-settings.json")),
+        ("your settings", os.path.join(settings_folder(), "settings.json")),
+        ("the project's settings", os.path.join(project, ".claude/settings.json")),
+        ("the project's local settings", os.path.join(project, ".claude/settings.local.json")),
+        ("the managed settings", os.path.join(_MANAGED, "managed-settings.json")),
     ]
     return [(name, load(file)) for name, file in files]
 
@@ -98,7 +97,7 @@ def _whole(path: str, project: str) -> str:
 
 
 def _leads_out(pattern: str, project: str, places: list[str]) -> bool:
-    start = _whole(re.split(r"[*?\[]", pattern)[0], project)
+    start = _whole(pattern.partition("*")[0].partition("?")[0].partition("[")[0], project)
     return not any(is_within(start, place) for place in places)
 
 
@@ -110,7 +109,8 @@ def _exclusions(layer: Object, command: str) -> list[str]:
 def widening_rules(layer: Object, project: str, places: list[str]) -> list[str]:
     """Claude Code opens the folder of an allowed edit to commands too."""
     # In a rule, one slash starts at the project and two at the root.
-    edits = (re.fullmatch(r"Edit\(/?(.*)\)", rule) for rule in _texts(layer, "permissions", "allow"))
+    rules = (rule for rule in _texts(layer, "permissions", "allow") if rule.startswith("Edit"))
+    edits = (re.fullmatch(r"Edit\(/?(.*)\)", rule) for rule in rules)
     return [edit[0] for edit in edits if edit and _leads_out(edit[1], project, places)]
 
 

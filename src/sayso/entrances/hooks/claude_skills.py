@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sayso.config.client_layouts import Machine, claude_code
 from sayso.core.jsontext import Object
-from sayso.entrances.hooks import definitions, servers
-from sayso.entrances.hooks.calls import NATIVE_SHELL, ToolCall
+from sayso.entrances.hooks import definitions
+from sayso.entrances.hooks.calls import NATIVE_SHELL, ToolCall, upwards
 from sayso.entrances.hooks.definitions import RUNS, Definition, Delegation, loosely
 
 # Built into the client, and seen to run nothing. Its `security-review` runs git.
@@ -128,7 +128,7 @@ class Start:
     def _folders(self, name: str) -> Iterator[tuple[Path, str]]:
         """Each folder that could define it, with its name there."""
         inside = self._layout.project_folder
-        projects = dict.fromkeys((*servers.upwards(self._cwd), *servers.upwards(self._workspace)))
+        projects = dict.fromkeys((*upwards(self._cwd), *upwards(self._workspace)))
         for folder in dict.fromkeys((self._layout.folder, *(Path(each, inside) for each in projects))):
             yield folder, name
         scope, _, rest = name.partition(":")

@@ -7,13 +7,12 @@ from functools import cached_property
 from sayso.core import local
 from sayso.core.jsontext import Object, object_at
 from sayso.core.local import Context
-from sayso.entrances.hooks import servers
 from sayso.entrances.hooks.calls import NATIVE_SHELL, Blocked, Client, Ending, ToolCall, text_at
 from sayso.entrances.hooks.claude_code import PROMPT, decision, prompt_answer
 from sayso.entrances.hooks.notes import Note, name_of
 
 # A hook gets the name of a tool's namespace and its own with nothing between them.
-_BOOKKEEPING = re.compile(
+_BOOKKEEPING = (
     r"update_plan|request_user_input(_async)?|send_message_to_user_async|tool_search|list_agent_models|wait|"
     r"clock(curr_time|sleep)|(collaboration|multi_agent_v\d)?"
     r"(list_agents|(spawn|wait|resume|close|interrupt)_agent|send_input|send_message|followup_task)"
@@ -25,7 +24,7 @@ _NO_ESCALATION = (
     "`sandbox_permissions`. Sayso then gives it the access that it needs."
 )
 # A line that a rule lets out gets these in front.
-_ADDED_VARIABLES = re.compile(r"\A(export '?(GIT_DIR|npm_config_location)=.*\n)+")
+_ADDED_VARIABLES = r"\A(export '?(GIT_DIR|npm_config_location)=.*\n)+"
 
 
 class Hook(Client):
@@ -46,15 +45,19 @@ class Hook(Client):
         workspace = text_at(self.event, "workspace_cwd", default=os.getcwd())
         if self._checked and edited is None:
             return ToolCall(tool, {**arguments, "command": self._checked["command"]}, "shell", cwd, workspace)
-        is_gated = tool.startswith("mcp__") and servers.is_gated_in_codex(tool, workspace, self.environment)
-        if _BOOKKEEPING.fullmatch(tool) or is_gated:
+        if tool.startswith("mcp__"):
+            from sayso.entrances.hooks import servers
+
+            if servers.is_gated_in_codex(tool, workspace, self.environment):
+                return None
+        elif tool != "Bash" and re.fullmatch(_BOOKKEEPING, tool):
             return None
         self._approval(arguments).take()
         if self.event.get("tool_target_is_remote"):
             return ToolCall(tool, arguments, "other", cwd, workspace)
         if tool == "apply_patch":
             lines = text_at(arguments, "command").split("\n")
-            paths = [found[2] for line in lines if (found := local.PATCH_HEADER.match(line))]
+            paths = [found[2] for line in lines if (found := re.match(local.PATCH_HEADER, line))]
             return ToolCall(tool, arguments, "edit" if paths else "other", cwd, workspace, paths)
         if tool == "view_image":
             return ToolCall(tool, arguments, "read", cwd, workspace, [text_at(arguments, "path")])
@@ -142,7 +145,7 @@ class Hook(Client):
 
     def _retry_note(self, call: ToolCall) -> Note:
         """Its next try is taken as asking to leave, though it does not."""
-        command = _ADDED_VARIABLES.sub("", str(call.arguments.get("command")))
+        command = re.sub(_ADDED_VARIABLES, "", str(call.arguments.get("command")))
         return Note(self.environment.home, name_of("retry", self.session, command))
 
     def contained(self, call: ToolCall, note: str | None, by_a_person: bool, is_read: bool = False) -> Object:

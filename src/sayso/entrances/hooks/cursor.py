@@ -5,8 +5,8 @@ import re
 
 from sayso.core import jsontext
 from sayso.core.jsontext import Object
-from sayso.entrances.hooks import client_rules, servers
-from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, Ending, ToolCall, searched, text_at
+from sayso.entrances.hooks import client_rules
+from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, Ending, ToolCall, searched, text_at, upwards
 
 _BOOKKEEPING = {"TodoWrite", "AskQuestion", "SwitchMode"}
 _OTHER_READS = {"WebSearch", "WebFetch", "ReadLints"}
@@ -27,7 +27,7 @@ class Hook(Client):
         roots = [root for root in self.event.get("workspace_roots") or () if isinstance(root, str) and root]
         cwd = text_at(self.event, "cwd", default=roots[0] if roots else os.getcwd())
         # With no folder open there is no workspace, and nothing is inside this one.
-        workspace = next((root for root in roots if root in servers.upwards(cwd)), (*roots, os.devnull)[0])
+        workspace = next((root for root in roots if root in upwards(cwd)), (*roots, os.devnull)[0])
         if self.event["hook_event_name"] == _MCP_EVENT:
             return self._mcp_call(tool, edited, cwd, workspace)
         if tool in _BOOKKEEPING or tool.startswith("MCP:"):
@@ -47,6 +47,8 @@ class Hook(Client):
         return ToolCall(tool, arguments, "read" if is_read else "other", cwd, workspace, paths)
 
     def _mcp_call(self, tool: str, edited: Object | None, cwd: str, workspace: str) -> ToolCall | None:
+        from sayso.entrances.hooks import servers
+
         command, *words = text_at(self.event, "command", default="").split(" ")
         entry = {"command": command, "args": words, "url": self.event.get("url")}
         if servers.is_gated(entry, self.environment):

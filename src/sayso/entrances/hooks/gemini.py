@@ -2,10 +2,8 @@
 
 import os
 import re
-from urllib.parse import unquote
 
 from sayso.core.jsontext import Object, object_at
-from sayso.entrances.hooks import servers
 from sayso.entrances.hooks.calls import NATIVE_SHELL, Client, Ending, ToolCall, searched, text_at
 
 _BOOKKEEPING = {
@@ -32,6 +30,8 @@ class Hook(Client):
             text_at(self.event, "cwd"),
         )
         if server := self.event.get("mcp_context"):
+            from sayso.entrances.hooks import servers
+
             is_gated = servers.is_gated(server, self.environment)
             return None if is_gated else ToolCall(tool, arguments, "other", cwd, cwd)
         if tool in _BOOKKEEPING:
@@ -97,7 +97,15 @@ def _delegation(tool: str, arguments: Object, cwd: str) -> ToolCall | None:
     )
 
 
+def _decoded(path: str) -> str:
+    if "%" not in path:
+        return path
+    from urllib.parse import unquote
+
+    return unquote(path)
+
+
 def _as_understood(*paths: str) -> list[str]:
     """It decodes a path as it would an address, and may drop an `@` at its start."""
     bare = [path[1:].lstrip("/\\") for path in paths if path.startswith("@")]
-    return [*paths, *(unquote(path.removeprefix("file://")) for path in (*paths, *bare))]
+    return [*paths, *(_decoded(path.removeprefix("file://")) for path in (*paths, *bare))]

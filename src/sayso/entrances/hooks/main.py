@@ -1,21 +1,19 @@
 """One run of a hook. A client runs the tool when its hook fails, so every way out of here is an answer."""
 
+import _signal  # type: ignore[import-not-found]  # `signal` would first make its enums.
 import _thread
+import gc
 import os
-import signal
 import sys
 import time
 from typing import NoReturn
 
-from sayso.client.agent import HttpGate
-from sayso.client.retries import persistently
 from sayso.config.environment import Environment
 from sayso.core import jsontext, limits, local
 from sayso.core.call import Server, check_size, digest_of, is_name
 from sayso.core.errors import InvalidInput, SaysoError, TooLarge
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
-from sayso.core.protocol import CheckRead, HookCall, Survey
 from sayso.entrances.hooks import AFTER_EVENTS, CLIENTS, hook_of
 from sayso.entrances.hooks.calls import NO_CALL, Blocked, Client, Ending, ToolCall
 
@@ -62,8 +60,8 @@ def run(
 
     try:
         for each in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"):
-            if hasattr(signal, each):
-                signal.signal(getattr(signal, each), signal.default_int_handler)
+            if hasattr(_signal, each):
+                _signal.signal(getattr(_signal, each), _signal.default_int_handler)
         _thread.start_new_thread(watchdog, ())
         parent = os.getppid()
         environment = environment or Environment.take()
@@ -131,6 +129,10 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
     call = client.call()
     if call is None:
         return client.no_decision()
+    from sayso.client.agent import HttpGate
+    from sayso.client.retries import persistently
+    from sayso.core.operation import CheckRead, HookCall, Survey
+
     check_size(call.arguments)
     context = Context(**client.context(call))
     server = Server(name, digest_of(["hook", name, call.workspace]), f"{name} in {call.workspace}")
@@ -141,6 +143,9 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
     )
     if persistently(lambda: gate.send(CheckRead(call=asked))) is True:
         return _passed(client, call)
+
+    gc.freeze()
+    gc.enable()  # It was off for a quick start, and from here on the hook may live for minutes.
 
     # The service cannot see the files. Finding them takes time, so the hook asks whether any rule needs that.
     if call.kind in ("read", "shell") and persistently(lambda: gate.send(Survey(call=asked)))["is_wanted"]:

@@ -1,5 +1,6 @@
 """What one run of a hook leaves for a later one. The notes are in Sayso's home, which a sandbox hides."""
 
+import os
 import time
 from contextlib import suppress
 
@@ -16,11 +17,11 @@ def name_of(*parts: object) -> str:
 
 class Note:
     def __init__(self, home: Home, name: str) -> None:
-        self._home, self._file = home, home.path / "hook-notes" / name
+        self._home, self._name = home, f"hook-notes/{name}"
 
     def read(self) -> Object | None:
         try:
-            found: Object = jsontext.parse(self._file.read_bytes())
+            found: Object = jsontext.parse(self._home.read(self._name))
         except (OSError, InvalidInput):
             return None
         return found
@@ -29,15 +30,16 @@ class Note:
         """Only one of those who try gets it."""
         found = self.read()
         try:
-            self._file.unlink()
+            os.unlink(os.path.join(self._home.folder, self._name))
         except OSError:
             return None
         return found
 
     def write(self, fields: Object) -> None:
+        file = self._home.path / self._name
         self._home.prepare()
-        self._home.write(self._file, jsontext.dump(fields).decode())
-        for other in self._file.parent.iterdir() if self._file.name < "08" else ():  # one in 32 of the names
+        self._home.write(file, jsontext.dump(fields).decode())
+        for other in file.parent.iterdir() if file.name < "08" else ():  # one in 32 of the names
             with suppress(OSError):
                 if other.stat().st_mtime < time.time() - 24 * limits.HOUR:
                     other.unlink()

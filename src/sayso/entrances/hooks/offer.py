@@ -13,11 +13,11 @@ from sayso.entrances.hooks import hook_of, probe, repositories
 from sayso.entrances.hooks.calls import Client, ToolCall
 from sayso.entrances.hooks.notes import Note, name_of
 
-_WRITING_GIT = re.compile(
+_WRITING_GIT = (
     r"(add|am|bisect|checkout|cherry-pick|commit|gc|merge|mv|rebase|reset|restore|revert|rm|switch)( |$)|"
     r"update-ref|stash(?! list| show)|worktree (?!list)|branch (-[dDf] |[^-])|tag (-[adfsm] |[^-])"
 )
-_INIT_HERE = re.compile(r"init( -b \S+| -\S+| \.)*$")
+_INIT_HERE = r"init( -b \S+| -\S+| \.)*$"
 
 
 def add_to(context: Context, client: Client, call: ToolCall) -> None:
@@ -59,7 +59,7 @@ def _is_read_in_plan_mode(context: Context, client: Client, call: ToolCall) -> b
 def _why_git_must_leave(context: Context, client: Client, call: ToolCall) -> str | None:
     """Set if the command writes to a repository that this client's sandbox keeps read-only."""
     command, top = str(call.arguments.get("command")), probe.top_of(call.workspace)
-    if isinstance(client, hook_of("codex")):
+    if not isinstance(client, hook_of("claude-code")):
         is_open = repositories.git_folders(call.workspace) is not None
         verbs, why = _INIT_HERE, "git cannot make a repository in Codex's sandbox"
     else:
@@ -77,7 +77,9 @@ def _why_git_must_leave(context: Context, client: Client, call: ToolCall) -> str
         run for run in runs if run.is_sure and run.program == "git" and probe.top_of(run.folders[0]) == top
     )
     return (
-        why if any(verbs.match(" ".join(word.text for word in run.canonical[1:])) for run in here) else None
+        why
+        if any(re.match(verbs, " ".join(word.text for word in run.canonical[1:])) for run in here)
+        else None
     )
 
 
@@ -143,7 +145,7 @@ def checked(client: Client, call: ToolCall, pipe: str | None = None) -> str:
     else:
         # A work tree's git folder can be anywhere. With no repository yet, one may be made.
         own = common[0] if common and not probe.is_within(common[0], project) else f"{project}/"
-        if not re.search(r"['*?\[\\]", own):  # Git would not take these as they stand.
+        if set(own).isdisjoint("'*?[\\"):  # Git would not take these as they stand.
             earlier = "\"${GIT_CONFIG_PARAMETERS:-'sayso.sandbox=on'}\""
             included = shlex.quote(f" 'includeIf.gitdir:{own}.path'='")
             exports += f' GIT_CONFIG_PARAMETERS={earlier}{included}{settings}"\'"'

@@ -13,8 +13,7 @@ from functools import cached_property
 
 from sayso.core.local import Context, Survey
 from sayso.entrances.hooks import repositories
-from sayso.entrances.hooks.calls import ToolCall, names_of
-from sayso.entrances.hooks.servers import upwards
+from sayso.entrances.hooks.calls import ToolCall, names_of, upwards
 from sayso.policy.local_calls import LocalCall
 from sayso.policy.shell import programs
 from sayso.policy.shell.targets import Search, Target

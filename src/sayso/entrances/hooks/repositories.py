@@ -6,17 +6,16 @@ Git runs what a repository's settings name. So it is trusted only where no conta
 import os
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from sayso.config.home import Home
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError
 from sayso.core.local import Context
-from sayso.entrances.hooks.servers import upwards
+from sayso.entrances.hooks.calls import upwards
 
 _SECONDS = 4
 _SYSTEM_SETTINGS = ("/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig")
-_HARMLESS_KEY = re.compile(r"core\.sparsecheckout(cone)?|index\.sparse|user\.(name|email)")
+_HARMLESS_KEY = r"core\.sparsecheckout(cone)?|index\.sparse|user\.(name|email)"
 
 
 def _top(folder: str) -> str | None:
@@ -49,8 +48,10 @@ def _named_in(file: str, label: str) -> str | None:
 
 def _mentions(file: str, *texts: bytes) -> bool:
     with suppress(OSError):
-        content = Path(file).read_bytes().lower() if os.path.isfile(file) else b""
-        return any(text in content for text in texts)
+        if os.path.isfile(file):
+            with open(file, "rb") as opened:
+                content = opened.read().lower()
+            return any(text in content for text in texts)
     return False
 
 
@@ -91,7 +92,7 @@ def hooks_folder(workspace: str) -> str | None:
         *given,
     ]
     # Starting git takes longer than all of this.
-    may_be_moved = re.search("hookspath|include", " ".join(given).lower()) or any(
+    may_be_moved = any(word in " ".join(given).lower() for word in ("hookspath", "include")) or any(
         _mentions(file, b"hookspath", b"[include") for file in files
     )
     named = (_ask(workspace, "rev-parse", "--git-path", "hooks") or "").strip("\n") if may_be_moved else ""
@@ -108,22 +109,22 @@ def _identity(folder: str) -> str:
     return "none"
 
 
-def _note_file(sayso_home: str, folder: str) -> Path:
-    return Path(sayso_home, "repositories", digest_of([os.fsencode(folder).hex()])[:32])
+def _note_name(folder: str) -> str:
+    return f"repositories/{digest_of([os.fsencode(folder).hex()])[:32]}"
 
 
 def _noted(sayso_home: str, workspace: str) -> str | None:
     """Commands that were contained in a folder above could write here too."""
     for folder in upwards(workspace):
         with suppress(FileNotFoundError, NotADirectoryError):
-            return _note_file(sayso_home, folder).read_text()
+            return Home(sayso_home).read(_note_name(folder)).decode()
     return None
 
 
 def accept(home: Home, project: str) -> None:
     """Takes the repository that is there now, or that none is, for the user's own."""
     home.prepare()
-    home.write(_note_file(str(home.path), project), _identity(project))
+    home.write(home.path / _note_name(project), _identity(project))
 
 
 def to_accept(home: Home, folder: str) -> tuple[str, bool] | None:
@@ -133,13 +134,13 @@ def to_accept(home: Home, folder: str) -> tuple[str, bool] | None:
         os.path.realpath(os.path.expanduser("~"))
     ):  # Its note would bind every project.
         return None
-    notes = {_noted(str(home.path), each) for each in (top, folder)}
-    return None if _noted(str(home.path), top) == _identity(top) else (top, notes != {None})
+    notes = {_noted(home.folder, each) for each in (top, folder)}
+    return None if _noted(home.folder, top) == _identity(top) else (top, notes != {None})
 
 
 def note_once(home: Home, project: str) -> None:
     """Call it before a contained command."""
-    if _noted(str(home.path), project) is None:
+    if _noted(home.folder, project) is None:
         accept(home, project)
 
 
@@ -172,7 +173,7 @@ def _takes_writable_settings(folder: str) -> bool:
     origins = {
         os.path.realpath(os.path.join(top, origin.removeprefix("file:")))
         for origin, key in zip(fields[::2], fields[1::2], strict=False)
-        if origin.startswith("file:") and not _HARMLESS_KEY.fullmatch(key)
+        if origin.startswith("file:") and not re.fullmatch(_HARMLESS_KEY, key)
     }
     places = {top, common, os.path.dirname(common)} - {os.path.realpath(os.path.expanduser("~"))}
     return any(places.intersection(upwards(each)) for each in origins - {os.path.join(common, "config")})
@@ -190,11 +191,16 @@ def is_own(folder: str, context: Context) -> bool:
     return _identity(folder) in (noted, accepted, "none") and not _takes_writable_settings(folder)
 
 
+def _names_git(command: str) -> bool:
+    """To compile a pattern takes longer than to look for its words."""
+    return ("git" in command or "gh" in command) and re.search(r"\b(git|gh)\b", command) is not None
+
+
 def own_folders(command: str, context: Context) -> list[str]:
     """Those that it has checked. A folder that a quick look at the text misses is not among them, and so is held."""
     folders = {context["workspace"], context["cwd"]}
-    bare = re.sub(r"""["'\\]""", "", command)
-    if re.search(r"\b(git|gh)\b", bare) and re.search(r"\bcd\b|-C", bare):
+    bare = command.replace('"', "").replace("'", "").replace("\\", "")
+    if _names_git(bare) and ("cd" in bare or "-C" in bare) and re.search(r"\bcd\b|-C", bare):
         from sayso.policy import shell
 
         folders.update(shell.git_folders(command, context))
@@ -203,11 +209,13 @@ def own_folders(command: str, context: Context) -> list[str]:
 
 def add_for_the_outside(context: Context, command: str) -> None:
     """What a rule needs to let git out of the sandbox. That takes time, so it is left out where git surely stays in."""
+    if not _names_git(command):
+        return
     leaves = context.get("sandbox") == "left" or re.search(
         r"\b(fetch|pull|push|ls-remote|update|prune|lfs|create|checkout|merge|close|sync|develop)\b", command
     )
     workspace = context["workspace"]
-    if not (leaves and re.search(r"\b(git|gh)\b", command) and workspace in context.get("own_git", ())):
+    if not (leaves and workspace in context.get("own_git", ())):
         return
     if (folders := git_folders(workspace)) is None:
         context["git_remotes"] = []

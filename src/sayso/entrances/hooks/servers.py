@@ -1,6 +1,6 @@
 """Whether an MCP server already goes through Sayso, so that the hook need not hold its calls a second time.
 
-In doubt, it does not. Most runs of a hook meet no server, so these functions import what they need themselves.
+In doubt, it does not.
 """
 
 import os
@@ -8,8 +8,10 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
+from sayso.config import client_files, client_layouts
 from sayso.config.environment import Environment
 from sayso.core.jsontext import Object, object_at
+from sayso.entrances.hooks.calls import upwards
 
 _ENTRANCES = (["run"], ["mcp"], ["composio"])
 
@@ -31,8 +33,6 @@ def is_gated(entry: object, environment: Environment) -> bool:
 
 def is_gated_in_claude_code(server: Object, workspace: str, environment: Environment) -> bool:
     """`server` is from the event. It names the entry, and the scope that the entry came from."""
-    from sayso.config import client_files, client_layouts
-
     layout = client_layouts.claude_code(client_layouts.Machine.here(workspace))
     folders = [Path(folder) for folder in upwards(workspace)]
     try:
@@ -54,8 +54,6 @@ def is_gated_in_claude_code(server: Object, workspace: str, environment: Environ
 
 def is_gated_in_codex(tool: str, workspace: str, environment: Environment) -> bool:
     """Only the tool's name tells of its server, so every entry that could have made that name counts."""
-    from sayso.config import client_files, client_layouts
-
     layout = client_layouts.codex(client_layouts.Machine.here(workspace))
     files = [layout.servers, *(Path(each, layout.project_servers) for each in upwards(workspace))]
     try:
@@ -90,9 +88,3 @@ def _is_gateway(url: str, environment: Environment) -> bool:
     address = environment.home.address()
     service = environment.url or (address and address.url)
     return bool(service and re.fullmatch(rf"{re.escape(service)}/mcp/\w[\w.@+-]*/?", url))
-
-
-def upwards(folder: str) -> list[str]:
-    """The folder, and all above it."""
-    parent = os.path.dirname(folder)
-    return [folder] if parent == folder else [folder, *upwards(parent)]
