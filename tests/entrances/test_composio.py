@@ -8,8 +8,9 @@ import pytest
 
 from sayso.config.home import Home
 from sayso.core.errors import SaysoError
-from sayso.mcp.remote import RemoteServer
 from sayso.mcp.remote.composio import Account, user_id_in
+from sayso.mcp.remote.endpoint import Target
+from sayso.mcp.remote.server import RemoteServer
 from tests.support.composio import EXECUTE, KEY, Composio, batch
 from tests.support.peers import RawClient, eventually, request_of, text_of
 
@@ -69,7 +70,7 @@ def test_with_no_policy_searches_pass_and_a_held_batch_outlives_its_session(says
 def test_a_session_that_cannot_be_made_says_why_without_the_key(composio, tmp_path, key, answer, advice):
     composio.answer = json.loads(json.dumps(answer).replace("{port}", str(composio.server_port)))
     with pytest.raises(SaysoError, match=advice) as raised:
-        Account(composio.url, key, "user").connect(Home(tmp_path))
+        Account(composio.url, key, "user").target()
     assert key not in str(raised.value)
 
 
@@ -89,7 +90,7 @@ def test_the_gateway_serves_it_and_keeps_the_key(sayso, composio, request):
     sayso.home.prepare()
     sayso.home.write(sayso.home.config, json.dumps({"servers": {"apps": entry}}))
     headers = {"Authorization": f"Bearer {sayso.new_token('bot', 'agent')}"}
-    end = RemoteServer(f"{sayso.status()['url']}/mcp/apps", headers, sayso.home)
+    end = RemoteServer(Target(f"{sayso.status()['url']}/mcp/apps", headers, None))
     request.addfinalizer(lambda: end.end(is_urgent=True))
 
     def ask(method, **params):

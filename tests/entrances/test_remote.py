@@ -18,9 +18,11 @@ from mcp import Client, StdioServerParameters
 from sayso.config.home import Home
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, Unauthenticated
-from sayso.mcp.remote import RemoteServer, address, connections
-from sayso.mcp.remote.events import Stream
+from sayso.mcp.remote import address, http
+from sayso.mcp.remote.endpoint import Target
+from sayso.mcp.remote.events import EventReader, Stream
 from sayso.mcp.remote.login import Login
+from sayso.mcp.remote.server import RemoteServer
 from sayso.mcp.server_identity import identify_remote
 from tests.support.authorization import AuthorizationServer
 from tests.support.http_server import Handler, HttpServer, Loopback
@@ -34,7 +36,7 @@ class Pipes:
     """The relay's side of a `RemoteServer`."""
 
     def __init__(self, url, home, modern=False, headers=None):
-        self.remote = RemoteServer(url, headers or {}, home)
+        self.remote = RemoteServer(Target(url, headers or {}, Login(url, home)))
         self.modern, self.count, self.messages = modern, 0, []
         self.reader = threading.Thread(target=self._read, daemon=True)
         self.reader.start()
@@ -260,9 +262,9 @@ def test_events_are_read_wherever_the_chunks_are_cut():
         b"\xef\xbb\xbfdata: {\r\ndata:}\r\nid: 1\r\n\r\n: idle\n\nevent: other\rdata: x\r\rid: 2\ndata: half"
     )
     for size in range(1, len(text)):
-        stream = Stream()
-        events = stream.events(text[start : start + size] for start in range(0, len(text), size))
-        assert (list(events), stream.last_id) == ([(b"message", b"{\n}"), (b"other", b"x")], "1")
+        reader = EventReader(stream := Stream())
+        events = [each for at in range(0, len(text), size) for each in reader.feed(text[at : at + size])]
+        assert (events, stream.last_id) == ([(b"message", b"{\n}"), (b"other", b"x")], "1")
 
 
 @pytest.mark.parametrize(
@@ -329,13 +331,13 @@ def test_https_goes_through_the_proxy_and_needs_a_trusted_certificate(
     for name in ("no_proxy", "NO_PROXY", "https_proxy", "SSL_CERT_FILE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HTTPS_PROXY", proxy.origin.replace("://", "://a:b@"))
-    stack.callback(connections._tls_context.cache_clear)
-    connections._tls_context.cache_clear()
+    stack.callback(http._tls_context.cache_clear)
+    http._tls_context.cache_clear()
     pipes = connect("https://tools.test/mcp", modern=True)
     assert "not trusted" in pipes.call()["error"]["message"]
     pipes.end()
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    connections._tls_context.cache_clear()
+    http._tls_context.cache_clear()
     pipes = connect("https://ada:pass@tools.test/mcp").greet()
     assert "result" in pipes.call()
     pipes.end()

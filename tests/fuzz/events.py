@@ -4,7 +4,7 @@ import codecs
 import re
 
 from sayso.core import limits
-from sayso.mcp.remote.events import Stream
+from sayso.mcp.remote.events import EventReader, Stream
 from tests.fuzz.pieces import chunks_of
 
 SEEDS = [
@@ -33,8 +33,8 @@ def expected(text):
 
 
 def check(data):
-    stream = Stream()
-    events = list(stream.events(chunks_of(data)))
+    reader = EventReader(stream := Stream())
+    events = [event for chunk in chunks_of(data) for event in reader.feed(chunk)]
     assert (events, stream.last_id) == expected(data[3:])
     assert 0 < stream.pause <= limits.REMOTE_SILENCE
     return bool(events)

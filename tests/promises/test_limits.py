@@ -4,7 +4,6 @@ FLAT_READS=1000000 gives the full run; pass `-k flat -s --timeout 0` with it.
 """
 
 import http.client
-import itertools
 import json
 import multiprocessing
 import os
@@ -27,7 +26,7 @@ from sayso.config import policy_file, yamlfile
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, Unverified
 from sayso.core.limits import MIB
-from sayso.mcp.remote.events import Stream
+from sayso.mcp.remote.events import EventReader, Stream
 from sayso.mcp.remote.failures import Oversized
 from sayso.policy import schema, shell, sql
 from sayso.policy.conditions import Expression
@@ -75,15 +74,21 @@ def sparse(file):
     return file
 
 
+def feed_for_ever(chunk):
+    reader = EventReader(Stream())
+    while True:
+        list(reader.feed(chunk))
+
+
 def an_event_of_many_short_lines(_):
     limits.MESSAGE_BYTES = 8 * MIB
     with pytest.raises(Oversized):
-        list(Stream().events(itertools.repeat(b"data:ab\n" * 8000)))
+        feed_for_ever(b"data:ab\n" * 8000)
 
 
 def an_event_with_no_line_end(_):
     with pytest.raises(Oversized):
-        list(Stream().events(itertools.repeat(b"x" * 65536)))
+        feed_for_ever(b"x" * 65536)
 
 
 def a_huge_settings_file(folder):

@@ -222,7 +222,7 @@ def test_ordinary_fields_are_left_alone():
 def test_a_name_is_secret_everywhere_or_nowhere(name):
     assert masking.masked([{name: "Zq1-abcdef"}], {}, ()) == [{name: MASK}]
     assert redaction.masked_command(["x", f"{name}=Zq1"]) == ["x", f"{name}=***"]
-    assert credentials.among([(name, "Zq1-abcdef")]) == ["Zq1-abcdef"]
+    assert credentials.among([(name, "Zq1-abcdef")]) == ("Zq1-abcdef",)
 
 
 WORDS = "password secret token tokens credential cookie api_key pass pwd pin auth dsn"

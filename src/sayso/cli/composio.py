@@ -30,6 +30,7 @@ def command(environment: Environment, name: str, agent: str, wait: float | None)
     Composio is hosted: it holds your connected accounts' tokens, and sees each call that is sent and its result.
     """
     from sayso.mcp.remote import composio
+    from sayso.mcp.remote.server import RemoteServer
 
     key = os.environ.pop("COMPOSIO_API_KEY", "").strip()
     if not key:
@@ -41,5 +42,5 @@ def command(environment: Environment, name: str, agent: str, wait: float | None)
     relay_startup.adopt_for_remote(relay_startup.servers_variables({}))
     account = composio.Account(base_url, key, composio.user_id_in(environment.home))
     relay_process.relay(
-        environment, account.connect(environment.home), lambda: account.identity(name), agent, wait
+        environment, RemoteServer(account.target()), lambda: account.identity(name), agent, wait
     )

@@ -5,7 +5,7 @@ import click
 from sayso.cli import common
 from sayso.config.environment import Environment
 from sayso.core import display
-from sayso.mcp.remote import expanded
+from sayso.mcp.remote.address import expanded
 from sayso.mcp.remote.login import Login
 from sayso.notify import browser
 

@@ -79,8 +79,10 @@ def run_remote(
     agent: str,
     wait: float | None,
 ) -> NoReturn:
-    from sayso.mcp.remote import RemoteServer, address
+    from sayso.mcp.remote import address
+    from sayso.mcp.remote.endpoint import Target
     from sayso.mcp.remote.login import Login
+    from sayso.mcp.remote.server import RemoteServer
     from sayso.mcp.server_identity import identify_remote
     from sayso.notify import browser
 
@@ -88,7 +90,7 @@ def run_remote(
     relay_startup.adopt_for_remote(variables)
     full_url = address.expanded(url, variables)
     login = Login(full_url, environment.home, browser.launch if browser.exists() else None, written=url)
-    server = RemoteServer(full_url, address.headers_of(headers, variables), environment.home, login)
+    server = RemoteServer(Target(full_url, address.headers_of(headers, variables), login))
     relay(environment, server, lambda: identify_remote(full_url, name, written=url), agent, wait)
 
 

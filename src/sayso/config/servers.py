@@ -59,6 +59,10 @@ class Served(Section):
             raise ValueError("`url` must start with http:// or https://")
         return self
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self.command or self.database)
+
     def given(self) -> list[tuple[str, str]]:
         """All that the server is given, by the name of its variable or header."""
         named = [
@@ -72,6 +76,7 @@ class Served(Section):
 
 
 class Gateway(Section):
-    max_upstreams: int = Field(default=limits.UPSTREAMS, ge=1)
+    max_upstreams: int | None = Field(default=None, ge=1)
+    """By default, there may be many more to remote servers than to local ones."""
     max_upstreams_per_key: int = Field(default=limits.UPSTREAMS_PER_KEY, ge=1)
     idle: Seconds = limits.UPSTREAM_IDLE

@@ -13,7 +13,6 @@ from sayso.gateway import sessions
 from sayso.gateway.connection import Connection
 from sayso.gateway.pool import Place, Pool
 from sayso.gateway.responses import Answer
-from sayso.gateway.streams import Stream
 from sayso.mcp import envelope, headers
 from sayso.mcp.envelope import Refusal
 from sayso.service.context import Service
@@ -93,9 +92,9 @@ class _Visit:
             if ending := self._pool.find(place):
                 ending.close()
             return Response()
-        connection, stream = await self._of_session(), Stream()
-        connection.streams.listen(stream)
-        return Answer(stream, False, {}, lambda: _leave(connection, stream))
+        connection = await self._of_session()
+        connection.streams.listen(stream := connection.new_stream())
+        return Answer(stream, False, {})
 
     async def _relay(
         self, connection: Connection, size: int, is_modern: bool, extra: dict[str, str]
@@ -114,15 +113,9 @@ class _Visit:
         if not is_modern and message["id"] in connection.streams.open:
             self.message = {}  # With that id, the error would look like the first request's answer.
             raise Refusal(envelope.INVALID_REQUEST, "this id is already in use.")
-        stream = Stream(message)
+        stream = connection.new_stream(message, cancels=is_modern)
         await connection.send(message, size, stream)
-        return Answer(stream, is_modern, extra, lambda: _leave(connection, stream, is_modern))
-
-
-def _leave(connection: Connection, stream: Stream, is_cancellation: bool = False) -> None:
-    """Before 2026-07-28 a lost stream cancels nothing at the server. A held call has lost its waiter all the same."""
-    if connection.streams.remove(stream) and stream.sent_as is not None:
-        connection.abandon(stream.sent_as, is_cancellation)
+        return Answer(stream, is_modern, extra)
 
 
 def _check_headers(given: Headers, message: Object, connection: Connection | None) -> None:

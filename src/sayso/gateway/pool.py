@@ -14,13 +14,16 @@ from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.roles import PERMISSIONS, Actor, Role
 from sayso.gateway import upstreams
-from sayso.gateway.connection import Connection
-from sayso.gateway.streams import Stream
+from sayso.gateway.connection import Connection, Shared
+from sayso.gateway.memory import Memory
+from sayso.gateway.news import Feed
+from sayso.gateway.reads import ReadBatches
 from sayso.mcp import envelope
 from sayso.service.context import Service
 from sayso.service.databases import commits
 from sayso.web.http.threads import in_thread
 
+_TICK_SECONDS = 0.25
 _REAP_SECONDS = 1
 _REMEMBERED_ENDS = 10_000
 
@@ -38,10 +41,14 @@ class Place(NamedTuple):
 class Pool:
     def __init__(self, service: Service) -> None:
         self._service = service
+        self._shared = Shared(
+            service, Feed(service), ReadBatches(service.unlogged), Memory(), upstreams.Upstreams(service.home)
+        )
         self._open: dict[Place, Connection] = {}
         self._starting: dict[Place, asyncio.Future[Connection]] = {}
         self._living: set[Connection] = set()
-        self._reaper: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._reaped_at = 0.0
         self._is_closed = False
         self.ended: deque[int] = deque(maxlen=_REMEMBERED_ENDS)
         """The hashes of places whose client has ended its session."""
@@ -56,7 +63,7 @@ class Pool:
         """`greeting` is the `initialize` of a session that has begun already, for a new server to hear first."""
         if place not in self._starting:
             connection = self.find(place)
-            if connection and (connection.served == served or (place.session and connection.is_writing)):
+            if connection and (_serves(connection, served) or (place.session and connection.running)):
                 return connection
             self._starting[place] = asyncio.ensure_future(self._start(place, agent, served, greeting))
             self._starting[place].add_done_callback(lambda _: self._starting.pop(place))
@@ -76,12 +83,10 @@ class Pool:
         if place.session and (earlier := self._open.get(place)):
             # While the earlier relay lives, the service would take the session's repeat for a new call.
             await self._end(lambda: self._living & {earlier})
-        self._make_room(place)
-        loop = asyncio.get_running_loop()
+        self._make_room(place, served)
+        connection = Connection(self._shared, agent, place.server, served, place.session is None)
         try:
-            connection = await in_thread(
-                Connection, self._service, agent, place.server, served, place.session is None, loop
-            )
+            await connection.start(lambda: self._forget(place, connection))
         except SaysoError as error:
             _log.error("The server %s cannot be started: %s", place.server, error)
             raise Unavailable(
@@ -89,55 +94,73 @@ class Pool:
             ) from None
         self._open[place] = connection
         self._living.add(connection)
-        connection.start(lambda: self._forget(place, connection))
-        self._reaper = self._reaper or loop.call_later(_REAP_SECONDS, self._reap)
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
         if greeting is not None:
             await _greet(connection, greeting)
         return connection
 
-    def _make_room(self, place: Place) -> None:
+    def _make_room(self, place: Place, served: Served) -> None:
         if self._is_closed:
             raise Unavailable("This node is stopping, and nothing ran. Try again.")
-        bounds = self._service.settings().gateway
-        for limit, token in ((bounds.max_upstreams_per_key, place.token), (bounds.max_upstreams, None)):
-            places = {*filter(self.find, self._open), *self._starting}
-            taken = {each for each in places if token in (None, each.token)}
-            if len(taken - {place}) >= limit:
-                started = (self._open[each] for each in taken - self._starting.keys())
-                idle = [each for each in started if not each.is_working]
-                if not idle:
-                    raise Unavailable(
-                        f"All {limit} connections to servers are at work, so nothing ran. Try again shortly."
-                    )
-                min(idle, key=lambda connection: connection.used_at).close()
+        settings = self._service.settings()
+        bounds, local = settings.gateway, {name for name, each in settings.servers.items() if each.is_local}
+        places = [*self._open, *self._starting]
+        self._keep_below(
+            bounds.max_upstreams_per_key, [each for each in places if each.token == place.token], place
+        )
+        if served.is_local and bounds.max_upstreams is None:
+            self._keep_below(limits.LOCAL_UPSTREAMS, [each for each in places if each.server in local], place)
+        self._keep_below(bounds.max_upstreams or limits.UPSTREAMS, places, place)
+
+    def _keep_below(self, limit: int, places: list[Place], new: Place) -> None:
+        if len(places) < limit:
+            return
+        taken = {each for each in places if each in self._starting or self.find(each)} - {new}
+        if len(taken) >= limit:
+            started = (self._open[each] for each in taken - self._starting.keys())
+            idle = [each for each in started if not each.is_working]
+            if not idle:
+                raise Unavailable(
+                    f"All {limit} connections to servers are at work, so nothing ran. Try again shortly."
+                )
+            min(idle, key=lambda connection: connection.used_at).close()
 
     def _forget(self, place: Place, connection: Connection) -> None:
         self._living.discard(connection)
         if self._open.get(place) is connection:
             del self._open[place]
 
-    def _reap(self) -> None:
+    def _tick(self) -> None:
+        """The one timer of all the relays. It stops while there are none."""
+        shared, now = self._shared, time.monotonic()
+        is_needed = self._living or shared.memory.behind
+        self._timer = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick) if is_needed else None
+        for connection in self._living:
+            connection.tick(now)
+        shared.feed.tick(now)
+        shared.memory.tick()
+        if now >= self._reaped_at + _REAP_SECONDS:
+            self._reaped_at = now
+            self._reap(now)
+
+    def _reap(self, now: float) -> None:
         settings = self._service.settings()
         for connection in self._living:
-            has_streams = connection.streams.open or connection.streams.standing
-            is_idle = (
-                not (has_streams or connection.is_working)
-                and time.monotonic() - connection.used_at > settings.gateway.idle
+            is_idle = now - connection.used_at > settings.gateway.idle and not (
+                connection.has_streams or connection.is_working
             )
             # A write that is at its server is left to end, or its outcome would be lost.
             is_outdated = (
-                settings.servers.get(connection.name) != connection.served and not connection.is_writing
+                not _serves(connection, settings.servers.get(connection.name)) and not connection.running
             )
             if is_idle or is_outdated or connection.is_locked_out:
                 connection.close()
-        self._reaper = (
-            asyncio.get_running_loop().call_later(_REAP_SECONDS, self._reap) if self._living else None
-        )
 
     async def close(self) -> None:
         """A write that is at its server gets time to end, and held calls are answered as pending."""
         self._is_closed = True
         await self._end(lambda: self._living, while_starting=True)
+        await self._shared.upstreams.close()
 
     async def _end(self, living: Callable[[], set[Connection]], while_starting: bool = False) -> None:
         deadline = time.monotonic() + 3 * limits.CLOSING_GRACE
@@ -147,12 +170,22 @@ class Pool:
             await asyncio.sleep(0.02)
 
 
+def _serves(connection: Connection, served: Served | None) -> bool:
+    if connection.served is not served and connection.served == served:
+        connection.served = served  # Comparing them is slow.
+    return connection.served is served
+
+
 async def _greet(connection: Connection, params: Object) -> None:
-    stream = Stream({"jsonrpc": "2.0", "id": "sayso-greeting", "method": "initialize", "params": params})
+    stream = connection.new_stream(
+        {"jsonrpc": "2.0", "id": "sayso-greeting", "method": "initialize", "params": params}
+    )
     await connection.send(stream.request, 0, stream)
     with suppress(TimeoutError):
         await asyncio.wait_for(stream.has_news.wait(), limits.LISTING_TIMEOUT)
-    if not stream.is_over or stream.error_code is not None or connection.is_ending:
+    has_failed = not stream.is_over or stream.error_code is not None or connection.is_ending
+    stream.cut()
+    if has_failed:
         connection.close()
         raise Unavailable(
             f"The server {connection.name} did not start again, so nothing ran. Try again shortly."

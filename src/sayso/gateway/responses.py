@@ -1,7 +1,6 @@
 """A stream as an HTTP answer: plain JSON if the reply comes first and soon, and otherwise server-sent events."""
 
 import asyncio
-from collections.abc import Callable
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -17,10 +16,8 @@ _STATUSES: dict[object, int] = {-32601: 404, -32020: 400, -32021: 400, -32022: 4
 
 
 class Answer(Response):
-    def __init__(
-        self, stream: Stream, is_modern: bool, headers: dict[str, str], on_end: Callable[[], None]
-    ) -> None:
-        self._stream, self._is_modern, self._on_end = stream, is_modern, on_end
+    def __init__(self, stream: Stream, is_modern: bool, headers: dict[str, str]) -> None:
+        self._stream, self._is_modern = stream, is_modern
         self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -31,43 +28,39 @@ class Answer(Response):
                     _CALL_SECONDS if stream.request["method"] == "tools/call" else _OTHER_SECONDS
                 )
             if stream.request and stream.is_over and len(stream.lines) == 1:
-                await self._send_json(send, stream.lines[0])
+                await self._send_json(send)
             else:
                 await self._send_events(receive, send)
         finally:
-            self._on_end()
+            stream.cut()
 
     async def _pause(self, seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, self._stream.has_news.set)
         await self._stream.has_news.wait()
         timer.cancel()
 
-    async def _send_json(self, send: Send, body: bytes) -> None:
-        code = self._stream.error_code
+    async def _send_json(self, send: Send) -> None:
+        stream, left = self._stream, len(self._stream.lines[0])
+        code = stream.error_code
         status = _STATUSES.get(code, 200) if self._is_modern and isinstance(code, int) else 200
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % left)]
         await send({"type": "http.response.start", "status": status, "headers": headers + self.raw_headers})
-        await send({"type": "http.response.body", "body": body})
+        while piece := stream.take():
+            left -= len(piece)
+            await send({"type": "http.response.body", "body": piece, "more_body": left > 0})
 
     async def _send_events(self, receive: Receive, send: Send) -> None:
         stream = self._stream
-        with on_disconnect(receive, stream.end):
+        with on_disconnect(receive, stream.cut):
             await send(
                 {"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS + self.raw_headers}
             )
             while True:
                 stream.has_news.clear()
-                events = [
-                    b"event: message\ndata: %s\n\n" % stream.lines.popleft() for _ in range(len(stream.lines))
-                ]
-                is_over = stream.is_over
-                await send(
-                    {
-                        "type": "http.response.body",
-                        "body": b"".join(events) or b":\n\n",
-                        "more_body": not is_over,
-                    }
-                )
-                if is_over:
+                piece = stream.take(b"event: message\ndata: ", b"\n\n")
+                if stream.is_over and not stream.lines:
+                    await send({"type": "http.response.body", "body": piece})
                     return
-                await self._pause(_KEEP_ALIVE_SECONDS)
+                await send({"type": "http.response.body", "body": piece or b":\n\n", "more_body": True})
+                if not stream.lines:
+                    await self._pause(_KEEP_ALIVE_SECONDS)

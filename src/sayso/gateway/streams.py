@@ -1,46 +1,80 @@
 """Takes each message for the client to the HTTP answer that it belongs in. All of it runs on the event loop."""
 
 import asyncio
+import time
 from collections import deque
+from collections.abc import Callable
 from itertools import count
 
 from sayso.core import jsontext, limits
 from sayso.core.jsontext import Object
+from sayso.gateway.memory import Share
 from sayso.mcp import envelope
 from sayso.mcp.envelope import Id
 
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 _MOST_UNDELIVERED = 100
+_PIECE_BYTES = 128 * 1024
 
 
 class Stream:
     """The answer to one HTTP request: a POST's, or with no `request` a GET's."""
 
-    def __init__(self, request: Object | None = None) -> None:
+    def __init__(self, share: Share, request: Object | None, on_end: Callable[[bool], None]) -> None:
+        """`on_end` is told whether anything was left that the client will never get."""
+        self._share = share
+        self._on_end: Callable[[bool], None] | None = on_end
         self.request = request or {}
         self.meta = jsontext.object_at(self.request.get("params"), "_meta")
         self.sent_as: Id | None = None
         self.lines: deque[bytes] = deque()
+        self._taken = 0
+        """Of the first line."""
+        self.taken_at = 0.0
         self.error_code: object = None
         self.is_over = False
         self.has_news = asyncio.Event()
-        self._size = 0
 
     def put(self, line: bytes, is_last: bool = False) -> None:
-        """A client that has stopped reading loses its stream, so that memory stays bounded."""
-        self._size = len(line) + (self._size if self.lines else 0)
-        if self._size > limits.MESSAGE_BYTES + limits.BACKLOG_BYTES:
-            self.lines.clear()
-            self.end()
-        elif not self.is_over:
+        if not self.is_over:
+            if not self.lines:
+                self.taken_at = time.monotonic()
             self.lines.append(line)
+            self._share.count(self, len(line))
             self.is_over = is_last
             self.has_news.set()
 
+    def take(self, before: bytes = b"", after: bytes = b"") -> bytes:
+        """The next piece, with each line between `before` and `after`. The HTTP server would buffer any size."""
+        parts: list[bytes] = []
+        size = freed = 0
+        while self.lines and size < _PIECE_BYTES:
+            line = self.lines[0]
+            piece = line[self._taken : self._taken + _PIECE_BYTES]
+            parts += (b"" if self._taken else before, piece)
+            size, self._taken = size + len(piece), self._taken + len(piece)
+            if self._taken == len(line):
+                parts.append(after)
+                freed, self._taken = freed + len(self.lines.popleft()), 0
+        self._share.count(self, -freed)
+        self.taken_at = time.monotonic()
+        return b"".join(parts)
+
     def end(self) -> None:
+        """No more will be put in."""
         self.is_over = True
         self.has_news.set()
+
+    def cut(self) -> None:
+        """No more will be taken out."""
+        left = sum(map(len, self.lines))
+        self.lines.clear()
+        self._share.count(self, -left)
+        self.end()
+        if on_end := self._on_end:
+            self._on_end = None
+            on_end(left > 0)
 
 
 class Streams:
@@ -101,15 +135,19 @@ class Streams:
         if "method" not in message:
             if stream := self._stream(message.get("id")):
                 stream.error_code = jsontext.object_at(message, "error").get("code")
-                stream.put(self._restored(message, stream) if self._is_pooled else line, is_last=True)
+                stream.put(
+                    self._restored(message, stream) if self._is_pooled else _on_one_line(line), is_last=True
+                )
                 self.remove(stream)
         elif self._is_pooled:
             if stream := self._pooled_stream(message):
                 stream.put(self._restored(message, stream))
         elif stream := self._session_stream(message):
-            stream.put(line)
+            stream.put(_on_one_line(line))
         elif len(line) < limits.MIB:
-            self._undelivered.append(line)
+            self._undelivered.append(_on_one_line(line))
+            while sum(map(len, self._undelivered)) > limits.MIB:
+                self._undelivered.popleft()
 
     def _stream(self, request_id: object) -> Stream | None:
         return self.open.get(request_id) if envelope.is_id(request_id) else None
@@ -146,3 +184,8 @@ class Streams:
         elif "progressToken" in body:
             body["progressToken"] = stream.meta.get("progressToken")
         return jsontext.dump(message)
+
+
+def _on_one_line(line: bytes) -> bytes:
+    """In an event stream a carriage return ends a line too, and in JSON it can only be white space."""
+    return line.rstrip().replace(b"\r", b"")

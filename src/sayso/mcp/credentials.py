@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ from sayso.core.errors import InvalidInput
 _COULD_BE_A_WORD = re.compile(r".{0,7}|[A-Za-z]{8,15}", re.DOTALL)
 
 
-def among(named: Iterable[tuple[str, str]]) -> list[str]:
+def among(named: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     """The secrets in these variables or headers, longest first."""
     found = set()
     for name, value in named:
@@ -22,15 +23,20 @@ def among(named: Iterable[tuple[str, str]]) -> list[str]:
             found |= set(re.findall(r"=([^\s&;]+)", value))  # A cookie's value.
         inner = (value[start:end] for start, end in redaction.in_text(value, include_ambiguous=True))
         found |= {each for secret in inner for each in (secret, unquote(secret))}
-    return sorted((each for each in found if not _COULD_BE_A_WORD.fullmatch(each)), key=len, reverse=True)
-
-
-def masked(line: bytes, secrets: list[str]) -> bytes:
-    """Masks the secrets inside strings only, so that the line stays JSON."""
-    spellings = (
-        json.dumps(secret, ensure_ascii=is_ascii)[1:-1] for secret in secrets for is_ascii in (True, False)
+    return tuple(
+        sorted((each for each in found if not _COULD_BE_A_WORD.fullmatch(each)), key=len, reverse=True)
     )
-    if not any(each.encode() in line for text in spellings for each in (text, text.replace("/", "\\/"))):
+
+
+@lru_cache(256)
+def _spellings(secrets: tuple[str, ...]) -> set[bytes]:
+    texts = (json.dumps(each, ensure_ascii=is_ascii)[1:-1] for each in secrets for is_ascii in (True, False))
+    return {each.encode() for text in texts for each in (text, text.replace("/", "\\/"))}
+
+
+def masked(line: bytes, secrets: tuple[str, ...]) -> bytes:
+    """Masks the secrets inside strings only, so that the line stays JSON."""
+    if not (secrets and any(each in line for each in _spellings(secrets))):
         return line
     try:
         return jsontext.dump(_without(jsontext.parse_foreign(line), secrets)) + b"\n" * line.endswith(b"\n")
@@ -38,7 +44,7 @@ def masked(line: bytes, secrets: list[str]) -> bytes:
         return str(_without(line.decode(errors="replace"), secrets)).encode()
 
 
-def _without(value: Any, secrets: list[str]) -> Any:
+def _without(value: Any, secrets: tuple[str, ...]) -> Any:
     if isinstance(value, dict):
         return {_without(key, secrets): _without(item, secrets) for key, item in value.items()}
     if isinstance(value, list):

@@ -7,11 +7,9 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import IO
 
-from sayso.core import jsontext
+from sayso.core import jsontext, limits
 from sayso.core.jsontext import Object
 from sayso.mcp import envelope, pipes
-
-_GRACE_SECONDS = 1.5
 
 
 class InProcessServer(ABC):
@@ -78,9 +76,9 @@ class InProcessServer(ABC):
     def end(self, is_urgent: bool) -> int:
         with self._ending:
             if not self._ended.is_set():
-                deadline = time.monotonic() + (0 if is_urgent else _GRACE_SECONDS)
+                deadline = time.monotonic() + (0 if is_urgent else limits.SERVER_GRACE)
                 self.stdin.close()
-                self._reader.join(_GRACE_SECONDS)
+                self._reader.join(limits.SERVER_GRACE)
                 while self._is_busy and time.monotonic() < deadline:
                     time.sleep(0.005)
                 self._close()

@@ -27,8 +27,13 @@ def widen(descriptor: int) -> None:
             fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
-def read_lines(descriptor: int) -> Iterator[list[bytes | Oversized]]:
-    """The lines of each read, split at line feeds only. Memory stays within the size limit."""
+def read_lines(
+    descriptor: int, hold: Callable[[int], None] | None = None
+) -> Iterator[list[bytes | Oversized]]:
+    """The lines of each read, split at line feeds only. Memory stays within the size limit.
+
+    `hold` is told how much it has of a long line, and may keep it from reading more.
+    """
     parts: list[bytes] = []
     size = 0
     while chunk := _read(descriptor):
@@ -49,6 +54,8 @@ def read_lines(descriptor: int) -> Iterator[list[bytes | Oversized]]:
                 parts = list(_edges(parts))
         if lines:
             yield lines
+        elif hold:
+            hold(size if size <= limits.MESSAGE_BYTES else 0)
     if parts:
         yield [_join([*parts, b"\n"], size + 1)]
 

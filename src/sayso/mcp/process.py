@@ -8,9 +8,8 @@ import sys
 from contextlib import suppress
 from typing import IO, Protocol
 
+from sayso.core import limits
 from sayso.core.errors import NotFound
-
-_GRACE_SECONDS = 1.5
 
 # Reads until the relay's end of the pipe closes, as it does even on `kill -9`. Then it ends the server's
 # whole process group, since `npx` and its like put the real server one or two generations down.
@@ -95,7 +94,7 @@ class ServerProcess:
 
     def _wait_a_moment(self) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_GRACE_SECONDS)
+            self._process.wait(limits.SERVER_GRACE)
 
     def _signal_group(self, number: int) -> None:
         if sys.platform != "win32":

@@ -67,6 +67,13 @@ def update(transaction: Transaction, status: Status) -> None:
     )
 
 
+def renew(transaction: Transaction, relay_ids: Collection[str], lease_until: float) -> set[str]:
+    """Returns those that were here, and that nobody else was changing."""
+    free = "SELECT id FROM relays WHERE id IN :ids AND presence = 'here' @try_lock"
+    sql = f"UPDATE relays SET lease_until = :until WHERE id IN ({free}) RETURNING id"
+    return set(transaction.column(sql, ids=relay_ids, until=lease_until))
+
+
 def note_listing(transaction: Transaction, relay: Relay) -> None:
     transaction.write("UPDATE relays SET has_listed = true WHERE id = :id", id=relay.id)
     sql = "UPDATE servers SET has_listed = true WHERE agent = :agent AND name = :name AND NOT has_listed"

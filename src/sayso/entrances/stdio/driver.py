@@ -16,7 +16,7 @@ from functools import partial
 from sayso.core import display, limits
 from sayso.core.protocol import Gate
 from sayso.entrances.stdio.client_gate import ClientGate
-from sayso.entrances.stdio.link import Link
+from sayso.entrances.stdio.courier import Courier
 from sayso.mcp import pipes
 from sayso.mcp.process import ServerEnd
 from sayso.relay.machine import Relay
@@ -38,7 +38,7 @@ class Driver:
         self._to_server = pipes.LineWriter(
             partial(pipes.write_all, server.stdin.fileno()), self._outbox.server, self._ending.set
         )
-        self._link = Link(
+        self._courier = Courier(
             self._relay,
             lambda: ClientGate(connect(), self._to_client, self._has_client_left, self._is_client_dead),
             self._step,
@@ -65,7 +65,7 @@ class Driver:
             self._to_client.flush_when_nudged,
             self._to_server.flush_when_nudged,
             self._await_server_exit,
-            lambda: self._link.run(self._start),
+            lambda: self._courier.run(self._start),
         ):
             self._start(job)
         while not self._ending.wait(_TICK_SECONDS) and not self._is_urgent:
@@ -102,14 +102,14 @@ class Driver:
         if outbox.server:
             self._to_server.nudge()
         if outbox.service:
-            self._link.nudge()
+            self._courier.nudge()
         while outbox.notes:
             with suppress(IndexError, OSError):
                 self._note(display.visible_line(outbox.notes.popleft()))
 
     def _tick(self) -> None:
         with self._step():
-            self._link.check()
+            self._courier.link.check()
             self._relay.tick(time.monotonic())
 
     def _feed(
@@ -165,7 +165,7 @@ class Driver:
             self._relay.server_closed(
                 "The relay was stopped" if was_asked else f"The server exited with code {code}"
             )
-        self._link.close(self._wait_until)
+        self._courier.close(self._wait_until)
         self._wait_until(lambda: self._to_client.is_idle)
         self._to_client.stop()
         return 0 if was_asked else code if code > 0 else 1

@@ -1,6 +1,6 @@
 """The requests that await an answer. Each gets one: the server's, or an error that says whether it may have run."""
 
-import threading
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -8,74 +8,76 @@ from sayso.core import jsontext, limits
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.mcp import envelope
-from sayso.mcp.remote.connections import Job
 from sayso.mcp.remote.failures import Failure, Refused
 
 _OPEN_ENDED = ("subscriptions/listen", "tasks/result")
 
+Emit = Callable[[Object, bytes], None]
+"""Takes a message from the server, and its bytes on one line with no end."""
 
-class Call(Job):
+
+class Call:
     """Any message on its way to the server."""
 
     def __init__(self, message: Object, body: bytes, is_internal: bool = False) -> None:
         self.message, self.body, self.is_internal = message, body, is_internal
         self.method: str | None = message.get("method")
         self.id: envelope.Id | None = message.get("id") if self.method else None
-        self.reply: Object | None = None
+        self.is_answered = self.has_result = False
+        self.answered: asyncio.Future[None] | None = None
+        self.task: asyncio.Task[None] | None = None
         # A tool call never waits for a login: its target could change after the check that followed approval.
         self.may_wait_for_login = self.id is not None and self.method != "tools/call" and not is_internal
-        timeout = limits.REMOTE_CONNECT if self.id is None else limits.REMOTE_SILENCE
-        super().__init__(None if self.method in _OPEN_ENDED else timeout)
+        silence = limits.REMOTE_CONNECT if self.id is None else limits.REMOTE_SILENCE
+        self.silence = None if self.method in _OPEN_ENDED else silence
 
 
 class Calls:
-    def __init__(self, emit: Callable[[bytes], None]) -> None:
-        self._emit = emit
-        self._lock = threading.Lock()
+    def __init__(
+        self, emit: Emit, masked: Callable[[bytes], bytes], on_reply: Callable[[Call, Object], None]
+    ) -> None:
+        self._emit, self._masked, self._on_reply = emit, masked, on_reply
         self._open: dict[envelope.Id, Call] = {}
         self.definitions: dict[str, Object] = {}
         """The tools that want arguments mirrored in headers."""
-        self.on_reply: Callable[[Call], None] = lambda _: None
 
     def add(self, call: Call) -> None:
         if call.id is not None:
-            with self._lock:
-                self._open[call.id] = call
+            self._open[call.id] = call
 
     def take(self, request_id: object) -> Call | None:
-        with self._lock:
-            return self._open.pop(request_id, None) if envelope.is_id(request_id) else None
+        return self._open.pop(request_id, None) if envelope.is_id(request_id) else None
 
-    def take_all(self) -> list[Call]:
-        with self._lock:
-            calls, self._open = list(self._open.values()), {}
-        return calls
+    def forget_all(self) -> None:
+        self._open.clear()
 
     def fail(self, call: Call, failure: Failure) -> None:
-        with self._lock:
-            if call.id is None or self._open.get(call.id) is not call:
-                return
-            del self._open[call.id]
+        if call.id is None or self._open.get(call.id) is not call:
+            return
+        del self._open[call.id]
         if not call.is_internal:
             # This is how a client learns that the server speaks a version before 2026-07-28.
             is_unknown = call.method == "server/discover" and is_mismatch(failure)
             code = envelope.METHOD_NOT_FOUND if is_unknown else envelope.INTERNAL_ERROR
-            self._emit(jsontext.dump(failure.reply_to(call.id, code)))
+            line = self._masked(jsontext.dump(failure.reply_to(call.id, code)))
+            self._emit(jsontext.parse(line), line)
 
     def receive(self, text: bytes) -> None:
         """Pass on a body or an event's data, if it is JSON-RPC."""
-        for message, line in messages_in(text):
+        for message, line in messages_in(self._masked(text)):
             if "method" in message:
-                self._emit(line)
+                self._emit(message, line)
             elif call := self.take(message.get("id")):
-                call.reply = message
+                call.is_answered, call.has_result = True, "result" in message
+                if call.answered:
+                    call.answered.set_result(None)
                 if call.method == "tools/list":
                     self._remember_tools(
                         jsontext.object_at(message, "result").get("tools"), b"x-mcp-header" in line
                     )
-                self.on_reply(call)
+                self._on_reply(call, message)
                 if not call.is_internal:
-                    self._emit(line)
+                    self._emit(message, line)
 
     def _remember_tools(self, tools: object, may_mirror: bool) -> None:
         for tool in tools if isinstance(tools, list) else ():

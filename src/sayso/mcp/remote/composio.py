@@ -1,6 +1,8 @@
 """A session of Composio's tool router. No error repeats what Composio answered, since that may hold the key."""
 
+import asyncio
 import uuid
+from contextlib import aclosing
 from typing import NamedTuple
 
 from filelock import FileLock
@@ -9,11 +11,10 @@ from sayso.config.home import Home
 from sayso.core import jsontext, limits
 from sayso.core.call import Server, digest_of
 from sayso.core.errors import InvalidInput, SaysoError, Unauthenticated, Unavailable
-from sayso.mcp.remote.address import Address, checked_headers
-from sayso.mcp.remote.connections import Job
-from sayso.mcp.remote.endpoint import Endpoint
+from sayso.mcp.remote.address import Address
+from sayso.mcp.remote.endpoint import Endpoint, Target
 from sayso.mcp.remote.failures import Failure, Unsent
-from sayso.mcp.remote.server import RemoteServer
+from sayso.mcp.remote.http import Http
 
 BASE_URL = "https://backend.composio.dev"
 _SESSIONS = "/api/v3.1/tool_router/session"
@@ -29,31 +30,35 @@ class Account(NamedTuple):
         label = f"Composio at {Address.of(self.base_url).origin}, as the user {self.user_id}"
         return Server(name, digest_of(["composio", *self]), label)
 
-    def connect(self, home: Home) -> RemoteServer:
-        headers = {"x-api-key": self.key}
+    def target(self) -> Target:
+        """Makes a session, and blocks until Composio has answered."""
 
-        def renewed() -> str:
-            try:
-                return self._new_session(headers)
-            except SaysoError as error:
-                raise Unsent("Composio's session has ended", str(error)) from None
+        async def first_session() -> str:
+            async with aclosing(Http()) as http:
+                return await self._new_session(http)
 
-        return RemoteServer(self._new_session(headers), headers, home, relocate=renewed)
+        return Target(asyncio.run(first_session()), {"x-api-key": self.key}, None, self._next_session)
 
-    def _new_session(self, headers: dict[str, str]) -> str:
-        address = Address.of(self.base_url.rstrip("/") + _SESSIONS)
-        endpoint = Endpoint(address, checked_headers(address.url, headers), None)
+    async def _next_session(self, http: Http) -> str:
+        try:
+            return await self._new_session(http)
+        except SaysoError as error:
+            raise Unsent("Composio's session has ended", str(error)) from None
+
+    async def _new_session(self, http: Http) -> str:
+        endpoint = Endpoint(
+            http, Target(self.base_url.rstrip("/") + _SESSIONS, {"x-api-key": self.key}, None)
+        )
+        address = endpoint.address
         body = jsontext.dump({"user_id": self.user_id, "workbench": {"enable": False}})
         sent = {"content-type": "application/json", "accept": "application/json"}
         try:
-            with endpoint.open(Job(limits.LISTING_TIMEOUT), "POST", sent, body) as response:
-                answer = response.body()
+            with await endpoint.open("POST", sent, limits.LISTING_TIMEOUT, body) as response:
+                answer = await response.body()
         except Failure:
             raise Unavailable(
                 f"Composio cannot be reached at {address.origin}. Check the address, and try again."
             ) from None
-        finally:
-            endpoint.pool.close()
         if response.status in (401, 403):
             raise Unauthenticated(
                 "Composio refuses the key. Check COMPOSIO_API_KEY, and that it may make sessions."

@@ -1,106 +1,63 @@
 """HTTP requests to a server, with its credentials. One is repeated only after a status that says it did not run."""
 
-import http.client
-from collections.abc import Callable, Iterator
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import islice
-from typing import Self
 
-from sayso.core import limits
 from sayso.core.version import VERSION
 from sayso.mcp import credentials
 from sayso.mcp.remote import failures
-from sayso.mcp.remote.address import Address
-from sayso.mcp.remote.connections import Job, Pool
-from sayso.mcp.remote.failures import NETWORK_ERRORS
+from sayso.mcp.remote.address import Address, checked_headers
+from sayso.mcp.remote.http import EVENTS, Http, Response, Room, proxy_for
 from sayso.mcp.remote.login import Login
 
-EVENTS = "text/event-stream"
 POSTING = {"content-type": "application/json", "accept": f"application/json, {EVENTS}"}
 LISTENING = {"accept": EVENTS}
 
-_CHUNK = 64 * 1024
 _REDIRECTS = 4
-_DRAIN_SECONDS = 0.5
-_DRAIN_CHUNKS = 16
 
 
-class Response:
-    def __init__(self, pool: Pool, job: Job, raw: http.client.HTTPResponse) -> None:
-        self._pool, self._job, self._raw = pool, job, raw
-        self.status, self.headers = raw.status, raw.headers
-        self.is_success = 200 <= raw.status < 300
-        self.is_stream = self.is_success and raw.headers.get("content-type", "").lower().startswith(EVENTS)
+class Target:
+    """A server's address and credentials, checked. The caller expands any variables."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._pool.release(self._job, self._raw)
-
-    def chunks(self) -> Iterator[bytes]:
-        try:
-            while chunk := self._raw.read1(_CHUNK):
-                yield chunk
-            if self._raw.length:
-                raise http.client.IncompleteRead(b"")
-            self._raw.close()
-        except NETWORK_ERRORS as error:
-            if self._job.connection:
-                self._job.connection.abort()
-            raise failures.of_reading(error) from None
-
-    def body(self) -> bytes:
-        parts, size = [], 0
-        for chunk in self.chunks():
-            parts.append(chunk)
-            if (size := size + len(chunk)) > limits.MESSAGE_BYTES:
-                raise failures.Oversized
-        return b"".join(parts)
-
-    def drain(self) -> bytes:
-        """Reads the rest of the body if it is short and comes at once, so that the connection can be reused."""
-        if self._job.connection:
-            self._job.connection.set_read_timeout(_DRAIN_SECONDS)
-        read = b""
-        with suppress(failures.Lost):
-            for chunk in islice(self.chunks(), _DRAIN_CHUNKS):
-                read += chunk
-        return read
+    def __init__(
+        self,
+        url: str,
+        headers: dict[str, str],
+        login: Login | None,
+        relocate: Callable[[Http], Awaitable[str]] | None = None,
+    ) -> None:
+        """`relocate` gives a new URL, for a server whose addresses expire."""
+        self.address, self.headers = Address.of(url), checked_headers(url, headers)
+        self.proxy = proxy_for(self.address)
+        self.login = None if "authorization" in self.headers else login
+        self.relocate = relocate
 
 
 class Endpoint:
-    def __init__(
-        self,
-        address: Address,
-        headers: dict[str, str],
-        login: Login | None,
-        relocate: Callable[[], str] | None = None,
-    ) -> None:
-        """`relocate` gives a new URL, for a server whose addresses expire."""
-        self._relocate, self._secrets = relocate, credentials.among([*headers.items(), ("", address.target)])
-        self.address = address
-        self.pool = Pool(address)
-        self._headers = {"user-agent": f"sayso/{VERSION}", **headers}
-        self._login = None if "authorization" in headers else login
+    def __init__(self, http: Http, target: Target, room: Room | None = None) -> None:
+        self._http, self._target, self._room = http, target, room
+        self.address = target.address
+        self._secrets = credentials.among([*target.headers.items(), ("", target.address.target)])
+        self._headers = {"user-agent": f"sayso/{VERSION}", **target.headers}
+        self._logging_in = asyncio.Lock()
 
-    def open(
+    async def open(
         self,
-        job: Job,
         method: str,
         headers: dict[str, str],
+        silence: float | None,
         body: bytes | None = None,
         address: Address | None = None,
+        may_ask: bool = False,
     ) -> Response:
-        login, relocate = self._login, self._relocate
-        token = login.token() if login else None
-        may_renew, may_ask = True, job.may_wait_for_login
+        """With `may_ask`, it waits while a person logs in."""
+        login, relocate = self._target.login, self._target.relocate
+        token = await self._in_turn(login.token) if login and not login.is_current() else self._last_token
+        may_renew = True
         while True:
-            response = _follow(
-                self.pool, job, method, self._with(headers, token), body, address or self.address
+            response = await self._follow(
+                method, self._with(headers, token), silence, body, address or self.address
             )
             is_gone = (
                 response.status == 404
@@ -109,7 +66,7 @@ class Endpoint:
             )
             if is_gone and relocate and address is None:
                 response.close()
-                self.address, relocate = self.address.follow(relocate()) or self.address, None
+                self.address, relocate = self.address.follow(await relocate(self._http)) or self.address, None
                 continue
             if login is None or response.status not in (401, 403):
                 return response
@@ -117,42 +74,55 @@ class Endpoint:
             if response.status == 403 and "insufficient_scope" not in challenge:
                 return response
             with response:
-                response.drain()
+                await response.drain()
             rejected, token = token, None
             if may_renew and response.status == 401:
-                may_renew, token = False, login.renewed(rejected)
+                may_renew, token = False, await self._in_turn(login.renewed, rejected)
             if token is None and may_ask:
-                may_ask, token = False, login.log_in_on_demand(rejected, challenge)
+                may_ask, token = False, await self._in_turn(login.log_in_on_demand, rejected, challenge)
             if token is None:
                 raise failures.Refused(response.status, login.advice(challenge))
 
+    async def _in_turn(self, step: Callable[..., str | None], *arguments: str | None) -> str | None:
+        """A login blocks. Those that wait for it take no thread."""
+        async with self._logging_in:
+            return await asyncio.to_thread(step, *arguments)
+
+    @property
+    def _last_token(self) -> str | None:
+        return self._target.login.last_token if self._target.login else None
+
     def masked(self, line: bytes) -> bytes:
         """A server may quote its credential, as in an error, and no agent or log may learn it."""
-        token = self._login and self._login.last_token
-        return credentials.masked(line, [token, *self._secrets] if token else self._secrets)
+        token = self._last_token
+        return credentials.masked(line, (token, *self._secrets) if token else self._secrets)
 
     def _with(self, headers: dict[str, str], token: str | None) -> dict[str, str]:
         return {**self._headers, **headers, **({"authorization": f"Bearer {token}"} if token else {})}
 
-    def end_session(self, headers: dict[str, str], seconds: float) -> None:
-        """Sends DELETE on a new connection, since the pool is closed. If that fails, the session expires later."""
-        pool = Pool(self.address, seconds)
-        headers = self._with(headers, self._login.last_token if self._login else None)
+    async def end_session(self, headers: dict[str, str], seconds: float) -> None:
+        """If this fails, the session expires later."""
+        headers = self._with(headers, self._last_token)
         with suppress(failures.Failure):
-            _follow(pool, Job(seconds), "DELETE", headers, None, self.address).close()
-        pool.close()
+            (await self._follow("DELETE", headers, seconds, None, self.address)).close()
 
-
-def _follow(
-    pool: Pool, job: Job, method: str, headers: dict[str, str], body: bytes | None, address: Address
-) -> Response:
-    for _ in range(_REDIRECTS):
-        response = Response(pool, job, pool.request(job, method, address.target, headers, body))
-        if response.status not in (307, 308):
-            return response
-        with response:
-            response.drain()
-        if (moved := address.follow(response.headers.get("location", ""))) is None:
-            break
-        address = moved
-    raise failures.Refused(response.status)
+    async def _follow(
+        self,
+        method: str,
+        headers: dict[str, str],
+        silence: float | None,
+        body: bytes | None,
+        address: Address,
+    ) -> Response:
+        for _ in range(_REDIRECTS):
+            response = await self._http.request(
+                method, address, self._target.proxy, headers, body, silence, self._room
+            )
+            if response.status not in (307, 308):
+                return response
+            with response:
+                await response.drain()
+            if (moved := address.follow(response.headers.get("location", ""))) is None:
+                break
+            address = moved
+        raise failures.Refused(response.status)

@@ -1,8 +1,5 @@
 """Why a request has no answer, and whether it may have run. No text here comes from a header, a URL or a page."""
 
-import http.client
-import ssl
-
 from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.mcp import envelope
@@ -75,25 +72,3 @@ class Silent(Lost):
 
 def of_status(status: int) -> Failure:
     return Refused(status) if status in _REFUSALS else Lost(f"the server answered with HTTP {status}")
-
-
-def of_reading(error: Exception) -> Lost:
-    if isinstance(error, TimeoutError):
-        return Silent()
-    return Broken("the connection to the server broke before it answered")
-
-
-def of_connecting(error: Exception) -> Unsent:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        advice = "Check its URL, or name its authority's certificate in SSL_CERT_FILE."
-        return Unsent("the server's certificate is not trusted", advice)
-    if isinstance(error, ssl.SSLError):
-        cause = "TLS failed"
-    elif isinstance(error, TimeoutError):
-        cause = "timed out"
-    else:
-        cause = getattr(error, "strerror", None) or "the proxy refused"
-    return Unsent(f"the server cannot be reached ({cause})", "Check that it is up, and try again.")
-
-
-NETWORK_ERRORS = (OSError, http.client.HTTPException, ValueError)

@@ -50,11 +50,15 @@ class Login:
         except OSError:
             return None
 
+    def is_current(self) -> bool:
+        """Whether `last_token` can be used. This never blocks."""
+        changed_at = self._changed_at()
+        return changed_at == self._read_at and (changed_at is None or time.time() < self._good_until)
+
     def token(self) -> str | None:
         """None where a login is missing or has ended: the server will say whether it needs one."""
         with self._lock:
-            is_stale = self._changed_at() != self._read_at or time.time() >= self._good_until
-            return self._load(None) if is_stale else self.last_token
+            return self.last_token if self.is_current() else self._load(None)
 
     def _load(self, rejected: str | None) -> str | None:
         changed_at, found = self._changed_at(), None

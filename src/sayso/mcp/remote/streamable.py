@@ -1,7 +1,7 @@
 """Streamable HTTP: each message is a POST. Before 2026-07-28 there is a session, and streams can be resumed."""
 
+import asyncio
 import re
-import threading
 import time
 from contextlib import suppress
 
@@ -10,13 +10,14 @@ from sayso.mcp import envelope
 from sayso.mcp import headers as names
 from sayso.mcp.remote import failures
 from sayso.mcp.remote.calls import Call, Calls, messages_in
-from sayso.mcp.remote.connections import Job
-from sayso.mcp.remote.endpoint import LISTENING, POSTING, Endpoint, Response
-from sayso.mcp.remote.events import Stream
+from sayso.mcp.remote.endpoint import LISTENING, POSTING, Endpoint
+from sayso.mcp.remote.events import EventReader, Stream
 from sayso.mcp.remote.failures import Broken, Expired, Failure, Lost, Unsent
+from sayso.mcp.remote.http import Response
 
 _RESUME_ATTEMPTS = 3
 _LONGEST_PAUSE = 30
+_LISTENER_SECONDS = 0.25  # Some servers send no headers before their first event.
 _HEADER_VALUE = re.compile(r"[!-~]+")
 _NEWER_ERRORS = (-32020, -32021, -32022)  # They say how to correct the request, and may come with no id.
 
@@ -24,8 +25,7 @@ _NEWER_ERRORS = (-32020, -32021, -32022)  # They say how to correct the request,
 class Streamable:
     def __init__(self, endpoint: Endpoint, calls: Calls) -> None:
         self._endpoint, self._calls = endpoint, calls
-        self._listener = Job(None)
-        self.is_listening = threading.Event()
+        self._listener: asyncio.Task[None] | None = None
         self.headers: dict[str, str] = {}
         """The session id and the protocol version, from the reply to `initialize`."""
 
@@ -33,29 +33,35 @@ class Streamable:
         if isinstance(value, str) and _HEADER_VALUE.fullmatch(value):
             self.headers = {**self.headers, name: value}
 
-    def send(self, call: Call, mirrored: dict[str, str] | None = None) -> None:
+    async def send(self, call: Call, mirrored: dict[str, str] | None = None) -> None:
         """Returns once a request has its answer. `mirrored` are the headers that 2026-07-28 requires."""
         stream = Stream()
         headers = {**POSTING, **(mirrored or self.headers)}
-        with self._endpoint.open(call, "POST", headers, call.body) as response:
+        with await self._endpoint.open(
+            "POST", headers, call.silence, call.body, may_ask=call.may_wait_for_login
+        ) as response:
             if not response.is_success:
-                self._on_error_status(call, response)
+                await self._on_error_status(call, response)
                 return
             if call.method == "initialize" and not mirrored:
                 self.set_header(names.SESSION, response.headers.get(names.SESSION))
             if call.id is None:
-                response.drain()
+                await response.drain()
             elif response.is_stream:
-                self._read(call, response, stream)
+                await self._read(call, response, stream)
             else:
-                self._calls.receive(response.body())
-                if call.reply is None:
+                self._calls.receive(await response.body())
+                if not call.is_answered:
                     raise Lost("the server answered with something other than MCP, such as a web page")
-        if call.id is not None and call.reply is None and (mirrored or not self._resume(call, stream)):
+        if (
+            call.id is not None
+            and not call.is_answered
+            and (mirrored or not await self._resume(call, stream))
+        ):
             raise Lost("the server's stream ended before it answered")
 
-    def _on_error_status(self, call: Call, response: Response) -> None:
-        body, failure = response.drain(), failures.of_status(response.status)
+    async def _on_error_status(self, call: Call, response: Response) -> None:
+        body, failure = await response.drain(), failures.of_status(response.status)
         if response.status not in (400, 404, 422):
             raise failure
         reply = next((message for message, _ in messages_in(body)), {})
@@ -70,59 +76,73 @@ class Streamable:
             raise failure
         self._calls.receive(jsontext.dump({"jsonrpc": "2.0", "id": call.id, "error": error}))
 
-    def _read(self, call: Call | None, response: Response, stream: Stream) -> None:
+    async def _read(self, call: Call | None, response: Response, stream: Stream) -> None:
+        reader = EventReader(stream)
         with suppress(Broken):
-            for kind, data in stream.events(response.chunks()):
-                if kind == b"message":
-                    self._calls.receive(data)
-                if call and call.reply is not None:
-                    response.drain()
+            while chunk := await response.read(reader.unfinished):
+                self._receive(reader, chunk)
+                if call and call.is_answered:
+                    await response.drain()
                     return
 
-    def _get(self, job: Job, stream: Stream) -> Response:
-        place = {"last-event-id": stream.last_id} if stream.last_id else {}
-        return self._endpoint.open(job, "GET", {**LISTENING, **self.headers, **place})
+    def _receive(self, reader: EventReader, chunk: bytes) -> None:
+        for kind, data in reader.feed(chunk):
+            if kind == b"message":
+                self._calls.receive(data)
 
-    def _resume(self, call: Call, stream: Stream) -> bool:
+    async def _get(self, stream: Stream, silence: float | None) -> Response:
+        place = {"last-event-id": stream.last_id} if stream.last_id else {}
+        return await self._endpoint.open("GET", {**LISTENING, **self.headers, **place}, silence)
+
+    async def _resume(self, call: Call, stream: Stream) -> bool:
         """Ask for the rest of the stream. The request itself is not sent again."""
         failed, last_event_at = 0, time.monotonic()
-        while stream.last_id and failed < _RESUME_ATTEMPTS and not call.stopped.wait(stream.pause):
+        while stream.last_id and failed < _RESUME_ATTEMPTS:
+            await asyncio.sleep(stream.pause)
             last_id = stream.last_id
             failed += 1
-            with suppress(Unsent, Broken), self._get(call, stream) as response:
+            with suppress(Unsent, Broken), await self._get(stream, call.silence) as response:
                 if response.is_stream:
                     failed = 0
-                    self._read(call, response, stream)
+                    await self._read(call, response, stream)
                 elif response.status < 500:
                     break
-            if call.reply is not None:
+            if call.is_answered:
                 break
             if stream.last_id != last_id:
                 last_event_at = time.monotonic()
-            elif call.read_timeout and time.monotonic() > last_event_at + limits.REMOTE_SILENCE:
+            elif call.silence and time.monotonic() > last_event_at + limits.REMOTE_SILENCE:
                 raise failures.Silent
-        return call.reply is not None
+        return call.is_answered
 
-    def listen(self) -> None:
+    async def start_listening(self) -> None:
+        if self._listener is None:
+            has_tried = asyncio.Event()
+            self._listener = asyncio.create_task(self._listen(has_tried))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LISTENER_SECONDS):
+                    await has_tried.wait()
+
+    async def _listen(self, has_tried: asyncio.Event) -> None:
         """Reads the server's own requests and notifications, and reconnects for as long as it offers that stream."""
         stream, failed = Stream(), 0
         while True:
             failed += 1
             try:
-                with self._get(self._listener, stream) as response:
-                    self.is_listening.set()
+                with await self._get(stream, None) as response:
+                    has_tried.set()
                     if response.is_stream:
                         failed = 0
-                        self._read(None, response, stream)
+                        await self._read(None, response, stream)
                     elif response.status < 500 and response.status not in (409, 429):
-                        response.drain()
+                        await response.drain()
                         return
             except failures.Oversized:
                 stream.last_id = None  # or the server would send it again
             except Failure:
-                self.is_listening.set()
-            if self._listener.stopped.wait(max(stream.pause, min(2**failed - 1, _LONGEST_PAUSE))):
-                return
+                has_tried.set()
+            await asyncio.sleep(max(stream.pause, min(2**failed - 1, _LONGEST_PAUSE)))
 
     def close(self) -> None:
-        self._endpoint.pool.stop(self._listener)
+        if self._listener:
+            self._listener.cancel()

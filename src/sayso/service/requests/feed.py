@@ -5,22 +5,24 @@ relay's last challenge: a poll that brings them back was sent after that challen
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from sayso.core import lifecycle, limits, times
 from sayso.core.database import Directions
+from sayso.core.errors import Unauthenticated
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import News, PreviewRead, PreviewReads, RequestState
 from sayso.core.records import Presence, Relay
 from sayso.core.request import Request
-from sayso.core.roles import Actor
+from sayso.core.roles import Actor, Permission
 from sayso.decision import commit
 from sayso.decision.claim import may_claim
 from sayso.policy import meta
 from sayso.service.context import Service
 from sayso.service.controls import policies
 from sayso.service.databases import commits, directions
+from sayso.service.people import credentials
 from sayso.service.requests import drafts, presence
 from sayso.service.wakeups import RELAYS, agent_topic, relay_topic
 from sayso.store import contents, relays, request_queries, requests
@@ -115,14 +117,42 @@ def _edited_calls(snapshot: Snapshot, request: Request) -> str | None:
     return edit.for_the_agent(has_list=wrapping.list is not None) if edit else None
 
 
-def news(service: Service, agent: Actor, relay_id: str, cursor: int, running: list[str]) -> News:
-    """What has changed for a relay since `cursor`. Asking renews its lease, and those of its `running` claims."""
+class Renewal(NamedTuple):
+    relays: Collection[str] = ()
+    ended_keys: Collection[str | None] = ()
+    gate_revision: int | None = None
+
+
+def renew(service: Service, relay_ids: list[str], agents: list[Actor]) -> Renewal:
+    """For a node's own relays: renew the leases of those that are here, and check the keys of `agents`."""
+    renewed: set[str] = set()
+    if relay_ids:
+        with service.change() as transaction:
+            renewed = relays.renew(transaction, relay_ids, transaction.now + limits.LEASE)
+    with service.read() as snapshot:
+        ended = set()
+        for agent in {each.token: each for each in agents}.values():
+            try:
+                credentials.check(snapshot, agent, Permission.CALL, service.clock())
+            except Unauthenticated:
+                ended.add(agent.token)
+        return Renewal(renewed, ended, snapshot.controls.gate_revision)
+
+
+def news(
+    service: Service, agent: Actor, relay_id: str, cursor: int, running: list[str], is_kept: bool = False
+) -> News:
+    """What has changed for a relay since `cursor`. Asking renews its lease, and those of its `running` claims.
+
+    The lease of one that `is_kept` by `renew` may be older.
+    """
     memory = service.memory_of(relay_id)
     if (relay := presence.relay_of(service, agent, relay_id)).server.engine:
         commits.adopt(service, relay)
     with service.read() as snapshot:
         status = presence.checked(service, agent, relay_id, relays.get(snapshot, relay_id))
-        is_fresh = abs(status.lease_until - limits.LEASE - service.clock()) < limits.POLL / 2
+        age = abs(status.lease_until - limits.LEASE - service.clock())
+        is_fresh = age < (limits.LEASE if is_kept else limits.POLL) / 2
         is_renewed = (
             status.presence is Presence.HERE and is_fresh and memory.get("running", set()) >= set(running)
         )
