@@ -1,6 +1,7 @@
 """A connection from the pool, taken only when the first statement needs it."""
 
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Protocol
@@ -8,7 +9,7 @@ from typing import Any, Protocol
 import sqlalchemy as sa
 
 from sayso.core import limits
-from sayso.store.sql import Dialect, Parameters, Row, Write, bound
+from sayso.store.sql import Dialect, Parameters, Row, Statement, Write, bound
 
 _VALUES = re.compile(r"(?<=VALUES )\([^)]*\)")
 _ROWS_AT_ONCE = 500
@@ -21,13 +22,19 @@ class Backend(Protocol):
     dialect: Dialect
     driver: Any
 
-    def run(self, connection: Any, text: str, values: list[Any]) -> list[Row]:
-        """One statement, on the driver's own connection."""
+    is_remote: bool
+    """Each exchange costs a round trip, so statements that return nothing travel with the next."""
 
-    def joined(self, statements: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+    def run(self, connection: Any, statements: Sequence[Statement]) -> list[Row]:
+        """On the driver's own connection. Returns the rows of the last."""
+
+    def joined(self, statements: list[Statement]) -> list[Statement]:
         """Writes, in as few statements as the database allows."""
 
-    def is_broken(self, connection: Any) -> bool: ...
+    def is_closed(self, connection: Any) -> bool: ...
+
+    def is_broken(self, connection: Any) -> bool:
+        """Whether it is not to be used again."""
 
 
 class Connection:
@@ -35,13 +42,18 @@ class Connection:
         self._backend, self._begin = backend, begin
         self._pooled: sa.PoolProxiedConnection | None = None
         self._is_in_transaction = False
+        self._unsent: list[Statement] = []
 
     def rows(self, sql: str, parameters: Parameters) -> list[Row]:
         return self.run(*bound(self._backend.dialect, sql, parameters))
 
     def write(self, writes: Sequence[Write]) -> None:
-        for text, values in self._backend.joined([bound(self._backend.dialect, *each) for each in writes]):
-            self.run(text, values)
+        """Its errors may come only with the next query, or the commit."""
+        for statement in self._backend.joined([bound(self._backend.dialect, *each) for each in writes]):
+            if self._backend.is_remote and self._is_in_transaction:
+                self._unsent.append(statement)
+            else:
+                self.run(*statement)
 
     def write_many(self, sql: str, rows: Sequence[Parameters]) -> None:
         """`sql` is an INSERT whose parameters are all in its VALUES."""
@@ -64,27 +76,31 @@ class Connection:
         if self._backend.is_broken(self._pooled.driver_connection):
             self._pooled.invalidate()
         self._pooled.close()
-        self._pooled, self._is_in_transaction = None, False
+        self._pooled, self._is_in_transaction, self._unsent = None, False, []
 
     def run(self, text: str, values: list[Any]) -> list[Row]:
-        if self._pooled is not None:
-            return self._backend.run(self._pooled.driver_connection, text, values)
-        if self._begin is None:
-            return self._open(text, values)
-        self._open(self._begin, [])
-        self._is_in_transaction = True
-        return self.run(text, values)
+        if self._pooled is None:
+            return self._open([*([(self._begin, [])] if self._begin else []), (text, values)])
+        statements, self._unsent = [*self._unsent, (text, values)], []
+        return self._backend.run(self._pooled.driver_connection, statements)
 
-    def _open(self, text: str, values: list[Any]) -> list[Row]:
-        """The database may have restarted while a connection lay in the pool. The first statement finds that out."""
-        attempts_left = limits.DATABASE_CONNECTIONS
+    def _open(self, statements: list[Statement]) -> list[Row]:
+        """The database may have restarted while a connection lay in the pool. The first exchange finds that out.
+
+        It commits no change, so it can be repeated.
+        """
+        deadline = time.monotonic() + limits.DATABASE_WAIT
         while True:
             self._pooled = self._backend.engine.raw_connection()
-            try:
-                return self.run(text, values)
-            except self._backend.driver.Error:
-                is_broken = self._backend.is_broken(self._pooled.driver_connection)
+            connection = self._pooled.driver_connection
+            if self._backend.is_broken(connection):
                 self.close()
-                if not (attempts_left and is_broken):
+                continue
+            self._is_in_transaction = self._begin is not None
+            try:
+                return self._backend.run(connection, statements)
+            except self._backend.driver.Error:
+                is_closed = self._backend.is_closed(connection)
+                self.close()
+                if not is_closed or time.monotonic() >= deadline:
                     raise
-                attempts_left -= 1

@@ -103,6 +103,12 @@ class Database:
         if self.is_lost():
             raise Unavailable(f"{self.name} was deleted, moved or replaced, so its service has stopped.")
 
+    def check_ready(self) -> None:
+        """Raises `Unavailable` if calls would be refused, or kept waiting, for the database's sake."""
+        with self._connection(None) as connection:
+            self._backend.check_ready(connection)
+            Snapshot(connection, self._cache, self.clock()).controls  # noqa: B018 - it refuses a newer store
+
     def close(self) -> None:
         if self._publisher:
             self._publisher.close()
@@ -230,7 +236,11 @@ class Database:
         try:
             yield
         except (PoolTimeout, DBAPIError, driver.Error) as error:
-            cause = "it is busy" if isinstance(error, PoolTimeout) else getattr(error, "orig", error)
+            cause = (
+                "all of its connections are busy"
+                if isinstance(error, PoolTimeout)
+                else getattr(error, "orig", error)
+            )
             state = getattr(cause, "sqlstate", None)
             if state == _DEADLOCK:
                 raise Restart from None

@@ -4,20 +4,22 @@ import hashlib
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import Any
+from contextlib import closing, suppress
+from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
 from sayso.core import limits
-from sayso.core.errors import InvalidInput
+from sayso.core.errors import InvalidInput, Unavailable
 from sayso.store.connection import Connection
 from sayso.store.postgres_session import Session
+from sayso.store.postgres_silence import Silence, expect_prompt_answers
 from sayso.store.publisher import Wake
-from sayso.store.sql import Dialect, Row
+from sayso.store.sql import Dialect, Row, Statement
 
 _CHANNEL = "sayso"
 _MIGRATION_LOCK = int.from_bytes(b"sayso")
@@ -61,6 +63,7 @@ _WORDS = {
 class Postgres:
     driver: Any = psycopg
     dialect = Dialect("%s", "= ANY(%s)", list, _WORDS.__getitem__)
+    is_remote = True
     begin_read = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     # Once a writer has a lock, its next statement must see what the last holder committed.
     begin_write = "BEGIN ISOLATION LEVEL READ COMMITTED"
@@ -69,6 +72,7 @@ class Postgres:
         self._parameters: dict[str, Any] = {**_CONNECTION_DEFAULTS, **_parsed(url), "client_encoding": "utf8"}
         self._node = os.urandom(8).hex()
         self._closed = threading.Event()
+        self._silence = Silence(self._open)
         place = ":".join(self._parameters[key] for key in ("host", "port") if key in self._parameters)
         self.name = f"postgresql://{place}/{self._parameters.get('dbname', '')}"
         self.engine = sa.create_engine(
@@ -81,14 +85,25 @@ class Postgres:
             pool_timeout=limits.DATABASE_WAIT,
             use_native_hstore=False,
         )
+        sa.event.listen(self.engine, "commit", _end_patience)
+        sa.event.listen(self.engine, "rollback", _end_patience)
 
-    def _connect(self) -> Session:
+    def _open(self) -> Session:
         # `Database` begins transactions itself.
         connection = Session.connect(autocommit=True, prepare_threshold=None, **self._parameters)
-        if connection.info.parameter_status("server_encoding") != "UTF8":
+        connection.opened_at, connection.on_quiet = time.monotonic(), expect_prompt_answers
+        return connection
+
+    def _connect(self) -> Session:
+        connection = self._open()
+        try:
+            if connection.info.parameter_status("server_encoding") != "UTF8":
+                raise psycopg.OperationalError("its encoding is not UTF8")
+            connection.execute(_SESSION.format(wait=limits.DATABASE_WAIT, stall=limits.DATABASE_STALL))
+            self._silence.watch(connection)
+        except BaseException:
             connection.close()
-            raise psycopg.OperationalError("its encoding is not UTF8")
-        connection.execute(_SESSION.format(wait=limits.DATABASE_WAIT, stall=limits.DATABASE_STALL))
+            raise
         return connection
 
     def hold(self) -> int:
@@ -121,7 +136,9 @@ class Postgres:
             connection.exec_driver_sql("LOCK TABLE head IN EXCLUSIVE MODE")
 
     def allow_pauses(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+        pause = f"{limits.DATABASE_PAUSE}s"
+        connection.exec_driver_sql(f"SET LOCAL idle_in_transaction_session_timeout = '{pause}'")
+        cast(Session, connection.connection.driver_connection).is_patient = True
 
     def lock(self, connection: Connection, controls: bool, names: Sequence[str], request: str | None) -> None:
         """In a statement of its own, since a statement takes its snapshot before it waits for a lock."""
@@ -136,12 +153,12 @@ class Postgres:
         parameters = {"request": request, **{f"key{n}": key for n, key in enumerate(keys)}}
         connection.rows(f"SELECT {', '.join(locks)}", parameters)
 
-    def run(self, connection: Session, text: str, values: list[Any]) -> list[Row]:
-        return connection.run(text, values)
+    def run(self, connection: Session, statements: Sequence[Statement]) -> list[Row]:
+        return connection.run(statements)
 
-    def joined(self, statements: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+    def joined(self, statements: list[Statement]) -> list[Statement]:
         """The parts of one WITH do not see each other's rows, so each has a table to itself."""
-        groups: list[dict[str, tuple[str, list[Any]]]] = [{}]
+        groups: list[dict[str, Statement]] = [{}]
         for statement in statements:
             table = (
                 statement[0]
@@ -155,8 +172,21 @@ class Postgres:
             groups[-1][table] = statement
         return [_as_one(list(group.values())) for group in groups]
 
-    def is_broken(self, connection: Any) -> bool:
-        return bool(connection.closed)
+    def is_closed(self, connection: Session) -> bool:
+        return connection.closed
+
+    def is_broken(self, connection: Session) -> bool:
+        return connection.closed or self._silence.may_affect(connection)
+
+    def check_ready(self, connection: Connection) -> None:
+        """Every write needs the controls, and another node's session may be stuck with them."""
+        if self._silence.is_suspected:
+            raise Unavailable(f"A connection to {self.name} does not answer.")
+        wait = f"{limits.DATABASE_SILENCE * 1000 / 3:.0f}ms"
+        sql = (
+            f"SELECT set_config('lock_timeout', :wait, true), pg_advisory_xact_lock_shared({_CONTROLS_LOCK})"
+        )
+        connection.rows(sql, {"wait": wait})
 
     def announce(self, connection: Connection, topics: Iterable[str]) -> None:
         connection.rows(_NOTIFY, {"hints": [f"{self._node} {topic}" for topic in topics]})
@@ -166,12 +196,14 @@ class Postgres:
 
     def _listen(self, wake: Wake, on_outage: Callable[[], None]) -> None:
         while not self._closed.is_set():
-            with suppress(psycopg.Error), self._connect() as connection:
+            with suppress(psycopg.Error), closing(self._connect()) as connection:
                 connection.execute(f"LISTEN {_CHANNEL}")
                 wake(None)  # Anything may have been missed.
                 while not self._closed.is_set():
-                    for hint in connection.notifies(timeout=1):
-                        node, _, topic = hint.payload.partition(" ")
+                    if not (hints := connection.notices(limits.DATABASE_SILENCE * 2 / 3)):
+                        connection.run([("SELECT 1", [])])  # Silence is found only while an answer is due.
+                    for hint in hints:
+                        node, _, topic = hint.partition(" ")
                         if node != self._node:
                             wake([topic])
                 return
@@ -179,7 +211,12 @@ class Postgres:
             self._closed.wait(_RETRY_SECONDS)
 
 
-def _as_one(statements: list[tuple[str, list[Any]]]) -> tuple[str, list[Any]]:
+def _end_patience(connection: sa.Connection) -> None:
+    if not connection.invalidated:
+        cast(Session, connection.connection.driver_connection).is_patient = False
+
+
+def _as_one(statements: list[Statement]) -> Statement:
     *first, (last, _) = statements
     parts = ", ".join(f"part{n} AS ({text})" for n, (text, _) in enumerate(first))
     return f"WITH {parts} {last}" if first else last, [value for _, values in statements for value in values]

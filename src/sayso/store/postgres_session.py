@@ -2,22 +2,39 @@
 
 import itertools
 import re
+import time
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
+from psycopg.abc import PQGen
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
+from psycopg.waiting import Ready, Wait
 
-from sayso.store.sql import Row
+from sayso.store.sql import Row, Statement
+
+T = TypeVar("T")
 
 _MOST_PREPARED = 300
 _MOST_VALUES = 100  # A statement with more inserts many rows, and seldom as many again.
+_GOOD = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
 
 
 class Session(psycopg.Connection[Any]):
     """Connect with `prepare_threshold=None`, or psycopg deallocates every statement at a rollback."""
+
+    on_quiet: "Callable[[Session], None]"
+    """Called several times a second while an answer is awaited and nothing arrives. It raises to give up."""
+    opened_at = heard_at = 0.0
+    """The second is its last sign of life, or when it began to wait."""
+    is_waiting = False
+    mark: int | None = None
+    """What other sessions know it by."""
+    is_patient = False
+    """Its work may take long, as a migration or a copy does."""
 
     @cached_property
     def _names(self) -> dict[object, bytes]:
@@ -27,30 +44,106 @@ class Session(psycopg.Connection[Any]):
     def _adapter(self) -> psycopg.abc.Transformer:
         return Transformer(self)
 
-    def run(self, text: str, values: list[Any]) -> list[Row]:
-        adapter, connection = self._adapter, self.pgconn
-        parameters: Any = adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
-        name = self._names.get(key := (text, adapter.types))
-        if name is None and len(values) <= _MOST_VALUES and len(self._names) < _MOST_PREPARED:
-            name = b"s%d" % len(self._names)
-            self._checked(connection.prepare(name, _numbered(text), adapter.types))
-            self._names[key] = name
-        if name:
-            result = connection.exec_prepared(name, parameters, adapter.formats)
-        else:
-            result = connection.exec_params(_numbered(text), parameters, adapter.types, adapter.formats)
-        if not self._checked(result).ntuples:
+    def wait(self, gen: PQGen[T], *arguments: Any, **keywords: Any) -> T:
+        """All of psycopg's own calls wait here too, and so SQLAlchemy's."""
+        return super().wait(self._watched(gen), *arguments, **keywords)
+
+    def _watched(self, steps: PQGen[T]) -> PQGen[T]:
+        self.heard_at, self.is_waiting = time.monotonic(), True
+        try:
+            wanted = next(steps)
+            while True:
+                if ready := (yield wanted):
+                    self.heard_at = time.monotonic()
+                else:
+                    self.on_quiet(self)
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        finally:
+            self.is_waiting = False
+
+    def run(self, statements: Sequence[Statement]) -> list[Row]:
+        """In one round trip. None runs after one that fails. Returns the rows of the last."""
+        adapter = self._adapter
+        sendings = [self._sending(*each) for each in statements]
+        if not (result := self._exchange(sendings)).ntuples:
             return []
         adapter.set_pgresult(result)
         rows = adapter.load_rows(0, result.ntuples, tuple)
         adapter.set_pgresult(None)
         return rows
 
-    def _checked(self, result: PGresult) -> PGresult:
-        if result.status not in (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK):
-            error = psycopg.errors.error_from_result(result)
-            raise error if error.sqlstate else psycopg.OperationalError(str(error))
-        return result
+    def _sending(self, text: str, values: list[Any]) -> tuple[Any, ...]:
+        """A function of libpq, and its arguments."""
+        adapter, connection = self._adapter, self.pgconn
+        parameters = adapter.dump_sequence(values, [PyFormat.AUTO] * len(values))
+        name = self._names.get(key := (text, adapter.types))
+        if name is None and len(values) <= _MOST_VALUES and len(self._names) < _MOST_PREPARED:
+            name = b"s%d" % len(self._names)
+            self._exchange([(connection.send_prepare, name, _numbered(text), adapter.types)])
+            self._names[key] = name
+        if name:
+            return connection.send_query_prepared, name, parameters, adapter.formats
+        return connection.send_query_params, _numbered(text), parameters, adapter.types, adapter.formats
+
+    def _exchange(self, sendings: list[tuple[Any, ...]]) -> PGresult:
+        connection = self.pgconn
+        try:
+            connection.enter_pipeline_mode()
+            for send, *arguments in sendings:
+                send(*arguments)
+            connection.pipeline_sync()
+            results = self.wait(self._results())
+            connection.exit_pipeline_mode()
+        except BaseException:  # The next statement must not be given this one's answer.
+            self.close()
+            raise
+        for result in results:
+            if result.status not in _GOOD:
+                raise _error_in(result)
+        return results[-1]
+
+    def _results(self) -> PQGen[list[PGresult]]:
+        connection, results = self.pgconn, list[PGresult]()
+        while connection.flush():
+            if (yield Wait.RW) & Ready.R:
+                connection.consume_input()
+        is_busy = True
+        while True:
+            while is_busy:
+                if (yield Wait.R):
+                    connection.consume_input()
+                    is_busy = bool(connection.is_busy())
+            if (result := connection.get_result()) is not None:
+                if result.status == ExecStatus.PIPELINE_SYNC:
+                    return results
+                if result.status == ExecStatus.FATAL_ERROR and (self.closed or _ends_session(result)):
+                    raise _error_in(result)
+                results.append(result)
+            elif self.closed:
+                raise psycopg.OperationalError("the connection is lost")
+            is_busy = bool(connection.is_busy())
+
+    def notices(self, seconds: float) -> list[str]:
+        """The payloads of the next notifications, or none after about so long."""
+        return super().wait(self._notices(time.monotonic() + seconds), seconds)
+
+    def _notices(self, deadline: float) -> PQGen[list[str]]:
+        while not (found := list(iter(self.pgconn.notifies, None))) and time.monotonic() < deadline:
+            if (yield Wait.R):
+                self.pgconn.consume_input()
+        return [each.extra.decode() for each in found]
+
+
+def _ends_session(result: PGresult) -> bool:
+    return result.error_field(psycopg.pq.DiagnosticField.SEVERITY_NONLOCALIZED) in (b"FATAL", b"PANIC")
+
+
+def _error_in(result: PGresult) -> psycopg.Error:
+    error = psycopg.errors.error_from_result(result)
+    return error if error.sqlstate else psycopg.OperationalError(str(error))
 
 
 def _numbered(text: str) -> bytes:

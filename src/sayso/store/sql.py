@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 Row = tuple[Any, ...]
 Parameters = Mapping[str, Any]
 Write = tuple[str, Parameters]
+Statement = tuple[str, list[Any]]
+"""The text and the values for the driver."""
 
 _TOKEN = re.compile(r"(IN )?:([a-z_0-9]+)|@([a-z_]+)")
 
@@ -37,8 +39,7 @@ def _compiled(dialect: Dialect, sql: str) -> tuple[str, Sequence[tuple[str, bool
     return _TOKEN.sub(spelled, sql), names
 
 
-def bound(dialect: Dialect, sql: str, parameters: Parameters) -> tuple[str, list[Any]]:
-    """The text and the values for the driver."""
+def bound(dialect: Dialect, sql: str, parameters: Parameters) -> Statement:
     text, names = _compiled(dialect, sql)
     values = [parameters[name] for name, _ in names]
     for n, value in enumerate(values):

@@ -16,7 +16,7 @@ from sqlalchemy.pool import QueuePool
 from sayso.core import limits
 from sayso.core.errors import Unavailable
 from sayso.store.connection import Connection
-from sayso.store.sql import Dialect, Row
+from sayso.store.sql import Dialect, Row, Statement
 from sayso.store.transaction import Snapshot, Transaction
 
 SNAPSHOT_GENERATION = 1
@@ -42,6 +42,7 @@ _WORDS = {
 class Sqlite:
     driver: Any = sqlite3
     dialect = Dialect("?", "IN (SELECT value FROM json_each(?))", json.dumps, _WORDS.__getitem__)
+    is_remote = False
     begin_read = "BEGIN"
     begin_write = "BEGIN IMMEDIATE"
 
@@ -134,14 +135,21 @@ class Sqlite:
     def lock(self, connection: Connection, controls: bool, names: Sequence[str], request: str | None) -> None:
         """The only writer needs none."""
 
-    def run(self, connection: sqlite3.Connection, text: str, values: list[Any]) -> list[Row]:
-        return connection.execute(text, values).fetchall()
+    def run(self, connection: sqlite3.Connection, statements: Sequence[Statement]) -> list[Row]:
+        for text, values in statements:
+            rows = connection.execute(text, values).fetchall()
+        return rows
 
-    def joined(self, statements: list[tuple[str, list[Any]]]) -> list[tuple[str, list[Any]]]:
+    def joined(self, statements: list[Statement]) -> list[Statement]:
         return statements
 
-    def is_broken(self, connection: Any) -> bool:
+    def is_closed(self, connection: Any) -> bool:
         return False
+
+    is_broken = is_closed
+
+    def check_ready(self, connection: Connection) -> None:
+        """Nothing here can go silent."""
 
 
 def generation_of(file: Path) -> int:

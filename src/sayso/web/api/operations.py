@@ -21,8 +21,7 @@ def readiness(request: Request) -> Response:
     if service.wakeups.closed:
         return json_response({"status": "stopping"}, 503)
     try:
-        with service.peek() as snapshot:
-            _ = snapshot.controls
+        service.database.check_ready()
     except Unavailable:
         return json_response({"status": "database unavailable"}, 503)
     return json_response({"status": "ok"})
