@@ -21,6 +21,7 @@ PARTS = (
     "relay",
     "sql",
     "gateway",
+    "crowd",
     "hook",
     "decision",
     "held",
