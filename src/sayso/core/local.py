@@ -20,6 +20,8 @@ READ_UNDO = "sayso/read_undo"
 """What it would take to reverse these `spans` of checkpoints."""
 PATCH_HEADER = r"\s*\*\*\* (Add File|Update File|Delete File|Move to): (.*\S)\s*"
 """A line of Codex's patch that names a file. The paths that are judged must be those that the card shows."""
+FETCHES = ("WebFetch", "web_fetch")
+"""The clients' tools that read from an address of the agent's choice."""
 FILES = "sayso/files"
 """The fingerprint of the server that undoes changes to files."""
 UNDO_DEFINITION: Object = {"name": "undo", "inputSchema": {"type": "object", "additionalProperties": True}}
@@ -75,7 +77,7 @@ class Context(TypedDict):
     git_hook_names: NotRequired[list[str]]
     """With `git_remotes`, the hooks that the repository has."""
     scratch: NotRequired[list[str]]
-    """The folders for temporary files, tools' caches, and the client's own plans and memory."""
+    """The folders for temporary files, tools' caches, and the client's own plans and memory. A fetch has none."""
 
 
 def definition(tool: str, kind: Kind) -> Object:

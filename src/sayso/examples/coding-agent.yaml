@@ -16,6 +16,15 @@ rules:
     when: shell.is_lookup
     then: allow
 
+  - name: documentation  # An address can carry data out, so other sites are held. Add those that you trust.
+    server: [claude-code, cursor]
+    tool: WebFetch
+    when: |-
+      has(args.url) && ["docs.python.org", "developer.mozilla.org", "nodejs.org", "www.typescriptlang.org", "react.dev",
+        "doc.rust-lang.org", "git-scm.com", "docs.github.com", "docs.docker.com", "kubernetes.io"
+      ].exists(site, (args.url + "/").startsWith("https://" + site + "/"))
+    then: allow
+
   - name: own-worktrees
     server: claude-code
     tool: [EnterWorktree, ExitWorktree]

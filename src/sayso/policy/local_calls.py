@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sayso.core import sandbox
 from sayso.core.jsontext import Object
-from sayso.core.local import Context
+from sayso.core.local import FETCHES, Context
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import folders
 
@@ -47,6 +47,7 @@ class LocalCall:
         self._command = command if isinstance(command, str) else None
         self._runs_commands = context["kind"] in ("shell", "script")
         self.is_read_tool = context["kind"] == "read"
+        self.is_fetch = self.is_read_tool and tool in FETCHES
         self.links, self.survey = context.get("links", []), context.get("survey")
 
     @cached_property
@@ -276,6 +277,10 @@ class LocalCall:
         if self._context["kind"] == "edit":
             kinds = dict.fromkeys(filter(None, map(self._kind_of_file, self._context["paths"])))
             return Verdict(Action.ASK, f"It changes {', and '.join(kinds) or 'a file'}.")
+        if self.is_fetch and "scratch" in self._context:
+            return Verdict(
+                Action.ASK, "It fetches from a site that no rule allows. An address can carry data out."
+            )
         if self.is_read_tool:
             return None
         return Verdict(Action.ASK, "This tool of the agent's is not known to only read.")

@@ -143,6 +143,8 @@ def _of_local(local: LocalCall, call: Call, terms: Terms) -> Iterator[_Bound]:
         yield from _of_commands(shell.get("commands"), call, terms)
     elif call.context["kind"] == "edit":
         yield _of_edit(local, call)
+    elif local.is_fetch and "url" not in call.arguments:  # Gemini CLI's addresses are among other words.
+        yield _exactly(terms, "prompt", call.arguments.get("prompt"))
     else:
         yield from _of_arguments(terms, call.arguments)
 
@@ -178,7 +180,7 @@ def _may_read_home(local: LocalCall, call: Call) -> bool:
 
     if call.context and local.line and isinstance(command := call.arguments.get("command"), str):
         return "Sayso's own" in shell.analyse(command, call.context).reason
-    return local.is_read_tool and local.default is not None
+    return local.is_read_tool and not local.is_fetch and local.default is not None
 
 
 def _of_commands(commands: list[str] | None, call: Call, terms: Terms) -> Iterator[_Bound]:
@@ -232,9 +234,10 @@ def _of_arguments(terms: Terms, arguments: Object) -> Iterator[_Bound]:
         if value is None or isinstance(value, bool) or any(entry.argument == name for entry in terms.sql):
             continue
         if name == "url":
-            site = re.match(r"https?://[\w.-]+(:\d+)?/", value) if isinstance(value, str) else None
+            site = re.match(r"https?://[\w.-]+(:\d+)?/", f"{value}/") if isinstance(value, str) else None
             if site and not matches(terms.secret, name):
-                yield _Bound(f"args.url.startsWith({_literal(site[0])})", f"with a url at {site[0]}")
+                url = "args.url" if value.startswith(site[0]) else '(args.url + "/")'
+                yield _Bound(f"{url}.startsWith({_literal(site[0])})", f"with a url at {site[0]}")
             else:
                 yield _exactly(terms, name, value)
         elif _FOLDER_NAME.fullmatch(name) or _PATH_NAME.fullmatch(name):

@@ -119,7 +119,9 @@ class Client:
             command = str(call.arguments.get("command")) if call.kind == "shell" else ""
             if os.path.lexists(npmrc := f"{call.workspace}/.npmrc") and "npm" in re.sub(r"\W", "", command):
                 context["npm_settings"] = npmrc
-            if self.has_offer and call.kind != "read":
+            if self.has_offer and call.tool in local.FETCHES:
+                context["scratch"] = []
+            elif self.has_offer and call.kind != "read":
                 from sayso.entrances.hooks import offer
 
                 offer.add_to(context, self, call)

@@ -54,7 +54,11 @@ def _survey(name: str, call: ToolCall, context: Context) -> local.Survey:
 
 def sandboxed(call: Call, environment: Environment) -> Call:
     """As if the workspace offer had been taken, and the client's sandbox had been on."""
-    if (given := call.context) is None or given["kind"] == "read":
+    if (given := call.context) is None:
+        return call
+    if call.tool in local.FETCHES:
+        return call._replace(input={local.CONTEXT: {**given, "scratch": []}})
+    if given["kind"] == "read":
         return call
     context = Context(**given)
     client = hook_of(call.server.name)({"workspace_cwd": context["workspace"]}, environment)

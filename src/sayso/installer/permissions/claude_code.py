@@ -13,6 +13,7 @@ from sayso.installer.client import Client
 from sayso.installer.drafts import Draft
 from sayso.installer.permissions.entries import (
     ANY_COMMAND,
+    ANY_SITE,
     READ,
     UNKNOWN,
     Command,
@@ -31,7 +32,7 @@ from sayso.installer.permissions.entries import (
 
 _EDITS = ("Edit", "Write", "MultiEdit", "NotebookEdit")
 _SEARCHES = ("Grep", "Glob")
-_READS = ("Read", *_SEARCHES, "LS", "WebFetch", "WebSearch", "ListMcpResourcesTool", "ReadMcpResourceTool")
+_READS = ("Read", *_SEARCHES, "LS", "WebSearch", "ListMcpResourcesTool", "ReadMcpResourceTool")
 _RUNNING = ("Bash", "Monitor", "PowerShell", "Skill", "Agent", "Task", "ScheduleWakeup")
 _PARAMETER = re.compile(
     r"(command|description|timeout|run_in_background|dangerouslyDisableSandbox) *:(?!\*$)"
@@ -76,6 +77,8 @@ def _subjects(client: Client, source: Source, then: Action, text: str) -> list[S
     allows = then is Action.ALLOW
     if allows and tool in _READS:
         return [READ]
+    if allows and tool == "WebFetch" and specifier in (None, "", "*"):
+        return [ANY_SITE]
     if specifier in (None, "", "*"):
         return _whole(tool, allows)
     if tool == "Bash" and not _PARAMETER.match(specifier):

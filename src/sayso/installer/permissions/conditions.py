@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from sayso.installer.permissions.entries import ANY_COMMAND, Command, Files
+from sayso.installer.permissions.entries import ANY_COMMAND, ANY_SITE, Command, Files
 from sayso.policy.conditions import Expression, Scope, Undecidable
 from sayso.policy.shell import phrases
 
@@ -148,7 +148,14 @@ def _glob_part(part: str) -> str:
     return wildcards.get(part) or ("[^/]*" if part.startswith("*") else _escaped(part[-1]))
 
 
-def on_domain(glob: str) -> str:
+def on_domain(glob: str, allows: bool) -> str:
+    """A deny or an ask takes every spelling that might lead there, and an allow only one that surely does."""
+    if allows:
+        if not re.fullmatch(r"\*\.[\w-]+(\.[\w-]+)+|[\w-]+(\.[\w-]+)*", glob, re.ASCII):
+            raise NotCarried(ANY_SITE.reason)
+        site = r"[a-z0-9.-]+".join(map(_escaped, glob.split("*")))
+        regex = rf"(?i)^https?://{site}(:[0-9]+)?(/|$)"
+        return f"has(args.url) && args.url.matches({quoted(regex)})"
     host = r"[^/?#]*".join(map(_escaped, glob.rstrip(".").split("*")))
     regex = rf"(?i)^\s*(\w+:)?/*([^/?#]*@)?{host}\.?([:/?#\\]|\s*$)"
     return f"has(args.url) && args.url.matches({quoted(regex)})"

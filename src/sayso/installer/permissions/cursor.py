@@ -50,7 +50,7 @@ def _subjects(client: Client, allows: bool, text: str) -> list[Subject]:
     tool, specifier = parts_of(text)
     if not specifier:
         return [UNKNOWN]
-    if allows and tool in ("Read", "WebFetch"):
+    if allows and tool == "Read":
         return [READ]
     if tool == "Shell":
         command = _command(specifier)

@@ -58,6 +58,7 @@ Subject = Command | CommandRegex | Files | Domain | Tools | McpTools | Obstacle
 
 UNKNOWN = Obstacle("Sayso has no rule of this form.")
 READ = Obstacle("It needs no rule: Sayso lets reads pass.")
+ANY_SITE = Obstacle("It names no one site, and an address can carry data out.")
 ANY_COMMAND = Obstacle("It would let any command run unasked.")
 WHOLE_SERVER = Obstacle("It would switch Sayso's gate off for a whole server.")
 

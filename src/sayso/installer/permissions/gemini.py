@@ -13,6 +13,7 @@ from sayso.installer.clients.gemini import Gemini, texts
 from sayso.installer.drafts import Draft
 from sayso.installer.permissions.entries import (
     ANY_COMMAND,
+    ANY_SITE,
     READ,
     UNKNOWN,
     Command,
@@ -33,7 +34,7 @@ from sayso.policy.rules import may_overlap
 _SHELL = "run_shell_command"
 _READS = (
     *("read_file", "read_many_files", "list_directory", "glob", "grep_search"),
-    *("web_fetch", "google_web_search"),
+    "google_web_search",
 )
 _DECISIONS = {"allow": Action.ALLOW, "ask_user": Action.ASK, "deny": Action.DENY}
 # Each list with its rank among the priorities of the person's policy files.
@@ -90,6 +91,8 @@ def _whole(then: Action, tool: str) -> list[Subject]:
         return [_mcp_tools(server, name or "*") if name or server == "*" else UNKNOWN]
     if then is not Action.ALLOW:
         return [Tools((tool,)), _mcp_tools("*", "*")] if tool == "*" else [Tools((tool,))]
+    if tool == "web_fetch":
+        return [ANY_SITE]
     if tool in ("write_file", "replace"):
         return [Files((tool,), "**")]
     return [

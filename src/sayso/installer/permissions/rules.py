@@ -98,7 +98,7 @@ class Carried:
                 if subject.searches:
                     yield self._hook_rule(entry, subject.searches, conditions.on_searches(subject))
             case Domain(glob):
-                yield self._hook_rule(entry, ("WebFetch",), conditions.on_domain(glob))
+                yield self._hook_rule(entry, ("WebFetch",), conditions.on_domain(glob, allows))
             case Tools(globs) if not (allows and re.search(r"[*?]", "".join(globs))):
                 yield self._hook_rule(entry, globs)
             case _:
