@@ -35,14 +35,18 @@ class Agent:
             **(headers or {}),
         }
 
-    def call(self, tool, text):
+    def send(self, tool, **arguments):
         self.sent += 1
-        params = {"name": tool, "arguments": {"text": text}, "_meta": META}
+        params = {"name": tool, "arguments": arguments, "_meta": META}
         body = json.dumps(
             {"jsonrpc": "2.0", "id": self.sent, "method": "tools/call", "params": params}
         ).encode()
         started = time.perf_counter()
         self.connection.request("POST", self.url.path, body, {**self.headers, "Mcp-Name": tool})
+        return started
+
+    def call(self, tool, text):
+        started = self.send(tool, text=text)
         answer = self.connection.getresponse().read()
         self.elapsed = time.perf_counter() - started
         reply = json.loads(

@@ -18,6 +18,7 @@ from harness import Node, duration
 
 MODULES = [
     "neighbours_calls",
+    "neighbours_gateway",
 ]
 SECONDS = 2
 JUDGED = {"name": "judged", "tool": "echo", "when": "args.size > 1000", "then": "ask"}
@@ -27,8 +28,9 @@ class Scene:
     def __init__(self, stack):
         self.stack = stack
 
-    def start(self, *rules, servers=None, **options):
-        """`rules` and `servers` go into the policy, and `options` to `Node`."""
+    def start(self, *rules, servers=None, gateway_servers=None, **options):
+        """`rules` and `servers` go into the policy, and the rest to `Node`."""
+        options |= {"servers": gateway_servers} if gateway_servers else {}
         policy = {"rules": [JUDGED, *rules], "servers": servers or {}}
         self.node = Node(self.stack, json.dumps(policy), **options)
         return self.node

@@ -20,6 +20,7 @@ def result_of(method, params):
     if method != "tools/call":
         return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, **CACHING}
     text = json.dumps(written) if params["name"] == "written" else params["arguments"]["text"]
+    text *= params["arguments"].get("times", 1)
     if params["name"] == "write":
         written.append(text)
     return {"content": [{"type": "text", "text": text}]}

@@ -105,6 +105,8 @@ class Connection:
 
         def on_end(is_lost: bool) -> None:
             was_open = self.streams.remove(stream)
+            if is_lost and time.monotonic() > stream.taken_at + limits.UNREAD_PATIENCE:
+                _log.warning("%s has stopped reading an answer of %s.", self.agent.name, self.name)
             if stream.sent_as is None or stream.sent_as in self.streams.open:
                 return
             if was_open and cancels:

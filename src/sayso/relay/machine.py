@@ -141,7 +141,7 @@ class Relay:
     def abandon(self, request_id: Id, now: float) -> None:
         """No answer to this request can reach the client any more."""
         self._now = now
-        self._room.cancel(request_id)
+        self._room.cancel(request_id, is_certain=True)
         if isinstance(waiter := self._forwarded.get(request_id), Waiter):
             waiter.has_left = True
 

@@ -139,13 +139,13 @@ class WaitingRoom:
         if self.holds(waiter):
             self.dismiss(waiter, waiter.refusal(error))
 
-    def cancel(self, call_id: envelope.Id) -> bool:
+    def cancel(self, call_id: envelope.Id, is_certain: bool = False) -> bool:
         """Clients cancel when they time out. One that cancels just after its answer has thrown that away."""
         if waiter := self.waiters.get(call_id):
             self.dismiss(waiter, None)
         elif answered := self._recently_answered.pop(call_id, None):
             key, answered_at = answered
-            if self._clock() - answered_at < _LATE_CANCEL_SECONDS:
+            if is_certain or self._clock() - answered_at < _LATE_CANCEL_SECONDS:
                 self.send_leave(key, answered=False)
         return waiter is not None
 
