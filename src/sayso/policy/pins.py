@@ -100,7 +100,10 @@ def hint_verdict(
 ) -> Verdict:
     """With no `arguments`, the verdict is on every call of the tool."""
     if definition is None:
-        return Verdict(Action.ASK, "The server does not list this tool, or lists it more than once.")
+        return Verdict(
+            Action.ASK,
+            "The server does not list this tool, lists it twice, or has a list that Sayso could not read whole.",
+        )
     if policy.built_in and not policy.built_in.is_read:
         return policy.built_in
     if policy.built_in and policy.trusts_hints and pin.change is not Change.NEW:

@@ -103,8 +103,9 @@ def of_status(state: RequestState, also: str = "") -> Object:
 def behind(request_id: str) -> str:
     """For an approved call that waits for its turn."""
     return (
-        f"It waits for request {request_id}, which the server has not answered. If this answer keeps coming, "
-        f"tell the user: they can give up on that one with `sayso withdraw {request_id}`."
+        f"It waits for request {request_id}, which the server has not answered, and goes ahead if the server "
+        "stays silent on that one for a few minutes. "
+        f"The user can give up on it sooner with `sayso withdraw {request_id}`."
     )
 
 

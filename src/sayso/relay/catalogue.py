@@ -14,15 +14,17 @@ from sayso.core.database import Directions
 from sayso.core.jsontext import Object
 from sayso.core.protocol import Register
 from sayso.mcp import envelope
-from sayso.relay.peers import Upstream
+from sayso.relay.peers import OVERSIZED, Upstream
 
 
 class _Fetch:
     def __init__(self, epoch: int, deadline: float) -> None:
         self.epoch, self.deadline = epoch, deadline
         self.request_id = ""
-        self.pages = 0
+        self.pages = self.size = 0
         self.tools: list[Object] = []
+        self.cursors: set[int] = set()
+        """Their hashes, since a cursor can be any value of any size."""
 
 
 class Catalogue:
@@ -34,8 +36,8 @@ class Catalogue:
         """Empty whenever the listing may be outdated, so that the fast path needs this one look-up."""
         self.standing: Directions | None = None
         """With these, `sayso db` may itself tell which calls are reads. They end with their epoch."""
-        self.has_failed = False
-        """The last listing did not end well, so `definitions` says nothing of the server."""
+        self.failure: str | None = None
+        """Why the last listing did not end well, so that `definitions` says nothing of the server."""
         self.outage: str | None = None
         """Why the server itself did not answer the last listing."""
         self.epoch = 1
@@ -118,33 +120,33 @@ class Catalogue:
     def _ask_for_page(self, fetch: _Fetch, params: Object) -> None:
         fetch.request_id = self._upstream.ask("tools/list", params, partial(self._on_page, fetch))
 
-    def _on_page(self, fetch: _Fetch, reply: Object, _line: bytes) -> None:
+    def _on_page(self, fetch: _Fetch, reply: Object, line: bytes) -> None:
         result = jsontext.object_at(reply, "result")
         self._upstream.on_result(result)
         self.outage = (
             envelope.delivery_of(reply)
             and f"The server did not list its tools. {envelope.complaint_of(reply)}"
         )
-        if (
-            fetch.pages == 1
-            and result.get("nextCursor") == ""
-            and digest_of(_tools_of(result)) == digest_of(fetch.tools)
-        ):
-            # This server ends its one page with an empty cursor, and takes that cursor for none.
-            self._end_fetch(fetch, None)
-            return
+        cursor = result.get("nextCursor")
+        has_come_round = hash(repr(cursor)) in fetch.cursors
+        fetch.cursors.add(hash(repr(cursor)))
         fetch.pages += 1
+        fetch.size += len(line)
         fetch.tools += _tools_of(result)
-        if not isinstance(result.get("tools"), list):
-            self._end_fetch(fetch, "it answered with an error")
+        if has_come_round:  # Every page has been seen, and a tool on one that came again is not listed twice.
+            fetch.tools = list({digest_of(tool): tool for tool in fetch.tools}.values())
+        if reply is OVERSIZED or fetch.size > limits.MESSAGE_BYTES:
+            self._end_fetch(fetch, f"their list is larger than {limits.MESSAGE_BYTES // limits.MIB} MiB")
+        elif not isinstance(result.get("tools"), list):
+            self._end_fetch(fetch, f"it answered with {'an error' if 'error' in reply else 'no list'}")
         elif len(fetch.tools) > limits.TOOLS_PER_SERVER:
             self._end_fetch(fetch, f"it has more than {limits.TOOLS_PER_SERVER} tools")
-        elif result.get("nextCursor") is None:
+        elif cursor is None or has_come_round:
             self._end_fetch(fetch, None)
         elif fetch.pages >= limits.TOOL_PAGES:
             self._end_fetch(fetch, f"it has more than {limits.TOOL_PAGES} pages of them")
         else:
-            self._ask_for_page(fetch, {"cursor": result["nextCursor"]})
+            self._ask_for_page(fetch, {"cursor": cursor})
 
     def _end_fetch(self, fetch: _Fetch, failure: str | None) -> None:
         self._fetch = None
@@ -152,17 +154,15 @@ class Catalogue:
             self._adopt(fetch.tools, fetch.epoch)
         else:
             # A page that was not seen could list any tool a second time, so none counts as listed.
-            self._outbox.notes.append(
-                f"Cannot list the server's tools: {failure}. No call runs unasked until it can."
-            )
-            self.has_failed = True
+            self.failure = f"Cannot list the server's tools: {failure}. No call runs unasked until it can."
+            self._outbox.notes.append(self.failure)
             self.definitions, self._allowed, self._registered = {}, frozenset(), None
             self._listed_epoch, self._listed_at = max(self._listed_epoch, fetch.epoch), self._clock()
         self._advance()
 
     def _adopt(self, tools: list[Object], epoch: int) -> None:
         self._listed_epoch, self._listed_at = max(self._listed_epoch, epoch), self._clock()
-        self.has_failed, self.outage = False, None
+        self.failure = self.outage = None
         # Compared by digest, since to Python a hint of 1 equals one of true.
         listing = digest_of(tools)
         if listing == self._registered:

@@ -34,10 +34,10 @@ from sayso.mcp.envelope import Id, Refusal
 from sayso.relay import answers, task_requests, tasks
 from sayso.relay.catalogue import Catalogue
 from sayso.relay.outbox import Outbox
-from sayso.relay.peers import Client, Upstream
+from sayso.relay.peers import OVERSIZED, Client, Upstream
 from sayso.relay.preview_reader import PreviewReader
 from sayso.relay.readlog import ReadLog
-from sayso.relay.runner import OVERSIZED, Runner
+from sayso.relay.runner import Runner
 from sayso.relay.task_requests import TaskWaiter
 from sayso.relay.tasks import Task
 from sayso.relay.waiter import Waiter
@@ -94,7 +94,8 @@ class Relay:
     def is_busy(self) -> bool:
         """Some call is on its way to the server, or a write is there."""
         may_come_back = any(isinstance(each, Waiter) for each in self._forwarded.values())
-        return self._runner.current is not None or bool(self._room.waiters) or may_come_back
+        is_writing = self._runner.current is not None or bool(self._runner.overtaken)
+        return is_writing or bool(self._room.waiters) or may_come_back
 
     @property
     def needs_tick(self) -> bool:
@@ -298,7 +299,7 @@ class Relay:
         if waiter.sights:
             submission["sights"] = waiter.sights
         check_size(submission["arguments"])
-        waiter.epoch = self._catalogue.epoch
+        waiter.epoch, waiter.note = self._catalogue.epoch, self._catalogue.failure or ""
         waiter.takes_a_task = tasks.is_accepted(waiter.params, submission["definition"])
         self._ask(waiter, Submit(submission=submission))
 

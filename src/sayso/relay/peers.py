@@ -52,6 +52,8 @@ class Client:
 
 
 OnReply = Callable[[Object, bytes], None]
+OVERSIZED: Object = {"error": {"message": "too large"}}
+"""Stands in for a reply that was past the size limit."""
 
 
 class Upstream:

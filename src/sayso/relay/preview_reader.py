@@ -29,6 +29,8 @@ class PreviewReader:
         """Each with the id of its read that is at the server."""
         self._waiting: deque[tuple[str, PreviewReads]] = deque()
         self._started: set[tuple[str, str]] = set()
+        self.unfinished_writes: set[str] = set()
+        """Requests that may take effect between a later call's last look and its write."""
 
     @property
     def needs_tick(self) -> bool:
@@ -46,6 +48,14 @@ class PreviewReader:
             self._started.add((state["id"], wanted["stamp"]))
             self._waiting.append((state["id"], wanted))
             self._start_waiting()
+
+    def look(self, reads: list[PreviewRead], done: Done, request_id: str | None = None) -> None:
+        """Reads on which an approval rests. `sayso db`, whose reads have directions, checks as it commits."""
+        if self.unfinished_writes and not all("directions" in read for read in reads):
+            why = f"Request {min(self.unfinished_writes)} is still running, and may yet change what this call acts on."
+            done([preview_reading.failed(why)] * len(reads))
+        else:
+            self.read(reads, done, request_id)
 
     def read(self, reads: list[PreviewRead], done: Done, request_id: str | None = None) -> None:
         self._next(_Job(reads, done, self._clock() + limits.LOOK_TIME, request_id))
@@ -65,7 +75,7 @@ class PreviewReader:
     def _start_waiting(self) -> None:
         while self._waiting and len(self._active) < _AT_ONCE and not self._upstream.is_closed:
             request_id, wanted = self._waiting.popleft()
-            self.read(wanted["calls"], partial(self._send, request_id, wanted["stamp"]), request_id)
+            self.look(wanted["calls"], partial(self._send, request_id, wanted["stamp"]), request_id)
 
     def _send(self, request_id: str, stamp: str, replies: list[PreviewReply]) -> None:
         self._outbox.tell(SendPreview(request=request_id, stamp=stamp, sights=replies))

@@ -1,13 +1,14 @@
 """The one path by which a call that is not a read reaches the server: claim, send, report.
 
-Approved calls run one at a time, in the order of approval. The service repeats a claim to its owner, so
-the runner remembers every request that it has sent: nothing that the service says can send one again.
+Approved calls run one at a time, in the order of approval, but the next overtakes one that seems to hang.
+The service repeats a claim to its owner, so the runner remembers every request that it has sent: nothing
+that the service says can send one again.
 """
 
 from collections.abc import Callable
 from functools import partial
 
-from sayso.core import jsontext, lifecycle, preview_reading, protocol
+from sayso.core import jsontext, lifecycle, limits, preview_reading, protocol
 from sayso.core.call import digest_of
 from sayso.core.database import DIRECTIONS
 from sayso.core.errors import SaysoError, Unavailable
@@ -16,25 +17,32 @@ from sayso.core.protocol import Claim, ClaimAnswer, Outcome, PreviewReply, Quest
 from sayso.mcp import envelope
 from sayso.relay import answers, tasks
 from sayso.relay.catalogue import Catalogue
-from sayso.relay.peers import Upstream
+from sayso.relay.peers import OVERSIZED, Upstream
 from sayso.relay.preview_reader import PreviewReader
 from sayso.relay.waiting_room import WaitingRoom
 
 _LISTING_RETRY_SECONDS = 2
-
-OVERSIZED: Object = {"error": {"message": "too large"}}
-"""Stands in for a reply that was past the size limit."""
+TURN_SILENCE = 2 * limits.MINUTE
+"""After so long with no answer and no progress, a call no longer holds up the next."""
+LONGEST_TURN = 30 * limits.MINUTE
 
 
 class Run:
-    def __init__(self, state: RequestState, sent_as: str, reads: list[protocol.PreviewRead]) -> None:
+    def __init__(
+        self, state: RequestState, sent_as: str, reads: list[protocol.PreviewRead], now: float
+    ) -> None:
         self.state, self.sent_as = state, sent_as
+        self.sent_at = self.heard_at = now
         self.reply: Object | None = None
         self.task_id: str | None = None
         self.reads = reads
         """To make once more when the server has answered, so that the service can see the effect."""
         self.unreported: Report | None = None
         self.is_directed = self.is_left_to_the_service = False
+
+    def seems_hung(self, now: float) -> bool:
+        is_late = now >= min(self.heard_at + TURN_SILENCE, self.sent_at + LONGEST_TURN)
+        return is_late and self.reply is None
 
 
 class Runner:
@@ -53,6 +61,8 @@ class Runner:
         self._claimed: set[str] = set()
         self.current: str | None = None
         """The request that is being claimed or is at the server."""
+        self.overtaken = previews.unfinished_writes
+        """Those that are at the server still, and that the next call has stopped waiting for."""
         self._turns: dict[str, int] = {}
         self._not_before = 0.0
         self.is_halted = False
@@ -86,8 +96,17 @@ class Runner:
         self.start_next()
 
     def start_next(self) -> None:
-        if self.current is not None or not self._turns or self.is_halted or self._clock() < self._not_before:
+        if not self._turns or self.is_halted or self._clock() < self._not_before:
             return
+        if self.current is not None:
+            run = self.runs.get(self.current)
+            # A poll renews only so many claims.
+            if not (run and run.seems_hung(self._clock()) and len(self.runs) < limits.PENDING_PER_AGENT):
+                return
+            self.overtaken.add(self.current)
+            self._outbox.notes.append(
+                f"The server has not answered request {self.current}, so the next approved call starts beside it."
+            )
         self.current = min(self._turns, key=self._turns.__getitem__)
         state = self._room.states[self.current]
         # The tool may have changed, unannounced, in the hours that the request waited.
@@ -98,14 +117,14 @@ class Runner:
         if state["looks"] is None or self.is_halted:
             self._claim(state, None)
         else:
-            self._previews.read(state["looks"]["calls"], partial(self._claim, state))
+            self._previews.look(state["looks"]["calls"], partial(self._claim, state))
 
     def _claim(self, state: RequestState, replies: list[PreviewReply] | None) -> None:
         if self.is_halted:
             self.current = None
             return
         request_id, listed = state["id"], self._catalogue.definitions.get(state["tool"])
-        definition = None if self._catalogue.has_failed else digest_of(listed)
+        definition = None if self._catalogue.failure else digest_of(listed)
         reads = state["looks"]["calls"] if state["looks"] else []
         claim = protocol.ClaimRequest(request=request_id, definition=definition, sights=replies)
         self._outbox.ask(claim, partial(self._on_claim, reads), self._on_claim_failed)
@@ -123,12 +142,12 @@ class Runner:
         state = self._room.learn(answer["request"])
         self._turns.pop(state["id"], None)
         if answer["claim"] is None:
-            if self._catalogue.has_failed:
+            if self._catalogue.failure:
                 self._not_before = self._clock() + _LISTING_RETRY_SECONDS
             self.act_on(state)  # The service sends no news of what it has said in an answer.
             return
         self._claimed.add(state["id"])
-        run = self.runs[state["id"]] = Run(state, self._upstream.new_id(), reads)
+        run = self.runs[state["id"]] = Run(state, self._upstream.new_id(), reads, self._clock())
         if self._upstream.is_closed:
             self._end_without_reply(run, "failed", "It was not sent, because the server had stopped.")
         else:
@@ -185,7 +204,10 @@ class Runner:
 
     def take_progress(self, params: Object) -> None:
         run = next((run for run in self.runs.values() if run.sent_as == params.get("progressToken")), None)
-        for waiter in self._room.of(run.state["id"]) if run else ():
+        if run is None:
+            return
+        run.heard_at = self._clock()
+        for waiter in self._room.of(run.state["id"]):
             if notification := waiter.server_progress(params):
                 self._outbox.to_client(notification)
 
@@ -212,7 +234,7 @@ class Runner:
         """The server runs the call as a task. Its outcome shows when the client fetches it."""
         run.reply, run.task_id = reply, task_id
         self._answer_waiters(run)
-        self._release_server()
+        self._let_go(run)
 
     def on_task_reply(self, method: str, task_id: object, reply: Object) -> Object | None:
         """Note the outcome in the server's reply to the client's `tasks/...`. Returns that reply, if changed."""
@@ -248,11 +270,11 @@ class Runner:
     def _give_up(self, run: Run, state: RequestState) -> None:
         """A person has given up on the answer. Should it come after all, it is still reported."""
         self._room.answer_ended(state)
-        if self.current == state["id"]:
+        if self.current == state["id"] or state["id"] in self.overtaken:
             self._outbox.to_server(
                 envelope.notification("cancelled", requestId=run.sent_as, reason=state["reason"])
             )
-            self._release_server()
+            self._let_go(run)
 
     def abandon(self, reason: str) -> None:
         """No reply can come any more."""
@@ -311,13 +333,17 @@ class Runner:
         self._outbox.tell(
             protocol.SendReport(request=request_id, report=report), partial(self._on_reported, run)
         )
-        if self.current == request_id:
-            self._release_server()
+        self._let_go(run)
 
     def _on_reported(self, run: Run, _: object) -> None:
         del self.runs[run.state["id"]]
         if run.is_left_to_the_service and (state := self._room.states.get(run.state["id"])):
             self.act_on(state)
+
+    def _let_go(self, run: Run) -> None:
+        self.overtaken.discard(run.state["id"])
+        if self.current == run.state["id"]:
+            self._release_server()
 
     def _release_server(self) -> None:
         self.current = None

@@ -23,6 +23,8 @@ class Waiter:
         """The replies to the reads that the service wanted before it would judge the call."""
         self.epoch = 0
         """The catalogue's, when it was submitted."""
+        self.note = ""
+        """What the relay knows of why the call is held, and the service does not."""
         self.had_grace = False
         self.has_left = False
         """The client closed while the call was at the server. It is sent the answer, and may never read it."""

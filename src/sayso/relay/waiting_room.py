@@ -168,7 +168,8 @@ class WaitingRoom:
         if now >= waiter.deadline:
             ahead = self._at_server() if state["status"] == Status.APPROVED else None
             also = answers.behind(ahead) if ahead and ahead != state["id"] else ""
-            self.dismiss(waiter, answers.of_status(state, also))
+            note = waiter.note if state["status"] == Status.PENDING else also
+            self.dismiss(waiter, answers.of_status(state, note))
             return
         if now >= waiter.next_progress and state["status"] in lifecycle.OPEN:
             text = f"{_PROGRESS_TEXTS[Status(state['status'])]} (Sayso request {state['id']})"
