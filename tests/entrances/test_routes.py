@@ -25,7 +25,7 @@ ADMITTED = {
         PUT /api/v1/relays/{relay}  DELETE /api/v1/relays/{relay}  POST /api/v1/relays/{relay}/tools
         POST /api/v1/relays/{relay}/submit  POST /api/v1/relays/{relay}/resume  POST /api/v1/relays/{relay}/leave
         POST /api/v1/relays/{relay}/claim  POST /api/v1/relays/{relay}/preview  POST /api/v1/relays/{relay}/report
-        POST /api/v1/relays/{relay}/prepare  POST /api/v1/outcomes
+        POST /api/v1/relays/{relay}/extensions  POST /api/v1/relays/{relay}/prepare  POST /api/v1/outcomes
         POST /api/v1/relays/{relay}/reads  POST /api/v1/relays/{relay}/wait  POST /api/v1/relays/{relay}/follow
         POST /api/v1/glances  POST /api/v1/surveys  GET /mcp/{name}  POST /mcp/{name}  DELETE /mcp/{name}
     """,

@@ -26,6 +26,8 @@ SEEDS = [
     b'{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"own-1","progress":NaN}}',
     b'Ready {"jsonrpc":"2.0","id":1,"result":{"tools":[{"name":"a","annotations":{"readOnlyHint":true}}]}}',
     b'{"jsonrpc":"2.0","id":"own-2","result":{"tools":[{"name":"write","inputSchema":{}}],"nextCursor":"1"}}',
+    b'{"jsonrpc":"2.0","id":4,"method":"search/query","params":{"name":"write"}}',
+    b'{"jsonrpc":"2.0","id":0,"result":{"capabilities":{"extensions":{"com.example/search":{}}}}}',
     b'{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}',
 ]
 
@@ -67,7 +69,8 @@ def check_relay(line):
     relay.tick(100)
     relay.server_closed("It has stopped")
     # No service has judged anything.
-    assert all(json.loads(sent).get("method") != "tools/call" for sent in relay.outbox.server)
+    methods = {json.loads(sent).get("method") for sent in relay.outbox.server}
+    assert methods <= {None, *envelope.REQUESTS, *envelope.NOTIFICATIONS} - {"tools/call"}
     assert all(sent.count(b"\n") == 1 for sent in (*relay.outbox.server, *relay.outbox.client))
 
 

@@ -89,6 +89,10 @@ class Server(Section):
         [], description="Each call inside these tools meets the rules under its own name."
     )
     secret: Several[Text] = Field([], description="Globs for the names of arguments that no notice may hold.")
+    extensions: dict[Text, Several[Text]] = Field(
+        {},
+        description="By an MCP extension's identifier, its methods. They pass unjudged, so name only reads.",
+    )
     mask: Several[Text] = Field(
         [], description="For `sayso db`: columns that the agent may not see, as TABLE.COLUMN."
     )
@@ -102,6 +106,19 @@ class Server(Section):
     lock_timeout: Duration | None = Field(
         None, description="For `sayso db`: the wait for a lock. By default 5s."
     )
+
+    @field_validator("extensions")
+    @classmethod
+    def _names_methods(cls, extensions: dict[str, list[str]]) -> dict[str, list[str]]:
+        for method in (each for methods in extensions.values() for each in methods):
+            if not re.fullmatch(r"[\w$/.:@-]+", method, re.ASCII):
+                raise ValueError(
+                    "write each method in full, in a list such as [search/query, search/suggest]"
+                )
+            # A server may take another spelling for the same method.
+            if re.sub("[^a-z]", "", method.lower()) == "toolscall":
+                raise ValueError("a tool call is always judged. To let one pass, write a rule")
+        return extensions
 
     @field_validator("mask")
     @classmethod
@@ -350,6 +367,7 @@ def _server(name: str, given: Server) -> rules.ServerEntry:
         given.rehearse,
         _seconds(given.statement_timeout),
         _seconds(given.lock_timeout),
+        {extension: tuple(methods) for extension, methods in given.extensions.items()},
     )
 
 

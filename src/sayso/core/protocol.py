@@ -212,6 +212,12 @@ class Register(Operation[list[str]]):
         return self.complete
 
 
+class ListExtensions(Operation[dict[str, list[str]]]):
+    """The extensions of MCP that the policy names for this relay's server, each with its methods."""
+
+    path, answer_key = "/relays/{relay}/extensions", "extensions"
+
+
 class Submit(Operation[RequestState | Instruction | None]):
     """Have a call judged, and start waiting for it. An empty answer means that it is a read: send it."""
 

@@ -22,17 +22,23 @@ PROTOCOL_VERSION = "io.modelcontextprotocol/protocolVersion"
 CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
 CLIENT_CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 
-# What a client may send in any revision from 2024-11-05 to 2026-07-28, and in the tasks extension.
-_REQUESTS = frozenset(
+# The published extensions that Sayso relays by itself. Only tasks and skills add methods for a server.
+EXTENSIONS = frozenset(
+    f"io.modelcontextprotocol/{name}"
+    for name in ("tasks", "skills", "ui", "oauth-client-credentials", "enterprise-managed-authorization")
+)
+# What a client may send in any revision from 2024-11-05 to 2026-07-28, and in those extensions.
+REQUESTS = frozenset(
     {
         *("initialize", "server/discover", "ping", "logging/setLevel", "completion/complete"),
         *("tools/list", "tools/call", "prompts/list", "prompts/get", "subscriptions/listen"),
         *("resources/list", "resources/templates/list", "resources/read"),
         *("resources/subscribe", "resources/unsubscribe"),
         *("tasks/get", "tasks/result", "tasks/list", "tasks/cancel", "tasks/update"),
+        *("skills/list", "skills/get", "resources/directory/read"),
     }
 )
-_NOTIFICATIONS = frozenset(
+NOTIFICATIONS = frozenset(
     f"notifications/{name}"
     for name in ("initialized", "cancelled", "progress", "roots/list_changed", "tasks/status")
 )
@@ -81,6 +87,7 @@ def complaint_of(reply: Object) -> str:
 
 
 def read_client_message(line: bytes) -> Object:
+    """Its method may be any. The relay knows which ones the policy names."""
     try:
         message = jsontext.parse(line)
     except InvalidInput as problem:
@@ -102,15 +109,10 @@ def read_client_message(line: bytes) -> Object:
         )
     if params is not None and type(params) is not dict:
         raise Refusal(INVALID_PARAMS, "params must be an object.", request_id)
-    if "id" not in message and method not in _REQUESTS:
-        if method not in _NOTIFICATIONS:
-            raise Refusal(None, f"dropped the notification {method[:80]!r}, which MCP does not define.")
-    elif not is_id(request_id):
+    if not is_id(request_id) and ("id" in message or method in REQUESTS):
         raise Refusal(INVALID_REQUEST, "a request needs an id that is a string or an integer.")
-    elif method == "tools/call":
+    if method == "tools/call":
         _check_call(params or {}, request_id)
-    elif method not in _REQUESTS:
-        raise Refusal(METHOD_NOT_FOUND, f"MCP defines no method {method[:80]!r}.", request_id)
     return message
 
 

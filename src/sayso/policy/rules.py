@@ -1,6 +1,6 @@
 """A policy, checked and ready to apply."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -163,6 +163,7 @@ class ServerEntry(NamedTuple):
     rehearses: bool = False
     statement_timeout: float | None = None
     lock_timeout: float | None = None
+    extensions: Mapping[str, tuple[str, ...]] = {}
 
 
 class Terms(NamedTuple):
@@ -212,6 +213,15 @@ class Policy:
         self.zone = zone
         self.names_requesters = any(rule.is_transient for rule in self.rules)
         self.terms = lru_cache(_REMEMBERED_TOOLS)(self._terms)
+
+    def extensions_of(self, server: str) -> dict[str, list[str]]:
+        """Each extension of MCP that is named for the server, with the methods that pass unjudged."""
+        named: dict[str, set[str]] = {}
+        for entry in self.servers:
+            if matches((entry.name,), server):
+                for extension, methods in entry.extensions.items():
+                    named.setdefault(extension, set()).update(methods)
+        return {extension: sorted(methods) for extension, methods in named.items()}
 
     def terms_of(self, call: Call) -> Terms:
         return self.terms(call.agent, call.server.name, call.tool, call.server.engine)

@@ -6,6 +6,8 @@ A `tools/call` reaches the server in one of three ways, and no other:
 2. the service judged this very call to be a read, the client's or one that `PreviewReader` makes for a preview;
 3. `Runner` holds a claim on it.
 
+A method that Sayso does not know reaches it only if the policy names that method.
+
 Towards the server goes only Sayso's own serialisation of what it parsed. Towards the client go the
 server's own bytes. The caller makes sure that one method runs at a time.
 """
@@ -34,7 +36,7 @@ from sayso.mcp.envelope import Id, Refusal
 from sayso.relay import answers, task_requests, tasks
 from sayso.relay.catalogue import Catalogue
 from sayso.relay.outbox import Outbox
-from sayso.relay.peers import OVERSIZED, Client, Upstream
+from sayso.relay.peers import OVERSIZED, Client, Extensions, Named, Upstream
 from sayso.relay.preview_reader import PreviewReader
 from sayso.relay.readlog import ReadLog
 from sayso.relay.runner import Runner
@@ -44,17 +46,25 @@ from sayso.relay.waiter import Waiter
 from sayso.relay.waiting_room import WaitingRoom
 
 _SIZE_LIMIT = f"{limits.MESSAGE_BYTES // limits.MIB} MiB"
-_INSPECTED = frozenset(
-    {"initialize", "server/discover", "tools/list", "tasks/get", "tasks/result", "tasks/cancel"}
-)
+_GREETINGS = ("initialize", "server/discover")
+_INSPECTED = frozenset({*_GREETINGS, "tools/list", "tasks/get", "tasks/result", "tasks/cancel"})
+_UNNAMED = "MCP defines no {} {!r}, and the policy does not name it under this server's `extensions`."
 
 
 class _Inspected(NamedTuple):
-    """A forwarded request whose reply the relay inspects."""
+    """A forwarded request whose reply the relay inspects, or one that waits for word of extensions."""
 
     method: str
     params: Object
     epoch: int
+
+
+def _names(named: Named | SaysoError, method: str) -> bool:
+    return isinstance(named, dict) and any(method in methods for methods in named.values())
+
+
+def _extensions_in(reply: Object) -> Object:
+    return jsontext.object_at(jsontext.object_at(reply.get("result"), "capabilities"), "extensions")
 
 
 class Relay:
@@ -74,6 +84,7 @@ class Relay:
         self._previews = PreviewReader(self._upstream, self._clock)
         self._runner = Runner(self._upstream, self._clock, self._catalogue, self._room, self._previews)
         self._reads = ReadLog(self.outbox)
+        self._extensions = Extensions(self.outbox)
         self._forwarded: dict[Id, _Inspected | Waiter | None] = {}
         """A waiter is that of a read for `sayso db`, which may yet find that it is none."""
         self._asked_by_server: set[Id] = set()
@@ -88,14 +99,16 @@ class Relay:
     @property
     def is_congested(self) -> bool:
         """While this holds, the transport stops reading from the client."""
-        return (self._reads.is_behind or self._room.is_full) and self.outage is None
+        return (
+            self._reads.is_behind or self._room.is_full or self._extensions.is_full
+        ) and self.outage is None
 
     @property
     def is_busy(self) -> bool:
         """Some call is on its way to the server, or a write is there."""
         may_come_back = any(isinstance(each, Waiter) for each in self._forwarded.values())
         is_writing = self._runner.current is not None or bool(self._runner.overtaken)
-        return is_writing or bool(self._room.waiters) or may_come_back
+        return is_writing or bool(self._room.waiters or self._extensions.waiting) or may_come_back
 
     @property
     def needs_tick(self) -> bool:
@@ -119,10 +132,8 @@ class Relay:
             message = envelope.read_client_message(line)
         except Refusal as refusal:
             self.fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
-            if refusal.code is None:
-                self.outbox.notes.append(str(refusal))
-            elif line.strip():
-                self.outbox.to_client(envelope.error(refusal.request_id, refusal.code, str(refusal)))
+            if line.strip():
+                self.outbox.to_client(envelope.error(refusal.request_id, refusal.code or 0, str(refusal)))
         else:
             self.take(message, len(line), now)
 
@@ -134,8 +145,10 @@ class Relay:
                 self._on_response(message)
             elif "id" in message:
                 self._on_request(message, size)
-            else:
+            elif message["method"] in envelope.NOTIFICATIONS:
                 self._on_notification(message)
+            else:
+                self._when_named(partial(self._on_unknown_notification, message), size)
         except Refusal as refusal:
             self.outbox.to_client(envelope.error(refusal.request_id, refusal.code or 0, str(refusal)))
 
@@ -200,8 +213,7 @@ class Relay:
         if method in task_requests.METHODS and (task := Task.named_by(params)):
             self._follow(TaskWaiter(self._upstream.new_id(), message, task, self._wall_clock(), self._room))
         elif method != "tools/call":
-            inspected = _Inspected(method, params, self._catalogue.epoch) if method in _INSPECTED else None
-            self._forward(message, inspected)
+            self._on_other_request(message, _Inspected(method, params, self._catalogue.epoch), size)
         elif params["name"] in self._catalogue.passing and self.outage is None:
             self._pass_read(message, size)
         else:
@@ -211,6 +223,13 @@ class Relay:
                 self._direct_read(waiter, {**standing, "must_prove": True})
             else:
                 self._admit(waiter)
+
+    def _on_other_request(self, message: Object, request: _Inspected, size: int) -> None:
+        if request.method in envelope.REQUESTS:
+            self._forward(message, request if request.method in _INSPECTED else None)
+        else:
+            self._forwarded[message["id"]] = request
+            self._when_named(partial(self._on_unknown_request, message, request), size)
 
     def _on_notification(self, message: Object) -> None:
         if message["method"] == "notifications/cancelled":
@@ -254,6 +273,55 @@ class Relay:
             self._submit_again(waiter, [preview_reading.replied(line)])
         else:
             self._admit(waiter)
+
+    # Extensions that Sayso does not know
+
+    def _when_named(self, then: Callable[[Named | SaysoError], None], size: int) -> None:
+        if self.outage is None:
+            self._extensions.when_known(then, size)
+        else:
+            then(self.outage)
+
+    def _on_unknown_request(self, message: Object, request: _Inspected, named: Named | SaysoError) -> None:
+        if self._forwarded.get(message["id"]) is not request:  # It has been cancelled.
+            return
+        if _names(named, request.method):
+            self._forward(message)
+            return
+        del self._forwarded[message["id"]]
+        if isinstance(named, SaysoError):
+            code, text = envelope.INTERNAL_ERROR, f"the request was not forwarded. {named}"
+        else:
+            code, text = envelope.METHOD_NOT_FOUND, _UNNAMED.format("method", request.method[:80])
+        self.outbox.to_client(envelope.error(message["id"], code, text))
+
+    def _on_unknown_notification(self, message: Object, named: Named | SaysoError) -> None:
+        if _names(named, message["method"]):
+            self.outbox.to_server(message)
+        else:
+            why = (
+                named
+                if isinstance(named, SaysoError)
+                else _UNNAMED.format("notification", message["method"][:80])
+            )
+            self.outbox.notes.append(f"Dropped a notification: {why}")
+
+    def _advertise(self, request: _Inspected, reply: Object, named: Named | SaysoError) -> None:
+        """A client that was offered an extension whose methods are refused would break on it."""
+        if self._forwarded.get(reply["id"]) is not request:
+            return
+        del self._forwarded[reply["id"]]
+        offered = _extensions_in(reply)
+        for name in sorted(offered.keys() - envelope.EXTENSIONS):
+            if isinstance(named, SaysoError) or name not in named:
+                del offered[name]
+                why = (
+                    named
+                    if isinstance(named, SaysoError)
+                    else "The policy does not name it under `extensions`."
+                )
+                self.outbox.notes.append(f"The server's extension {name[:80]!r} is not advertised. {why}")
+        self.outbox.to_client(reply)
 
     # Calls that the service must judge
 
@@ -362,6 +430,7 @@ class Relay:
         self._now = now
         self._note_store_changes(news)
         self._catalogue.on_gate_revision(news["gate_revision"])
+        self._extensions.on_gate_revision(news["gate_revision"])
         # All of them first, so that calls approved together start in their order.
         states = [self._room.learn(state) for state in news["requests"]]
         for state in sorted(states, key=lambda state: state["turn"] or 0):
@@ -381,6 +450,7 @@ class Relay:
     def service_reconnected(self) -> None:
         """The service is back after a break, perhaps with another store, which knows nothing of this relay."""
         self._catalogue.on_gate_revision(None)
+        self._extensions.on_gate_revision(None)
         for waiter in self._room.waiters.values():
             if (request_id := waiter.request_id) is not None:
                 resume = Resume(request=request_id, waiter=waiter.key, input=None)
@@ -402,6 +472,7 @@ class Relay:
         self.outage = error
         self._runner.is_halted = True
         self._catalogue.release_all()
+        self._extensions.release_all(error)
 
     def service_back(self, now: float) -> None:
         if self.outage is not None:
@@ -459,6 +530,7 @@ class Relay:
         """Every open call gets an answer."""
         self._upstream.is_closed = self._runner.is_halted = True
         self._runner.abandon(f"{why} before the server answered.")
+        self._extensions.release_all(Unavailable(f"{why}."))
         for request_id, forwarded in self._forwarded.items():
             self._log_directed_read(forwarded)
             self.outbox.to_client(
@@ -500,7 +572,14 @@ class Relay:
                 self._on_directed_read(inspected, reply, line)
                 return
             changed = inspected and self._inspect(inspected, reply)
-            if changed:
+            if (
+                inspected
+                and inspected.method in _GREETINGS
+                and _extensions_in(reply).keys() - envelope.EXTENSIONS
+            ):
+                self._forwarded[request_id] = inspected
+                self._when_named(partial(self._advertise, inspected, changed or reply), len(line))
+            elif changed:
                 self.outbox.to_client(changed)
             else:
                 self.outbox.client.append(line)

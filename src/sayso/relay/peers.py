@@ -1,10 +1,13 @@
-"""What the relay knows of the client, and the requests that it makes of the server on its own."""
+"""What the relay knows of the client, the requests that it makes of the server, and what the two may speak."""
 
 from collections.abc import Callable
+from functools import partial
 
 from sayso.core import jsontext, limits
 from sayso.core.call import is_tool_name
+from sayso.core.errors import SaysoError
 from sayso.core.jsontext import Object
+from sayso.core.protocol import ListExtensions
 from sayso.mcp import envelope
 from sayso.relay.outbox import Outbox
 
@@ -90,3 +93,54 @@ class Upstream:
         """Send a request in the client's version of MCP. Returns its id."""
         self.request(request_id := self.new_id(), method, {**self.client.base_params, **params}, on_reply)
         return request_id
+
+
+Named = dict[str, list[str]]
+OnNamed = Callable[[Named | SaysoError], None]
+
+
+class Extensions:
+    """Those that the policy names, with their methods. The service is asked only once a peer uses an unknown one."""
+
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._named: Named | None = None
+        self._revision: int | None = None
+        self._epoch = 0
+        self._is_asking = False
+        self.waiting: list[OnNamed] = []
+        self.is_full = False
+        self._bytes = 0
+
+    def on_gate_revision(self, revision: int | None) -> None:
+        if revision != self._revision:
+            self._revision, self._named, self._epoch = revision, None, self._epoch + 1
+
+    def when_known(self, then: OnNamed, size: int) -> None:
+        if self._named is not None:
+            then(self._named)
+            return
+        self.waiting.append(then)
+        self._bytes += size
+        self.is_full = len(self.waiting) > limits.BACKLOG_CALLS or self._bytes > limits.BACKLOG_BYTES
+        self._ask()
+
+    def release_all(self, outcome: Named | SaysoError) -> None:
+        waiting, self.waiting, self._bytes, self.is_full = self.waiting, [], 0, False
+        for then in waiting:
+            then(outcome)
+
+    def _ask(self) -> None:
+        if self.waiting and not self._is_asking:
+            self._is_asking, on_answer = True, partial(self._on_answer, self._epoch)
+            self._outbox.ask(ListExtensions(), on_answer, on_answer)
+
+    def _on_answer(self, epoch: int, answer: Named | SaysoError) -> None:
+        self._is_asking = False
+        if isinstance(answer, SaysoError):
+            self.release_all(answer)
+        elif epoch == self._epoch:
+            self._named = answer
+            self.release_all(answer)
+        else:
+            self._ask()

@@ -90,6 +90,13 @@ def register(
     return passing or []
 
 
+def extensions(service: Service, agent: Actor, relay_id: str) -> dict[str, list[str]]:
+    service.follow_policy()
+    relay = presence.relay_of(service, agent, relay_id)
+    with service.peek() as snapshot:
+        return (policies.in_force(snapshot) or Policy()).extensions_of(relay.server.name)
+
+
 def register_call(service: Service, call: Call) -> None:
     """A hook has no listing, so its tool is registered by its call."""
 

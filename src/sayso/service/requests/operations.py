@@ -24,6 +24,8 @@ def perform(
             return presence.close_relay(*caller)
         case protocol.Register():
             return tools.register(*caller, operation.tools, operation.complete, operation.server_name)
+        case protocol.ListExtensions():
+            return tools.extensions(*caller)
         case protocol.Submit():
             return submissions.submit(*caller, operation.submission)
         case protocol.Resume():
