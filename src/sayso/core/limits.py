@@ -9,9 +9,6 @@ MESSAGE_BYTES = 64 * MIB
 MESSAGE_DEPTH = 200  # the parser's own bound
 ARGUMENTS_BYTES = 16 * MIB
 ARGUMENTS_DEPTH = 64
-# A message travels to the service inside a JSON string, where escaping can double it.
-AGENT_BODY_BYTES = 2 * MESSAGE_BYTES + 8 * MIB
-PERSON_BODY_BYTES = 4 * ARGUMENTS_BYTES
 SETTINGS_BYTES = 2 * MIB
 EXPORT_LINE_BYTES = 8 * MESSAGE_BYTES
 LOOK_BYTES = 4 * MIB
@@ -123,3 +120,28 @@ UPSTREAM_IDLE = 10 * MINUTE
 TASK_POLL = 1
 TASK_PATIENCE = 10 * MINUTE  # a task that has not been polled for so long no longer counts as waiting
 IDLE_EXIT = 4 * HOUR
+
+# HTTP to the service
+HEAD_BYTES = 64 * 1024
+BODY_BYTES = 256 * 1024  # unless a route's model has a limit of its own
+LIST_BODY_BYTES = 4 * MIB  # with the ids of many requests
+# A client may escape every letter outside ASCII, which can triple a text.
+ARGUMENTS_BODY_BYTES = 3 * ARGUMENTS_BYTES + MIB
+MESSAGE_BODY_BYTES = MESSAGE_BYTES + 8 * MIB
+# A message can travel to the service inside a JSON string, where escaping can double it.
+QUOTED_BODY_BYTES = 2 * MESSAGE_BYTES + 8 * MIB
+BODY_VALUES = 1_000_000
+BODIES_BYTES = 16 * MIB  # in hand at one node, where a body counts as at most three quarters of a key's share
+BODIES_BYTES_PER_KEY = 4 * MIB
+WAITING_BODIES = 256  # of one key
+UNREAD_BYTES = 512 * MIB  # of the answers of one node
+UNREAD_BYTES_PER_KEY = QUOTED_BODY_BYTES + MESSAGE_BYTES
+OPEN_REQUESTS_PER_KEY = PENDING_PER_AGENT + 500
+STRANGERS = 2_048  # connections to one node that have shown no credential
+THREADS = 40
+THREADS_PER_KEY = 8
+BODY_TURN = 8  # seconds that a body waits for room
+CLIENT_SILENCE = 10  # seconds for a request's head, and that its body may fall behind
+BODY_BYTES_A_SECOND = 16 * 1024
+UNREAD_TIME = 30
+KEEP_ALIVE = 2 * MINUTE

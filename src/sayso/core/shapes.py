@@ -1,6 +1,6 @@
 """What an agent sends to ask people for an approval, and what it gets back. Shared by HTTP and MCP."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -9,6 +9,8 @@ from sayso.core.errors import InvalidInput
 
 Model = TypeVar("Model", bound=BaseModel)
 Risk = Literal["low", "medium", "high"]
+
+_MOST_PROBLEMS = 1000  # Pydantic describes all or none, and a description takes a kilobyte.
 
 
 def _whole(value: Any) -> Any:
@@ -26,12 +28,20 @@ Seconds = Annotated[int, Field(ge=1, le=limits.LONGEST_LIFETIME), Whole]
 
 class Strict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
+    most_bytes: ClassVar[int] = limits.BODY_BYTES
+    """As the body of a request."""
 
 
 def checked(model: type[Model], value: Any) -> Model:
+    if isinstance(value, dict) and len(value) > _MOST_PROBLEMS:
+        raise InvalidInput(f"body: it has {len(value):,} keys, which are too many.")
     try:
         return model.model_validate(value)
     except ValidationError as error:
+        if error.error_count() > _MOST_PROBLEMS:
+            raise InvalidInput(
+                f"body: {error.error_count():,} of its values are not as they should be."
+            ) from None
         problems = (
             f"{jsontext.path_text(each['loc']) or 'body'}: {each['msg']}" for each in error.errors()[:5]
         )
@@ -39,6 +49,8 @@ def checked(model: type[Model], value: Any) -> Model:
 
 
 class Ask(Strict):
+    most_bytes = limits.ARGUMENTS_BODY_BYTES
+
     summary: str = Field(
         min_length=1, max_length=500, pattern=r"\S", description="The one line that the person reads."
     )

@@ -1,14 +1,19 @@
 """The ASGI application."""
 
+import errno
+import logging
+
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Match
 
-from sayso.core.errors import SaysoError
+from sayso.core import limits
+from sayso.core.errors import SaysoError, Unavailable
 from sayso.gateway import endpoint
 from sayso.gateway.pool import Pool
+from sayso.server import descriptors
 from sayso.server.logs import AccessLog
 from sayso.service.context import Service
 from sayso.service.metrics import Metrics
@@ -26,17 +31,22 @@ from sayso.web.api import (
     relays,
     requests,
 )
-from sayso.web.http.exchange import error_response
+from sayso.web.http.exchange import credential_of, error_response
 from sayso.web.http.keys import Keys
 from sayso.web.http.origins import SameOriginOnly
+from sayso.web.http.reading import shares_of_bodies
+from sayso.web.http.shares import EachKeyItsShare
 from sayso.web.http.throttle import Throttle
 from sayso.web.inbox import pages
+
+_log = logging.getLogger("sayso.connections")
 
 
 def create_app(service: Service) -> Starlette:
     # Routes are tried in order, so those that a read waits for come first.
     api = [*relays.ROUTES, *approvals.ROUTES, *requests.ROUTES, *people.ROUTES, *controls.ROUTES]
     api += [*notices.ROUTES, *log.ROUTES, *changes.ROUTES, *queue.ROUTES]
+    most_open = min(limits.OPEN_REQUESTS_PER_KEY, descriptors.most_connections() // 2)
     app = Starlette(
         routes=[
             *endpoint.ROUTES,
@@ -51,12 +61,14 @@ def create_app(service: Service) -> Starlette:
             Middleware(
                 SameOriginOnly, url=service.url, for_any_host={route.path for route in operations.ROUTES}
             ),
+            Middleware(EachKeyItsShare, credential_of, error_response, most_open),
         ],
         exception_handlers={
             404: pages.not_found,
             405: _on_wrong_method,
             SaysoError: _on_error,
             ClientDisconnect: _on_disconnect,
+            OSError: _on_os_error,
         },
     )
     app.router.redirect_slashes = False
@@ -64,6 +76,7 @@ def create_app(service: Service) -> Starlette:
     app.state.overdue_polls = {}
     app.state.keys = Keys(service)
     app.state.pool = Pool(service)
+    app.state.bodies = shares_of_bodies()
     app.state.throttle = Throttle()
     app.state.metrics = Metrics(service)
     return app
@@ -72,6 +85,13 @@ def create_app(service: Service) -> Starlette:
 async def _on_error(request: Request, error: Exception) -> Response:
     assert isinstance(error, SaysoError)
     return error_response(error, request.url.path)
+
+
+async def _on_os_error(request: Request, error: Exception) -> Response:
+    if not isinstance(error, OSError) or error.errno not in (errno.EMFILE, errno.ENFILE):
+        raise error
+    _log.error("The service has run out of file descriptors. Raise its hard limit on open files.")
+    return error_response(Unavailable("The service has too many files open. Try again."), request.url.path)
 
 
 async def _on_wrong_method(request: Request, _: Exception) -> Response:

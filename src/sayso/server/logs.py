@@ -9,6 +9,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso.core import times
 
 _access = logging.getLogger("sayso.access")
+_REPEAT_SECONDS = 10
+_REMEMBERED = 1000
 
 
 def write_json() -> None:
@@ -18,6 +20,31 @@ def write_json() -> None:
     logging.captureWarnings(True)
     # Only Sayso's own: at this level, HTTP clients log addresses, and those can hold a secret.
     logging.getLogger("sayso").setLevel(logging.INFO)
+
+
+class _NoRepeats(logging.Filter):
+    """Lets the same warning or error through once in a while, since a client can cause it at any rate."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said_at: dict[tuple[str, object], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        now = time.monotonic()
+        said = record.getMessage().partition("\n")[0], record.exc_info and record.exc_info[0]
+        if now < self._said_at.get(said, -_REPEAT_SECONDS) + _REPEAT_SECONDS:
+            return False
+        if len(self._said_at) >= _REMEMBERED:
+            self._said_at = {}
+        self._said_at[said] = now
+        return True
+
+
+def drop_repeats() -> None:
+    for name in ("uvicorn.error", "asyncio", "sayso.connections"):
+        logging.getLogger(name).addFilter(_NoRepeats())
 
 
 class _JsonLines(logging.Formatter):

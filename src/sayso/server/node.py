@@ -25,7 +25,9 @@ from sayso.config.home import Address, Home
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.gateway.pool import Pool
+from sayso.server import descriptors, logs
 from sayso.server.app import create_app
+from sayso.server.connections import Connection, Connections
 from sayso.server.file_undos import FileUndos
 from sayso.service import scheduler
 from sayso.service.context import Service
@@ -63,6 +65,8 @@ def serve(
             "or as public_url in config.yaml."
         )
     os.umask(0o077)
+    descriptors.raise_limit()
+    logs.drop_repeats()
     lock = local.ServiceLock(home)
     with ExitStack() as running, ExitStack() as starting:
         # While this is held, no relay starts another service in the place of the one that is making way.
@@ -171,9 +175,11 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service, address: Address, lock: local.ServiceLock, on_demand: bool) -> None:
         app = create_app(service)
         app.state.address, app.state.on_demand, app.state.stop = address, on_demand, self._stop
+        self._connections = Connections()
         super().__init__(
             uvicorn.Config(
                 _while_in_place(app, service),
+                http=partial(Connection, self._connections),  # type: ignore[arg-type]
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -181,7 +187,7 @@ class _Server(uvicorn.Server):
                 access_log=False,
                 server_header=False,
                 proxy_headers=False,
-                timeout_keep_alive=120,
+                timeout_keep_alive=limits.KEEP_ALIVE,
                 timeout_graceful_shutdown=5,
             )
         )
@@ -215,6 +221,7 @@ class _Server(uvicorn.Server):
         with self._service.wakeups.listening([UNATTENDED], attend):
             undos.attend()
             while not await self.on_tick(0):  # This also renews the Date header.
+                self._connections.sweep()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(1):
                         await stopping.wait()

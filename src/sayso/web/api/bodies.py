@@ -63,6 +63,8 @@ class GrantTerms(Body):
 
 
 class Approve(Reject):
+    most_bytes = limits.ARGUMENTS_BODY_BYTES
+
     arguments: Object | None = None
     grant: GrantTerms | None = None
     preview: Key | None = Field(
@@ -80,6 +82,8 @@ class Always(Reject, TryAlways):
 
 
 class TryEdit(Body):
+    most_bytes = limits.ARGUMENTS_BODY_BYTES
+
     arguments: Object
     digest: Key | None = None
 

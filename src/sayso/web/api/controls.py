@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from sayso.core import limits
 from sayso.core.jsontext import Object
 from sayso.core.roles import Permission
 from sayso.service.controls import acceptance, allowances, grants, history, policies, policy_changes, tools
@@ -14,11 +15,15 @@ from sayso.web.http.exchange import ApiRoute, Exchange
 
 
 class PolicyText(bodies.Body):
+    most_bytes = 6 * limits.SETTINGS_BYTES  # JSON can spell a byte with six.
+
     text: str
     recover: bool = False
 
 
 class Releasing(bodies.Body):
+    most_bytes = limits.LIST_BODY_BYTES
+
     releases: dict[bodies.Key, bodies.Key] | None = Field(
         default=None,
         description="From GET /pause or try-accept. Nothing is changed if any other call would be released.",
@@ -26,7 +31,7 @@ class Releasing(bodies.Body):
 
 
 class Acceptance(bodies.AcceptTool, Releasing):
-    pass
+    most_bytes = Releasing.most_bytes
 
 
 class EndedQuery(bodies.Query):

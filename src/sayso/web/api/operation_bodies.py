@@ -8,9 +8,26 @@ from typing import Any, NotRequired, Union, get_args, get_origin, is_typeddict
 import typing_extensions
 from pydantic import BaseModel, create_model
 
+from sayso.core import limits, protocol
 from sayso.core.protocol import Operation
 from sayso.core.shapes import Strict
 from sayso.web.api.bodies import Nothing
+
+_MOST_BYTES: dict[type[Operation[Any]], int] = {
+    protocol.Register: limits.QUOTED_BODY_BYTES,  # Its pages are several messages.
+    protocol.Submit: limits.QUOTED_BODY_BYTES,
+    protocol.SendReport: limits.QUOTED_BODY_BYTES,
+    protocol.LogReads: limits.QUOTED_BODY_BYTES,
+    protocol.SendPreview: limits.QUOTED_BODY_BYTES,
+    protocol.ClaimRequest: limits.QUOTED_BODY_BYTES,
+    protocol.Prepare: limits.MESSAGE_BODY_BYTES,
+    protocol.Resume: limits.MESSAGE_BODY_BYTES,
+    protocol.Follow: limits.MESSAGE_BODY_BYTES,
+    protocol.CheckRead: limits.MESSAGE_BODY_BYTES,
+    protocol.Survey: limits.MESSAGE_BODY_BYTES,
+    protocol.ReportRelease: limits.MESSAGE_BODY_BYTES,
+    protocol.Wait: limits.LIST_BODY_BYTES,
+}
 
 
 def model_of(kind: type[Operation[Any]]) -> type[BaseModel]:
@@ -20,7 +37,11 @@ def model_of(kind: type[Operation[Any]]) -> type[BaseModel]:
             fields |= {key: _inline_field(inner) for key, inner in get_annotations(hint).items()}
         else:
             fields[name] = (_checkable(hint), getattr(kind, name, ...))
-    return create_model(kind.__name__, __base__=Strict, **fields) if fields else Nothing
+    if not fields:
+        return Nothing
+    model: type[Strict] = create_model(kind.__name__, __base__=Strict, **fields)
+    model.most_bytes = _MOST_BYTES.get(kind, limits.BODY_BYTES)
+    return model
 
 
 def operation_of(kind: type[Operation[Any]], body: BaseModel) -> Operation[Any]:

@@ -1,7 +1,7 @@
 """From an HTTP request to a use case and back: the credential, the strict body, the errors, long polls."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from inspect import iscoroutinefunction
 from itertools import islice
@@ -20,6 +20,8 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission, Signing
 from sayso.service.context import Service
 from sayso.service.people import sign_in
+from sayso.web.http.reading import read_body as read_body
+from sayso.web.http.reading import read_json as read_json
 from sayso.web.http.threads import in_thread
 
 _STATUS_CODES: dict[type[Exception], int] = {
@@ -57,9 +59,10 @@ def json_response(value: Any, status_code: int = 200) -> Response:
     return Response(jsontext.dump(value), status_code, media_type="application/json")
 
 
-def batched(lines: Iterator[bytes]) -> Iterator[bytes]:
-    """Joins the lines of a streamed answer, because Starlette changes threads for each piece."""
-    return iter(lambda: b"".join(islice(lines, 1000)), b"")
+async def batched(lines: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Joins the lines of a streamed answer, because each piece takes a change of threads."""
+    while piece := await in_thread(lambda: b"".join(islice(lines, 1000))):
+        yield piece
 
 
 def status_code_of(error: Exception) -> int:
@@ -86,23 +89,6 @@ def json_error(error: errors.SaysoError, body: Object) -> Response:
     return response
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    too_large = errors.TooLarge(f"The request's body is larger than {limit:,} bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
-    return bytes(body)
-
-
-async def read_json(request: Request, model: type[Model], limit: int) -> Model:
-    """An empty body counts as an empty object."""
-    return shapes.checked(model, jsontext.parse(await read_body(request, limit) or b"{}"))
-
-
 def _read_query(request: Request, model: type[Model]) -> Model:
     given = dict(request.query_params)
     if len(given) < len(request.query_params.multi_items()):
@@ -120,9 +106,15 @@ def bearer_of(request: Request) -> str | None:
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
+def credential_of(scope: Scope) -> str:
+    """What `admit` would check, or an empty string."""
+    request = Request(scope)
+    return bearer_of(request) or request.cookies.get(cookie_name(request.app.state.service), "")
+
+
 def count(request: Request, actor: Actor, credential: str, settings: Settings) -> None:
     """Name the caller for the access log, and count the request against its rate limit."""
-    request.state.actor = actor.name
+    request.state.actor, request.state.credential = actor.name, hash(credential)
     rate = settings.rate_limit or limits.REQUESTS_PER_SECOND
     request.app.state.throttle.take(hash(credential), rate, rate * limits.BURST)
 
@@ -189,9 +181,8 @@ class ApiRoute(Route):
         if self.method == "GET":
             checked = _read_query(request, self.model)
         else:
-            is_agent = self.permission is Permission.CALL
-            limit = limits.AGENT_BODY_BYTES if is_agent else limits.PERSON_BODY_BYTES
-            checked = await read_json(request, self.model, limit)
+            assert issubclass(self.model, shapes.Strict)
+            checked = await read_json(request, self.model)
         if self._is_async:
             return json_response(await self.handler(exchange, checked))
         answer = await in_thread(self.handler, exchange, checked)

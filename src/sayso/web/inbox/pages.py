@@ -57,6 +57,8 @@ class QueueQuery(bodies.Query):
 
 
 class Edit(bodies.Body):
+    most_bytes = bodies.TryEdit.most_bytes
+
     inputs: list[str | None]
 
 

@@ -1,0 +1,23 @@
+"""Counts the values in JSON text as it arrives. Parsed, a value of two bytes can take a hundred."""
+
+_MARKS = b",:[{"
+_OTHERS = bytes(set(range(256)) - set(_MARKS + b'"'))
+
+
+class ValueCount:
+    """`total` is the number of keys and of values inside others. An empty list or object adds one more."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._is_in_string = self._is_escaped = False
+
+    def add(self, piece: bytes) -> None:
+        if self._is_escaped:
+            piece = b"\\" + piece
+        if b"\\" in piece:
+            piece = piece.replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._is_escaped = piece.endswith(b"\\")
+        # Two quotes in a row have no mark between them, whichever of them opens a string.
+        parts = piece.translate(None, _OTHERS).replace(b'""', b"").split(b'"')
+        self.total += sum(map(len, parts[self._is_in_string :: 2]))
+        self._is_in_string ^= len(parts) % 2 == 0

@@ -1,0 +1,232 @@
+"""The bounds that uvicorn does not keep: on the number of connections, and on how long each may stall.
+
+Time is counted in sweeps, one a second, so a node that was busy or frozen blames no client for that.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any, cast
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from sayso.core import errors, limits
+from sayso.server import descriptors
+from sayso.web.http.exchange import error_response
+
+_PIECE_BYTES = 64 * 1024
+_DISCARD_PAUSE = 0.002  # after each piece of a refused body, or a fast sender would keep the loop busy
+
+_log = logging.getLogger("sayso.connections")
+
+
+class Connections:
+    """All of one node. The dicts are in the order in which their connections are shed."""
+
+    def __init__(self) -> None:
+        self.all: set[Connection] = set()
+        self.strangers: dict[Connection, None] = {}
+        self.idle: dict[Connection, None] = {}
+        """Those that have shown a credential, and are between requests."""
+        self.unread: dict[Connection, None] = {}
+
+    def add(self, connection: "Connection") -> None:
+        self.all.add(connection)
+        self.strangers[connection] = None
+        most = descriptors.most_connections()
+        while len(self.all) > most or len(self.strangers) > limits.STRANGERS:
+            # A few strangers are agents that have just connected.
+            has_few = len(self.strangers) <= min(most // 4, limits.STRANGERS)
+            oldest = next(iter(self.idle if has_few and self.idle else self.strangers), None)
+            if oldest is None:
+                return
+            if oldest in self.strangers and oldest.has_shown_credential:
+                del self.strangers[oldest]
+            else:
+                _log.warning("Too many connections are open, so the oldest that do nothing are closed.")
+                oldest.drop()
+
+    def forget(self, connection: "Connection") -> None:
+        self.all.discard(connection)
+        for group in (self.strangers, self.idle, self.unread):
+            group.pop(connection, None)
+
+    def note_unread(self, connection: "Connection") -> None:
+        """Past a bound, the key that has left the most unread loses its oldest answers."""
+        self.unread[connection] = None
+        sizes = {each: each.transport.get_write_buffer_size() for each in self.unread}
+        by_key: Counter[Hashable] = Counter()
+        for each, size in sizes.items():
+            by_key[each.key] += size
+        while True:
+            ((key, size),) = by_key.most_common(1)
+            if size <= limits.UNREAD_BYTES_PER_KEY and by_key.total() <= limits.UNREAD_BYTES:
+                return
+            oldest = next(each for each in self.unread if each.key == key)
+            if oldest is connection:  # One answer is never too much.
+                return
+            by_key[key] -= sizes[oldest]
+            oldest.drop()
+
+    def sweep(self) -> None:
+        for connection in [each for each in self.all if each.has_stalled()]:
+            connection.drop()
+
+
+class _Refused(Exception):
+    """Stops the parser."""
+
+
+class _Lingering:
+    """For an answer that ends its connection. To close while the body still comes would destroy that answer."""
+
+    def __init__(self, connection: "Connection") -> None:
+        self.write, self.is_closing = connection.transport.write, connection.transport.is_closing
+        self.close = connection.close_after_body
+
+
+class Connection(HttpToolsProtocol):
+    def __init__(self, node: Connections, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._node = node
+        self._is_in_head, self._is_in_body, self._is_deaf = True, False, False
+        self._is_last = False
+        self._patience: float = limits.CLIENT_SILENCE
+        self._bare_bytes = 0
+        """Since the last byte of a body or end of a head. The parser keeps headers and trailers whole."""
+        self._unsent = self._unread_sweeps = 0
+
+    @property
+    def has_shown_credential(self) -> bool:
+        return self.cycle is not None and "actor" in self.cycle.scope["state"]
+
+    @property
+    def key(self) -> Hashable:
+        return self.cycle.scope["state"].get("credential")
+
+    def drop(self) -> None:
+        self._node.forget(self)
+        if self.cycle is not None and not self.cycle.response_complete:
+            self.cycle.disconnected = True  # At once, so that nothing is written to a closed transport.
+        self.transport.abort()
+
+    def close_after_body(self) -> None:
+        self._is_last = True
+        if not self._is_in_body:
+            self.transport.close()
+
+    def has_stalled(self) -> bool:
+        unsent = self.transport.get_write_buffer_size()
+        self._unread_sweeps = self._unread_sweeps + 1 if 0 < self._unsent <= unsent else 0
+        self._unsent = unsent
+        if self._is_in_body and not self.cycle.response_complete:
+            self._patience -= not (self.flow.read_paused or self.cycle.waiting_for_100_continue)
+        elif not unsent and (self.cycle is None or self.cycle.response_complete):
+            self._patience -= 1
+        return self._patience < 0 or self._unread_sweeps >= limits.UNREAD_TIME
+
+    # From the transport
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._node.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._node.forget(self)
+        self._unset_keepalive_if_required()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if not self._is_deaf:
+            self._bare_bytes += len(data)
+            super().data_received(data)
+            if self._bare_bytes > limits.HEAD_BYTES and not self._is_deaf:
+                self._refuse_head()
+        is_unwanted = self._is_deaf or (self._is_in_body and self.cycle.response_complete)
+        if is_unwanted and len(data) >= _PIECE_BYTES and not self.transport.is_closing():
+            # It is read to its end, since many clients look for the answer only then.
+            self.flow.pause_reading()
+            self.loop.call_later(_DISCARD_PAUSE, self._read_on)
+
+    def _read_on(self) -> None:
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._node.note_unread(self)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._node.unread.pop(self, None)
+        self._unread_sweeps = 0
+
+    # From the parser
+
+    def on_message_begin(self) -> None:
+        if self.cycle is not None and not self.cycle.response_complete:
+            # Uvicorn would queue pipelined requests without bound. HTTP has their client send them again.
+            self.cycle.keep_alive, self._is_deaf = False, True
+            raise _Refused
+        super().on_message_begin()
+        if not self._is_in_head:
+            self._is_in_head, self._patience = True, limits.CLIENT_SILENCE
+
+    def on_headers_complete(self) -> None:
+        if (
+            self._bare_bytes > limits.HEAD_BYTES
+            and len(self.url) + sum(len(name) + len(value) + 4 for name, value in self.headers)
+            > limits.HEAD_BYTES
+        ):
+            self._refuse_head()
+            raise _Refused
+        super().on_headers_complete()
+        if not self.cycle.keep_alive:
+            self.cycle.transport = cast(asyncio.Transport, _Lingering(self))
+        self._node.idle.pop(self, None)
+        self._is_in_head, self._is_in_body = False, True
+        self._bare_bytes, self._patience = 0, limits.CLIENT_SILENCE
+
+    def on_body(self, body: bytes) -> None:
+        self._bare_bytes = 0
+        if not self.cycle.response_complete:
+            earned = len(body) / limits.BODY_BYTES_A_SECOND
+            self._patience = min(self._patience + earned, limits.CLIENT_SILENCE)
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._is_in_body, self._bare_bytes, self._patience = False, 0, limits.KEEP_ALIVE
+        super().on_message_complete()
+        if self._is_last:
+            self.transport.close()
+
+    # From the answer
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._unset_keepalive_if_required()  # The sweep does that, and no stray byte puts it off.
+        if self in self._node.strangers and self.has_shown_credential:
+            del self._node.strangers[self]
+        if self in self._node.all and self not in self._node.strangers:
+            self._node.idle[self] = None
+
+    def send_400_response(self, msg: str) -> None:
+        if not self._is_deaf:
+            self._refuse(400, errors.InvalidInput("This is not a valid HTTP request."))
+
+    def _refuse_head(self) -> None:
+        too_large = f"The request's address and headers are larger than {limits.HEAD_BYTES:,} bytes."
+        self._refuse(431, errors.TooLarge(too_large))
+
+    def _refuse(self, status: int, error: errors.SaysoError) -> None:
+        self._is_deaf = True
+        if self._is_in_body and self.cycle.response_started:
+            self.drop()
+            return
+        if self._is_in_body:
+            self.cycle.disconnected = True
+        answer = error_response(error)
+        headers = b"".join(b"%s: %s\r\n" % header for header in answer.raw_headers)
+        self.transport.write(b"%s%sconnection: close\r\n\r\n%s" % (STATUS_LINE[status], headers, answer.body))
+        self.transport.close()
