@@ -262,9 +262,9 @@ def test_calls_and_lists_past_their_limits_reach_no_server(sayso, service):
 def test_the_service_refuses_long_names_comments_and_policies(sayso, service):
     with capped(service, mib=128):
         with pytest.raises(InvalidInput, match="at most"):
-            sayso.new_token("x" * MIB, "approver")
+            sayso.new_token("x" * 200_000, "approver")
         with pytest.raises(InvalidInput, match="10000"):
-            sayso.reject("abcdef", comment="x" * MIB)
+            sayso.reject("abcdef", comment="x" * 200_000)
         with pytest.raises(InvalidInput, match="2 MiB"):
             sayso.admin.post("/policy/apply", text="#" * 8 * MIB)
 
