@@ -61,7 +61,7 @@ class Connections:
             by_key[each.key] += size
         while True:
             ((key, size),) = by_key.most_common(1)
-            if size <= limits.UNREAD_BYTES_PER_KEY and by_key.total() <= limits.UNREAD_BYTES:
+            if size <= limits.UNSENT_BYTES_PER_KEY and by_key.total() <= limits.UNSENT_BYTES:
                 return
             oldest = next(each for each in self.unread if each.key == key)
             if oldest is connection:  # One answer is never too much.
@@ -124,7 +124,7 @@ class Connection(HttpToolsProtocol):
             self._patience -= not (self.flow.read_paused or self.cycle.waiting_for_100_continue)
         elif not unsent and (self.cycle is None or self.cycle.response_complete):
             self._patience -= 1
-        return self._patience < 0 or self._unread_sweeps >= limits.UNREAD_TIME
+        return self._patience < 0 or self._unread_sweeps >= limits.UNSENT_TIME
 
     # From the transport
 
