@@ -9,6 +9,7 @@ from sayso.cli import common
 from sayso.client import local
 from sayso.config.addresses import checked_public_url
 from sayso.config.environment import Environment
+from sayso.core import limits
 from sayso.core.errors import SaysoError
 
 
@@ -32,6 +33,13 @@ from sayso.core.errors import SaysoError
     show_default=True,
     help="JSON also has a line for each HTTP request.",
 )
+@click.option(
+    "--workers",
+    type=click.IntRange(1, limits.WORKERS),
+    default=1,
+    show_default=True,
+    help="Processes that share the port. More than one needs PostgreSQL.",
+)
 @click.option("--on-demand", is_flag=True, hidden=True)
 @click.pass_obj
 def command(
@@ -40,13 +48,14 @@ def command(
     port: int | None,
     public_url: str | None,
     log_format: str,
+    workers: int,
     on_demand: bool,
 ) -> None:
     """Run the service in the foreground.
 
     On a laptop you need not: the first command that needs the service starts it.
     """
-    from sayso.server import logs
+    from sayso.server import logs, supervisor
     from sayso.server.node import serve
 
     if log_format == "json":
@@ -61,14 +70,19 @@ def command(
             tell(f"Sayso serves {environment.home.path} at {url}")
 
     try:
-        serve(
-            environment.home,
-            host=host,
-            port=port,
-            public_url=public_url,
-            on_demand=on_demand,
-            on_ready=on_ready,
-        )
+        if workers > 1:
+            supervisor.serve(
+                environment.home, workers, host, port, public_url, log_format == "json", on_ready
+            )
+        else:
+            serve(
+                environment.home,
+                host=host,
+                port=port,
+                public_url=public_url,
+                on_demand=on_demand,
+                on_ready=on_ready,
+            )
     except SaysoError as error:
         if on_demand:
             _answer_starter(str(error))

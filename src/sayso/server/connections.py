@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from sayso.core import errors, limits
@@ -74,8 +75,8 @@ class Connections:
             connection.drop()
 
 
-class _Refused(Exception):
-    """Stops the parser."""
+class StopParsing(Exception):
+    """Raised in a callback of the parser, by a connection that reads no more."""
 
 
 class _Lingering:
@@ -111,6 +112,9 @@ class Connection(HttpToolsProtocol):
             self.cycle.disconnected = True  # At once, so that nothing is written to a closed transport.
         self.transport.abort()
 
+    def _end_with_this_request(self) -> None:
+        self.cycle.keep_alive, self.cycle.transport = False, cast(asyncio.Transport, _Lingering(self))
+
     def close_after_body(self) -> None:
         self._is_last = True
         if not self._is_in_body:
@@ -140,14 +144,23 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if not self._is_deaf:
             self._bare_bytes += len(data)
-            super().data_received(data)
+            try:
+                self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade:
+                pass  # It is answered as an ordinary request.
+            except httptools.HttpParserError:
+                if not self._is_deaf:
+                    self._refuse(400, errors.InvalidInput("This is not a valid HTTP request."))
             if self._bare_bytes > limits.HEAD_BYTES and not self._is_deaf:
                 self._refuse_head()
         is_unwanted = self._is_deaf or (self._is_in_body and self.cycle.response_complete)
         if is_unwanted and len(data) >= _PIECE_BYTES and not self.transport.is_closing():
-            # It is read to its end, since many clients look for the answer only then.
-            self.flow.pause_reading()
-            self.loop.call_later(_DISCARD_PAUSE, self._read_on)
+            self._discard_slowly()
+
+    def _discard_slowly(self) -> None:
+        """A refused body is read to its end, since many clients look for the answer only then."""
+        self.flow.pause_reading()
+        self.loop.call_later(_DISCARD_PAUSE, self._read_on)
 
     def _read_on(self) -> None:
         if not self.transport.is_closing():
@@ -168,7 +181,7 @@ class Connection(HttpToolsProtocol):
         if self.cycle is not None and not self.cycle.response_complete:
             # Uvicorn would queue pipelined requests without bound. HTTP has their client send them again.
             self.cycle.keep_alive, self._is_deaf = False, True
-            raise _Refused
+            raise StopParsing
         super().on_message_begin()
         if not self._is_in_head:
             self._is_in_head, self._patience = True, limits.CLIENT_SILENCE
@@ -180,10 +193,10 @@ class Connection(HttpToolsProtocol):
             > limits.HEAD_BYTES
         ):
             self._refuse_head()
-            raise _Refused
+            raise StopParsing
         super().on_headers_complete()
         if not self.cycle.keep_alive:
-            self.cycle.transport = cast(asyncio.Transport, _Lingering(self))
+            self._end_with_this_request()
         self._node.idle.pop(self, None)
         self._is_in_head, self._is_in_body = False, True
         self._bare_bytes, self._patience = 0, limits.CLIENT_SILENCE
@@ -210,10 +223,6 @@ class Connection(HttpToolsProtocol):
             del self._node.strangers[self]
         if self in self._node.all and self not in self._node.strangers:
             self._node.idle[self] = None
-
-    def send_400_response(self, msg: str) -> None:
-        if not self._is_deaf:
-            self._refuse(400, errors.InvalidInput("This is not a valid HTTP request."))
 
     def _refuse_head(self) -> None:
         too_large = f"The request's address and headers are larger than {limits.HEAD_BYTES:,} bytes."

@@ -1,11 +1,9 @@
 """Runs the service of one home: its lock, its port, its timers and its end."""
 
 import asyncio
-import errno
 import gc
 import logging
 import os
-import secrets
 import signal
 import socket
 import threading
@@ -14,6 +12,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 from types import FrameType
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -25,7 +24,7 @@ from sayso.config.home import Address, Home
 from sayso.core import limits
 from sayso.core.errors import InvalidInput, SaysoError, Unavailable
 from sayso.gateway.pool import Pool
-from sayso.server import descriptors, logs
+from sayso.server import descriptors, logs, ports
 from sayso.server.app import create_app
 from sayso.server.connections import Connection, Connections
 from sayso.server.file_undos import FileUndos
@@ -56,17 +55,7 @@ def serve(
     clock: Callable[[], float] = time.time,
 ) -> None:
     """Serve until stopped. A service started `on_demand` also leaves once nobody has used it for long."""
-    home.prepare()
-    configured_url = _configured_url(home, on_demand)
-    public_url = public_url or configured_url
-    if host not in LOOPBACK_NAMES and public_url is None:
-        raise InvalidInput(
-            f"To listen on {host}, give the address that people and agents use with --public-url, "
-            "or as public_url in config.yaml."
-        )
-    os.umask(0o077)
-    descriptors.raise_limit()
-    logs.drop_repeats()
+    public_url = prepare(home, host, public_url, on_demand)
     lock = local.ServiceLock(home)
     with ExitStack() as running, ExitStack() as starting:
         # While this is held, no relay starts another service in the place of the one that is making way.
@@ -77,19 +66,17 @@ def serve(
             lock.take()
         elif not has_peer:
             lock.try_to_take()
-        listener = running.enter_context(_listen(home, host, port))
-        address = _address_of(listener, host)
+        listener = running.enter_context(ports.listen(home, host, port))
+        address = ports.address_of(listener, host)
         lineage = Lineage(home)
         service = running.enter_context(closing(Service(home, public_url or address.url, clock)))
-        listeners = [listener, *map(running.enter_context, _twin_of(listener, service))]
+        listeners = [listener, *map(running.enter_context, ports.twin_of(listener, service))]
         lineage.start(service)
         policy_changes.start(service)
         if not service.database.is_shared:  # Otherwise the relays may all be well, on other nodes.
             presence.doubt(service)
-        server = _Server(service, address, lock, on_demand)
-        scheduler.start(service)
-        delivery.start(service)
-        running.callback(delivery.stop, service)
+        server = Server(service, address, lock, on_demand)
+        start_chores(service, running)
         if lock.is_held:
             if public_url is None:
                 browser.open_browser_when_unwatched(service)
@@ -100,6 +87,32 @@ def serve(
             on_ready(service.url)
             server.run(listeners)
         service.database.check_in_place()
+
+
+def prepare(home: Home, host: str, public_url: str | None, on_demand: bool) -> str | None:
+    """Readies the home and this process. Returns the public URL, if there is one."""
+    home.prepare()
+    configured_url = _configured_url(home, on_demand)
+    public_url = public_url or configured_url
+    if host not in LOOPBACK_NAMES and public_url is None:
+        raise InvalidInput(
+            f"To listen on {host}, give the address that people and agents use with --public-url, "
+            "or as public_url in config.yaml."
+        )
+    os.umask(0o077)
+    descriptors.raise_limit()
+    return public_url
+
+
+def start_chores(service: Service, running: ExitStack) -> None:
+    scheduler.start(service)
+    delivery.start(service)
+    running.callback(delivery.stop, service)
+
+
+def publish_if_vacant(home: Home, lock: local.ServiceLock, address: Address) -> None:
+    if not lock.is_held and lock.try_to_take(0):
+        home.publish(address)  # The node that local commands used has gone.
 
 
 def _while_in_place(app: ASGIApp, service: Service) -> ASGIApp:
@@ -133,53 +146,20 @@ def _configured_url(home: Home, on_demand: bool) -> str | None:
     return url and checked_public_url(url)
 
 
-def _address_of(listener: socket.socket, host: str) -> Address:
-    port = listener.getsockname()[1]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return Address(
-        f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", port, secrets.token_hex(16)
-    )
-
-
-def _listen(home: Home, host: str, port: int | None) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    if port is None and (last := home.address()):
-        # The same port as last time, so that links stay good.
-        with suppress(OSError):
-            return _without_delay(socket.create_server((host, last.port), family=family, backlog=1024))
-    try:
-        return _without_delay(socket.create_server((host, port or 0), family=family, backlog=1024))
-    except OSError as error:
-        raise Unavailable(f"Cannot listen on {host}, port {port or 'any'}: {error.strerror}.") from None
-
-
-def _twin_of(listener: socket.socket, service: Service) -> list[socket.socket]:
-    """Passkeys need the name localhost, for which a browser tries [::1] first. No other program may answer there."""
-    host, port = listener.getsockname()[:2]
-    if host != "127.0.0.1":
-        return []
-    try:
-        return [_without_delay(socket.create_server(("::1", port), family=socket.AF_INET6))]
-    except OSError as error:
-        service.owns_localhost = error.errno != errno.EADDRINUSE
-        return []
-
-
-def _without_delay(listener: socket.socket) -> socket.socket:
-    # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, service: Service, address: Address, lock: local.ServiceLock, on_demand: bool) -> None:
-        app = create_app(service)
+class Server(uvicorn.Server):
+    def __init__(
+        self, service: Service, address: Address, lock: local.ServiceLock | None, on_demand: bool
+    ) -> None:
+        """A worker has no `lock`: its parent stands for it in the home."""
+        logs.drop_repeats()
+        self.app = app = create_app(service)
+        app.state.pid, app.state.workers = os.getpid(), 1
         app.state.address, app.state.on_demand, app.state.stop = address, on_demand, self._stop
         self._connections = Connections()
         super().__init__(
             uvicorn.Config(
                 _while_in_place(app, service),
-                http=partial(Connection, self._connections),  # type: ignore[arg-type]
+                http=self.new_connection,  # type: ignore[arg-type]
                 lifespan="off",
                 ws="none",
                 log_config=None,
@@ -197,6 +177,9 @@ class _Server(uvicorn.Server):
         self._lock = lock
         self._on_demand = on_demand
         self._wake: Callable[[], object] = lambda: None
+
+    def new_connection(self, **arguments: Any) -> Connection:
+        return Connection(self._connections, **arguments)
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         threading.Thread(target=self._keep_time, daemon=True).start()
@@ -248,7 +231,8 @@ class _Server(uvicorn.Server):
     def _make_way(self) -> None:
         service = self._service
         service.database.close()
-        self._lock.release()
+        if self._lock:
+            self._lock.release()
         # A client of the gateway cannot start the service again. A home that was deleted stays so.
         if self._on_demand and service.home.config.exists() and service.settings().servers:
             try:
@@ -272,8 +256,8 @@ class _Server(uvicorn.Server):
                 self._stop()
                 return
             try:
-                if not self._lock.is_held and self._lock.try_to_take(0):
-                    service.home.publish(self._address)  # The node that local commands used has gone.
+                if self._lock:
+                    publish_if_vacant(service.home, self._lock, self._address)
                 service.unlogged.flush()
                 timers.sweep(service, swept_at)
                 service.follow_policy()

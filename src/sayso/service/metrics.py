@@ -1,9 +1,11 @@
 """Prometheus metrics. Counters tell what this node has committed; gauges are read from the store."""
 
+import os
 from collections.abc import Iterator
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from sayso.core import lifecycle, limits
@@ -12,6 +14,9 @@ from sayso.core.verdict import Action
 from sayso.service.context import Service
 from sayso.store import outbox, request_lists
 from sayso.store.transaction import Snapshot, Transaction
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""With this variable the library keeps counters in files, so that any worker of a node can sum them."""
 
 _DECISION_BUCKETS = (1, 5, 15, 60, 300, 900, limits.HOUR, 4 * limits.HOUR, 24 * limits.HOUR)
 _COUNTED = (*lifecycle.OPEN, Status.UNKNOWN)
@@ -40,6 +45,9 @@ class Metrics(Collector):
         ):
             for label in labels:
                 metric.labels(label)
+        if folder := os.environ.get(SHARED_FOLDER):
+            self._registry = registry = CollectorRegistry()
+            MultiProcessCollector(registry, folder)  # type: ignore[no-untyped-call]
         registry.register(self)
         service.after_commit.append(self._count)
 

@@ -1,6 +1,5 @@
 """The routes for people and their commands."""
 
-import os
 from collections.abc import Callable
 
 from starlette.requests import Request
@@ -24,8 +23,9 @@ from sayso.web.http.threads import in_thread
 
 async def status(request: Request) -> Response:
     state = request.app.state
-    answer = {"version": VERSION, "url": state.service.url, "pid": os.getpid(), "on_demand": state.on_demand}
+    answer = {"version": VERSION, "url": state.service.url, "pid": state.pid, "on_demand": state.on_demand}
     answer["database"] = "postgresql" if state.service.database.is_shared else "sqlite"
+    answer["workers"] = state.workers
     if challenge := request.query_params.get("challenge"):
         answer["proof"] = state.address.proof(challenge)
     return json_response(answer)
