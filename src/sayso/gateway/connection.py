@@ -27,6 +27,7 @@ from sayso.mcp import credentials, envelope
 from sayso.mcp.envelope import EDGE_BYTES
 from sayso.relay.machine import Relay
 from sayso.service.context import Service
+from sayso.web.http.shares import caller
 from sayso.web.http.threads import in_thread
 
 _FLUSH_SECONDS = 3
@@ -54,6 +55,7 @@ class Connection:
         self._relay = Relay(f"sayso-{os.urandom(6).hex()}", served.wait, time.time)
         self._outbox, self._link = self._relay.outbox, Link(self._relay)
         self._share = shared.memory.share_of(agent.token)
+        self._caller = caller.get()
         self.streams = Streams(is_pooled)
         self.used_at = time.monotonic()
         self._secrets = credentials.among(served.given())
@@ -212,6 +214,7 @@ class Connection:
             self.streams.route(message, line)
 
     async def _ask(self) -> None:
+        caller.set(self._caller)
         waits = pauses()
         try:
             while self._outbox.service:

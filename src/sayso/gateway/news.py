@@ -19,6 +19,7 @@ from sayso.core.protocol import News
 from sayso.gateway.gate import LocalGate
 from sayso.service.context import Service
 from sayso.service.requests import feed
+from sayso.web.http.shares import caller
 from sayso.web.http.threads import in_thread
 
 _LOOKS_AT_ONCE = 4  # A change of policy wakes every relay, and they must leave threads for others.
@@ -85,6 +86,7 @@ class Feed:
             place.looking = asyncio.create_task(self._look(place))
 
     async def _look(self, place: _Place) -> None:
+        caller.set(None)  # It must not wait for the threads of whoever began it.
         follower, outage = place.follower, None
         waits: Iterator[float] = pauses()
         try:
@@ -119,6 +121,7 @@ class Feed:
             self._renewing = asyncio.create_task(self._renew())
 
     async def _renew(self) -> None:
+        caller.set(None)
         places = list(self._places.values())
         # One with a claim renews both by its own look.
         quiet = [place.follower for place in places if not place.follower.running]

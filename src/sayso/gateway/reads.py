@@ -3,6 +3,7 @@
 import asyncio
 
 from sayso.service.log.reads import Unlogged
+from sayso.web.http.shares import caller
 from sayso.web.http.threads import in_thread
 
 
@@ -18,6 +19,7 @@ class ReadBatches:
         await asyncio.shield(self._next)
 
     async def _write(self) -> None:
+        caller.set(None)  # It must not wait for the threads of whoever began it.
         async with self._writing:
             self._next = None
             await in_thread(self._unlogged.flush)
