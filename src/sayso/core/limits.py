@@ -42,7 +42,11 @@ RESULT_ROWS = 1_000
 TRACKED_ROWS = 250_000  # that `sayso db` tells apart, and keeps for an undo
 DATABASE_SESSIONS = 8  # of one `sayso db`
 LARGEST_QUORUM = 20
-SCHEMA_STEPS = 500_000
+# A schema's steps, and a condition's: so many, and more for each value in the call, up to the most.
+LEAST_SCHEMA_STEPS, SCHEMA_STEPS_A_VALUE, SCHEMA_STEPS = 30_000, 30, 500_000
+CONDITION_STEPS, STEPS_A_VALUE, MOST_CONDITION_STEPS = 200_000, 20, 5_000_000
+CALL_STEPS = 10_000_000  # of all conditions on one call
+NATIVE_STEPS = 300_000  # of one operand, which the library takes in without a pause
 # Past these the relay stops reading from its client until it has caught up.
 BACKLOG_CALLS = 20_000
 BACKLOG_BYTES = 4 * MIB

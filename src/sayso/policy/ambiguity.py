@@ -52,10 +52,16 @@ def check_edit(call: Call, arguments: Object) -> None:
 
 def warnings(call: Call) -> list[str]:
     """What a person should know before approving."""
+    problems, unmatched = schema.findings(call.definition, call.arguments)
     found = _client_check_warnings(call) + [
         f"The arguments do not fit the tool's schema, and the server may convert or refuse them: {problem}."
-        for problem in schema.violations(call.definition, call.arguments)
+        for problem in problems
     ]
+    if unmatched:
+        names = display.shortened(", ".join(unmatched), 300)
+        found.append(
+            f"No pattern of the tool's schema matches the key {names}. The server may ignore it or refuse it."
+        )
     if undeclared := schema.undeclared(call.definition, call.arguments):
         names = display.shortened(", ".join(undeclared), 300)
         found.append(f"The tool's schema has no argument {names}. The server may ignore it and run anyway.")

@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from sayso.core import display
+from sayso.core import display, limits
 from sayso.core.call import Call
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import expectations, meta
+from sayso.policy.conditions import TooCostly
 from sayso.policy.evaluation import Evaluation
 from sayso.policy.pins import Pin, built_in_refusal, pin_verdict, unaccepted_change
 from sayso.policy.rule_results import MOST_CITED, RuleResult, combine
 from sayso.policy.rules import Policy, Rule
+from sayso.policy.steps import Allowance, Meter, TooManySteps, weight
+
+_STEPS_TO_COMPARE = 2  # one value with what a condition expects
 
 
 class BatchEvaluation(Evaluation):
@@ -21,7 +25,9 @@ class BatchEvaluation(Evaluation):
             raise meta.Unreadable("the policy has `meta` entries for this tool that disagree")
         call = self._call
         return [
-            InnerEvaluation(self._policy, call, each, meta.undeclared(wrapping, call.definition, each))
+            InnerEvaluation(
+                self._policy, call, each, meta.undeclared(wrapping, call.definition, each), self._allowance
+            )
             for each in meta.unwrap(wrapping, call.arguments)
         ]
 
@@ -75,11 +81,13 @@ class BatchEvaluation(Evaluation):
 class InnerEvaluation(Evaluation):
     """An inner call of a meta-tool. It has no hint, no schema and no preview."""
 
-    def __init__(self, policy: Policy, outer: Call, inner: meta.Inner, undeclared: list[str]) -> None:
+    def __init__(
+        self, policy: Policy, outer: Call, inner: meta.Inner, undeclared: list[str], allowance: Allowance
+    ) -> None:
         call = outer._replace(
             tool=inner.name, definition=None, arguments=inner.arguments, preview=None, findings=None
         )
-        super().__init__(policy, call, Pin(False))
+        super().__init__(policy, call, Pin(False), allowance)
         self.label, self._undeclared = inner.label, undeclared
 
     def verdict(self) -> Verdict:
@@ -97,7 +105,21 @@ class InnerEvaluation(Evaluation):
     def obstacle(self) -> str | None:
         return self.schema_problem
 
+    @property
+    def _has_sound_arguments(self) -> bool:
+        return False  # Each condition has its own expectations.
+
+    @cached_property
+    def _size(self) -> int:
+        return weight(self._call.arguments, limits.CALL_STEPS, limits.ARGUMENTS_BYTES)
+
     def _argument_problem(self, rule: Rule) -> str | None:
+        try:
+            Meter(self._allowance, lambda: self._size).spend(
+                _STEPS_TO_COMPARE * self._size * len(rule.expressions)
+            )
+        except TooManySteps:
+            return str(TooCostly())
         mismatches = (expectations.mismatch(each.source, self._call.arguments) for each in rule.expressions)
         return self.schema_problem or next(filter(None, mismatches), None)
 

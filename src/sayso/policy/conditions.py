@@ -7,14 +7,19 @@ from datetime import UTC, datetime, timezone
 from decimal import Decimal
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from sayso.core import jsontext
+from sayso.core import jsontext, limits
 from sayso.core.call import Call
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.policy import folders, local_calls
+from sayso.policy import folders, local_calls, steps
+
+if TYPE_CHECKING:
+    import cel
+
+    from sayso.policy import stepwise
 
 VARIABLES = ("args", "agent", "server", "tool", "sql", "preview", "now", "requester", *local_calls.FIELDS)
 PREVIEW_FIELDS = ("rows", "tables", "added", "removed", "is_new", "files", "fields")
@@ -22,7 +27,8 @@ SQL_FIELDS = ("is_read", "kinds", "tables", "written_tables", "lacks_where", "fu
 
 # The library's parser recurses, and crashes the interpreter on an expression that is too deep.
 _LONGEST, _DEEPEST, _MOST_OPERATORS = 10_000, 24, 200
-_TYPES = ("int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type")
+_SMALL_CALL = 500  # steps
+_COPIES_A_STEP = 16
 _BUILT_IN = (
     *("size", "contains", "startsWith", "endsWith", "matches", "timestamp", "duration"),
     *("int", "uint", "double", "string", "bytes", "type"),
@@ -47,8 +53,8 @@ def _added_functions() -> dict[str, Callable[..., Any]]:
         "inZone": lambda moment, zone: in_zone(moment.timestamp(), zone),
         "under": folders.is_surely_under,
         "only": local_calls.only,
-        "lowerAscii": stdlib.lower_ascii,
-        "upperAscii": stdlib.upper_ascii,
+        "lowerAscii": lambda text: text.encode().lower().decode(),
+        "upperAscii": lambda text: text.encode().upper().decode(),
         **{name: getattr(stdlib, name) for name in ("trim", "split", "replace", "substring")},
         "sum": stdlib.sum_,
         "min": stdlib.min_,
@@ -93,29 +99,65 @@ class Undecidable(Exception):
     """The expression has no value for this call."""
 
 
+class TooCostly(Undecidable):
+    def __init__(self) -> None:
+        super().__init__("it takes too much work on a call of this size")
+
+
 class Scope:
-    """The variables of one call, converted once for all rules."""
+    """The variables of one call, for all rules."""
 
-    def __init__(self, variables: Object) -> None:
-        import cel
-
-        self.variables = jsontext.with_floats(variables)
-        self.context = cel.Context(self.variables, _added_functions())
-        self._overridden: set[str] = set()
+    def __init__(self, variables: Object, allowance: steps.Allowance | None = None) -> None:
+        self.variables = self.current = variables
+        self._allowance = allowance or steps.Allowance()
+        self.is_small = self._was_small = steps.weight(variables, _SMALL_CALL) <= _SMALL_CALL
+        """Whether the library can be given all of it."""
+        self._converted: Object = {}
+        self.context: cel.Context | None = None
+        """Set while it has the current variables."""
 
     def override(self, changes: Object) -> None:
         """Give these variables other values, and restore those that the previous call changed."""
-        for name in self._overridden - changes.keys():
-            self.context.add_variable(name, self.variables.get(name, {}))
-        for name, value in changes.items():
-            self.context.add_variable(name, jsontext.with_floats(value) if name == "args" else value)
-        self._overridden = set(changes)
+        self.current = {**{name: {} for name in self.current}, **self.variables, **changes}
+        self.is_small = self._was_small and steps.weight(changes, _SMALL_CALL) <= _SMALL_CALL
+        self.context = None
+
+    def converted(self) -> "cel.Context":
+        for name, value in self.current.items():
+            if name not in self._converted or self._converted[name] is not value:
+                self._whole.add_variable(name, jsontext.with_floats(value))
+        self._converted, self.context = self.current, self._whole
+        return self._whole
+
+    @cached_property
+    def _whole(self) -> "cel.Context":
+        import cel
+
+        return cel.Context({}, _added_functions())
+
+    def new_run(self) -> "stepwise.Run":
+        from sayso.policy import stepwise
+
+        meter = steps.Meter(self._allowance, lambda: self._size)
+        return stepwise.Run(self._for_operands, self.current, meter)
+
+    @cached_property
+    def _for_operands(self) -> "cel.Context":
+        from sayso.policy import stepwise
+
+        return stepwise.new_context()
+
+    @cached_property
+    def _size(self) -> int:
+        return steps.weight(self.variables, limits.MOST_CONDITION_STEPS // limits.STEPS_A_VALUE)
 
 
 class Expression:
     def __init__(self, source: str) -> None:
         # Imported late: it takes a quarter of a second, and a policy with no conditions does not need it.
         import cel
+
+        from sayso.policy import stepwise
 
         self.source = source
         self._code = _STRING.sub('""', source[:_LONGEST])
@@ -124,7 +166,7 @@ class Expression:
             self._program = cel.compile(_ZONED.sub(_with_zone, source))
         except ValueError as error:
             raise InvalidInput(_syntax_problem(self._code, str(error))) from None
-        self.variables = set(self._program.variables()) - {*_TYPES, *_BOUND.findall(self._code)}
+        self.variables = set(self._program.variables()) - {*stepwise.TYPES, *_BOUND.findall(self._code)}
         called = (name for name in self._program.functions() if name[0].isalpha())
         _check_names("variable", self.variables, VARIABLES, "For an argument, write args.{}")
         _check_names(
@@ -134,6 +176,16 @@ class Expression:
             named = (path[0] for path in self.paths(variable))
             _check_names(f"field of {variable}", named, fields, f"It has {', '.join(fields)}")
         _check_literals(source)
+        self.uses_arguments = not self.variables.isdisjoint(("args", "sql"))
+        self._is_linear = not re.search(r"all|exists|map|filter|replace|split|matches", source) or not (
+            self._stepwise.loops or self._stepwise.multiplies
+        )
+
+    @cached_property
+    def _stepwise(self) -> "stepwise.Program":
+        from sayso.policy import stepwise
+
+        return stepwise.Program(self._program.source, _added_functions())
 
     def paths(self, variable: str) -> list[list[str]]:
         """The fields of `variable` that the expression spells out, as `args.order.total` does."""
@@ -194,6 +246,15 @@ class Expression:
             found.append((text, self.source[: literal.start()].rstrip("( \n").endswith("matches")))
         return found
 
+    def is_plainly_false(self, context: "cel.Context") -> bool:
+        """A shortcut for a small call. No means only that `holds` must tell."""
+        try:
+            return self._is_linear and not self.names_tables and self._program.execute(context) is False
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException:
+            return False
+
     def holds(self, scope: Scope) -> bool:
         value = self.value(scope)
         if type(value) is not bool:
@@ -207,10 +268,19 @@ class Expression:
         return Decimal(repr(value))
 
     def value(self, scope: Scope) -> Any:
+        run = None
         try:
-            return self._program.execute(scope.context)
+            if self._is_linear and scope.is_small:
+                return self._program.execute(scope.context or scope.converted())
+            run = scope.new_run()
+            if self._stepwise.is_exact:
+                return self._stepwise.execute(run)
+            run.meter.spend_at_once(self._most_steps(scope))
+            return self._program.execute(scope.converted())
         except (KeyboardInterrupt, SystemExit):
             raise
+        except steps.TooManySteps:
+            raise TooCostly from None
         except BaseException as error:  # A panic in the library is no Exception.
             is_sql_unknown = "sql" in self.variables and "kinds" not in scope.variables.get("sql", ())
             cause = "the SQL is not fully understood" if is_sql_unknown else self._likely_cause(scope)
@@ -218,9 +288,17 @@ class Expression:
                 cause = "no preview has measured that"
             if "shell" in self.variables and "commands" not in scope.variables.get("shell", ()):
                 cause = "the command is not fully understood"
-            if "may or may not be under" in str(error):
+            if "may or may not be under" in f"{error} {run.problem if run else ''}":
                 cause = "a path is relative, has `..` or the like, or is only partly under the folder"
             raise Undecidable(cause or f"it fails with {type(error).__name__}") from None
+
+    def _most_steps(self, scope: Scope) -> int:
+        """For the rare expression that only the library can evaluate, as if each loop were over the whole call."""
+        program = self._stepwise
+        size = program.size + steps.weight(scope.current, limits.NATIVE_STEPS)
+        if program.multiplies:
+            return limits.MOST_CONDITION_STEPS
+        return size + int(size ** (program.loops + 1)) // _COPIES_A_STEP
 
     def _likely_cause(self, scope: Scope) -> str:
         """The fields that are missing, or else the types of those that the expression uses."""

@@ -15,11 +15,12 @@ from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.jsontext import Object
 from sayso.core.local import Survey
-from sayso.policy.conditions import Expression, Scope, Undecidable
+from sayso.policy.conditions import Expression, Scope, TooCostly, Undecidable
 from sayso.policy.shell import operands, phrases, programs
 from sayso.policy.shell.parser import Word
 from sayso.policy.shell.runs import Run
 from sayso.policy.shell.words import is_known, plain
+from sayso.policy.steps import Allowance
 
 if TYPE_CHECKING:
     from sayso.policy.local_calls import LocalCall
@@ -60,8 +61,8 @@ def key_of(condition: Expression) -> str:
 
 
 class Restrictions:
-    def __init__(self, call: "LocalCall", variables: Object) -> None:
-        self._call, self._variables, self._scope = call, variables, Scope(variables)
+    def __init__(self, call: "LocalCall", variables: Object, allowance: Allowance) -> None:
+        self._call, self._variables, self._scope = call, variables, Scope(variables, allowance)
         self._tried = 0
 
     def check(self, condition: Expression, expected: bool = True) -> Result:
@@ -88,6 +89,8 @@ class Restrictions:
     def _try(self, condition: Expression, expected: bool, changes: Object) -> bool:
         try:
             return self._holds(condition, changes) is expected
+        except TooCostly:  # It might have matched.
+            raise
         except Undecidable:
             return False
 
@@ -140,6 +143,8 @@ class Restrictions:
         self._tried = 0
         try:
             as_written, is_exact = self._holds(condition, {}) is expected, True
+        except TooCostly:
+            raise
         except Undecidable:
             if not line.is_complete and not self._written:
                 return _UNKNOWN_COMMANDS
@@ -286,8 +291,9 @@ class Restrictions:
     def reduced(self, survey: Survey, conditions: list[Expression]) -> Survey:
         """The survey with one matching file for each condition, which is all that a request needs to store."""
         files = len(survey["sure"]) + len(survey["maybe"])
+        unknown = Survey(sure=[], maybe=[], is_complete=False, rules=[])
         if files * len(conditions) > _MOST_TRIED_FILES:
-            return Survey(sure=[], maybe=[], is_complete=False, rules=[])
+            return unknown
         changed = _changed(survey)
 
         def first(among: list[list[str]]) -> Iterator[list[str]]:
@@ -298,7 +304,10 @@ class Restrictions:
                 ):
                     yield found
 
-        sure, maybe = list(first(survey["sure"])), list(first(survey["maybe"]))
+        try:
+            sure, maybe = list(first(survey["sure"])), list(first(survey["maybe"]))
+        except TooCostly:
+            return unknown
         return Survey(
             sure=sure,
             maybe=maybe,
