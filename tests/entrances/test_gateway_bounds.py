@@ -31,6 +31,8 @@ class Flood(Handler):
         params = message["params"]
         if message["method"] == "tools/list":
             result = json.dumps({"tools": [tool("read", True), tool("write")]}).encode()
+        elif rows := params["arguments"].get("rows"):
+            result = b'{"content":[],"structuredContent":{"rows":[%s{}]}}' % (b'{"a":[]},' * rows)
         else:
             self.server.calls.append(params["name"])
             result = b'{"content":[{"type":"text","text":"%s"}]}' % (b"x" * 1024 * params["arguments"]["kib"])
@@ -90,6 +92,15 @@ def test_a_write_whose_answer_was_dropped_does_not_run_again(shared_sayso, clien
         assert not is_whole(answer, kib)
     client.call("write", {"kib": kib})
     assert flood.calls.count("write") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It caps the service with prlimit.")
+def test_a_result_of_millions_of_values_takes_little_more_than_its_size(shared_sayso, client_of):
+    client = client_of("analyst")
+    with capped(shared_sayso.status()["pid"], mib=128):
+        body = client.start("read", {"rows": 3_000_000}).read()
+    assert b'"id":1,' in body[:100]
+    assert body.count(b'{"a":[]}') == 3_000_000
 
 
 def test_agents_of_a_remote_server_take_no_threads(shared_sayso, client_of):

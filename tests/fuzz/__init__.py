@@ -1,3 +1,15 @@
 """Fuzz targets. Each module has `check(data)`, which raises if a parser is wrong about `data`, and `SEEDS`."""
 
-TARGETS = ("lines", "values", "events", "envelope", "conditions", "sql", "shell", "log", "story", "receipt")
+TARGETS = (
+    "lines",
+    "values",
+    "events",
+    "results",
+    "envelope",
+    "conditions",
+    "sql",
+    "shell",
+    "log",
+    "story",
+    "receipt",
+)

@@ -23,7 +23,7 @@ from sayso.gateway.news import Feed
 from sayso.gateway.reads import ReadBatches
 from sayso.gateway.streams import Stream, Streams
 from sayso.gateway.upstreams import Upstream, Upstreams
-from sayso.mcp import credentials, envelope
+from sayso.mcp import credentials, envelope, large_results
 from sayso.mcp.envelope import EDGE_BYTES
 from sayso.relay.machine import Relay
 from sayso.service.context import Service
@@ -155,6 +155,9 @@ class Connection:
         """With `message`, the line has been parsed already."""
         masked, now = credentials.masked(line, self._secrets), time.monotonic()
         with self._step():
+            if (large := large_results.find(masked)) and self._relay.passes_unseen(large.id):
+                self._relay.take_from_server({"id": large.id}, masked, now)
+                return
             if message is None or masked is not line:
                 noise, message, line = envelope.read_server_line(masked)
                 if noise or message is None:
@@ -209,6 +212,9 @@ class Connection:
 
     def _to_client(self, line: bytes, parsed: tuple[bytes, Object] | None) -> None:
         self.used_at = time.monotonic()
+        if large := large_results.find(line):
+            self.streams.route_large(large, line)
+            return
         with suppress(InvalidInput):
             message = parsed[1] if parsed and parsed[0] is line else jsontext.parse_foreign(line)
             self.streams.route(message, line)

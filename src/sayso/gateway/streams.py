@@ -11,6 +11,7 @@ from sayso.core.jsontext import Object
 from sayso.gateway.memory import Share
 from sayso.mcp import envelope
 from sayso.mcp.envelope import Id
+from sayso.mcp.large_results import LargeResult
 
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _LOG_LEVEL = "io.modelcontextprotocol/logLevel"
@@ -148,6 +149,12 @@ class Streams:
             self._undelivered.append(_on_one_line(line))
             while sum(map(len, self._undelivered)) > limits.MIB:
                 self._undelivered.popleft()
+
+    def route_large(self, result: LargeResult, line: bytes) -> None:
+        if stream := self._stream(result.id):
+            line = result.with_id(line, stream.request["id"]) if self._is_pooled else line
+            stream.put(_on_one_line(line), is_last=True)
+            self.remove(stream)
 
     def _stream(self, request_id: object) -> Stream | None:
         return self.open.get(request_id) if envelope.is_id(request_id) else None

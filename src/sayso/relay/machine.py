@@ -159,6 +159,10 @@ class Relay:
         if isinstance(waiter := self._forwarded.get(request_id), Waiter):
             waiter.has_left = True
 
+    def passes_unseen(self, request_id: Id) -> bool:
+        """Whether `take_from_server` needs only the id of this request's reply."""
+        return request_id in self._forwarded and self._forwarded[request_id] is None
+
     def definition_of(self, tool: str) -> Object | None:
         return self._catalogue.definitions.get(tool)
 

@@ -7,13 +7,14 @@ from contextlib import suppress
 from sayso.core import jsontext, limits
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
-from sayso.mcp import envelope
+from sayso.mcp import envelope, large_results
 from sayso.mcp.remote.failures import Failure, Refused
 
 _OPEN_ENDED = ("subscriptions/listen", "tasks/result")
+_INSPECTED = ("initialize", "tools/list")
 
-Emit = Callable[[Object, bytes], None]
-"""Takes a message from the server, and its bytes on one line with no end."""
+Emit = Callable[[Object | None, bytes], None]
+"""Takes a message from the server, unless it was too large to parse, and its bytes on one line with no end."""
 
 
 class Call:
@@ -30,6 +31,11 @@ class Call:
         self.may_wait_for_login = self.id is not None and self.method != "tools/call" and not is_internal
         silence = limits.REMOTE_CONNECT if self.id is None else limits.REMOTE_SILENCE
         self.silence = None if self.method in _OPEN_ENDED else silence
+
+    def note_answer(self, has_result: bool) -> None:
+        self.is_answered, self.has_result = True, has_result
+        if self.answered:
+            self.answered.set_result(None)
 
 
 class Calls:
@@ -64,13 +70,18 @@ class Calls:
 
     def receive(self, text: bytes) -> None:
         """Pass on a body or an event's data, if it is JSON-RPC."""
-        for message, line in messages_in(self._masked(text)):
+        text = self._masked(text)
+        large = large_results.find(text)
+        if large and (call := self._open.get(large.id)) and call.method not in _INSPECTED:
+            del self._open[large.id]
+            call.note_answer(has_result=True)
+            self._emit(None, _on_one_line(text))
+            return
+        for message, line in messages_in(text):
             if "method" in message:
                 self._emit(message, line)
             elif call := self.take(message.get("id")):
-                call.is_answered, call.has_result = True, "result" in message
-                if call.answered:
-                    call.answered.set_result(None)
+                call.note_answer("result" in message)
                 if call.method == "tools/list":
                     self._remember_tools(
                         jsontext.object_at(message, "result").get("tools"), b"x-mcp-header" in line
@@ -93,10 +104,15 @@ def is_mismatch(failure: Failure) -> bool:
 
 
 def messages_in(text: bytes) -> list[tuple[Object, bytes]]:
-    """Each with its own bytes, on one line. JSON has line breaks only between its tokens."""
+    """Each with its own bytes, on one line."""
     lines = [text.strip()]
     if lines[0].startswith(b"["):  # 2025-03-26 let a server batch.
         with suppress(InvalidInput):
             lines = [jsontext.dump(each) for each in jsontext.parse_foreign(text)]
     read = (envelope.read_server_line(line) for line in lines if line.startswith(b"{"))
-    return [(message, line.replace(b"\n", b" ").replace(b"\r", b" ")) for _, message, line in read if message]
+    return [(message, _on_one_line(line)) for _, message, line in read if message]
+
+
+def _on_one_line(text: bytes) -> bytes:
+    """JSON has line breaks only between its tokens."""
+    return text.replace(b"\n", b" ").replace(b"\r", b" ")

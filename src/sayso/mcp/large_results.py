@@ -1,0 +1,40 @@
+"""Finds the id of a large result by its two ends. Parsing it takes many times its size, and stops all threads."""
+
+import re
+from typing import NamedTuple
+
+from sayso.core import jsontext
+from sayso.mcp.envelope import EDGE_BYTES, Id
+
+LARGE_BYTES = 256 * 1024
+
+_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
+_ID = rb'"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[ !#-\[\]-~]*")'
+# SDKs put the id before the result, or last.
+_START = re.compile(
+    rb'\{\s*(?:%s\s*,\s*)?(?:%s\s*,\s*)?(?:%s\s*,\s*)?"result"\s*:\s*\{' % (_VERSION, _ID, _VERSION)
+)
+_END = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*\Z" % (_ID, _VERSION))
+
+
+class LargeResult(NamedTuple):
+    id: Id
+    start: int
+    end: int
+    """Of the id in its line."""
+
+    def with_id(self, line: bytes, other: Id) -> bytes:
+        whole = memoryview(line)
+        return b"".join((whole[: self.start], jsontext.dump(other), whole[self.end :]))
+
+
+def find(line: bytes) -> LargeResult | None:
+    """None for a line that has to be parsed."""
+    return read_ends(line) if len(line) > LARGE_BYTES else None
+
+
+def read_ends(line: bytes) -> LargeResult | None:
+    found = _START.match(line, 0, EDGE_BYTES)
+    if found and found[1] is None:
+        found = _END.search(line, max(0, len(line) - EDGE_BYTES))
+    return LargeResult(jsontext.parse(found[1]), *found.span(1)) if found else None
