@@ -12,4 +12,5 @@ TARGETS = (
     "log",
     "story",
     "receipt",
+    "access_token",
 )

@@ -11,7 +11,9 @@ from tests.fuzz import TARGETS
 if len(sys.argv) < 3 or sys.argv[1] not in TARGETS:
     sys.exit(f"{__doc__}\nThe targets are {', '.join(TARGETS)}.")
 program, name, folder, *options = sys.argv
-with atheris.instrument_imports(include=["sayso.relay", "sayso.mcp", "sayso.policy", "sayso.audit"]):
+with atheris.instrument_imports(
+    include=["sayso.relay", "sayso.mcp", "sayso.policy", "sayso.audit", "sayso.service.people"]
+):
     target = importlib.import_module(f"tests.fuzz.{name}")
 
 corpus = Path(folder, name)

@@ -116,7 +116,7 @@ def with_passkey(service: Service, seed: str, assertion: str, browser: str = "")
 def link_from_provider(service: Service, oidc: Oidc, claimed: Claimed, request_id: str | None) -> str:
     """The provider has vouched for someone. Their groups, and their role if it gives roles, become its own."""
     with review.changing_controls(service) as transaction:
-        person = _recognise(transaction, oidc, claimed)
+        person = recognise(transaction, oidc, claimed)
         if isinstance(person, str):
             transaction.log("attempt.refused", roles.SAYSO, attempt="sign_in", subject=claimed.subject)
         else:
@@ -126,7 +126,7 @@ def link_from_provider(service: Service, oidc: Oidc, claimed: Claimed, request_i
     raise Forbidden(person)
 
 
-def _recognise(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Principal | str:
+def recognise(transaction: Transaction, oidc: Oidc, claimed: Claimed) -> Principal | str:
     """The person, or why not. Nobody gets a second name, with which they could pass a bar or vote twice."""
     no_role = f"{claimed.names[0]} has no role in Sayso. Ask an admin for one."
     everyone = people.principals(transaction).values()

@@ -1,6 +1,7 @@
 """Keys and tokens that were just checked, for reads that pass and for use cases that check them again."""
 
 import time
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import ExitStack
 
 from starlette.requests import Request
@@ -11,17 +12,20 @@ from sayso.service.context import Service
 from sayso.service.people import credentials
 from sayso.service.wakeups import KEYS
 from sayso.web.http import exchange
+from sayso.web.http.provider_keys import ProviderKeys
 from sayso.web.http.threads import in_thread
 
 # A revocation is heard at once. This bounds an expiry, and a revocation whose wake-up was lost.
 _TRUSTED_SECONDS = 1
+_REMEMBERED = 20_000  # Each refresh of an access token adds one.
 
 
 class Keys:
     """A submission, a vote, a claim and a report check again in their own transaction, so no write rests on this."""
 
     def __init__(self, service: Service) -> None:
-        self._checked: dict[str, tuple[Actor, float]] = {}
+        self._checked: dict[Hashable, tuple[Actor, float]] = {}
+        self.provider = ProviderKeys()
         self._listening = ExitStack()
         self._listening.enter_context(service.wakeups.listening([KEYS], self._forget))
 
@@ -40,6 +44,16 @@ class Keys:
         actor = await in_thread(exchange.admit, request, permission)
         if key and actor.token:
             checked[digest] = actor, now
+        return actor
+
+    async def admit_at(self, server: str, access_token: str, check: Callable[[], Awaitable[Actor]]) -> Actor:
+        """An access token of the provider, which holds for this server and on no other route."""
+        if len(self._checked) > _REMEMBERED:
+            self._forget()
+        checked, now, place = self._checked, time.monotonic(), (server, credentials.hashed(access_token))
+        actor, checked_at = checked.get(place, (None, 0))
+        if actor is None or now - checked_at >= _TRUSTED_SECONDS:
+            checked[place] = (actor := await check()), now
         return actor
 
 
