@@ -16,6 +16,7 @@ ADMITTED = {
         GET /api/v1/status  GET /api/v1/openapi.json  GET /static  GET /healthz  GET /readyz
         GET /sign-in  POST /sign-in  POST /sign-in/mail  GET /sign-in/oidc  GET /sign-in/oidc/callback
         POST /sign-in/code  POST /sign-in/passkey-options  POST /sign-in/passkey
+        GET /.well-known/oauth-protected-resource/mcp/{name}
     """,
     ROLES: """
         GET /raposa/v1/approvals  GET /raposa/v1/approvals/{id}  GET /raposa/v1/approvers  GET /raposa/v1/me

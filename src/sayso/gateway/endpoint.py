@@ -9,7 +9,7 @@ from sayso.config.servers import Served
 from sayso.core import errors, jsontext, limits
 from sayso.core.jsontext import Object
 from sayso.core.roles import Actor
-from sayso.gateway import sessions
+from sayso.gateway import authorization, sessions
 from sayso.gateway.connection import Connection
 from sayso.gateway.pool import Place, Pool
 from sayso.gateway.responses import Answer
@@ -129,7 +129,7 @@ def _check_headers(given: Headers, message: Object, connection: Connection | Non
 async def _admit(request: Request) -> tuple[Actor, Served]:
     service: Service = request.app.state.service
     settings, name = service.settings(), request.path_params["name"]
-    agent: Actor = await request.app.state.keys.admit(request, settings)
+    agent = await authorization.admit(request, settings)
     presence.check_reach(agent, name)
     if served := settings.servers.get(name):
         return agent, served
@@ -154,7 +154,8 @@ async def serve(request: Request) -> Response:
         return json_response(envelope.error(request_id, refusal.code, str(refusal)), status)
     except errors.SaysoError as error:
         code = envelope.INTERNAL_ERROR if isinstance(error, errors.Unavailable) else envelope.INVALID_REQUEST
-        return json_error(error, envelope.error(visit.message.get("id") if visit else None, code, str(error)))
+        reply = envelope.error(visit.message.get("id") if visit else None, code, str(error))
+        return authorization.challenged(request, json_error(error, reply))
 
 
-ROUTES = [Route("/mcp/{name}", serve, methods=["GET", "POST", "DELETE"])]
+ROUTES = [Route("/mcp/{name}", serve, methods=["GET", "POST", "DELETE"]), authorization.METADATA_ROUTE]
