@@ -18,6 +18,7 @@ from harness import Node, duration
 
 MODULES = [
     "neighbours_calls",
+    "neighbours_http",
     "neighbours_gateway",
 ]
 SECONDS = 2

@@ -2,10 +2,12 @@
 
 import http.client
 import json
+import re
 import select
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -56,7 +58,8 @@ class Node:
 
     def connect(self, sent=b""):
         connection = socket.create_connection(self.address, PATIENCE)
-        connection.sendall(sent)
+        if sent:
+            connection.sendall(sent)
         return connection
 
     def ask(self, key, method, path, body=None, **headers):
@@ -220,7 +223,7 @@ def test_stalled_connections_are_closed_and_working_ones_are_not(node, opened):
                 with suppress(ConnectionError):
                     connection.send(b"a")
             ports = {each.raddr[1] for each in psutil.Process(node.pid).net_connections() if each.raddr}
-            select.select([], [], [], 0.2)
+            time.sleep(0.2)
             return all(map(is_closed, [silent, *dribbling])) and unread.getsockname()[1] not in ports
 
         eventually(dribble)
@@ -271,9 +274,18 @@ def test_silent_connections_make_way_for_agents_when_descriptors_are_few(node, o
 
 def test_with_no_descriptor_left_it_says_little_and_recovers(node, opened):
     logged = node.errors.stat().st_size
-    with capped(node.pid, mib=48, seconds=5), few_descriptors(node.pid, 8), ExitStack() as crowd:
+    known = opened(closing(http.client.HTTPConnection(*node.address, timeout=PATIENCE)))
+
+    def ask():
+        known.request("GET", "/api/v1/approvals", headers={"Authorization": f"Bearer {node.neighbour}"})
+        return known.getresponse().read()
+
+    assert ask() == b'{"approvals":[]}'
+    with capped(node.pid, mib=48, seconds=5), few_descriptors(node.pid, 8):
         for _ in range(200):
-            crowd.enter_context(node.connect())
+            opened(node.connect())
+        time.sleep(1)  # The service's timers meet the shortage too.
+        assert re.search(b'"approvals"|"unavailable"', ask())
     eventually(lambda: node.sayso.status())
     assert node.serves_others()
     assert node.errors.stat().st_size - logged < 2000

@@ -3,9 +3,11 @@
 import json
 import resource
 import sys
+import threading
 
 from sayso.core import limits
 
+threading.stack_size(limits.MIB)  # A cap on memory counts each thread's whole stack.
 vars(limits).update(json.loads(sys.argv[1]))
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 

@@ -115,8 +115,8 @@ class _Body:
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        started = time.thread_time()
+        started = time.perf_counter()
         try:
             yield
         finally:
-            self._seconds += time.thread_time() - started
+            self._seconds += time.perf_counter() - started
