@@ -12,4 +12,6 @@ def measure(stack, report):
     relay, shugo = (stack.enter_context(Driver(path)) for path in (through(node), peers.shugo(stack)))
     times = medians({"Sayso": relay.time_query, "shugo": shugo.time_read}, 60, 50)
     node.check_logged(relay.reads)
-    report.compare("SQL read judged by the service, to shugo's plain read", times["Sayso"], times["shugo"], 1)
+    report.compare(
+        "SQL read judged by the service, to shugo's plain read", times["Sayso"], times["shugo"], 0.5
+    )
