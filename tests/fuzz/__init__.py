@@ -12,5 +12,6 @@ TARGETS = (
     "log",
     "story",
     "receipt",
+    "responses",
     "access_token",
 )

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, cast
 
 from sayso.client import local
 from sayso.client.channel import Channel
 from sayso.config.environment import Environment
 from sayso.core.call import Server
 from sayso.core.errors import Revoked, Unauthenticated, UnknownRelay
-from sayso.core.operation import Answer, OpenRelay, Operation, ServerFields
+from sayso.core.hints import TYPE_CHECKING, Any, cast
+from sayso.core.operation import Answer, OpenRelay, Operation
+
+if TYPE_CHECKING:
+    from sayso.core.protocol import ServerFields
 
 
 class AgentKey:
@@ -67,7 +70,7 @@ def _random_id() -> str:
 
 class HttpGate:
     def __init__(self, environment: Environment, agent: str, server: Server) -> None:
-        self.server = cast(ServerFields, server._asdict())
+        self.server = cast("ServerFields", server._asdict())
         self._id = _random_id()
         self._opening = OpenRelay(server=self.server)
         self._key = AgentKey(environment, agent)

@@ -1,11 +1,10 @@
 """Connects to the service at SAYSO_URL, or else to that of SAYSO_HOME, which it starts if need be."""
 
-from typing import Any
-
 from sayso.client import local
 from sayso.client.connection import Connection
 from sayso.config.environment import Environment
 from sayso.core import limits
+from sayso.core.hints import Any
 from sayso.core.jsontext import Object
 
 

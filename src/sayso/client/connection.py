@@ -2,11 +2,10 @@
 
 import _socket  # `socket` adds a fifth to the time of a hook.
 import select
-from typing import Any
 
-import httptools
-
+from sayso.client import responses
 from sayso.core import errors, jsontext, limits
+from sayso.core.hints import Any
 from sayso.core.jsontext import Object
 
 _TIMEOUT = limits.OUTAGE
@@ -48,24 +47,6 @@ def _parts_of(url: str) -> tuple[str, str, str, tuple[str, int]]:
     address = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
     host = parts.netloc.rpartition("@")[2]
     return parts.scheme, host, parts.path, address
-
-
-class _Response:
-    """The callbacks of the parser."""
-
-    def __init__(self) -> None:
-        self.parser = httptools.HttpResponseParser(self)
-        self.status, self.is_complete, self.keeps_alive = 0, False, False
-        self.body: list[bytes] = []
-
-    def on_headers_complete(self) -> None:
-        self.status, self.keeps_alive = self.parser.get_status_code(), self.parser.should_keep_alive()
-
-    def on_body(self, part: bytes) -> None:
-        self.body.append(part)
-
-    def on_message_complete(self) -> None:
-        self.is_complete = self.status >= 200
 
 
 class Connection:
@@ -121,7 +102,7 @@ class Connection:
         ]
         try:
             response = self._exchange("\r\n".join(lines).encode() + body, timeout)
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+        except OSError as error:
             self.close()
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             raise Unreachable(f"The Sayso service at {self.url} does not answer: {cause}.") from None
@@ -130,19 +111,14 @@ class Connection:
             raise
         return self._answer(response.status, b"".join(response.body))
 
-    def _exchange(self, request: bytes, timeout: float) -> _Response:
-        connected, response = self._socket or self._connect(timeout), _Response()
+    def _exchange(self, request: bytes, timeout: float) -> responses.Response:
+        connected = self._socket or self._connect(timeout)
         if connected.gettimeout() != timeout:
             connected.settimeout(timeout)
         connected.sendall(request)
-        while not response.is_complete and (received := connected.recv(_CHUNK)):
-            response.parser.feed_data(received)
-        # A proxy can end its answer by closing. If that cuts it short, it is no JSON.
-        if not response.is_complete and (response.keeps_alive or not response.status):
-            raise ConnectionError("it closed the connection")
+        response = responses.read(lambda: connected.recv(_CHUNK))
         if not response.keeps_alive:
             self.close()
-        del response.parser  # They refer to each other, and a large body should not wait for a collection.
         return response
 
     def _connect(self, timeout: float) -> _socket.socket:

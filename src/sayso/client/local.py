@@ -5,12 +5,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.client.connection import Connection
 from sayso.config import environment
 from sayso.config.home import Home
 from sayso.core.errors import Conflict, SaysoError, Unavailable
+from sayso.core.hints import TYPE_CHECKING, NamedTuple
 from sayso.core.jsontext import Object
 from sayso.core.version import VERSION
 

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
+from sayso.core.hints import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from sayso.core.protocol import ClaimAnswer, ClaimRequest, Gate

@@ -5,12 +5,12 @@
 import os
 import stat
 from contextlib import suppress
-from typing import Any
 
 import jiter
 
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
+from sayso.core.hints import Any
 from sayso.core.jsontext import Object
 
 File = str | os.PathLike[str]

@@ -1,11 +1,11 @@
 """Sayso's environment variables, and what child processes may see of them."""
 
 import os
-from typing import NamedTuple
 
 import _sayso_import_path as import_path
 from sayso.config.home import Home
 from sayso.core.errors import InvalidInput
+from sayso.core.hints import NamedTuple
 
 OURS = ("SAYSO_HOME", "SAYSO_URL", "SAYSO_AGENT_KEY", "SAYSO_TOKEN", "SAYSO_DATABASE_URL")
 

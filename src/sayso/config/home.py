@@ -6,11 +6,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core import jsontext
 from sayso.core.errors import InvalidInput, Unavailable
 from sayso.core.hashing import sha256_hex
+from sayso.core.hints import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from pathlib import Path

@@ -1,10 +1,9 @@
 """A call, the tool that it uses, and the digests that tell one from another."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
-
 from sayso.core import jsontext, limits, local
 from sayso.core.errors import InvalidInput, TooLarge
 from sayso.core.hashing import sha256_hex
+from sayso.core.hints import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 from sayso.core.jsontext import Object
 
 if TYPE_CHECKING:

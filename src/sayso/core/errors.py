@@ -1,6 +1,6 @@
 """Errors that a person or a model can act on. Each message says what to do next."""
 
-from typing import Any, ClassVar
+from sayso.core.hints import Any, ClassVar
 
 
 class SaysoError(Exception):

@@ -1,7 +1,8 @@
 """SHA-256 without loading OpenSSL, which takes a hook longer than all that it hashes."""
 
 from collections.abc import Callable
-from typing import Any
+
+from sayso.core.hints import Any
 
 _SMALL = 4096
 

@@ -1,12 +1,12 @@
 """Strict JSON. Duplicate keys, NaN and lone surrogates are errors; numbers stay as written."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import jiter
 
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
+from sayso.core.hints import Any
 
 Object = dict[str, Any]
 Number = jiter.LosslessFloat

@@ -1,8 +1,7 @@
 """The context that a hook sends with a coding agent's call, since only the hook can see the agent's machine."""
 
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
-
 from sayso.core import jsontext
+from sayso.core.hints import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 from sayso.core.jsontext import Object
 
 if TYPE_CHECKING:

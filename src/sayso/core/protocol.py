@@ -4,26 +4,41 @@ Every operation can be repeated after a lost answer with no second effect. The s
 these annotations. Released relays use the same routes and keys, so neither can be renamed.
 """
 
-from typing import Annotated, Literal, NotRequired, Protocol, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, Protocol, TypedDict
 
 from sayso.core import limits
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
 from sayso.core.operation import Answer as Answer
 from sayso.core.operation import CheckRead as CheckRead
-from sayso.core.operation import HookCall as HookCall
-from sayso.core.operation import Key as Key
-from sayso.core.operation import Limit as Limit
-from sayso.core.operation import Line as Line
 from sayso.core.operation import OpenRelay as OpenRelay
 from sayso.core.operation import Operation as Operation
-from sayso.core.operation import ServerFields as ServerFields
 from sayso.core.operation import Survey as Survey
-from sayso.core.operation import ToolName as ToolName
 
+
+class Limit:
+    """Bounds on a field, such as `max_length`. Pydantic applies them, and this module need not import it."""
+
+    def __init__(self, **bounds: object) -> None:
+        self._bounds = bounds
+
+    def __get_pydantic_core_schema__(self, source: type, handler: Any) -> Object:
+        return {**handler(source), **self._bounds}
+
+
+_NO_CONTROLS = r"^[^\x00-\x1f]*$"
+Key = Annotated[str, Limit(min_length=1, max_length=128, pattern=_NO_CONTROLS)]
+ToolName = Annotated[str, Limit(min_length=1, max_length=limits.TOOL_NAME_CHARS, pattern=_NO_CONTROLS)]
+Line = Annotated[str, Limit(max_length=4000, pattern=_NO_CONTROLS)]
 Index = Annotated[int, Limit(ge=-1, le=2**53)]
 Outcome = Literal["succeeded", "failed", "unknown", "stale"]
 """Only `sayso db` can report `stale`: it has rolled back, and `sights` holds the effect that it found."""
+
+
+class ServerFields(TypedDict):
+    name: Key
+    fingerprint: Key
+    label: Line
 
 
 class PreviewRead(TypedDict):
@@ -186,6 +201,14 @@ class News(TypedDict):
     """Says that the store is not the one that the home had before."""
     new_home: NotRequired[str | None]
     """An id, if the service started in an empty home."""
+
+
+class HookCall(TypedDict):
+    server: ServerFields
+    tool: ToolName
+    definition: Object
+    arguments: Object
+    input: Object
 
 
 class Gate(Protocol):

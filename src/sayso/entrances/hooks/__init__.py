@@ -1,6 +1,6 @@
 """`sayso hook CLIENT`: a coding agent's own tools, behind the gate. Each client's formats have a module."""
 
-from typing import TYPE_CHECKING
+from sayso.core.hints import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sayso.entrances.hooks.calls import Client

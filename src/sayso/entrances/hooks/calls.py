@@ -1,16 +1,16 @@
 """What all clients' hooks have in common: a call, the files that it touches, and the answers to it."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Literal, NamedTuple
 
 from sayso.config.environment import Environment
 from sayso.core import local
 from sayso.core.errors import InvalidInput, SaysoError
+from sayso.core.hints import Literal, NamedTuple
 from sayso.core.jsontext import Object
 from sayso.core.local import Context, Kind
+from sayso.entrances.hooks import texts
 from sayso.entrances.hooks.notes import Note, name_of
 
 NO_CALL = "What the client sent to the hook is no tool call"
@@ -117,7 +117,8 @@ class Client:
             if _is_short_text(mode := self.event.get("permission_mode")):
                 context["mode"] = str(mode)
             command = str(call.arguments.get("command")) if call.kind == "shell" else ""
-            if os.path.lexists(npmrc := f"{call.workspace}/.npmrc") and "npm" in re.sub(r"\W", "", command):
+            npmrc = f"{call.workspace}/.npmrc"
+            if os.path.lexists(npmrc) and "npm" in "".join(filter(texts.is_of_a_word, command)):
                 context["npm_settings"] = npmrc
             if self.has_offer and call.tool in local.FETCHES:
                 context["scratch"] = []
@@ -226,5 +227,5 @@ def text_at(fields: Object, *keys: str, default: str | None = None) -> str:
 
 def searched(folder: str, *patterns: object) -> list[str]:
     """Where a search looks. A pattern can lead out of its folder."""
-    starts = [re.split(r"[*?\[{]", pattern)[0] for pattern in patterns if isinstance(pattern, str)]
+    starts = [texts.start_of(pattern, "*?[{") for pattern in patterns if isinstance(pattern, str)]
     return [folder, *(os.path.join(folder, os.path.expanduser(start)) for start in starts)]

@@ -4,7 +4,6 @@ An allow does not answer its prompt for leaving the sandbox. Only `PermissionReq
 """
 
 import os
-import re
 
 from sayso.core.jsontext import Object, object_at
 from sayso.core.local import Context
@@ -129,6 +128,8 @@ class Hook(Client):
 
     def ending(self) -> Ending | None:
         if self.event["hook_event_name"] == "PostToolUseFailure":
+            import re
+
             error = str(self.event.get("error"))
             code = re.match(r"Exit code (\d{1,3})\b", error)
             reason = (

@@ -4,13 +4,12 @@ A key that is not known here counts as widening it.
 """
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator
 
 from sayso.config import client_files
 from sayso.core.jsontext import Object, object_at
-from sayso.entrances.hooks import offer
+from sayso.entrances.hooks import offer, texts
 from sayso.entrances.hooks.claude_code import settings_folder
 from sayso.entrances.hooks.probe import is_within, open_folders
 
@@ -97,21 +96,24 @@ def _whole(path: str, project: str) -> str:
 
 
 def _leads_out(pattern: str, project: str, places: list[str]) -> bool:
-    start = _whole(pattern.partition("*")[0].partition("?")[0].partition("[")[0], project)
+    start = _whole(texts.start_of(pattern, "*?["), project)
     return not any(is_within(start, place) for place in places)
 
 
 def _exclusions(layer: Object, command: str) -> list[str]:
     excluded = _texts(layer, "sandbox", "excludedCommands")
-    return [each for each in excluded if re.split(r"[ :*]", each)[0] in command]
+    return [each for each in excluded if texts.start_of(each, " :*") in command]
 
 
 def widening_rules(layer: Object, project: str, places: list[str]) -> list[str]:
     """Claude Code opens the folder of an allowed edit to commands too."""
     # In a rule, one slash starts at the project and two at the root.
-    rules = (rule for rule in _texts(layer, "permissions", "allow") if rule.startswith("Edit"))
-    edits = (re.fullmatch(r"Edit\(/?(.*)\)", rule) for rule in rules)
-    return [edit[0] for edit in edits if edit and _leads_out(edit[1], project, places)]
+    edits = (
+        rule
+        for rule in _texts(layer, "permissions", "allow")
+        if rule.startswith("Edit(") and rule.endswith(")")
+    )
+    return [rule for rule in edits if _leads_out(rule[len("Edit(") : -1].removeprefix("/"), project, places)]
 
 
 def _widenings(layer: Object, command: str, project: str, places: list[str]) -> Iterator[tuple[str, str]]:
@@ -119,7 +121,9 @@ def _widenings(layer: Object, command: str, project: str, places: list[str]) -> 
     sandbox = object_at(layer, "sandbox")
     for part, known in _HARMLESS.items():
         given = sandbox if part == "sandbox" else object_at(sandbox, part)
-        yield from ((re.sub(r"\W", "", key)[:40], "") for key in given.keys() - known if given[key])
+        yield from (
+            ("".join(filter(texts.is_of_a_word, key))[:40], "") for key in given.keys() - known if given[key]
+        )
     yield from (("excludedCommands", each) for each in _exclusions(layer, command))
     for keys in (("sandbox", "filesystem", "allowWrite"), ("permissions", "additionalDirectories")):
         yield from ((keys[-1], each) for each in _texts(layer, *keys) if _leads_out(each, project, places))

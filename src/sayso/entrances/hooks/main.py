@@ -6,16 +6,19 @@ import gc
 import os
 import sys
 import time
-from typing import NoReturn
 
 from sayso.config.environment import Environment
 from sayso.core import jsontext, limits, local
 from sayso.core.call import Server, check_size, digest_of, is_name
 from sayso.core.errors import InvalidInput, SaysoError, TooLarge
+from sayso.core.hints import TYPE_CHECKING, NoReturn
 from sayso.core.jsontext import Object
 from sayso.core.local import Context
 from sayso.entrances.hooks import AFTER_EVENTS, CLIENTS, hook_of
 from sayso.entrances.hooks.calls import NO_CALL, Blocked, Client, Ending, ToolCall
+
+if TYPE_CHECKING:
+    from sayso.core.protocol import HookCall
 
 
 def run_if_plain(words: list[str]) -> None:
@@ -131,16 +134,20 @@ def _answer(name: str, agent: str, client: Client, deadline: float, parent: int)
         return client.no_decision()
     from sayso.client.agent import HttpGate
     from sayso.client.retries import persistently
-    from sayso.core.operation import CheckRead, HookCall, Survey
+    from sayso.core.operation import CheckRead, Survey
 
     check_size(call.arguments)
     context = Context(**client.context(call))
     server = Server(name, digest_of(["hook", name, call.workspace]), f"{name} in {call.workspace}")
     gate, input = HttpGate(client.environment, agent, server), {local.CONTEXT: context}
     definition = local.definition(call.tool, call.kind)
-    asked = HookCall(
-        server=gate.server, tool=call.tool, definition=definition, arguments=call.arguments, input=input
-    )
+    asked: HookCall = {
+        "server": gate.server,
+        "tool": call.tool,
+        "definition": definition,
+        "arguments": call.arguments,
+        "input": input,
+    }
     if persistently(lambda: gate.send(CheckRead(call=asked))) is True:
         return _passed(client, call)
 

@@ -1,15 +1,13 @@
 """What the workspace offer adds to a call: whether its sandbox can be relied on, and the check in front of it."""
 
 import os
-import re
-import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
 from sayso.core import sandbox
 from sayso.core.local import Context
-from sayso.entrances.hooks import hook_of, probe, repositories
+from sayso.entrances.hooks import hook_of, probe, repositories, texts
 from sayso.entrances.hooks.calls import Client, ToolCall
 from sayso.entrances.hooks.notes import Note, name_of
 
@@ -68,8 +66,10 @@ def _why_git_must_leave(context: Context, client: Client, call: ToolCall) -> str
             _WRITING_GIT,
             "git can write in the sandbox only if Claude Code starts at the repository's top",
         )
-    if is_open or not re.search(r"\bgit\s", command):
+    if is_open or "git" not in texts.words_of(command):
         return None
+    import re
+
     from sayso.policy.shell.runs import CommandLine
 
     runs = CommandLine(command, call.cwd, context["user_home"]).runs
@@ -118,6 +118,8 @@ def _stop_note(client: Client) -> Note:
 
 def note_if_stopped(client: Client, output: str) -> bool:
     """From then on the session's commands go to a person. Otherwise each would only be stopped again."""
+    import re
+
     found = re.search(rf"(?:\A|\AExit code 97\n){re.escape(probe.STOPPED)}: ([\w' ]+)\.", output)
     if found:
         _stop_note(client).write({"why": found[1][:100]})
@@ -132,22 +134,22 @@ def checked(client: Client, call: ToolCall, pipe: str | None = None) -> str:
     """The command, with the probe on a line of its own in front, so that the client's rules still see the command."""
     context, project = client.context(call), client.project(call)
     settings = f'"${{TMPDIR:-/tmp}}"/sayso-{name_of(call.workspace)[:8]}.git'
-    start = shlex.join([sys.executable, "-I", "-S", probe.__file__])
+    start = texts.quoted(sys.executable, "-I", "-S", probe.__file__)
     places = [context["sayso_home"], repositories.hooks_folder(call.workspace) or "", call.workspace, project]
     if common := repositories.git_folders(call.workspace):
         places.append(common[1])
     places = [*places[:3], *(each for each in places[3:] if not probe.is_within(each, call.workspace))]
     with suppress(OSError):  # A sandbox opens only a folder that is there.
         os.mkdir(os.path.join(context["user_home"], sandbox.CACHES[0]), 0o700)
-    exports = f"UV_CACHE_DIR={shlex.quote(os.path.join(context['user_home'], sandbox.OWN_UV_CACHE))}"
+    exports = f"UV_CACHE_DIR={texts.quoted(os.path.join(context['user_home'], sandbox.OWN_UV_CACHE))}"
     if pipe:
-        line = f"{start} {pipe} {shlex.join(places)} || exit $(($? - 1)); export {exports}"
+        line = f"{start} {pipe} {texts.quoted(*places)} || exit $(($? - 1)); export {exports}"
     else:
         # A work tree's git folder can be anywhere. With no repository yet, one may be made.
         own = common[0] if common and not probe.is_within(common[0], project) else f"{project}/"
         if set(own).isdisjoint("'*?[\\"):  # Git would not take these as they stand.
             earlier = "\"${GIT_CONFIG_PARAMETERS:-'sayso.sandbox=on'}\""
-            included = shlex.quote(f" 'includeIf.gitdir:{own}.path'='")
+            included = texts.quoted(f" 'includeIf.gitdir:{own}.path'='")
             exports += f' GIT_CONFIG_PARAMETERS={earlier}{included}{settings}"\'"'
-        line = f"{start} {settings} {shlex.join(places)} || exit 97; export {exports}"
+        line = f"{start} {settings} {texts.quoted(*places)} || exit 97; export {exports}"
     return f"{line}\n{call.arguments['command']}"

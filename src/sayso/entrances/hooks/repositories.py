@@ -4,17 +4,22 @@ Git runs what a repository's settings name. So it is trusted only where no conta
 """
 
 import os
-import re
 from contextlib import suppress
 
 from sayso.config.home import Home
 from sayso.core.call import digest_of
 from sayso.core.errors import SaysoError
 from sayso.core.local import Context
+from sayso.entrances.hooks import texts
 from sayso.entrances.hooks.calls import upwards
 
 _SECONDS = 4
 _SYSTEM_SETTINGS = ("/etc/gitconfig", "/usr/local/etc/gitconfig", "/opt/homebrew/etc/gitconfig")
+_GIT = {"git", "gh"}
+_OUTWARD = {
+    *("fetch", "pull", "push", "update", "prune", "lfs"),
+    *("create", "checkout", "merge", "close", "sync", "develop"),
+}
 _HARMLESS_KEY = r"core\.sparsecheckout(cone)?|index\.sparse|user\.(name|email)"
 
 
@@ -169,6 +174,8 @@ def _takes_writable_settings(folder: str) -> bool:
         return False
     if (listed := _ask(folder, "config", "--list", "--show-origin", "--name-only", "-z")) is None:
         return True
+    import re
+
     top, fields = _top(folder) or folder, listed.split("\0")
     origins = {
         os.path.realpath(os.path.join(top, origin.removeprefix("file:")))
@@ -191,16 +198,12 @@ def is_own(folder: str, context: Context) -> bool:
     return _identity(folder) in (noted, accepted, "none") and not _takes_writable_settings(folder)
 
 
-def _names_git(command: str) -> bool:
-    """To compile a pattern takes longer than to look for its words."""
-    return ("git" in command or "gh" in command) and re.search(r"\b(git|gh)\b", command) is not None
-
-
 def own_folders(command: str, context: Context) -> list[str]:
     """Those that it has checked. A folder that a quick look at the text misses is not among them, and so is held."""
     folders = {context["workspace"], context["cwd"]}
     bare = command.replace('"', "").replace("'", "").replace("\\", "")
-    if _names_git(bare) and ("cd" in bare or "-C" in bare) and re.search(r"\bcd\b|-C", bare):
+    words = texts.words_of(bare)
+    if words & _GIT and ("cd" in words or "-C" in bare):
         from sayso.policy import shell
 
         folders.update(shell.git_folders(command, context))
@@ -209,13 +212,10 @@ def own_folders(command: str, context: Context) -> list[str]:
 
 def add_for_the_outside(context: Context, command: str) -> None:
     """What a rule needs to let git out of the sandbox. That takes time, so it is left out where git surely stays in."""
-    if not _names_git(command):
-        return
-    leaves = context.get("sandbox") == "left" or re.search(
-        r"\b(fetch|pull|push|ls-remote|update|prune|lfs|create|checkout|merge|close|sync|develop)\b", command
-    )
+    words = texts.words_of(command)
+    leaves = context.get("sandbox") == "left" or words & _OUTWARD or "ls-remote" in command
     workspace = context["workspace"]
-    if not (leaves and workspace in context.get("own_git", ())):
+    if not (leaves and words & _GIT and workspace in context.get("own_git", ())):
         return
     if (folders := git_folders(workspace)) is None:
         context["git_remotes"] = []
@@ -224,6 +224,8 @@ def add_for_the_outside(context: Context, command: str) -> None:
     staged, remotes = _ask(top, "ls-files", "--stage", "-z"), _ask(top, "remote")
     if staged is None or remotes is None or os.path.lexists(f"{folders[1]}/modules"):
         return
+    import re
+
     inner = re.findall(r"(?:^|\0)160000 [^\t]*\t([^\0]*)", staged)
     if any(os.path.lexists(f"{top}/{each}/.git") for each in inner):
         return
@@ -235,8 +237,6 @@ def add_for_the_outside(context: Context, command: str) -> None:
 
 def pinned(command: str, context: Context) -> str:
     """A line that a rule lets out, kept to the repository that was checked. Raises if that has changed since."""
-    import shlex
-
     from sayso.policy.shell import outside
 
     if (folder := outside.only_git_folder(command, context)) is None:
@@ -247,4 +247,4 @@ def pinned(command: str, context: Context) -> str:
     # A hook would inherit them, and its work in any other repository would land in this one.
     if outside.may_run_a_hook(command, context):
         return command
-    return f"export {shlex.join(map('='.join, variables.items()))}\n{command}"
+    return f"export {texts.quoted(*map('='.join, variables.items()))}\n{command}"

@@ -32,7 +32,7 @@ _MOST_BYTES: dict[type[Operation[Any]], int] = {
 
 def model_of(kind: type[Operation[Any]]) -> type[BaseModel]:
     fields: dict[str, Any] = {}
-    for name, hint in get_annotations(kind).items():
+    for name, hint in get_annotations(kind, globals=vars(protocol), eval_str=True).items():
         if name == kind.inline:
             fields |= {key: _inline_field(inner) for key, inner in get_annotations(hint).items()}
         else:
