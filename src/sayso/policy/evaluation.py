@@ -222,7 +222,7 @@ class Evaluation:
     def obstacle(self) -> str | None:
         """Why no rule or grant can allow this call, if that is so."""
         if self._call.definition is None:
-            return "the server does not list this tool"
+            return "Sayso has no definition of this tool"
         undeclared = schema.undeclared(self._call.definition, self._call.arguments)
         return self.schema_problem or (
             f"the tool has no argument {display.shortened(undeclared[0], 80)}" if undeclared else None
