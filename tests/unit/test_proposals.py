@@ -173,7 +173,7 @@ def test_sql_is_allowed_by_its_kind_and_tables():
         (bash("rm 'a\u202eb'"), "", "cannot be seen"),
         (bash("rm " + "a" * 2000), "", "too long"),
         (mcp("r*"), "", "pattern"),
-        (mcp()._replace(definition=None), "", "does not list"),
+        (mcp()._replace(definition=None), "", "no definition"),
         (mcp()._replace(input={"requestState": "x"}), "", "answers"),
         (mcp(), "servers: {sim: {meta: {tool: run, name: tool, arguments: input}}}", "every tool"),
     ],
