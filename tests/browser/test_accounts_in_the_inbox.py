@@ -32,7 +32,8 @@ def test_enrol_sign_in_sign_and_verify_the_receipt_offline(sayso, server, new_pa
     enrol(signed_in(page))
     assert serious_findings(page) == []
     fingerprint = page.locator(".item code").first.text_content()
-    sign_out(page)
+    with page.expect_navigation():
+        sign_out(page)
     client = sayso.relay(server, wait=0)
     request_id = client.hold("write", {"n": 1})
 

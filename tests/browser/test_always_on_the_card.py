@@ -1,6 +1,6 @@
 """Always allow, in a real Chromium."""
 
-from tests.support.browser import PHONE, button, expect, go, serious_findings, signed_in
+from tests.support.browser import PHONE, armed, button, expect, go, serious_findings, signed_in
 from tests.support.peers import outcome
 
 
@@ -9,7 +9,7 @@ def test_a_rule_from_the_card(sayso, server, new_page):
     sayso.reject(client.hold("write", {"path": "/srv/<i>site/a"}))
     client.hold("write", {"path": "/srv/<i>site/b"})
     page = signed_in(new_page(sayso.sign_in_link()))
-    expect(page.locator("[aria-disabled]")).to_have_count(0)
+    armed(page)
     page.keyboard.press("w")
     expect(page.locator("#offer pre")).to_contain_text('under(args.path, "/srv/<i>site")')
     expect(page.locator("#offer")).to_contain_text("a call that was rejected")

@@ -5,8 +5,18 @@ import re
 import pytest
 
 from sayso.core import limits
-from tests.support.browser import PHONE, button, expect, go, serious_findings, signed_in
-from tests.support.peers import NODE_BIN, eventually, request_of, text_of, tool
+from tests.support.browser import (
+    PHONE,
+    armed,
+    button,
+    expect,
+    go,
+    serious_findings,
+    signed_in,
+    stop_the_clock,
+    type_steadily,
+)
+from tests.support.peers import NODE_BIN, request_of, text_of, tool
 
 TRICKS = "\x1b[2J\u202etxt.exe\u200b<img src=x onerror=alert(1)></pre></textarea><script>x</script>{{7*7}}"
 
@@ -16,10 +26,9 @@ def inbox(sayso, new_page):
     return lambda token=None, **options: signed_in(new_page(sayso.sign_in_link(token), **options))
 
 
-def armed(page):
-    expect(page.locator(".bar").first).to_be_visible()
-    page.wait_for_load_state()
-    expect(page.locator("[aria-disabled]")).to_have_count(0)
+def without_news(page):
+    page.route("**/inbox/live*", lambda route: route.abort())
+    page.reload()  # News may already be on its way.
     return page
 
 
@@ -160,14 +169,13 @@ def test_a_double_press_does_not_decide_the_next_card_and_keys_can_be_off(sayso,
     page.get_by_label("Use single-key shortcuts").uncheck()
     button(page, "Close").click()
     page.keyboard.press("a")
-    page.wait_for_timeout(300)
+    page.wait_for_timeout(800)  # A key acts after half a second.
     assert [request["id"] for request in sayso.pending()] == ids[1:]
 
 
 def test_a_card_that_is_out_of_date_approves_nothing(sayso, server, inbox):
     request_id = sayso.relay(server, wait=0).hold("write")
-    page = inbox()
-    page.route("**/inbox/live*", lambda route: route.abort())
+    page = without_news(inbox())
     page.evaluate("document.querySelector('#call').dataset.digest = 'of an earlier call'")
     button(page, "Approve").click()
     expect(page.locator("#problem")).to_contain_text("has changed since you saw it")
@@ -178,8 +186,7 @@ def test_a_late_press_says_expired(sayso, server, inbox):
     sayso.start_with_shifted_clock()
     sayso.relay(server).start_call("write")
     sayso.await_one()
-    page = inbox()
-    page.route("**/inbox/live*", lambda route: route.abort())
+    page = without_news(inbox())
     sayso.pass_time(limits.PENDING_LIFETIME + 1)
     button(page, "Approve").click()
     expect(page.locator("#problem")).to_contain_text("expired")
@@ -348,7 +355,7 @@ def test_axe_finds_nothing_serious(sayso, server, new_page, inbox, options):
     go(page, f"/requests/{pending}/edit")
     page.get_by_label("list as JSON").fill("[")
     button(page, "Review the change").click()
-    eventually(lambda: page.locator("[aria-invalid=true]").count())
+    expect(page.locator("[aria-invalid=true]")).not_to_have_count(0)
     findings += serious_findings(page)
     page.get_by_label("list as JSON").fill("[]")
     button(page, "Review the change").click()
@@ -360,11 +367,13 @@ def test_axe_finds_nothing_serious(sayso, server, new_page, inbox, options):
 def test_running_text_never_approves(sayso, server, inbox, typed):
     request_id = sayso.relay(server, wait=0).hold("write")
     page = armed(inbox())
+    stop_the_clock(page)
     if typed.startswith("r"):
         page.evaluate("dispatchEvent(new Event('focus'))")
     # The next page is slow to come, so the card stays and hears every key.
     page.route(re.compile("/history|/edit"), lambda route: route.fulfill(status=204))
-    page.keyboard.type(typed, delay=100)
+    type_steadily(page, typed, gap=100)
+    page.clock.run_for(2000)
     assert sayso.show(request_id)["status"] == "pending"
 
 

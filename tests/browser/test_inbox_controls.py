@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.browser import PHONE, button, expect, go, serious_findings, signed_in
+from tests.support.browser import PHONE, armed, button, expect, go, serious_findings, signed_in
 from tests.support.peers import USUAL_TOOLS, outcome, status_of, tool
 from tests.support.policies import TIERS
 
@@ -118,14 +118,14 @@ def point_at(control):
 
 def press(control):
     spot = point_at(control)
-    expect(control.page.locator("[aria-disabled]")).to_have_count(0)
+    armed(control.page)
     control.click()
     return spot
 
 
 def press_again(page, spot):
     """As a slow second click does, long after the page has stopped ignoring presses. Returns what it hit."""
-    expect(page.locator("[aria-disabled]")).to_have_count(0)
+    armed(page)
     hit = page.evaluate(
         "([x, y]) => document.elementFromPoint(x, y).closest('button:enabled')?.textContent", spot
     )

@@ -4,18 +4,23 @@ import re
 
 import pytest
 
-from tests.support.browser import PHONE, button, expect, go, serious_findings, signed_in
+from tests.support.browser import (
+    PHONE,
+    armed,
+    button,
+    expect,
+    go,
+    serious_findings,
+    signed_in,
+    stop_the_clock,
+    type_steadily,
+)
 from tests.support.peers import eventually, text_of
 
 
 @pytest.fixture
 def inbox(sayso, new_page):
     return lambda **options: signed_in(new_page(sayso.sign_in_link(), **options))
-
-
-def armed(page):
-    expect(page.locator("[aria-disabled]")).to_have_count(0)
-    return page
 
 
 def pending_ids(sayso):
@@ -82,7 +87,8 @@ def test_only_what_was_seen_is_approved_together(sayso, server, inbox):
 
 def test_running_text_decides_nothing_whatever_it_starts_with(sayso, server, inbox):
     request_id = sayso.relay(server, wait=0).hold("write")
-    page = inbox()
+    page = armed(inbox())
+    stop_the_clock(page)
     for typed in (
         "sorry, running late\n",
         "running late\n",
@@ -92,13 +98,14 @@ def test_running_text_decides_nothing_whatever_it_starts_with(sayso, server, inb
         "e-mail a\n",
         "g a\n",
     ):
-        armed(page)
         button(page, "Approve").focus()
-        page.keyboard.type(typed, delay=30)
-        page.wait_for_timeout(600)
+        type_steadily(page, typed, gap=30)
+        page.clock.run_for(2000)
+        armed(page)
         expect(page.locator("dialog[open], #edit")).to_have_count(0)
     assert sayso.show(request_id)["status"] == "pending"
 
+    page.clock.resume()
     page.reload()
     armed(page).keyboard.press("r")
     expect(page.get_by_label("Comment for the agent")).to_be_focused()

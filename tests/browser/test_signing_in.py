@@ -1,5 +1,6 @@
 """Getting to the inbox, and keeping everyone else out of it."""
 
+import itertools
 import json
 import re
 import time
@@ -9,7 +10,7 @@ import pytest
 
 from sayso.core import limits
 from sayso.core.errors import Forbidden
-from tests.support.browser import button, expect, signed_in
+from tests.support.browser import armed, button, expect, signed_in
 from tests.support.peers import eventually, request_of, text_of
 
 pytestmark = pytest.mark.starts_cold
@@ -138,15 +139,14 @@ def test_the_browser_opens_once_when_nobody_is_looking(sayso, server, opened, ne
     expect(page.get_by_role("heading", level=1)).to_have_text("write")
 
     sayso.pass_time(limits.BROWSER_PAUSE + 1)
-    expect(page.locator("[aria-disabled]")).to_have_count(0)
+    armed(page)
     client.hold("write", {"n": "while the inbox is open"})
     time.sleep(0.5)
     assert len(opened()) == 1
 
     page.close()
-    time.sleep(limits.RECONNECT_GRACE + 0.5)
-    client.hold("write", {"n": "after it was closed"})
-    eventually(lambda: len(opened()) == 2)
+    later = itertools.count(5)
+    eventually(lambda: client.hold("write", {"n": next(later)}) and len(opened()) == 2)
 
 
 @pytest.mark.slow

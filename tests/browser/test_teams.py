@@ -7,7 +7,7 @@ from urllib.request import Request, urlopen
 import pytest
 
 from sayso.core.errors import Revoked
-from tests.support.browser import button, expect, serious_findings, signed_in
+from tests.support.browser import button, expect, new_context, serious_findings, signed_in
 from tests.support.peers import TOOLS, eventually, request_of, text_of
 
 
@@ -27,7 +27,7 @@ def provider(shared_sayso, extras):
 
 @pytest.fixture
 def sign_in(shared_sayso, provider, browser):
-    context = browser.new_context()
+    context = new_context(browser)
     # The provider's own page loads a style sheet from elsewhere.
     context.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
 

@@ -3,14 +3,31 @@
 import os
 import re
 import shutil
+import time
 
 import pytest
 
-from tests.support.peers import NODE
+from tests.support.peers import NODE, PATIENCE
 
 PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
 _LOCAL = re.compile(r"//(127\.0\.0\.1|localhost):")
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+# A page ignores a press until its scripts have run, and for a moment after news has moved a button. Playwright
+# waits for what is disabled, and aims again if its press falls through, so with this no press is lost.
+_PRESS_ONLY_WHAT_LISTENS = """
+if (location.protocol === "http:") {
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("[aria-disabled=true] { pointer-events: none }");
+  document.adoptedStyleSheets = [sheet];
+  new MutationObserver((_, observer) => {
+    if (!document.documentElement) return;
+    document.documentElement.ariaDisabled = "true";
+    observer.disconnect();
+  }).observe(document, { childList: true });
+  addEventListener("load", () => (document.documentElement.ariaDisabled = null));
+}
+"""
 
 
 def _playwright():
@@ -21,8 +38,30 @@ def _playwright():
     return sync_api
 
 
+class _Expectation:
+    """Playwright gives up at once on a locator with several matches, which the page before may have. This waits."""
+
+    def __init__(self, subject):
+        self._subject = subject
+
+    def __getattr__(self, name):
+        expect = _playwright().expect
+        check = getattr(expect(self._subject), name)
+
+        def wait_for(*arguments, **options):
+            try:
+                check(*arguments, **options)
+            except AssertionError as error:
+                if "strict mode violation" not in str(error):
+                    raise
+                expect(self._subject.nth(1)).to_have_count(0)
+                check(*arguments, **options)
+
+        return wait_for
+
+
 def expect(subject):
-    return _playwright().expect(subject)
+    return _Expectation(subject)
 
 
 def chromium():
@@ -42,13 +81,19 @@ def browser():
         yield launch(playwright)
 
 
+def new_context(browser, **options):
+    context = browser.new_context(**options)
+    context.add_init_script(_PRESS_ONLY_WHAT_LISTENS)
+    return context
+
+
 @pytest.fixture
 def new_page(browser):
     """Opens a link in a browser of its own. A script error, or a breach of the content policy, fails the test."""
     contexts, complaints = [], []
 
     def open_page(link, **options):
-        contexts.append(browser.new_context(**options))
+        contexts.append(new_context(browser, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: complaints.append(error))
         page.on(
@@ -71,13 +116,31 @@ def signed_in(page):
     return page
 
 
+def armed(page):
+    """Returns once the page heeds keys and presses."""
+    expect(page.locator("[aria-disabled]")).to_have_count(0)
+    return page
+
+
+def stop_the_clock(page):
+    """From now on, time passes in the page only with `page.clock.run_for`."""
+    page.clock.install(time=(now := time.time()))
+    page.clock.pause_at(now + 10 * PATIENCE)
+
+
+def type_steadily(page, text, gap):
+    """With the clock stopped, no stall of the machine can turn text into single keys."""
+    for key in text:
+        page.keyboard.type(key)
+        page.clock.run_for(gap)
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
 def serious_findings(page):
-    expect(page.locator("[aria-disabled]")).to_have_count(0)
-    page.evaluate((NODE / "node_modules" / "axe-core" / "axe.min.js").read_text())
+    armed(page).evaluate((NODE / "node_modules" / "axe-core" / "axe.min.js").read_text())
     page.evaluate("Promise.all(document.getAnimations().map((animation) => animation.finished))")
     found = page.evaluate("axe.run({preload: false})")["violations"]
     return [
