@@ -129,7 +129,7 @@ def test_an_admin_manages_people_in_the_inbox(shared_sayso, new_page):
 
 @pytest.mark.slow
 def test_the_commands_and_an_escalation_that_outlives_a_restart(sayso):
-    service = sayso.start_with_shifted_clock()
+    sayso.start_with_shifted_clock()
     sayso.write_policy("rules: [{name: r, then: ask, approvers: {dba: 1}, escalate: {after: 1h, to: leads}}]")
     assert "lea               approver  in dba" in sayso.output(
         "people", "add", "lea", "--role", "approver", "--group", "dba"
@@ -141,8 +141,7 @@ def test_the_commands_and_an_escalation_that_outlives_a_restart(sayso):
     request_id = client.hold("write")
     client.close()
     assert list(lea.requests("pending")) == []
-    service.kill()
-    service.wait()
+    sayso.kill_service()
     sayso.start_with_shifted_clock()
     sayso.pass_time(3601)
     eventually(lambda: list(lea.requests("pending")))

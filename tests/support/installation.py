@@ -252,8 +252,11 @@ class Installation:
     def start_with_shifted_clock(self):
         self._shift = 0
         self.pass_time(0)
+        return self._start_shifted(self.folder / "shift")
+
+    def _start_shifted(self, shift):
         launcher = Path(__file__).with_name("shifted_service.py")
-        service = self.spawn([sys.executable, launcher, self.folder / "shift"], stdout=subprocess.PIPE)
+        service = self.spawn([sys.executable, launcher, shift], stdout=subprocess.PIPE)
         service.stdout.readline()
         return service
 

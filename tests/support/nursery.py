@@ -29,10 +29,12 @@ class QuickInstallation(Installation):
 
     def _start_first_service(self):
         if self.home.address() is None and "SAYSO_URL" not in self.environment:
-            self._prepare_store()
-            variables = {**environment.for_service(self.home), "BROWSER": self.environment["BROWSER"]}
-            print(json.dumps(variables), file=_forker().stdin, flush=True)
-            _forker().stdout.readline()
+            self._fork_service(environment.for_service(self.home) | {"BROWSER": self.environment["BROWSER"]})
+
+    def _fork_service(self, variables, shift=None):
+        self._prepare_store()
+        print(json.dumps([variables, shift]), file=_forker().stdin, flush=True)
+        _forker().stdout.readline()
 
     @cached_property
     def token(self):
@@ -41,9 +43,12 @@ class QuickInstallation(Installation):
         with person.connect(Environment(self.home, None, None, None), at_terminal=False) as api:
             return api.post("/tokens", name="ada", role="admin")["token"]
 
-    def start_with_shifted_clock(self):
+    def _start_shifted(self, shift):
+        self._fork_service(self.environment, str(shift))
+
+    def serve_by_hand(self, *options):
         self._prepare_store()
-        return super().start_with_shifted_clock()
+        return super().serve_by_hand(*options)
 
     def run(self, *arguments, **options):
         if arguments[:2] == ("token", "create") and not options:
@@ -54,6 +59,11 @@ class QuickInstallation(Installation):
         if not any(name.startswith("SAYSO_") for name in options):
             self._start_first_service()
         return super().relay(*arguments, **options)
+
+    def database(self, *arguments, **options):
+        if self.entrance == "stdio" and not any(name.startswith("SAYSO_") for name in options):
+            self._start_first_service()
+        return super().database(*arguments, **options)
 
     def approval_tools(self, *arguments, **options):
         if not options:

@@ -7,10 +7,15 @@ from pathlib import Path
 from sayso.config.environment import Environment
 from sayso.server.node import serve
 
-shift = Path(sys.argv[1])
-serve(
-    Environment.take().home,
-    on_demand=True,
-    on_ready=lambda url: print(url, flush=True),
-    clock=lambda: time.time() + float(shift.read_text()),
-)
+
+def main(shift):
+    serve(
+        Environment.take().home,
+        on_demand=True,
+        on_ready=lambda url: print(url, flush=True),
+        clock=lambda: time.time() + float(Path(shift).read_text()),
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
