@@ -1,5 +1,6 @@
 """The `sayso` command."""
 
+import atexit
 import gc
 import sys
 
@@ -29,6 +30,7 @@ def main() -> None:
 
         from sayso.cli.commands import sayso
 
+        atexit.register(gc.freeze)  # Collecting on the way out would take a third of a short command's time.
         sayso(prog_name="sayso")
     except SaysoError as error:
         from sayso.core import display

@@ -1,8 +1,9 @@
 """What the commands share: options, the person's credential, and output."""
 
+import gc
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,17 @@ from sayso.core.errors import Forbidden, InvalidInput
 Callback = Callable[[click.Context, click.Parameter, str | None], Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """For large imports, which leave no garbage. Looking for some would take a quarter of their time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def parsed_by(parse: Callable[[str], Any]) -> Callback:

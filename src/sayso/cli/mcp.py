@@ -29,6 +29,7 @@ def command(
         click.echo(_SKILL.read_text(encoding="utf-8"), nl=False)
         return
 
-    from sayso.entrances.approval_tools.server import serve
+    with common.importing():
+        from sayso.entrances.approval_tools.server import serve
 
     serve(environment, agent, family, wait)
