@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -12,6 +13,8 @@ pytest_plugins = [
     for name in ("browser", "databases", "frameworks", "git", "needs", "postgres", "previews", "variants")
 ]
 
+END_TO_END = ("browser", "cli", "entrances", "interop", "promises", "stress")
+
 # A run in the background ignores Ctrl-C, and the programs that it starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -20,6 +23,23 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200, phases=phases
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is collected stays to the end, so no garbage is looked for in it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Short tests come last, to fill the gaps. Folders are mixed, or every worker would run a browser at once."""
+    if config.option.all:
+        items.sort(key=lambda item: (item.path.parent.name not in END_TO_END, item.path.name))
 
 
 def finish(installation, request):

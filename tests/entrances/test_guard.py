@@ -25,6 +25,7 @@ from sayso import AlreadyRan, Denied, Expired, Pending, Rejected, Unavailable, g
 from sayso.client.agent import HttpGate
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
+from tests.support.nursery import QuickInstallation
 from tests.support.peers import PYTHON_BIN, eventually
 
 
@@ -46,6 +47,8 @@ def in_its_home(sayso, monkeypatch):
     for name in ("SAYSO_HOME", "BROWSER"):
         monkeypatch.setenv(name, sayso.environment[name])
     monkeypatch.setenv("SAYSO_DATABASE_URL", sayso.home.database_url or "")
+    if isinstance(sayso, QuickInstallation):
+        sayso.fork_for_this_process(monkeypatch)
 
 
 @pytest.fixture
@@ -70,6 +73,7 @@ def pending(function, *args, **kwargs):
 
 
 @pytest.mark.slow
+@pytest.mark.starts_cold
 def test_the_approver_sees_the_final_values_and_those_run(sayso, ran):
     @guard
     def notify(people: list[str], urgent=False, *more: int, **options: str):

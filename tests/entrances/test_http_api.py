@@ -228,6 +228,7 @@ def test_an_address_that_only_looks_like_an_allowed_one_is_not(url):
 
 @pytest.mark.parametrize("role", ["agent", "admin"])
 @pytest.mark.extras
+@pytest.mark.timeout(600)  # It computes for most of a minute, and shares the cores.
 def test_schemathesis_finds_nothing(sayso, role):
     token = sayso.new_token("tester", role)
     # Some input that fits its schema is rightly refused, such as the name of an approver that does not exist.

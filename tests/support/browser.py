@@ -140,9 +140,12 @@ def button(page, name):
 
 
 def serious_findings(page):
-    armed(page).evaluate((NODE / "node_modules" / "axe-core" / "axe.min.js").read_text())
+    if not armed(page).evaluate("'axe' in window"):
+        page.evaluate((NODE / "node_modules" / "axe-core" / "axe.min.js").read_text() + ";0")
     page.evaluate("Promise.all(document.getAnimations().map((animation) => animation.finished))")
-    found = page.evaluate("axe.run({preload: false})")["violations"]
+    found = page.evaluate(
+        "axe.run({preload: false, resultTypes: ['violations']}).then((all) => all.violations)"
+    )
     return [
         (each["id"], [node["html"][:120] for node in each["nodes"]])
         for each in found

@@ -16,10 +16,9 @@ import psycopg  # noqa: F401
 import shifted_service
 import sqlalchemy.dialects.postgresql.psycopg
 import sqlalchemy.dialects.sqlite  # noqa: F401
+import uvicorn.loops.auto  # noqa: F401
+import uvloop  # noqa: F401
 
-import sayso.policy.shell
-import sayso.policy.sql
-import sayso.server.node  # noqa: F401
 from sayso.cli import main
 from sayso.web.inbox import rendering
 

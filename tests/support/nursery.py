@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
+import threading
 from functools import cache, cached_property
 from pathlib import Path
 
-from sayso.client import person
+from sayso.client import local, person
 from sayso.config import environment
 from sayso.config.environment import Environment
 from tests.support.installation import Installation
@@ -35,6 +36,17 @@ class QuickInstallation(Installation):
         self._prepare_store()
         print(json.dumps([variables, shift]), file=_forker().stdin, flush=True)
         _forker().stdout.readline()
+
+    def fork_for_this_process(self, monkeypatch):
+        """For a test whose own process is the agent, and so is the first to want the service."""
+        find_or_start, lock = local.find_or_start, threading.Lock()
+
+        def find_or_fork(home):
+            with lock:
+                self._start_first_service()
+            return find_or_start(home)
+
+        monkeypatch.setattr(local, "find_or_start", find_or_fork)
 
     @cached_property
     def token(self):
