@@ -49,6 +49,7 @@ def test_enrol_sign_in_sign_and_verify_the_receipt_offline(sayso, server, new_pa
     expect(page.get_by_text(f"Signed with their passkey {fingerprint}")).to_be_visible()
     client.resume(request_id)
     assert server.calls() == [{"n": 1}]
+    sayso.await_status(request_id, "succeeded")
 
     (receipt := tmp_path / "receipt.json").write_text(
         json.dumps(sayso.admin.get(f"/requests/{request_id}/receipt"))

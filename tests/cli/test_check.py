@@ -261,7 +261,7 @@ def test_every_format_has_the_verdict_and_the_evidence_and_keeps_text_as_text(sa
     ],
 )
 def test_a_server_that_does_not_start_is_an_error_that_names_the_cause(sayso, command, cause):
-    done = sayso.run("check", "--timeout", "1", "--", *command)
+    done = sayso.run("check", *["--timeout", "1"] * ("sleep" in command), "--", *command)
     assert (done.returncode, done.stdout, cause in done.stderr) == (1, "", True), done.stderr
 
 

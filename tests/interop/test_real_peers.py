@@ -8,7 +8,7 @@ from mcp import types
 
 from sayso.demo import shop
 from tests.support.git import git
-from tests.support.peers import NODE_BIN, PYTHON_BIN, eventually, request_of, text_of
+from tests.support.peers import NODE_BIN, PYTHON_BIN, eventually, is_under_way, request_of, text_of
 from tests.support.sdk_clients import TypeScriptClient, gated, plain, python_client
 
 EVERYTHING = [NODE_BIN / "mcp-server-everything", "stdio"]
@@ -28,9 +28,11 @@ def test_python_client_with_the_filesystem_server(sayso, files, mode):
             )
             assert not file.exists()
             sayso.approve(pending["id"], arguments={"path": str(file), "content": "b"})
-            assert "edited this call" in text_of(
-                plain(await client.call_tool("sayso_resume", {"id": pending["id"]}))
-            )
+            while is_under_way(
+                result := plain(await client.call_tool("sayso_resume", {"id": pending["id"]}))
+            ):
+                pass
+            assert "edited this call" in text_of(result)
             return plain(await client.call_tool("read_text_file", {"path": str(file)}))
 
     assert asyncio.run(agent())["structuredContent"] == {"content": "b"}
@@ -101,12 +103,15 @@ def test_typescript_client_with_the_git_server(sayso, repository, generation, ve
     pending = request_of(client.call("git_commit", {"repo_path": str(repository), "message": "second"}))
     assert git(repository, "log", "--format=%s") == "first\n"
     sayso.approve(pending["id"])
-    assert "committed" in text_of(client.call("sayso_resume", {"id": pending["id"]}))
+    while is_under_way(result := client.call("sayso_resume", {"id": pending["id"]})):
+        pass
+    assert "committed" in text_of(result)
     assert git(repository, "log", "--format=%s") == "second\nfirst\n"
 
 
 @pytest.mark.parametrize("generation", ["v1", "v2"])
 @pytest.mark.nodejs
+@pytest.mark.starts_cold
 def test_typescript_client_with_the_everything_server(sayso, generation):
     client = TypeScriptClient(sayso, generation, gated(sayso, EVERYTHING))
     assert text_of(client.call("get-sum", {"a": 1, "b": 2})) == "The sum of 1 and 2 is 3."

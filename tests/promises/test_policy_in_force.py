@@ -8,7 +8,7 @@ import time
 import pytest
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
-from tests.support.peers import USUAL_TOOLS, eventually, outcome, request_of, status_of, text_of, tool
+from tests.support.peers import USUAL_TOOLS, ended, eventually, outcome, request_of, status_of, text_of, tool
 from tests.support.policies import TIERS
 
 follows_the_file = pytest.mark.sqlite_only("on PostgreSQL only the first start reads policy.yaml")
@@ -51,14 +51,19 @@ def test_a_read_that_no_rule_touches_costs_no_round_trip(sayso, server):
     sayso.write_policy(TIERS)
     client = sayso.relay(server)
     client.call("read")
-    time.sleep(0.5)
-    client.call("read")
     service = sayso.status()["pid"]
-    os.kill(service, signal.SIGSTOP)
-    try:
-        assert status_of(client.call("read")) == "ran"
-    finally:
+
+    def passes_alone():
+        """Not before the relay has heard which reads it may pass."""
+        os.kill(service, signal.SIGSTOP)
+        call = client.start_call("read")
+        time.sleep(0.3)
+        is_answered = client.has_reply(call)
         os.kill(service, signal.SIGCONT)
+        assert status_of(client.result(call)) == "ran"
+        return is_answered
+
+    eventually(passes_alone)
 
 
 def test_a_change_reaches_a_running_relay_and_a_broken_one_is_not_applied(sayso, server):
@@ -223,19 +228,19 @@ def test_a_rules_requests_expire_when_it_says(sayso, server):
 def test_a_budget_is_exact_under_concurrent_calls_and_slides(sayso, server):
     sayso.write_policy(BUDGET % 100)
     sayso.start_with_shifted_clock()
-    clients = [sayso.relay(server, wait=4) for _ in range(3)]
-    assert status_of(clients[0].call("write", {"amount": -1000})) == "ran"
+    clients = [sayso.relay(server, wait=0) for _ in range(3)]
+    assert outcome(clients[0], "write", {"amount": -1000}) == "ran"
     calls = [
         (client, client.start_call("write", {"amount": 50, "n": n})) for n in range(4) for client in clients
     ]
-    results = [client.result(call) for client, call in calls]
+    results = [ended(client, client.result(call)) for client, call in calls]
     assert sorted(map(status_of, results)) == ["pending"] * 10 + ["ran"] * 2
     assert "past its budget of 100 in 24 h" in text_of(min(results, key=status_of))
     assert "100 of 100 used" in sayso.output("grants")
     assert len(server.calls()) == 3
 
     sayso.pass_time(24 * 3600 + 1)
-    assert status_of(clients[0].call("write", {"amount": 50})) == "ran"
+    assert outcome(clients[0], "write", {"amount": 50}) == "ran"
 
 
 @pytest.mark.slow

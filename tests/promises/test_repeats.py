@@ -62,8 +62,7 @@ def test_a_repeat_after_the_frozen_relays_lease_has_run_out_is_not_sent(sayso, s
     first, _ = in_mid_call
     first.process.send_signal(signal.SIGSTOP)
     sayso.pass_time(10 * limits.LEASE)
-    # A poll that was open may renew the lease once more.
-    eventually(lambda: sayso.pass_time(limits.POLL / 4) or only_request(sayso)["status"] == "unknown")
+    sayso.outlast_lease(only_request(sayso)["id"])
     assert request_of(sayso.relay(server).call("write", WRITE))["status"] == "unknown"
     assert server.calls() == [WRITE]
 
@@ -80,6 +79,7 @@ def test_a_twin_that_answers_its_challenge_does_not_swallow_the_others_write(say
 def start_bare_relay(sayso, server):
     """Nothing reads its output."""
     sayso.write_policy("rules: [{name: all, tool: write, then: allow}]")
+    sayso.admin.get("/policy")  # On a busy machine, the service's start outlasts the relay's closing grace.
     return sayso.spawn(
         [sayso.program, "run", "--", *server.command], cwd=sayso.folder, stdin=PIPE, stdout=PIPE
     )
@@ -133,7 +133,6 @@ def test_a_result_for_a_client_that_closed_in_mid_call_is_kept_for_its_repeat(
 
 @pytest.mark.slow
 def test_a_client_that_sends_its_call_and_closes_at_once_is_still_given_the_outcome(sayso, server):
-    sayso.admin.get("/policy")  # On a busy machine, the service's start outlasts the relay's closing grace.
     for _ in range(2):
         relay = start_bare_relay(sayso, server)
         start_write(relay, 1, {"n": 1})
@@ -163,7 +162,7 @@ def test_an_agent_that_was_told_unknown_gets_the_late_result_and_no_second_write
     first, _ = in_mid_call
     first.process.send_signal(signal.SIGSTOP)
     sayso.pass_time(10 * limits.LEASE)
-    eventually(lambda: sayso.pass_time(limits.POLL / 4) or only_request(sayso)["status"] == "unknown")
+    sayso.outlast_lease(only_request(sayso)["id"])
     second = sayso.relay(server)
     assert request_of(second.call("write", WRITE))["status"] == "unknown"
     second.call("write", {"n": 1})  # By now the service has heard that the answer was given.

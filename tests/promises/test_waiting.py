@@ -93,7 +93,7 @@ def test_requests_survive_kill_9_of_everything(sayso, server):
     sayso.kill_service()
     client.kill()
 
-    client = sayso.relay(server, wait=5)
+    client = sayso.relay(server)
     after = [sayso.show(pending), sayso.show(approved)]
     lasting = ("id", "status", "digest", "expires_at", "decided_by", "timeline")
     assert [[each[key] for key in lasting] for each in after] == [
@@ -321,8 +321,7 @@ def test_a_call_whose_relay_dies_is_unknown_and_never_sent_again(sayso, server):
     sayso.approve(request_id)
     eventually(server.calls)
     client.kill()
-    sayso.pass_time(limits.LEASE + 1)
-    sayso.await_status(request_id, "unknown")
+    sayso.outlast_lease(request_id)
 
     answer = sayso.relay(server).call("write", {"do": "block"})
     assert request_of(answer) == {"id": request_id, "status": "unknown"}
@@ -340,8 +339,7 @@ def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     sayso.approve(request_id)
     eventually(server.calls)
     client.process.send_signal(signal.SIGSTOP)  # a closed laptop
-    sayso.pass_time(limits.LEASE + 1)
-    eventually(lambda: sayso.show(request_id)["status"] == "unknown")
+    sayso.outlast_lease(request_id)
 
     client.process.send_signal(signal.SIGCONT)
     server.release()

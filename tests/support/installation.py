@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from sayso.client import local
 from sayso.client.person import PersonApi
 from sayso.config.environment import Environment
 from sayso.config.home import Home
+from sayso.core import limits
 from sayso.core.lifecycle import Status
 from sayso.decision.change import move
 from sayso.service.context import Service
@@ -122,6 +124,9 @@ class Installation:
         self._terminals.append(terminal)
         return terminal
 
+    def warm_up(self):
+        """A `QuickInstallation` starts its service now. Here that is left to whoever needs it first."""
+
     def serve_by_hand(self, *options):
         service = self.spawn([self.program, "serve", *options], stderr=subprocess.PIPE)
         assert b"Sayso serves" in service.stderr.readline()
@@ -129,8 +134,11 @@ class Installation:
 
     @staticmethod
     def free_port():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            return listener.getsockname()[1]
+        """Below the range that the system gives out, so that nothing else takes it before it is used."""
+        while True:
+            port = 20_000 + secrets.randbelow(12_000)
+            with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
 
     def simulator(self, *arguments, **script):
         self._simulators += 1
@@ -264,6 +272,11 @@ class Installation:
         self._shift += seconds
         (self.folder / "next-shift").write_text(str(self._shift))
         (self.folder / "next-shift").replace(self.folder / "shift")
+
+    def outlast_lease(self, request_id):
+        """Of a relay that is dead or frozen. A poll that was open may renew the lease once more."""
+        self.pass_time(limits.LEASE + 1)
+        eventually(lambda: self.pass_time(limits.POLL / 4) or self.show(request_id)["status"] == "unknown")
 
     def lapse_claim(self, request_id):
         """As the timers do when no poll has renewed it. A jump of the clock alone gives the relay time to poll."""

@@ -28,7 +28,7 @@ class QuickInstallation(Installation):
             self.home.database.touch(mode=0o600)
             self.home.database.write_bytes(migrated_sqlite_file())
 
-    def _start_first_service(self):
+    def warm_up(self):
         if self.home.address() is None and "SAYSO_URL" not in self.environment:
             self._fork_service(environment.for_service(self.home) | {"BROWSER": self.environment["BROWSER"]})
 
@@ -43,7 +43,7 @@ class QuickInstallation(Installation):
 
         def find_or_fork(home):
             with lock:
-                self._start_first_service()
+                self.warm_up()
             return find_or_start(home)
 
         monkeypatch.setattr(local, "find_or_start", find_or_fork)
@@ -51,7 +51,7 @@ class QuickInstallation(Installation):
     @cached_property
     def token(self):
         """As `sayso token create` makes it, with no process of its own."""
-        self._start_first_service()
+        self.warm_up()
         with person.connect(Environment(self.home, None, None, None), at_terminal=False) as api:
             return api.post("/tokens", name="ada", role="admin")["token"]
 
@@ -64,20 +64,20 @@ class QuickInstallation(Installation):
 
     def run(self, *arguments, **options):
         if arguments[:2] == ("token", "create") and not options:
-            self._start_first_service()
+            self.warm_up()
         return super().run(*arguments, **options)
 
     def relay(self, *arguments, **options):
         if not any(name.startswith("SAYSO_") for name in options):
-            self._start_first_service()
+            self.warm_up()
         return super().relay(*arguments, **options)
 
     def database(self, *arguments, **options):
         if self.entrance == "stdio" and not any(name.startswith("SAYSO_") for name in options):
-            self._start_first_service()
+            self.warm_up()
         return super().database(*arguments, **options)
 
     def approval_tools(self, *arguments, **options):
         if not options:
-            self._start_first_service()
+            self.warm_up()
         return super().approval_tools(*arguments, **options)

@@ -228,7 +228,13 @@ def status_of(result):
 
 def outcome(client, name, arguments=None):
     """ "ran", or why not. The relay must have been started with no wait."""
-    result = client.call(name, arguments)
-    return status_of(
-        client.resume(request_of(result)["id"]) if status_of(result) in ("approved", "running") else result
-    )
+    return status_of(ended(client, client.call(name, arguments)))
+
+
+def ended(client, result):
+    """A short wait can end while an approved call is still on its way."""
+    return client.resume(request_of(result)["id"]) if is_under_way(result) else result
+
+
+def is_under_way(result):
+    return status_of(result) in ("approved", "running")

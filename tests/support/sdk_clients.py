@@ -9,6 +9,7 @@ from tests.support.peers import NODE
 
 
 def gated(sayso, command, *options):
+    sayso.warm_up()
     return [sayso.program, "run", *options, "--", *map(str, command)]
 
 
