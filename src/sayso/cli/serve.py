@@ -55,8 +55,9 @@ def command(
 
     On a laptop you need not: the first command that needs the service starts it.
     """
-    from sayso.server import logs, supervisor
-    from sayso.server.node import serve
+    with common.importing():
+        from sayso.server import logs, supervisor
+        from sayso.server.node import serve
 
     if log_format == "json":
         logs.write_json()
