@@ -124,7 +124,7 @@ def test_on_a_laptop_the_owner_sees_the_brief_and_edits_the_payload(sayso):
 @pytest.mark.nodejs
 def test_a_client_that_gives_up_joins_its_request_again_even_once_it_is_decided(sayso):
     client = TypeScriptClient(sayso, "v1", [sayso.program, "mcp"])
-    sayso.output("pending")
+    sayso.pending()
     for _ in range(2):
         assert "timed out" in client.call("request_human_approval", RAPOSA, timeout=1500)["threw"]
     request_id = sayso.await_one()

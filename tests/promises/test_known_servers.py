@@ -50,6 +50,7 @@ def test_the_users_name_for_another_server_does_not_count(sayso, modern):
 @pytest.mark.slow
 @both_eras
 def test_a_remote_server_is_recognised(sayso, mongo, modern):
+    sayso.warm_up()
     with HttpServer(mongo) as remote:
         command = [sayso.program, "run", "--wait", "0", "--url", remote.url]
         client = RawClient(command, sayso.environment, sayso.folder / "remote.stderr", sayso.folder, modern)

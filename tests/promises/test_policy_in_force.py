@@ -8,6 +8,7 @@ import time
 import pytest
 
 from sayso.core.errors import Conflict, Forbidden, InvalidInput
+from tests.support.installation import freeze
 from tests.support.peers import USUAL_TOOLS, ended, eventually, outcome, request_of, status_of, text_of, tool
 from tests.support.policies import TIERS
 
@@ -55,7 +56,7 @@ def test_a_read_that_no_rule_touches_costs_no_round_trip(sayso, server):
 
     def passes_alone():
         """Not before the relay has heard which reads it may pass."""
-        os.kill(service, signal.SIGSTOP)
+        freeze(service)
         call = client.start_call("read")
         time.sleep(0.3)
         is_answered = client.has_reply(call)

@@ -7,6 +7,7 @@ from subprocess import PIPE
 import pytest
 
 from sayso.core import limits
+from tests.support.installation import freeze
 from tests.support.peers import MODERN_META, eventually, request_of, text_of
 
 WRITE = {"do": "block"}
@@ -35,8 +36,10 @@ def test_a_repeat_through_another_relay_joins_the_write_that_is_under_way(sayso,
     second = sayso.relay(server, wait=0)
     if fate == "left by its client":
         first.leave()
+    elif fate == "frozen":
+        freeze(first.process.pid)
     else:
-        first.process.send_signal(signal.SIGSTOP if fate == "frozen" else signal.SIGKILL)
+        first.kill()
     assert request_of(second.call("write", WRITE)) == {"id": only_request(sayso)["id"], "status": "running"}
     assert server.calls() == [WRITE]
 
@@ -45,7 +48,7 @@ def test_a_repeat_through_another_relay_joins_the_write_that_is_under_way(sayso,
 def test_the_repeat_gets_the_result_when_the_frozen_relay_thaws(sayso, server, in_mid_call):
     first, call_id = in_mid_call
     second = sayso.relay(server, wait=0)
-    first.process.send_signal(signal.SIGSTOP)
+    freeze(first.process.pid)
     assert request_of(second.call("write", WRITE))["status"] == "running"
     server.release()
     first.process.send_signal(signal.SIGCONT)
@@ -60,7 +63,7 @@ def test_the_repeat_gets_the_result_when_the_frozen_relay_thaws(sayso, server, i
 @pytest.mark.slow
 def test_a_repeat_after_the_frozen_relays_lease_has_run_out_is_not_sent(sayso, server, in_mid_call):
     first, _ = in_mid_call
-    first.process.send_signal(signal.SIGSTOP)
+    freeze(first.process.pid)
     sayso.pass_time(10 * limits.LEASE)
     sayso.outlast_lease(only_request(sayso)["id"])
     assert request_of(sayso.relay(server).call("write", WRITE))["status"] == "unknown"
@@ -96,7 +99,7 @@ def test_a_frozen_relay_does_not_run_the_call_of_a_client_that_has_died_meanwhil
     first = start_bare_relay(sayso, server)
     start_write(first, 1, {"n": 0})
     assert b"ran write" in first.stdout.readline()
-    first.send_signal(signal.SIGSTOP)
+    freeze(first.pid)
     start_write(first, 2, {"n": 1})
     first.stdin.close()
     first.stdout.close()
@@ -122,7 +125,7 @@ def test_a_result_for_a_client_that_closed_in_mid_call_is_kept_for_its_repeat(
 ):
     first, _ = in_mid_call
     if is_frozen:
-        first.process.send_signal(signal.SIGSTOP)
+        freeze(first.process.pid)
     first.leave()
     server.release()
     first.process.send_signal(signal.SIGCONT)
@@ -147,7 +150,7 @@ def test_a_frozen_relay_that_only_waited_for_the_result_does_not_use_it_up(sayso
     first.leave()
     second.start_call("write", WRITE, _meta={"progressToken": 1})
     eventually(lambda: second.notifications("notifications/progress"))
-    second.process.send_signal(signal.SIGSTOP)
+    freeze(second.process.pid)
     second.leave()
     server.release()
     first.wait()
@@ -160,7 +163,7 @@ def test_a_frozen_relay_that_only_waited_for_the_result_does_not_use_it_up(sayso
 @pytest.mark.slow
 def test_an_agent_that_was_told_unknown_gets_the_late_result_and_no_second_write(sayso, server, in_mid_call):
     first, _ = in_mid_call
-    first.process.send_signal(signal.SIGSTOP)
+    freeze(first.process.pid)
     sayso.pass_time(10 * limits.LEASE)
     sayso.outlast_lease(only_request(sayso)["id"])
     second = sayso.relay(server)
@@ -186,7 +189,7 @@ def test_a_result_that_is_written_after_the_relay_was_told_to_end_is_kept_for_th
     sayso, server, in_mid_call
 ):
     first, _ = in_mid_call
-    first.process.send_signal(signal.SIGSTOP)
+    freeze(first.process.pid)
     server.release()
     sayso.relay(server).call("read")  # Meanwhile the server answers.
     first.process.terminate()

@@ -9,6 +9,7 @@ import pytest
 
 from sayso.core import limits
 from sayso.core.errors import Conflict
+from tests.support.installation import freeze
 from tests.support.peers import eventually, request_of, text_of
 
 pytestmark = pytest.mark.both_entrances
@@ -89,7 +90,7 @@ def test_requests_survive_kill_9_of_everything(sayso, server):
     pending, approved = client.hold("write", {"n": 1}), client.hold("write", {"n": 2})
     sayso.approve(approved)
     before, url = [sayso.show(pending), sayso.show(approved)], sayso.status()["url"]
-    client.process.send_signal(signal.SIGSTOP)  # stopped first, so that neither can tidy up after the other
+    freeze(client.process.pid)  # stopped first, so that neither can tidy up after the other
     sayso.kill_service()
     client.kill()
 
@@ -338,7 +339,7 @@ def test_a_late_report_settles_an_unknown_outcome(sayso, server):
     request_id = sayso.await_one()
     sayso.approve(request_id)
     eventually(server.calls)
-    client.process.send_signal(signal.SIGSTOP)  # a closed laptop
+    freeze(client.process.pid)  # a closed laptop
     sayso.outlast_lease(request_id)
 
     client.process.send_signal(signal.SIGCONT)

@@ -116,6 +116,7 @@ def test_a_process_that_is_killed_at_any_step(sayso, db, step):
         "0",
         db.url,
     ]
+    sayso.warm_up()
     dying = RawClient(command, sayso.environment, sayso.folder / "dying.stderr", sayso.folder)
     try:
         dying.initialize()

@@ -45,6 +45,13 @@ def is_alive(pid):
         return False
 
 
+def freeze(pid):
+    """A process goes on for a while after SIGSTOP, if the thread that gets it has to wait for a core."""
+    process = psutil.Process(pid)
+    process.suspend()
+    eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+
+
 class Installation:
     def __init__(self, folder, program=SAYSO, database_url=None, entrance="stdio"):
         self.folder = folder
