@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from sayso.core import display, jsontext
+from sayso.core import display, jsontext, limits
 from sayso.core.jsontext import Object
 
 GAP = "…"
@@ -37,8 +37,15 @@ def of_arguments(before: Object, after: Object) -> dict[str, list[Line]]:
         if jsontext.canonical(sides[0]) != jsontext.canonical(sides[1]):
             are_texts = all(isinstance(value, str) for side in sides for value in side)
             show = display.as_text if are_texts else display.json_text
-            changed[name] = list(of_lines(*(show(side[0]).split("\n") if side else [] for side in sides)))
+            changed[name] = _of_texts(*(show(side[0]) if side else None for side in sides))
     return changed
+
+
+def _of_texts(old: str | None, new: str | None) -> list[Line]:
+    counts = [0 if text is None else text.count("\n") + 1 for text in (old, new)]
+    if sum(counts) > limits.COMPARED_LINES:
+        return [Line(GAP, "changed, with too many lines to compare: {:,} before, {:,} after".format(*counts))]
+    return list(of_lines(*([] if text is None else text.split("\n") for text in (old, new))))
 
 
 def common_ends(old: list[str] | str, new: list[str] | str) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sayso.core import jsontext
@@ -20,6 +20,10 @@ _NOT_PLAIN = re.compile(rf"(?=[^\n\t -~])(?!{_IN_EMOJI}).", re.DOTALL)
 _RIGHT_TO_LEFT = re.compile(
     r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 )
+_DIGIT = re.compile("[0-9]")
+_JOINING = "\ufe0f\u200d"
+_PIECE_CHARS, _LONGEST_EMOJI = 20_000, 32
+_INDENTED_BYTES, _INDENTED_LEVELS = 200_000, 8
 _NAMES = {"\r": "CR", "\x1b": "ESC", "\0": "NUL", "\n": "LF", "\t": "TAB"}
 _SPELLED_OUT = re.compile(rf"⟨({'|'.join(_NAMES.values())}|U\+(?!D[89A-F]..⟩)(?:10|[1-9A-F])?[0-9A-F]{{4}})⟩")
 
@@ -32,7 +36,27 @@ def _escape(character: str) -> str:
     return f"⟨{_NAMES.get(character) or f'U+{ord(character):04X}'}⟩"
 
 
+def _pieces(text: str) -> Iterator[str]:
+    """No other thread runs during a search, so a long text is searched in pieces. They part no emoji."""
+    start = 0
+    while start < len(text):
+        end = start + _PIECE_CHARS
+        while end < start + _PIECE_CHARS + _LONGEST_EMOJI and any(map(_JOINING.count, text[end - 1 : end + 1])):
+            end += 1
+        yield text[start:end]
+        start = end
+
+
+def _is_plain(text: str) -> bool:
+    """Many times as fast as looking at each character."""
+    return text.replace("\n", "").replace("\t", "").isprintable() and (text.isascii() or not _BLANK.search(text))
+
+
 def _replace_hidden(text: str, replacement: Callable[[str], str]) -> str:
+    if len(text) > _PIECE_CHARS + _LONGEST_EMOJI:
+        return "".join(_replace_hidden(piece, replacement) for piece in _pieces(text))
+    if _is_plain(text):
+        return text
     return _NOT_PLAIN.sub(lambda found: replacement(found[0]) if _is_hidden(found[0]) else found[0], text)
 
 
@@ -54,19 +78,30 @@ def visible_line(text: str, mark: Callable[[str], str] = str) -> str:
 
 def has_hidden(text: str) -> bool:
     """Windows line ends are shown, but are too common to warn of."""
-    return any(map(_is_hidden, set(_NOT_PLAIN.findall(text.replace("\r\n", "\n")))))
+    text = text.replace("\r\n", "\n")
+    if len(text) > _PIECE_CHARS + _LONGEST_EMOJI:
+        return any(map(_has_hidden, _pieces(text)))
+    return _has_hidden(text)
+
+
+def _has_hidden(text: str) -> bool:
+    return not _is_plain(text) and any(map(_is_hidden, set(_NOT_PLAIN.findall(text))))
 
 
 def may_be_reordered(text: str) -> bool:
     """Between right-to-left letters, "100 - 200" is drawn as "200 - 100", with no control character."""
-    return bool(_RIGHT_TO_LEFT.search(text) and re.search("[0-9]", text))
+    return not text.isascii() and all(
+        any(map(pattern.search, _pieces(text))) for pattern in (_RIGHT_TO_LEFT, _DIGIT)
+    )
 
 
 def json_text(value: Any, indent: int | None = 2) -> str:
     """Valid JSON for `value`, with hidden characters as escapes."""
-    return _replace_hidden(
-        jsontext.dump(value, indent).decode(), lambda character: json.dumps(character)[1:-1]
-    )
+    text = jsontext.dump(value)
+    # Indenting makes deep data up to a hundred times as long.
+    if indent is not None and (len(text) <= _INDENTED_BYTES or jsontext.depth(value) <= _INDENTED_LEVELS):
+        text = jsontext.dump(value, indent)
+    return _replace_hidden(text.decode(), lambda character: json.dumps(character)[1:-1])
 
 
 def as_text(value: Any) -> str:

@@ -81,12 +81,20 @@ Path = tuple[str | int, ...]
 def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """Every value inside `value`, itself included, with its path."""
     yield path, value
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from walk(item, (*path, key))
-    elif isinstance(value, list):
-        for position, item in enumerate(value):
-            yield from walk(item, (*path, position))
+    open_ones = [(path, _members(value))]  # Nested generators would take a step for each level.
+    while open_ones:
+        path, members = open_ones[-1]
+        for step, item in members:
+            yield (inner := (*path, step)), item
+            if isinstance(item, (dict, list)):
+                open_ones.append((inner, _members(item)))
+                break
+        else:
+            open_ones.pop()
+
+
+def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
+    return iter(value.items()) if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
 
 
 def depth(value: Any) -> int:

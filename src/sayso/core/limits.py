@@ -42,6 +42,7 @@ RESULT_ROWS = 1_000
 TRACKED_ROWS = 250_000  # that `sayso db` tells apart, and keeps for an undo
 DATABASE_SESSIONS = 8  # of one `sayso db`
 LARGEST_QUORUM = 20
+COMPARED_LINES = 1_000_000  # of the two sides of an edit together
 # A schema's steps, and a condition's: so many, and more for each value in the call, up to the most.
 LEAST_SCHEMA_STEPS, SCHEMA_STEPS_A_VALUE, SCHEMA_STEPS = 30_000, 30, 500_000
 CONDITION_STEPS, STEPS_A_VALUE, MOST_CONDITION_STEPS = 200_000, 20, 5_000_000

@@ -12,6 +12,7 @@ from sayso.effects.plans import Measurement, NoPreview, Plan, Reply, digest, pre
 
 _INFO, _READ = "get_file_info", "read_text_file"
 _LARGEST_TEXT = 999_999
+_MOST_SEARCHED, _MOST_KEPT = 300_000_000, 20_000_000  # characters, for all edits of a call
 _TOO_LARGE = r"(?m)^size: \d{7,}"
 _EVERYWHERE: Any = object()  # a key that no call can hold
 _ABSENT = "(no such file)"
@@ -126,7 +127,8 @@ def _write(new: str, info: Reply, content: Reply) -> Measurement:
 def _edit(edits: list[Any], info: Reply, content: Reply, keeps_line_ends: bool = False) -> Measurement:
     """Only the text being changed counts, so that edits to other parts of the file do not make this one stale."""
     text = old = _text_of(info, content).replace("\r\n", "\n")
-    covered = []
+    covered: list[str] = []
+    searched = kept = 0
     for edit in edits:
         if not (
             isinstance(edit, dict) and all(isinstance(edit.get(key), str) for key in ("oldText", "newText"))
@@ -135,13 +137,17 @@ def _edit(edits: list[Any], info: Reply, content: Reply, keeps_line_ends: bool =
         before, after = (edit[key].replace("\r\n", "\n") for key in ("oldText", "newText"))
         if before not in text:
             raise NoPreview("The text to replace is not in the file, letter for letter.")
-        covered.append(f"found {text.count(before)} times:\n{before}")
-        if edit.get(_EVERYWHERE):
-            text = text.replace(before, after)
-            continue
-        if text.count(before) > 1:  # Only what comes before it tells which of them is meant.
+        found = text.count(before)
+        covered.append(f"found {found} times:\n{before}")
+        times = found if edit.get(_EVERYWHERE) else 1
+        if found > times:  # Only what comes before it tells which of them is meant.
             covered.append(f"after:\n{text[: text.index(before)]}")
-        text = text.replace(before, after, 1)
+        searched, kept = searched + len(text), kept + len(covered[-1])
+        if searched > _MOST_SEARCHED or kept > _MOST_KEPT:
+            raise NoPreview("There are too many edits for a file of this size.")
+        if len(text) + times * (len(after) - len(before)) > _LARGEST_TEXT:
+            raise NoPreview("The new text is 1 MB or larger.")
+        text = text.replace(before, after, times)
     state = "\n".join(covered)
     if keeps_line_ends or old == content.text:
         return _measured("Changes the file ({}).", old, text, state)

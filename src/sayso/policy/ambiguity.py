@@ -1,6 +1,5 @@
 """Ways in which a server could read a call differently from the person who approves it."""
 
-from itertools import islice
 from typing import Any
 
 from sayso.core import display, jsontext
@@ -11,7 +10,7 @@ from sayso.policy import schema
 from sayso.policy.local_calls import LocalCall
 
 _LARGEST_EXACT_DOUBLE = 2**53
-_MOST_OF_A_KIND = 5
+_MOST_OF_A_KIND, _MOST_PROBLEMS = 5, 20
 
 
 class InvalidEdit(InvalidInput):
@@ -45,7 +44,7 @@ def check_edit(call: Call, arguments: Object) -> None:
         schema.Problem((name,), "the tool has no such argument, so the server would ignore it")
         for name in schema.undeclared(call.definition, arguments)
         if name not in call.arguments
-    ]
+    ][:_MOST_PROBLEMS]
     if problems:
         raise InvalidEdit(problems)
 
@@ -65,26 +64,31 @@ def warnings(call: Call) -> list[str]:
     if undeclared := schema.undeclared(call.definition, call.arguments):
         names = display.shortened(", ".join(undeclared), 300)
         found.append(f"The tool's schema has no argument {names}. The server may ignore it and run anyway.")
-    inexact = (path for path, value in jsontext.walk(call.arguments) if _is_inexact(value))
-    found += [
-        f"{jsontext.path_text(path)} is too large for a JavaScript server, which would round it."
-        for path in islice(inexact, _MOST_OF_A_KIND)
-    ]
-    shown = {**(call.input or {}), **call.arguments}
-    hidden = (path for path, value in jsontext.walk(shown) if _hides_characters(path, value))
-    found += [
-        f"{jsontext.path_text(path)} holds invisible or control characters, shown here as ⟨…⟩."
-        for path in islice(hidden, _MOST_OF_A_KIND)
-    ]
-    reordered = (
-        path
-        for path, value in jsontext.walk(shown)
-        if isinstance(value, str) and display.may_be_reordered(value)
+    return found + _oddities(call)
+
+
+def _oddities(call: Call) -> list[str]:
+    """In one pass, since a call can have a million values."""
+    inexact: list[Path] = []
+    hidden: list[Path] = []
+    reordered: list[Path] = []
+    for path, value in jsontext.walk({**(call.input or {}), **call.arguments}):
+        key, is_text = path[-1] if path else None, isinstance(value, str)
+        if len(hidden) < _MOST_OF_A_KIND and (
+            (isinstance(key, str) and display.has_hidden(key)) or (is_text and display.has_hidden(value))
+        ):
+            hidden.append(path)
+        if is_text:
+            if len(reordered) < _MOST_OF_A_KIND and display.may_be_reordered(value):
+                reordered.append(path)
+        elif _is_inexact(value) and len(inexact) < _MOST_OF_A_KIND and path[0] in call.arguments:
+            inexact.append(path)
+    kinds = (
+        (inexact, "is too large for a JavaScript server, which would round it"),
+        (hidden, "holds invisible or control characters, shown here as ⟨…⟩"),
+        (reordered, "mixes right-to-left letters and digits, which may be drawn out of their order"),
     )
-    return found + [
-        f"{jsontext.path_text(path)} mixes right-to-left letters and digits, which may be drawn out of their order."
-        for path in islice(reordered, _MOST_OF_A_KIND)
-    ]
+    return [f"{schema.named(path)} {words}." for paths, words in kinds for path in paths]
 
 
 def _client_check_warnings(call: Call) -> list[str]:
@@ -101,7 +105,3 @@ def _client_check_warnings(call: Call) -> list[str]:
 
 def _is_inexact(value: Any) -> bool:
     return isinstance(value, int) and abs(value) > _LARGEST_EXACT_DOUBLE
-
-
-def _hides_characters(path: Path, value: Any) -> bool:
-    return any(isinstance(text, str) and display.has_hidden(text) for text in (*path[-1:], value))

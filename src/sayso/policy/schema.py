@@ -1,12 +1,13 @@
 """Validates arguments against a tool's input schema, which comes from a server and is not trusted."""
 
+from itertools import islice
 from typing import NamedTuple
 
 from jsonschema import ValidationError
 
 from sayso.core import display, jsontext
 from sayso.core.jsontext import Object, Path
-from sayso.policy.schema_keywords import Check
+from sayso.policy.schema_keywords import MOST_ERRORS, Check
 
 
 class Problem(NamedTuple):
@@ -14,7 +15,12 @@ class Problem(NamedTuple):
     message: str
 
     def __str__(self) -> str:
-        return f"{jsontext.path_text(self.path)}: {self.message}" if self.path else self.message
+        return f"{named(self.path)}: {self.message}" if self.path else self.message
+
+
+def named(path: Path) -> str:
+    """For a message. A key can be megabytes long."""
+    return display.shortened(jsontext.path_text(path), 300)
 
 
 def input_schema(definition: Object | None) -> Object:
@@ -73,7 +79,7 @@ def folded(key: str) -> str:
 
 
 def miscased(definition: Object | None, arguments: Object) -> list[Path]:
-    """Keys, at any depth, that a server which ignores case would take for another key."""
+    """The first few keys, at any depth, that a server which ignores case would take for another key."""
     declared = {
         name
         for path, value in jsontext.walk(input_schema(definition))
@@ -81,9 +87,10 @@ def miscased(definition: Object | None, arguments: Object) -> list[Path]:
         for name in value
     }
     lookalikes = {name.casefold() for name in declared}
-    return [
+    found = (
         path
-        for path, _ in jsontext.walk(arguments)
+        for path, _ in (jsontext.walk(arguments) if declared else ())
         if path and isinstance(key := path[-1], str) and key not in declared
         if folded(key) in lookalikes
-    ]
+    )
+    return list(islice(found, MOST_ERRORS))

@@ -115,7 +115,7 @@ def _brief(value: Any) -> Any:
     if isinstance(value, dict):
         return _Object({_brief(key): _brief(item) for key, item in value.items()})
     if isinstance(value, list):
-        return _List(map(_brief, value))
+        return _List([item if type(item) is int else _brief(item) for item in value])
     if isinstance(value, str):
         return _Text(value) if len(value) > _SHOWN_CHARACTERS else value
     return float(value) if isinstance(value, jsontext.Number) else value

@@ -66,8 +66,11 @@ def _grants(transaction: Transaction, request: Request, key: Hashable) -> tuple[
     if not for_tool:
         return ()
     call = _judged_call(transaction, request)
-    fitting = tuple(grant for grant in for_tool if bounds_of(transaction, grant).admit(call))
-    is_grantable = bool(fitting) and transaction.compute(
-        ("grantable", key), lambda fresh: verdicts.is_grantable(fresh, call)
-    )
-    return fitting if is_grantable else ()
+    bounds = {grant.id: bounds_of(transaction, grant) for grant in for_tool}
+
+    def fitting(fresh: Snapshot) -> set[str]:
+        found = {grant_id for grant_id, each in bounds.items() if each.admit(call)}
+        return found if found and verdicts.is_grantable(fresh, call) else set()
+
+    ids = transaction.compute(("grants", key, *bounds), fitting)
+    return tuple(grant for grant in for_tool if grant.id in ids)

@@ -38,7 +38,8 @@ class Clipper:
 
     def lines(self, lines: list[Line], show: Callable[[list[Line]], Markup]) -> Markup:
         """A diff. Its long lines go on in further ones, so that it can be cut anywhere."""
-        lines = list(_folded(lines))
+        if any(len(line.text) > _LONGEST_LINE for line in lines):
+            lines = list(_folded(lines))
         text = "\n".join(sign + text for sign, text in lines)
 
         def part(start: int, room: int) -> Markup:

@@ -1,6 +1,7 @@
 """The form for editing a call: one input an argument, of a kind that suits its schema."""
 
 from collections.abc import Sized
+from itertools import islice
 from typing import Any, NamedTuple
 
 from sayso.core import display, jsontext
@@ -8,10 +9,12 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object, Path
 from sayso.policy.ambiguity import InvalidEdit
 from sayso.policy.schema import Problem
+from sayso.policy.steps import weight
 from sayso.web.inbox import edittext, markup
 
 _ONE_LINE_CHARS = 60
 _MOST_EDITS, _MOST_INPUTS, _MOST_CHARS = 100, 500, 500_000
+_MOST_OPTIONS, _OPTION_CHARS, _HELP_CHARS = 1000, 32, 4000
 
 
 class Input(NamedTuple):
@@ -109,15 +112,12 @@ def check_length(typed: list[str | None], expected: Sized) -> None:
 def inputs(schema: Object, arguments: Object) -> list[Input]:
     """Inputs for the arguments that were given, and then for the schema's other arguments."""
     properties = jsontext.object_at(schema, "properties")
-    required = schema.get("required")
+    listed = schema["required"] if isinstance(schema.get("required"), list) else ()
+    required = {name for name in listed if isinstance(name, str)}
+    others = islice((name for name in properties if name not in arguments), _MOST_INPUTS)
     return [
-        _input(
-            name,
-            _resolved(jsontext.object_at(properties, name), schema),
-            arguments,
-            isinstance(required, list) and name in required,
-        )
-        for name in {**arguments, **properties}
+        _input(name, _resolved(jsontext.object_at(properties, name), schema), arguments, name in required)
+        for name in (*arguments, *others)
     ]
 
 
@@ -132,12 +132,15 @@ def _resolved(declared: Object, root: Object) -> Object:
                 {**rest[0], **declared} if isinstance(rest[0], dict) else {**declared, keyword: rest[0]}
             )
     _, _, name = str(declared.get("$ref")).partition("#/$defs/")
-    return {**jsontext.object_at(root.get("$defs"), name), **declared}
+    sources = (jsontext.object_at(root.get("$defs"), name), declared)
+    return {key: each[key] for each in sources for key in ("type", "enum", "description") if key in each}
 
 
 def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> Input:
     is_given, value = name in arguments, arguments.get(name)
     options = schema.get("enum") if isinstance(schema.get("enum"), list) else None
+    if weight(options, _MOST_OPTIONS, _OPTION_CHARS) > _MOST_OPTIONS:  # Each input could refer to the same long list.
+        options = None
     declared, text = schema.get("type"), None
     shown = display.json_text(value) if is_given else ""
     if declared == "boolean" or (declared is None and isinstance(value, bool)):
@@ -153,9 +156,8 @@ def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> I
     else:
         kind = "json"
     choices = list(dict.fromkeys([shown, *(display.json_text(option, None) for option in options or ())]))
-    return Input(
-        name, kind, shown, choices, str(schema.get("description") or ""), is_required, is_given, text
-    )
+    help = schema["description"] if isinstance(schema.get("description"), str) else ""
+    return Input(name, kind, shown, choices, display.shortened(help, _HELP_CHARS), is_required, is_given, text)
 
 
 def _is_number(value: Any) -> bool:

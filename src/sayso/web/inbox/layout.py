@@ -14,6 +14,7 @@ _INLINE_CHARS, _LONGEST_NAME = 120, 240
 _MOST_VALUES, _MOST_NESTED_VALUES = 1000, 200
 _MOST_NESTED_LEVELS = 3
 _FEW_VALUES, _BULKY_CHARS = 40, 50_000
+_MOST_COMPARED_CHARS = 200_000
 _ALL = "All arguments, as JSON"
 _EXPLANATIONS = {
     *("reason", "reasoning", "explanation", "justification"),
@@ -104,6 +105,8 @@ def _field(name: str, value: Any, arguments: Object) -> Field:
 def _fits_a_diff(one: Any, other: Any) -> bool:
     """Whether a diff shows both texts whole, with no unchanged line left out."""
     if not (isinstance(one, str) and isinstance(other, str)) or one == other:
+        return False
+    if len(one) + len(other) > _MOST_COMPARED_CHARS:
         return False
     return all(
         line.sign != differences.GAP for line in differences.of_lines(one.split("\n"), other.split("\n"))

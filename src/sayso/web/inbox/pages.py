@@ -156,23 +156,29 @@ async def review(exchange: Exchange, body: Edit) -> Object:
     """Check an edit, and show what it changes and would do. The request stays as it is."""
     request = await in_thread(_request, exchange, exchange.path("id"))
     before, form = request["arguments"], await in_thread(_form_of, request)
-    numbers = {path: number for number, path in enumerate(form.paths)}
     try:
         arguments = await in_thread(form.read, body.inputs)
-        if digest_of(arguments) == digest_of(before):
+        if await in_thread(lambda: digest_of(arguments) == digest_of(before)):
             return {"problems": [{"input": None, "message": "Nothing has changed yet."}]}
         tried = await requests.try_edit(exchange, bodies.TryEdit(arguments=arguments))
     except InvalidEdit as error:
+        numbers = await in_thread(lambda: {path: number for number, path in enumerate(form.paths)})
         return {
             "problems": [
                 {"input": _nearest(numbers, each.path), "message": str(each)} for each in error.problems
             ]
         }
-    batch = meta.shown(form.wrapping, arguments, before) if isinstance(form, BatchForm) else None
+    return await in_thread(_reviewed, exchange, request, form, arguments, tried)
+
+
+def _reviewed(
+    exchange: Exchange, request: Object, form: BatchForm | editform.Form, arguments: Object, tried: Object
+) -> Object:
+    batch = meta.shown(form.wrapping, arguments, request["arguments"]) if isinstance(form, BatchForm) else None
     headline = headlines.of_call(arguments, request["context"], tried["sql"], tried["preview"])
     shown = {"request": request, "arguments": arguments, "batch": batch, "headline": headline, **tried}
     return {
-        "html": await in_thread(render_for, exchange, "review.html", **shown),
+        "html": render_for(exchange, "review.html", **shown),
         "arguments": jsontext.dump(arguments).decode(),  # as text, since JavaScript would round its numbers
         "preview": (tried["preview"] or {}).get("digest"),
     }
