@@ -41,7 +41,9 @@ def _pieces(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
         end = start + _PIECE_CHARS
-        while end < start + _PIECE_CHARS + _LONGEST_EMOJI and any(map(_JOINING.count, text[end - 1 : end + 1])):
+        while end < start + _PIECE_CHARS + _LONGEST_EMOJI and any(
+            map(_JOINING.count, text[end - 1 : end + 1])
+        ):
             end += 1
         yield text[start:end]
         start = end
@@ -49,7 +51,9 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _is_plain(text: str) -> bool:
     """Many times as fast as looking at each character."""
-    return text.replace("\n", "").replace("\t", "").isprintable() and (text.isascii() or not _BLANK.search(text))
+    return text.replace("\n", "").replace("\t", "").isprintable() and (
+        text.isascii() or not _BLANK.search(text)
+    )
 
 
 def _replace_hidden(text: str, replacement: Callable[[str], str]) -> str:

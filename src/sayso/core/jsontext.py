@@ -94,7 +94,11 @@ def walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
-    return iter(value.items()) if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
+    return (
+        iter(value.items())
+        if isinstance(value, dict)
+        else enumerate(value if isinstance(value, list) else ())
+    )
 
 
 def depth(value: Any) -> int:

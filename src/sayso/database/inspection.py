@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.database.engine import UNSEEN_CODE, Cause, Engine, EngineError
 from sayso.database.masks import Finding, Masks
 from sayso.database.script import Kind, Script, Statement

@@ -7,11 +7,11 @@ such as a filter, an order or a cast, would let an agent work the value out from
 
 import re
 from collections.abc import Iterable, Iterator, Sequence, Set
-from functools import cached_property
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from sayso.core.lazy import cached_property
 from sayso.database.engine import Engine
 from sayso.database.script import Statement
 from sayso.database.tables import Column, Table

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 
 from sayso.core.database import Directions
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.database import changes, kept
 from sayso.database.changes import Effect, Image, Locator, Pair, Rows, TableChange
 from sayso.database.engine import Capture, Engine, Expected, batches

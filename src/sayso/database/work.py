@@ -3,10 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 
 from sayso.core.database import Directions
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.database import recheck, results, schema_changes
 from sayso.database.changes import Effect, digest, is_among
 from sayso.database.engine import Capture, Engine

@@ -40,11 +40,14 @@ def check_call(call: Call) -> None:
 def check_edit(call: Call, arguments: Object) -> None:
     """Refuse an edit that breaks the schema, or adds an argument that the server would not act on."""
     check_call(call._replace(arguments=arguments))
-    problems = schema.violations(call.definition, arguments) + [
-        schema.Problem((name,), "the tool has no such argument, so the server would ignore it")
-        for name in schema.undeclared(call.definition, arguments)
-        if name not in call.arguments
-    ][:_MOST_PROBLEMS]
+    problems = (
+        schema.violations(call.definition, arguments)
+        + [
+            schema.Problem((name,), "the tool has no such argument, so the server would ignore it")
+            for name in schema.undeclared(call.definition, arguments)
+            if name not in call.arguments
+        ][:_MOST_PROBLEMS]
+    )
     if problems:
         raise InvalidEdit(problems)
 

@@ -1,10 +1,10 @@
 """Evaluates a meta-tool's call: the strictest of its own rules and of the verdicts on its inner calls wins."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from sayso.core import display, limits
 from sayso.core.call import Call
+from sayso.core.lazy import cached_property
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import expectations, meta
 from sayso.policy.conditions import TooCostly

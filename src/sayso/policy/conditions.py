@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timezone
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cache
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -14,6 +14,7 @@ from sayso.core import jsontext, limits
 from sayso.core.call import Call
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.policy import folders, local_calls, steps
 
 if TYPE_CHECKING:

@@ -8,13 +8,13 @@ command or files holds the call for a person.
 
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sayso.core import display, jsontext
 from sayso.core.call import Call
 from sayso.core.database import UNDO
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.core.local import Survey
 from sayso.core.verdict import Action, Charge, Quorum, Routing, Verdict
 from sayso.policy import schema, statements

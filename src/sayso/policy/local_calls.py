@@ -1,11 +1,11 @@
 """Calls of a coding agent's own tools: their variables in rules, their default verdict, and built-in denials."""
 
 import re
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sayso.core import sandbox
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.core.local import FETCHES, Context
 from sayso.core.verdict import Action, Verdict
 from sayso.policy import folders

@@ -8,12 +8,12 @@ import posixpath
 import shlex
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.core.local import Survey
 from sayso.policy.conditions import Expression, Scope, TooCostly, Undecidable
 from sayso.policy.shell import operands, phrases, programs

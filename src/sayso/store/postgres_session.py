@@ -4,7 +4,6 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import psycopg
@@ -14,6 +13,7 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Ready, Wait
 
+from sayso.core.lazy import cached_property
 from sayso.store.sql import Row, Statement
 
 T = TypeVar("T")

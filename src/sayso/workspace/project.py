@@ -4,9 +4,9 @@ import os
 import re
 from bisect import bisect_left
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
+from sayso.core.lazy import cached_property
 from sayso.workspace import disk, git, repository, stamps
 from sayso.workspace.git import Git
 from sayso.workspace.store import Store

@@ -9,7 +9,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
 from typing import Any
 
 import pymysql
@@ -17,6 +16,7 @@ from pymysql.constants import FIELD_TYPE
 from pymysql.cursors import SSCursor
 
 from sayso.core import jsontext, limits
+from sayso.core.lazy import cached_property
 from sayso.database import values
 from sayso.database.address import Address
 from sayso.database.changes import Locator, Pair

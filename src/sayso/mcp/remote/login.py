@@ -7,12 +7,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from sayso.config.home import Home
 from sayso.core.call import digest_of
 from sayso.core.errors import NotFound, SaysoError, Unauthenticated, Unavailable
+from sayso.core.lazy import cached_property
 from sayso.core.redaction import masked_url
 from sayso.mcp.remote.address import Address
 from sayso.mcp.remote.failures import Unsent

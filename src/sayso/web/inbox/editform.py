@@ -139,7 +139,9 @@ def _resolved(declared: Object, root: Object) -> Object:
 def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> Input:
     is_given, value = name in arguments, arguments.get(name)
     options = schema.get("enum") if isinstance(schema.get("enum"), list) else None
-    if weight(options, _MOST_OPTIONS, _OPTION_CHARS) > _MOST_OPTIONS:  # Each input could refer to the same long list.
+    if (
+        weight(options, _MOST_OPTIONS, _OPTION_CHARS) > _MOST_OPTIONS
+    ):  # Each input could refer to the same long list.
         options = None
     declared, text = schema.get("type"), None
     shown = display.json_text(value) if is_given else ""
@@ -157,7 +159,9 @@ def _input(name: str, schema: Object, arguments: Object, is_required: bool) -> I
         kind = "json"
     choices = list(dict.fromkeys([shown, *(display.json_text(option, None) for option in options or ())]))
     help = schema["description"] if isinstance(schema.get("description"), str) else ""
-    return Input(name, kind, shown, choices, display.shortened(help, _HELP_CHARS), is_required, is_given, text)
+    return Input(
+        name, kind, shown, choices, display.shortened(help, _HELP_CHARS), is_required, is_given, text
+    )
 
 
 def _is_number(value: Any) -> bool:

@@ -174,7 +174,9 @@ async def review(exchange: Exchange, body: Edit) -> Object:
 def _reviewed(
     exchange: Exchange, request: Object, form: BatchForm | editform.Form, arguments: Object, tried: Object
 ) -> Object:
-    batch = meta.shown(form.wrapping, arguments, request["arguments"]) if isinstance(form, BatchForm) else None
+    batch = (
+        meta.shown(form.wrapping, arguments, request["arguments"]) if isinstance(form, BatchForm) else None
+    )
     headline = headlines.of_call(arguments, request["context"], tried["sql"], tried["preview"])
     shown = {"request": request, "arguments": arguments, "batch": batch, "headline": headline, **tried}
     return {
