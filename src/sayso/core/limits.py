@@ -146,6 +146,7 @@ STRANGERS = 2_048  # connections to one node that have shown no credential
 WORKERS = 64
 THREADS = 40
 THREADS_PER_KEY = 8
+THREAD_TURN = 0.000_05  # seconds
 BODY_TURN = 8  # seconds that a body waits for room
 CLIENT_SILENCE = 10  # seconds for a request's head, and that its body may fall behind
 BODY_BYTES_A_SECOND = 16 * 1024

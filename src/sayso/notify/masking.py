@@ -177,34 +177,46 @@ def _spellings(values: set[str]) -> set[str]:
 
 def _marked_in(schema: Object) -> set[str]:
     """The names of properties that the schema marks as secret anywhere."""
-    parts = dict(jsontext.walk(schema))
-    by_pointer = {
-        "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path): part
-        for path, part in parts.items()
-        if isinstance(part, dict)
-    }
-    return {
-        str(path[-1])
-        for path, part in parts.items()
-        if path[-2:-1] == ("properties",)
-        and any(
-            each.get("writeOnly") is True or each.get("format") == "password"
-            for each in _applying(part, by_pointer)
-        )
-    }
-
-
-def _applying(schema: Any, by_pointer: Object) -> Iterator[Object]:
-    """A property's schema and all that it refers to, short of the properties that have names of their own."""
-    waiting, seen = [schema], set()
+    parts: dict[int, Any] = {}
+    used_by: dict[int, list[Any]] = {}
+    properties = []
+    for path, part in jsontext.walk(schema):
+        if isinstance(part, dict | list):
+            parts[id(part)] = part
+            for inner in _applying(part, schema):
+                used_by.setdefault(id(inner), []).append(part)
+            if path[-2:-1] == ("properties",):
+                properties.append((str(path[-1]), id(part)))
+    # From the marks outwards, so that a part that many properties share is looked at once.
+    waiting = [part for part in parts.values() if isinstance(part, dict) and _is_mark(part)]
+    secret = set()
     while waiting:
-        if id(part := waiting.pop()) in seen:
-            continue
-        seen.add(id(part))
-        if isinstance(part, list):
-            waiting += part
-        elif isinstance(part, dict):
-            yield part
-            waiting += [inner for keyword, inner in part.items() if keyword != "properties"]
-            if isinstance(reference := part.get("$ref"), str):
-                waiting.append(by_pointer.get(unquote(reference.removeprefix("#"))))
+        if id(part := waiting.pop()) not in secret:
+            secret.add(id(part))
+            waiting += used_by.get(id(part), ())
+    return {name for name, part in properties if part in secret}
+
+
+def _is_mark(part: Object) -> bool:
+    return part.get("writeOnly") is True or part.get("format") == "password"
+
+
+def _applying(part: Object | list[Any], root: Object) -> list[Any]:
+    """What a part of a schema holds or refers to, short of the properties that have names of their own."""
+    if isinstance(part, list):
+        found = part
+    else:
+        found = [inner for keyword, inner in part.items() if keyword != "properties"]
+        if isinstance(reference := part.get("$ref"), str):
+            found.append(_pointed_at(unquote(reference.removeprefix("#")), root))
+    return [each for each in found if isinstance(each, dict | list)]
+
+
+def _pointed_at(pointer: str, part: Any) -> Any:
+    start, *steps = pointer.split("/")
+    try:
+        for step in steps:
+            part = part[int(step) if isinstance(part, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return None if start else part

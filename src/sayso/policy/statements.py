@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from sayso.core.call import Call, is_hinted_read
@@ -14,9 +13,8 @@ from sayso.policy import schema
 from sayso.policy.rules import SqlEntry
 
 if TYPE_CHECKING:
-    from sayso.policy.sql import Analysis, Dialect
+    from sayso.policy.sql import Dialect
 
-_CACHED_STATEMENTS = 128
 _DIALECT_WORDS: "dict[Dialect, str]" = {
     "postgres": "postgres|supabase|neon",
     "mysql": "mysql|mariadb",
@@ -73,9 +71,8 @@ def of_call(entries: tuple[SqlEntry, ...], call: Call) -> Statement:
     from sayso.policy import sql
     from sayso.policy.sql import findings
 
-    analyse = _cached_analyse() if len(text) <= sql.SIZE_LIMIT else sql.analyse
     harmless = frozenset[str]().union(*(each.harmless for each in entries))
-    analysis = analyse(text, entry.dialect, harmless)
+    analysis = sql.analyse(text, entry.dialect, harmless)
     if call.findings:
         analysis = findings.applied(analysis, call.findings, text, entry.dialect, harmless)
     facts = analysis.facts and {
@@ -112,14 +109,6 @@ def changes_only_rows(entries: tuple[SqlEntry, ...], call: Call) -> bool:
         "transaction",
     }
     return bool(is_plain) and not (call.findings or {}).get("objection")
-
-
-@lru_cache(1)
-def _cached_analyse() -> "Callable[..., Analysis]":
-    """Cached, since a held statement is evaluated again for each card, vote and claim."""
-    from sayso.policy import sql
-
-    return lru_cache(_CACHED_STATEMENTS)(sql.analyse)
 
 
 def likely_entries(entries: tuple[SqlEntry, ...], call: Call) -> tuple[SqlEntry, ...]:

@@ -58,6 +58,8 @@ class Service:
         """A random id, if this start found a home with no past."""
         self.follow_policy: Callable[[], None] = lambda: None
         """Brings the policy in force up to date with its file."""
+        self.adopt_policy: Callable[[], None] = lambda: None
+        """The same for an agent's call, which must not wait while the requests of others are judged again."""
         self.policy_file_lock: AbstractContextManager[object] = nullcontext()
         self._relays: dict[str, dict[str, Any]] = {}
 

@@ -48,6 +48,7 @@ def of_insert(span: Span, ctes: Span, context: Context) -> list[Selection]:
         return [added]
 
     keys, settings, condition = _parts_of(conflict, context)
+    spans.check_repeats(len(proposed.values), len(conflict) // 10)
     match = _match(target, keys or context.shape_of(target.path).unique, proposed, context)
     if match is None:
         return [added]
@@ -161,6 +162,7 @@ def _proposed(target: Target, names: list[str], body: Span, ctes: Span, context:
     query = f"WITH sayso_rows ({', '.join(own)}) AS ({sql(body)}) SELECT * FROM sayso_rows"
     items = spans.split(selected[1:])
     if len(items) != len(names) or spans.keyword(body, 0) != "select":
+        spans.check_repeats(len(names), len(selected))
         items = [selected] * len(names)
     is_late = volatility.uses_clock(ctes, context.dialect)
     values = [

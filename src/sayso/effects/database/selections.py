@@ -108,8 +108,9 @@ def of_update(span: Span, ctes: Span, context: Context) -> list[Selection]:
     is_bare_row_id = (piece.name in _ROW_IDS and before.keyword != "." for before, piece in pairwise(span))
     if dialect == "sqlite" and others and any(is_bare_row_id):
         raise NoPreview(UNUSUAL)  # inside EXISTS it would be another table's
-    values = []
-    for column, value in assignments(settings, target, dialect):
+    values, assigned = [], list(assignments(settings, target, dialect))
+    spans.check_repeats(len(assigned), len(ctes) + ((len(others) + len(condition)) if others else 0))
+    for column, value in assigned:
         # SQLite may run a subquery after it has changed some rows. With a FROM, it works everything out first.
         reads_itself = dialect == "sqlite" and not others and volatility.reads(target.path[-1], ctes + value)
         is_late = reads_itself or is_set_later(value, context) or volatility.uses_clock(ctes, dialect)
@@ -220,7 +221,7 @@ def _has_aggregate(value: Span) -> bool:
     at = 0
     while at < len(value):
         name = value[at].name
-        if value[at].keyword == "(" and spans.is_query(value[at + 1 :]):
+        if value[at].keyword == "(" and spans.is_query(value[at + 1 : at + 2]):
             at += find(value[at:], ")")
         elif name in _AGGREGATES and spans.keyword(value, at + 1) == "(":
             is_scalar = name in ("min", "max") and spans.argument_count(value, at) > 1

@@ -8,7 +8,7 @@ from sayso.effects.database.selections import Context, Selection, Target
 from sayso.effects.database.spans import Span, find, without
 from sayso.effects.plans import NoPreview
 from sayso.policy.sql import lexer
-from sayso.policy.sql.analysis import analyse
+from sayso.policy.sql.analysis import SIZE_LIMIT, analyse
 from sayso.policy.sql.results import Dialect
 
 _LONGEST_POSTGRES_NAME = 63  # bytes; it cuts longer ones silently
@@ -40,7 +40,10 @@ def derive(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) 
     if facts.functions:
         raise NoPreview("The SQL calls a function that is not known to be harmless.")
     found: list[Selects] = []
+    changed: set[str] = set()
+    length = 0  # The counts are made in one query, which must itself be parsed.
     for span in spans.statements(spans.pieces(lexer.scan(text, dialect))):
+        counted = len(found)
         if any(piece.token.kind == "parameter" for piece in span):
             raise NoPreview("The statement depends on a parameter or a variable.")
         if not (spans.is_transaction_mark(span) or analyse(spans.sql(span), dialect, harmless).is_read):
@@ -49,13 +52,14 @@ def derive(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) 
             reads_more = names & {"select", "join", "using", "table"} - {spans.keyword(span, 1)} or (
                 writes.verb_of(span) == "update" and spans.has(span, "from")
             )
-            is_dependent = any(
-                reads_more or each.selection.target.path[-1].lower() in names for each in found
-            )
+            is_dependent = (reads_more and found) or changed & names
             doubt = _DEPENDS if is_dependent else None
             for each in _selects(span, dialect):
                 selection = each.selection._replace(doubt=each.selection.doubt or doubt)
                 found.append(each._replace(selection=selection, names=names))
+                changed.add(selection.target.path[-1].lower())
+        if (length := length + sum(len(each.count) for each in found[counted:])) > SIZE_LIMIT:
+            raise NoPreview(spans.TOO_LARGE)
     if not found:
         raise NoPreview("The SQL has no write that Sayso can count.")
     for select in (select for each in found for select in (each.count, each.rows)):

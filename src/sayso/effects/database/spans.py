@@ -8,7 +8,9 @@ from sayso.policy.sql import lexer
 from sayso.policy.sql.results import Dialect
 
 UNUSUAL = "The statement has a form that Sayso does not preview."
+TOO_LARGE = "The SQL is too large for a preview."
 
+_MOST_REPEATED = 1_000_000  # tokens
 _BODIED = ("trigger", "function", "procedure", "event")
 
 
@@ -85,6 +87,12 @@ def sql(span: Span) -> str:
     return "".join(" " * piece.token.follows_gap + piece.source for piece in span).lstrip(" ")
 
 
+def check_repeats(times: int, tokens: int) -> None:
+    """For a part of the statement that is looked at, or written out, again for each column."""
+    if times * tokens > _MOST_REPEATED:
+        raise NoPreview(TOO_LARGE)
+
+
 def keyword(span: Span, at: int) -> str:
     return span[at].keyword if 0 <= at < len(span) else ""
 
@@ -150,9 +158,10 @@ def columns(bracketed: Span) -> Span:
 
 def argument_count(span: Span, at: int) -> int:
     """Of the function call at that index."""
-    rest = span[at + 1 :]
-    inside = rest[1 : find(rest, ")")]
-    return len(split(inside)) if inside else 0
+    depth, end = span[at + 1].depth, at + 2
+    while end < len(span) and (span[end].keyword, span[end].depth) != (")", depth):
+        end += 1
+    return len(split(span[at + 2 : end])) if end > at + 2 else 0
 
 
 def quoted(name: str, dialect: Dialect) -> str:

@@ -1,18 +1,26 @@
 """Judges a whole text: it is a read only if every statement in it is."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from sayso.policy.sql import lexer, parser, statement, wording
 from sayso.policy.sql.results import Analysis, Dialect, Facts, NotUnderstood, Statement
 
 SIZE_LIMIT = 100_000  # characters
 _MOST_SENTENCES = 10
+_CACHED_TEXTS = 128
 
 
 def analyse(text: str, dialect: Dialect, harmless: frozenset[str] = frozenset()) -> Analysis:
     """Never raises. `harmless` names the user's own functions, in lower case, as they will be spelled."""
     if len(text) > SIZE_LIMIT:
         return _held(f"The SQL is longer than {SIZE_LIMIT:,} characters, so it was not parsed.")
+    return _analysis(text, dialect, harmless)
+
+
+@lru_cache(_CACHED_TEXTS)
+def _analysis(text: str, dialect: Dialect, harmless: frozenset[str]) -> Analysis:
+    """Cached, since a held statement is looked at again for its preview, and for each card, vote and claim."""
     try:
         statements = [
             statement.understand(each, dialect, harmless) for each in lexer.statements(text, dialect)

@@ -113,6 +113,7 @@ class _Follower:
         self._service, self._is_start, self._has_changed = service, True, False
         self._watcher = FileWatcher(service.home.policy, self._on_text, self._on_problem)
         service.follow_policy, service.policy_file_lock = self._catch_up, self._watcher.lock
+        service.adopt_policy = self._watcher.check
         self._catch_up()
         self._is_start = False
 

@@ -42,7 +42,7 @@ def register(
             definitions[name] = None if name in definitions else tool
     digests = {name: digest_of(definition) for name, definition in definitions.items()}
     recognised = known_servers.recognise(server_name, definitions)
-    service.follow_policy()
+    service.adopt_policy()
 
     def work(transaction: Transaction) -> list[str] | None:
         status = presence.checked(service, agent, relay_id, relays.lock(transaction, relay_id))
@@ -91,7 +91,7 @@ def register(
 
 
 def extensions(service: Service, agent: Actor, relay_id: str) -> dict[str, list[str]]:
-    service.follow_policy()
+    service.adopt_policy()
     relay = presence.relay_of(service, agent, relay_id)
     with service.peek() as snapshot:
         return (policies.in_force(snapshot) or Policy()).extensions_of(relay.server.name)

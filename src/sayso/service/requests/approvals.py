@@ -30,7 +30,7 @@ _BRIEF = ("summary", "risk", "context", "reasoning", "recent_actions", "requeste
 
 def ask(service: Service, agent: Actor, asked: Ask, idempotency_key: str | None = None) -> Object:
     service.require(agent, Permission.CALL)
-    service.follow_policy()
+    service.adopt_policy()
     if asked.webhook_url is not None:
         _check_webhook(service, asked.webhook_url)
     key = idempotency_key and digest_of(["approval", idempotency_key])

@@ -44,7 +44,7 @@ def claim(
     start: Start | None = None,
 ) -> ClaimAnswer:
     """Give the right to send a call to one relay. That relay may ask again, should the answer be lost."""
-    service.follow_policy()
+    service.adopt_policy()
     relay = presence.relay_of(service, agent, relay_id)
 
     def work(transaction: Transaction) -> ClaimAnswer:

@@ -18,7 +18,7 @@ def check_read(service: Service, agent: Actor, call: Call) -> bool:
     presence.check_reach(agent, checked_name(call.server.name, "a server"))
     if call.context is None or call.server.name in service.settings().servers:
         raise InvalidInput("This is for a hook's calls, under a name that no server of the gateway has.")
-    service.follow_policy()
+    service.adopt_policy()
     ambiguity.check_call(call)
     tools.register_call(service, call)
     with service.peek() as snapshot:

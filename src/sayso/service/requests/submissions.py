@@ -38,7 +38,7 @@ def submit(
     service: Service, agent: Actor, relay_id: str, submission: Submission
 ) -> RequestState | Instruction | None:
     """None, or directions, mean that the call is a read, and is on its way to the log."""
-    service.follow_policy()
+    service.adopt_policy()
     relay, waiter = presence.relay_of(service, agent, relay_id), submission["waiter"]
     call = Call(
         agent.name,
@@ -108,7 +108,7 @@ def pass_read(
     """
     if not verdict.is_read:
         return False
-    service.follow_policy()
+    service.adopt_policy()
     with service.peek() as snapshot:
         passes = not (waiter and relays.waited_for(snapshot, *waiter)) and snapshot.controls == judged_under
         credentials.check(snapshot, agent, Permission.CALL, service.clock())
