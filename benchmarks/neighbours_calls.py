@@ -23,7 +23,9 @@ def submitter(node, schema=None):
 
     def submit(**arguments):
         waiter = str(uuid.uuid4())
-        state = gate.send(Submit(submission=submission(waiter, "write", definition, number=waiter, **arguments)))
+        state = gate.send(
+            Submit(submission=submission(waiter, "write", definition, number=waiter, **arguments))
+        )
         assert state["status"] == "pending", state
         return state
 
@@ -48,7 +50,9 @@ def ordinary_calls(scene):
 def pattern_properties(scene):
     """an inbox whose card has a pattern that backtracks"""
     node = scene.start()
-    submitter(node, {"patternProperties": {"^([a-z0-9]+[._-]?)+$": {}}})(customerbillingaddresspostalcode_V2=1)
+    submitter(node, {"patternProperties": {"^([a-z0-9]+[._-]?)+$": {}}})(
+        customerbillingaddresspostalcode_V2=1
+    )
     return viewer(node, "/", "customerbillingaddresspostalcode_V2. The server may")
 
 
@@ -96,7 +100,9 @@ def many_tools(scene):
 
     def action():
         about = f"{uuid.uuid4()} " * 30
-        gate.send(Register(tools=[{"name": f"t{n}", "description": about} for n in range(10_000)], complete=True))
+        gate.send(
+            Register(tools=[{"name": f"t{n}", "description": about} for n in range(10_000)], complete=True)
+        )
 
     return action
 

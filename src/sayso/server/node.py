@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -102,8 +101,6 @@ def prepare(home: Home, host: str, public_url: str | None, on_demand: bool) -> s
         )
     os.umask(0o077)
     descriptors.raise_limit()
-    # A request gives up Python's global lock dozens of times, and each time waits this long behind a busy thread.
-    sys.setswitchinterval(limits.THREAD_TURN)
     return public_url
 
 

@@ -13,6 +13,7 @@ from sayso.core.errors import Unavailable
 from sayso.core.lifecycle import Status
 from sayso.core.request import Request
 from sayso.decision.rule import Trigger
+from sayso.service import turns
 from sayso.service.context import Service
 from sayso.service.requests import facts, records
 from sayso.service.wakeups import PEOPLE, RELAYS
@@ -80,7 +81,7 @@ def run(service: Service) -> None:
     if asked_for is None:
         return
     for start in range(0, len(ids), _BATCH):
-        with service.peek() as snapshot:
+        with service.peek() as snapshot, turns.long():
             batch = [
                 each
                 for each in requests.by_ids(snapshot, ids[start : start + _BATCH])

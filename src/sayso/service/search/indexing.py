@@ -2,6 +2,7 @@
 
 import time
 
+from sayso.service import turns
 from sayso.service.context import Service
 from sayso.service.search import terms, texts
 from sayso.store import contents, history, search_index
@@ -27,8 +28,9 @@ def index_some(service: Service) -> bool:
         if not queued:
             return False
         records = history.records(snapshot, queued)[::-1]
-        found = _terms_of(snapshot, records)
-        rows = search_index.merged(snapshot, found, terms.STATUSES)
+        with turns.long():
+            found = _terms_of(snapshot, records)
+            rows = search_index.merged(snapshot, found, terms.STATUSES)
     # Half a batch does no harm, as its requests are in the queue until the end.
     for start in range(0, len(rows), _ROWS_A_COMMIT):
         with service.change() as transaction:

@@ -17,6 +17,7 @@ from sayso.service.context import Service
 from sayso.service.requests import frame
 from sayso.web.api import bodies
 from sayso.web.http.exchange import Exchange, admit, error_response, json_response, status_code_of
+from sayso.web.http.threads import in_thread
 from sayso.web.inbox.clipping import Clipper
 from sayso.web.inbox.rendering import render
 
@@ -54,4 +55,7 @@ def page_route(path: str, show: Callable[[Exchange, Object], str | Response]) ->
             return HTMLResponse(render("error.html", message=str(error)), status_code_of(error))
         return page if isinstance(page, Response) else HTMLResponse(page)
 
-    return Route(path, endpoint)
+    async def serve(request: Request) -> Response:
+        return await in_thread(endpoint, request)
+
+    return Route(path, serve)
