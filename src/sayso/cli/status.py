@@ -4,28 +4,32 @@ from contextlib import suppress
 import click
 
 from sayso.cli import common
-from sayso.client import local
+from sayso.client import failed_starts, local
 from sayso.client.connection import Connection
 from sayso.config.environment import Environment
+from sayso.config.home import Home
+from sayso.core import display
 from sayso.core.errors import SaysoError
+from sayso.core.jsontext import Object
 
 
 @click.command()
 @common.json_option
 @click.pass_obj
 def command(environment: Environment, as_json: bool) -> None:
-    """Say whether the service runs, and where. Exits with 1 if it does not."""
+    """Say whether the service runs, and where. Exits with 1 if it does not, or does not answer."""
     home = environment.home
     if environment.url:
         status = Connection(environment.url).send("GET", "/status", None, None)
     else:
-        found = local.find(home)
-        status = {**(found.status if found else {"url": None, "pid": None}), "home": str(home.path)}
-    is_running = status["pid"] is not None
+        status = {**_of(home), "home": str(home.path)}
+    is_running = status["url"] is not None
     if as_json:
         common.print_json({"running": is_running, **status})
     elif is_running:
         click.echo(f"Sayso {status['version']} runs at {status['url']} (process {status['pid']}).")
+    elif "problem" in status:
+        click.echo(display.visible_line(status["problem"]))
     else:
         click.echo("Sayso is not running. The first command that needs it starts it.")
     if not as_json and "home" in status:
@@ -36,3 +40,17 @@ def command(environment: Environment, as_json: bool) -> None:
         with suppress(SaysoError), common.as_viewer(environment) as api:
             common.warn_of_controls(api)
     sys.exit(0 if is_running else 1)
+
+
+def _of(home: Home) -> Object:
+    try:
+        if found := local.find(home):
+            return found.status
+        holder = local.holder_of(home)
+    except local.Frozen as error:
+        holder = error.holder
+    if holder:
+        return {"url": None, "pid": holder.pid, "problem": str(holder)}
+    if failure := failed_starts.last(home):
+        return {"url": None, "pid": None, "problem": f"The service could not start. {failure}"}
+    return {"url": None, "pid": None}

@@ -73,7 +73,7 @@ def _without_service(home: Home) -> Iterator[None]:
     os.umask(0o077)
     with local.starting(home):
         local.stop_if_on_demand(home)
-        lock = local.ServiceLock(home)
+        lock = local.ServiceLock(home, is_service=False)
         lock.take()
         try:
             yield

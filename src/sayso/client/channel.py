@@ -1,7 +1,7 @@
 """Connects to the service at SAYSO_URL, or else to that of SAYSO_HOME, which it starts if need be."""
 
 from sayso.client import local
-from sayso.client.connection import Connection
+from sayso.client.connection import Connection, Unreachable
 from sayso.config.environment import Environment
 from sayso.core import limits
 from sayso.core.hints import Any
@@ -24,7 +24,15 @@ class Channel:
         return self._connection
 
     def send(self, method: str, path: str, fields: Object | None, secret: str | None) -> Any:
-        return self.connect().send(method, path, fields, secret)
+        return self._send(method, path, fields, secret, limits.OUTAGE)
 
     def poll(self, method: str, path: str, fields: Object, secret: str) -> Any:
-        return self.connect().send(method, path, fields, secret, timeout=limits.POLL + limits.OUTAGE / 2)
+        return self._send(method, path, fields, secret, limits.POLL + limits.OUTAGE / 2)
+
+    def _send(self, method: str, path: str, fields: Object | None, secret: str | None, timeout: float) -> Any:
+        try:
+            return self.connect().send(method, path, fields, secret, timeout)
+        except Unreachable as error:
+            raise (
+                error if self._environment.url else local.explained(self._environment.home, error)
+            ) from None

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sayso.client.retries import pauses
+from sayso.client.retries import Lasting, pauses
 from sayso.core import limits
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.core.protocol import Gate, News, Wait
@@ -18,7 +18,8 @@ class Outage(NamedTuple):
     @property
     def is_lasting(self) -> bool:
         """Callers are no longer kept waiting for the service to come back."""
-        return not isinstance(self.error, Unavailable) or time.monotonic() - self.since >= limits.OUTAGE
+        may_pass = isinstance(self.error, Unavailable) and not isinstance(self.error, Lasting)
+        return not may_pass or time.monotonic() - self.since >= limits.OUTAGE
 
 
 def poll(

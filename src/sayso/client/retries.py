@@ -13,14 +13,18 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 
 
+class Lasting(Unavailable):
+    """It will not pass until a person mends its cause, so no caller is kept waiting."""
+
+
 def persistently(operation: Callable[[], Answer]) -> Answer:
     deadline = time.monotonic() + limits.OUTAGE
     waits = pauses()
     while True:
         try:
             return operation()
-        except Unavailable:
-            if time.monotonic() >= deadline:
+        except Unavailable as error:
+            if isinstance(error, Lasting) or time.monotonic() >= deadline:
                 raise
             time.sleep(next(waits))
 

@@ -74,6 +74,9 @@ class Home:
     service_log = _File("service.log")
     service_lock = _File("service.lock")
     start_lock = _File("start.lock")
+    holder_note = _File("holder.json")
+    failed_start = _File("failed-start.json")
+    damage_note = _File("sayso.db-damaged")
 
     def __init__(self, path: "Path | str", database_url: str | None = None) -> None:
         self.folder = os.fspath(path)

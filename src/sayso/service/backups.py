@@ -12,7 +12,7 @@ from sayso.config.home import Home
 from sayso.core import roles
 from sayso.core.errors import Conflict, InvalidInput, NotFound, Unavailable
 from sayso.service import rollback_guard
-from sayso.store import backup, request_lists, sqlite
+from sayso.store import backup, request_lists, sqlite, sqlite_damage
 from sayso.store.database import Database, Locks
 
 
@@ -23,6 +23,8 @@ def back_up(home: Home, file: Path) -> int:
     with closing(Database.of(home)) as source:
         if not source.is_shared and not home.database.exists():
             raise NotFound(f"{home.path} has no store. Check SAYSO_HOME and SAYSO_DATABASE_URL.")
+        if not source.is_shared:
+            sqlite_damage.refuse_if_known(home.database)
         with _draft_in(file.parent) as draft:
             with closing(Database(draft)) as target:
                 entries = backup.copy(source, target)
@@ -33,11 +35,17 @@ def back_up(home: Home, file: Path) -> int:
 
 
 def restore(home: Home, file: Path) -> int:
-    if _has_journal(file):
+    if sqlite_damage.has_journal(file):
         raise InvalidInput(f"{file} is a store in use, not a backup. Make one with `sayso store backup`.")
     with closing(Database.of(home)) as target, _draft_in(home.path) as draft:
         # The draft is made safe first, so that the target never holds an approval that could run again.
         shutil.copyfile(file, draft)
+        try:
+            sqlite_damage.examine(draft, had_entries=True, whole=True)
+        except sqlite_damage.Damaged as error:
+            raise InvalidInput(
+                f"{file} is not a backup, or is damaged: {error.cause}. Give a file that `sayso store backup` made."
+            ) from None
         with closing(Database(draft)) as source:
             if not _is_a_store(source):
                 raise InvalidInput(f"{file} is not a backup. Give a file that `sayso store backup` made.")
@@ -58,6 +66,11 @@ def restore(home: Home, file: Path) -> int:
 def _make_room(home: Home) -> None:
     """A relay begins a new store as soon as the old one is gone. That one must not stand in a restore's way."""
     if not home.database.exists():
+        return
+    try:
+        sqlite_damage.examine(home.database, had_entries=True, whole=True)
+    except sqlite_damage.Damaged:
+        _set_aside(home, "damaged")
         return
     with closing(Database(home.database)) as present:
         if present.version() is None:
@@ -94,6 +107,7 @@ def _set_aside(home: Home, why: str) -> Path:
         for suffix in ("", "-wal", "-shm"):
             if (part := Path(f"{home.database}{suffix}")).exists():
                 part.replace(f"{aside}{suffix}")
+        home.damage_note.unlink(missing_ok=True)
     return aside
 
 
@@ -106,11 +120,6 @@ def _draft_in(folder: Path) -> Iterator[Path]:
             yield draft
     except OSError as error:
         raise Unavailable(f"Cannot write to {folder}: {error.strerror or error}.") from None
-
-
-def _has_journal(file: Path) -> bool:
-    journal = Path(f"{file}-wal")
-    return journal.exists() and journal.stat().st_size > 0
 
 
 def _is_a_store(database: Database) -> bool:

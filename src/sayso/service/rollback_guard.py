@@ -18,14 +18,26 @@ from sayso.core.errors import Unavailable, Unverified
 from sayso.decision import claim
 from sayso.service.context import Service
 from sayso.service.requests import records
-from sayso.store import controls, grants, log, people, request_queries, requests, sequencer, sqlite
+from sayso.store import (
+    controls,
+    grants,
+    log,
+    people,
+    request_queries,
+    requests,
+    sequencer,
+    sqlite,
+    sqlite_damage,
+)
 from sayso.store.database import Locks
 from sayso.store.transaction import Snapshot, Transaction
 
 _RESTORED = (
-    "The store is a backup or an older copy, so no approval in it will run, and writes are paused. "
+    "The store is a backup or an older copy, or has lost its latest changes. "
+    "So no approval in it will run, and writes are paused. "
     "Check what has happened since it was made, and then run `sayso unpause`."
 )
+_JOURNAL = "The journal sayso.db-wal was damaged, and is kept as {}. "
 _REPLACED = (
     "This home had another store before, which is gone with its requests and its log. A new one has begun. "
     "`sayso store restore` can bring back a backup."
@@ -44,10 +56,22 @@ class Lineage:
         self._lock = threading.Lock()
         generation = sqlite.generation_of(home.database) if self._before else 0
         self._is_older_file = generation < self._note.generation
-        if self._is_older_file and generation <= sqlite.SNAPSHOT_GENERATION:
+        self._kept_journal: Path | None = None
+        if not home.uses_postgres:
+            self._examine(is_snapshot=self._is_older_file and generation <= sqlite.SNAPSHOT_GENERATION)
+
+    def _examine(self, is_snapshot: bool) -> None:
+        file, reached = self._home.database, self._note.log_size
+        sqlite_damage.examine(file, had_entries=reached > 0, with_journal=not is_snapshot)
+        if is_snapshot:
             # A snapshot has no journal. SQLite would apply to it the one that a killed service has left.
-            with home.writing():
-                Path(f"{home.database.resolve()}-wal").unlink(missing_ok=True)
+            with self._home.writing():
+                sqlite_damage.beside(file, "-wal").unlink(missing_ok=True)
+        elif sqlite_damage.has_journal(file) and not self._is_older_file:
+            # SQLite drops all of a journal from its first bad page on, and says nothing.
+            size = sqlite_damage.log_size(file)
+            if size is not None and size < reached:
+                self._kept_journal = sqlite_damage.keep_journal(file)
 
     def is_older(self, snapshot: Snapshot) -> bool:
         return sqlite.is_backup(snapshot) or self._is_older_file or not _reaches(snapshot, self._note)
@@ -76,7 +100,8 @@ class Lineage:
             if self._before is None and sequencer.next_index(transaction) == 0:
                 service.new_home = os.urandom(8).hex()
             if warning := self.check(transaction):
-                service.store_warning = f"{times.iso(transaction.now)}: {warning}"
+                cause = _JOURNAL.format(self._kept_journal.name) if self._kept_journal else ""
+                service.store_warning = f"{times.iso(transaction.now)}: {cause}{warning}"
         self._note = _after(transaction, self._note)._replace(generation=service.database.generation)
         store_note.write(self._home, self._note, sync=True)
         service.after_commit.append(self._advance)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sayso.audit.notes import Checkpoint
+from sayso.config import service_log
 from sayso.core import limits, roles
 from sayso.core.errors import SaysoError, Unavailable
 from sayso.notify.checkpoints import send
@@ -32,6 +33,7 @@ def start(service: Service) -> None:
 def _keep_for_ever(service: Service) -> None:
     while not service.wakeups.closed:
         time.sleep(_LOOK_SECONDS)
+        service_log.trim(service.home)
         do_what_is_due(service)
 
 

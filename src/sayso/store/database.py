@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from sayso.config.home import Home
-from sayso.core.errors import Conflict, InvalidInput, Unavailable
+from sayso.core.errors import Conflict, InvalidInput
 from sayso.store import controls, migrations, sequencer
 from sayso.store.connection import Connection
 from sayso.store.group_commit import GroupCommit
@@ -95,13 +95,13 @@ class Database:
             self._publisher = Publisher(self._announce, self._sequence)
 
     def is_lost(self) -> bool:
-        """Whether the files that `follow` found have left their place. Once they have, nothing here works again."""
+        """Whether the files that `follow` found have left their place, or are damaged. Then nothing works again."""
         self._was_lost = self._was_lost or self._backend.is_lost()
         return self._was_lost
 
     def check_in_place(self) -> None:
-        if self.is_lost():
-            raise Unavailable(f"{self.name} was deleted, moved or replaced, so its service has stopped.")
+        if isinstance(self._backend, Sqlite) and self.is_lost():
+            raise self._backend.loss()
 
     def check_ready(self) -> None:
         """Raises `Unavailable` if calls would be refused, or kept waiting, for the database's sake."""
@@ -249,9 +249,7 @@ class Database:
             self._cache.forget()
             self.check_in_place()
             self._on_outage()
-            raise Unavailable(
-                f"Sayso cannot use its database {self.name}: {self._backend.explain(cause)}"
-            ) from None
+            raise self._backend.failure(cause) from None
 
 
 def _postgres(url: str) -> "Postgres":

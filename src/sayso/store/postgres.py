@@ -118,11 +118,14 @@ class Postgres:
         self._closed.set()
         self.engine.dispose()
 
-    def explain(self, error: object) -> str:
+    def failure(self, error: object) -> Unavailable:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         if password := self._parameters.get("password"):
             cause = cause.replace(password, "***")
-        return f"{cause}. Check that PostgreSQL runs and that SAYSO_DATABASE_URL is right, then try again."
+        return Unavailable(
+            f"Sayso cannot use its database {self.name}: {cause}. "
+            "Check that PostgreSQL runs and that SAYSO_DATABASE_URL is right, then try again."
+        )
 
     def prepare(self, connection: sa.Connection) -> None:
         """PostgreSQL needs nothing before its first transaction."""

@@ -15,6 +15,7 @@ from sqlalchemy.pool import QueuePool
 
 from sayso.core import limits
 from sayso.core.errors import Unavailable
+from sayso.store import sqlite_damage
 from sayso.store.connection import Connection
 from sayso.store.sql import Dialect, Row, Statement
 from sayso.store.transaction import Snapshot, Transaction
@@ -47,7 +48,7 @@ class Sqlite:
     begin_write = "BEGIN IMMEDIATE"
 
     def __init__(self, file: Path) -> None:
-        self.name = str(file)
+        self.name, self._file = str(file), file
         # Parameters hold arguments and results, which must not reach an error message.
         self.engine = sa.create_engine(
             sa.URL.create("sqlite", database=str(file)),
@@ -58,6 +59,9 @@ class Sqlite:
         )
         sa.event.listen(self.engine, "connect", _configure)
         self._anchor: sa.PoolProxiedConnection | None = None
+        self._reader: sqlite3.Connection | None = None
+        self._damage: str | None = None
+        self._size = 0
         self._files: dict[str, tuple[int, int] | None] = {}
         self._is_lost = False
         # Closing any descriptor of the file would release SQLite's locks on it, so this one stays open.
@@ -74,18 +78,25 @@ class Sqlite:
         self._anchor.detach()
         try:
             self._anchor.cursor().executescript(_NEXT_GENERATION)
+            self._reader = sqlite_damage.read_only(self._file)
+            self._reader.execute("PRAGMA schema_version").fetchall()
         except sqlite3.Error as error:
-            raise Unavailable(f"Sayso cannot use its database {self.name}: {self.explain(error)}") from None
-        file = Path(self.name)
+            raise self.failure(error) from None
+        file = self._file
         beside = [f"{file.resolve()}{suffix}" for suffix in ("-wal", "-shm")]
         self._files = {path: _identity(path) for path in (self.name, *beside)}
         self._header = file.open("rb", buffering=0)
-        self._generation = _generation_in(self._header)
+        self._generation = _generation_in(_start_of(self._header))
+        self._size = file.stat().st_size
         return self._generation
 
     def _is_overwritten(self) -> bool:
         with self._header_lock:
-            return self._header is not None and _generation_in(self._header) < self._generation
+            if self._header is None or _generation_in(start := _start_of(self._header)) >= self._generation:
+                return False
+            if not sqlite_damage.is_database(start):
+                self._note_damage("it is not a SQLite database" if start else "it is empty")
+            return True
 
     def is_lost(self) -> bool:
         """SQLite goes on with a file that was deleted, moved or replaced, which no other process can then find."""
@@ -93,22 +104,52 @@ class Sqlite:
             _identity(path) != identity for path, identity in self._files.items()
         ):
             self._is_lost = True
+        elif not self._is_lost:
+            self._look_at_size()
         return self._is_lost
 
+    def _look_at_size(self) -> None:
+        """Commits go to the log, and pages are cached, so SQLite could be long in finding the file cut short."""
+        with self._header_lock:
+            if self._header is None:
+                return
+            before, self._size = self._size, os.fstat(self._header.fileno()).st_size
+            # VACUUM shortens it too, and says so in the header first.
+            if self._size < before and (
+                short := sqlite_damage.shortfall(_start_of(self._header), self._size)
+            ):
+                self._note_damage(short)
+
+    def _note_damage(self, cause: str) -> None:
+        """Each further write could spread it, and no constraint can be trusted."""
+        self._damage, self._is_lost = self._damage or cause, True
+        sqlite_damage.note(self._file)
+
+    def loss(self) -> Unavailable:
+        """Why `is_lost`."""
+        if self._damage:
+            return sqlite_damage.Damaged(self._file, self._damage)
+        return Unavailable(f"{self.name} was deleted, moved or replaced, so its service has stopped.")
+
     def close(self) -> None:
-        anchor, self._anchor = self._anchor, None
+        anchor, reader, self._anchor, self._reader = self._anchor, self._reader, None, None
         if anchor is not None and self.is_lost():
             self._let_transactions_end()
             if self._is_overwritten():  # The log is not that of what the file now holds.
+                if self._damage:
+                    sqlite_damage.keep_journal(self._file)
                 with suppress(OSError):
-                    os.truncate(f"{Path(self.name).resolve()}-wal", 0)
+                    os.truncate(sqlite_damage.beside(self._file, "-wal"), 0)
             # This saves what a deleted log held, and leaves no log to be applied to another database.
-            with suppress(sqlite3.Error):
-                anchor.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            if not self._damage:
+                with suppress(sqlite3.Error):
+                    anchor.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self._files = {}
         self.engine.dispose()
-        if anchor is not None:
-            anchor.close()
+        # The last connection to close moves the log into the file, unless it can only read.
+        for connection in (anchor, reader) if self._damage else (reader, anchor):
+            if connection is not None:
+                connection.close()
         with self._header_lock:
             if self._header is not None:
                 self._header.close()
@@ -119,8 +160,12 @@ class Sqlite:
         while isinstance(pool, QueuePool) and pool.checkedout() and time.monotonic() < deadline:
             time.sleep(0.01)
 
-    def explain(self, error: object) -> str:
-        return f"{error}. Check that the disk has room and that the file can be written."
+    def failure(self, error: object) -> Unavailable:
+        if not sqlite_damage.is_damage(error):
+            return Unavailable(f"Sayso cannot use its database {self.name}: {sqlite_damage.explain(error)}")
+        if self._anchor is not None and not self.is_lost():
+            self._note_damage(str(error))
+        return self.loss() if self._is_lost else sqlite_damage.Damaged(self._file, str(error))
 
     def prepare(self, connection: sa.Connection) -> None:
         """This writes to the file, so it waits until the file is known not to be a newer Sayso's."""
@@ -159,14 +204,17 @@ def generation_of(file: Path) -> int:
     """
     try:
         with file.open("rb") as opened:
-            return _generation_in(opened)
+            return _generation_in(_start_of(opened))
     except OSError:
         return 0
 
 
-def _generation_in(file: BinaryIO) -> int:
+def _start_of(file: BinaryIO) -> bytes:
     file.seek(0)
-    header = file.read(44)
+    return file.read(sqlite_damage.HEADER_BYTES)
+
+
+def _generation_in(header: bytes) -> int:
     is_in_wal_mode = header[18:19] == b"\x02"
     return int.from_bytes(header[40:44]) if is_in_wal_mode else 0
 
