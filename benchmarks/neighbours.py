@@ -20,6 +20,7 @@ MODULES = [
     "neighbours_calls",
     "neighbours_http",
     "neighbours_gateway",
+    "neighbours_store",
 ]
 SECONDS = 2
 JUDGED = {"name": "judged", "tool": "echo", "when": "args.size > 1000", "then": "ask"}
