@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sayso.relay import runner
+from sayso.core import limits
 from sayso.service.controls import policy_changes
 from sayso.service.requests import cards, voting
 from tests.service.conftest import ADMIN
@@ -70,7 +70,7 @@ def world(tmp_path):
 
 def test_the_next_calls_go_ahead_in_their_order_and_the_late_result_is_recorded(world):
     hung, second, third = (world.approved(number) for number in (1, 2, 3))
-    world.keep_waiting(runner.TURN_SILENCE - 20, second)
+    world.keep_waiting(limits.TURN_SILENCE - 20, second)
     assert world.effects == [1]
     world.call("sayso_resume", {"id": third})
     world.keep_waiting(20, second)
@@ -86,14 +86,14 @@ def test_the_next_calls_go_ahead_in_their_order_and_the_late_result_is_recorded(
 
 def test_a_late_task_does_not_take_the_turn_of_the_call_that_overtook_it(world):
     world.approved(1)
-    world.keep_waiting(runner.TURN_SILENCE, world.approved(2))
+    world.keep_waiting(limits.TURN_SILENCE, world.approved(2))
     world.approved(3)
     world.finish(1, resultType="task", taskId="t", status="working")
     assert world.effects == [1, 2]
 
 
 def test_progress_keeps_the_turn_but_not_for_ever(world, monkeypatch):
-    monkeypatch.setattr(runner, "LONGEST_TURN", 2 * runner.TURN_SILENCE)
+    monkeypatch.setattr(limits, "LONGEST_TURN", 2 * limits.TURN_SILENCE)
     world.approved(1, progressToken="p")
     second = world.approved(2)
     for step in range(4):
@@ -101,7 +101,7 @@ def test_progress_keeps_the_turn_but_not_for_ever(world, monkeypatch):
         world.server_says(
             method="notifications/progress", params={"progressToken": world.sent[1], "progress": step}
         )
-        world.keep_waiting(runner.TURN_SILENCE // 2, second)
+        world.keep_waiting(limits.TURN_SILENCE // 2, second)
     assert world.effects == [1, 2]
 
 
@@ -109,7 +109,7 @@ def test_nothing_runs_on_a_preview_that_the_hung_call_could_yet_falsify(world):
     policy_changes.apply(world.service, ADMIN, PREVIEWED)
     hung, previewed = world.approved(1), world.approved(2)
     assert world.card(previewed)["preview"]["status"] == "measured"
-    world.keep_waiting(runner.TURN_SILENCE, previewed)
+    world.keep_waiting(limits.TURN_SILENCE, previewed)
     assert (world.effects, world.card(previewed)["status"]) == ([1], "stale")
 
     again = world.newest()["id"]

@@ -146,8 +146,6 @@ async def serve(request: Request) -> Response:
         visit = _Visit(request, *await _admit(request))
         return await visit.answer()
     except Refusal as refusal:
-        if refusal.code is None:
-            return Response(status_code=202)
         request_id = visit.message.get("id", refusal.request_id) if visit else None
         is_modern = request.headers.get(headers.VERSION) not in _OLDER_VERSIONS
         status = 400 if refusal.code != envelope.METHOD_NOT_FOUND else 404 if is_modern else 200

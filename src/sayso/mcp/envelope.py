@@ -54,9 +54,9 @@ EDGE_BYTES = 4096
 
 
 class Refusal(Exception):
-    """The message is not forwarded. With a `code`, the client gets that error."""
+    """The message is not forwarded. The client gets this error."""
 
-    def __init__(self, code: int | None, message: str, request_id: Any = None) -> None:
+    def __init__(self, code: int, message: str, request_id: Any = None) -> None:
         super().__init__(message)
         self.code = code
         self.request_id = request_id if is_id(request_id) else None

@@ -133,7 +133,7 @@ class Relay:
         except Refusal as refusal:
             self.fail_server_request(line[: envelope.EDGE_BYTES], line[-envelope.EDGE_BYTES :], str(refusal))
             if line.strip():
-                self.outbox.to_client(envelope.error(refusal.request_id, refusal.code or 0, str(refusal)))
+                self.outbox.to_client(envelope.error(refusal.request_id, refusal.code, str(refusal)))
         else:
             self.take(message, len(line), now)
 
@@ -150,7 +150,7 @@ class Relay:
             else:
                 self._when_named(partial(self._on_unknown_notification, message), size)
         except Refusal as refusal:
-            self.outbox.to_client(envelope.error(refusal.request_id, refusal.code or 0, str(refusal)))
+            self.outbox.to_client(envelope.error(refusal.request_id, refusal.code, str(refusal)))
 
     def abandon(self, request_id: Id, now: float) -> None:
         """No answer to this request can reach the client any more."""

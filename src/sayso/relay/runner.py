@@ -22,9 +22,6 @@ from sayso.relay.preview_reader import PreviewReader
 from sayso.relay.waiting_room import WaitingRoom
 
 _LISTING_RETRY_SECONDS = 2
-TURN_SILENCE = 2 * limits.MINUTE
-"""After so long with no answer and no progress, a call no longer holds up the next."""
-LONGEST_TURN = 30 * limits.MINUTE
 
 
 class Run:
@@ -41,7 +38,7 @@ class Run:
         self.is_directed = self.is_left_to_the_service = False
 
     def seems_hung(self, now: float) -> bool:
-        is_late = now >= min(self.heard_at + TURN_SILENCE, self.sent_at + LONGEST_TURN)
+        is_late = now >= min(self.heard_at + limits.TURN_SILENCE, self.sent_at + limits.LONGEST_TURN)
         return is_late and self.reply is None
 
 
