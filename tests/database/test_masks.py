@@ -213,7 +213,7 @@ def test_a_full_text_index_gives_nothing_away(db):
 
 def test_where_a_result_is_cut_tells_nothing_of_a_masked_value(db, served, monkeypatch):
     monkeypatch.setattr(limits, "RESULT_BYTES", 100)
-    assert not served.read(f"SELECT concat({', '.join(['ssn'] * 20)}) FROM customers")["is_cut"]
+    assert not served.read(f"SELECT concat({', '.join(['ssn'] * 20)}) AS a FROM customers")["is_cut"]
 
 
 @only("postgres")

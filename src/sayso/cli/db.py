@@ -49,4 +49,5 @@ def command(
     place = address.parse(url)
     relay_process.prepare(environment)
     address.check_is_not_the_store(place, environment.home)
-    relay_process.relay(environment, DatabaseServer(place), lambda: place.identity(name), agent, wait)
+    server = DatabaseServer(place, is_shared=False)
+    relay_process.relay(environment, server, lambda: place.identity(name), agent, wait)

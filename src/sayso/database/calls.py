@@ -42,13 +42,7 @@ class Call:
         except Declined as declined:
             return _declining(declined.args[0])
         except OutcomeUnknown as error:
-            return {
-                "error": {
-                    "code": envelope.INTERNAL_ERROR,
-                    "message": str(error),
-                    "data": {"sayso/delivery": "lost"},
-                }
-            }
+            return lost(str(error))
         except SaysoError as error:
             if self._is_unproven:
                 return _declining({})
@@ -156,6 +150,11 @@ class Call:
                 if error.cause is not Cause.CONFLICT or self._is_prepared:
                     raise
         raise InvalidInput("Other sessions kept changing the same rows. Try again.")
+
+
+def lost(why: str) -> Object:
+    """The reply to a call of which the outcome is not known."""
+    return {"error": {"code": envelope.INTERNAL_ERROR, "message": why, "data": {"sayso/delivery": "lost"}}}
 
 
 def _for_the_service(found: Object) -> Object:

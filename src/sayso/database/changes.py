@@ -1,7 +1,7 @@
 """What a write changes, table by table. It is foreseen before the write and measured after it, in one form."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ class TableChange:
     @classmethod
     def of(cls, table: Table, pairs: list[Pair]) -> "TableChange":
         old = [before for before, _ in pairs if before is not None]
-        deleted = sum(after is None for _, after in pairs)
+        deleted = [after for _, after in pairs].count(None)
         return cls(table, len(pairs) - len(old), len(old) - deleted, deleted, old, pairs)
 
     @property
@@ -93,4 +93,11 @@ def fingerprint(changes: Sequence[TableChange], by_count: bool) -> str:
 
 def digest(texts: Iterable[str]) -> str:
     """The same for any order."""
-    return hashlib.sha256("\0".join(sorted(texts)).encode(errors="replace")).hexdigest()
+    found = hashlib.sha256()
+    for number, batch in enumerate(batches(sorted(texts), 1000)):
+        found.update(b"\0" * (number > 0) + "\0".join(batch).encode(errors="replace"))
+    return found.hexdigest()
+
+
+def batches(items: Sequence[Any], size: int = 5000) -> Iterator[Sequence[Any]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -3,15 +3,17 @@
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from enum import Enum, auto
+from itertools import chain
+from operator import length_hint
 from typing import Any, ClassVar, NamedTuple
 
 from sayso.core import limits
 from sayso.core.errors import SaysoError
 from sayso.database.address import Address
-from sayso.database.changes import Effect, Image, Locator, Pair, Rows
+from sayso.database.changes import Effect, Image, Locator, Pair, Rows, batches
 from sayso.database.tables import Path, Size, Table
 from sayso.effects.database import spans
 from sayso.effects.database.spans import Span
@@ -20,6 +22,10 @@ from sayso.policy.sql.results import Dialect
 UNSEEN_CODE = "unseen code"
 """In the place of a function's name, for a view that this user may not look into."""
 
+BATCH_ROWS = 50
+"""How many rows an engine takes from its driver before their size is looked at."""
+
+_BYTES_A_ROW = 100  # beside its cells
 _MARKER = re.compile(r"\0(\d+)\0")
 
 
@@ -46,6 +52,19 @@ class EngineError(SaysoError):
         return self.cause in (Cause.INVALID, Cause.READ_ONLY, Cause.DATA)
 
 
+class TooLarge(EngineError):
+    def __init__(self) -> None:
+        super().__init__(
+            Cause.LIMIT,
+            f"Its rows take more than {limits.ROWS_BYTES // limits.MIB} MiB, which is more than Sayso can check. "
+            "Change them in batches.",
+        )
+
+
+class Heavy(Exception):
+    """The call would hold up others in a shared process. So far it has only read, so it can begin again elsewhere."""
+
+
 class Limits(NamedTuple):
     statement: float = limits.STATEMENT_TIME
     lock: float = limits.LOCK_WAIT
@@ -64,22 +83,28 @@ class Result(NamedTuple):
 class Collector:
     """Takes a result's rows up to the limits on their number and size."""
 
-    def __init__(self, hides: Callable[[Sequence[str]], list[bool]] = lambda names: []) -> None:
+    def __init__(self, hides: Callable[[Sequence[str]], list[bool]], room: int) -> None:
         self.rows: list[Any] = []
         self.is_cut = False
         self.hidden: list[bool] = []
-        self._hides, self._bytes = hides, 0
+        self.room = room
+        """How many more bytes it takes."""
+        self._hides, self._names_size = hides, 0
 
     def begin(self, names: Sequence[str]) -> None:
         self.hidden = self._hides(names)
+        self._names_size = sum(map(len, names))  # Each row repeats them.
 
     def take(self, row: Sequence[Any]) -> bool:
+        if self.is_cut:
+            return False
         if any(self.hidden):  # Or where the result is cut would tell of their values.
             row = [None if is_hidden else cell for cell, is_hidden in zip(row, self.hidden, strict=True)]
-        self._bytes += sum(len(cell) if isinstance(cell, str | bytes) else 8 for cell in row)
-        self.is_cut |= len(self.rows) == limits.RESULT_ROWS or self._bytes > limits.RESULT_BYTES
+        size = self._names_size + sum(len(cell) if isinstance(cell, str | bytes) else 8 for cell in row)
+        self.is_cut = len(self.rows) == limits.RESULT_ROWS or size > self.room
         if not self.is_cut:
             self.rows.append(row)
+            self.room -= size
         return not self.is_cut
 
 
@@ -118,6 +143,10 @@ class Engine(ABC):
         self.is_writing = False
         self.parameters: Sequence[Any] = ()
         """The call's. SQL that is given to this engine has a `marker` for each."""
+        self.can_move = False
+        """The call is in a process that others share, and has not yet done anything that must be done only once."""
+        self.room = 0
+        """How many more bytes of tables' rows this transaction may read."""
         self._tables: dict[Path, Table | None] = {}
 
     # Transactions
@@ -126,6 +155,7 @@ class Engine(ABC):
     def transaction(self, writes: bool, locked: Sequence[Table] = ()) -> Iterator[None]:
         """Rolls back unless the block commits. The engine refuses any write if not `writes`."""
         self._tables, self.is_writing = {}, writes
+        self.room = limits.SHARED_ROWS_BYTES if self.can_move else limits.ROWS_BYTES
         try:
             self._begin(locked)
             yield
@@ -186,6 +216,10 @@ class Engine(ABC):
         if self.is_cancelled:
             raise EngineError(Cause.LIMIT, "It was cancelled.")
 
+    def stay(self) -> None:
+        """From here on the call cannot begin again. Measuring reads each row a few times more."""
+        self.can_move, self.room = False, 4 * limits.ROWS_BYTES
+
     # Statements
 
     @abstractmethod
@@ -195,6 +229,21 @@ class Engine(ABC):
     @abstractmethod
     def fetch(self, sql: str, *values: Any) -> list[Sequence[Any]]:
         """One statement of Sayso's own. It has a `marker` for each of `values`, or else for the call's parameters."""
+
+    @abstractmethod
+    def fetch_rows(self, sql: str, *values: Any) -> list[Sequence[Any]]:
+        """Like `fetch`, for what grows with a table. It goes through `_gathered`."""
+
+    def _gathered(self, arriving: Iterable[Sequence[Sequence[Any]]]) -> list[Sequence[Any]]:
+        found: list[Sequence[Any]] = []
+        room = self.room
+        for batch in arriving:
+            room -= sum(map(length_hint, chain.from_iterable(batch)), _BYTES_A_ROW * len(batch))
+            if room < 0:
+                raise Heavy if self.can_move else TooLarge
+            found += batch
+        self.room = room
+        return found
 
     def count(self, sql: str) -> int:
         return int(self.fetch(sql)[0][0])
@@ -261,10 +310,15 @@ class Engine(ABC):
 
     @abstractmethod
     def row_columns(self, table: Table, reference: str) -> list[str]:
-        """What to select for `row_of`."""
+        """What to select for `located`."""
 
     @abstractmethod
-    def row_of(self, table: Table, selected: Sequence[Any]) -> tuple[Locator, Image]: ...
+    def located(self, table: Table, selected: Sequence[Sequence[Any]]) -> Rows:
+        """Of rows that begin with the `row_columns`."""
+
+    @abstractmethod
+    def images_of(self, table: Table, selected: Sequence[Sequence[Any]]) -> list[Image]:
+        """The same without locators, one for each row."""
 
     @abstractmethod
     def among(self, table: Table, reference: str, locators: Sequence[Locator]) -> str:
@@ -278,11 +332,8 @@ class Engine(ABC):
     def rows(self, table: Table, rest: str, *values: Any) -> Rows:
         """`rest` goes on from `FROM table AS t`."""
         columns = ", ".join(self.row_columns(table, "t"))
-        found = self.fetch(f"SELECT {columns} FROM {table.sql} AS t {rest}{self.locking}", *values)
+        found = self.fetch_rows(f"SELECT {columns} FROM {table.sql} AS t {rest}{self.locking}", *values)
         return self.located(table, found)
-
-    def located(self, table: Table, selected: Sequence[Sequence[Any]]) -> Rows:
-        return dict(self.row_of(table, row) for row in selected)
 
     def rows_at(self, table: Table, locators: Sequence[Locator]) -> Rows:
         found: Rows = {}
@@ -325,7 +376,3 @@ def bound(sql: str, values: Sequence[Any], placeholder: str) -> tuple[str, list[
 
 def with_literals(sql: str, literals: Sequence[str]) -> str:
     return _MARKER.sub(lambda found: f" {literals[int(found[1])]} ", sql)
-
-
-def batches(items: Sequence[Any], size: int = 5000) -> Iterator[Sequence[Any]]:
-    return (items[start : start + size] for start in range(0, len(items), size))

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import islice, repeat
+from operator import add, countOf, itemgetter
 from typing import Any
 
 from sayso.core import limits
-from sayso.database import changes, schema_changes
-from sayso.database.changes import Cells, Effect, Locator, Rows, TableChange
-from sayso.database.engine import Engine, EngineError, Expected, batches
+from sayso.database import changes, images, schema_changes
+from sayso.database.changes import Cells, Effect, Locator, Rows, TableChange, batches
+from sayso.database.engine import Engine, EngineError, Expected, TooLarge
 from sayso.database.schema_changes import SchemaChange
 from sayso.database.script import Kind, Script, Statement
 from sayso.database.tables import ACTIONS, ForeignKey, Path, Table
@@ -132,7 +134,7 @@ class Forecast:
         return effect
 
     def _totals(self, each: _Foreseen) -> TableChange:
-        deleted = sum(cells is None for cells in each.new.values())
+        deleted = countOf(each.new.values(), None)
         return TableChange(
             each.table,
             len(each.added) + each.counts["insert"],
@@ -143,7 +145,7 @@ class Forecast:
 
     def _sample(self, each: _Foreseen) -> Iterator[tuple[Cells | None, Cells | None]]:
         room = SAMPLE_ROWS - min(len(each.added), SAMPLE_ROWS // 2)
-        for locator, image in list(each.rows.items())[:room]:
+        for locator, image in islice(each.rows.items(), room):
             before = dict(zip(each.table.names, self._engine.cells(image), strict=True))
             cells = each.new[locator]
             yield (
@@ -217,12 +219,12 @@ class Forecast:
         own = [] if selection.kind == "insert" else engine.row_columns(table, selection.target.reference)
         select = selection.select(", ".join([*own, *expressions]) or "1", limits.TRACKED_ROWS + 1)
         select += engine.locking if own else ""
-        found = engine.fetch(select)
-        self.selected[self._number] += len(found)
-        if self._number > 1 and selection.kind != "delete" and len(found) <= limits.TRACKED_ROWS:
+        found, count = self._read(selection, select)
+        self.selected[self._number] += count
+        if self._number > 1 and selection.kind != "delete" and count <= limits.TRACKED_ROWS:
             outline = _outline(engine, table, len(own), found)
             self.checks.setdefault(self._number, []).append(
-                lambda: _outline(engine, table, len(own), engine.fetch(select)) == outline
+                lambda: _outline(engine, table, len(own), engine.fetch_rows(select)) == outline
             )
         if selection.kind == "update" and table.unique_columns.intersection(names):
             self.rekeyed.add(table.path)
@@ -232,20 +234,34 @@ class Forecast:
         self.selectors.append(f"{selection.kind} {selection.ctes} {selection.source}{selection.tail}")
         self.doubts += [selection.doubt] if selection.doubt else []
         foreseen.is_sure &= not (selection.doubt or is_dependent or (own and set(names) & set(table.key)))
-        foreseen.events |= {selection.kind} if found else set()
-        if len(found) > limits.TRACKED_ROWS:
+        foreseen.events |= {selection.kind} if count else set()
+        if count > limits.TRACKED_ROWS:
             foreseen.counts[selection.kind] += engine.count(
                 selection.counting() + (engine.locking if own else "")
             )
             if own and any(key.acts for key in table.referrers):
                 self.doubts.append(f"So many rows of {table.label} are not followed along its foreign keys.")
         elif own:
-            rows = engine.located(table, [row[: len(own)] for row in found])
-            self._change(foreseen, selection.kind, rows, names, [row[len(own) :] for row in found])
+            values = list(map(itemgetter(slice(len(own), None)), found))
+            self._change(foreseen, selection.kind, engine.located(table, found), names, values)
         else:
             self._add(foreseen, names, found)
             foreseen.attempts += engine.count(selection.proposed) if selection.proposed else len(found)
             foreseen.events |= {"insert"} if selection.proposed else set()
+
+    def _read(self, selection: Selection, select: str) -> tuple[list[Sequence[Any]], int]:
+        """The rows and their number. Of more than can be tracked, only that they are so many."""
+        engine, room = self._engine, self._engine.room
+        try:
+            found = engine.fetch_rows(select)
+        except TooLarge:
+            if engine.count(selection.counting()) <= limits.TRACKED_ROWS:
+                raise
+            return [], limits.TRACKED_ROWS + 1
+        if len(found) <= limits.TRACKED_ROWS:
+            return found, len(found)
+        engine.room = room
+        return [], len(found)
 
     def _add(self, foreseen: _Foreseen, names: list[str], found: list[Sequence[Any]]) -> None:
         foreseen.added += [dict(zip(names, map(as_cell, row), strict=False)) for row in found]
@@ -265,13 +281,11 @@ class Forecast:
         if kind == "delete":
             foreseen.new |= dict.fromkeys(rows)
         else:
-            foreseen.new.update(
-                zip(rows, [dict(zip(names, row, strict=False)) for row in values], strict=True)
-            )
+            foreseen.new.update(zip(rows, map(dict, map(zip, repeat(names), values)), strict=True))
             later = dict.fromkeys(names, _LATER)
             foreseen.new |= {at: None if cells is None else cells | later for at, cells in known.items()}
-            self._values += map(repr, zip(rows.values(), values, strict=True))
-        foreseen.cascaded -= rows.keys()
+            self._values.append(changes.digest(map(add, rows.values(), images.of_each(values))))
+        foreseen.cascaded.difference_update(rows)
         waiting = [(foreseen, list(rows), None if kind == "delete" else set(names))]
         while waiting:
             parent, locators, assigned = waiting.pop()
@@ -335,10 +349,9 @@ class Forecast:
 def _outline(engine: Engine, table: Table, width: int, found: Sequence[Sequence[Any]]) -> str:
     """A digest of each row's key and new values. The first `width` cells are the row itself."""
     positions = table.positions(table.key or table.names) if width else []
-    rows = (
-        (engine.cells(engine.row_of(table, row[:width])[1]) if width else [], row[width:]) for row in found
-    )
-    return changes.digest(f"{[cells[at] for at in positions]} {values!r}" for cells, values in rows)
+    old = map(engine.cells, engine.images_of(table, found)) if width else repeat([], len(found))
+    rows = zip(old, found, strict=True)
+    return changes.digest(f"{[cells[at] for at in positions]} {row[width:]!r}" for cells, row in rows)
 
 
 def referring(

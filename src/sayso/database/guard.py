@@ -9,7 +9,7 @@ from sayso.core import limits
 from sayso.core.errors import InvalidInput, SaysoError
 from sayso.core.jsontext import Object
 from sayso.database import kept, undo
-from sayso.database.engine import Cause, Engine, EngineError
+from sayso.database.engine import Cause, Engine, EngineError, Heavy
 from sayso.database.report import Report
 from sayso.database.work import Work
 
@@ -43,6 +43,7 @@ def rehearse(work: Work) -> Object:
         if work.is_irreversible or report.conflicts:
             return _described(work, report)
         findings = work.findings()
+        _settle_in(work)
         _, report = _run_and_measure(work)
         return {**report.as_json(work.engine, work.masks), "findings": findings}
 
@@ -59,12 +60,20 @@ def write(work: Work, prepare: Callable[[Prepared], None], reconnect: Callable[[
         # What cannot be rolled back can only be compared beforehand.
         if (work.is_irreversible or report.conflicts) and not report.is_within(approved):
             raise Declined(_described(work, report))
+        _settle_in(work)
         if not work.is_irreversible:
             return _run_guarded(work, approved, prepare, reconnect)
         prepare(Prepared())
         if not work.runs_alone:
             return _run_unguarded(work)
     return _run_unguarded(work)
+
+
+def _settle_in(work: Work) -> None:
+    """The last moment at which the call can move to another process."""
+    if work.engine.can_move and work.is_open_ended:
+        raise Heavy
+    work.engine.stay()
 
 
 def _described(work: Work, report: Report) -> Object:

@@ -104,7 +104,7 @@ class Inspection:
                 raise
 
     def _named(self) -> Iterator[tuple[Table, Path]]:
-        for statement in self._script.statements:
+        for statement in self._script.distinct:
             analysis = analyse(statement.text, self._engine.dialect, self._harmless)
             for path in dict.fromkeys(analysis.paths if analysis.facts else self._possible_paths(statement)):
                 if table := self._engine.table(path):

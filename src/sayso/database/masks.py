@@ -56,6 +56,7 @@ _ROW_IDS = ("rowid", "oid", "_rowid_")
 _SYSTEM_COLUMNS = ("ctid", "xmin", "xmax", "cmin", "cmax", "tableoid", *_ROW_IDS)
 _NOT_UNDERSTOOD = "Sayso cannot tell whether it reveals a masked column."
 _MOST_VIEWS = 30
+_STEPS_A_TOKEN = 16
 
 
 class Output(NamedTuple):
@@ -91,12 +92,13 @@ class Masks:
         self.engine = engine
         self._patterns = [tuple(each.split(".")) for each in patterns]
         self._views: dict[tuple[str, ...], Finding | None] = {}
+        self._shapes: dict[str, Finding] = {}
 
     def __bool__(self) -> bool:
         return bool(self._patterns)
 
     def forget_views(self) -> None:
-        self._views = {}
+        self._views, self._shapes = {}, {}
 
     def mistake_about(self, table: Table) -> str | None:
         """A mask that seems meant for this table and misses, as after a typo or a renaming."""
@@ -170,7 +172,8 @@ class Masks:
     def of_statement(self, statement: Statement) -> Finding:
         if not self:
             return Finding(_Source("", ()))
-        found = self._follow(statement.text)
+        if (found := self._shapes.get(statement.shape)) is None:
+            found = self._shapes[statement.shape] = self._follow(statement.text)
         return found if found.outputs else Finding(None, found.reveals or _NOT_UNDERSTOOD, True)
 
     def _follow(self, text: str) -> Finding:
@@ -239,6 +242,8 @@ class _Reader:
         self.reveals: str | None = None
         self.uses_masked = False
         self._used_early: set[str] = set()
+        self._has_set_difference = any(each.key in ("except", "intersect") for each in tokens)
+        self._steps_left = _STEPS_A_TOKEN * len(tokens)
         self.outputs = self._query(self._tree.root, [], {})
 
     def _reveal(self, how: str) -> None:
@@ -260,9 +265,7 @@ class _Reader:
         elif isinstance(node, exp.SetOperation):
             left, right = (self._query(each, outer, ctes) for each in (node.this, node.expression))
             # The parser is told that UNION is EXCEPT, so the tokens have to say.
-            is_union_all = not node.args.get("distinct") and not {"except", "intersect"} & {
-                each.key for each in self._tokens
-            }
+            is_union_all = not node.args.get("distinct") and not self._has_set_difference
             is_aligned = left.is_complete and right.is_complete and len(left.outputs) == len(right.outputs)
             if (left.is_masked or right.is_masked) and not (is_union_all and is_aligned):
                 self._reveal("by comparing rows")
@@ -484,6 +487,9 @@ class _Reader:
 
     def _derives(self, node: exp.Expr, scope: list[_Source], ctes: _Ctes) -> bool:
         """Whether the expression's value depends on a masked column."""
+        self._steps_left -= 1
+        if self._steps_left < 0:  # Masked outputs are gone through twice, which doubles with each subquery.
+            raise NotUnderstood
         if isinstance(node, exp.Query | exp.Values):
             return self._query(node, scope, ctes).is_masked
         if isinstance(node, exp.Column):

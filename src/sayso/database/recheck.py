@@ -25,6 +25,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 class Recheck:
     def __init__(self, engine: Engine, forecast: Forecast) -> None:
         self._engine, self._forecast = engine, forecast
+        self._unforeseen = set(forecast.unforeseen)
         self._number = 0
         self._making: Path | None = None
         self._written = 0
@@ -65,7 +66,7 @@ class Recheck:
         self.made, self.has_same_names = set(), False
 
     def _is_unforeseen(self, statement: Statement) -> bool:
-        return not statement.runs_alone and any(each is statement for each in self._forecast.unforeseen)
+        return not statement.runs_alone and statement in self._unforeseen
 
     def after(self, statement: Statement) -> None:
         if self._is_unforeseen(statement):

@@ -10,6 +10,7 @@ from sayso.database.masks import PLACEHOLDER, Masks
 from sayso.database.recheck import Recheck
 from sayso.database.script import Kind, Statement
 
+_BYTES_A_COLUMN = 30
 _CUT = (
     f"The result is cut, at {limits.RESULT_ROWS:,} rows or {limits.RESULT_BYTES // limits.MIB} MiB. "
     "Select fewer rows or columns, or page with LIMIT."
@@ -19,14 +20,20 @@ _CUT = (
 def run(
     engine: Engine, statements: Sequence[Statement], masks: Masks, recheck: Recheck | None = None
 ) -> Object:
-    """That of the last statement, with the others under `earlier`."""
-    results = []
+    """That of the last statement, with the others under `earlier`. Those share one limit on their size."""
+    results, room = [], limits.RESULT_BYTES
     for statement in statements:
+        is_last = statement is statements[-1]
         if recheck:
             recheck.before(statement)
-        collector = Collector(partial(masks.hides, masks.of_statement(statement)))
+        hides = partial(masks.hides, masks.of_statement(statement))
+        collector = Collector(hides, limits.RESULT_BYTES if is_last else room)
         result = (engine.run_alone if statement.runs_alone else engine.run)(statement.sql, collector)
-        results.append(_as_json(result, collector.hidden))
+        room = collector.room - sum(len(name) + _BYTES_A_COLUMN for name, _ in result.columns)
+        if room < 0 and result.columns and not (is_last or result.rows):
+            results.append(_as_json(Result([], [], result.changed, is_cut=True), []))
+        else:
+            results.append(_as_json(result, collector.hidden))
         if recheck and not statement.runs_alone:
             if statement.kind is not Kind.ROWS:  # The next statement can use what this one has made.
                 engine.forget_tables()
@@ -36,11 +43,13 @@ def run(
 
 
 def _as_json(result: Result, hidden: list[bool]) -> Object:
-    names: list[str] = []
-    for name, _ in result.columns:
+    names: dict[str, None] = {}
+    last_for: dict[str, str] = {}
+    for given, _ in result.columns:
+        name = last_for.get(given, given)
         while name in names:
             name += "_"
-        names.append(name)
+        names[name], last_for[given] = None, name
     columns = [
         {"name": name, "type": "masked" if is_hidden else type_name}
         for name, (_, type_name), is_hidden in zip(names, result.columns, hidden, strict=True)

@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from sayso.database import images
-from sayso.database.changes import Image, Locator, Pair, Rows
-from sayso.database.engine import Cause, Engine, EngineError, batches, marker
+from sayso.database.changes import Image, Locator, Pair, Rows, batches
+from sayso.database.engine import Cause, Engine, EngineError, marker
 from sayso.database.tables import Column, Table
 
 Step = tuple[Table, Locator, Pair]
@@ -21,23 +22,30 @@ class RowByRow(Engine):
     @abstractmethod
     def literal(self, value: Any) -> str: ...
 
+    def listed(self, values: Sequence[Any]) -> str:
+        return ", ".join(map(self.literal, values))
+
     def exact(self, column: Column, reference: str) -> str:
         """Selects the column with nothing rounded."""
         return f"{reference}.{self.quoted(column.name)}"
 
     def row_columns(self, table: Table, reference: str) -> list[str]:
-        place = [f"{reference}.{self.quoted(name)}" for name in self.place_of(table)]
-        return [*(self.exact(column, reference) for column in table.columns), *place]
+        columns = [self.exact(column, reference) for column in table.columns]
+        return columns + [each for each in self._place_columns(table, reference) if each not in columns]
 
-    def row_of(self, table: Table, selected: Sequence[Any]) -> tuple[Locator, Image]:
-        width = len(table.columns)
-        return tuple(selected[width:]), images.of(selected[:width])
+    def _place_columns(self, table: Table, reference: str) -> list[str]:
+        return [f"{reference}.{self.quoted(name)}" for name in self.place_of(table)]
+
+    def images_of(self, table: Table, selected: Sequence[Sequence[Any]]) -> list[Image]:
+        return images.of_each(list(map(itemgetter(slice(len(table.columns))), selected)))
 
     def located(self, table: Table, selected: Sequence[Sequence[Any]]) -> Rows:
-        if self.place_of(table):
-            return super().located(table, selected)
-        alike = Counter(map(images.of, selected))
-        return {(image, number): image for image, count in alike.items() for number in range(count)}
+        found = self.images_of(table, selected)
+        if place := self._place_columns(table, "t"):
+            columns = self.row_columns(table, "t")
+            locators = zip(*(map(itemgetter(columns.index(each)), selected) for each in place), strict=True)
+            return dict(zip(locators, found, strict=True))
+        return {(image, number): image for image, count in Counter(found).items() for number in range(count)}
 
     def among(self, table: Table, reference: str, locators: Sequence[Locator]) -> str:
         if place := self.place_of(table):
@@ -48,10 +56,9 @@ class RowByRow(Engine):
 
     def _is_in(self, reference: str, names: Sequence[str], keys: Sequence[Sequence[Any]]) -> str:
         columns = ", ".join(f"{reference}.{self.quoted(name)}" for name in names)
-        listed = [", ".join(map(self.literal, key)) for key in keys]
         if len(names) == 1:
-            return f"{columns} IN ({', '.join(listed)})"
-        rows = ", ".join(f"({each})" for each in listed)
+            return f"{columns} IN ({self.listed(list(map(itemgetter(0), keys)))})"
+        rows = ", ".join(f"({self.listed(key)})" for key in keys)
         return f"({columns}) IN ({f'SELECT * FROM (VALUES {rows})' if self.dialect == 'sqlite' else rows})"
 
     def _equals(self, table: Table, reference: str, image: Image) -> str:

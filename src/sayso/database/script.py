@@ -1,8 +1,10 @@
 """A call's SQL as statements, each with what Sayso can tell of it from the text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from sayso.core import limits
@@ -57,7 +59,8 @@ class Kind(Enum):
     OTHER = auto()
 
 
-class Statement(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Statement:
     sql: str
     """As written, with a marker for each parameter."""
     span: Span
@@ -76,9 +79,27 @@ class Statement(NamedTuple):
         is_plain = not (_writes(self.span) or self.names & {"for", "select", "replace"})
         return is_plain and spans.keyword(self.span, 0) in ("set", "lock", "analyze", "notify")
 
-    @property
+    @cached_property
+    def shape(self) -> str:
+        """The same for statements that differ only in their values, of which a script can have thousands."""
+        keywords = {piece.keyword for piece in self.span}
+        # A number can mean an output, and to SQLite a string can be a table.
+        if self.kind not in (Kind.ROWS, Kind.QUERY) or keywords & {"by", "distinct"}:
+            return self.sql
+        names_tables = bool(keywords & {"from", "in"})
+        parts, previous = [], ""
+        for piece in self.span:
+            kind = piece.token.kind
+            is_text = kind == "string" and (previous == "=" or (piece.depth > 0 and not names_tables))
+            is_value = is_text or kind == "number" or piece.source[0] == "\0"
+            parts.append(f"\0{kind}" if is_value else " " * piece.token.follows_gap + piece.source)
+            previous = piece.keyword
+        return "\0\0".join(parts)
+
+    @cached_property
     def names(self) -> set[str]:
-        return set(re.findall(r"\w+", self.sql.lower())) | {piece.name for piece in self.span}
+        whole = {piece.name for piece in self.span if piece.token.kind in ("word", "quoted")}
+        return set(re.findall(r"\w+", self.sql.lower())) | whole
 
 
 class Script(NamedTuple):
@@ -86,8 +107,14 @@ class Script(NamedTuple):
     parameters: list[Any]
 
     @property
+    def distinct(self) -> list[Statement]:
+        """One of each shape."""
+        several = len(self.statements) > 1
+        return list({each.shape: each for each in self.statements}.values()) if several else self.statements
+
+    @property
     def spans(self) -> list[Span]:
-        return [each.span for each in self.statements]
+        return [each.span for each in self.distinct]
 
 
 def of_call(arguments: Object, dialect: Dialect) -> Script:
@@ -104,18 +131,14 @@ def of_call(arguments: Object, dialect: Dialect) -> Script:
     parameters = list(map(values.of_parameter, given))
     text = text.removeprefix("\ufeff")
     try:
-        scanned = list(spans.pieces(lexer.scan(text, dialect, knows_settings=True)))
+        scanned = _within_limits(spans.pieces(lexer.scan(text, dialect, knows_settings=True)))
+        split = spans.statements(_with_markers(scanned, len(parameters), dialect))
     except NotUnderstood as error:
         # Its placeholders cannot be found, and SQLite would not tell of a table that it drops.
         if parameters or dialect == "sqlite":
             raise InvalidInput(f"{error} Write it more plainly.") from None
         return Script([Statement(text, [])], [])
-    marked = list(_with_markers(scanned, len(parameters), dialect))
-    statements = [
-        _statement(text, span, dialect)
-        for span in spans.statements(marked)
-        if not spans.is_transaction_mark(span)
-    ]
+    statements = [_statement(text, span, dialect) for span in split if not spans.is_transaction_mark(span)]
     if not statements:
         raise InvalidInput(
             "The SQL has no statement. Each call is one transaction, so send all of it at once."
@@ -126,7 +149,22 @@ def of_call(arguments: Object, dialect: Dialect) -> Script:
     return Script(statements, parameters)
 
 
-def _with_markers(whole: Span, count: int, dialect: Dialect) -> Iterator[Piece]:
+def _within_limits(whole: Iterable[Piece]) -> Iterator[Piece]:
+    ended = 0
+    for piece in whole:
+        if ended == limits.SQL_STATEMENTS:
+            raise InvalidInput(
+                f"The SQL has more than {limits.SQL_STATEMENTS:,} statements. Split it, or give one INSERT many rows."
+            )
+        if piece.depth > limits.SQL_DEPTH:
+            raise InvalidInput(
+                f"The SQL's brackets are more than {limits.SQL_DEPTH:,} deep. Write it more plainly."
+            )
+        ended += piece.keyword == ";"
+        yield piece
+
+
+def _with_markers(whole: Iterable[Piece], count: int, dialect: Dialect) -> Iterator[Piece]:
     numbers: list[int] = []
     for piece in whole:
         if piece.token.kind == "parameter" and not (dialect == "mysql" and piece.source != "?"):
@@ -144,7 +182,7 @@ def _with_markers(whole: Span, count: int, dialect: Dialect) -> Iterator[Piece]:
 
 
 def _statement(text: str, span: Span, dialect: Dialect) -> Statement:
-    outline = " ".join(piece.keyword or "_" for piece in span)
+    outline = " ".join([piece.keyword or "_" for piece in span])
     if _CONTROLS_TRANSACTION.match(outline):
         raise InvalidInput(_ONE_TRANSACTION)
     for pattern, why in _REFUSED[dialect]:

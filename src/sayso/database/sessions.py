@@ -71,8 +71,9 @@ class Sessions:
 class Session:
     """One call's use of a connection. Any thread may cancel it."""
 
-    def __init__(self, sessions: Sessions) -> None:
-        self._sessions = sessions
+    def __init__(self, sessions: Sessions, can_move: bool = False) -> None:
+        """A call that `can_move` to another process raises `Heavy` if it should."""
+        self._sessions, self._can_move = sessions, can_move
         self._engine: Engine | None = None
         self._lock = threading.Lock()
         self.is_cancelled = False
@@ -80,6 +81,7 @@ class Session:
     def engine(self) -> Engine:
         self.release()
         engine = self._sessions.take()
+        engine.can_move = self._can_move
         with self._lock:
             self._engine = engine
             if self.is_cancelled:

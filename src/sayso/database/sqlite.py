@@ -4,7 +4,9 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 import apsw
@@ -13,7 +15,19 @@ from sayso.core import jsontext, limits
 from sayso.database import images, values
 from sayso.database.address import Address
 from sayso.database.changes import Effect, Image, Locator, Pair, Rows, TableChange
-from sayso.database.engine import Capture, Cause, Collector, EngineError, Expected, Result, bound, marker
+from sayso.database.engine import (
+    BATCH_ROWS,
+    Capture,
+    Cause,
+    Collector,
+    EngineError,
+    Expected,
+    Heavy,
+    Result,
+    TooLarge,
+    bound,
+    marker,
+)
 from sayso.database.row_by_row import RowByRow
 from sayso.database.tables import Column, ForeignKey, Hook, Path, Size, Table, mentions
 from sayso.effects.database.spans import Span
@@ -73,6 +87,13 @@ class Sqlite(RowByRow):
         except apsw.InterruptError:
             self.check_is_wanted()
             raise EngineError(Cause.LIMIT, f"It took more than {self.limits.statement:g} seconds.") from None
+        except apsw.TooBigError:
+            if self.can_move:
+                raise Heavy from None
+            raise EngineError(
+                Cause.LIMIT,
+                f"A value or a row has more than {limits.ROWS_BYTES // limits.MIB} MiB. Use smaller ones.",
+            ) from None
         except apsw.BusyError:
             raise EngineError(Cause.LIMIT, "The database is locked by another program.") from None
         except apsw.ReadOnlyError:
@@ -89,8 +110,18 @@ class Sqlite(RowByRow):
 
     def _begin(self, locked: Sequence[Table]) -> None:
         self.connection.set_busy_timeout(int(self.limits.lock * 1000))
+        self._limit_values()
         self.fetch(f"PRAGMA query_only = {int(not self.is_writing)}")
         self.fetch("BEGIN IMMEDIATE" if self.is_writing else "BEGIN")
+
+    def _limit_values(self) -> None:
+        """SQLite works in this process, and would make a value of up to a gigabyte."""
+        most = 4 * limits.RESULT_BYTES if self.can_move else limits.ROWS_BYTES
+        self.connection.limit(apsw.SQLITE_LIMIT_LENGTH, most)
+
+    def stay(self) -> None:
+        super().stay()
+        self._limit_values()
 
     def _end(self, has_written: bool) -> None:
         if has_written:
@@ -158,6 +189,15 @@ class Sqlite(RowByRow):
         with self._explaining():
             return list(self.connection.execute(*self._bound(sql, given or self.parameters)))
 
+    def fetch_rows(self, sql: str, *given: Any) -> list[Sequence[Any]]:
+        self.check_is_wanted()
+        with self._explaining():
+            cursor = self.connection.execute(*self._bound(sql, given or self.parameters))
+            try:
+                return self._gathered(iter(lambda: list(islice(cursor, BATCH_ROWS)), []))
+            finally:
+                cursor.close(force=True)
+
     def _bound(self, sql: str, parameters: Sequence[Any]) -> tuple[str, list[Any]]:
         text, used = bound(sql, parameters, "?{}")
         return text, [
@@ -172,6 +212,9 @@ class Sqlite(RowByRow):
     def literal(self, value: Any) -> str:
         """Only for a key in a condition. A value that is stored is bound."""
         return str(value) if isinstance(value, int) else apsw.format_sql_value(value)
+
+    def listed(self, values: Sequence[Any]) -> str:
+        return images.of(values)[1:-1] if set(map(type, values)) == {int} else super().listed(values)
 
     def _load(self, path: Path) -> Table | None:
         if len(path) > 1 and path[0].lower() != "main":
@@ -286,11 +329,38 @@ class Sqlite(RowByRow):
 class _Journal:
     """Of one table: for each place that was written, the row that first stood behind it."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    def __init__(self, table: Table, by_count: bool) -> None:
+        self.table, self.by_count = table, by_count
         self.origins: dict[Locator, Image | None] = {}
         self.deleted: list[Image] = []
         self.counts: Counter[str] = Counter()
+        self.is_too_large = False
+        self.noted: list[tuple[str, Any, Any, Sequence[Any]]] = []
+        """What is not yet entered: the operation, the place before and after, and the old values."""
+        self.place = None if table.id else itemgetter(*table.positions(table.key))
+
+    def enter(self, engine: Sqlite) -> None:
+        """Many at once, since the hook must be quick."""
+        if not self.noted:
+            return
+        operations, before, after, values = zip(*self.noted, strict=True)
+        self.noted.clear()
+        self.counts.update(operations)
+        if self.by_count:
+            return
+        if self.table.id or len(self.table.key) == 1:
+            before, after = tuple(zip(before)), tuple(zip(after))
+        origins, old = self.origins, images.of_each(values)
+        for operation, was_at, is_at, image in zip(operations, before, after, old, strict=True):
+            origin = None if operation == "INSERT" else origins.pop(was_at, image)
+            if operation != "DELETE":
+                origins[is_at] = origin
+            elif origin is not None:
+                self.deleted.append(origin)
+        engine.room -= sum(map(len, old))
+        self.is_too_large = engine.room < 0
+        if self.is_too_large or len(origins) + len(self.deleted) > 2 * limits.TRACKED_ROWS:
+            self.by_count, self.origins, self.deleted = True, {}, []
 
 
 class _Capture(Capture):
@@ -302,37 +372,32 @@ class _Capture(Capture):
         engine.connection.preupdate_hook(self._note)
 
     def _note(self, change: apsw.PreUpdate) -> None:
-        name = change.table_name
+        name, operation = change.table_name, change.op
         if change.database_name != "main" or name == self._engine.dropping:
             return
+        if (journal := self._journals.get(name) or self._journal_of(name)) is None:
+            return
+        was_at, is_at = change.rowid, change.rowid_new
+        old: Sequence[Any] = ()
+        if not journal.by_count:
+            if place := journal.place:
+                was_at = operation != "INSERT" and place(change.old or ())
+                is_at = operation != "DELETE" and place(change.new or ())
+            try:
+                old = change.old or ()
+            except apsw.RangeError:  # The hook has no value for a column that is computed when it is read.
+                (image,) = self._engine.rows_at(journal.table, [(was_at,)]).values()
+                old = images.values_of(image)
+        journal.noted.append((operation, was_at, is_at, old))
+        if len(journal.noted) == BATCH_ROWS:
+            journal.enter(self._engine)
+
+    def _journal_of(self, name: str) -> _Journal | None:
         if name not in self._journals:
             table = self._engine.table(("main", name))
-            self._journals[name] = (
-                _Journal(table) if table and table.kind == "table" and not table.is_system else None
-            )
-        if (journal := self._journals[name]) is None:
-            return
-        journal.counts[change.op] += 1
-        if self._by_count or len(journal.origins) + len(journal.deleted) > 2 * limits.TRACKED_ROWS:
-            return
-        table, origin = journal.table, None
-        if change.op != "INSERT":
-            at = (change.rowid,) if table.id else self._key(table, change.old)
-            origin = journal.origins.pop(at) if at in journal.origins else self._image(table, at, change)
-        if change.op != "DELETE":
-            journal.origins[(change.rowid_new,) if table.id else self._key(table, change.new)] = origin
-        elif origin is not None:
-            journal.deleted.append(origin)
-
-    def _key(self, table: Table, row: Any) -> Locator:
-        return tuple(row[at] for at in table.positions(table.key))
-
-    def _image(self, table: Table, at: Locator, change: apsw.PreUpdate) -> Image:
-        with suppress(
-            apsw.RangeError
-        ):  # The hook has no value for a column that is computed when it is read.
-            return images.of(change.old or ())
-        return self._engine.rows_at(table, [at])[at]
+            is_plain = table and table.kind == "table" and not table.is_system
+            self._journals[name] = _Journal(table, self._by_count) if table and is_plain else None
+        return self._journals[name]
 
     def finish(self) -> Effect:
         engine, effect = self._engine, Effect()
@@ -349,12 +414,18 @@ class _Capture(Capture):
 
     def _change(self, journal: _Journal) -> TableChange:
         table = journal.table
-        if self._by_count or len(journal.origins) + len(journal.deleted) > 2 * limits.TRACKED_ROWS:
-            return TableChange(
-                table, journal.counts["INSERT"], journal.counts["UPDATE"], journal.counts["DELETE"]
-            )
-        now: Rows = self._engine.rows_at(table, list(journal.origins))
-        pairs: list[Pair] = [
-            (origin, now.get(at)) for at, origin in journal.origins.items() if origin or at in now
-        ]
-        return TableChange.of(table, [*((image, None) for image in journal.deleted), *pairs])
+        journal.enter(self._engine)
+        counts = journal.counts
+        by_count = TableChange(table, counts["INSERT"], counts["UPDATE"], counts["DELETE"])
+        try:
+            if journal.is_too_large:
+                raise TooLarge
+            if journal.by_count:
+                return by_count
+            now: Rows = self._engine.rows_at(table, list(journal.origins))
+        except TooLarge:
+            if by_count.size <= limits.TRACKED_ROWS:
+                raise
+            return by_count
+        pairs: Iterator[Pair] = zip(journal.origins.values(), map(now.get, journal.origins), strict=True)
+        return TableChange.of(table, [*((image, None) for image in journal.deleted), *filter(any, pairs)])

@@ -8,8 +8,8 @@ from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
 from sayso.core.lazy import cached_property
 from sayso.database import changes, kept
-from sayso.database.changes import Effect, Image, Locator, Pair, Rows, TableChange
-from sayso.database.engine import Capture, Engine, Expected, batches
+from sayso.database.changes import Effect, Image, Locator, Pair, Rows, TableChange, batches
+from sayso.database.engine import Capture, Engine, Expected
 from sayso.database.forecast import referring
 from sayso.database.inspection import relations
 from sayso.database.masks import Masks
@@ -91,6 +91,8 @@ class Undo(Work):
     @cached_property
     def _plans(self) -> list[_Plan]:
         plans = []
+        if not self.engine.can_move:
+            self.engine.stay()  # for room, since it looks for the old rows and the new
         for rows in self._kept:
             table = self.engine.table(rows.path)
             if table is None or kept.columns_of(table) != rows.columns:

@@ -36,6 +36,8 @@ class Work(ABC):
         self.side_effects = tuple(directions.get("side_effects", ()))
         self.is_irreversible = False
         """Set by `foresee` if a rollback would leave some of it."""
+        self.is_open_ended = False
+        """Set by `foresee` if nothing tells how many rows it will write or give."""
 
     def tables_to_lock(self) -> Sequence[Table]:
         return ()
@@ -106,6 +108,9 @@ class Statements(Work):
         report = self._report(forecast.effect(), is_measured=False)
         report.doubts += forecast.doubts
         report.warnings += forecast.obstacles
+        self.is_open_ended = bool(forecast.unforeseen) or any(
+            each.kind is Kind.QUERY for each in self._script.statements
+        )
         lasting = self.engine.non_transactional(forecast.expected, self._unforeseen_names)
         self.is_irreversible = self.runs_alone or bool(lasting)
         if self.is_irreversible:
@@ -222,7 +227,7 @@ class Statements(Work):
             is_measured=is_measured,
             by_count=self._changes_schema,
             values=forecast.values,
-            selector="\n".join(forecast.selectors),
+            selector=digest(["\n".join(forecast.selectors)]),
             places=sorted(forecast.places),
             reveals=digest(self.directions.get("mask", ())) if inspection.reveals else None,
             hides_new_values=bool(inspection.reveals) and inspection.uses_masked,

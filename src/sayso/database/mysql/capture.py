@@ -9,11 +9,13 @@ The session's counters then show whether anything else was written.
 from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from itertools import starmap
+from operator import eq
 from typing import TYPE_CHECKING
 
 from sayso.core import limits
 from sayso.database.changes import Effect, Pair, Rows, TableChange
-from sayso.database.engine import Capture, Cause, EngineError, Expected
+from sayso.database.engine import Capture, Cause, EngineError, Expected, TooLarge
 from sayso.database.mysql.reach import Reach
 from sayso.database.tables import Table
 from sayso.effects.database.summary import counted
@@ -66,6 +68,8 @@ class MysqlCapture(Capture):
             try:
                 if engine.count(most) <= limits.TRACKED_ROWS:
                     return _Watch(expected, self._whole(table), is_whole=True)
+            except TooLarge:
+                pass
             except EngineError as error:
                 if error.cause is not Cause.INVALID:
                     raise
@@ -89,7 +93,7 @@ class MysqlCapture(Capture):
     def _select(self, table: Table, rest: str) -> Rows:
         columns = ", ".join(self._engine.row_columns(table, "t"))
         return self._engine.located(
-            table, self._engine.fetch(f"SELECT {columns} FROM {table.sql} AS t {rest}")
+            table, self._engine.fetch_rows(f"SELECT {columns} FROM {table.sql} AS t {rest}")
         )
 
     def finish(self) -> Effect:
@@ -148,14 +152,18 @@ class MysqlCapture(Capture):
             )
             change.old = list(before.values())
             return change, Counter(updated=change.updated, deleted=change.deleted)
-        places = [at for at in before | after if before.get(at) != after.get(at) or at in expected.rows]
-        pairs: list[Pair] = [(before.get(at), after.get(at)) for at in places]
-        untouched = "" if self._engine.is_mariadb else "updated"  # MySQL counts an update to the same values.
-        direct = Counter(
-            "added" if old is None else "deleted" if new is None else "updated" if old != new else untouched
-            for at, (old, new) in zip(places, pairs, strict=True)
-            if self._counts_cascades or at not in expected.cascaded
+        places = [at for at in before | after if at in expected.rows or before.get(at) != after.get(at)]
+        pairs: list[Pair] = list(zip(map(before.get, places), map(after.get, places), strict=True))
+        change = TableChange.of(table, pairs)
+        counted_pairs = (
+            pairs
+            if self._counts_cascades or not expected.cascaded
+            else [pair for at, pair in zip(places, pairs, strict=True) if at not in expected.cascaded]
         )
+        own = TableChange.of(table, counted_pairs)
+        # MySQL counts an update to the same values.
+        untouched = sum(starmap(eq, counted_pairs)) if self._engine.is_mariadb else 0
+        direct = Counter(added=own.added, updated=own.updated - untouched, deleted=own.deleted)
         if not table.key:  # A row that is updated has a new locator.
             direct["updated"] += min(direct["added"], direct["deleted"])
         if (
@@ -163,4 +171,4 @@ class MysqlCapture(Capture):
         ):  # An insert counts also where it meets a duplicate, and REPLACE can update.
             direct["added"] = max(direct["added"], expected.attempts + len(expected.rows))
             direct["deleted"] += len(expected.rows) * ("delete" in expected.events)
-        return TableChange.of(table, pairs), direct
+        return change, direct

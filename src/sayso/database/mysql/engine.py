@@ -20,7 +20,18 @@ from sayso.core.lazy import cached_property
 from sayso.database import values
 from sayso.database.address import Address
 from sayso.database.changes import Locator, Pair
-from sayso.database.engine import Capture, Cause, Collector, EngineError, Expected, Result, with_literals
+from sayso.database.engine import (
+    BATCH_ROWS,
+    Capture,
+    Cause,
+    Collector,
+    EngineError,
+    Expected,
+    Heavy,
+    Result,
+    TooLarge,
+    with_literals,
+)
 from sayso.database.mysql import catalogue, views
 from sayso.database.mysql.capture import COUNTERS, MysqlCapture
 from sayso.database.mysql.grants import Grants
@@ -63,6 +74,8 @@ _ADVICE: dict[object, str] = {
     1044: "Have privileges on that database granted to this user.",
     1049: "Check the database's name at the end of the URL.",
 }
+_RELEASE = "DO release_all_locks()"  # A view's function can take one.
+_NEEDS_ESCAPE = re.compile(r"[\\'\0]")
 # Sayso splits the text as the server does without these.
 _OTHER_SYNTAX = {"NO_BACKSLASH_ESCAPES", "ORACLE", "MSSQL", "EMPTY_STRING_IS_NULL", "PAD_CHAR_TO_FULL_LENGTH"}
 
@@ -72,12 +85,15 @@ class Mysql(RowByRow):
 
     def __init__(self, address: Address) -> None:
         super().__init__(address)
-        self._connection = _connect(address)
         self._xid = f"'sayso-{os.urandom(12).hex()}'"
-        self.is_mariadb = "mariadb" in self._connection.get_server_info().lower()
-        self._set_limits: object = None
         self.counted: Counter[str] = Counter()
         """What the server has counted of a write's own statements. The connection ends with that write."""
+        self._open()
+
+    def _open(self) -> None:
+        self._connection, self.is_closed = _connect(self.address), False
+        self.is_mariadb = "mariadb" in self._connection.get_server_info().lower()
+        self._set_limits: object = None
         ((self._id, modes),) = self.fetch("SELECT connection_id(), @@sql_mode")
         self._modes = [mode for mode in modes.split(",") if mode not in _OTHER_SYNTAX]
         self.fetch(f"SET SESSION sql_mode = '{','.join(self._modes)}'")
@@ -95,8 +111,18 @@ class Mysql(RowByRow):
             self._set_limits = self.limits
 
     def _begin(self, locked: Sequence[Table]) -> None:
-        self._apply_limits()
+        """The server may have dropped an idle connection. To find out here saves each call a ping."""
         vars(self).pop("grants", None)
+        try:
+            self._start()
+        except EngineError as error:
+            if error.cause is not Cause.LOST:
+                raise
+            self._open()
+            self._start()
+
+    def _start(self) -> None:
+        self._apply_limits()
         self.fetch(f"XA START {self._xid}" if self.is_writing else "START TRANSACTION READ ONLY")
 
     def _end(self, has_written: bool) -> None:
@@ -106,9 +132,11 @@ class Mysql(RowByRow):
                     with suppress(EngineError):
                         self._query(f"XA {step} {self._xid}")
                 self.close()
+            elif self.is_mariadb:
+                self._query(f"BEGIN NOT ATOMIC ROLLBACK; {_RELEASE}; END")
             else:
                 self._query("ROLLBACK")
-                self._query("DO release_all_locks()")  # A view's function can take one.
+                self._query(_RELEASE)
 
     @contextmanager
     def only_reading(self) -> Iterator[None]:
@@ -138,6 +166,7 @@ class Mysql(RowByRow):
 
     def commit(self) -> None:
         self._query(f"XA COMMIT {self._xid} ONE PHASE")
+        self.close()
 
     def run_alone(self, sql: str, collector: Collector) -> Result:
         self._apply_limits()
@@ -159,13 +188,6 @@ class Mysql(RowByRow):
         self.is_closed = True
         with suppress(pymysql.Error):
             self._connection.close()
-
-    def is_alive(self) -> bool:
-        with suppress(pymysql.Error):
-            if not self.is_closed:
-                self._connection.ping(reconnect=False)
-                return True
-        return False
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -212,6 +234,21 @@ class Mysql(RowByRow):
         self.check_is_wanted()
         return self._query(self._filled(sql, given or self.parameters))
 
+    def fetch_rows(self, sql: str, *given: Any) -> list[Sequence[Any]]:
+        self.check_is_wanted()
+        with self._explaining(), self._connection.cursor(SSCursor) as cursor:
+            cursor.execute(self._filled(sql, given or self.parameters))
+            try:
+                return self._gathered(iter(lambda: cursor.fetchmany(BATCH_ROWS), ()))
+            except (Heavy, TooLarge):
+                self._abandon(cursor)
+                raise
+
+    def _abandon(self, cursor: SSCursor) -> None:
+        self._stop_statement()
+        with suppress(pymysql.OperationalError):
+            cursor.close()
+
     def _filled(self, sql: str, given: Sequence[Any]) -> str:
         return with_literals(sql, list(map(self.literal, given))) if "\0" in sql else sql
 
@@ -222,8 +259,13 @@ class Mysql(RowByRow):
         if isinstance(value, bytes):
             return f"_binary x'{value.hex()}'"
         if isinstance(value, str):
-            return f"_utf8mb4 x'{value.encode().hex()}'" if re.search(r"[\\'\0]", value) else f"'{value}'"
+            return f"_utf8mb4 x'{value.encode().hex()}'" if _NEEDS_ESCAPE.search(value) else f"'{value}'"
         return "NULL" if value is None else values.json_text(value)
+
+    def listed(self, values: Sequence[Any]) -> str:
+        if set(map(type, values)) == {str} and not _NEEDS_ESCAPE.search("".join(values)):
+            return "'" + "', '".join(values) + "'"
+        return super().listed(values)
 
     def run(self, sql: str, collector: Collector) -> Result:
         self.check_is_wanted()
@@ -233,9 +275,7 @@ class Mysql(RowByRow):
             collector.begin([column[0] for column in described])
             for row in cursor if described else ():
                 if not collector.take(row) and not self.is_writing:
-                    self._stop_statement()
-                    with suppress(pymysql.OperationalError):
-                        cursor.close()
+                    self._abandon(cursor)
                     break
             count = None if described else cursor.rowcount
         types = [column[1] for column in described]
@@ -296,6 +336,9 @@ class Mysql(RowByRow):
 
     @contextmanager
     def _counting(self) -> Iterator[None]:
+        if not self.is_writing:
+            yield
+            return
         before = self._read_counters()
         yield
         self.counted += self._read_counters() - before
@@ -303,7 +346,7 @@ class Mysql(RowByRow):
     def _read_counters(self) -> Counter[str]:
         asking = f"SHOW SESSION STATUS WHERE variable_name IN {tuple(COUNTERS)}"
         return Counter(
-            {COUNTERS[name]: int(value) for name, value in (self._query(asking) if self.is_writing else ())}
+            {COUNTERS[name]: int(value) for name, value in self._query(asking)}
         )
 
 

@@ -89,13 +89,16 @@ def _views(engine: Engine, paths: Set[Path]) -> dict[Path, str]:
         return {}
     schemas, names = (sorted({path[at] for path in paths}) for at in (0, 1))
     markers = [marker(number) for number in range(len(schemas) + len(names))]
-    found = engine.fetch(
-        "SELECT table_schema, table_name, view_definition FROM information_schema.views "
-        f"WHERE table_schema IN ({', '.join(markers[: len(schemas)])}) "
-        f"AND table_name IN ({', '.join(markers[len(schemas) :])})",
-        *schemas,
-        *names,
+    among = (
+        f"table_schema IN ({', '.join(markers[: len(schemas)])}) "
+        f"AND table_name IN ({', '.join(markers[len(schemas) :])})"
     )
+    # The list of views has long texts, and takes twice as long even when it is empty.
+    any_view = f"SELECT 1 FROM information_schema.tables WHERE {among} AND table_type = 'VIEW'"
+    if not engine.fetch(any_view, *schemas, *names):
+        return {}
+    texts = f"SELECT table_schema, table_name, view_definition FROM information_schema.views WHERE {among}"
+    found = engine.fetch(texts, *schemas, *names)
     wanted = {(schema.lower(), name.lower()) for schema, name in paths}
     return {
         (schema, name): text or "" for schema, name, text in found if (schema.lower(), name.lower()) in wanted

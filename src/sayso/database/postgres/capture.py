@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sayso.core import limits
-from sayso.database.changes import Effect, Locator, Loss, Pair, Rows, TableChange, digest
-from sayso.database.engine import Capture, Cause, EngineError, Expected, batches, marker
+from sayso.database.changes import Effect, Image, Locator, Loss, Pair, Rows, TableChange, batches, digest
+from sayso.database.engine import Capture, Cause, EngineError, Expected, TooLarge, marker
 from sayso.database.tables import Path, Table
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 WHERE c.oid = ANY ({marker(0)}::oid[]) AND relkind IN ('r', 'p', 'f') AND relpersistence <> 't' ORDER BY 1
 """
 _SPARE_PAGES = 200
+_INTEGERS = ("smallint", "integer", "bigint")
+_DENSITY = 8  # A look-up of one key costs about as much as passing over so many.
 
 
 class _Part(NamedTuple):
@@ -120,10 +122,19 @@ class PostgresCapture(Capture):
     def _change(self, table: Table, parts: list[_Part], is_altered: bool) -> TableChange:
         inserted, updated, deleted = map(sum, zip(*(part.counts for part in parts), strict=True))
         by_count = TableChange(table, inserted, updated, deleted)
-        expected = self._expected.get(table.path)
         # The second connection could not read a table that this one has altered.
         if is_altered or by_count.size > 2 * limits.TRACKED_ROWS or not self._engine.may_read(table):
             return by_count
+        try:
+            return self._with_rows(by_count, parts)
+        except TooLarge:
+            if by_count.size <= limits.TRACKED_ROWS:
+                raise
+            return by_count
+
+    def _with_rows(self, by_count: TableChange, parts: list[_Part]) -> TableChange:
+        table, inserted, updated, deleted = by_count.table, by_count.added, by_count.updated, by_count.deleted
+        expected = self._expected.get(table.path)
         is_plain_update = expected and expected.is_sure and len(expected.rows) == updated == by_count.size
         if expected and is_plain_update and (pairs := self._by_key(table, expected.rows)):
             return TableChange.of(table, pairs)
@@ -150,22 +161,43 @@ class PostgresCapture(Capture):
         """The quick way, if each of `rows` has a new version under its old key."""
         if not (table.key and table.is_in_view) or table.hooks or table.defers_uniqueness:
             return None
+        old = list(rows.values())
+        new = self._in_range(table, old) or self._joined(table, old)
+        if len(new) != len(old):
+            return None
+        self._note_witness(table, rows, is_new=False)
+        return list(zip(old, new, strict=True))
+
+    def _in_range(self, table: Table, old: list[Image]) -> list[Image]:
+        """One pass over the index, where the first column is the key and its numbers lie close together."""
+        first = table.columns[0]
+        if list(table.key) != [first.name] or first.type not in _INTEGERS or len(table.columns) == 1:
+            return []
+        keys = _first_fields(old)
+        numbers = list(map(int, keys))
+        low, high = min(numbers), max(numbers)
+        if high - low > _DENSITY * len(keys):
+            return []
+        engine = self._engine
+        sql = f"SELECT {engine.row_columns(table, 't')[1]} FROM {table.sql} AS t "
+        sql += f"WHERE t.{engine.quoted(first.name)} BETWEEN {low} AND {high} AND t.xmin = '{self._xid}'"
+        found = [image for (image,) in engine.fetch_rows(sql)]
+        by_key = dict(zip(_first_fields(found), found, strict=True))
+        return list(filter(None, map(by_key.get, keys)))
+
+    def _joined(self, table: Table, old: list[Image]) -> list[Image]:
         engine = self._engine
         record = f"o.image::{engine.quoted(*table.path)}"
         joined = " AND ".join(f"t.{name} = ({record}).{name}" for name in map(engine.quoted, table.key))
-        sql = f"SELECT o.n, {engine.row_columns(table, 't')[1]} FROM unnest({marker(0)}::text[]) WITH ORDINALITY "
-        sql += f"AS o (image, n) JOIN {table.sql} AS t ON {joined} WHERE t.xmin = '{self._xid}' ORDER BY 1"
+        sql = f"SELECT {engine.row_columns(table, 't')[1]} FROM unnest({marker(0)}::text[]) WITH ORDINALITY "
+        sql += f"AS o (image, n) JOIN {table.sql} AS t ON {joined} WHERE t.xmin = '{self._xid}' ORDER BY o.n"
         try:
             with engine.only_reading():
-                found = engine.fetch(sql, list(rows.values()))
+                return [image for (image,) in engine.fetch_rows(sql, old)]
         except EngineError as error:
             if error.cause is not Cause.DATA:
                 raise
-            return None  # An old value can break a check of its domain.
-        if len(found) != len(rows):
-            return None
-        self._note_witness(table, rows, is_new=False)
-        return [(old, new) for old, (_, new) in zip(rows.values(), found, strict=True)]
+            return []  # An old value can break a check of its domain.
 
     def _follow(
         self, table: Table, parts: list[_Part], rows: Rows
@@ -234,3 +266,7 @@ class PostgresCapture(Capture):
         by_key = {key_of(image): image for image in added}
         pairs = [(before, after or by_key.pop(key_of(before), None)) for before, after in pairs]
         return [*pairs, *((None, image) for image in by_key.values())]
+
+
+def _first_fields(images: list[Image]) -> list[str]:
+    return [image[1 : image.index(",")] for image in images]

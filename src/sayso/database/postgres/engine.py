@@ -3,13 +3,24 @@
 import json
 import re
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from operator import itemgetter
 from typing import Any
 
 from sayso.core import limits
 from sayso.database.address import Address
 from sayso.database.changes import Image, Locator, Pair, Rows, digest
-from sayso.database.engine import Capture, Cause, Collector, Engine, EngineError, Expected, Result, marker
+from sayso.database.engine import (
+    Capture,
+    Cause,
+    Collector,
+    Engine,
+    EngineError,
+    Expected,
+    Heavy,
+    Result,
+    marker,
+)
 from sayso.database.postgres import capture, catalogue
 from sayso.database.postgres.wire import Wire
 from sayso.database.tables import Path, Size, Table
@@ -75,7 +86,7 @@ class Postgres(Engine):
     def twin(self) -> "Postgres":
         """Another connection, which sees the database as it was when this transaction began."""
         other = Postgres(self.address)
-        other.limits = self.limits
+        other.limits, other.room = self.limits, self.room
         begin = (
             f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT '{self._snapshot}'"
         )
@@ -167,6 +178,15 @@ class Postgres(Engine):
         self.check_is_wanted()
         return self._wire.fetch(sql, values or self.parameters)
 
+    def fetch_rows(self, sql: str, *values: Any) -> list[Sequence[Any]]:
+        self.check_is_wanted()
+        with closing(self._wire.batches(sql, values or self.parameters)) as arriving:
+            try:
+                return self._gathered(arriving)
+            except Heavy:
+                self.close()
+                raise
+
     def _load(self, path: Path) -> Table | None:
         return catalogue.load(self._wire, path, self._usual_schemas)
 
@@ -201,11 +221,11 @@ class Postgres(Engine):
         fields = ", ".join(f"{reference}.{self.quoted(name)}" for name in table.names)
         return [f"{reference}.tableoid::text || {reference}.ctid::text", f"ROW({fields})"]
 
-    def row_of(self, table: Table, selected: Sequence[Any]) -> tuple[Locator, Image]:
-        return selected[0], selected[1]
+    def images_of(self, table: Table, selected: Sequence[Sequence[Any]]) -> list[Image]:
+        return list(map(itemgetter(1), selected))
 
     def located(self, table: Table, selected: Sequence[Sequence[Any]]) -> Rows:
-        return {row[0]: row[1] for row in selected}
+        return dict(map(itemgetter(0, 1), selected))
 
     @staticmethod
     def tids(locators: Sequence[Locator]) -> str:

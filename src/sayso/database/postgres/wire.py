@@ -3,7 +3,7 @@
 import contextlib
 import re
 import selectors
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import psycopg
@@ -13,7 +13,7 @@ from psycopg.pq.abc import PGresult
 from sayso.core import jsontext, limits
 from sayso.database import values
 from sayso.database.address import Address
-from sayso.database.engine import Cause, Collector, EngineError, Result, bound
+from sayso.database.engine import BATCH_ROWS, Cause, Collector, EngineError, Result, bound
 
 # The URL can override these.
 _DEFAULTS = {
@@ -91,6 +91,23 @@ class Wire:
         with self._checking():
             self._send(sql, parameters)
             return _rows(list(self._results())[-1])
+
+    def batches(self, sql: str, parameters: Sequence[Any]) -> Generator[list[Sequence[Any]], None, None]:
+        """If it is closed early, the rest is passed over, since to cancel would end the transaction."""
+        with self._checking():
+            self._send(sql, parameters)
+            if psycopg.capabilities.has_stream_chunked():
+                self._libpq.set_chunked_rows_mode(BATCH_ROWS)
+            else:
+                self._libpq.set_single_row_mode()
+            results = self._results()
+            try:
+                for result in results:
+                    yield _rows(result)
+            except GeneratorExit:
+                for _ in () if self._connection.closed else results:
+                    pass
+                raise
 
     def parse(self, sql: str, parameters: Sequence[Any]) -> None:
         with self._checking():

@@ -207,6 +207,8 @@ def where(condition: Span) -> str:
 
 
 def is_set_later(value: Span, context: Context) -> bool:
+    if len(value) == 1 and value[0].token.kind == "number":
+        return False
     return (
         spans.keyword(value, 0) == "default"
         or not value
@@ -222,9 +224,9 @@ def _has_aggregate(value: Span) -> bool:
     while at < len(value):
         name = value[at].name
         if value[at].keyword == "(" and spans.is_query(value[at + 1 : at + 2]):
-            at += find(value[at:], ")")
+            at = spans.end_of_bracket(value, at)
         elif name in _AGGREGATES and spans.keyword(value, at + 1) == "(":
-            is_scalar = name in ("min", "max") and spans.argument_count(value, at) > 1
+            is_scalar = name in ("min", "max") and spans.argument_count(value, at, 2) > 1
             if not is_scalar:
                 return True
         at += 1

@@ -11,6 +11,7 @@ UNUSUAL = "The statement has a form that Sayso does not preview."
 TOO_LARGE = "The SQL is too large for a preview."
 
 _MOST_REPEATED = 1_000_000  # tokens
+_OF_BLOCKS = frozenset({"if", "loop", "while", "repeat", "for", "begin", "case", "end"})
 _BODIED = ("trigger", "function", "procedure", "event")
 
 
@@ -38,13 +39,16 @@ Span = list[Piece]
 def pieces(scanned: Iterable[tuple[lexer.Token, str]]) -> Iterator[Piece]:
     depth, previous = 0, ""
     for token, source in scanned:
-        depth -= token.key in (")", "]")
-        keyword = "" if previous == "." and token.kind == "word" else token.key
-        if keyword == "from" and previous == "distinct":  # IS DISTINCT FROM starts no clause
-            keyword = "distinct from"
-        yield Piece(token, source, keyword, depth)
-        depth += token.key in ("(", "[")
-        previous = token.key
+        key = keyword = token.key
+        if key:
+            depth -= key in (")", "]")
+            if previous == "." and token.kind == "word":
+                keyword = ""
+            elif key == "from" and previous == "distinct":  # IS DISTINCT FROM starts no clause
+                keyword = "distinct from"
+        yield tuple.__new__(Piece, (token, source, keyword, depth))  # quicker than its own constructor
+        depth += key in ("(", "[")
+        previous = key
 
 
 def statements(whole: Iterable[Piece]) -> list[Span]:
@@ -57,8 +61,10 @@ def statements(whole: Iterable[Piece]) -> list[Span]:
             found.append([])
             blocks = 0
             continue
-        follows_end = keyword(current, len(current) - 1) == "end"
         current.append(piece)
+        if piece.keyword not in _OF_BLOCKS:
+            continue
+        follows_end = keyword(current, len(current) - 2) == "end"
         if follows_end and piece.keyword in ("if", "loop", "while", "repeat", "for"):
             blocks += _has_a_body(current)
         elif piece.keyword in ("begin", "case", "end") and _has_a_body(current):
@@ -84,7 +90,7 @@ def sql(span: Span) -> str:
     """The text as written, without comments, which could swallow what is appended."""
     if not span:
         raise NoPreview(UNUSUAL)
-    return "".join(" " * piece.token.follows_gap + piece.source for piece in span).lstrip(" ")
+    return "".join([" " * piece.token.follows_gap + piece.source for piece in span]).lstrip(" ")
 
 
 def check_repeats(times: int, tokens: int) -> None:
@@ -97,12 +103,17 @@ def keyword(span: Span, at: int) -> str:
     return span[at].keyword if 0 <= at < len(span) else ""
 
 
+def names(span: Span) -> list[tuple[int, Piece]]:
+    """Its words and quoted names, each with its index. Large SQL is mostly values."""
+    return [(at, piece) for at, piece in enumerate(span) if piece.token.kind in ("word", "quoted")]
+
+
 def find(span: Span, *keywords: str) -> int:
     """The index of the first of these outside any brackets, or else the length."""
-    found = (
-        at for at, piece in enumerate(span) if piece.keyword in keywords and piece.depth == span[0].depth
-    )
-    return next(found, len(span))
+    for at, piece in enumerate(span):
+        if piece.keyword in keywords and piece.depth == span[0].depth:
+            return at
+    return len(span)
 
 
 def has(span: Span, word: str) -> bool:
@@ -135,6 +146,16 @@ def is_bracketed(span: Span) -> bool:
     return keyword(span, 0) == "(" and find(span, ")") == len(span) - 1
 
 
+def end_of_bracket(span: Span, at: int) -> int:
+    """The index of the bracket that closes this one, or else the length."""
+    found = (
+        each
+        for each in range(at + 1, len(span))
+        if span[each].keyword == ")" and span[each].depth == span[at].depth
+    )
+    return next(found, len(span))
+
+
 def is_query(span: Span) -> bool:
     return keyword(span, 0) in ("select", "with", "values", "table")
 
@@ -162,6 +183,17 @@ def argument_count(span: Span, at: int) -> int:
     while end < len(span) and (span[end].keyword, span[end].depth) != (")", depth):
         end += 1
     return len(split(span[at + 2 : end])) if end > at + 2 else 0
+def argument_count(span: Span, at: int, most: int) -> int:
+    """Of the function call at that index. It counts no further than it must to tell whether there are `most`."""
+    depth, commas = span[at + 1].depth, 0
+    for position in range(at + 2, len(span)):
+        piece = span[position]
+        if piece.keyword == ")" and piece.depth == depth:
+            return 0 if position == at + 2 else commas + 1
+        commas += piece.keyword == "," and piece.depth == depth + 1
+        if commas + 1 >= most:
+            break
+    return commas + (len(span) > at + 2)
 
 
 def quoted(name: str, dialect: Dialect) -> str:

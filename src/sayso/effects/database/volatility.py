@@ -43,17 +43,19 @@ def uses_chance(span: Span) -> bool:
             spans.keyword(span, at + 1) == "("
             and (piece.name in _CHANCE_CALLS or piece.name.startswith("pg_"))
         )
-        for at, piece in enumerate(span)
+        for at, piece in spans.names(span)
     )
 
 
 def uses_clock(span: Span, dialect: Dialect) -> bool:
     for at, piece in enumerate(span):
+        if piece.token.kind in ("number", "symbol"):
+            continue
         if piece.keyword in CLOCK_KEYWORDS:
             return True
         if piece.name and spans.keyword(span, at + 1) == "(":
             needed = _STABLE_FROM[dialect].get(piece.name, 0)
-            if piece.name in _CLOCK_CALLS or (needed and spans.argument_count(span, at) < needed):
+            if piece.name in _CLOCK_CALLS or (needed and spans.argument_count(span, at, needed) < needed):
                 return True
         # SQLite takes "now" for a string when no column has that name. Outside a call it is only a word.
         is_string = piece.token.kind == "string" or (piece.token.kind == "quoted" and dialect == "sqlite")
@@ -65,9 +67,9 @@ def uses_clock(span: Span, dialect: Dialect) -> bool:
 
 def calls_any(span: Span, functions: Set[str]) -> bool:
     """PostgreSQL also reads `row.f` as a call."""
-    return any(
+    return bool(functions) and any(
         piece.name in functions and (spans.keyword(span, at + 1) == "(" or spans.keyword(span, at - 1) == ".")
-        for at, piece in enumerate(span)
+        for at, piece in spans.names(span)
     )
 
 

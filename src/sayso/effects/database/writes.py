@@ -37,7 +37,7 @@ def _selections(span: Span, context: Context) -> list[Selection]:
     has_variable = any(piece.token.kind == "parameter" and piece.source[0] == "@" for piece in whole)
     if ("current", "of") in pairs or has_variable:
         raise NoPreview("The statement depends on a variable or a cursor.")
-    if any(piece.name.startswith(_OWN_NAMES) for piece in whole):
+    if any(piece.name.startswith(_OWN_NAMES) for _, piece in spans.names(whole)):
         raise NoPreview(UNUSUAL)
     selections.check_is_repeatable(ctes, context)
     make = {"update": selections.of_update, "delete": selections.of_delete}.get(span[0].keyword)

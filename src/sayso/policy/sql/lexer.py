@@ -85,6 +85,8 @@ _MYSQL_BY_DEFAULT = re.compile(
     .replace("[!+]", "!"),
     re.DOTALL,
 )
+_AS_SPELLED = frozenset({"word", "symbol", "number", "parameter"})
+_new = tuple.__new__  # A NamedTuple's own constructor takes twice as long.
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 _UNSENDABLE = re.compile(r"[\x00\ud800-\udfff]")
 # In GBK and Shift JIS a backslash can be taken for the second half of the character before it.
@@ -105,10 +107,20 @@ def scan(text: str, dialect: Dialect, knows_settings: bool = False) -> Iterator[
         match = pattern.match(text, position)
         if match is None:
             raise NotUnderstood(_AMBIGUOUS)
-        token, position = _read(match, dialect, knows_settings)
-        if token:
-            yield Token(*token[:3], follows_gap, match.start()), text[match.start() : position]
-        follows_gap = token is None
+        kind, start, source = match.lastgroup, position, match.group()
+        if kind == "space":
+            position, follows_gap = match.end(), True
+        elif kind in _AS_SPELLED:  # Most are, and there can be a million.
+            key = (
+                source if kind == "symbol" else source.lower() if kind == "word" and source.isascii() else ""
+            )
+            yield _new(Token, (kind, source, key, follows_gap, start)), source
+            position, follows_gap = match.end(), False
+        else:
+            token, position = _read(match, dialect, knows_settings)
+            if token:
+                yield _new(Token, (*token[:3], follows_gap, start)), text[start:position]
+            follows_gap = token is None
 
 
 def statements(text: str, dialect: Dialect) -> list[list[Token]]:
@@ -121,20 +133,10 @@ def _read(match: re.Match[str], dialect: Dialect, knows_settings: bool) -> tuple
     """The token that starts at the match, if it is no gap, and where it ends."""
     text, end = match.group(), match.end()
     match match.lastgroup:
-        case "space":
-            return None, end
         case "line" if "\r" not in text.rstrip("\r"):
             return None, end
         case "block":
             return None, _end_of_comment(match.string, end, dialect)
-        case "word":
-            return Token("word", text, text.lower() if text.isascii() else ""), end
-        case "symbol":
-            return Token("symbol", text, text), end
-        case "number":
-            return Token("number", text), end
-        case "parameter":
-            return Token("parameter", text), end
         case "escaped":
             return Token("string", text[2:-1]), end
         case "dollar" if (close := match.string.find(text, end)) >= 0:
