@@ -1,10 +1,10 @@
 """What a call's statements would change, from reads alone: the rows that they select, and where the keys lead."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import islice, repeat
-from operator import add, countOf, itemgetter
+from operator import add, itemgetter
 from typing import Any
 
 from sayso.core import limits
@@ -30,8 +30,9 @@ class _Foreseen:
 
     table: Table
     rows: Rows = field(default_factory=dict)
-    new: dict[Locator, dict[str, Any] | None] = field(default_factory=dict)
-    """The values that each of `rows` is given, or None if it is deleted."""
+    deleted: set[Locator] = field(default_factory=set)
+    given: dict[Locator, tuple[Iterable[str], Iterable[Any]]] = field(default_factory=dict)
+    """For each other of `rows`, the columns that are set and their values. A dict a row would cost far more."""
     cascaded: set[Locator] = field(default_factory=set)
     added: list[Cells] = field(default_factory=list)
     new_keys: list[Sequence[Any]] = field(default_factory=list)
@@ -40,6 +41,13 @@ class _Foreseen:
     events: set[str] = field(default_factory=set)
     is_sure: bool = True
     attempts: int = 0
+
+    def new(self, locator: Locator) -> dict[str, Any] | None:
+        """The values that the row is given, or None if it is deleted."""
+        return None if locator in self.deleted else dict(zip(*self.given.get(locator, ()), strict=False))
+
+    def give(self, locator: Locator, cells: Mapping[str, Any]) -> None:
+        self.given[locator] = tuple(cells), tuple(cells.values())
 
 
 class Forecast:
@@ -97,7 +105,7 @@ class Forecast:
 
     @property
     def deleting(self) -> set[Path]:
-        return {path for path, each in self._tables.items() if None in each.new.values()}
+        return {path for path, each in self._tables.items() if each.deleted}
 
     @property
     def paths(self) -> set[Path]:
@@ -134,7 +142,7 @@ class Forecast:
         return effect
 
     def _totals(self, each: _Foreseen) -> TableChange:
-        deleted = countOf(each.new.values(), None)
+        deleted = len(each.deleted)
         return TableChange(
             each.table,
             len(each.added) + each.counts["insert"],
@@ -147,7 +155,7 @@ class Forecast:
         room = SAMPLE_ROWS - min(len(each.added), SAMPLE_ROWS // 2)
         for locator, image in islice(each.rows.items(), room):
             before = dict(zip(each.table.names, self._engine.cells(image), strict=True))
-            cells = each.new[locator]
+            cells = each.new(locator)
             yield (
                 before,
                 None if cells is None else before | {name: as_cell(value) for name, value in cells.items()},
@@ -276,14 +284,14 @@ class Forecast:
         if len(rows) < len(values):  # A row is met twice.
             values = [[_LATER] * len(names)] * len(rows)
         # Of a row that is changed already, the values were worked out from the row as it is now.
-        known = {locator: foreseen.new[locator] for locator in rows.keys() & foreseen.rows.keys()}
+        known = {locator: foreseen.new(locator) or {} for locator in rows.keys() & foreseen.rows.keys()}
         foreseen.rows |= rows
         if kind == "delete":
-            foreseen.new |= dict.fromkeys(rows)
+            foreseen.deleted.update(rows)
         else:
-            foreseen.new.update(zip(rows, map(dict, map(zip, repeat(names), values)), strict=True))
-            later = dict.fromkeys(names, _LATER)
-            foreseen.new |= {at: None if cells is None else cells | later for at, cells in known.items()}
+            foreseen.given.update(zip(rows, zip(repeat(names), values), strict=True))
+            for locator, cells in known.items():
+                foreseen.give(locator, cells | dict.fromkeys(names, _LATER))
             self._values.append(changes.digest(map(add, rows.values(), images.of_each(values))))
         foreseen.cascaded.difference_update(rows)
         waiting = [(foreseen, list(rows), None if kind == "delete" else set(names))]
@@ -294,8 +302,10 @@ class Forecast:
 
     def _note(self, foreseen: _Foreseen, locator: Locator, image: str, cells: Cells | None) -> None:
         foreseen.rows.setdefault(locator, image)
-        earlier = foreseen.new.get(locator, {})
-        foreseen.new[locator] = None if cells is None or earlier is None else earlier | cells
+        if cells is None:
+            foreseen.deleted.add(locator)
+        else:
+            foreseen.give(locator, (foreseen.new(locator) or {}) | cells)
 
     def _follow(
         self, parent: _Foreseen, key: ForeignKey, locators: list[Locator], assigned: set[str] | None
@@ -328,11 +338,11 @@ class Forecast:
         )
         changed = []
         for locator, image in rows.items():
-            before = foreseen.new.get(locator, {})
+            before = foreseen.new(locator)
             if locator not in foreseen.rows:
                 foreseen.cascaded.add(locator)
             self._note(foreseen, locator, image, cells)
-            if foreseen.new[locator] != before:
+            if foreseen.new(locator) != before:
                 changed.append(locator)
         if changed and engine.dialect != "mysql":  # whose cascades fire no triggers
             foreseen.events.add("delete" if deletes else "update")
@@ -342,7 +352,7 @@ class Forecast:
 
     def _moves(self, parent: _Foreseen, locator: Locator, columns: Sequence[str]) -> bool:
         before = dict(zip(parent.table.names, self._engine.cells(parent.rows[locator]), strict=True))
-        after = parent.new[locator] or {}
+        after = parent.new(locator) or {}
         return any(as_cell(after.get(name, before[name])) != before[name] for name in columns)
 
 

@@ -345,9 +345,7 @@ class Mysql(RowByRow):
 
     def _read_counters(self) -> Counter[str]:
         asking = f"SHOW SESSION STATUS WHERE variable_name IN {tuple(COUNTERS)}"
-        return Counter(
-            {COUNTERS[name]: int(value) for name, value in self._query(asking)}
-        )
+        return Counter({COUNTERS[name]: int(value) for name, value in self._query(asking)})
 
 
 def _connect(address: Address) -> "pymysql.Connection[Any]":
