@@ -84,6 +84,16 @@ def measure_engine(stack, report, db):
         assert served.result["can_be_undone"]
         return elapsed
 
+    def least():
+        """What no guard can do without: the old rows, the statement and the new rows, in one transaction."""
+        sql = update("large")
+        select = f"SELECT * FROM large WHERE {sql.partition('WHERE ')[2]}"
+        db.run("BEGIN")
+        old = db.rows(select)
+        db.run(sql)
+        assert len(old) == len(db.rows(select)) == CHANGED
+        db.run("COMMIT")
+
     def after_approval():
         own.send(own.call_line("execute_sql", sql=update("large")))
         (request,) = eventually(lambda: list(node.admin.requests("pending")))
@@ -95,12 +105,16 @@ def measure_engine(stack, report, db):
         assert json.loads(reply)["result"]["structuredContent"]["row_count"] == CHANGED
         return elapsed
 
-    paths = {"bare": lambda: timed(db.run, update("large")), "whole": after_approval}
+    paths = {
+        "bare": lambda: timed(db.run, update("large")),
+        "least": partial(timed, least),
+        "whole": after_approval,
+    }
     times = medians(paths | {table: partial(guarded, table) for table in SIZES}, 15, 3)
-    assert db.count("large WHERE n = 1") == 3 * 45 * CHANGED
+    assert db.count("large WHERE n = 1") == 4 * 45 * CHANGED
     report.compare(f"A guarded write on {name}, to the bare statement", times["large"], times["bare"], 3)
     report.compare("The same in ten million rows, to one million", times["large"], times["small"], 1.1)
-    return [name, *(duration(times[key]) for key in ("bare", "large", "whole"))]
+    return [name, *(duration(times[key]) for key in ("bare", "least", "large", "whole"))]
 
 
 def measure(stack, report):
@@ -109,5 +123,12 @@ def measure(stack, report):
         with closing(db):
             rows.append(measure_engine(stack, report, db))
     report.table(
-        [f"An UPDATE of {CHANGED:,} rows", "Bare", "Guarded", "From the approval to the result"], rows
+        [
+            f"An UPDATE of {CHANGED:,} rows",
+            "Bare",
+            "With a SELECT before and after",
+            "Guarded",
+            "From the approval to the result",
+        ],
+        rows,
     )

@@ -54,7 +54,7 @@ class Worker:
             self._changed.notify()
 
     def _run(self) -> None:
-        with suppress(SaysoError):
+        with suppress(SaysoError, OSError):
             process = ServerProcess([sys.executable, "-P", "-m", "sayso.database"])
             threading.Thread(target=self._write, args=(process,), name="sayso-db-worker", daemon=True).start()
             with closing(process.stdout):

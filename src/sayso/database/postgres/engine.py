@@ -80,7 +80,9 @@ class Postgres(Engine):
     def _end(self, has_written: bool) -> None:
         if not self.is_closed:
             self._wire.script("ROLLBACK; SELECT pg_advisory_unlock_all()")
-            if has_written:
+            if self._wire.is_bloated:
+                self.close()
+            elif has_written:
                 self._wire.script("DISCARD ALL")
 
     def twin(self) -> "Postgres":

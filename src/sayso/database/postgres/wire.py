@@ -4,6 +4,7 @@ import contextlib
 import re
 import selectors
 from collections.abc import Generator, Iterator, Sequence
+from operator import length_hint
 from typing import Any
 
 import psycopg
@@ -49,6 +50,8 @@ class Wire:
         self._address = address
         self.patience: float = limits.STATEMENT_TIME
         """How long the server may be silent."""
+        self.is_bloated = False
+        """It has had a large row. libpq keeps the buffer for that until the connection ends."""
         options: dict[str, Any] = {
             name: each for name, each in _DEFAULTS.items() if name not in address.options
         }
@@ -126,7 +129,7 @@ class Wire:
                         collector.begin(
                             names := [(last.fname(at) or b"").decode() for at in range(last.nfields)]
                         )
-                    is_taken = not last.ntuples or (not collector.is_cut and collector.take(_rows(last)[0]))
+                    is_taken = not last.ntuples or (not collector.is_cut and collector.take(self._row(last)))
                     if not is_taken and may_stop and not has_stopped:
                         has_stopped = True
                         self.cancel()
@@ -140,6 +143,12 @@ class Wire:
         rows = [list(map(_as_json, row, types)) for row in collector.rows]
         is_write = re.match(rb"INSERT|UPDATE|DELETE|MERGE", last.command_status or b"")
         return Result(columns, rows, last.command_tuples if is_write else None, collector.is_cut)
+
+    def _row(self, result: PGresult) -> list[bytes | None]:
+        """Not decoded, since it may be far too large to keep."""
+        row = [result.get_value(0, column) for column in range(result.nfields)]
+        self.is_bloated |= sum(map(length_hint, row)) > limits.RESULT_BYTES
+        return row
 
     def _send(self, sql: str, parameters: Sequence[Any]) -> None:
         text, used = bound(sql, parameters, "${}")
@@ -201,13 +210,14 @@ def _type_name(known: Any, oid: int) -> str:
     return "other" if known is None else str(known.name) + "[]" * (known.oid != oid)
 
 
-def _as_json(text: str | None, oid: int) -> Any:
-    if text is None:
+def _as_json(cell: bytes | None, oid: int) -> Any:
+    if cell is None:
         return None
+    text = cell.decode()
     if oid in _INTEGERS:
         return values.as_json(int(text))
     if oid in _FLOATS:
-        return jsontext.Number(text.encode()) if text[-1].isdigit() else text
+        return jsontext.Number(cell) if text[-1].isdigit() else text
     if oid == _BYTEA and text.startswith("\\x"):
         return values.as_json(bytes.fromhex(text[2:]))
     return text == "t" if oid == _BOOL else values.of_json_text(text) if oid in _JSONS else text
