@@ -21,6 +21,7 @@ MODULES = [
     "neighbours_http",
     "neighbours_gateway",
     "neighbours_store",
+    "neighbours_sql",
 ]
 SECONDS = 2
 JUDGED = {"name": "judged", "tool": "echo", "when": "args.size > 1000", "then": "ask"}
