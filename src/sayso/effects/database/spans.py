@@ -177,14 +177,6 @@ def columns(bracketed: Span) -> Span:
     return [item[0] for item in items]
 
 
-def argument_count(span: Span, at: int) -> int:
-    """Of the function call at that index."""
-    depth, end = span[at + 1].depth, at + 2
-    while end < len(span) and (span[end].keyword, span[end].depth) != (")", depth):
-        end += 1
-    return len(split(span[at + 2 : end])) if end > at + 2 else 0
-
-
 def argument_count(span: Span, at: int, most: int) -> int:
     """Of the function call at that index. It counts no further than it must to tell whether there are `most`."""
     depth, commas = span[at + 1].depth, 0
