@@ -31,7 +31,7 @@ pytestmark = [
     pytest.mark.sqlite_only("All of this happens before the store."),
 ]
 
-SCALED = {"PENDING_PER_AGENT": 40, "OPEN_REQUESTS_PER_KEY": 50, "NOTICE_TIMEOUT": 2, "UNSENT_TIME": 8}
+SCALED = {"PENDING_PER_AGENT": 40, "OPEN_REQUESTS_PER_KEY": 50, "NOTICE_TIMEOUT": 2, "UNSENT_TIME": 8, "UNSENT_BYTES_PER_KEY": 24 * MIB}
 POLICY = """
 rules:
   - {name: looked at, tool: write, then: ask, preview: {tool: read, arguments: {do: "'big'", size: args.size}}}
@@ -160,6 +160,28 @@ def test_a_body_of_countless_mistakes_gets_one_short_answer(node):
         assert (status, "300,000 keys" in text) == (422, True)
         status, text = node.ask(node.sayso.token, "POST", "/inbox/requests/abc/review", inputs)
         assert (status, "150,000 of its values" in text) == (422, True)
+
+
+def test_a_passed_read_of_countless_values_is_logged_unparsed(node):
+    agent, relay = node.sayso.api(key := node.key("counter")), "/relays/00000000-0000-0000-0000-000000000001"
+    server = json.dumps({"name": "rows", "fingerprint": "0", "label": "rows"})
+    assert node.ask(key, "PUT", f"/api/v1{relay}", server)[0] == 200
+    arguments = '{"rows":[' + "[]," * 4_000_000 + "1]}"
+    with capped(node.pid, mib=160):
+        agent.post(f"{relay}/reads", batch=1, reads=[{"time": 1, "tool": "check", "arguments": arguments}])
+        logged = node.sayso.admin.get("/log", event="read.passed", agent="counter", calls="whole")
+    assert json.dumps({"sayso/unparsed": arguments}) in json.dumps(logged["calls"])
+
+
+def test_a_page_of_large_requests_is_shorter(node):
+    agent = node.sayso.api(node.key("pager"))
+    asked = [
+        agent.post("/approvals", summary="Read", payload={"text": letter * 6 * MIB}) for letter in "abcd"
+    ]
+    for api, name in ((agent, "approvals"), (node.sayso.admin, "requests")):
+        first = api.get(f"/{name}", after=asked[0]["number"] - 1)[name]
+        rest = api.get(f"/{name}", after=first[-1]["number"])[name]
+        assert (len(first), [each["id"] for each in first + rest]) == (3, [each["id"] for each in asked])
 
 
 def test_a_keys_large_bodies_take_turns(node):
@@ -293,14 +315,14 @@ def test_with_no_descriptor_left_it_says_little_and_recovers(node, opened):
 
 def test_a_key_loses_its_oldest_unread_answers(node, opened):
     key = node.key("deaf")
-    large = node.sayso.api(key).post("/approvals", summary="Read", payload={"text": "x" * 15 * MIB})["id"]
-    with capped(node.pid, mib=400):
-        for _ in range(36):
+    large = node.sayso.api(key).post("/approvals", summary="Read", payload={"text": "x" * 12 * MIB})["id"]
+    with capped(node.pid, mib=160):
+        for _ in range(24):
             last = opened(node.connect(head("GET", f"/api/v1/approvals/{large}", key)))
             assert last.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
         response = http.client.HTTPResponse(last)
         response.begin()
-        assert len(response.read()) > 15 * MIB
+        assert len(response.read()) > 12 * MIB
 
 
 def test_a_key_has_only_so_many_long_polls(node, opened):

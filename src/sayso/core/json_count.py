@@ -1,5 +1,10 @@
 """Counts the values in JSON text as it arrives. Parsed, a value of two bytes can take a hundred."""
 
+from sayso.core import limits
+
+PIECE_BYTES = 64 * 1024
+"""A piece of this size is counted without holding up other work."""
+
 _MARKS = b",:[{"
 _OTHERS = bytes(set(range(256)) - set(_MARKS + b'"'))
 
@@ -21,3 +26,13 @@ class ValueCount:
         parts = piece.translate(None, _OTHERS).replace(b'""', b"").split(b'"')
         self.total += sum(map(len, parts[self._is_in_string :: 2]))
         self._is_in_string ^= len(parts) % 2 == 0
+
+
+def has_too_many(text: bytes) -> bool:
+    """For JSON that came inside a string of a body, where it counted as one value."""
+    count = ValueCount()
+    for start in range(0, len(text) if len(text) > limits.BODY_VALUES else 0, PIECE_BYTES):
+        count.add(text[start : start + PIECE_BYTES])
+        if count.total > limits.BODY_VALUES:
+            return True
+    return False

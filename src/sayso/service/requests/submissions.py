@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sayso.core import jsontext, lifecycle
+from sayso.core import json_count, jsontext, lifecycle
 from sayso.core.call import Call
 from sayso.core.errors import Conflict, InvalidInput, LimitReached, Unavailable
 from sayso.core.jsontext import Object
@@ -257,7 +257,11 @@ def _logging_refusal(service: Service, call: Call) -> Iterator[None]:
 def log_reads(service: Service, agent: Actor, relay_id: str, batch: int, passed: list[Read]) -> None:
     """Record reads that a relay passed by itself. A batch that arrives twice is recorded once."""
     for read in passed:
-        jsontext.parse(read["arguments"].encode())
+        if json_count.has_too_many(text := read["arguments"].encode()):
+            # The read has run, so it must be logged. As one string, its arguments cost only their size.
+            read["arguments"] = jsontext.dump({"sayso/unparsed": read["arguments"]}).decode()
+        else:
+            jsontext.parse(text)
     with service.change() as transaction:
         status = presence.checked(service, agent, relay_id, relays.lock(transaction, relay_id))
         if batch > status.reads_batch:

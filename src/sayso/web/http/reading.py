@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from sayso.core import jsontext, limits, shapes
 from sayso.core.errors import RateLimited, TooLarge
-from sayso.core.json_count import ValueCount
+from sayso.core.json_count import PIECE_BYTES, ValueCount
 from sayso.web.http.shares import Shares, caller, when_answered
 
 T = TypeVar("T")
@@ -80,9 +80,9 @@ class _Body:
 
     async def _count(self, pieces: list[bytes], values: ValueCount) -> None:
         for piece in pieces:
-            for start in range(0, len(piece), _SMALL_BYTES):
+            for start in range(0, len(piece), PIECE_BYTES):
                 with self.timed():
-                    values.add(piece[start : start + _SMALL_BYTES])
+                    values.add(piece[start : start + PIECE_BYTES])
                 if values.total > limits.BODY_VALUES:
                     raise TooLarge(
                         f"The request's body has more than {limits.BODY_VALUES:,} JSON keys and values. "
