@@ -31,7 +31,13 @@ pytestmark = [
     pytest.mark.sqlite_only("All of this happens before the store."),
 ]
 
-SCALED = {"PENDING_PER_AGENT": 40, "OPEN_REQUESTS_PER_KEY": 50, "NOTICE_TIMEOUT": 2, "UNSENT_TIME": 8, "UNSENT_BYTES_PER_KEY": 24 * MIB}
+SCALED = {
+    "PENDING_PER_AGENT": 40,
+    "OPEN_REQUESTS_PER_KEY": 50,
+    "NOTICE_TIMEOUT": 2,
+    "UNSENT_TIME": 8,
+    "UNSENT_BYTES_PER_KEY": 24 * MIB,
+}
 POLICY = """
 rules:
   - {name: looked at, tool: write, then: ask, preview: {tool: read, arguments: {do: "'big'", size: args.size}}}
