@@ -176,7 +176,8 @@ def test_a_passed_read_of_countless_values_is_logged_unparsed(node):
     with capped(node.pid, mib=160):
         agent.post(f"{relay}/reads", batch=1, reads=[{"time": 1, "tool": "check", "arguments": arguments}])
         logged = node.sayso.admin.get("/log", event="read.passed", agent="counter", calls="whole")
-    assert json.dumps({"sayso/unparsed": arguments}) in json.dumps(logged["calls"])
+    (call,) = logged["calls"]
+    assert json.loads(call["arguments"]["text"]) == {"sayso/unparsed": arguments}
 
 
 def test_a_page_of_large_requests_is_shorter(node):
