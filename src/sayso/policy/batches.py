@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sayso.core import display, limits
+from sayso.core import display
 from sayso.core.call import Call
 from sayso.core.lazy import cached_property
 from sayso.core.verdict import Action, Verdict
@@ -12,9 +12,7 @@ from sayso.policy.evaluation import Evaluation
 from sayso.policy.pins import Pin, built_in_refusal, pin_verdict, unaccepted_change
 from sayso.policy.rule_results import MOST_CITED, RuleResult, combine
 from sayso.policy.rules import Policy, Rule
-from sayso.policy.steps import Allowance, Meter, TooManySteps, weight
-
-_STEPS_TO_COMPARE = 2  # one value with what a condition expects
+from sayso.policy.steps import Allowance, TooManySteps
 
 
 class BatchEvaluation(Evaluation):
@@ -110,18 +108,15 @@ class InnerEvaluation(Evaluation):
         return False  # Each condition has its own expectations.
 
     @cached_property
-    def _size(self) -> int:
-        return weight(self._call.arguments, limits.CALL_STEPS, limits.ARGUMENTS_BYTES)
+    def _arguments(self) -> expectations.Arguments:
+        return expectations.Arguments(self._call.arguments, self._allowance.spend)
 
     def _argument_problem(self, rule: Rule) -> str | None:
+        mismatches = (self._arguments.mismatch(each.source) for each in rule.expressions)
         try:
-            Meter(self._allowance, lambda: self._size).spend(
-                _STEPS_TO_COMPARE * self._size * len(rule.expressions)
-            )
+            return self.schema_problem or next(filter(None, mismatches), None)
         except TooManySteps:
             return str(TooCostly())
-        mismatches = (expectations.mismatch(each.source, self._call.arguments) for each in rule.expressions)
-        return self.schema_problem or next(filter(None, mismatches), None)
 
     def _default_verdict(self) -> Verdict:
         return Verdict(Action.ASK, "No rule allows it.")

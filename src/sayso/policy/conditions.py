@@ -179,7 +179,7 @@ class Expression:
         _check_literals(source)
         self.uses_arguments = not self.variables.isdisjoint(("args", "sql"))
         self._is_linear = not re.search(r"all|exists|map|filter|replace|split|matches", source) or not (
-            self._stepwise.loops or self._stepwise.multiplies
+            self._stepwise.loops or self._stepwise.multiplies or self._stepwise.splits
         )
 
     @cached_property
@@ -295,11 +295,14 @@ class Expression:
 
     def _most_steps(self, scope: Scope) -> int:
         """For the rare expression that only the library can evaluate, as if each loop were over the whole call."""
-        program = self._stepwise
-        size = program.size + steps.weight(scope.current, limits.NATIVE_STEPS)
+        program, most = self._stepwise, limits.NATIVE_STEPS
         if program.multiplies:
-            return limits.MOST_CONDITION_STEPS
-        return size + int(size ** (program.loops + 1)) // _COPIES_A_STEP
+            return most + 1
+        size = program.size + steps.weight(scope.current, most)
+        items = program.size + steps.weight(
+            scope.current, most, 1 if program.splits else limits.ARGUMENTS_BYTES
+        )
+        return size + int(items**program.loops) * max(size, items) // _COPIES_A_STEP
 
     def _likely_cause(self, scope: Scope) -> str:
         """The fields that are missing, or else the types of those that the expression uses."""

@@ -5,14 +5,15 @@ In CEL `"500" == 500` is false, and no error. A server may convert the one to th
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sayso.core import display, jsontext
+from sayso.core import display, jsontext, limits
 from sayso.core.jsontext import Object, Path
 from sayso.policy import schema
 from sayso.policy.conditions import kind_of
+from sayso.policy.steps import weight
 
 _TEXT = r"""[rR]?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _LITERAL = rf"{_TEXT}|-?\d[\w.]*|(?:true|false|null)\b"
@@ -29,11 +30,38 @@ class _Expected(NamedTuple):
     """The expected types by field path, which starts with the variable. "*" stands for each item of a list."""
 
 
-def mismatch(source: str, arguments: Object) -> str | None:
-    """The first argument whose spelling or type differs from what the condition expects, in words."""
-    names, kinds = _expected(source)
+class Arguments:
+    """Those of one call, for all conditions. `spend` is told of the steps that are about to be taken."""
+
+    def __init__(self, arguments: Object, spend: Callable[[int], None]) -> None:
+        self._arguments, self._spend = arguments, spend
+        self._samples: dict[frozenset[int], list[tuple[Path, Any]]] = {}
+
+    def mismatch(self, source: str) -> str | None:
+        """The first argument whose spelling or type differs from what the condition expects, in words."""
+        expected = _expected(source)
+        positions = frozenset(
+            int(name) for name in expected.names if name.isascii() and name.isdigit() and len(name) < 10
+        )
+        if positions not in self._samples:
+            self._samples[positions] = self._sample(positions)
+        self._spend(len(self._samples[positions]) * (2 + len(expected.kinds)))
+        return _mismatch(expected, self._samples[positions])
+
+    def _sample(self, positions: frozenset[int]) -> list[tuple[Path, Any]]:
+        """The first value of each type at each place. A list's items share a place, but for those at `positions`."""
+        self._spend(2 * weight(self._arguments, limits.CALL_STEPS))
+        first: dict[tuple[Path, type], tuple[Path, Any]] = {}
+        for path, value in jsontext.walk(self._arguments):
+            place = tuple([step if type(step) is str or step in positions else -1 for step in path])
+            first.setdefault((place, type(value)), (path, value))
+        return list(first.values())
+
+
+def _mismatch(expected: _Expected, values: list[tuple[Path, Any]]) -> str | None:
+    names, kinds = expected
     folded = {name.casefold() for name in names}
-    for path, value in jsontext.walk(arguments):
+    for path, value in values:
         key = path[-1] if path else None
         if isinstance(key, str) and key not in names and schema.folded(key) in folded:
             return f"{_named(path)} is not spelled as in the condition"

@@ -40,6 +40,11 @@ class Allowance:
     def __init__(self) -> None:
         self.left = limits.CALL_STEPS
 
+    def spend(self, steps: int) -> None:
+        if steps > max(self.left, _ALWAYS_ALLOWED):
+            raise TooManySteps
+        self.left -= steps
+
 
 class Meter:
     """The steps of one condition. It gets more for a larger call, so that one pass over the call fits."""

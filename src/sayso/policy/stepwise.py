@@ -120,7 +120,7 @@ class Program:
         self.loops = 0
         self.is_exact = True
         """False if a value would lose its type on the way."""
-        self.multiplies = False
+        self.splits = self.multiplies = False
         """Whether a function in it can take the product of two sizes."""
         try:
             self._term = self._expression().term
@@ -199,7 +199,8 @@ class Program:
         given = [each for each in self._bracketed() if each.parts]
         arguments = [receiver, *given] if receiver else given
         if function := self._functions.get(name):
-            self.multiplies |= name in ("replace", "split")
+            self.multiplies |= name == "replace"
+            self.splits |= name == "split"
             terms = [each.term for each in arguments]
             return _Code([lambda run: _apply(run, name, function, [term(run) for term in terms])])
         if name == "matches" and receiver and len(given) == 1:

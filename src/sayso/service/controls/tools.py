@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sayso.config import known_servers
-from sayso.core import lifecycle
+from sayso.core import jsontext, lifecycle
 from sayso.core.call import Call, Server, digest_of, is_hinted_read, is_tool_name
 from sayso.core.database import engine_among, engine_of
 from sayso.core.events import Details
@@ -22,6 +22,8 @@ from sayso.store import contents, pins, relays, request_queries, requests
 from sayso.store.database import Locks
 from sayso.store.pins import Tool
 from sayso.store.transaction import Snapshot, Transaction
+
+_BYTES_A_COMMIT, _BYTES_A_ROW = 500_000, 1000
 
 Definitions = Mapping[str, Object | None]
 """By name. None for a tool that was listed twice."""
@@ -43,22 +45,28 @@ def register(
     digests = {name: digest_of(definition) for name, definition in definitions.items()}
     recognised = known_servers.recognise(server_name, definitions)
     service.adopt_policy()
+    relay = presence.relay_of(service, agent, relay_id)
+    stored: set[str] = set()
+    altered: list[str] = []
+
+    def terms_of_all(snapshot: Snapshot) -> dict[str, Terms]:
+        policy = policies.in_force(snapshot) or Policy()
+        return {
+            name: policy.terms(relay.agent, relay.server.name, name, relay.server.engine)
+            for name in definitions
+        }
 
     def work(transaction: Transaction) -> list[str] | None:
         status = presence.checked(service, agent, relay_id, relays.lock(transaction, relay_id))
-        relay, policy = status.relay, policies.in_force(transaction)
-        engine = relay.server.engine
-        terms = {
-            name: (policy or Policy()).terms(relay.agent, relay.server.name, name, engine)
-            for name in definitions
-        }
+        policy, engine = policies.in_force(transaction), relay.server.engine
+        terms = transaction.compute("terms", terms_of_all)
         before = pins.of_server(transaction, relay.agent, relay.server.name)
         # These only add up, so that a server cannot shed one by giving another name.
         names = recognised.union(*((tool.known_as or "").split() for tool in before.values()))
         names = {name for name in names if not engine_of(name)} | ({f"db:{engine}:"} if engine else set())
         known_as = " ".join(sorted(names))
         after = {name: tool._replace(known_as=known_as) for name, tool in before.items()}
-        altered = [
+        altered[:] = [
             name for name in definitions if name not in before or before[name].definition != digests[name]
         ]
         if (altered or after != before) and not transaction.is_exclusive:
@@ -67,8 +75,17 @@ def register(
         for name in altered:
             # Under strict pinning, a server does not escape its pins by an upgrade or a new name for a tool.
             is_late = status.has_listed or (terms[name].pins_strictly and is_server_known)
+            if digests[name] not in stored:
+                contents.keep_definition(transaction, definitions[name])
             pinned = _pin(
-                transaction, relay.agent, relay.server, name, definitions[name], before.get(name), is_late
+                transaction,
+                relay.agent,
+                relay.server,
+                name,
+                definitions[name],
+                digests[name],
+                before.get(name),
+                is_late,
             )
             after[name] = pinned._replace(known_as=known_as)
         if changed := [tool for name, tool in after.items() if tool != before.get(name)]:
@@ -84,10 +101,25 @@ def register(
             if policy and passes_unasked(terms[name], definition, verdicts.pin_of(after[name], digests[name]))
         ]
 
+    with service.peek() as snapshot:
+        snapshot.compute("terms", terms_of_all)
     # Most listings change nothing, and need not hold up other writers.
-    if (passing := service.transact(work)) is None:
-        passing = service.transact(work, Locks(controls=True))
+    if (passing := service.transact(work, computed=snapshot.computed)) is None:
+        stored |= _store_ahead(service, [definitions[name] for name in altered])
+        passing = service.transact(work, Locks(controls=True), snapshot.computed)
     return passing or []
+
+
+def _store_ahead(service: Service, definitions: list[Object | None]) -> set[str]:
+    """Stores a long list in short transactions, between which others can write. Returns the digests of those stored."""
+    stored, batch, size = set[str](), [], 0
+    for definition in definitions:
+        batch.append(definition)
+        if (size := size + len(jsontext.dump(definition)) + _BYTES_A_ROW) > _BYTES_A_COMMIT:
+            with service.change() as transaction:
+                kept = {contents.keep_definition(transaction, each) for each in batch}
+            stored, batch, size = stored | kept, [], 0
+    return stored
 
 
 def extensions(service: Service, agent: Actor, relay_id: str) -> dict[str, list[str]]:
@@ -108,9 +140,10 @@ def register_call(service: Service, call: Call) -> None:
             return
     with service.change(Locks(controls=True)) as transaction:
         if not is_known(tool := pins.get(transaction, call.agent, call.server.name, call.tool)):
+            digest = contents.keep_definition(transaction, call.definition)
             pins.put(
                 transaction,
-                _pin(transaction, call.agent, call.server, call.tool, call.definition, tool, False),
+                _pin(transaction, call.agent, call.server, call.tool, call.definition, digest, tool, False),
             )
 
 
@@ -120,11 +153,12 @@ def _pin(
     server: Server,
     name: str,
     definition: Object | None,
+    digest: str,
     before: Tool | None,
     is_late: bool,
 ) -> Tool:
-    """What is to be remembered of a tool that is new, or has a new definition."""
-    digest, is_hinted = contents.keep_definition(transaction, definition), is_hinted_read(definition)
+    """What is to be remembered of a tool that is new, or has a new definition. That is stored already."""
+    is_hinted = is_hinted_read(definition)
     if before is None:
         baseline, change = (None, Change.NEW) if is_late else (digest, None)
         tool = Tool(
@@ -141,8 +175,11 @@ def _pin(
         )
     else:
         # A person's word that it only reads is for one definition.
-        was_hinted = is_hinted_read(contents.definition(transaction, before.definition))
-        is_read = is_hinted and was_hinted and before.is_read
+        is_read = (
+            is_hinted
+            and before.is_read
+            and is_hinted_read(contents.definition(transaction, before.definition))
+        )
         is_undone = digest == before.accepted and is_read == is_hinted and before.change != Change.NEW
         tool = before._replace(
             definition=digest,

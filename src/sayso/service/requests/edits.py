@@ -99,7 +99,17 @@ def _surprises(
 
 
 def is_new(snapshot: Snapshot, request: Request, arguments: Object) -> bool:
-    return digest_of(arguments) != digest_of(contents.value(snapshot, request.arguments))
+    return _compared(snapshot, request, arguments)[0]
+
+
+def _compared(snapshot: Snapshot, request: Request, arguments: Object) -> tuple[bool, str]:
+    """Whether the edit changes anything, and its likeness. Both are slow for a large call."""
+
+    def work(fresh: Snapshot) -> tuple[bool, str]:
+        call = records.call_of(fresh, request)
+        return digest_of(arguments) != digest_of(call.arguments), likeness(call._replace(arguments=arguments))
+
+    return snapshot.compute(("compared", request.arguments), work)
 
 
 def apply(
@@ -118,7 +128,7 @@ def apply(
     reads = planned if isinstance(planned, list) else []
     is_draft_current = draft is not None and jsontext.parse(draft.looks) == reads
 
-    kept, like = contents.keep(transaction, arguments), likeness(call)
+    kept, like = contents.keep(transaction, arguments), _compared(transaction, request, arguments)[1]
     contents.discard(transaction, request.preview.reads, request.preview.facts)
     change = vote.edit(
         request._replace(findings=None) if request.server.engine else request,

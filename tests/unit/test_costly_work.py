@@ -1,0 +1,89 @@
+"""What bounds costly work gives the same answers as the libraries that it stands in for."""
+
+import asyncio
+import itertools
+import re
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from jsonschema import Draft7Validator, Draft201909Validator, Draft202012Validator
+
+from sayso.core import display, limits
+from sayso.policy.conditions import Expression, Scope
+from sayso.policy.schema_keywords import Check
+from sayso.web.http.threads import in_thread
+from tests.fuzz import conditions
+from tests.support.peers import PATIENCE
+
+SOURCE = Path(__file__).parents[2] / "src" / "sayso"
+NUMBER = {"type": "number"}
+SCHEMAS = [
+    {"enum": [1, "a", [True], {"a": 1.0}]},
+    {"uniqueItems": True},
+    {"oneOf": [NUMBER, {"minimum": 1}, {"required": ["a"]}]},
+    {"anyOf": [NUMBER, {"type": "array"}]},
+    {"patternProperties": {"^a": NUMBER}, "properties": {"b": True}, "additionalProperties": False},
+    {"patternProperties": {"^a": NUMBER}, "additionalProperties": {"type": "string"}},
+    {
+        "anyOf": [{"properties": {"a": NUMBER}}, {"patternProperties": {"b": {}}}],
+        "unevaluatedProperties": False,
+    },
+    {"if": {"required": ["b"]}, "then": {"$ref": "#/$defs/a"}, "unevaluatedProperties": {"type": "string"}},
+    {"allOf": [{"contains": {"type": "string"}}], "unevaluatedItems": NUMBER},
+]
+INSTANCES = [1, 1.0, True, "a", [True], [1], [1, True], [1, 1.0], [1, "a"], [{"a": 1}, {"a": 1}], {}]
+INSTANCES += [{"a": 1}, {"a": "x"}, {"a": 1, "b": "x"}, {"ab": 1, "c": "x"}]
+
+
+@pytest.mark.parametrize("dialect", [Draft7Validator, Draft201909Validator, Draft202012Validator])
+def test_the_replaced_keywords_agree_with_the_library(dialect):
+    for schema, instance in itertools.product(SCHEMAS, INSTANCES):
+        whole = {
+            "$schema": dialect.META_SCHEMA["$schema"],
+            "$defs": {"a": {"properties": {"a": {}}}},
+            **schema,
+        }
+        assert bool(Check(whole, instance).errors()) != dialect(whole).is_valid(instance), (schema, instance)
+
+
+def test_conditions_in_steps_agree_with_the_library():
+    assert sum(conditions.check(conditions.mutate(b"", seed)) for seed in range(2000)) > 400
+
+
+def test_the_deepest_and_longest_conditions_can_be_taken_in_steps():
+    scope = Scope({"args": {"l": [1], "text": "x" * limits.MIB}})
+    nested = "args.l.all(x, " * 23 + "x == 1" + ")" * 23
+    for source in (nested, "args.l" + ".map(x, x)" * 150 + " == [1]", "[int].all(t, type(args.l[0]) == t)"):
+        assert Expression(source).holds(scope)
+
+
+def test_a_long_text_hides_nothing_and_parts_no_emoji_where_it_is_cut():
+    family = "\U0001f468\u200d\U0001f469\u200d\u2764\ufe0f"
+    for start in range(display._PIECE_CHARS - 8, display._PIECE_CHARS + 2):
+        assert not display.has_hidden("a" * start + family + "b" * 100)
+        assert "⟨U+200D⟩b" in display.visible("a" * start + "\u200d" + "b" * 100)
+
+
+def test_the_service_uses_no_property_that_is_cached_under_a_shared_lock():
+    files = [
+        file for file in SOURCE.rglob("*.py") if "entrances" not in file.parts and file.name != "lazy.py"
+    ]
+    locked = re.compile(r"from functools import .*cached_property|functools\.cached_property")
+    assert files and [file for file in files if locked.search(file.read_text("utf-8"))] == []
+
+
+def test_threads_take_short_turns_only_while_one_computes_for_long():
+    usual, may_end = sys.getswitchinterval(), threading.Event()
+
+    def compute():
+        while sys.getswitchinterval() == usual and not may_end.is_set():
+            pass
+        return sys.getswitchinterval()
+
+    try:
+        assert asyncio.run(asyncio.wait_for(in_thread(compute), PATIENCE)) < usual / 10
+    finally:
+        may_end.set()
+    assert sys.getswitchinterval() == usual
