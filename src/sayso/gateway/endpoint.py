@@ -17,12 +17,11 @@ from sayso.mcp import envelope, headers
 from sayso.mcp.envelope import Refusal
 from sayso.service.context import Service
 from sayso.service.requests import presence
-from sayso.web.http.exchange import json_error, json_response, read_body
-from sayso.web.http.threads import in_thread
+from sayso.web.http.exchange import json_error, json_response
+from sayso.web.http.reading import read_parsed
 
 _HEADER_MISMATCH = -32020
 _OLDER_VERSIONS = (None, "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-_QUICK_BYTES = 64 * 1024
 
 
 class _Visit:
@@ -31,36 +30,34 @@ class _Visit:
         self._name: str = request.path_params["name"]
         self._pool: Pool = request.app.state.pool
         self.message: Object = {}
+        self._size = 0
 
     async def answer(self) -> Response:
         if self._request.method != "POST":
             return await self._follow_or_end()
-        body = await read_body(self._request, limits.MESSAGE_BYTES)
-        message = self.message = await self._read(body)
+        message = self.message = await read_parsed(self._request, limits.MESSAGE_BYTES, self._read)
         is_greeting = message.get("method") == "initialize" and headers.version_of(message) is None
         if is_greeting:
             session = sessions.new(self._agent, self._name, jsontext.object_at(message, "params"))
             connection = await self._pool.get(self._place(session), self._agent, self._served)
-            return await self._relay(connection, len(body), False, {headers.SESSION: session})
+            return await self._relay(connection, False, {headers.SESSION: session})
         if (
             headers.version_of(message) is None
             and self._request.headers.get(headers.VERSION) in _OLDER_VERSIONS
         ):
-            return await self._relay(await self._of_session(), len(body), False, {})
+            return await self._relay(await self._of_session(), False, {})
         if "id" not in message or "method" not in message:
             return Response(status_code=202)  # With no session, there is nothing that it could be about.
         if headers.version_of(message) is None:
             raise Refusal(envelope.INVALID_PARAMS, "this protocol version needs itself named in `_meta`.")
         known = self._pool.find(self._place(None))
         _check_headers(self._request.headers, message, known)
-        return await self._relay(
-            await self._pool.get(self._place(None), self._agent, self._served), len(body), True, {}
-        )
+        return await self._relay(await self._pool.get(self._place(None), self._agent, self._served), True, {})
 
-    async def _read(self, body: bytes) -> Object:
-        read = envelope.read_client_message
+    def _read(self, body: bytes) -> Object:
+        self._size = len(body)
         try:
-            return read(body) if len(body) < _QUICK_BYTES else await in_thread(read, body)
+            return envelope.read_client_message(body)
         except Refusal as refusal:
             session = self._request.headers.get(headers.SESSION)
             if session and (connection := self._pool.find(self._place(session))):
@@ -96,12 +93,10 @@ class _Visit:
         connection.streams.listen(stream := connection.new_stream())
         return Answer(stream, False, {})
 
-    async def _relay(
-        self, connection: Connection, size: int, is_modern: bool, extra: dict[str, str]
-    ) -> Response:
+    async def _relay(self, connection: Connection, is_modern: bool, extra: dict[str, str]) -> Response:
         message = self.message
         if "id" not in message or "method" not in message:
-            await connection.send(message, size)
+            await connection.send(message, self._size)
             cancelled = jsontext.object_at(message, "params").get("requestId")
             if (
                 message.get("method") == "notifications/cancelled"
@@ -114,7 +109,7 @@ class _Visit:
             self.message = {}  # With that id, the error would look like the first request's answer.
             raise Refusal(envelope.INVALID_REQUEST, "this id is already in use.")
         stream = connection.new_stream(message, cancels=is_modern)
-        await connection.send(message, size, stream)
+        await connection.send(message, self._size, stream)
         return Answer(stream, is_modern, extra)
 
 

@@ -90,7 +90,7 @@ class Relay:
         self._asked_by_server: set[Id] = set()
         self.outage: SaysoError | None = None
         self._last_news: News | None = None
-        self._is_closing = False
+        self._is_closing = self._directs_reads = False
         self._now = 0.0
 
     def _clock(self) -> float:
@@ -106,7 +106,8 @@ class Relay:
     @property
     def is_busy(self) -> bool:
         """Some call is on its way to the server, or a write is there."""
-        may_come_back = any(isinstance(each, Waiter) for each in self._forwarded.values())
+        # A driver may ask this without holding the relay, so the loop is over a copy.
+        may_come_back = self._directs_reads and Waiter in map(type, list(self._forwarded.values()))
         is_writing = self._runner.current is not None or bool(self._runner.overtaken)
         return is_writing or bool(self._room.waiters or self._extensions.waiting) or may_come_back
 
@@ -256,7 +257,7 @@ class Relay:
         self._reads.add(self._wall_clock(), message["params"], size)
 
     def _direct_read(self, waiter: Waiter, directions: Directions) -> None:
-        self._forwarded[waiter.id] = waiter
+        self._forwarded[waiter.id], self._directs_reads = waiter, True
         self.outbox.to_server({**waiter.message, "params": {**waiter.params, DIRECTIONS: directions}})
 
     def _log_directed_read(self, forwarded: object) -> None:
