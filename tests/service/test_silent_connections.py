@@ -30,7 +30,7 @@ from tests.support.stuck_pooler import StuckPooler
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]
 
 SILENCE = 0.3
-POINTS = {"begin": "READ COMMITTED", "locked": "h.peaks", "commit": "INSERT INTO claims"}
+POINTS = {"begin and lock": "READ COMMITTED", "commit": "INSERT INTO claims"}
 """What only that exchange of a claim has."""
 every_loss = pytest.mark.parametrize("loses", ["question", "end", "answer"])
 
@@ -95,7 +95,7 @@ def test_a_claim_that_meets_silence_is_made_once(node, pooler, url, tmp_path, po
     before = events(service).count("request.running")
 
     pooler.stick_at(POINTS[point], loses)
-    if point != "begin":  # Until then nothing has happened, so it goes on with another connection.
+    if point == "commit":  # Until then nothing has happened, so it goes on with another connection.
         with pytest.raises(Unavailable, match="was silent"):
             claim(service, request_id)
     assert persistently(lambda: claim(service, request_id))["arguments"] == {"path": tmp_path.name}

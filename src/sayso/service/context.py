@@ -76,7 +76,14 @@ class Service:
             self._relays = {}
         return self._relays.setdefault(relay_id, {})
 
-    def change(self, locks: Locks = Locks()) -> AbstractContextManager[Transaction]:
+    @contextmanager
+    def change(self, locks: Locks = Locks()) -> Iterator[Transaction]:
+        """Its locks are held from the start of the block."""
+        with self._change(locks) as transaction:
+            transaction.await_locks()
+            yield transaction
+
+    def _change(self, locks: Locks) -> AbstractContextManager[Transaction]:
         self.unlogged.flush()  # so that a read is in the log before whatever followed it
         return self._write(locks)
 
@@ -86,11 +93,14 @@ class Service:
         locks: Locks = Locks(),
         computed: dict[Hashable, Any] | None = None,
     ) -> T:
-        """A change that starts again when it needs something slow, such as a verdict, which is computed in between."""
+        """A change that starts again when it needs something slow, such as a verdict, which is computed in between.
+
+        Its locks are held from its first query, or its first look at the time. That saves a round trip.
+        """
         computed, restarts = computed or {}, 0
         while True:
             try:
-                with self.change(locks) as transaction:
+                with self._change(locks) as transaction:
                     transaction.computed = computed
                     # With the controls to itself, it would meet a new version of them at every start.
                     transaction.may_restart = restarts < _RESTARTS and not locks.controls

@@ -47,27 +47,40 @@ class Connection:
     def rows(self, sql: str, parameters: Parameters) -> list[Row]:
         return self.run(*bound(self._backend.dialect, sql, parameters))
 
+    def defer(self, sql: str, parameters: Parameters) -> None:
+        """It runs before whatever comes next. Its errors may come only then."""
+        self._add([bound(self._backend.dialect, sql, parameters)])
+
     def write(self, writes: Sequence[Write]) -> None:
-        """Its errors may come only with the next query, or the commit."""
-        for statement in self._backend.joined([bound(self._backend.dialect, *each) for each in writes]):
-            if self._backend.is_remote and self._is_in_transaction:
-                self._unsent.append(statement)
-            else:
-                self.run(*statement)
+        self._add(self._backend.joined([bound(self._backend.dialect, *each) for each in writes]))
 
     def write_many(self, sql: str, rows: Sequence[Parameters]) -> None:
         """`sql` is an INSERT whose parameters are all in its VALUES."""
         for start in range(0, len(rows), _ROWS_AT_ONCE):
+            if start:
+                self.send()
             batch = [bound(self._backend.dialect, sql, row) for row in rows[start : start + _ROWS_AT_ONCE]]
             text = _VALUES.sub(", ".join([r"\g<0>"] * len(batch)), batch[0][0])
-            self.run(text, [value for _, values in batch for value in values])
+            self._add([(text, [value for _, values in batch for value in values])])
+
+    def _add(self, statements: list[Statement]) -> None:
+        self._unsent += statements
+        if not self._backend.is_remote:
+            self.send()
+
+    def send(self) -> None:
+        if self._unsent:
+            self.run(*self._unsent.pop())
 
     def commit(self) -> None:
+        if not self._is_in_transaction:  # The first exchange may be repeated, so it must not commit.
+            self.send()
         if self._is_in_transaction:
             self.run("COMMIT", [])
             self._is_in_transaction = False
 
     def close(self) -> None:
+        self._unsent = []
         if self._pooled is None:
             return
         if self._is_in_transaction:
@@ -76,12 +89,12 @@ class Connection:
         if self._backend.is_broken(self._pooled.driver_connection):
             self._pooled.invalidate()
         self._pooled.close()
-        self._pooled, self._is_in_transaction, self._unsent = None, False, []
+        self._pooled, self._is_in_transaction = None, False
 
     def run(self, text: str, values: list[Any]) -> list[Row]:
-        if self._pooled is None:
-            return self._open([*([(self._begin, [])] if self._begin else []), (text, values)])
         statements, self._unsent = [*self._unsent, (text, values)], []
+        if self._pooled is None:
+            return self._open([(self._begin, []), *statements] if self._begin else statements)
         return self._backend.run(self._pooled.driver_connection, statements)
 
     def _open(self, statements: list[Statement]) -> list[Row]:

@@ -127,10 +127,10 @@ class Database:
 
     @contextmanager
     def write(self, clock: Callable[[], float], locks: Locks = _NO_LOCKS) -> Iterator[Transaction]:
-        """Commits when the block ends, unless it raises. The time is read once the locks are held."""
+        """Commits when the block ends, unless it raises. The locks go to the database with the first query."""
         with self._writing(locks.controls) as connection:
             self._backend.lock(connection, *locks)
-            transaction = Transaction(connection, self._cache, clock(), locks.controls)
+            transaction = Transaction(connection, self._cache, clock, locks.controls)
             if locks.controls:
                 controls.update(transaction, version=transaction.controls.version + 1)
             yield transaction
@@ -168,7 +168,7 @@ class Database:
 
     def _sequence(self, shows: bool, waits: bool = False) -> bool:
         with self._connection(self._backend.begin_write) as connection:
-            transaction = Transaction(connection, self._cache, time.time(), False)
+            transaction = Transaction(connection, self._cache, time.time, False)
             if not sequencer.drain(transaction, waits):
                 return False
             sequencer.finish(transaction, False, shows)

@@ -144,7 +144,10 @@ class Postgres:
         cast(Session, connection.connection.driver_connection).is_patient = True
 
     def lock(self, connection: Connection, controls: bool, names: Sequence[str], request: str | None) -> None:
-        """In a statement of its own, since a statement takes its snapshot before it waits for a lock."""
+        """In a statement of its own, since a statement takes its snapshot before it waits for a lock.
+
+        It travels with the first query, which the server begins only once it has the locks.
+        """
         keys = sorted(
             int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True) for name in names
         )
@@ -154,7 +157,7 @@ class Postgres:
             *(["(SELECT 1 FROM requests WHERE id = :request @lock)"] if request else ()),
         ]
         parameters = {"request": request, **{f"key{n}": key for n, key in enumerate(keys)}}
-        connection.rows(f"SELECT {', '.join(locks)}", parameters)
+        connection.defer(f"SELECT {', '.join(locks)}", parameters)
 
     def run(self, connection: Session, statements: Sequence[Statement]) -> list[Row]:
         return connection.run(statements)

@@ -1,7 +1,5 @@
 """Runs prepared statements through psycopg's wrapper of libpq. Its cursors take four times the CPU for each."""
 
-import itertools
-import re
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -107,10 +105,13 @@ class Session(psycopg.Connection[Any]):
 
     def _results(self) -> PQGen[list[PGresult]]:
         connection, results = self.pgconn, list[PGresult]()
+        is_busy = True
         while connection.flush():
             if (yield Wait.RW) & Ready.R:
                 connection.consume_input()
-        is_busy = True
+                is_busy = False
+        # Each `is_busy` lets other threads run, which costs more than the rest, so it is asked only if need be.
+        is_busy = is_busy or bool(connection.is_busy())
         while True:
             while is_busy:
                 if (yield Wait.R):
@@ -122,6 +123,7 @@ class Session(psycopg.Connection[Any]):
                 if result.status == ExecStatus.FATAL_ERROR and (self.closed or _ends_session(result)):
                     raise _error_in(result)
                 results.append(result)
+                connection.get_result()  # The None that ends each statement's results
             elif self.closed:
                 raise psycopg.OperationalError("the connection is lost")
             is_busy = bool(connection.is_busy())
@@ -147,5 +149,5 @@ def _error_in(result: PGresult) -> psycopg.Error:
 
 
 def _numbered(text: str) -> bytes:
-    numbers = itertools.count(1)
-    return re.sub("%s", lambda _: f"${next(numbers)}", text).encode()
+    first, *rest = text.split("%s")
+    return "".join([first, *(f"${number}{part}" for number, part in enumerate(rest, 1))]).encode()

@@ -57,7 +57,7 @@ def intake(
 ) -> Intake:
     presence, *rest = transaction.select(
         _INTAKE,
-        since=transaction.now - limits.REJECTION_MEMORY,
+        since=transaction.began_at - limits.REJECTION_MEMORY,  # An earlier time can only add candidates.
         agent=agent,
         first_round=first_round,
         likeness=likeness,

@@ -46,6 +46,10 @@ def queued(snapshot: Snapshot, limit: int) -> dict[int, int]:
     return dict(snapshot.all(sql, limit=limit))
 
 
+def last_queued(snapshot: Snapshot) -> int:
+    return int(snapshot.value("SELECT coalesce(max(number), 0) FROM search_queue"))
+
+
 def candidates(snapshot: Snapshot, query: Query, before: int) -> Iterator[int]:
     """The numbers of requests, the largest first."""
     waiting = _in_blocks(

@@ -26,6 +26,8 @@ class Connection(Protocol):
 
     def write_many(self, sql: str, rows: Sequence[Parameters]) -> None: ...
 
+    def send(self) -> None: ...
+
 
 class Cache:
     """What a node has read under the newest version of the controls that it has seen."""
@@ -56,14 +58,18 @@ class Snapshot:
     _prefix = _CONTROLS
 
     def __init__(
-        self, connection: Connection, cache: Cache, now: float, assumes_controls: bool = False
+        self, connection: Connection, cache: Cache, now: float | None, assumes_controls: bool = False
     ) -> None:
-        self._connection, self._cache, self.now = connection, cache, now
+        self._connection, self._cache, self._now = connection, cache, now
         self._controls, self._cached = cache.latest if assumes_controls else (None, {})
         self.computed: dict[Hashable, Any] = {}
         """The results of `compute`, which a later transaction can be given."""
         self.rows: dict[Hashable, Any] = {}
         """What it has at hand already. In a transaction, that includes the rows that it has locked or saved."""
+
+    @property
+    def now(self) -> float:
+        return cast(float, self._now)
 
     def all(self, sql: str, /, **parameters: Any) -> list[Row]:
         return self._connection.rows(sql, parameters)
@@ -114,8 +120,13 @@ class Snapshot:
 class Transaction(Snapshot):
     _prefix = f"{_CONTROLS}, @serial, h.log_size, h.peaks"
 
-    def __init__(self, connection: Connection, cache: Cache, now: float, is_exclusive: bool) -> None:
-        super().__init__(connection, cache, now)
+    def __init__(
+        self, connection: Connection, cache: Cache, clock: Callable[[], float], is_exclusive: bool
+    ) -> None:
+        super().__init__(connection, cache, None)
+        self._clock = clock
+        self.began_at = clock()
+        """Before it had its locks. Unlike `now`, it costs no round trip before the first query."""
         self.is_exclusive = is_exclusive
         self.events: list[Event] = []
         self.topics: set[str] = set()
@@ -139,6 +150,17 @@ class Transaction(Snapshot):
         self._serial, size, peaks, *rest = super()._take_prefix(row)
         self.head = size, peaks
         return tuple(rest)
+
+    @property
+    def now(self) -> float:
+        """It is read once the locks are held, which go to the database with the first query."""
+        self.await_locks()
+        return cast(float, self._now)
+
+    def await_locks(self) -> None:
+        if self._now is None:
+            self._connection.send()
+            self._now = self._clock()
 
     @property
     def serial(self) -> int:
@@ -170,7 +192,10 @@ class Transaction(Snapshot):
 
     def all(self, sql: str, /, **parameters: Any) -> list[Row]:
         self.flush()
-        return self._connection.rows(sql, parameters)
+        rows = self._connection.rows(sql, parameters)
+        if self._now is None:
+            self._now = self._clock()
+        return rows
 
     def write(self, sql: str, /, **parameters: Any) -> None:
         """Sent with the other writes, before the next query or the commit. It must not read what those write."""

@@ -15,17 +15,22 @@ _LONGEST_TURN_SECONDS = 45
 
 
 def catch_up(service: Service) -> None:
-    """After an upgrade there may be more than one turn can do. The other chores must not wait for it all."""
+    """After an upgrade there may be more than one turn can do. The other chores must not wait for it all.
+
+    Requests that are made meanwhile wait for the next turn. A few at a time, they would keep it busy to its end.
+    """
     deadline = time.monotonic() + _LONGEST_TURN_SECONDS
-    while not service.wakeups.closed and time.monotonic() < deadline and index_some(service):
+    with service.peek() as snapshot:
+        last = search_index.last_queued(snapshot)
+    while not service.wakeups.closed and time.monotonic() < deadline and index_some(service, last):
         pass
 
 
-def index_some(service: Service) -> bool:
-    """False once there is nothing to do, or another node or an erasure has come between."""
+def index_some(service: Service, last: float = float("inf")) -> bool:
+    """False once none is queued up to the number `last`, or another node or an erasure has come between."""
     with service.read() as snapshot:
         version, queued = search_index.version(snapshot), search_index.queued(snapshot, _QUEUE_ROWS)
-        if not queued:
+        if not queued or min(queued) > last:
             return False
         records = history.records(snapshot, queued)[::-1]
         with turns.long():
