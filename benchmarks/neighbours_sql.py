@@ -22,7 +22,7 @@ def connect(scene, **terms):
             f"WITH RECURSIVE k (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM k LIMIT {ROWS}) "
             "INSERT INTO notes SELECT id, 0, printf('%200d', id) FROM k"
         )
-    served = {"db": {"database": f"sqlite://{file}", "wait": 120}}
+    served = {"db": {"database": f"sqlite://{file}", "wait": 60}}
     node = scene.start(COUNTED, servers={"db": terms}, gateway_servers=served)
     agent = Agent(f"{node.url}/mcp/db", {"Authorization": f"Bearer {node.new_key('first')}"})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
+from itertools import starmap
 
 HASH_BYTES = 32
 
@@ -43,8 +44,8 @@ class Frontier:
 
 
 def _fold(peaks: list[bytes]) -> bytes:
-    if not peaks:
-        return sha256().digest()
+    if len(peaks) < 2:
+        return peaks[0] if peaks else sha256().digest()
     root = peaks[-1]
     for peak in reversed(peaks[:-1]):
         root = node(peak, root)
@@ -72,13 +73,24 @@ def _siblings(index: int, size: int) -> Iterator[tuple[int, int]]:
 
 
 def inclusion_proof(index: int, size: int, subtree: Subtree) -> list[bytes]:
-    return [_fold(peaks_of(start, end, subtree)) for start, end in _siblings(index, size)][::-1]
+    return Proofs([index], size).made_from(subtree)[index]
 
 
-def needed_for(indexes: Iterable[int], size: int) -> set[int]:
-    """The last leaves of the subtrees that make up the inclusion proofs of these leaves."""
-    ranges = {sibling for index in indexes for sibling in _siblings(index, size)}
-    return {last for start, end in ranges for last, _ in _subtrees_of(start, end)}
+class Proofs:
+    """The inclusion proofs of several leaves. Neighbours share most of theirs, which is worked out once."""
+
+    def __init__(self, indexes: Iterable[int], size: int) -> None:
+        self._paths = {index: list(_siblings(index, size))[::-1] for index in indexes}
+        self._parts = {each: list(_subtrees_of(*each)) for each in set().union(*self._paths.values())}
+
+    @property
+    def needed(self) -> set[int]:
+        """The last leaves of the subtrees that make them up."""
+        return {last for parts in self._parts.values() for last, _ in parts}
+
+    def made_from(self, subtree: Subtree) -> dict[int, list[bytes]]:
+        roots = {each: _fold(list(starmap(subtree, parts))) for each, parts in self._parts.items()}
+        return {index: [roots[each] for each in path] for index, path in self._paths.items()}
 
 
 def root_from(leaf_hash: bytes, index: int, size: int, proof: list[bytes]) -> bytes | None:

@@ -123,7 +123,7 @@ class Proof(NamedTuple):
         raise Unverified(f"A proof is not in the format {_PROOF_HEADER}.")
 
     def __str__(self) -> str:
-        path = "".join(f"{_text(each)}\n" for each in self.hashes)
+        path = b"".join(map(binascii.b2a_base64, self.hashes)).decode()
         return f"{_PROOF_HEADER}\nindex {self.index_in_log}\n{path}\n{self.note}"
 
     def includes(self, line: bytes) -> bool:

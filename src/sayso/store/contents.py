@@ -8,11 +8,15 @@ from sayso.audit import entries
 from sayso.core import jsontext
 from sayso.core.call import digest_of
 from sayso.core.jsontext import Object
-from sayso.store.sql import insert
+from sayso.store.sql import in_one_value, insert
 from sayso.store.transaction import Snapshot, Transaction
 
 _KEEP = insert("contents", entries.Content._fields)
 _SMALL_BYTES = 2048
+_AT_ONCE = 1000
+_SMALL_BODY = f"CASE WHEN length(body) <= {_SMALL_BYTES} THEN @hex(body @in_hex) END"
+_SALTED = in_one_value(f"digest, @hex(salt @in_hex), {_SMALL_BODY}, erased_by")
+_WITH_SALTS = f"{_SALTED} FROM contents WHERE digest IN :digests"
 _DEFINITION = "SELECT body FROM definitions WHERE digest = :digest"
 
 
@@ -38,11 +42,13 @@ def value(snapshot: Snapshot, digest: str | None) -> Any:
 
 
 def with_salts(snapshot: Snapshot, digests: Collection[str]) -> dict[str, Stored]:
-    sql = (
-        f"SELECT digest, salt, CASE WHEN length(body) <= {_SMALL_BYTES} THEN body END, erased_by "
-        "FROM contents WHERE digest IN :digests"
-    )
-    return {digest: Stored(*rest) for digest, *rest in snapshot.all(sql, digests=digests)}
+    listed, found = list(digests), {}
+    for start in range(0, len(listed), _AT_ONCE):
+        rows = snapshot.value(_WITH_SALTS, digests=listed[start : start + _AT_ONCE])
+        for digest, salt, body, erased_by in jsontext.parse(rows.encode()):
+            small = None if body is None else bytes.fromhex(body)
+            found[digest] = Stored(bytes.fromhex(salt), small, erased_by)
+    return found
 
 
 def sizes(snapshot: Snapshot, digests: Collection[str]) -> dict[str, int]:

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sayso.audit import merkle
+from sayso.core import jsontext
 from sayso.core.errors import Unverified
 from sayso.store.history import FILTERED_STATUS
-from sayso.store.sql import insert
+from sayso.store.sql import in_one_value, insert
 from sayso.store.transaction import Snapshot, Transaction
 
 
@@ -69,6 +70,20 @@ def find(
     return list(map(Entry._make, reversed(rows) if from_end else rows))
 
 
+def stretch(snapshot: Snapshot, start: int, end: int) -> list[tuple[int, bytes, bytes]]:
+    """The position, the line and the leaf's hash of these entries, in order."""
+    leaf = f"coalesce(@hex(substr(hashes, 1, {merkle.HASH_BYTES}) @in_hex), '')"
+    sql = f"{in_one_value(f'position, length(line), {leaf}')}, @glued(line @into_bytes) FROM entries"
+    ((rows, lines),) = snapshot.all(
+        f"{sql} WHERE position >= :start AND position < :end", start=start, end=end
+    )
+    found, offset = [], 0
+    for position, length, leaf in jsontext.parse(rows.encode()):
+        found.append((position, lines[offset : offset + length], bytes.fromhex(leaf)))
+        offset += length
+    return sorted(found)
+
+
 def subtrees(snapshot: Snapshot, ahead: Collection[int] = ()) -> merkle.Subtree:
     """Those that end at the entries `ahead` are fetched in one query."""
     sql = "SELECT position, hashes FROM entries WHERE position IN :lasts"
@@ -79,10 +94,10 @@ def subtrees(snapshot: Snapshot, ahead: Collection[int] = ()) -> merkle.Subtree:
         stored = fetched.get(last) or snapshot.value(
             "SELECT hashes FROM entries WHERE position = :last", last=last
         )
-        hashes = merkle.split(stored or b"")
-        if level >= len(hashes):
+        found: bytes = (stored or b"")[level * merkle.HASH_BYTES : (level + 1) * merkle.HASH_BYTES]
+        if not found:
             raise Unverified(f"Entry {last} is missing from the store, or its hashes are.")
-        return hashes[level]
+        return found
 
     return subtree
 

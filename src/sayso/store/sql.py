@@ -59,5 +59,13 @@ def insert(table: str, columns: Sequence[str] | Parameters) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
 
 
+def in_one_value(columns: str) -> str:
+    """Selects all rows as one JSON text, in any order.
+
+    SQLite's driver gives up Python's global lock at each row, and beside a busy thread waits for it each time.
+    """
+    return f"SELECT coalesce(CAST(@collect(@array({columns})) AS text), '[]')"
+
+
 def assignments(columns: Sequence[str] | Parameters) -> str:
     return ", ".join(f"{column} = :{column}" for column in columns)

@@ -37,10 +37,10 @@ def page(service: Service, person: Actor, start: int, end: int) -> pages.Page:
 def _page(service: Service, start: int, end: int) -> pages.Page:
     lines, leaves, content_lines, size, needs = [], [], [], 0, 0
     with service.read() as snapshot:
-        rows = log.find(snapshot, after=start - 1, before=min(end, start + _PAGE_ENTRIES))
-        for (_, line, hashes, _), cited in zip(rows, _contents_of(snapshot, rows), strict=True):
+        rows = log.stretch(snapshot, start, min(end, start + _PAGE_ENTRIES))
+        for (_, line, leaf), cited in zip(rows, _contents_of(snapshot, rows), strict=True):
             lines.append(line)
-            leaves.append(hashes[: merkle.HASH_BYTES])
+            leaves.append(leaf)
             for content in cited:
                 content_lines.append(text := jsontext.dump(content))
                 size += len(text)
@@ -51,9 +51,11 @@ def _page(service: Service, start: int, end: int) -> pages.Page:
     return pages.of(lines, leaves, content_lines, needs)
 
 
-def _contents_of(snapshot: Snapshot, rows: Sequence[Entry]) -> Iterator[list[Object]]:
+def _contents_of(
+    snapshot: Snapshot, rows: Sequence[Entry | tuple[int, bytes, bytes]]
+) -> Iterator[list[Object]]:
     """What is missing from a store that has been tampered with is left out, for the verifier to name."""
-    cited = [(row.position, _citations(row.line)) for row in rows]
+    cited = [(row[0], _citations(row[1])) for row in rows]
     stored = contents.with_salts(snapshot, [digest for _, names in cited for digest in names.values()])
     for index, names in cited:
         found = []
@@ -71,6 +73,8 @@ def _contents_of(snapshot: Snapshot, rows: Sequence[Entry]) -> Iterator[list[Obj
 
 
 def _citations(line: bytes) -> Object:
+    if b'"content"' not in line:
+        return {}
     try:
         return jsontext.object_at(jsontext.parse(line), "content")
     except InvalidInput:
@@ -97,14 +101,13 @@ def receipt(service: Service, person: Actor, request_id: str) -> Object:
     # Signed afterwards, so that the checkpoint holds every one of these entries.
     note = checkpoints.checkpoint(service)
     size = Checkpoint.claimed_by(note).size
+    proofs = merkle.Proofs(rows, size)
     with service.read() as snapshot:
-        subtree = log.subtrees(snapshot, ahead=merkle.needed_for(rows, size))
-        items = [
-            receipts.item(
-                line, Proof(index, merkle.inclusion_proof(index, size, subtree), note), cited.get(index)
-            )
-            for index, line in sorted(rows.items())
-        ]
+        paths = proofs.made_from(log.subtrees(snapshot, ahead=proofs.needed))
+    items = [
+        receipts.item(line, Proof(index, paths[index], note), cited.get(index))
+        for index, line in sorted(rows.items())
+    ]
     return {"format": receipts.FORMAT, "request": request.id, "entries": items}
 
 
