@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 import pytest
 
 from sayso.client import failed_starts, local
+from sayso.client.retries import Lasting
 from sayso.config import service_log
 from sayso.config.home import Home
 from sayso.core import limits
@@ -219,15 +220,21 @@ def test_the_services_log_is_bounded(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="It caps another process with prlimit.")
-def test_relays_back_off_say_why_and_recover_once_it_is_restored(sayso, server, monkeypatch):
+def test_relays_back_off_say_why_and_recover_once_it_is_restored(sayso, server):
     from tests.promises.test_limits import capped
+
+    def is_backing_off():
+        try:
+            return failed_starts.check(sayso.home)
+        except Unavailable as error:
+            return isinstance(error, Lasting)
 
     client = sayso.relay(server, wait=0)
     request_id, pid = client.hold("write"), sayso.status()["pid"]
     backups.back_up(sayso.home, sayso.folder / "backup.db")
     with capped(client.process.pid, 64, seconds=3):
         os.truncate(sayso.home.database, 2 * PAGE)
-        eventually(lambda: not is_alive(pid) and failed_starts.last(sayso.home))
+        eventually(lambda: not is_alive(pid) and is_backing_off())
         noted = sayso.home.failed_start.stat().st_mtime_ns
 
         def as_a_hook(_):

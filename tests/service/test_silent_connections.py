@@ -18,7 +18,7 @@ from sayso.service.controls import policy_changes
 from sayso.service.log import export
 from sayso.service.requests import cards, presence, voting
 from sayso.service.wakeups import PEOPLE
-from sayso.store import sequencer
+from sayso.store import postgres_silence, sequencer
 from sayso.store.database import Database, Locks
 from sayso.web.api.operations import readiness
 from tests.service.conftest import ADMIN, AGENT, submit
@@ -43,10 +43,22 @@ def url(postgres):
 
 @pytest.fixture
 def pooler(url, monkeypatch):
-    monkeypatch.setattr(limits, "DATABASE_SILENCE", SILENCE)
+    """Patience is short only from the fault until it is found, so that a busy machine is not taken for another."""
+    usual = limits.DATABASE_SILENCE
+
+    def with_patience(seconds, function):
+        def changed(*arguments, **options):
+            monkeypatch.setattr(limits, "DATABASE_SILENCE", seconds)
+            return function(*arguments, **options)
+
+        return changed
+
+    monkeypatch.setattr(postgres_silence, "_give_up", with_patience(usual, postgres_silence._give_up))
     # So that it is not the server's own time-out that frees a lock.
     monkeypatch.setattr(limits, "DATABASE_STALL", 10 * PATIENCE)
     with closing(StuckPooler(url)) as pooler:
+        pooler.stick_at = with_patience(SILENCE, pooler.stick_at)
+        pooler.stick_all = with_patience(SILENCE, pooler.stick_all)
         yield pooler
 
 
@@ -196,11 +208,11 @@ def test_a_whole_pool_that_went_silent_costs_one_wait(node, pooler, tmp_path):
 
 @pytest.mark.parametrize("point", ["the handshake", "SET jit", "pg_advisory_lock_shared"])
 def test_connecting_gives_up(pooler, monkeypatch, point):
-    monkeypatch.setattr(limits, "DATABASE_WAIT", SILENCE)
     pooler.is_accepting = point != "the handshake"
     pooler.stick_at(point, "question")
     with closing(Database(f"{pooler.url}&connect_timeout=2")) as database:
-        with pytest.raises(Unavailable, match=r"silent|timeout"):
+        with pytest.raises(Unavailable, match=r"silent|timeout"), monkeypatch.context() as patch:
+            patch.setattr(limits, "DATABASE_WAIT", SILENCE)
             database.version()
         pooler.is_accepting = True
         assert persistently(database.version)
@@ -220,12 +232,14 @@ def test_a_node_whose_connections_are_all_busy_is_not_ready(node, url, monkeypat
 
 def test_work_that_takes_long_is_left_to_finish(node, pooler, monkeypatch):
     service, slow = node(pooler.url), f"SELECT 7 FROM pg_sleep({3 * SILENCE})"
-    with service.change(Locks(controls=True)) as transaction:
+    with service.change(Locks(controls=True)) as transaction, monkeypatch.context() as patch:
+        patch.setattr(limits, "DATABASE_SILENCE", SILENCE)
         assert transaction.value(slow) == 7
     with service.database.exporting() as connection:
         # A copy also outlasts a server that takes no more connections, and so cannot be asked.
         monkeypatch.setattr(service.database._backend._silence, "_ask", lambda: None)
         monkeypatch.setattr(limits, "DATABASE_STALL", SILENCE)
+        monkeypatch.setattr(limits, "DATABASE_SILENCE", SILENCE)
         assert connection.exec_driver_sql(slow).scalar() == 7
 
 

@@ -20,7 +20,7 @@ _NOT_WRITABLE = (
 )
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "Make sure that the disk has room.",
-    sqlite3.SQLITE_IOERR: f"{_NO_ROOM} If so, the disk may be failing.",
+    sqlite3.SQLITE_IOERR: f"{_NO_ROOM} Otherwise the disk may be failing.",
     sqlite3.SQLITE_BUSY: "Another program is writing to it. End that program's transaction.",
     sqlite3.SQLITE_READONLY: _NOT_WRITABLE,
     sqlite3.SQLITE_PERM: _NOT_WRITABLE,
