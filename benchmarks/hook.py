@@ -5,6 +5,7 @@ The hook is the line that `sayso import --hooks --workspace` installs, run by a 
 
 import json
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -42,6 +43,8 @@ def measure(stack, report):
     output_of([SAYSO, "import", "claude-code", "--hooks", "--workspace", "--yes"], stderr=subprocess.STDOUT)
     installed = json.loads(settings.read_text())["hooks"]
 
+    assert not re.search(installed["PostToolUse"][0]["matcher"], "Read"), "no hook runs after a read tool"
+
     def run(event_name, tool, arguments, **fields):
         event = {"hook_event_name": event_name, "tool_name": tool, "tool_input": arguments, **fields}
         event |= {"cwd": str(project), "session_id": "s", "tool_use_id": "t", "permission_mode": "default"}
@@ -60,7 +63,7 @@ def measure(stack, report):
 
     before(*CALLS["a read tool"])  # This starts the service.
     paths = {f"The hook on {what}": partial(timed, before, *call) for what, call in CALLS.items()}
-    paths["The hook after a read"] = partial(timed, after)
+    paths["The hook after a shell read"] = partial(timed, after)
     times = medians({"floor": partial(timed, output_of, [sys.executable, "-c", "pass"]), **paths}, ROUNDS)
     log = output_of([SAYSO, "audit", "log", "--json"])
     assert log.count(b'"read.passed"') == 1 + ROUNDS * len(CALLS), "every read must be in the log"

@@ -1,6 +1,5 @@
 """Text from an agent or a server, made safe to show: nothing invisible stays invisible."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -16,16 +15,15 @@ _PICTURE = (
 )
 # Part of an emoji, and seen as that: one selector behind a picture, or one joiner between two.
 _IN_EMOJI = rf"(?<={_PICTURE})\ufe0f|(?:(?<={_PICTURE})|(?<={_PICTURE}\ufe0f))\u200d(?={_PICTURE})"
-_NOT_PLAIN = re.compile(rf"(?=[^\n\t -~])(?!{_IN_EMOJI}).", re.DOTALL)
-_RIGHT_TO_LEFT = re.compile(
-    r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
-)
-_DIGIT = re.compile("[0-9]")
+# These are compiled on first use, since a relay starts without them.
+_NOT_PLAIN = rf"(?s)(?=[^\n\t -~])(?!{_IN_EMOJI})."
+_RIGHT_TO_LEFT = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+_DIGIT = "[0-9]"
 _JOINING = "\ufe0f\u200d"
 _PIECE_CHARS, _LONGEST_EMOJI = 20_000, 32
 _INDENTED_BYTES, _INDENTED_LEVELS = 200_000, 8
 _NAMES = {"\r": "CR", "\x1b": "ESC", "\0": "NUL", "\n": "LF", "\t": "TAB"}
-_SPELLED_OUT = re.compile(rf"⟨({'|'.join(_NAMES.values())}|U\+(?!D[89A-F]..⟩)(?:10|[1-9A-F])?[0-9A-F]{{4}})⟩")
+_SPELLED_OUT = rf"⟨({'|'.join(_NAMES.values())}|U\+(?!D[89A-F]..⟩)(?:10|[1-9A-F])?[0-9A-F]{{4}})⟩"
 
 
 def _is_hidden(character: str) -> bool:
@@ -61,7 +59,7 @@ def _replace_hidden(text: str, replacement: Callable[[str], str]) -> str:
         return "".join(_replace_hidden(piece, replacement) for piece in _pieces(text))
     if _is_plain(text):
         return text
-    return _NOT_PLAIN.sub(lambda found: replacement(found[0]) if _is_hidden(found[0]) else found[0], text)
+    return re.sub(_NOT_PLAIN, lambda found: replacement(found[0]) if _is_hidden(found[0]) else found[0], text)
 
 
 def visible(text: str, mark: Callable[[str], str] = str) -> str:
@@ -72,7 +70,7 @@ def visible(text: str, mark: Callable[[str], str] = str) -> str:
 def from_visible(text: str) -> str:
     """Puts back the characters that `visible` has spelled out."""
     named = {name: character for character, name in _NAMES.items()}
-    return _SPELLED_OUT.sub(lambda found: named.get(found[1]) or chr(int(found[1][2:], 16)), text)
+    return re.sub(_SPELLED_OUT, lambda found: named.get(found[1]) or chr(int(found[1][2:], 16)), text)
 
 
 def visible_line(text: str, mark: Callable[[str], str] = str) -> str:
@@ -89,18 +87,20 @@ def has_hidden(text: str) -> bool:
 
 
 def _has_hidden(text: str) -> bool:
-    return not _is_plain(text) and any(map(_is_hidden, set(_NOT_PLAIN.findall(text))))
+    return not _is_plain(text) and any(map(_is_hidden, set(re.findall(_NOT_PLAIN, text))))
 
 
 def may_be_reordered(text: str) -> bool:
     """Between right-to-left letters, "100 - 200" is drawn as "200 - 100", with no control character."""
     return not text.isascii() and all(
-        any(map(pattern.search, _pieces(text))) for pattern in (_RIGHT_TO_LEFT, _DIGIT)
+        any(map(re.compile(pattern).search, _pieces(text))) for pattern in (_RIGHT_TO_LEFT, _DIGIT)
     )
 
 
 def json_text(value: Any, indent: int | None = 2) -> str:
     """Valid JSON for `value`, with hidden characters as escapes."""
+    import json
+
     text = jsontext.dump(value)
     # Indenting makes deep data up to a hundred times as long.
     if indent is not None and (len(text) <= _INDENTED_BYTES or jsontext.depth(value) <= _INDENTED_LEVELS):

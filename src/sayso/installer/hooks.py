@@ -25,6 +25,8 @@ _WAIT = 9 * limits.MINUTE
 _TIMEOUT = _WAIT + limits.MINUTE
 _AFTER_TIMEOUT = 2 * limits.MINUTE
 _CHECK_SECONDS = 20
+# These change nothing that would have to be reported, and a second hook would double their wait.
+_NO_READ_TOOL = "^(?!(Read|Grep|Glob)$)"
 _OURS = re.compile(rf"(.*sayso\S*) hook (?:{'|'.join(CLIENTS)})(?:\s|$)", re.IGNORECASE)
 
 
@@ -56,8 +58,11 @@ def after_entries(
     hook: Object = {"command": _line(client, command, has_offer), "timeout": _AFTER_TIMEOUT}
     if client == "gemini":
         hook = {"name": "sayso-outcome", **hook, "timeout": _AFTER_TIMEOUT * 1000}
+    if client == "cursor":
+        return [(("hooks", event), dict(hook)) for event in AFTER_EVENTS[client]]
+    matchers = {"PostToolUse": {"matcher": _NO_READ_TOOL}} if client == "claude-code" else {}
     return [
-        (("hooks", event), dict(hook) if client == "cursor" else {"hooks": [{"type": "command", **hook}]})
+        (("hooks", event), {**matchers.get(event, {}), "hooks": [{"type": "command", **hook}]})
         for event in AFTER_EVENTS.get(client, ())
     ]
 

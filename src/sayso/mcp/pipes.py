@@ -37,6 +37,9 @@ def read_lines(
     parts: list[bytes] = []
     size = 0
     while chunk := _read(descriptor):
+        if not parts and chunk.find(b"\n") == len(chunk) - 1:  # the usual case: one message
+            yield [chunk]
+            continue
         lines: list[bytes | Oversized] = []
         start = 0
         while end := chunk.find(b"\n", start) + 1:
@@ -87,6 +90,12 @@ def is_hung_up(descriptor: int) -> bool:
     return any(events & closed for _, events in poll.poll(0))
 
 
+def _has_room(descriptor: int) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLOUT)
+    return poll.poll(0) == [(descriptor, select.POLLOUT)]
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     written = os.write(descriptor, data)
     while written < len(data):
@@ -122,13 +131,27 @@ class LineWriter:
                     if len(lines) == 1
                     else b"".join([lines.popleft() for _ in range(len(lines))])
                 )
-                if (write := self._write) is None:
-                    continue
-                try:
-                    write(data)
-                except OSError:
-                    self._write = None
-                    self._on_broken()
+                self._write_out(data)
+
+    def _write_out(self, data: bytes) -> None:
+        if (write := self._write) is not None:
+            try:
+                write(data)
+            except OSError:
+                self._write = None
+                self._on_broken()
+
+    def flush_or_nudge(self, descriptor: int) -> None:
+        """Saves a change of threads for one short line, which a pipe that has room takes at once."""
+        if sys.platform != "win32" and self._writing.acquire(blocking=False):
+            try:
+                lines = self._lines
+                if len(lines) == 1 and len(lines[0]) <= select.PIPE_BUF and _has_room(descriptor):
+                    self._write_out(lines.popleft())
+            finally:
+                self._writing.release()
+        if self._lines:
+            self.nudge()
 
     def stop(self) -> None:
         """Write no more: the descriptor is about to be closed, and its number may be used again."""

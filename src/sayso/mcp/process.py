@@ -1,7 +1,6 @@
 """A stdio server as a child process, which does not outlive the relay."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -38,12 +37,11 @@ class ServerProcess:
         errors: IO[bytes] | None = None,
         directory: str | None = None,
     ) -> None:
-        # Windows finds `npx.cmd` only by its full name.
-        program = (
-            shutil.which(command[0], path=(environment or {}).get("PATH"))
-            if sys.platform == "win32"
-            else None
-        )
+        program = None
+        if sys.platform == "win32":  # It finds `npx.cmd` only by its full name.
+            import shutil
+
+            program = shutil.which(command[0], path=(environment or {}).get("PATH"))
         try:
             self._process = subprocess.Popen(
                 command,

@@ -112,15 +112,28 @@ class Relay:
         return is_writing or bool(self._room.waiters or self._extensions.waiting) or may_come_back
 
     @property
+    def only_passes_on(self) -> bool:
+        """Whether all that the server owes goes straight to the client. Any thread may ask at any time."""
+        return not (self._upstream.awaited or self._runner.current or any(self._forwarded.values()))
+
+    @property
     def needs_tick(self) -> bool:
         """While this is false, `tick` has nothing to do, and nothing under way reads the relay's clock."""
+        return self._has_work_under_way or bool(self._room.waiters or self._room.states)
+
+    @property
+    def _has_work_under_way(self) -> bool:
         return (
             self._catalogue.needs_tick
             or self._reads.needs_tick
             or self._previews.needs_tick
             or self._runner.needs_tick
-            or bool(self._room.waiters or self._room.states)
         )
+
+    @property
+    def next_due(self) -> float:
+        """Just after a `tick`: until then only a message can give it something to do, however many calls are held."""
+        return self._now if self._has_work_under_way or self.outbox.service else self._room.next_due
 
     @property
     def running(self) -> list[str]:

@@ -42,6 +42,11 @@ class WaitingRoom:
     def is_full(self) -> bool:
         return len(self.waiters) > limits.BACKLOG_CALLS or self._unjudged_bytes > limits.BACKLOG_BYTES
 
+    @property
+    def next_due(self) -> float:
+        """No waiter has a deadline, or is owed progress, before then."""
+        return self._next_due
+
     def holds(self, waiter: Waiter) -> bool:
         return self.waiters.get(waiter.id) is waiter
 

@@ -1,8 +1,8 @@
 """Drives a relay: the threads between it, its server and the service. A subclass brings the client.
 
 One thread reads from the server and writes straight to the client, so a slow reader holds back its writer
-as a pipe would. No thread writes while it has the relay, and the server's reader never writes to the
-server: either could deadlock.
+as a pipe would. No thread writes while it has the relay, and the server's reader never waits to write
+to the server: either could deadlock.
 """
 
 import os
@@ -22,6 +22,7 @@ from sayso.mcp.process import ServerEnd
 from sayso.relay.machine import Relay
 
 _TICK_SECONDS = 0.25
+_REST_SECONDS = 1
 _FLUSH_SECONDS = 3
 
 
@@ -31,12 +32,14 @@ class Driver:
         self._relay = Relay(f"sayso-{os.urandom(6).hex()}", wait, time.time)
         self._outbox = self._relay.outbox
         self._lock = threading.Lock()
-        self._ending = threading.Event()
+        self._stirred = threading.Event()
+        self._is_ending = self._is_resting = False
         self._server_is_silent = threading.Event()
         self._client_left = self._is_urgent = self._has_crashed = False
         self._to_client = pipes.LineWriter(self._write_to_client, self._outbox.client, self._on_client_left)
+        self._server_input = server.stdin.fileno()
         self._to_server = pipes.LineWriter(
-            partial(pipes.write_all, server.stdin.fileno()), self._outbox.server, self._ending.set
+            partial(pipes.write_all, self._server_input), self._outbox.server, self._end
         )
         self._courier = Courier(
             self._relay,
@@ -68,9 +71,24 @@ class Driver:
             lambda: self._courier.run(self._start),
         ):
             self._start(job)
-        while not self._ending.wait(_TICK_SECONDS) and not self._is_urgent:
-            self._tick()
+        self._keep_time()
         return self._shut_down()
+
+    def _keep_time(self) -> None:
+        """Ticks, but seldom while nothing is due. Whatever then reaches the relay ends the rest."""
+        while not (self._is_ending or self._is_urgent):
+            if self._stirred.wait(_REST_SECONDS if self._is_resting else _TICK_SECONDS):
+                self._stirred.clear()
+            else:
+                self._tick()
+
+    def _stir(self) -> None:
+        self._is_resting = False
+        self._stirred.set()
+
+    def _end(self) -> None:
+        self._is_ending = True
+        self._stir()
 
     def _start(self, job: Callable[[], None]) -> None:
         def guarded() -> None:
@@ -79,13 +97,15 @@ class Driver:
             except Exception:  # A relay that has lost a thread must not go on.
                 sys.excepthook(*sys.exc_info())
                 self._has_crashed = self._is_urgent = True
-                self._ending.set()
+                self._end()
 
         threading.Thread(target=guarded, daemon=True).start()
 
     @contextmanager
     def _step(self) -> Iterator[None]:
         with self._lock:
+            if self._is_resting:
+                self._stir()
             self._notice_departure()
             yield
         self._dispatch()
@@ -100,7 +120,7 @@ class Driver:
         if outbox.client:
             self._to_client.nudge()
         if outbox.server:
-            self._to_server.nudge()
+            self._to_server.flush_or_nudge(self._server_input)
         if outbox.service:
             self._courier.nudge()
         while outbox.notes:
@@ -108,9 +128,12 @@ class Driver:
                 self._note(display.visible_line(outbox.notes.popleft()))
 
     def _tick(self) -> None:
+        self._is_resting = False
         with self._step():
-            self._courier.link.check()
-            self._relay.tick(time.monotonic())
+            link, now = self._courier.link, time.monotonic()
+            link.check()
+            self._relay.tick(now)
+            self._is_resting = not link.has_trouble and self._relay.next_due > now + _REST_SECONDS
 
     def _feed(
         self,
@@ -120,6 +143,8 @@ class Driver:
     ) -> None:
         now = time.monotonic()
         with self._lock:
+            if self._is_resting:
+                self._stir()
             for line in lines:
                 if isinstance(line, bytes):
                     take(line, now)
@@ -133,7 +158,7 @@ class Driver:
     def _read_server(self) -> None:
         relay, outbox = self._relay, self._outbox
         for lines in self._read_lines():
-            if relay.is_busy:
+            if relay.is_busy and not relay.only_passes_on:
                 with self._lock:
                     self._notice_departure()
             self._feed(lines, relay.from_server, relay.oversized_from_server)
@@ -141,16 +166,16 @@ class Driver:
             if outbox.server or outbox.service or outbox.notes:
                 self._dispatch()
         self._server_is_silent.set()
-        self._ending.set()
+        self._end()
 
     def _await_server_exit(self) -> None:
         """A child of the server can keep its output open after the server has died."""
         self._server.wait()
-        self._ending.set()
+        self._end()
 
     def _on_client_left(self) -> None:
         self._client_left = True
-        self._ending.set()
+        self._end()
 
     def _shut_down(self) -> int:
         was_asked = (self._client_left or self._is_urgent) and not self._has_crashed

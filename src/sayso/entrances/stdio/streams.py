@@ -1,13 +1,22 @@
 """A relay whose client is on this process's standard streams."""
 
+import _socket
+import _thread
 import select
 import signal
-import socket
 import sys
 import time
 
 from sayso.entrances.stdio.driver import Driver
 from sayso.mcp import pipes
+
+
+def _socket_pair() -> tuple[_socket.socket, _socket.socket]:
+    if sys.platform == "win32":
+        import socket
+
+        return socket.socketpair()
+    return _socket.socketpair()  # `socket` is slow to import.
 
 
 class StdioRelay(Driver):
@@ -23,7 +32,7 @@ class StdioRelay(Driver):
 
     def run(self) -> int:
         # After a freeze, any thread can wake before the handler has run. This shows a signal at once.
-        self._signals, self._signalled = socket.socketpair()
+        self._signals, self._signalled = _socket_pair()
         self._signalled.setblocking(False)
         signal.set_wakeup_fd(self._signalled.fileno())
         for name in ("SIGTERM", "SIGINT", "SIGHUP"):
@@ -48,3 +57,5 @@ class StdioRelay(Driver):
 
     def _on_signal(self, _number: int, _frame: object) -> None:
         self._is_urgent = True
+        # This may have interrupted the main thread inside the very lock that waking it takes.
+        _thread.start_new_thread(self._end, ())
