@@ -19,7 +19,7 @@ from sayso.policy.pins import Pin
 
 NO_ENV = {"name": "no-env", "when": 'files.paths.exists(p, p.endsWith(".env"))', "then": "deny"}
 THE_REST = {"name": "rest", "then": "allow"}
-HOME = SimpleNamespace(home=SimpleNamespace(path="/nowhere/.sayso"))
+HOME = SimpleNamespace(home=SimpleNamespace(folder="/nowhere/.sayso"))
 
 
 def git(folder, *arguments):
