@@ -7,7 +7,7 @@ import pytest
 
 from sayso.service.requests import claims, voting
 from sayso.service.search import indexing
-from sayso.store import search_index
+from sayso.store import libpq, search_index
 from sayso.store.database import Locks
 from tests.service.conftest import ADMIN, AGENT, submit
 from tests.service.test_operating import claim, node, url  # noqa: F401
@@ -34,6 +34,12 @@ def test_each_step_of_a_cycle_is_two_round_trips(shared, monkeypatch):
     monkeypatch.setattr(backend, "run", lambda connection, each: trips.append(each) or run(connection, each))
     cycle("three")
     assert [len(each) for each in trips] == [3, 2] * 4
+
+
+def test_it_works_where_libpq_cannot_be_called_directly(shared, monkeypatch):
+    monkeypatch.setattr(libpq, "_sync", None)
+    monkeypatch.setattr(libpq, "_is_busy", None)
+    assert submit(shared, "one")["status"] == "pending"
 
 
 def test_a_transaction_reads_the_time_only_once_it_has_its_locks(shared):

@@ -12,6 +12,7 @@ from psycopg.pq.abc import PGresult
 from psycopg.waiting import Ready, Wait
 
 from sayso.core.lazy import cached_property
+from sayso.store import libpq
 from sayso.store.sql import Row, Statement
 
 T = TypeVar("T")
@@ -92,7 +93,7 @@ class Session(psycopg.Connection[Any]):
             connection.enter_pipeline_mode()
             for send, *arguments in sendings:
                 send(*arguments)
-            connection.pipeline_sync()
+            libpq.sync(connection)
             results = self.wait(self._results())
             connection.exit_pipeline_mode()
         except BaseException:  # The next statement must not be given this one's answer.
@@ -110,13 +111,12 @@ class Session(psycopg.Connection[Any]):
             if (yield Wait.RW) & Ready.R:
                 connection.consume_input()
                 is_busy = False
-        # Each `is_busy` lets other threads run, which costs more than the rest, so it is asked only if need be.
-        is_busy = is_busy or bool(connection.is_busy())
+        is_busy = is_busy or libpq.is_busy(connection)
         while True:
             while is_busy:
                 if (yield Wait.R):
                     connection.consume_input()
-                    is_busy = bool(connection.is_busy())
+                    is_busy = libpq.is_busy(connection)
             if (result := connection.get_result()) is not None:
                 if result.status == ExecStatus.PIPELINE_SYNC:
                     return results
@@ -126,7 +126,7 @@ class Session(psycopg.Connection[Any]):
                 connection.get_result()  # The None that ends each statement's results
             elif self.closed:
                 raise psycopg.OperationalError("the connection is lost")
-            is_busy = bool(connection.is_busy())
+            is_busy = libpq.is_busy(connection)
 
     def notices(self, seconds: float) -> list[str]:
         """The payloads of the next notifications, or none after about so long."""
