@@ -36,8 +36,9 @@ def command(
       sayso db mysql://USER:PASSWORD@HOST/DATABASE
       sayso db sqlite:///home/me/shop.db
     """
-    from sayso.database import address
-    from sayso.database.server import DatabaseServer
+    with common.importing():
+        from sayso.database import address
+        from sayso.database.server import DatabaseServer
 
     if len(urls) + (url_from is not None) != 1:  # Click's own message would quote a part of the URL.
         raise click.UsageError("Give either the database's URL, in one piece, or --url-from.")

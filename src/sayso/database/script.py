@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from sayso.core import limits
 from sayso.core.errors import InvalidInput
 from sayso.core.jsontext import Object
+from sayso.core.lazy import cached_property
 from sayso.database import values
 from sayso.database.engine import marker
 from sayso.effects.database import spans, writes
