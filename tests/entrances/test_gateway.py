@@ -246,6 +246,18 @@ def test_a_change_of_settings_lets_a_running_write_end(sayso, server):
     eventually(lambda: not is_alive(server.pids()[0]))
 
 
+def test_a_write_that_was_given_up_keeps_no_outdated_server(sayso, server):
+    sayso.write_policy("rules: [{name: all, then: allow}]")
+    url = sayso.offer("sim", command=server.command, wait=60)
+    client = Client(url, sayso.new_token("agent", "agent")).initialize()
+    answer = client.start("write", {"do": "block"})
+    eventually(server.calls)
+    sayso.output("withdraw", sayso.log("request.created")[-1]["request"], SAYSO_TOKEN=sayso.token)
+    assert request_of(messages(answer)[-1]["result"])["status"] == "unknown"
+    sayso.offer("sim", command=server.command, wait=61)
+    eventually(lambda: not is_alive(server.pids()[0]))
+
+
 def test_a_request_held_on_one_node_is_repeated_and_resumed_on_another(tmp_path, postgres):
     sayso = Installation(tmp_path, database_url=postgres.new_database())
     try:

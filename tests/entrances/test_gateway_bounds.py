@@ -34,9 +34,11 @@ class Flood(Handler):
         elif rows := params["arguments"].get("rows"):
             result = b'{"content":[],"structuredContent":{"rows":[%s{}]}}' % (b'{"a":[]},' * rows)
         else:
-            self.server.calls.append(params["name"])
+            self.server.calls.append(params["arguments"])
             result = b'{"content":[{"type":"text","text":"%s"}]}' % (b"x" * 1024 * params["arguments"]["kib"])
         body = b'{"jsonrpc":"2.0","id":%s,"result":%s}' % (json.dumps(message["id"]).encode(), result)
+        time.sleep(params.get("arguments", {}).get("sleep", 0))
+        body = body[:-1000] if params.get("arguments", {}).get("is_cut") else body
         self.answer(200, body, {"Content-Type": "application/json"})
 
 
@@ -91,7 +93,36 @@ def test_a_write_whose_answer_was_dropped_does_not_run_again(shared_sayso, clien
         eventually(lambda: "writer has stopped reading" in log.read_text())
         assert not is_whole(answer, kib)
     client.call("write", {"kib": kib})
-    assert flood.calls.count("write") == 1
+    assert flood.calls.count({"kib": kib}) == 1
+
+
+@pytest.mark.parametrize("sleep", [0, 0.3], ids=["json", "events"])
+def test_a_write_whose_client_hangs_up_in_mid_answer_does_not_run_again(
+    shared_sayso, client_of, flood, sleep
+):
+    client, arguments = client_of(f"hasty-{sleep}"), {"kib": LARGE, "sleep": sleep}
+    with closing(client.start("write", arguments)) as answer:
+        assert answer.read(100_000)
+    client.call("read", {"kib": 0})  # By its end, the service has heard of the hang-up.
+    assert len(text_of(client.call("write", arguments))) >= LARGE * 1024
+    assert flood.calls.count(arguments) == 1
+
+
+@pytest.mark.parametrize("tool", ["read", "write"])
+def test_a_large_result_that_is_cut_short_is_an_error(client_of, tool):
+    *_, reply = messages(client_of(f"cut-{tool}").start(tool, {"kib": 400, "is_cut": True}))
+    assert "may have run" in json.dumps(reply)
+
+
+@pytest.mark.slow
+def test_a_client_that_reads_slowly_past_its_bound_loses_nothing(client_of):
+    kib = limits.UNREAD_BYTES_PER_KEY // 1024 + 1024
+    answer, size = client_of("slow").start("read", {"kib": kib}), 0
+    deadline = time.monotonic() + limits.UNREAD_PATIENCE + 2
+    while time.monotonic() < deadline:
+        size += len(answer.read(32 * 1024))
+        time.sleep(0.15)
+    assert size + len(answer.read()) > kib * 1024
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It caps the service with prlimit.")

@@ -178,6 +178,14 @@ def test_silence_a_huge_answer_and_a_crash_leave_the_outcome_open(
     assert len(simulator.calls()) == 4
 
 
+def test_a_large_answer_that_is_not_json_leaves_the_outcome_open(serve, connect):
+    server = serve()
+    pipes = connect(server.url, modern=True)
+    body = b'{"jsonrpc":"2.0","id":1,"result":{"a":"%s}}' % (b"x" * limits.MIB)
+    server.faults.append((200, body, {"Content-Type": "application/json"}))
+    assert delivery_of(pipes.call()) == "lost"
+
+
 def test_a_broken_stream_is_resumed_and_the_server_is_heard_between_calls(serve, connect, simulator):
     server = serve()
     pipes = connect(server.url).greet()

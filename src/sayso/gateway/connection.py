@@ -24,7 +24,7 @@ from sayso.gateway.reads import ReadBatches
 from sayso.gateway.streams import Stream, Streams
 from sayso.gateway.upstreams import Upstream, Upstreams
 from sayso.mcp import credentials, envelope, large_results
-from sayso.mcp.envelope import EDGE_BYTES
+from sayso.mcp.envelope import EDGE_BYTES, Id
 from sayso.relay.machine import Relay
 from sayso.service.context import Service
 from sayso.web.http.shares import caller
@@ -82,7 +82,11 @@ class Connection:
 
     @property
     def is_working(self) -> bool:
-        return self.streams.awaits_an_answer or self._relay.is_busy or bool(self.running)
+        return self.streams.awaits_an_answer or self._relay.is_busy or self.is_writing
+
+    @property
+    def is_writing(self) -> bool:
+        return self._relay.is_writing
 
     @property
     def has_streams(self) -> bool:
@@ -107,7 +111,7 @@ class Connection:
 
         def on_end(is_lost: bool) -> None:
             was_open = self.streams.remove(stream)
-            if is_lost and time.monotonic() > stream.taken_at + limits.UNREAD_PATIENCE:
+            if stream.has_stalled:
                 _log.warning("%s has stopped reading an answer of %s.", self.agent.name, self.name)
             if stream.sent_as is None or stream.sent_as in self.streams.open:
                 return
@@ -165,6 +169,9 @@ class Connection:
                     return
             self._parsed = line, message
             self._relay.take_from_server(message, line, now)
+
+    def passes_unseen(self, request_id: Id) -> bool:
+        return self._relay.passes_unseen(request_id)
 
     def oversized_from_server(self, start: bytes, end: bytes) -> None:
         with self._step():

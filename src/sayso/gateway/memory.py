@@ -16,6 +16,7 @@ _FREE_BYTES = limits.MIB  # A key that holds less is not stopped by what others 
 
 class Unread(Protocol):
     taken_at: float
+    has_stalled: bool
 
     def cut(self) -> None: ...
 
@@ -63,6 +64,7 @@ class Memory:
         stalled_before = time.monotonic() - limits.UNREAD_PATIENCE
         for share in [each for each in self.behind if each.is_full]:
             for stream in [each for each in share.streams if each.taken_at < stalled_before]:
+                stream.has_stalled = True
                 stream.cut()
         self.wake()
 

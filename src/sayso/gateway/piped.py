@@ -15,6 +15,7 @@ from typing import Protocol, TypeVar
 from sayso.core.jsontext import Object
 from sayso.gateway.memory import Share
 from sayso.mcp import pipes
+from sayso.mcp.envelope import Id
 from sayso.mcp.process import ServerEnd
 
 T = TypeVar("T")
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 class Listener(Protocol):
     def from_server(self, line: bytes, message: Object | None = None) -> None: ...
+
+    def passes_unseen(self, request_id: Id) -> bool: ...
 
     def oversized_from_server(self, start: bytes, end: bytes) -> None: ...
 

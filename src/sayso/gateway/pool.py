@@ -63,7 +63,7 @@ class Pool:
         """`greeting` is the `initialize` of a session that has begun already, for a new server to hear first."""
         if place not in self._starting:
             connection = self.find(place)
-            if connection and (_serves(connection, served) or (place.session and connection.running)):
+            if connection and (_serves(connection, served) or (place.session and connection.is_writing)):
                 return connection
             self._starting[place] = asyncio.ensure_future(self._start(place, agent, served, greeting))
             self._starting[place].add_done_callback(lambda _: self._starting.pop(place))
@@ -151,7 +151,7 @@ class Pool:
             )
             # A write that is at its server is left to end, or its outcome would be lost.
             is_outdated = (
-                not _serves(connection, settings.servers.get(connection.name)) and not connection.running
+                not _serves(connection, settings.servers.get(connection.name)) and not connection.is_writing
             )
             if is_idle or is_outdated or connection.is_locked_out:
                 connection.close()
@@ -184,7 +184,7 @@ async def _greet(connection: Connection, params: Object) -> None:
     with suppress(TimeoutError):
         await asyncio.wait_for(stream.has_news.wait(), limits.LISTING_TIMEOUT)
     has_failed = not stream.is_over or stream.error_code is not None or connection.is_ending
-    stream.cut()
+    stream.cut(is_delivered=True)
     if has_failed:
         connection.close()
         raise Unavailable(

@@ -16,7 +16,9 @@ class HttpServer:
 
     def __init__(self, http: Http, target: Target, listener: Listener, share: Share) -> None:
         self._transport = Transport(
-            Endpoint(http, target, share), lambda message, line: listener.from_server(line, message)
+            Endpoint(http, target, share),
+            lambda message, line: listener.from_server(line, message),
+            listener.passes_unseen,
         )
 
     is_idle = True

@@ -21,16 +21,19 @@ class Answer(Response):
         self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Whether a write's repeat runs again depends on whether its answer left whole."""
         stream = self._stream
         try:
-            if stream.request:
-                await self._pause(
-                    _CALL_SECONDS if stream.request["method"] == "tools/call" else _OTHER_SECONDS
-                )
-            if stream.request and stream.is_over and len(stream.lines) == 1:
-                await self._send_json(send)
-            else:
-                await self._send_events(receive, send)
+            with on_disconnect(receive, stream.cut) as has_disconnected:
+                if stream.request:
+                    await self._pause(
+                        _CALL_SECONDS if stream.request["method"] == "tools/call" else _OTHER_SECONDS
+                    )
+                if stream.request and stream.is_over and len(stream.lines) == 1:
+                    await self._send_json(send)
+                else:
+                    await self._send_events(send)
+                stream.cut(is_delivered=not has_disconnected())
         finally:
             stream.cut()
 
@@ -48,19 +51,20 @@ class Answer(Response):
         while piece := stream.take():
             left -= len(piece)
             await send({"type": "http.response.body", "body": piece, "more_body": left > 0})
+            if left:
+                await asyncio.sleep(0)  # A send to a client that has gone returns at once.
 
-    async def _send_events(self, receive: Receive, send: Send) -> None:
+    async def _send_events(self, send: Send) -> None:
+        """A stream that is cut gets no proper end, so that its client sees a failure."""
         stream = self._stream
-        with on_disconnect(receive, stream.cut):
-            await send(
-                {"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS + self.raw_headers}
-            )
-            while True:
-                stream.has_news.clear()
-                piece = stream.take(b"event: message\ndata: ", b"\n\n")
-                if stream.is_over and not stream.lines:
-                    await send({"type": "http.response.body", "body": piece})
-                    return
-                await send({"type": "http.response.body", "body": piece or b":\n\n", "more_body": True})
-                if not stream.lines:
-                    await self._pause(_KEEP_ALIVE_SECONDS)
+        await send(
+            {"type": "http.response.start", "status": 200, "headers": _EVENT_HEADERS + self.raw_headers}
+        )
+        while not stream.is_cut:
+            stream.has_news.clear()
+            piece = stream.take(b"event: message\ndata: ", b"\n\n")
+            if stream.is_over and not stream.lines:
+                await send({"type": "http.response.body", "body": piece})
+                return
+            await send({"type": "http.response.body", "body": piece or b":\n\n", "more_body": True})
+            await (asyncio.sleep(0) if stream.lines else self._pause(_KEEP_ALIVE_SECONDS))

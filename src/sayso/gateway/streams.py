@@ -16,14 +16,14 @@ from sayso.mcp.large_results import LargeResult
 _SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
 _LOG_LEVEL = "io.modelcontextprotocol/logLevel"
 _MOST_UNDELIVERED = 100
-_PIECE_BYTES = 128 * 1024
+_PIECE_BYTES = 64 * 1024
 
 
 class Stream:
     """The answer to one HTTP request: a POST's, or with no `request` a GET's."""
 
     def __init__(self, share: Share, request: Object | None, on_end: Callable[[bool], None]) -> None:
-        """`on_end` is told whether anything was left that the client will never get."""
+        """`on_end` is told whether the client has missed anything."""
         self._share = share
         self._on_end: Callable[[bool], None] | None = on_end
         self.request = request or {}
@@ -34,7 +34,7 @@ class Stream:
         """Of the first line."""
         self.taken_at = 0.0
         self.error_code: object = None
-        self.is_over = False
+        self.is_over = self.is_cut = self.has_stalled = False
         self.has_news = asyncio.Event()
 
     def put(self, line: bytes, is_last: bool = False) -> None:
@@ -67,15 +67,15 @@ class Stream:
         self.is_over = True
         self.has_news.set()
 
-    def cut(self) -> None:
+    def cut(self, is_delivered: bool = False) -> None:
         """No more will be taken out."""
-        left = sum(map(len, self.lines))
+        self._share.count(self, -sum(map(len, self.lines)))
         self.lines.clear()
-        self._share.count(self, -left)
+        self.is_cut = True
         self.end()
         if on_end := self._on_end:
             self._on_end = None
-            on_end(left > 0)
+            on_end(not is_delivered)
 
 
 class Streams:

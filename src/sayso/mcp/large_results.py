@@ -15,6 +15,7 @@ _START = re.compile(
     rb'\{\s*(?:%s\s*,\s*)?(?:%s\s*,\s*)?(?:%s\s*,\s*)?"result"\s*:\s*\{' % (_VERSION, _ID, _VERSION)
 )
 _END = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*\Z" % (_ID, _VERSION))
+_WHOLE = re.compile(rb"\}\s*(?:,\s*(?:%s|%s)\s*){0,2}\}\s*\Z" % (_ID, _VERSION))
 
 
 class LargeResult(NamedTuple):
@@ -34,7 +35,8 @@ def find(line: bytes) -> LargeResult | None:
 
 
 def read_ends(line: bytes) -> LargeResult | None:
-    found = _START.match(line, 0, EDGE_BYTES)
+    tail = max(0, len(line) - EDGE_BYTES)
+    found = _START.match(line, 0, EDGE_BYTES) if _WHOLE.search(line, tail) else None
     if found and found[1] is None:
-        found = _END.search(line, max(0, len(line) - EDGE_BYTES))
+        found = _END.search(line, tail)
     return LargeResult(jsontext.parse(found[1]), *found.span(1)) if found else None

@@ -108,8 +108,8 @@ class Relay:
         """Some call is on its way to the server, or a write is there."""
         # A driver may ask this without holding the relay, so the loop is over a copy.
         may_come_back = self._directs_reads and Waiter in map(type, list(self._forwarded.values()))
-        is_writing = self._runner.current is not None or bool(self._runner.overtaken)
-        return is_writing or bool(self._room.waiters or self._extensions.waiting) or may_come_back
+        has_a_turn = self._runner.current is not None or bool(self._runner.overtaken)
+        return has_a_turn or bool(self._room.waiters or self._extensions.waiting) or may_come_back
 
     @property
     def only_passes_on(self) -> bool:
@@ -134,6 +134,11 @@ class Relay:
     def next_due(self) -> float:
         """Just after a `tick`: until then only a message can give it something to do, however many calls are held."""
         return self._now if self._has_work_under_way or self.outbox.service else self._room.next_due
+
+    @property
+    def is_writing(self) -> bool:
+        """To end it now would lose an outcome that somebody wants."""
+        return not all(run.is_given_up for run in self._runner.runs.values())
 
     @property
     def running(self) -> list[str]:

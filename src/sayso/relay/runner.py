@@ -35,7 +35,7 @@ class Run:
         self.reads = reads
         """To make once more when the server has answered, so that the service can see the effect."""
         self.unreported: Report | None = None
-        self.is_directed = self.is_left_to_the_service = False
+        self.is_directed = self.is_left_to_the_service = self.is_given_up = False
 
     def seems_hung(self, now: float) -> bool:
         is_late = now >= min(self.heard_at + limits.TURN_SILENCE, self.sent_at + limits.LONGEST_TURN)
@@ -266,6 +266,7 @@ class Runner:
 
     def _give_up(self, run: Run, state: RequestState) -> None:
         """A person has given up on the answer. Should it come after all, it is still reported."""
+        run.is_given_up = True
         self._room.answer_ended(state)
         if self.current == state["id"] or state["id"] in self.overtaken:
             self._outbox.to_server(

@@ -23,9 +23,9 @@ def listen(home: Home, host: str, port: int | None) -> socket.socket:
     if port is None and (last := home.address()):
         # The same port as last time, so that links stay good.
         with suppress(OSError):
-            return _without_delay(socket.create_server((host, last.port), family=family, backlog=1024))
+            return _tuned(socket.create_server((host, last.port), family=family, backlog=1024))
     try:
-        return _without_delay(socket.create_server((host, port or 0), family=family, backlog=1024))
+        return _tuned(socket.create_server((host, port or 0), family=family, backlog=1024))
     except OSError as error:
         raise Unavailable(f"Cannot listen on {host}, port {port or 'any'}: {error.strerror}.") from None
 
@@ -36,13 +36,17 @@ def twin_of(listener: socket.socket, service: Service) -> list[socket.socket]:
     if host != "127.0.0.1":
         return []
     try:
-        return [_without_delay(socket.create_server(("::1", port), family=socket.AF_INET6))]
+        return [_tuned(socket.create_server(("::1", port), family=socket.AF_INET6))]
     except OSError as error:
         service.owns_localhost = error.errno != errno.EADDRINUSE
         return []
 
 
-def _without_delay(listener: socket.socket) -> socket.socket:
+def _tuned(listener: socket.socket) -> socket.socket:
     # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Otherwise the kernel takes megabytes at a time, and a client that reads slowly seems to have stopped.
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        with suppress(OSError):
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 128 * 1024)
     return listener

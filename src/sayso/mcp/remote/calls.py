@@ -11,7 +11,6 @@ from sayso.mcp import envelope, large_results
 from sayso.mcp.remote.failures import Failure, Refused
 
 _OPEN_ENDED = ("subscriptions/listen", "tasks/result")
-_INSPECTED = ("initialize", "tools/list")
 
 Emit = Callable[[Object | None, bytes], None]
 """Takes a message from the server, unless it was too large to parse, and its bytes on one line with no end."""
@@ -40,10 +39,15 @@ class Call:
 
 class Calls:
     def __init__(
-        self, emit: Emit, masked: Callable[[bytes], bytes], on_reply: Callable[[Call, Object], None]
+        self,
+        emit: Emit,
+        masked: Callable[[bytes], bytes],
+        on_reply: Callable[[Call, Object], None],
+        passes_unseen: Callable[[envelope.Id], bool],
     ) -> None:
         self._emit, self._masked, self._on_reply = emit, masked, on_reply
         self._open: dict[envelope.Id, Call] = {}
+        self._passes_unseen = passes_unseen
         self.definitions: dict[str, Object] = {}
         """The tools that want arguments mirrored in headers."""
 
@@ -72,8 +76,7 @@ class Calls:
         """Pass on a body or an event's data, if it is JSON-RPC."""
         text = self._masked(text)
         large = large_results.find(text)
-        if large and (call := self._open.get(large.id)) and call.method not in _INSPECTED:
-            del self._open[large.id]
+        if large and self._passes_unseen(large.id) and (call := self.take(large.id)):
             call.note_answer(has_result=True)
             self._emit(None, _on_one_line(text))
             return
