@@ -302,7 +302,9 @@ class Expression:
         items = program.size + steps.weight(
             scope.current, most, 1 if program.splits else limits.ARGUMENTS_BYTES
         )
-        return size + int(items**program.loops) * max(size, items) // _COPIES_A_STEP
+        turns = int(items**program.loops)
+        compiling = turns * program.pattern_steps if program.loops else 0
+        return size + compiling + turns * max(size, items) // _COPIES_A_STEP
 
     def _likely_cause(self, scope: Scope) -> str:
         """The fields that are missing, or else the types of those that the expression uses."""

@@ -4,6 +4,7 @@ Each keyword is counted. Those that use `re` or take quadratic time are replaced
 values, which the library puts into each message.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from functools import cache
@@ -25,6 +26,7 @@ _SHOWN_CHARACTERS = 300
 _OVER_THE_INSTANCE = {"items", "additionalItems", "contains", "propertyNames", "additionalProperties"}
 _OVER_ALL_OF_THE_VALUE = {"const", "enum", "dependencies", "dependentRequired"}
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_OF_A_CHOICE = {"const", "title", "description"}
 
 Errors = Iterator[ValidationError]
 
@@ -41,6 +43,8 @@ class Check:
         self.search = Patterns(self.spend).search
         self.unmatched: dict[str, None] = {}
         """Some keys that an object's `patternProperties` and `properties` both leave out, and nothing forbids."""
+        self.choices: dict[int, Counter[str] | None] = {}
+        """By the id of a list of branches, its texts, if each branch is only a `const` with a label."""
 
     def spend(self, work: int) -> None:
         self._left -= work
@@ -192,14 +196,29 @@ def _unique_items(_validator: Any, is_wanted: Any, instance: Any, _schema: Any) 
             yield ValidationError(f"{instance!r} has non-unique elements")
 
 
+def _passing(validator: Any, instance: Any, branches: Any, enough: int) -> int:
+    """How many of the branches it passes. It may stop counting at `enough`."""
+    if isinstance(instance, str) and "const" in validator.VALIDATORS:
+        known = _check.get().choices
+        if id(branches) not in known:
+            are_choices = all(map(_is_choice, branches))
+            known[id(branches)] = Counter(each["const"] for each in branches) if are_choices else None
+        if (texts := known[id(branches)]) is not None:
+            return texts[instance]
+    return len(list(islice((each for each in branches if _passes(validator, instance, each)), enough)))
+
+
+def _is_choice(branch: Any) -> bool:
+    return isinstance(branch, dict) and isinstance(branch.get("const"), str) and branch.keys() <= _OF_A_CHOICE
+
+
 def _any_of(validator: Any, branches: Any, instance: Any, _schema: Any) -> Errors:
-    if not any(_passes(validator, instance, each) for each in branches):
+    if not _passing(validator, instance, branches, 1):
         yield ValidationError(f"{instance!r} is not valid under any of the given schemas")
 
 
 def _one_of(validator: Any, branches: Any, instance: Any, _schema: Any) -> Errors:
-    passing = list(islice((each for each in branches if _passes(validator, instance, each)), 2))
-    if len(passing) != 1:
+    if (passing := _passing(validator, instance, branches, 2)) != 1:
         how = "valid under more than one" if passing else "not valid under any"
         yield ValidationError(f"{instance!r} is {how} of the given schemas")
 

@@ -1,12 +1,11 @@
 """Evaluates a CEL expression in small steps that are counted.
 
 The library cannot be interrupted, and keeps Python's global lock while it runs. It also copies a field at each use,
-and the result of `map` and `filter` at each item, so that even those take quadratic time. So fields, loops and
-Sayso's own functions are evaluated here. The library does the rest, such as operators, and calls back for operands.
+and the result of `map` and `filter` at each item, so that even those take quadratic time. So fields, loops,
+patterns and Sayso's own functions are evaluated here. The library does the rest, and calls back for operands.
 tests/fuzz/conditions.py checks that the result is the library's own.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
@@ -17,6 +16,7 @@ import cel
 
 from sayso.core import jsontext, limits
 from sayso.core.jsontext import Object
+from sayso.policy.condition_patterns import Patterns, steps_to_compile
 from sayso.policy.steps import CHARACTERS_A_STEP, Meter, weight
 
 _TOKEN = re.compile(
@@ -34,11 +34,6 @@ _LOSSY = re.compile(rf"\b(uint|type|\d\w*[uU])\b|\b({'|'.join(TYPES)})\b(?! \()"
 _TYPE_TEST = re.compile(r"(^|(?<=[(?:&|,] ))type \( _ \) [=!]= \w+")
 _TOKENS_A_STEP = 8
 _KEPT_CHARACTERS_A_STEP = 16  # which bounds memory too
-_WORD_CLASS = re.compile(r"(?<!-)(\\[wW])(?!-[^]])|\\.", re.DOTALL)
-_ASCII_CLASSES = {r"\w": "[[:word:]]", r"\W": "[[:^word:]]"}
-_COUNT = re.compile(r"[{,]\s*0*(\d{1,20})")
-_LONGEST_PATTERN = 10_000
-_PATTERN_STEPS, _UNICODE_CLASS_STEPS = 20, 300  # to compile one, which the library does at each use
 
 
 class Run:
@@ -47,6 +42,7 @@ class Run:
     def __init__(self, context: cel.Context, variables: Object, meter: Meter) -> None:
         self.context, self.variables, self.meter = context, dict(variables), meter
         self.operands: list[Term] = []
+        self.patterns = Patterns(are_computed=True)
         self.problem = ""
         """Why an operand last failed."""
 
@@ -117,7 +113,11 @@ class Program:
         self._tokens = tokens(source)[::-1]
         self._functions, self.size = functions, len(self._tokens)
         self._bound: tuple[str, ...] = ()
+        self._patterns = Patterns(are_computed=False)
+        self.pattern_steps = 0
+        """What the library takes to compile the patterns that it spells out."""
         self.loops = 0
+        """Those that may multiply the work."""
         self.is_exact = True
         """False if a value would lose its type on the way."""
         self.splits = self.multiplies = False
@@ -204,10 +204,7 @@ class Program:
             terms = [each.term for each in arguments]
             return _Code([lambda run: _apply(run, name, function, [term(run) for term in terms])])
         if name == "matches" and receiver and len(given) == 1:
-            is_written_out = all(isinstance(part, str) for part in given[0].parts)
-            self.multiplies |= not is_written_out
-            text, pattern = self._kept(receiver), self._kept(given[0])
-            return _Code([lambda run: _matches(run, text(run), pattern(run), is_written_out)])
+            return _Code([self._search(*arguments)])
         if len(arguments) == 1 and _is_ours(arguments[0]):
             term = arguments[0].term
             if name == "size":
@@ -216,12 +213,24 @@ class Program:
                 return _Code([term.is_there])
         return _Code([*([*receiver.parts, "."] if receiver else []), name, *_joined("(", given)])
 
+    def _search(self, subject: _Code, source: _Code) -> Term:
+        text, pattern = self._kept(subject), self._kept(source)
+        written = [part for part in source.parts if isinstance(part, str)]
+        if len(written) < len(source.parts):
+            self.multiplies = True
+            return lambda run: _matches(run, text(run), pattern(run), run.patterns)
+        self.pattern_steps += steps_to_compile("".join(written), sum)
+        return lambda run: _matches(run, text(run), pattern(run), self._patterns)
+
     def _loop(self, kind: str, receiver: _Code) -> Term:
-        self.loops += 1
+        loops_before = self.loops
         name = next(token for token in reversed(self._tokens) if token != "(")
         outer, self._bound = self._bound, (*self._bound, name)
         _, *bodies = self._bracketed()
         self._bound = outer
+        # One plain test of each of a loop's results takes no more than that loop did.
+        is_plain_test = kind not in ("map", "filter") and self.loops == loops_before
+        self.loops += not (is_plain_test and _is_ours(receiver) and isinstance(receiver.parts[0], _Loop))
         result = self._kept(bodies.pop()) if kind == "map" else None
         return _Loop(kind, self._kept(receiver), name, bodies[0].term if bodies else None, result)
 
@@ -317,23 +326,7 @@ def _apply(run: Run, name: str, function: Callable[..., Any], values: list[Any])
     return function(*map(jsontext.with_floats, values))
 
 
-_MATCHES = cel.compile("operand(0)[0].matches(operand(1)[0])")
-
-
-def _matches(run: Run, text: Any, pattern: Any, is_written_out: bool) -> Any:
+def _matches(run: Run, text: Any, pattern: Any, patterns: Patterns) -> bool:
     if not (isinstance(text, str) and isinstance(pattern, str)):
         raise TypeError("it is no text")
-    if len(pattern) > _LONGEST_PATTERN:
-        run.meter.refuse()
-    run.meter.spend(len(pattern) // 8)
-    if text.isascii():  # The same classes for such a text, and twenty times as quick to compile.
-        pattern = _WORD_CLASS.sub(lambda found: _ASCII_CLASSES.get(found[1], found[0]), pattern)
-    steps = _PATTERN_STEPS + _UNICODE_CLASS_STEPS * len(re.findall(r"\\[wWpP]", pattern))
-    if (
-        not is_written_out
-    ):  # A search can take as long as the text times the pattern, with its repeats spelled out.
-        repeats = math.prod(int(count) + 1 for count in _COUNT.findall(pattern))
-        if "#" in pattern and "{" in pattern and re.search(r"\(\?[a-zA-Z]*x", pattern):
-            run.meter.refuse()  # A comment could hide a count.
-        run.meter.spend_at_once(repeats * (steps + len(pattern) * (1 + len(text) // 32)))
-    return _execute(run, _MATCHES, [lambda _: text, lambda _: pattern], steps)
+    return patterns.search(pattern, text, run.meter)
