@@ -18,6 +18,7 @@ from sayso.service.context import Service
 from sayso.service.people import access_tokens, oauth_agents
 from sayso.web.http import exchange
 from sayso.web.http.keys import Keys
+from sayso.web.http.shares import count_as
 from sayso.web.http.threads import in_thread
 
 _METADATA = "/.well-known/oauth-protected-resource"
@@ -32,6 +33,8 @@ async def admit(request: Request, settings: Settings) -> Actor:
         return await keys.admit(request, settings)
     agent = await keys.admit_at(name, token, partial(_agent_of, request, oidc, token))
     exchange.count(request, agent, str(agent.token), settings)
+    # A person can have any number of access tokens. No credential is a tuple, so none can pose as this key.
+    count_as(request.scope, ("agent", agent.token))
     return agent
 
 
@@ -39,6 +42,7 @@ async def _agent_of(request: Request, oidc: Oidc, token: str) -> Actor:
     service: Service = request.app.state.service
     header, claims = await request.app.state.keys.provider.verify(oidc, token)
     claimed = access_tokens.read(oidc, service.url + _path(request), header, claims, service.clock())
+    count_as(request.scope, ("subject", claimed.subject))  # until the agent is known
     agent = await in_thread(oauth_agents.find, service, oidc, claimed)
     if agent is None:
         # Enrolling holds up every other change, also where it ends in a refusal.

@@ -34,7 +34,7 @@ from sayso.web.api import (
 from sayso.web.http.exchange import credential_of, error_response
 from sayso.web.http.keys import Keys
 from sayso.web.http.origins import SameOriginOnly
-from sayso.web.http.reading import shares_of_bodies
+from sayso.web.http.reading import room_for_arrivals, shares_of_bodies
 from sayso.web.http.shares import EachKeyItsShare
 from sayso.web.http.throttle import Throttle
 from sayso.web.inbox import pages
@@ -76,6 +76,7 @@ def create_app(service: Service) -> Starlette:
     app.state.overdue_polls = {}
     app.state.keys = Keys(service)
     app.state.pool = Pool(service)
+    app.state.arrivals = room_for_arrivals()
     app.state.bodies = shares_of_bodies()
     app.state.throttle = Throttle()
     app.state.metrics = Metrics(service)

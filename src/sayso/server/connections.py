@@ -74,6 +74,10 @@ class Connections:
         for connection in [each for each in self.all if each.has_stalled()]:
             connection.drop()
 
+    def drop_all(self) -> None:
+        for connection in list(self.all):
+            connection.drop()
+
 
 class StopParsing(Exception):
     """Raised in a callback of the parser, by a connection that reads no more."""
@@ -92,7 +96,7 @@ class Connection(HttpToolsProtocol):
         super().__init__(**arguments)
         self._node = node
         self._is_in_head, self._is_in_body, self._is_deaf = True, False, False
-        self._is_last = False
+        self._is_last = self._offers_upgrade = False
         self._patience: float = limits.CLIENT_SILENCE
         self._bare_bytes = 0
         """Since the last byte of a body or end of a head. The parser keeps headers and trailers whole."""
@@ -145,9 +149,7 @@ class Connection(HttpToolsProtocol):
         if not self._is_deaf:
             self._bare_bytes += len(data)
             try:
-                self.parser.feed_data(data)
-            except httptools.HttpParserUpgrade:
-                pass  # It is answered as an ordinary request.
+                self._parse(data)
             except httptools.HttpParserError:
                 if not self._is_deaf:
                     self._refuse(400, errors.InvalidInput("This is not a valid HTTP request."))
@@ -156,6 +158,21 @@ class Connection(HttpToolsProtocol):
         is_unwanted = self._is_deaf or (self._is_in_body and self.cycle.response_complete)
         if is_unwanted and len(data) >= _PIECE_BYTES and not self.transport.is_closing():
             self._discard_slowly()
+
+    def _parse(self, data: bytes) -> None:
+        """The parser skips the body of a request that offers an upgrade, so it gets that again without the offer."""
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            if not self._offers_upgrade:  # A CONNECT, which no route takes.
+                return
+            version = self.parser.get_http_version().encode()
+            lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+            lines += [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+            # The old one reads no more if the request said `Connection: close`.
+            self.parser = httptools.HttpRequestParser(self)
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
+            self._parse(b"\r\n".join([*lines, b"", data[upgrade.args[0] :]]))
 
     def _discard_slowly(self) -> None:
         """A refused body is read to its end, since many clients look for the answer only then."""
@@ -194,6 +211,11 @@ class Connection(HttpToolsProtocol):
         ):
             self._refuse_head()
             raise StopParsing
+        self._offers_upgrade = self.parser.should_upgrade() and b"upgrade" in dict(self.headers)
+        if not self._offers_upgrade:
+            self._begin_request()
+
+    def _begin_request(self) -> None:
         super().on_headers_complete()
         if not self.cycle.keep_alive:
             self._end_with_this_request()
@@ -209,6 +231,10 @@ class Connection(HttpToolsProtocol):
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if not self._offers_upgrade:
+            self._end_body()
+
+    def _end_body(self) -> None:
         self._is_in_body, self._bare_bytes, self._patience = False, 0, limits.KEEP_ALIVE
         super().on_message_complete()
         if self._is_last:

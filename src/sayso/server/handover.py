@@ -112,7 +112,7 @@ class WorkerConnection(Connection):
                 self._received.append(data)
             super().data_received(data)
 
-    def on_headers_complete(self) -> None:
+    def _begin_request(self) -> None:
         received, self._received = self._received, []
         session = next((value for name, value in self.headers if name == _SESSION), None)
         if session and (queue := self._handover.queue_for(session)):
@@ -120,15 +120,15 @@ class WorkerConnection(Connection):
             self.transport.pause_reading()
             self._hand_over(queue, b"".join(received))
             raise StopParsing
-        super().on_headers_complete()
+        super()._begin_request()
         # If the answer came before the end of this body, the next request could begin in the middle of a read.
         self._may_keep_alive = self.cycle.keep_alive
         self._end_with_this_request()
 
-    def on_message_complete(self) -> None:
+    def _end_body(self) -> None:
         if not self.cycle.response_started:
             self.cycle.keep_alive = self._may_keep_alive
-        super().on_message_complete()
+        super()._end_body()
 
     def _discard_slowly(self) -> None:
         if self._is_in_body or not self._is_in_head:  # Otherwise the rest is for another worker to read.

@@ -39,6 +39,7 @@ from sayso.web.http.exchange import API, error_response
 
 _SWEEP_SECONDS = 0.5
 _IN_PLACE_SECONDS = 0.02
+_GRACE_SECONDS = 5
 _LONGEST_GAP_SECONDS = limits.POLL
 
 _log = logging.getLogger("sayso")
@@ -168,7 +169,7 @@ class Server(uvicorn.Server):
                 server_header=False,
                 proxy_headers=False,
                 timeout_keep_alive=limits.KEEP_ALIVE,
-                timeout_graceful_shutdown=5,
+                timeout_graceful_shutdown=_GRACE_SECONDS + 2,
             )
         )
         self._service = service
@@ -224,6 +225,8 @@ class Server(uvicorn.Server):
             succession = asyncio.ensure_future(asyncio.to_thread(self._make_way))
         await self._pool.close()
         self._service.wakeups.close()
+        # A request ends quietly when its client is gone. Uvicorn would cancel it, and log a traceback.
+        asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._connections.drop_all)
         await super().shutdown(sockets)
         if succession:
             await succession

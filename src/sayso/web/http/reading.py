@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from sayso.core import jsontext, limits, shapes
 from sayso.core.errors import RateLimited, TooLarge
 from sayso.core.json_count import PIECE_BYTES, ValueCount
+from sayso.web.http.arrivals import Arrival, Arrivals
 from sayso.web.http.shares import Shares, caller, when_answered
 
 T = TypeVar("T")
@@ -19,12 +20,18 @@ Model = TypeVar("Model", bound=shapes.Strict)
 _SMALL_BYTES = 64 * 1024
 # A larger body counts as this much, so that it leaves room for its key's small ones.
 _LARGEST_SHARE = limits.BODIES_BYTES_PER_KEY * 3 // 4
+_BUSY = "Too many large requests are under way, so nothing was done. Send it again."
 _REST = 3
 """A key's large bodies leave the others this many times as long as they took to count and to parse."""
 
 
 def shares_of_bodies() -> Shares:
     return Shares(limits.BODIES_BYTES_PER_KEY, limits.BODIES_BYTES, _SMALL_BYTES)
+
+
+def room_for_arrivals() -> Arrivals:
+    """The node's bound is more than one key can fill, even with the largest body."""
+    return Arrivals(4 * limits.BODIES_BYTES_PER_KEY, 16 * limits.BODIES_BYTES, limits.MIB)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
@@ -55,22 +62,32 @@ class _Body:
         self._key, self._share, self._seconds = caller.get(), 0, 0.0
 
     async def read(self) -> bytes:
-        declared = int(self._request.headers.get("content-length", 0))
-        self._check_size(declared)
-        pieces, size, counted, values, has_more = [], 0, 0, ValueCount(), True
-        while has_more:
-            message = await self._request.receive()
-            if message["type"] != "http.request":
-                raise ClientDisconnect
-            pieces.append(message.get("body", b""))
-            size, has_more = size + len(pieces[-1]), message.get("more_body", False)
-            self._check_size(size)
-            if size and not self._share and (size > _SMALL_BYTES or not has_more):
-                await self._take(min((declared or self._limit) if has_more else size, _LARGEST_SHARE))
-            if size > limits.BODY_VALUES:  # Each value takes a byte.
-                await self._count(pieces[counted:], values)
-                counted = len(pieces)
+        """The share is taken only for a whole body, so a slow link keeps nobody from theirs."""
+        self._check_size(int(self._request.headers.get("content-length", 0)))
+        pieces: list[bytes] = []
+        size, has_more, arrival = 0, True, None
+        with ExitStack() as arriving:
+            while has_more:
+                message = await self._request.receive()
+                if message["type"] != "http.request":
+                    raise ClientDisconnect
+                pieces.append(message.get("body", b""))
+                size, has_more = size + len(pieces[-1]), message.get("more_body", False)
+                self._check_size(size)
+                if has_more and size > _SMALL_BYTES:
+                    arrival = arrival or arriving.enter_context(self._arrival())
+                    await arrival.hold(size)
+            if size:
+                await self._take(min(size, _LARGEST_SHARE))
+        if size > limits.BODY_VALUES:  # Each value takes a byte.
+            await self._count(pieces)
         return b"".join(pieces)
+
+    def _arrival(self) -> AbstractContextManager[Arrival]:
+        arrivals: Arrivals = self._request.app.state.arrivals
+        if arrivals.count(self._key) >= limits.WAITING_BODIES:  # Each has buffers that are not counted.
+            raise RateLimited(_BUSY)
+        return arrivals.of(self._key)
 
     def _check_size(self, size: int) -> None:
         if size > self._limit:
@@ -78,7 +95,8 @@ class _Body:
                 f"The request's body is larger than {self._limit:,} bytes, the most that this route takes."
             )
 
-    async def _count(self, pieces: list[bytes], values: ValueCount) -> None:
+    async def _count(self, pieces: list[bytes]) -> None:
+        values = ValueCount()
         for piece in pieces:
             for start in range(0, len(piece), PIECE_BYTES):
                 with self.timed():
@@ -92,7 +110,7 @@ class _Body:
 
     async def _take(self, share: int) -> None:
         if not self._shares.try_to_take(self._key, share):
-            busy = RateLimited("Too many large requests are under way, so nothing was done. Send it again.")
+            busy = RateLimited(_BUSY)
             if self._shares.waiting(self._key) >= limits.WAITING_BODIES:
                 raise busy
             try:

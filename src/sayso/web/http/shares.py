@@ -1,4 +1,4 @@
-"""What one key may take of a node at once. A key here is any credential, as sent and not yet checked."""
+"""What one key may take of a node at once. A key here is any credential as sent, or the agent of an access token."""
 
 import asyncio
 from collections import deque
@@ -85,33 +85,57 @@ class EachKeyItsShare:
         self._most, self._open = most, Shares(most)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        key = self._key_of(scope)
-        # Callers with no credential cannot be told apart. Their connections are bounded.
-        if key and not self._open.try_to_take(key):
-            error = RateLimited(f"This key or token has {self._most:,} requests open. Let some end first.")
-            await self._refusal(error, scope["path"])(scope, receive, send)
-            return
-        holdings: list[Callable[[], None]] = []
-        scope["sayso.holdings"] = holdings
-
-        def let_go() -> None:
-            while holdings:
-                holdings.pop()()
+        visit = scope["sayso.visit"] = _Visit(self._open, self._most)
 
         async def send_and_let_go(message: Message) -> None:
-            let_go()
+            visit.let_go()
             await send(message)
 
-        named = caller.set(key)
+        named = caller.set(None)
         try:
-            await self._app(scope, receive, send_and_let_go)
+            try:
+                visit.belong_to(self._key_of(scope))
+            except RateLimited as error:
+                await self._refusal(error, scope["path"])(scope, receive, send)
+            else:
+                await self._app(scope, receive, send_and_let_go)
         finally:
             caller.reset(named)
-            let_go()
-            if key:
-                self._open.give_back(key)
+            visit.let_go()
+            visit.leave()
+
+
+class _Visit:
+    """What one request holds."""
+
+    def __init__(self, open_requests: Shares, most: int) -> None:
+        self._open, self._most = open_requests, most
+        self._key: Hashable = None
+        self.holdings: list[Callable[[], None]] = []
+
+    def belong_to(self, key: Hashable) -> None:
+        self.leave()
+        # Callers with no credential cannot be told apart. Their connections are bounded.
+        if key and not self._open.try_to_take(key):
+            raise RateLimited(f"This key or token has {self._most:,} requests open. Let some end first.")
+        self._key = key
+        caller.set(key)
+
+    def leave(self) -> None:
+        if self._key:
+            self._open.give_back(self._key)
+        self._key = None
+
+    def let_go(self) -> None:
+        while self.holdings:
+            self.holdings.pop()()
+
+
+def count_as(scope: Scope, key: Hashable) -> None:
+    """For a caller that has many credentials. From here on, the request takes from the shares of `key`."""
+    scope["sayso.visit"].belong_to(key)
 
 
 def when_answered(scope: Scope, give_back: Callable[[], None]) -> None:
     """Calls back once the answer begins, or the request ends without one."""
-    scope["sayso.holdings"].append(give_back)
+    scope["sayso.visit"].holdings.append(give_back)
