@@ -1,8 +1,9 @@
 """Runs prepared statements through psycopg's wrapper of libpq. Its cursors take four times the CPU for each."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar, cast
 
 import psycopg
 from psycopg.abc import PQGen
@@ -20,6 +21,27 @@ T = TypeVar("T")
 _MOST_PREPARED = 300
 _MOST_VALUES = 100  # A statement with more inserts many rows, and seldom as many again.
 _GOOD = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
+_SLOWEST_LINK = 250_000  # bytes a second
+SENDING = int.from_bytes(b"send")
+"""The class of an advisory lock whose key tells other nodes how many seconds a session's values may take to arrive."""
+
+
+def _bytes_in(values: Any) -> int:
+    each = values.values() if isinstance(values, Mapping) else values or ()
+    return sum(len(value) for value in each if isinstance(value, (str, bytes, bytearray, memoryview)))
+
+
+class Cursor(psycopg.Cursor[Any]):
+    """Tells its session how much is on its way, as `Session.run` does."""
+
+    def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        with cast(Session, self.connection).in_transit(_bytes_in(params)):
+            return super().execute(query, params, **options)
+
+    def executemany(self, query: Any, params_seq: Iterable[Any], **options: Any) -> None:
+        rows = list(params_seq)
+        with cast(Session, self.connection).in_transit(sum(map(_bytes_in, rows))):
+            super().executemany(query, rows, **options)
 
 
 class Session(psycopg.Connection[Any]):
@@ -34,6 +56,16 @@ class Session(psycopg.Connection[Any]):
     """What other sessions know it by."""
     is_patient = False
     """Its work may take long, as a migration or a copy does."""
+    transit_seconds = 0
+    """How long what it has sent may still lie in buffers, while the server rightly waits for its client."""
+
+    @contextmanager
+    def in_transit(self, size: int) -> Iterator[None]:
+        self.transit_seconds = size // _SLOWEST_LINK
+        try:
+            yield
+        finally:
+            self.transit_seconds = 0
 
     @cached_property
     def _names(self) -> dict[object, bytes]:
@@ -67,7 +99,12 @@ class Session(psycopg.Connection[Any]):
         """In one round trip. None runs after one that fails. Returns the rows of the last."""
         adapter = self._adapter
         sendings = [self._sending(*each) for each in statements]
-        if not (result := self._exchange(sendings)).ntuples:
+        # Each sending has its parameters third.
+        sizes = [sum(map(len, filter(None, each[2]))) for each in sendings]
+        result = (
+            self._exchange(sendings) if sum(sizes) < _SLOWEST_LINK else self._exchange_large(sendings, sizes)
+        )
+        if not result.ntuples:
             return []
         adapter.set_pgresult(result)
         rows = adapter.load_rows(0, result.ntuples, tuple)
@@ -86,6 +123,14 @@ class Session(psycopg.Connection[Any]):
         if name:
             return connection.send_query_prepared, name, parameters, adapter.formats
         return connection.send_query_params, _numbered(text), parameters, adapter.types, adapter.formats
+
+    def _exchange_large(self, sendings: list[tuple[Any, ...]], sizes: list[int]) -> PGresult:
+        """A notice goes before the values, and after any BEGIN. It also stops the server's timer for idle sessions."""
+        with self.in_transit(sum(sizes)):
+            notice = b"SELECT pg_advisory_xact_lock_shared(%d, %d)" % (SENDING, self.transit_seconds)
+            first = next(position for position, size in enumerate(sizes) if size)
+            sendings.insert(first, (self.pgconn.send_query_params, notice, None))
+            return self._exchange(sendings)
 
     def _exchange(self, sendings: list[tuple[Any, ...]]) -> PGresult:
         connection = self.pgconn

@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 import psycopg
 
 from sayso.core import limits
-from sayso.store.postgres_session import Session
+from sayso.store.postgres_session import SENDING, Cursor, Session
 
 # Each session holds an advisory lock with a random key. Behind a pooler, its process id may be another's by now.
 _MARKS = int.from_bytes(b"says")
@@ -28,8 +28,12 @@ _WORKING = f"SELECT CAST(l.objid AS bigint) FROM {_MARKED} AND NOT {_AWAITS_CLIE
 _END = f"SELECT pg_terminate_backend(a.pid) FROM {_MARKED} AND {_AWAITS_CLIENT}"
 _END_ONE = f"{_END} AND CAST(l.objid AS bigint) = %s"
 # No time-out of the server ends a session that is cut off in the middle of a statement, and its node may be dead.
+_TRANSIT = f"""
+SELECT coalesce(max(CAST(s.objid AS bigint)), 0) FROM pg_locks s
+WHERE s.pid = a.pid AND s.locktype = 'advisory' AND s.classid = {SENDING} AND s.objsubid = 2
+"""
 _END_ABANDONED = f"""
-{_END} AND a.state = 'active' AND a.state_change < now() - make_interval(secs => %s)
+{_END} AND a.state = 'active' AND a.state_change < now() - make_interval(secs => %s + ({_TRANSIT}))
 AND a.pid IN (SELECT unnest(pg_blocking_pids(pid)) FROM pg_locks WHERE NOT granted)
 """
 
@@ -48,6 +52,7 @@ class Silence:
         mark = secrets.randbits(31)
         session.execute(f"SELECT pg_advisory_lock_shared({_MARKS}, {mark})")
         session.mark, session.on_quiet = mark, self._check
+        session.cursor_factory = Cursor
 
     @property
     def is_suspected(self) -> bool:
@@ -65,11 +70,14 @@ class Silence:
         if working is not None and session.mark in working:
             session.heard_at = time.monotonic()
             return
+        if quiet < session.transit_seconds:
+            return
         was_doubted = self._doubted.get(session) == session.heard_at
         self._doubted[session] = session.heard_at
         patience: float = limits.DATABASE_SILENCE
         if working is None:
             patience = limits.DATABASE_PAUSE if session.is_patient else limits.DATABASE_STALL
+        patience += session.transit_seconds
         # The answer may have been on its way while the server was asked, so the first doubt is not enough.
         if was_doubted and quiet >= patience:
             self._found_at = time.monotonic()
