@@ -90,3 +90,12 @@ def test_choices_agree_with_the_library(dialect):
     for keyword, branches, instance in itertools.product(("oneOf", "anyOf"), lists, ("a", "c", 1, ["a"])):
         schema = {"$schema": dialect.META_SCHEMA["$schema"], keyword: branches}
         assert bool(Check(schema, instance).errors()) != dialect(schema).is_valid(instance), schema
+
+
+@pytest.mark.parametrize("first", [{"prefixItems": [{}]}, {"allOf": [{"prefixItems": [{}]}]}])
+@pytest.mark.parametrize(
+    ("dialect", "is_valid"), [(Draft201909Validator, False), (Draft202012Validator, True)]
+)
+def test_only_the_dialects_own_keywords_evaluate_an_item(dialect, is_valid, first):
+    schema = {"$schema": dialect.META_SCHEMA["$schema"], **first, "unevaluatedItems": False}
+    assert (not Check(schema, [1]).errors()) == dialect(schema).is_valid([1]) == is_valid

@@ -270,7 +270,7 @@ def _unevaluated_properties(validator: Any, others: Any, instance: Any, _schema:
         return
     left = list(instance)
     for each in _in_place(validator, instance):
-        schema = each.schema
+        schema = _in_dialect(each)
         _check.get().spend(len(instance))
         if "additionalProperties" in schema or (each is not validator and "unevaluatedProperties" in schema):
             return
@@ -284,16 +284,14 @@ def _unevaluated_items(validator: Any, others: Any, instance: Any, _schema: Any)
         return
     left: Iterable[int] = range(len(instance))
     for each in _in_place(validator, instance):
-        schema = each.schema
+        schema = _in_dialect(each)
         _check.get().spend(len(instance))
         is_a_tuple = isinstance(schema.get("items"), list)
         covers_the_rest = ("additionalItems" if is_a_tuple else "items") in schema
         if covers_the_rest or (each is not validator and "unevaluatedItems" in schema):
             return
-        start, contained = (
-            len(schema.get("items" if is_a_tuple else "prefixItems", ())),
-            schema.get("contains"),
-        )
+        start = len(schema.get("items" if is_a_tuple else "prefixItems", ()))
+        contained = schema.get("contains")
         left = [
             n for n in left if n >= start and (contained is None or not _passes(each, instance[n], contained))
         ]
@@ -301,13 +299,19 @@ def _unevaluated_items(validator: Any, others: Any, instance: Any, _schema: Any)
     yield from _unexpected("Unevaluated items", extras)
 
 
+def _in_dialect(validator: Any) -> Object:
+    """Its schema without the keywords of other dialects, which check nothing and so evaluate nothing."""
+    return {name: validator.schema[name] for name in validator.VALIDATORS if name in validator.schema}
+
+
 def _in_place(validator: Any, instance: Any) -> Iterator[Any]:
     """The validator, and those of the subschemas whose keywords count as having evaluated this same instance."""
     if not isinstance(schema := validator.schema, dict):
         return
     yield validator
+    own = _in_dialect(validator)
     for name in _REFERENCES:
-        if name in schema and name in validator.VALIDATORS:
+        if name in own:
             _check.get().spend_on_reference(schema[name])
             resolver = validator._resolver
             found = (
@@ -317,9 +321,9 @@ def _in_place(validator: Any, instance: Any) -> Iterator[Any]:
     branches = [each for name in ("allOf", "anyOf", "oneOf") for each in schema.get(name, ())]
     applied = [each for each in branches if _passes(validator, instance, each)]
     if isinstance(instance, dict):
-        _check.get().spend(_count(schema.get("dependentSchemas")))
-        applied += [each for key, each in schema.get("dependentSchemas", {}).items() if key in instance]
-    if "if" in schema:
+        _check.get().spend(_count(own.get("dependentSchemas")))
+        applied += [each for key, each in own.get("dependentSchemas", {}).items() if key in instance]
+    if "if" in own:
         names = ("if", "then") if _passes(validator, instance, schema["if"]) else ("else",)
         applied += [schema[name] for name in names if name in schema]
     for each in applied:
