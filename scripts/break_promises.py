@@ -43,8 +43,8 @@ BREACHES = [
         1,
         "a deny that errs does not apply",
         "policy/evaluation.py",
-        "return RuleResult(rule, True, str(error))",
-        "return RuleResult(rule, False, str(error))",
+        "return RuleResult(rule, True, str(error))\n        problem =",
+        "return RuleResult(rule, False, str(error))\n        problem =",
         "unit/test_policy.py",
     ),
     Breach(
@@ -75,8 +75,8 @@ BREACHES = [
         2,
         "a later hint makes a read",
         "service/controls/tools.py",
-        "is_read = is_hinted and was_hinted and before.is_read",
-        "is_read = is_hinted",
+        "and before.is_read\n            and is_hinted_read(contents.definition(transaction, before.definition))",
+        "",
         "promises/test_changed_tools.py",
     ),
     Breach(
