@@ -10,12 +10,12 @@ from contextlib import closing, suppress
 import pytest
 
 from sayso.client import failed_starts, local
-from sayso.client.retries import Lasting
 from sayso.config import service_log
 from sayso.config.home import Home
 from sayso.core import limits
 from sayso.core.call import Server
-from sayso.core.errors import InvalidInput, Unavailable
+from sayso.core.errors import InvalidInput, Lasting, Unavailable
+from sayso.relay import answers
 from sayso.service import backups
 from sayso.service.context import Service
 from sayso.service.controls import policy_changes
@@ -254,3 +254,13 @@ def test_relays_back_off_say_why_and_recover_once_it_is_restored(sayso, server):
     sayso.output("store", "restore", "backup.db")
     eventually(lambda: request_of(client.resume(request_id))["status"] != "unavailable")
     assert server.calls() == []
+
+
+def test_an_agent_is_not_told_to_try_again_when_only_a_person_can_mend_it():
+    def said(error):
+        return answers.of_refusal(error, is_resume=False)["result"]["content"][0]["text"]
+
+    assert said(Lasting("It is damaged.")).endswith(
+        "It is damaged. This will not pass by itself, so tell the user."
+    )
+    assert "Try again shortly" in said(Unavailable("It is busy."))

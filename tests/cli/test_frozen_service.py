@@ -15,7 +15,7 @@ from sayso.config.home import Home
 from sayso.core import limits
 from sayso.core.errors import Conflict, Unavailable
 from tests.support.installation import is_alive
-from tests.support.peers import eventually, request_of, text_of
+from tests.support.peers import PATIENCE, eventually, request_of, text_of
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="It sends SIGSTOP.")]
 
@@ -128,3 +128,38 @@ def test_a_process_that_has_been_given_the_services_id_is_left_alone(sayso, hung
     else:
         assert not local.end(sayso.home)
     assert innocent.poll() is None
+
+
+def test_a_slow_request_to_a_service_that_answers_blames_only_that_request(sayso, monkeypatch):
+    sayso.token  # noqa: B018 - it starts the service
+    channel = Channel(Environment(sayso.home, None, None, None))
+    monkeypatch.setattr(local, "_PROMPT_SECONDS", PATIENCE)
+
+    def time_out(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr(channel.connect(), "_exchange", time_out)
+    with pytest.raises(Unavailable, match="this request took too long") as raised:
+        channel.send("GET", "/status", None, None)
+    assert "sayso stop" not in str(raised.value)
+
+
+def test_a_service_that_has_ended_is_no_longer_called_frozen(sayso, hung):
+    process = hung("serving")
+    with pytest.raises(local.Frozen) as raised:
+        local.find(sayso.home)
+    process.kill()
+    process.wait()
+    assert (
+        str(raised.value) == f"The Sayso service (process {process.pid}) did not answer, and has ended since."
+    )
+
+
+def test_stop_leaves_workers_the_time_that_they_are_promised(sayso, monkeypatch):
+    sayso.token  # noqa: B018 - it starts the service
+    waits, has_gone = [], holder.Holder.has_gone
+    monkeypatch.setattr(
+        holder.Holder, "has_gone", lambda it, seconds: waits.append(seconds) or has_gone(it, seconds)
+    )
+    assert local.end(sayso.home)
+    assert waits[0] > limits.WORKER_END

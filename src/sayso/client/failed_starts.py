@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sayso.client import holder
-from sayso.client.retries import Lasting
 from sayso.config.home import Home
 from sayso.core import limits
-from sayso.core.errors import Unavailable
+from sayso.core.errors import Lasting, Unavailable
 from sayso.core.version import VERSION
 
 _LOOK_SECONDS = 0.2  # Others who only look hold the lock for a moment.

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 READY = "ready"
 _START_SECONDS = 60
-_STOP_SECONDS = 15
+_STOP_SECONDS = limits.WORKER_END + 5  # The service ends its workers first.
 _HANDOVER_SECONDS = 3
 _PROMPT_SECONDS = 1
 
@@ -46,6 +46,12 @@ class Frozen(Unavailable):
     def __init__(self, holder: "Holder") -> None:
         super().__init__(str(holder))
         self.holder = holder
+
+    def __str__(self) -> str:
+        """A relay repeats its last error until the next service has started."""
+        if self.holder.pid and self.holder.has_gone(0):
+            return f"The Sayso service (process {self.holder.pid}) did not answer, and has ended since."
+        return super().__str__()
 
 
 def find(home: Home) -> Found | None:
@@ -98,9 +104,18 @@ def holder_of(home: Home, pid: int | None = None) -> "Holder | None":
 
 
 def explained(home: Home, error: SaysoError) -> SaysoError:
-    """For a request to the home's service that has failed. If no answer came in time, this names the process."""
-    holder = _is_time_out(error) and holder_of(home)
-    return Frozen(holder) if holder else error
+    """For a request to the home's service that has failed. If it answers nothing at all, this names the process."""
+    if not (_is_time_out(error) and (holder := holder_of(home))):
+        return error
+    try:
+        if holder.is_suspended:
+            return Frozen(holder)
+        if found := _challenge(home, 2 * _PROMPT_SECONDS):
+            found.connection.close()
+            return Unavailable("The Sayso service is running, but this request took too long.")
+    except TimeoutError:
+        return Frozen(holder)
+    return error
 
 
 def find_or_start(home: Home) -> Found:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from sayso.client.retries import Lasting, pauses
+from sayso.client.retries import pauses
 from sayso.core import limits
-from sayso.core.errors import SaysoError, Unavailable
+from sayso.core.errors import Lasting, SaysoError, Unavailable
 from sayso.core.protocol import Gate, News, Wait
 
 

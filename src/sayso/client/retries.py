@@ -4,17 +4,13 @@ import time
 from collections.abc import Callable, Iterator
 
 from sayso.core import limits
-from sayso.core.errors import Unavailable
+from sayso.core.errors import Lasting, Unavailable
 from sayso.core.hints import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from sayso.core.protocol import ClaimAnswer, ClaimRequest, Gate
 
 Answer = TypeVar("Answer")
-
-
-class Lasting(Unavailable):
-    """It will not pass until a person mends its cause, so no caller is kept waiting."""
 
 
 def persistently(operation: Callable[[], Answer]) -> Answer:

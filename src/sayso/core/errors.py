@@ -71,6 +71,10 @@ class Unavailable(SaysoError):
     code = "unavailable"
 
 
+class Lasting(Unavailable):
+    """It will not pass until a person mends its cause, so no caller is kept waiting."""
+
+
 class RateLimited(Unavailable):
     """Nothing was done. Clients retry it as they do an outage, so that no report is dropped."""
 

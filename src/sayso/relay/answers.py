@@ -6,7 +6,7 @@ A reply here is a JSON-RPC response without its id: `{"result": ...}` or `{"erro
 from sayso.core import jsontext, limits
 from sayso.core.call import RESUME_TOOL
 from sayso.core.database import DECLINED
-from sayso.core.errors import InvalidInput, SaysoError, Unavailable
+from sayso.core.errors import InvalidInput, Lasting, SaysoError, Unavailable
 from sayso.core.jsontext import Object
 from sayso.core.lifecycle import Status
 from sayso.core.protocol import RequestState
@@ -128,7 +128,10 @@ def of_refusal(error: SaysoError, is_resume: bool) -> Object:
     """The answer to a call that did not get as far as a request."""
     what = "The request was not resumed." if is_resume else "This call did not run."
     if isinstance(error, Unavailable):
-        text = f"{what} {error} Try again shortly; if this lasts, tell the user."
+        advice = "Try again shortly; if this lasts, tell the user."
+        if isinstance(error, Lasting):
+            advice = "This will not pass by itself, so tell the user."
+        text = f"{what} {error} {advice}"
         return _not_a_result(text, {"id": None, "status": "unavailable", "retryable": True})
     return _not_a_result(f"{what} {error}", {"id": None, "status": Status.DENIED})
 
