@@ -108,6 +108,23 @@ def test_a_write_whose_client_hangs_up_in_mid_answer_does_not_run_again(
     assert flood.calls.count(arguments) == 1
 
 
+def test_a_write_is_new_only_once_its_answer_has_left(shared_sayso, client_of, flood):
+    client = client_of("stuck")
+    stuck, slow = {"kib": LARGE, "n": "stuck"}, {"kib": LARGE, "n": "slow"}
+
+    def start(arguments):
+        answer = client.start("write", arguments)
+        assert answer.read(1000)
+        eventually(lambda: not list(shared_sayso.admin.requests("running")))
+        return answer
+
+    with closing(start(stuck)):
+        client.call("write", stuck)
+    start(slow).read()
+    client.call("write", slow)
+    assert (flood.calls.count(stuck), flood.calls.count(slow)) == (1, 2)
+
+
 @pytest.mark.parametrize("tool", ["read", "write"])
 def test_a_large_result_that_is_cut_short_is_an_error(client_of, tool):
     *_, reply = messages(client_of(f"cut-{tool}").start(tool, {"kib": 400, "is_cut": True}))

@@ -17,6 +17,7 @@ from sayso.core.jsontext import Object
 from sayso.core.protocol import ClaimRequest, CloseRelay, LogReads, News, Operation
 from sayso.core.roles import Actor
 from sayso.entrances.link import Link
+from sayso.gateway.deliveries import Deliveries
 from sayso.gateway.gate import LocalGate
 from sayso.gateway.memory import Memory
 from sayso.gateway.news import Feed
@@ -54,6 +55,7 @@ class Connection:
         self.agent, self.name, self.served = agent, name, served
         self._relay = Relay(f"sayso-{os.urandom(6).hex()}", served.wait, time.time)
         self._outbox, self._link = self._relay.outbox, Link(self._relay)
+        self._deliveries = Deliveries(self._outbox)
         self._share = shared.memory.share_of(agent.token)
         self._caller = caller.get()
         self.streams = Streams(is_pooled)
@@ -86,7 +88,7 @@ class Connection:
 
     @property
     def is_writing(self) -> bool:
-        return self._relay.is_writing
+        return self._relay.is_writing or bool(self._deliveries.under_way)
 
     @property
     def has_streams(self) -> bool:
@@ -110,19 +112,23 @@ class Connection:
         """Before 2026-07-28 a lost stream `cancels` nothing at the server. A held call still loses its waiter."""
 
         def on_end(is_lost: bool) -> None:
-            was_open = self.streams.remove(stream)
             if stream.has_stalled:
                 _log.warning("%s has stopped reading an answer of %s.", self.agent.name, self.name)
-            if stream.sent_as is None or stream.sent_as in self.streams.open:
-                return
-            if was_open and cancels:
-                self.post(envelope.notification("cancelled", requestId=stream.sent_as))
-            elif was_open or is_lost:
-                with self._step():
-                    self._relay.abandon(stream.sent_as, time.monotonic())
+            with self._step():
+                if self.streams.remove(stream) and stream.sent_as is not None:
+                    self._abandon(stream.sent_as, cancels)
+                elif stream.waiter:
+                    self._deliveries.end(stream.waiter, not is_lost)
 
         stream = Stream(self._share, request, on_end)
         return stream
+
+    def _abandon(self, request_id: Id, cancels: bool) -> None:
+        self.used_at = now = time.monotonic()
+        if cancels:
+            self._relay.take(envelope.notification("cancelled", requestId=request_id), 0, now)
+        else:
+            self._relay.abandon(request_id, now)
 
     async def send(self, message: Object, size: int, stream: Stream | None = None) -> None:
         """`message` has been through `envelope.read_client_message`. A request comes with its stream."""
@@ -219,12 +225,20 @@ class Connection:
 
     def _to_client(self, line: bytes, parsed: tuple[bytes, Object] | None) -> None:
         self.used_at = time.monotonic()
+        answered = None
         if large := large_results.find(line):
-            self.streams.route_large(large, line)
-            return
-        with suppress(InvalidInput):
-            message = parsed[1] if parsed and parsed[0] is line else jsontext.parse_foreign(line)
-            self.streams.route(message, line)
+            answered = self.streams.route_large(large, line)
+        else:
+            with suppress(InvalidInput):
+                message = parsed[1] if parsed and parsed[0] is line else jsontext.parse_foreign(line)
+                answered = self.streams.route(message, line)
+        if (
+            answered
+            and answered.sent_as is not None
+            and (waiter := self._relay.waiter_answered_by(answered.sent_as))
+        ):
+            answered.waiter = waiter
+            self._deliveries.under_way.add(waiter)
 
     async def _ask(self) -> None:
         caller.set(self._caller)
@@ -259,7 +273,8 @@ class Connection:
             return None
         if isinstance(operation, ClaimRequest):
             return await in_thread(fresh_claim, self.gate, operation)
-        return await in_thread(self.gate.send, operation)
+        true = self._deliveries.as_true(operation)
+        return await in_thread(self.gate.send, true) if true else None
 
     # The end
 
@@ -285,7 +300,10 @@ class Connection:
                     relay.client_closed()
                 # A write that is at the server gets time to end, so that its outcome is known.
                 await self._wait_until(
-                    lambda: (not relay.is_busy and self._server.is_idle) or self._has_exited,
+                    lambda: (
+                        (not (relay.is_busy or self._deliveries.under_way) and self._server.is_idle)
+                        or self._has_exited
+                    ),
                     limits.CLOSING_GRACE,
                 )
             code = await self._server.end(self._has_crashed)

@@ -29,6 +29,8 @@ class Stream:
         self.request = request or {}
         self.meta = jsontext.object_at(self.request.get("params"), "_meta")
         self.sent_as: Id | None = None
+        self.waiter: str | None = None
+        """Set once it holds the outcome of a request."""
         self.lines: deque[bytes] = deque()
         self._taken = 0
         """Of the first line."""
@@ -132,7 +134,8 @@ class Streams:
                 )
             self.remove(stream)
 
-    def route(self, message: Object, line: bytes) -> None:
+    def route(self, message: Object, line: bytes) -> Stream | None:
+        """Returns the stream that it answers, if any."""
         if "method" not in message:
             if stream := self._stream(message.get("id")):
                 stream.error_code = jsontext.object_at(message, "error").get("code")
@@ -140,7 +143,8 @@ class Streams:
                     self._restored(message, stream) if self._is_pooled else _on_one_line(line), is_last=True
                 )
                 self.remove(stream)
-        elif self._is_pooled:
+            return stream
+        if self._is_pooled:
             if stream := self._pooled_stream(message):
                 stream.put(self._restored(message, stream))
         elif stream := self._session_stream(message):
@@ -149,12 +153,14 @@ class Streams:
             self._undelivered.append(_on_one_line(line))
             while sum(map(len, self._undelivered)) > limits.MIB:
                 self._undelivered.popleft()
+        return None
 
-    def route_large(self, result: LargeResult, line: bytes) -> None:
+    def route_large(self, result: LargeResult, line: bytes) -> Stream | None:
         if stream := self._stream(result.id):
             line = result.with_id(line, stream.request["id"]) if self._is_pooled else line
             stream.put(_on_one_line(line), is_last=True)
             self.remove(stream)
+        return stream
 
     def _stream(self, request_id: object) -> Stream | None:
         return self.open.get(request_id) if envelope.is_id(request_id) else None

@@ -174,9 +174,13 @@ class Relay:
     def abandon(self, request_id: Id, now: float) -> None:
         """No answer to this request can reach the client any more."""
         self._now = now
-        self._room.cancel(request_id, is_certain=True)
+        self._room.cancel(request_id)
         if isinstance(waiter := self._forwarded.get(request_id), Waiter):
             waiter.has_left = True
+
+    def waiter_answered_by(self, request_id: Id) -> str | None:
+        """If the reply that was just put out holds a request's outcome, the key of the waiter that it ends."""
+        return self._room.just_answered(request_id)
 
     def passes_unseen(self, request_id: Id) -> bool:
         """Whether `take_from_server` needs only the id of this request's reply."""

@@ -144,15 +144,19 @@ class WaitingRoom:
         if self.holds(waiter):
             self.dismiss(waiter, waiter.refusal(error))
 
-    def cancel(self, call_id: envelope.Id, is_certain: bool = False) -> bool:
+    def cancel(self, call_id: envelope.Id) -> bool:
         """Clients cancel when they time out. One that cancels just after its answer has thrown that away."""
         if waiter := self.waiters.get(call_id):
             self.dismiss(waiter, None)
         elif answered := self._recently_answered.pop(call_id, None):
             key, answered_at = answered
-            if is_certain or self._clock() - answered_at < _LATE_CANCEL_SECONDS:
+            if self._clock() - answered_at < _LATE_CANCEL_SECONDS:
                 self.send_leave(key, answered=False)
         return waiter is not None
+
+    def just_answered(self, call_id: envelope.Id) -> str | None:
+        key, answered_at = self._recently_answered.get(call_id, (None, None))
+        return key if answered_at == self._clock() else None
 
     def send_leave(self, key: str, answered: bool) -> None:
         self._outbox.tell(Leave(waiter=key, answered=answered))
