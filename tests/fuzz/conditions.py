@@ -22,6 +22,7 @@ SEEDS = [
     b"args.mixed.all(x, x > 0)",
     b"[int, uint].exists(t, type(args.big) == t)",
     b"args.l.all(",
+    b"args.rows.exists(true)",
 ]
 LEAVES = [
     *(f"args.{name}" for name in (*ARGUMENTS, "missing")),

@@ -228,6 +228,8 @@ class Program:
         outer, self._bound = self._bound, (*self._bound, name)
         _, *bodies = self._bracketed()
         self._bound = outer
+        if len(bodies) not in ((1, 2) if kind == "map" else (1,)):
+            raise ValueError("The library takes this for no loop.")
         # One plain test of each of a loop's results takes no more than that loop did.
         is_plain_test = kind not in ("map", "filter") and self.loops == loops_before
         self.loops += not (is_plain_test and _is_ours(receiver) and isinstance(receiver.parts[0], _Loop))
