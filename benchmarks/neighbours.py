@@ -24,7 +24,7 @@ MODULES = [
     "neighbours_sql",
 ]
 SECONDS = 2
-JUDGED = {"name": "judged", "tool": "echo", "when": "args.size > 1000", "then": "ask"}
+JUDGED = {"name": "judged", "agent": "second", "tool": "echo", "when": "args.size > 1000", "then": "ask"}
 
 
 class Scene:

@@ -139,6 +139,8 @@ class Connection:
         if self._is_over:
             raise Unavailable(f"The connection to {self.name} has ended, so nothing ran. Try again.")
         self.post(self.streams.add(stream) if stream else message, size)
+        if stream:
+            stream.may_be_a_write = self._relay.is_busy or stream.waiter is not None
 
     def _is_congested(self, stream: Stream | None) -> bool:
         """A cancellation, or an answer to the server, may be what ends a backlog."""

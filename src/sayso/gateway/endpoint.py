@@ -4,6 +4,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from sayso.config.servers import Served
 from sayso.core import errors, jsontext, limits
@@ -151,4 +152,11 @@ async def serve(request: Request) -> Response:
         return authorization.challenged(request, json_error(error, reply))
 
 
-ROUTES = [Route("/mcp/{name}", serve, methods=["GET", "POST", "DELETE"]), authorization.METADATA_ROUTE]
+class _Endpoint:
+    """Starlette would wrap a function, and repeat what its middleware does with errors."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (await serve(Request(scope, receive, send)))(scope, receive, send)
+
+
+ROUTES = [Route("/mcp/{name}", _Endpoint(), methods=["GET", "POST", "DELETE"]), authorization.METADATA_ROUTE]

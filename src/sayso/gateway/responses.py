@@ -21,21 +21,24 @@ class Answer(Response):
         self.raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Whether a write's repeat runs again depends on whether its answer left whole."""
         stream = self._stream
         try:
-            with on_disconnect(receive, stream.cut) as has_disconnected:
-                if stream.request:
-                    await self._pause(
-                        _CALL_SECONDS if stream.request["method"] == "tools/call" else _OTHER_SECONDS
-                    )
-                if stream.request and stream.is_over and len(stream.lines) == 1:
-                    await self._send_json(send)
-                else:
-                    await self._send_events(send)
-                stream.cut(is_delivered=not has_disconnected())
+            # A write's repeat depends on whether its answer left whole. A quick read need not pay for knowing.
+            if stream.may_be_a_write or not await self._send_if_prompt(send):
+                with on_disconnect(receive, stream.cut) as has_disconnected:
+                    if not (stream.may_be_a_write and await self._send_if_prompt(send)):
+                        await self._send_events(send)
+                    stream.cut(is_delivered=not has_disconnected())
         finally:
             stream.cut()
+
+    async def _send_if_prompt(self, send: Send) -> bool:
+        stream = self._stream
+        if stream.request:
+            await self._pause(_CALL_SECONDS if stream.request["method"] == "tools/call" else _OTHER_SECONDS)
+        if is_prompt := bool(stream.request) and stream.is_over and len(stream.lines) == 1:
+            await self._send_json(send)
+        return is_prompt
 
     async def _pause(self, seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, self._stream.has_news.set)

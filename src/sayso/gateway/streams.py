@@ -36,7 +36,7 @@ class Stream:
         """Of the first line."""
         self.taken_at = 0.0
         self.error_code: object = None
-        self.is_over = self.is_cut = self.has_stalled = False
+        self.is_over = self.is_cut = self.has_stalled = self.may_be_a_write = False
         self.has_news = asyncio.Event()
 
     def put(self, line: bytes, is_last: bool = False) -> None:

@@ -38,6 +38,7 @@ from sayso.service.wakeups import RELAYS, UNATTENDED
 from sayso.web.http.exchange import API, error_response
 
 _SWEEP_SECONDS = 0.5
+_YOUNG_OBJECTS = 20_000  # With fewer, a crowd's open requests are gone through again and again.
 _IN_PLACE_SECONDS = 0.02
 _GRACE_SECONDS = 5
 _LONGEST_GAP_SECONDS = limits.POLL
@@ -106,6 +107,7 @@ def prepare(home: Home, host: str, public_url: str | None, on_demand: bool) -> s
 
 
 def start_chores(service: Service, running: ExitStack) -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
     scheduler.start(service)
     delivery.start(service)
     running.callback(delivery.stop, service)

@@ -171,7 +171,7 @@ class Http:
                     method,
                     _url_of(address),
                     headers={**headers, **proxy.headers} if proxy and not is_tunnelled else headers,
-                    data=body,
+                    data=None if body is None else aiohttp.BytesPayload(body),
                     allow_redirects=False,
                     proxy=proxy and proxy.origin,
                     proxy_headers=proxy.headers if proxy else None,

@@ -1,18 +1,21 @@
 """Keys and tokens that were just checked, for reads that pass and for use cases that check them again."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from starlette.requests import Request
 
 from sayso.config.settings import Settings
+from sayso.core.errors import Unauthenticated
 from sayso.core.roles import Actor, Permission
 from sayso.service.context import Service
 from sayso.service.people import credentials
 from sayso.service.wakeups import KEYS
 from sayso.web.http import exchange
 from sayso.web.http.provider_keys import ProviderKeys
+from sayso.web.http.shares import caller
 from sayso.web.http.threads import in_thread
 
 # A revocation is heard at once. This bounds an expiry, and a revocation whose wake-up was lost.
@@ -24,7 +27,9 @@ class Keys:
     """A submission, a vote, a claim and a report check again in their own transaction, so no write rests on this."""
 
     def __init__(self, service: Service) -> None:
+        self._service = service
         self._checked: dict[Hashable, tuple[Actor, float]] = {}
+        self._rechecking: asyncio.Task[None] | None = None
         self.provider = ProviderKeys()
         self._listening = ExitStack()
         self._listening.enter_context(service.wakeups.listening([KEYS], self._forget))
@@ -36,8 +41,13 @@ class Keys:
     async def admit(
         self, request: Request, settings: Settings, permission: Permission | None = Permission.CALL
     ) -> Actor:
-        checked, now, key = self._checked, time.monotonic(), exchange.bearer_of(request) or ""
-        actor, checked_at = checked.get(digest := credentials.hashed(key), (None, 0))
+        key = exchange.bearer_of(request) or ""
+        digest = credentials.hashed(key)
+        if (known := self._checked.get(digest)) and time.monotonic() - known[1] >= _TRUSTED_SECONDS:
+            self._rechecking = self._rechecking or asyncio.create_task(self._recheck())
+            await asyncio.shield(self._rechecking)
+        checked, now = self._checked, time.monotonic()
+        actor, checked_at = checked.get(digest, (None, 0))
         if actor and permission in actor.permissions and now - checked_at < _TRUSTED_SECONDS:
             exchange.count(request, actor, key, settings)
             return actor
@@ -45,6 +55,29 @@ class Keys:
         if key and actor.token:
             checked[digest] = actor, now
         return actor
+
+    async def _recheck(self) -> None:
+        """All keys at once, since a change of threads for each would take half the time of a crowd's reads."""
+        caller.set(None)
+        checked, now = self._checked, time.monotonic()
+        digests = [each for each in checked if isinstance(each, str)]
+        try:
+            holders = await in_thread(self._holders, digests)
+        finally:
+            self._rechecking = None
+        for digest in digests:
+            if digest in holders:
+                checked[digest] = holders[digest], now
+            else:
+                checked.pop(digest, None)
+
+    def _holders(self, digests: list[str]) -> dict[str, Actor]:
+        holders, now = {}, self._service.clock()
+        with self._service.peek() as snapshot:
+            for digest in digests:
+                with suppress(Unauthenticated):
+                    holders[digest] = credentials.holder_of(snapshot, digest, now)
+        return holders
 
     async def admit_at(self, server: str, access_token: str, check: Callable[[], Awaitable[Actor]]) -> Actor:
         """An access token of the provider, which holds for this server and on no other route."""

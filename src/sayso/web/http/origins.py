@@ -40,7 +40,10 @@ class SameOriginOnly:
 
         added = [(b"cache-control", b"no-cache" if scope["path"].startswith("/static/") else b"no-store")]
         # A browser never shows the answer to a request with a token, and a relay would parse each header.
-        if not (scope["path"].startswith(API) and headers.get("authorization", "").startswith("Bearer ")):
+        if not (
+            scope["path"].startswith((API, "/mcp/"))
+            and headers.get("authorization", "").startswith("Bearer ")
+        ):
             added += _HEADERS
 
         async def send_with_headers(message: Message) -> None:

@@ -51,15 +51,16 @@ class _Work(Generic[T]):
 async def in_thread(function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> T:
     """Past its share of the threads, a caller waits for its own work to end."""
     loop, key = asyncio.get_running_loop(), caller.get()
-    if key is not None and not _shares.try_to_take(key):
+    if key is None:  # The node's own work comes in batches, and a crowd would pay for short turns.
+        return await loop.run_in_executor(_threads, partial(function, *arguments, **keywords))
+    if not _shares.try_to_take(key):
         await _shares.take(key)
     work = _Work(partial(function, *arguments, **keywords), loop)
     started = _threads.submit(work)
 
     def finish(_: object = None) -> None:
         work.timer.cancel()
-        if key is not None:
-            _shares.give_back(key)
+        _shares.give_back(key)
 
     try:
         return await asyncio.wrap_future(started, loop=loop)
