@@ -37,7 +37,8 @@ def measure(stack, report):
 
     old_node = Node(stack, POLICY, program=released.program())
     pairs = [(node, relay), (old_node, hold(stack.enter_context(Driver(through(old_node)))))]
-    time.sleep(2 * limits.POLL)  # until a poll has brought each relay the state of them all
+    # Until a poll has brought each relay the state of them all, and the service has indexed them for search.
+    time.sleep(limits.MINUTE + limits.POLL)
     before = [cpu_seconds(service.process, driver.process) for service, driver in pairs]
     time.sleep(IDLE_SECONDS)
     now, old = (

@@ -12,6 +12,7 @@ from sayso.service.context import Service
 from sayso.service.controls import policy_changes
 from sayso.service.log import reads
 from sayso.service.requests import claims, presence, records, submissions, voting
+from sayso.service.search import indexing
 from sayso.store import contents, log, requests
 
 AGENT, APPROVER = Actor("coder", PERMISSIONS[Role.AGENT]), Actor("owner", PERMISSIONS[Role.ADMIN])
@@ -76,3 +77,10 @@ def _add_batch(transaction, model, story, numbers):
             )
     read = reads.PassedRead(transaction.now, AGENT.name, FILES.name, "read", b'{"path":"/srv/a.md"}')
     reads.log(transaction, [read] * (len(calls) * (10 - len(story))))
+
+
+def index(home):
+    """A store that grew by use has its search index. One made in bulk would be making it during all that is timed."""
+    with closing(Service(home, "http://127.0.0.1:1")) as service:
+        while indexing.index_some(service):
+            pass

@@ -12,8 +12,6 @@ from harness import Node, medians, scratch_folder, submission, timed
 
 from sayso.config.home import Home
 from sayso.core.protocol import CloseRelay, Register, Submit, Wait
-from sayso.service.context import Service
-from sayso.service.search import indexing
 
 REQUESTS = 100_000
 
@@ -22,10 +20,7 @@ class Store:
     def __init__(self, stack, count):
         home = Home(scratch_folder(stack))
         self.request_id = seeding.seed(home, count)
-        # A store that grew by use has its search index. This one would be making it during all that is timed.
-        with closing(Service(home, "http://127.0.0.1:1")) as service:
-            while indexing.index_some(service):
-                pass
+        seeding.index(home)
         self.node = Node(stack, home=home)
         self.key = self.node.new_key("writer")
         self.gate = self.node.gate("writer", seeding.FILES, self.key)

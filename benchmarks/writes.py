@@ -22,6 +22,7 @@ def with_shares(stack, count):
         transaction.write(
             "INSERT INTO shares SELECT id, :name, '1', :now FROM requests", name="budget:all", now=time.time()
         )
+    seeding.index(home)
     node = Node(stack, BUDGETED, home)
     assert node.admin.get("/grants")["budgets"][0]["spent"] == count + 1
     return node
