@@ -105,6 +105,9 @@ def check(data):
         return False
     if any(before == "args" and after != "." for before, after in [*pairs, (tokens[-1], "")]):
         return False
+    loops = ("all", "exists", "exists_one", "filter", "map")
+    if any(tokens[at - 2 : at] == ["args", "."] and each in loops for at, each in enumerate(tokens)):
+        return False
     program = stepwise.Program(source, conditions._added_functions())
     if not program.is_exact:
         return False
