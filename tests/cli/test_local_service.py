@@ -80,6 +80,7 @@ def test_only_a_newer_version_replaces_the_service(sayso, monkeypatch, version, 
 
 @pytest.mark.slow
 def test_it_leaves_when_long_unused_but_not_with_a_request_open(sayso, server):
+    (sayso.folder / "may-leave").touch()
     service = sayso.start_with_shifted_clock()
     client = sayso.relay(server, wait=0)
     request_id = client.hold("write")

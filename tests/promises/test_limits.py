@@ -394,4 +394,5 @@ def test_a_client_that_stops_reading_at_the_gateway_loses_only_its_stream(sayso,
     ):
         stream = asleep.getresponse()
         assert b"result" in visitor.ask(2, "ping", awake).getresponse().read()
-        assert len(stream.read()) < 2 * limits.MESSAGE_BYTES
+        with pytest.raises(http.client.IncompleteRead):
+            stream.read()

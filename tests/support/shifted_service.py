@@ -5,10 +5,13 @@ import time
 from pathlib import Path
 
 from sayso.config.environment import Environment
+from sayso.core import limits
 from sayso.server.node import serve
 
 
 def main(shift):
+    if not Path(shift).with_name("may-leave").exists():  # A jump of a day would count as a day of no use.
+        limits.IDLE_EXIT = float("inf")
     serve(
         Environment.take().home,
         on_demand=True,

@@ -13,6 +13,7 @@ from jsonschema import Draft7Validator, Draft201909Validator, Draft202012Validat
 from sayso.core import display, limits
 from sayso.policy.conditions import Expression, Scope
 from sayso.policy.schema_keywords import Check
+from sayso.web.http.shares import caller
 from sayso.web.http.threads import in_thread
 from tests.fuzz import conditions
 from tests.support.peers import PATIENCE
@@ -82,8 +83,12 @@ def test_threads_take_short_turns_only_while_one_computes_for_long():
             pass
         return sys.getswitchinterval()
 
+    async def serve():
+        caller.set("key")
+        return await asyncio.wait_for(in_thread(compute), PATIENCE)
+
     try:
-        assert asyncio.run(asyncio.wait_for(in_thread(compute), PATIENCE)) < usual / 10
+        assert asyncio.run(serve()) < usual / 10
     finally:
         may_end.set()
     assert sys.getswitchinterval() == usual

@@ -78,7 +78,10 @@ class Runner:
     def act_on(self, state: RequestState) -> None:
         """Do what a request's latest state calls for: answer its waiters, make its preview, or claim it."""
         if run := self.runs.get(state["id"]):
-            if run.reply is not None:
+            # The reply to a write that was rolled back does not say that a person withdrew it.
+            if run.reply is not None and state["status"] == lifecycle.Status.WITHDRAWN:
+                self._room.answer_ended(state)
+            elif run.reply is not None:
                 self._answer_waiters(run, is_repeat=True)
             elif state["is_abandoned"] and not run.is_left_to_the_service:
                 self._give_up(run, state)
