@@ -20,8 +20,7 @@ from sayso.core.jsontext import Object
 from sayso.core.roles import Actor, Permission, Signing
 from sayso.service.context import Service
 from sayso.service.people import sign_in
-from sayso.web.http.reading import read_body as read_body
-from sayso.web.http.reading import read_json as read_json
+from sayso.web.http.reading import read_json
 from sayso.web.http.threads import in_thread
 
 _STATUS_CODES: dict[type[Exception], int] = {

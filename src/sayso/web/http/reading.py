@@ -34,13 +34,8 @@ def room_for_arrivals() -> Arrivals:
     return Arrivals(4 * limits.BODIES_BYTES_PER_KEY, 16 * limits.BODIES_BYTES, limits.MIB)
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    """Call it once the credential is checked. The text has few enough values to be parsed as JSON."""
-    return await _Body(request, limit).read()
-
-
 async def read_parsed(request: Request, limit: int, parse: Callable[[bytes], T]) -> T:
-    """As `read_body`, and the time that `parse` takes on a large body counts against its key."""
+    """Call it once the credential is checked. The time that `parse` takes on a large body counts against its key."""
     body = _Body(request, limit)
     if len(text := await body.read()) <= _SMALL_BYTES:
         return parse(text)

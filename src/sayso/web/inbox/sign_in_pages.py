@@ -17,7 +17,8 @@ from sayso.service.people import mail_codes, oidc_claims, proofs
 from sayso.service.people import sign_in as signing_in
 from sayso.service.people.sessions import Session
 from sayso.web.api import bodies
-from sayso.web.http.exchange import ApiRoute, Exchange, cookie_name, json_response, read_json, status_code_of
+from sayso.web.http.exchange import ApiRoute, Exchange, cookie_name, json_response, status_code_of
+from sayso.web.http.reading import read_json
 from sayso.web.http.threads import in_thread
 from sayso.web.inbox.rendering import render
 
